@@ -1,0 +1,78 @@
+//! The request that a policy judges.
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{Envelope, Result, json, patch};
+
+/// An admission request. Nothing is parsed until it is asked for.
+///
+/// Tests make one with [`Request::create`] and its siblings.
+#[derive(Clone)]
+pub struct Request {
+    pub(crate) envelope: Vec<u8>,
+    pub(crate) object: Option<Vec<u8>>,
+    pub(crate) old_object: Option<Vec<u8>>,
+    draft: Option<Draft>,
+}
+
+#[derive(Clone)]
+struct Draft {
+    original: Value,
+    edited: Value,
+}
+
+impl Request {
+    pub(crate) fn new(
+        envelope: Vec<u8>,
+        object: Option<Vec<u8>>,
+        old_object: Option<Vec<u8>>,
+    ) -> Self {
+        Self { envelope, object, old_object, draft: None }
+    }
+
+    /// The operation, namespace, user and so on.
+    pub fn envelope(&self) -> Result<Envelope> {
+        json::read("the request", &self.envelope)
+    }
+
+    /// The object as it was sent, without this policy's edits. `None` on DELETE.
+    ///
+    /// The fewer fields `T` has, the faster this is.
+    pub fn object<'a, T: Deserialize<'a>>(&'a self) -> Result<Option<T>> {
+        self.object.as_deref().map(|object| json::read("the object", object)).transpose()
+    }
+
+    /// The stored object. `None` on CREATE and CONNECT.
+    pub fn old_object<'a, T: Deserialize<'a>>(&'a self) -> Result<Option<T>> {
+        self.old_object.as_deref().map(|object| json::read("the old object", object)).transpose()
+    }
+
+    /// The object as JSON, to edit in place. `None` on DELETE.
+    ///
+    /// A member that an edit leaves null is removed.
+    pub fn object_mut(&mut self) -> Result<Option<&mut Value>> {
+        if let (None, Some(object)) = (&self.draft, &self.object) {
+            let original = json::tree(object)?;
+            self.draft = Some(Draft { edited: original.clone(), original });
+        }
+        Ok(self.draft.as_mut().map(|draft| &mut draft.edited))
+    }
+
+    /// Edits the object as a `T`, keeping all that `T` does not know; see [`edit`](crate::edit).
+    /// On DELETE, `change` is not called and the result is `None`.
+    pub fn edit<T: Serialize + DeserializeOwned, R>(
+        &mut self,
+        change: impl FnOnce(&mut T) -> Result<R>,
+    ) -> Result<Option<R>> {
+        self.object_mut()?.map(|object| patch::edit(object, change)).transpose()
+    }
+
+    /// The operations of the JSON Patch that the edits so far amount to.
+    pub fn patch(&mut self) -> Vec<Value> {
+        let Some(Draft { original, edited }) = &mut self.draft else { return Vec::new() };
+        patch::drop_new_nulls(original, edited);
+        patch::diff(original, edited)
+    }
+}

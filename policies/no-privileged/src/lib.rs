@@ -1,0 +1,33 @@
+//! Denies workloads that have a privileged container.
+
+use std::borrow::Cow;
+
+use tollgate_sdk::prelude::*;
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Container<'a> {
+    #[serde(borrow, default)]
+    name: Cow<'a, str>,
+    security_context: Option<SecurityContext>,
+}
+
+#[derive(Deserialize)]
+struct SecurityContext {
+    privileged: Option<bool>,
+}
+
+#[policy(validate, workloads, reads_containers = ["/name", "/securityContext/privileged"])]
+fn no_privileged(request: &Request) -> Result<Verdict> {
+    let mut violations = Vec::new();
+    for container in request.containers::<Container>()? {
+        if let Some(SecurityContext { privileged: Some(true) }) = container.security_context {
+            let field = container.location.field("securityContext.privileged");
+            violations.push(format!(
+                "container {:?} is privileged: {field} must be false or unset",
+                container.name
+            ));
+        }
+    }
+    request.judge_pod(violations)
+}
