@@ -1,0 +1,90 @@
+//! Arguments and wiring.
+
+mod check;
+mod logging;
+mod manifests;
+mod options;
+mod serve;
+mod style;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+
+/// Room for trees of 512 levels, also in a build without optimisation.
+const STACK_BYTES: usize = 16 << 20;
+
+/// A Kubernetes admission webhook server whose policies are WebAssembly modules.
+#[derive(Parser)]
+#[command(name = "tollgate", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Serve policies over HTTPS, reloading them when they change
+    Serve(Box<serve::Args>),
+    /// Run manifests or AdmissionReviews through policies, with no cluster
+    Check(check::Args),
+    /// Print the webhook configurations for a set of policies
+    Manifests(manifests::Args),
+}
+
+/// How a command that could do its work ended. One that could not exits with 2.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Finding {
+    Clean,
+    /// Something was denied, failed or differed.
+    Adverse,
+}
+
+impl Finding {
+    fn adverse_if(condition: bool) -> Self {
+        if condition { Self::Adverse } else { Self::Clean }
+    }
+}
+
+pub fn main() -> ExitCode {
+    match run(Cli::parse().command) {
+        Ok(Finding::Clean) => ExitCode::SUCCESS,
+        Ok(Finding::Adverse) => ExitCode::from(1),
+        Err(error) => {
+            logging::fatal(&error);
+            ExitCode::from(2)
+        }
+    }
+}
+
+fn run(command: Command) -> Result<Finding> {
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .enable_all()
+        .thread_stack_size(STACK_BYTES)
+        .build()?;
+    if !matches!(command, Command::Serve(_)) {
+        logging::for_offline_commands();
+    }
+    let finding = runtime.block_on(async {
+        match command {
+            Command::Serve(args) => serve::run(*args).await,
+            Command::Check(args) => check::run(args).await,
+            Command::Manifests(args) => manifests::run(args).await,
+        }
+    });
+    runtime.shutdown_background();
+    finding
+}
+
+/// Writes to standard output. A reader that has had enough, such as `head`, is no error.
+fn print(write: impl FnOnce(&mut dyn std::io::Write) -> std::io::Result<()>) -> Result<()> {
+    use std::io::Write;
+    let colour = anstream::AutoStream::choice(&std::io::stdout());
+    let buffered: Box<dyn Write> = Box::new(std::io::BufWriter::new(std::io::stdout().lock()));
+    let mut out = anstream::AutoStream::new(buffered, colour);
+    match write(&mut out).and_then(|()| out.flush()) {
+        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,53 @@
+//! The flags of every command that loads policies.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+
+use crate::config::FeatureGates;
+use crate::load::{Loader, Reloader};
+use crate::routes::Routes;
+use crate::sandbox::Sandbox;
+use crate::source::Source;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Loading")]
+pub struct LoadOptions {
+    /// Where compiled code and the development CA are kept [default: the user's cache directory]
+    #[arg(long, env = "TOLLGATE_STATE_DIR", value_name = "DIR")]
+    state_dir: Option<PathBuf>,
+    /// The gates that are on, such as StrictPods=true,Other=false
+    #[arg(long, env = "TOLLGATE_FEATURE_GATES", value_name = "GATES")]
+    feature_gates: Vec<FeatureGates>,
+}
+
+impl LoadOptions {
+    pub fn state_dir(&self) -> Result<PathBuf> {
+        let default = || Some(dirs::cache_dir()?.join("tollgate"));
+        self.state_dir
+            .clone()
+            .or_else(default)
+            .context("this user has no cache directory; set --state-dir")
+    }
+
+    pub fn loader(&self) -> Result<Loader> {
+        let sandbox = Sandbox::new(self.state_dir()?.join("compiled"))?;
+        Ok(Loader::new(sandbox, Some(self.feature_gates.iter().cloned().collect())))
+    }
+}
+
+/// The policies of an offline command.
+#[derive(clap::Args)]
+pub struct PolicyOptions {
+    /// A file or directory of Policy documents, or a module; repeat it for more
+    #[arg(short = 'p', long = "policy", value_name = "SOURCE", required = true)]
+    sources: Vec<Source>,
+    #[command(flatten)]
+    load: LoadOptions,
+}
+
+impl PolicyOptions {
+    pub async fn load(&self) -> Result<Routes> {
+        Ok(Reloader::load_once(self.load.loader()?, self.sources.clone()).await?)
+    }
+}

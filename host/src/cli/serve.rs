@@ -1,0 +1,193 @@
+//! `tollgate serve`.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use clap::builder::BoolishValueParser;
+use tokio::net::TcpListener;
+use tokio::runtime::Handle;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::oneshot;
+
+use super::logging::LogOptions;
+use super::options::LoadOptions;
+use super::{Finding, STACK_BYTES};
+use crate::health::Health;
+use crate::load::{Reloader, StartError};
+use crate::server::Server;
+use crate::source::Source;
+use crate::tls::files::PemFiles;
+use crate::tls::{Tls, development};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Files or directories of Policy documents, or modules
+    #[arg(value_name = "SOURCE", required = true)]
+    sources: Vec<Source>,
+    /// Where to serve policies, over HTTPS
+    #[arg(long, env = "TOLLGATE_LISTEN", value_name = "ADDRESS", default_value = "127.0.0.1:8443")]
+    listen: String,
+    /// Where to serve probes, status and metrics, over plain HTTP
+    #[arg(
+        long,
+        env = "TOLLGATE_HEALTH_LISTEN",
+        value_name = "ADDRESS",
+        default_value = "127.0.0.1:9440"
+    )]
+    health_listen: String,
+    /// The certificate chain, in PEM [default: one for localhost, from ca.crt in the state directory]
+    #[arg(long, env = "TOLLGATE_TLS_CERT", value_name = "FILE", requires = "tls_key")]
+    tls_cert: Option<PathBuf>,
+    /// The certificate's key, in PEM
+    #[arg(long, env = "TOLLGATE_TLS_KEY", value_name = "FILE", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
+    /// Require a client certificate from this CA on policy paths
+    #[arg(long, env = "TOLLGATE_CLIENT_CA", value_name = "FILE")]
+    client_ca: Option<PathBuf>,
+    /// How long to go on serving, unready, after SIGTERM
+    #[arg(long, env = "TOLLGATE_SHUTDOWN_DELAY", value_name = "DURATION", default_value = "5s", value_parser = humantime::parse_duration)]
+    shutdown_delay: Duration,
+    /// Start although a policy cannot load; that policy faults until it does
+    #[arg(long, env = "TOLLGATE_KEEP_GOING", value_parser = BoolishValueParser::new())]
+    keep_going: bool,
+    /// Write `ok` to this file while alive, for exec probes
+    #[arg(long, env = "TOLLGATE_HEALTH_FILE", value_name = "FILE")]
+    health_file: Option<PathBuf>,
+    /// How often to write the health file
+    #[arg(long, env = "TOLLGATE_HEALTH_FILE_INTERVAL", value_name = "DURATION", default_value = "10s", value_parser = interval)]
+    health_file_interval: Duration,
+    #[command(flatten)]
+    load: LoadOptions,
+    #[command(flatten)]
+    log: LogOptions,
+}
+
+pub(super) fn interval(text: &str) -> Result<Duration> {
+    let duration = humantime::parse_duration(text)?;
+    ensure!(!duration.is_zero(), "it must be above zero");
+    Ok(duration)
+}
+
+pub async fn run(args: Args) -> Result<Finding> {
+    args.log.install();
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let (listener, address) = bind(&args.listen, "--listen").await?;
+    let (health_listener, health_address) = bind(&args.health_listen, "--health-listen").await?;
+
+    let (health, tls) = (Arc::new(Health::default()), Arc::new(Tls::default()));
+    health.shut("policies", "loading");
+    health.report("policies", vec!["loading".into()]);
+    load_certificates(&args, &tls, &health)?;
+    let reloader = Reloader::new(args.load.loader()?, args.sources.clone());
+    let server = Server::new(reloader.catalog(), health.clone(), tls, args.client_ca.is_some());
+    server.serve_health(health_listener);
+    let _health_file = args
+        .health_file
+        .map(|path| HealthFile::keep(path, args.health_file_interval))
+        .transpose()?;
+
+    tokio::select! {
+        loaded = follow_sources(reloader, args.keep_going)? => loaded??,
+        _ = terminate.recv() => return Ok(Finding::Clean),
+        _ = interrupt.recv() => return Ok(Finding::Clean),
+    }
+    server.serve_policies(listener);
+    health.report("policies", Vec::new());
+    health.open("policies");
+    tracing::info!(%address, %health_address, "listening");
+
+    let delay = tokio::select! {
+        _ = terminate.recv() => args.shutdown_delay,
+        _ = interrupt.recv() => Duration::ZERO,
+    };
+    server.begin_draining();
+    tracing::info!(?delay, "shutting down");
+    tokio::time::timeout(delay, interrupt.recv()).await.ok();
+    tokio::select! {
+        () = server.stop() => {}
+        _ = interrupt.recv() => {}
+    }
+    Ok(Finding::Clean)
+}
+
+async fn bind(address: &str, flag: &str) -> Result<(TcpListener, SocketAddr)> {
+    // `:8443` is how Go programs, and so most charts, say "every address".
+    let full =
+        if address.starts_with(':') { format!("0.0.0.0{address}") } else { address.to_owned() };
+    let listener = TcpListener::bind(full)
+        .await
+        .with_context(|| format!("cannot listen on {address} ({flag})"))?;
+    let bound = listener.local_addr()?;
+    Ok((listener, bound))
+}
+
+fn load_certificates(args: &Args, tls: &Arc<Tls>, health: &Arc<Health>) -> Result<()> {
+    if let Some(path) = args.client_ca.clone() {
+        PemFiles::ClientCa(path).follow(tls.clone(), health.clone())?;
+    }
+    if let Some((certificate, key)) = args.tls_cert.clone().zip(args.tls_key.clone()) {
+        PemFiles::Serving { certificate, key }.follow(tls.clone(), health.clone())?;
+    } else {
+        let state_dir = args.load.state_dir()?;
+        tls.serve(development::identity(&state_dir)?)?;
+        health.report("certificate", Vec::new());
+        tracing::info!(ca = ?state_dir.join("ca.crt"), "serving a development certificate for localhost");
+    }
+    health.open("certificate");
+    Ok(())
+}
+
+/// Loads and then reloads on a thread of its own, away from requests. Reports the first load.
+fn follow_sources(
+    mut reloader: Reloader,
+    keep_going: bool,
+) -> Result<oneshot::Receiver<Result<(), StartError>>> {
+    let (report, loaded) = oneshot::channel();
+    let runtime = Handle::current();
+    std::thread::Builder::new().name("reload".into()).stack_size(STACK_BYTES).spawn(move || {
+        runtime.block_on(async {
+            let started = reloader.start(keep_going).await;
+            let succeeded = started.is_ok();
+            if report.send(started).is_ok() && succeeded {
+                reloader.run().await;
+            }
+        });
+    })?;
+    Ok(loaded)
+}
+
+/// Written while the runtime turns, and removed at exit.
+struct HealthFile(PathBuf, tokio::task::JoinHandle<()>);
+
+impl HealthFile {
+    fn keep(path: PathBuf, interval: Duration) -> Result<Self> {
+        let target = path.clone();
+        // Without truncating, so that a probe never finds it empty.
+        let write = move || {
+            let mut file =
+                std::fs::File::options().create(true).write(true).truncate(false).open(&target)?;
+            std::io::Write::write_all(&mut file, b"ok").and_then(|()| file.set_len(2))
+        };
+        write().with_context(|| format!("cannot write {} (--health-file)", path.display()))?;
+        let writer = tokio::spawn(async move {
+            loop {
+                tokio::time::sleep(interval).await;
+                if let Err(error) = write() {
+                    tracing::warn!(%error, "cannot write the health file");
+                }
+            }
+        });
+        Ok(Self(path, writer))
+    }
+}
+
+impl Drop for HealthFile {
+    fn drop(&mut self) {
+        self.1.abort();
+        std::fs::remove_file(&self.0).ok();
+    }
+}

@@ -1,0 +1,76 @@
+//! Calling every path in the order in which the API server would.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::{Cluster, Subject};
+use crate::chain::{Chain, Enforcement};
+use crate::config::Phase;
+use crate::review::{Decision, Request};
+use crate::routes::Routes;
+
+/// The longest that the API server waits for one webhook.
+const CALL_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// Mutators in order of path, again if a later one changed the object, and then validators.
+pub async fn dispatch(
+    routes: &Routes,
+    cluster: &Cluster,
+    subject: &Subject,
+    enforcement: Enforcement,
+) -> Decision {
+    let chains =
+        |phase| routes.chains().map(|(_, chain)| chain).filter(move |chain| chain.phase == phase);
+    let mut run = Run {
+        cluster,
+        enforcement,
+        request: subject.request.clone(),
+        decision: Decision::default(),
+    };
+
+    // Each mutator with the number of changes that the object had seen when it finished.
+    let mut mutators: Vec<_> = chains(Phase::Mutate).map(|chain| (chain, None)).collect();
+    let mut changes = 0;
+    for _round in 0..2 {
+        for (chain, seen) in &mut mutators {
+            if *seen != Some(changes) && run.decision.allowed() {
+                changes += usize::from(run.call(chain).await);
+                *seen = Some(changes);
+            }
+        }
+    }
+    if run.decision.allowed() {
+        for chain in chains(Phase::Validate) {
+            run.call(chain).await;
+        }
+    }
+    run.decision
+}
+
+struct Run<'a> {
+    cluster: &'a Cluster,
+    enforcement: Enforcement,
+    request: Request,
+    decision: Decision,
+}
+
+impl Run<'_> {
+    /// Returns whether the chain changed the object.
+    async fn call(&mut self, chain: &Chain) -> bool {
+        let selector = chain.members.first().map(|first| &first.spec.namespace_selector);
+        if let Some(selector) = selector.filter(|selector| !selector.is_empty())
+            && self
+                .cluster
+                .namespace_labels(&self.request)
+                .is_some_and(|labels| !selector.matches(&labels))
+        {
+            return false;
+        }
+        let request = chain.narrow(&self.request);
+        let answer = chain.admit(&request, Instant::now() + CALL_TIMEOUT, self.enforcement).await;
+        let mutated = answer.mutated_object().cloned();
+        self.decision.absorb(answer);
+        mutated.map(|object| self.request = self.request.with_object(object)).is_some()
+    }
+}

@@ -1,0 +1,66 @@
+//! Readiness, for probes, and the state of each part, for people.
+
+use std::collections::BTreeMap;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+#[derive(Default)]
+pub struct Health(Mutex<State>);
+
+#[derive(Default)]
+struct State {
+    /// Each with why it is shut, if it is.
+    gates: BTreeMap<&'static str, Option<String>>,
+    /// Once ready, only shutdown makes the server unready.
+    was_ready: bool,
+    shutting_down: bool,
+    parts: BTreeMap<&'static str, Vec<String>>,
+}
+
+pub struct Readiness {
+    pub ready: bool,
+    pub checks: Vec<(&'static str, Option<String>)>,
+}
+
+impl Health {
+    /// Holds readiness back. All gates must be shut before the last one opens.
+    pub fn shut(&self, gate: &'static str, reason: &str) {
+        let mut state = self.state();
+        if !state.was_ready
+            && state.gates.insert(gate, Some(reason.into())).flatten().as_deref() != Some(reason)
+        {
+            tracing::info!(gate, reason, "not ready");
+        }
+    }
+
+    pub fn open(&self, gate: &'static str) {
+        let mut state = self.state();
+        state.gates.insert(gate, None);
+        state.was_ready |= state.gates.values().all(Option::is_none);
+    }
+
+    pub fn begin_shutdown(&self) {
+        self.state().shutting_down = true;
+    }
+
+    pub fn readiness(&self) -> Readiness {
+        let state = self.state();
+        let shutdown = ("shutdown", state.shutting_down.then(|| "shutting down".to_owned()));
+        Readiness {
+            ready: state.was_ready && !state.shutting_down,
+            checks: state.gates.clone().into_iter().chain([shutdown]).collect(),
+        }
+    }
+
+    /// A part with no errors is up. Returns whether this is news.
+    pub fn report(&self, part: &'static str, errors: Vec<String>) -> bool {
+        self.state().parts.insert(part, errors.clone()) != Some(errors)
+    }
+
+    pub fn parts(&self) -> BTreeMap<&'static str, Vec<String>> {
+        self.state().parts.clone()
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

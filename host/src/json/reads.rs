@@ -1,0 +1,118 @@
+//! Cutting an object down to the parts that validators say they read.
+
+use super::cursor::{Cursor, SyntaxError};
+
+const ALWAYS: [&str; 5] =
+    ["/apiVersion", "/kind", "/metadata/name", "/metadata/generateName", "/metadata/namespace"];
+
+/// Below this many keys a subtree is sent whole, which bounds the recursion.
+const MAX_KEYS: usize = 32;
+
+/// A set of JSON Pointers in which arrays are transparent.
+#[derive(Debug, Default)]
+pub struct Reads {
+    whole: bool,
+    children: Vec<(Vec<u8>, Reads)>,
+}
+
+impl Reads {
+    pub fn new<'a>(pointers: impl IntoIterator<Item = &'a str>) -> Self {
+        let mut root = Self::default();
+        for pointer in pointers.into_iter().chain(ALWAYS) {
+            // What is no pointer hints at nothing, so it keeps the whole object.
+            let keys = pointer.strip_prefix('/').into_iter().flat_map(|rest| rest.split('/'));
+            let leaf = keys.take(MAX_KEYS).fold(&mut root, |node, key| {
+                node.child(key.replace("~1", "/").replace("~0", "~").into_bytes())
+            });
+            leaf.whole = true;
+        }
+        root
+    }
+
+    fn child(&mut self, key: Vec<u8>) -> &mut Self {
+        let index = self.children.iter().position(|(name, _)| *name == key).unwrap_or_else(|| {
+            self.children.push((key, Self::default()));
+            self.children.len() - 1
+        });
+        &mut self.children[index].1
+    }
+
+    /// Passes one value, appending the wanted parts of it to `out`.
+    pub fn cut(&self, cursor: &mut Cursor<'_>, out: &mut Vec<u8>) -> Result<(), SyntaxError> {
+        if self.whole || cursor.peek() != Some(b'[') {
+            return self.cut_item(cursor, out);
+        }
+        out.push(b'[');
+        cursor.items(|cursor| {
+            separate(out);
+            self.cut_item(cursor, out)
+        })?;
+        out.push(b']');
+        Ok(())
+    }
+
+    fn cut_item(&self, cursor: &mut Cursor<'_>, out: &mut Vec<u8>) -> Result<(), SyntaxError> {
+        if self.whole || cursor.peek() != Some(b'{') {
+            out.extend_from_slice(cursor.value()?);
+            return Ok(());
+        }
+        out.push(b'{');
+        cursor.members(|key, cursor| {
+            let name = key.decoded();
+            let Some((_, child)) = self.children.iter().find(|(wanted, _)| **wanted == *name)
+            else {
+                return cursor.value().map(drop);
+            };
+            separate(out);
+            out.extend_from_slice(key.raw);
+            out.push(b':');
+            child.cut(cursor, out)
+        })?;
+        out.push(b'}');
+        Ok(())
+    }
+}
+
+fn separate(out: &mut Vec<u8>) {
+    if !matches!(out.last(), Some(b'{' | b'[')) {
+        out.push(b',');
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn cut(pointers: &[&str], object: &Value) -> Value {
+        let mut out = Vec::new();
+        let text = serde_json::to_vec_pretty(object).unwrap();
+        Reads::new(pointers.iter().copied()).cut(&mut Cursor::new(&text), &mut out).unwrap();
+        serde_json::from_slice(&out).unwrap()
+    }
+
+    #[test]
+    fn keeps_the_named_parts_of_every_item() {
+        let object = json!({
+            "kind": "Pod",
+            "metadata": {"name": "a", "labels": {"x/y": "1", "z": "2"}},
+            "spec": {"containers": [{"name": "a", "env": []}, {"image": "b"}, 7], "other": 1},
+        });
+        assert_eq!(
+            cut(&["/spec/containers/name", "/metadata/labels/x~1y"], &object),
+            json!({
+                "kind": "Pod",
+                "metadata": {"name": "a", "labels": {"x/y": "1"}},
+                "spec": {"containers": [{"name": "a"}, {}, 7]},
+            })
+        );
+    }
+
+    #[test]
+    fn a_wider_or_malformed_pointer_keeps_more() {
+        let object = json!({"spec": {"a": {"b": 1, "c": 2}}});
+        assert_eq!(cut(&["/spec/a/b", "/spec"], &object), object);
+        assert_eq!(cut(&["spec.a.b"], &object), object);
+    }
+}

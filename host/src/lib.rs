@@ -1,0 +1,26 @@
+//! Tollgate's host. The binary is the product: only [`cli::main`] is public.
+//!
+//! `docs/architecture.md` gives the order in which these modules may import one another.
+
+pub mod cli;
+
+mod chain;
+mod config;
+mod digest;
+mod document;
+mod guest;
+mod harness;
+mod health;
+mod json;
+mod load;
+mod metrics;
+mod policy;
+mod review;
+mod routes;
+mod sandbox;
+mod server;
+mod source;
+mod state_dir;
+mod tls;
+mod watch;
+mod webhooks;

@@ -1,0 +1,12 @@
+//! From sources to routes: once for the offline commands, and again on each change for `serve`.
+//!
+//! Loading reads files and compiles, so its futures belong on a thread that may block.
+
+mod catalog;
+mod compose;
+mod loader;
+mod reload;
+
+pub use catalog::Catalog;
+pub use loader::Loader;
+pub use reload::{Reloader, StartError};

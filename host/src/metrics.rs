@@ -1,0 +1,136 @@
+//! Prometheus metrics. No label ever holds text from a request.
+
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::Histogram;
+use prometheus_client::registry::Registry;
+
+use crate::review::Outcome;
+
+pub const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+const LATENCY_BUCKETS: [f64; 14] = [
+    0.00005, 0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0,
+];
+
+pub static METRICS: LazyLock<Metrics> = LazyLock::new(Metrics::new);
+
+type Labels<const N: usize> = [(&'static str, String); N];
+
+pub struct Metrics {
+    registry: Registry,
+    decisions: Family<Labels<2>, Counter>,
+    latency: Family<Labels<1>, Histogram, fn() -> Histogram>,
+    faults: Family<Labels<2>, Counter>,
+    reloads: Family<[(&'static str, &'static str); 2], Counter>,
+    requests: Family<[(&'static str, u16); 1], Counter>,
+    pub certificate_expiry: Gauge,
+}
+
+fn register<M: prometheus_client::registry::Metric + Clone>(
+    registry: &mut Registry,
+    name: &str,
+    help: &str,
+    metric: M,
+) -> M {
+    registry.register(name, help, metric.clone());
+    metric
+}
+
+impl Metrics {
+    fn new() -> Self {
+        let mut registry = Registry::with_prefix("tollgate");
+        let all = &mut registry;
+        let histogram: fn() -> Histogram = || Histogram::new(LATENCY_BUCKETS);
+        Self {
+            decisions: register(
+                all,
+                "decisions",
+                "What policies said, whatever their mode",
+                Family::default(),
+            ),
+            latency: register(
+                all,
+                "evaluation_duration_seconds",
+                "Time to evaluate a policy, queueing included",
+                Family::new_with_constructor(histogram),
+            ),
+            faults: register(all, "faults", "Evaluations that failed to decide", Family::default()),
+            reloads: register(all, "reloads", "Changes taken up or refused", Family::default()),
+            requests: register(
+                all,
+                "http_requests",
+                "Requests other than probes, by HTTP status",
+                Family::default(),
+            ),
+            certificate_expiry: register(
+                all,
+                "certificate_expiry_timestamp_seconds",
+                "When the serving certificate expires",
+                Gauge::default(),
+            ),
+            registry,
+        }
+    }
+
+    pub fn render(&self) -> String {
+        let mut text = String::new();
+        prometheus_client::encoding::text::encode(&mut text, &self.registry)
+            .expect("writing to a String succeeds");
+        text
+    }
+
+    pub fn reloaded(&self, target: &'static str, succeeded: bool) {
+        let result = if succeeded { "success" } else { "failure" };
+        self.reloads.get_or_create(&[("target", target), ("result", result)]).inc();
+    }
+
+    pub fn answered(&self, code: u16) {
+        self.requests.get_or_create(&[("code", code)]).inc();
+    }
+}
+
+/// One policy's series, looked up at load rather than on each request.
+pub struct PolicyMetrics {
+    policy: String,
+    allowed: Counter,
+    denied: Counter,
+    patched: Counter,
+    fault: Counter,
+    latency: Histogram,
+}
+
+impl PolicyMetrics {
+    pub fn new(policy: &str) -> Self {
+        let label = || ("policy", policy.to_owned());
+        let decisions = |outcome: &str| {
+            METRICS.decisions.get_or_create_owned(&[label(), ("outcome", outcome.to_owned())])
+        };
+        Self {
+            policy: policy.to_owned(),
+            allowed: decisions("allowed"),
+            denied: decisions("denied"),
+            patched: decisions("patched"),
+            fault: decisions("fault"),
+            latency: METRICS.latency.get_or_create_owned(&[label()]),
+        }
+    }
+
+    pub fn observe(&self, outcome: &Outcome, elapsed: Duration) {
+        self.latency.observe(elapsed.as_secs_f64());
+        match outcome {
+            Outcome::Allowed => self.allowed.inc(),
+            Outcome::Denied { .. } => self.denied.inc(),
+            Outcome::Patched(_) => self.patched.inc(),
+            Outcome::Fault(fault) => {
+                let labels = [("policy", self.policy.clone()), ("cause", fault.cause().to_owned())];
+                METRICS.faults.get_or_create(&labels).inc();
+                self.fault.inc()
+            }
+        };
+    }
+}

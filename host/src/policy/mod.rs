@@ -1,0 +1,134 @@
+//! One loaded policy: a module with its settings, limits and the requests that it is for.
+
+mod scope;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use jiff::Timestamp;
+use tokio::time::Instant;
+
+use self::scope::Scope;
+use crate::config::{ConfigError, FailurePolicy, Mode, Phase, PolicyDocument, PolicySpec, Rule};
+use crate::digest::Digest;
+use crate::guest::{Context, Module};
+use crate::json;
+use crate::metrics::PolicyMetrics;
+use crate::review::{Fault, Request, Verdict};
+use crate::sandbox::{Allowance, Sandbox};
+
+pub struct Policy {
+    pub name: Arc<str>,
+    pub path: String,
+    pub spec: PolicySpec,
+    /// Changes whenever the spec or the module does.
+    pub revision: String,
+    pub loaded_at: Timestamp,
+    pub metrics: PolicyMetrics,
+    scope: Scope,
+    /// For a policy that could not load, the fault of its every evaluation.
+    guest: Result<Guest, Fault>,
+}
+
+struct Guest {
+    module: Arc<Module>,
+    context: Context,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum PolicyError {
+    #[error(transparent)]
+    Config(#[from] ConfigError),
+    #[error("its module cannot {wanted}; write `phase: {offered}` if you mean it to {offered}")]
+    Phase { wanted: Phase, offered: Phase },
+    #[error(transparent)]
+    Fault(#[from] Fault),
+}
+
+impl Policy {
+    /// Fails if the module does not accept the settings.
+    pub async fn load(
+        sandbox: &Arc<Sandbox>,
+        document: PolicyDocument,
+        module: Arc<Module>,
+    ) -> Result<Self, PolicyError> {
+        const QUEUEING: Duration = Duration::from_secs(30);
+        let (spec, phases) = (&document.spec, module.phases());
+        if !phases.contains(&spec.phase) {
+            return Err(PolicyError::Phase { wanted: spec.phase, offered: phases[0] });
+        }
+        let invalid = |error| ConfigError::field("spec.limits", error);
+        let (timeout, memory) =
+            (spec.limits.timeout().map_err(invalid)?, spec.limits.memory().map_err(invalid)?);
+        let settings = match &spec.settings {
+            serde_json::Value::Null => Bytes::from_static(b"{}"),
+            settings => json::bytes(settings).into(),
+        };
+        let allowance = |timeout| Allowance::new(document.name.as_str().into(), timeout, memory);
+        // A moment's load on the machine must not refuse a good version for good.
+        let patient = allowance(timeout.max(Duration::from_secs(5)));
+        let mut context = Context { sandbox: sandbox.clone(), allowance: patient, settings };
+        module.check_settings(&context, Instant::now() + QUEUEING).await?;
+        context.allowance = allowance(timeout);
+        Ok(Self::new(document, Ok(Guest { module, context })))
+    }
+
+    /// A policy that faults on every request that it is for.
+    pub fn unavailable(document: PolicyDocument) -> Self {
+        Self::new(document, Err(Fault::Unavailable("it failed to load; see /policies".into())))
+    }
+
+    fn new(document: PolicyDocument, guest: Result<Guest, Fault>) -> Self {
+        let module = guest.as_ref().ok().map(|guest| &*guest.module);
+        Self {
+            name: document.name.as_str().into(),
+            path: document.path(),
+            revision: Self::revision_of(&document.spec, module.map(|module| module.digest)),
+            loaded_at: Timestamp::now(),
+            metrics: PolicyMetrics::new(&document.name),
+            scope: Scope::new(&document.spec, module.map_or(&[], |module| &module.metadata.rules)),
+            spec: document.spec,
+            guest,
+        }
+    }
+
+    pub fn revision_of(spec: &PolicySpec, module: Option<Digest>) -> String {
+        let mut identity = serde_json::json!([spec, module]);
+        identity.sort_all_objects();
+        Digest::of(json::bytes(&identity)).short()
+    }
+
+    pub fn module(&self) -> Option<&Arc<Module>> {
+        self.guest.as_ref().ok().map(|guest| &guest.module)
+    }
+
+    /// The spec's rules, else the module's. None means everything sent.
+    pub fn rules(&self) -> &[Rule] {
+        &self.scope.rules
+    }
+
+    /// Whether a fault denies the request.
+    pub fn fails_closed(&self) -> bool {
+        self.spec.mode == Mode::Enforce && self.spec.failure_policy == FailurePolicy::Fail
+    }
+
+    pub fn applies_to(&self, request: &Request) -> bool {
+        self.scope.contains(request)
+    }
+
+    pub async fn admit(&self, request: &Request, deadline: Instant) -> Result<Verdict, Fault> {
+        let Guest { module, context } = self.guest.as_ref().map_err(Fault::clone)?;
+        module.admit(context, deadline, self.spec.phase, request).await
+    }
+
+    pub async fn convert(
+        &self,
+        object: &[u8],
+        desired_api_version: &str,
+        deadline: Instant,
+    ) -> Result<Option<Vec<u8>>, Fault> {
+        let Guest { module, context } = self.guest.as_ref().map_err(Fault::clone)?;
+        module.convert(context, deadline, object, desired_api_version).await
+    }
+}

@@ -1,0 +1,203 @@
+//! The answer to a request. Whatever goes in comes out acceptable to the API server.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use json_patch::PatchOperation;
+use serde::Serialize;
+
+use super::Fault;
+
+const MAX_MESSAGE_BYTES: usize = 64 << 10;
+const MAX_NOTE_BYTES: usize = 16 << 10;
+/// Of warnings, and of audit annotations.
+const MAX_NOTES: usize = 512;
+const MAX_ANNOTATION_KEY: usize = 63;
+
+#[derive(Clone, Debug, Default)]
+pub struct Decision {
+    denial: Option<(u16, String)>,
+    warnings: Vec<String>,
+    audit_annotations: BTreeMap<String, String>,
+    patch: Vec<PatchOperation>,
+    /// The object after mutation, if that differs.
+    object: Option<Bytes>,
+    /// One for each policy that ran.
+    pub outcomes: Vec<PolicyOutcome>,
+}
+
+/// What one policy said, before its mode was applied.
+#[derive(Clone, Debug)]
+pub struct PolicyOutcome {
+    pub policy: Arc<str>,
+    pub outcome: Outcome,
+    /// Whether this outcome denied the request.
+    pub denies: bool,
+}
+
+#[derive(Clone, Debug)]
+pub enum Outcome {
+    Allowed,
+    Denied { code: u16, message: String },
+    Patched(Vec<PatchOperation>),
+    Fault(Fault),
+}
+
+impl Outcome {
+    pub fn denied(code: Option<u16>, message: Option<String>) -> Self {
+        let message = message.filter(|text| !text.is_empty());
+        Self::Denied {
+            code: code.filter(|code| (400..600).contains(code)).unwrap_or(403),
+            message: clip(message.as_deref().unwrap_or("denied"), MAX_MESSAGE_BYTES),
+        }
+    }
+
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Allowed => "allowed",
+            Self::Denied { .. } => "denied",
+            Self::Patched(_) => "patched",
+            Self::Fault(_) => "fault",
+        }
+    }
+
+    /// Why the policy denied or failed.
+    pub fn message(&self) -> Option<String> {
+        match self {
+            Self::Denied { message, .. } => Some(message.clone()),
+            Self::Fault(fault) => Some(clip(&fault.to_string(), MAX_NOTE_BYTES)),
+            Self::Allowed | Self::Patched(_) => None,
+        }
+    }
+}
+
+impl Serialize for PolicyOutcome {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serde_json::json!({
+            "policy": self.policy,
+            "outcome": self.outcome.name(),
+            "message": self.outcome.message(),
+        })
+        .serialize(serializer)
+    }
+}
+
+impl Decision {
+    pub fn allowed(&self) -> bool {
+        self.denial.is_none()
+    }
+
+    /// The code of the first denial, and the messages of all.
+    pub fn denial(&self) -> Option<(u16, &str)> {
+        self.denial.as_ref().map(|(code, message)| (*code, message.as_str()))
+    }
+
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+
+    pub fn audit_annotations(&self) -> &BTreeMap<String, String> {
+        &self.audit_annotations
+    }
+
+    pub fn patch(&self) -> &[PatchOperation] {
+        &self.patch
+    }
+
+    pub fn mutated_object(&self) -> Option<&Bytes> {
+        self.object.as_ref()
+    }
+
+    /// Whether the request is denied only because there was no room to evaluate it.
+    pub fn is_overloaded(&self) -> bool {
+        let mut denying = self.outcomes.iter().filter(|each| each.denies);
+        !self.allowed()
+            && denying.all(|each| matches!(each.outcome, Outcome::Fault(Fault::Overloaded)))
+    }
+
+    pub fn deny(&mut self, code: u16, message: &str) {
+        match &mut self.denial {
+            Some((_, earlier)) => earlier.extend(["; ", message]),
+            None => self.denial = Some((code, message.to_owned())),
+        }
+    }
+
+    /// The API server would drop a warning that holds a control character.
+    pub fn warn(&mut self, text: &str) {
+        if self.warnings.len() >= MAX_NOTES {
+            return;
+        }
+        let text = clip(text.trim(), MAX_NOTE_BYTES).replace(char::is_control, " ");
+        if !text.is_empty() && !self.warnings.contains(&text) {
+            self.warnings.push(text);
+        }
+    }
+
+    /// The API server would drop an annotation whose key is not a qualified name.
+    pub fn annotate(&mut self, key: &str, value: &str) {
+        if self.audit_annotations.len() >= MAX_NOTES {
+            return;
+        }
+        let valid = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
+        let mut name = key.replace(|c| !valid(c), "-");
+        if name.len() > MAX_ANNOTATION_KEY {
+            let distinction = crate::digest::Digest::of(key).short();
+            name.replace_range(MAX_ANNOTATION_KEY - distinction.len().., &distinction);
+        }
+        let name = name.trim_matches(|c: char| !c.is_ascii_alphanumeric());
+        self.audit_annotations.insert(name.to_owned(), clip(value, MAX_NOTE_BYTES));
+    }
+
+    /// Adds operations that apply after the earlier ones, and give `object`.
+    pub fn mutate(&mut self, operations: &[PatchOperation], object: Bytes) {
+        self.patch.extend_from_slice(operations);
+        self.object = Some(object);
+    }
+
+    pub fn discard_mutation(&mut self) {
+        self.patch.clear();
+        self.object = None;
+    }
+
+    /// Adds the decision of a webhook that was called after this one.
+    pub fn absorb(&mut self, later: Self) {
+        if let Some((code, message)) = later.denial() {
+            self.deny(code, message);
+        }
+        later.warnings.iter().for_each(|warning| self.warn(warning));
+        self.audit_annotations.extend(later.audit_annotations);
+        if let Some(object) = later.object {
+            self.mutate(&later.patch, object);
+        }
+        for outcome in later.outcomes {
+            match self.outcomes.iter_mut().find(|earlier| earlier.policy == outcome.policy) {
+                None => self.outcomes.push(outcome),
+                Some(_) if matches!(outcome.outcome, Outcome::Allowed) => {}
+                Some(earlier) => *earlier = outcome,
+            }
+        }
+    }
+}
+
+fn clip(text: &str, max_bytes: usize) -> String {
+    if text.len() <= max_bytes {
+        return text.to_owned();
+    }
+    format!("{}…", &text[..text.floor_char_boundary(max_bytes)])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn long_annotation_keys_stay_valid_and_distinct() {
+        let mut decision = Decision::default();
+        for ending in ["a/b", "c/d"] {
+            decision.annotate(&format!("{}{ending}", "x".repeat(70)), "value");
+        }
+        let lengths: Vec<_> = decision.audit_annotations().keys().map(String::len).collect();
+        assert_eq!(lengths, [63, 63]);
+    }
+}

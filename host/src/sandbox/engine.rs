@@ -1,0 +1,58 @@
+//! wasmtime's configuration.
+
+use wasmtime::{Config, Enabled, Engine, InstanceAllocationStrategy, PoolingAllocationConfig};
+
+/// Instances that can exist at once.
+pub const SLOTS: u32 = 128;
+
+// What one component may be made of. A Python component links a few dozen modules.
+const MEMORIES: u32 = 2;
+const TABLES: u32 = 8;
+const CORE_INSTANCES: u32 = 128;
+pub const TABLE_ELEMENTS: usize = 200_000;
+
+pub fn build() -> wasmtime::Result<Engine> {
+    let mut config = Config::new();
+    config
+        .epoch_interruption(true)
+        .wasm_function_references(true)
+        .wasm_gc(false)
+        .wasm_exceptions(false)
+        .wasm_backtrace_max_frames(None)
+        .generate_address_map(false)
+        .native_unwind_info(false)
+        // Room for a guest to recurse through 512 levels of JSON.
+        .max_wasm_stack(1 << 20)
+        .async_stack_size(2 << 20);
+    let mut pooled = config.clone();
+    pooled.allocation_strategy(InstanceAllocationStrategy::Pooling(pool()));
+    Engine::new(&pooled).or_else(|error| {
+        tracing::warn!(%error, "no address space for the instance pool; instances start slower");
+        Engine::new(&config)
+    })
+}
+
+fn pool() -> PoolingAllocationConfig {
+    let mut pool = PoolingAllocationConfig::new();
+    pool.total_component_instances(SLOTS)
+        .total_stacks(SLOTS)
+        .total_memories(SLOTS * MEMORIES)
+        .total_tables(SLOTS * TABLES)
+        .total_core_instances(SLOTS * CORE_INSTANCES)
+        .total_gc_heaps(SLOTS)
+        .max_memories_per_component(MEMORIES)
+        .max_tables_per_component(TABLES)
+        .max_tables_per_module(TABLES)
+        .max_core_instances_per_component(CORE_INSTANCES)
+        .max_component_instance_size(16 << 20)
+        .max_core_instance_size(4 << 20)
+        .table_elements(TABLE_ELEMENTS)
+        .max_unused_warm_slots(32)
+        .table_keep_resident(64 << 10);
+    // Resetting only the pages that a guest dirtied beats unmapping them. Without the kernel's
+    // help in finding them, it would mean clearing all 2 MiB.
+    if PoolingAllocationConfig::is_pagemap_scan_available() {
+        pool.pagemap_scan(Enabled::Yes).linear_memory_keep_resident(2 << 20);
+    }
+    pool
+}

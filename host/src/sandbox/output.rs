@@ -1,0 +1,149 @@
+//! A guest's output on its way to the log, capped for each evaluation.
+
+use std::io;
+use std::pin::Pin;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::task::{Context, Poll};
+
+use bytes::Bytes;
+use tokio::io::AsyncWrite;
+use tracing::Level;
+use wasmtime_wasi::cli::{IsTerminal, StdoutStream};
+use wasmtime_wasi::p2::{OutputStream, Pollable, StreamResult};
+
+const MAX_BYTES: usize = 8 << 10;
+const MAX_LINES: usize = 64;
+
+#[derive(Clone)]
+pub struct Output(Arc<Mutex<Log>>);
+
+struct Log {
+    policy: Arc<str>,
+    bytes_left: usize,
+    lines_left: usize,
+    /// Standard output and error so far, logged when the evaluation ends.
+    streamed: Vec<u8>,
+    truncated: bool,
+}
+
+impl Output {
+    pub(super) fn new(policy: Arc<str>) -> Self {
+        Self(Arc::new(Mutex::new(Log {
+            policy,
+            bytes_left: MAX_BYTES,
+            lines_left: MAX_LINES,
+            streamed: Vec::new(),
+            truncated: false,
+        })))
+    }
+
+    pub fn log(&self, level: Level, text: &[u8]) {
+        let mut log = self.lock();
+        let text = log.admit(text);
+        log.emit(level, text);
+    }
+
+    fn stream(&self, bytes: &[u8]) {
+        let mut log = self.lock();
+        let bytes = log.admit(bytes);
+        log.streamed.extend_from_slice(bytes);
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Log> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Log {
+    /// The part of `bytes` that fits under the cap.
+    fn admit<'a>(&mut self, bytes: &'a [u8]) -> &'a [u8] {
+        let length = bytes.len().min(self.bytes_left);
+        self.bytes_left -= length;
+        self.truncated |= length < bytes.len();
+        &bytes[..length]
+    }
+
+    fn emit(&mut self, level: Level, text: &[u8]) {
+        if text.is_empty() {
+            return;
+        }
+        let Some(lines_left) = self.lines_left.checked_sub(1) else {
+            self.truncated = true;
+            return;
+        };
+        self.lines_left = lines_left;
+        let (policy, text) = (&*self.policy, &*String::from_utf8_lossy(text));
+        match level {
+            Level::ERROR => tracing::error!(policy, text, "guest output"),
+            Level::WARN => tracing::warn!(policy, text, "guest output"),
+            Level::INFO => tracing::info!(policy, text, "guest output"),
+            _ => tracing::debug!(policy, text, "guest output"),
+        }
+    }
+}
+
+impl Drop for Log {
+    fn drop(&mut self) {
+        for line in std::mem::take(&mut self.streamed).split(|byte| *byte == b'\n') {
+            self.emit(Level::INFO, line);
+        }
+        if self.truncated {
+            tracing::warn!(policy = &*self.policy, "the guest wrote too much; the rest is dropped");
+        }
+    }
+}
+
+impl IsTerminal for Output {
+    fn is_terminal(&self) -> bool {
+        false
+    }
+}
+
+impl StdoutStream for Output {
+    fn async_stream(&self) -> Box<dyn AsyncWrite + Send + Sync> {
+        Box::new(self.clone())
+    }
+
+    fn p2_stream(&self) -> Box<dyn OutputStream> {
+        Box::new(self.clone())
+    }
+}
+
+impl OutputStream for Output {
+    fn write(&mut self, bytes: Bytes) -> StreamResult<()> {
+        self.stream(&bytes);
+        Ok(())
+    }
+
+    fn flush(&mut self) -> StreamResult<()> {
+        Ok(())
+    }
+
+    fn check_write(&mut self) -> StreamResult<usize> {
+        Ok(64 << 10)
+    }
+}
+
+#[async_trait::async_trait]
+impl Pollable for Output {
+    async fn ready(&mut self) {}
+}
+
+impl AsyncWrite for Output {
+    fn poll_write(
+        self: Pin<&mut Self>,
+        _: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        self.stream(bytes);
+        Poll::Ready(Ok(bytes.len()))
+    }
+
+    fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn poll_shutdown(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+}

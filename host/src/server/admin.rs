@@ -1,0 +1,79 @@
+//! Probes, status and metrics.
+
+use http::{Method, Request, StatusCode};
+use hyper::body::Incoming;
+use serde_json::{Map, json};
+
+use super::reply::{self, Reply};
+use super::{Peer, Server};
+use crate::metrics::{self, METRICS};
+
+/// None if the request is for a policy.
+pub fn answer(server: &Server, peer: Peer, request: &Request<Incoming>) -> Option<Reply> {
+    let route: fn(&Server, Option<&str>) -> Reply = match (request.uri().path(), peer) {
+        ("/" | "/healthz" | "/livez", _) => |_, _| reply::text(StatusCode::OK, "ok"),
+        ("/readyz", _) => readiness,
+        ("/health", _) => |server, _| health(server),
+        ("/policies", Peer::HealthPort) => |server, _| policies(server),
+        ("/metrics", Peer::HealthPort) => {
+            |_, _| reply::with_type(StatusCode::OK, metrics::CONTENT_TYPE, METRICS.render())
+        }
+        (_, Peer::HealthPort) => return Some(reply::text(StatusCode::NOT_FOUND, "not found")),
+        _ => return None,
+    };
+    Some(match *request.method() {
+        Method::GET | Method::HEAD => route(server, request.uri().query()),
+        _ => reply::wrong_method("GET, HEAD"),
+    })
+}
+
+fn status(good: bool) -> StatusCode {
+    if good { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE }
+}
+
+fn readiness(server: &Server, query: Option<&str>) -> Reply {
+    let readiness = server.health.readiness();
+    let mut pairs = query.unwrap_or_default().split('&');
+    let verbose = pairs.any(|pair| pair.split('=').next() == Some("verbose"));
+    let checks = readiness.checks.iter().filter(|_| verbose).map(|(name, failure)| match failure {
+        None => format!("[+]{name} ok\n"),
+        Some(reason) => format!("[-]{name} failed: {reason}\n"),
+    });
+    let summary = if readiness.ready { "ok" } else { "not ready" };
+    reply::text(status(readiness.ready), checks.collect::<String>() + summary)
+}
+
+fn health(server: &Server) -> Reply {
+    let mut parts = server.health.parts();
+    parts.entry("policies").or_default().extend(server.catalog.borrow().errors.clone());
+    if let Some(expired) = server.tls.identity().filter(|identity| identity.is_expired()) {
+        parts.entry("certificate").or_default().push(format!("expired at {}", expired.not_after));
+    }
+    let word = |up| if up { "up" } else { "down" };
+    let up = parts.values().all(Vec::is_empty);
+    let parts: Map<_, _> = (parts.into_iter())
+        .map(|(name, errors)| {
+            (name.into(), json!({"status": word(errors.is_empty()), "errors": errors}))
+        })
+        .collect();
+    reply::json(status(up), crate::json::bytes(&json!({"status": word(up), "parts": parts})))
+}
+
+fn policies(server: &Server) -> Reply {
+    let catalog = server.catalog.borrow().clone();
+    let policies: Vec<_> = (catalog.routes.policies())
+        .map(|policy| {
+            json!({
+                "name": policy.name,
+                "path": policy.path,
+                "phase": policy.spec.phase,
+                "mode": policy.spec.mode,
+                "digest": policy.module().map(|module| module.digest),
+                "revision": policy.revision,
+                "loadedAt": policy.loaded_at,
+                "error": catalog.policy_errors.get(&policy.name),
+            })
+        })
+        .collect();
+    reply::json(StatusCode::OK, crate::json::bytes(&json!({"policies": policies})))
+}

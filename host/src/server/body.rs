@@ -1,0 +1,103 @@
+//! Reading request bodies within a bound on all the bytes in flight.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::StatusCode;
+use http_body_util::BodyExt;
+use hyper::body::{Body, Incoming};
+use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::time::{Instant, timeout, timeout_at};
+
+use super::reply::{self, Reply};
+
+/// The largest review seen from an API server was 38 MB.
+const MAX_BODY_BYTES: usize = 48 << 20;
+const SMALL_BODY_BYTES: usize = 128 << 10;
+const SMALL_BUDGET_BYTES: usize = 64 << 20;
+const LARGE_BUDGET_BYTES: usize = 128 << 20;
+
+/// Two budgets, so that ordinary requests never queue behind huge ones.
+pub struct BodyBudget {
+    small: Semaphore,
+    large: Semaphore,
+}
+
+pub enum BodyError {
+    TooLarge,
+    NoRoom,
+    TooSlow,
+    Broken(hyper::Error),
+}
+
+impl From<BodyError> for Reply {
+    fn from(error: BodyError) -> Self {
+        match error {
+            BodyError::TooLarge => {
+                reply::text(StatusCode::PAYLOAD_TOO_LARGE, "the body is over 48 MiB")
+            }
+            BodyError::NoRoom => reply::overloaded(),
+            BodyError::TooSlow => {
+                reply::text(StatusCode::REQUEST_TIMEOUT, "the body came too slowly")
+            }
+            BodyError::Broken(error) => reply::text(StatusCode::BAD_REQUEST, error),
+        }
+    }
+}
+
+impl BodyBudget {
+    pub fn new() -> Self {
+        Self {
+            small: Semaphore::new(SMALL_BUDGET_BYTES),
+            large: Semaphore::new(LARGE_BUDGET_BYTES),
+        }
+    }
+
+    /// The body counts against the budget until the permit is dropped.
+    pub async fn read(
+        &self,
+        body: &mut Incoming,
+        deadline: Instant,
+    ) -> Result<(Bytes, SemaphorePermit<'_>), BodyError> {
+        let declared =
+            body.size_hint().exact().map(|length| usize::try_from(length).unwrap_or(usize::MAX));
+        let mut permit = self.reserve(declared.unwrap_or(SMALL_BODY_BYTES), deadline).await?;
+        let mut buffer = Vec::new();
+        while let Some(frame) =
+            timeout_at(deadline, body.frame()).await.map_err(|_| BodyError::TooSlow)?
+        {
+            let Ok(data) = frame.map_err(BodyError::Broken)?.into_data() else { continue };
+            if declared == Some(data.len()) {
+                return Ok((data, permit));
+            }
+            let length = buffer.len() + data.len();
+            if length > permit.num_permits() {
+                permit = self.reserve(length.max(MAX_BODY_BYTES), deadline).await?;
+            }
+            buffer.reserve(declared.unwrap_or(length).saturating_sub(buffer.len()));
+            buffer.extend_from_slice(&data);
+        }
+        Ok((buffer.into(), permit))
+    }
+
+    async fn reserve(
+        &self,
+        bytes: usize,
+        deadline: Instant,
+    ) -> Result<SemaphorePermit<'_>, BodyError> {
+        if bytes > MAX_BODY_BYTES {
+            return Err(BodyError::TooLarge);
+        }
+        let budget = if bytes <= SMALL_BODY_BYTES { &self.small } else { &self.large };
+        let permit = timeout_at(deadline, budget.acquire_many(bytes as u32)).await;
+        permit.ok().and_then(Result::ok).ok_or(BodyError::NoRoom)
+    }
+}
+
+/// Reads on for a moment, so that a client that is still sending gets the refusal and no reset.
+pub fn discard(mut body: Incoming) {
+    const LINGER: Duration = Duration::from_secs(5);
+    if !body.is_end_stream() {
+        tokio::spawn(timeout(LINGER, async move { while let Some(Ok(_)) = body.frame().await {} }));
+    }
+}

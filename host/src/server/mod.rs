@@ -1,0 +1,102 @@
+//! The two ports.
+
+mod accept;
+mod admin;
+mod admit;
+mod body;
+mod reply;
+
+use std::sync::Arc;
+
+use http::Request;
+use hyper::body::Incoming;
+use tokio::net::TcpListener;
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use self::body::BodyBudget;
+use self::reply::Reply;
+use crate::health::Health;
+use crate::load::Catalog;
+use crate::metrics::METRICS;
+use crate::tls::Tls;
+
+pub struct Server {
+    catalog: watch::Receiver<Arc<Catalog>>,
+    health: Arc<Health>,
+    tls: Arc<Tls>,
+    requires_client_certificate: bool,
+    bodies: BodyBudget,
+    /// Still serving, but asking clients to go elsewhere.
+    draining: CancellationToken,
+    stopping: CancellationToken,
+    connections: TaskTracker,
+}
+
+/// Who is at the other end of a connection.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Peer {
+    HealthPort,
+    Anonymous,
+    Authenticated,
+}
+
+impl Server {
+    pub fn new(
+        catalog: watch::Receiver<Arc<Catalog>>,
+        health: Arc<Health>,
+        tls: Arc<Tls>,
+        requires_client_certificate: bool,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            catalog,
+            health,
+            tls,
+            requires_client_certificate,
+            bodies: BodyBudget::new(),
+            draining: CancellationToken::new(),
+            stopping: CancellationToken::new(),
+            connections: TaskTracker::new(),
+        })
+    }
+
+    /// Serves probes until the process ends.
+    pub fn serve_health(self: &Arc<Self>, listener: TcpListener) {
+        tokio::spawn(accept::health_port(self.clone(), listener));
+    }
+
+    pub fn serve_policies(self: &Arc<Self>, listener: TcpListener) {
+        self.connections.spawn(accept::policy_port(self.clone(), listener));
+    }
+
+    pub fn begin_draining(&self) {
+        self.draining.cancel();
+        self.health.begin_shutdown();
+    }
+
+    /// Stops accepting, and waits for the requests in flight.
+    pub async fn stop(&self) {
+        self.stopping.cancel();
+        self.connections.close();
+        self.connections.wait().await;
+    }
+
+    async fn answer(&self, peer: Peer, request: Request<Incoming>) -> Reply {
+        let version = request.version();
+        let mut reply = match admin::answer(self, peer, &request) {
+            Some(reply) => reply,
+            None => {
+                let reply = admit::answer(self, peer, request).await;
+                METRICS.answered(reply.status().as_u16());
+                reply
+            }
+        };
+        if version < http::Version::HTTP_2 && self.draining.is_cancelled() {
+            reply
+                .headers_mut()
+                .insert(http::header::CONNECTION, http::HeaderValue::from_static("close"));
+        }
+        reply
+    }
+}

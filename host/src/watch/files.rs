@@ -1,0 +1,132 @@
+//! Reading files while remembering how they looked.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+/// Some file systems keep whole seconds, so a second write soon after the first leaves no trace.
+const COARSEST_CLOCK: Duration = Duration::from_secs(2);
+
+#[derive(Debug, thiserror::Error)]
+pub enum ReadError {
+    #[error("cannot read {}: {cause}", path.display())]
+    Io { path: PathBuf, cause: io::Error },
+    #[error("{} is over the limit of {} MiB", path.display(), limit >> 20)]
+    TooLarge { path: PathBuf, limit: u64 },
+}
+
+/// The files and directories that one load looked at, missing ones included.
+#[derive(Default)]
+pub struct Files {
+    stamps: BTreeMap<PathBuf, Option<Stamp>>,
+    /// When to read again because a stamp was too young to be trusted.
+    second_look: Option<SystemTime>,
+}
+
+#[derive(PartialEq, Eq)]
+enum Stamp {
+    File {
+        device: u64,
+        inode: u64,
+        size: u64,
+        changed: (i64, i64),
+    },
+    /// Only the entries that count, so that an editor's swap file changes nothing.
+    Directory(Vec<PathBuf>),
+}
+
+impl Stamp {
+    /// Follows links, so it sees a ConfigMap's `..data` swap.
+    fn of(path: &Path) -> Option<Self> {
+        let metadata = fs::metadata(path).ok()?;
+        if metadata.is_dir() {
+            return documents_in(path).ok().map(Self::Directory);
+        }
+        // A pipe's times move as it is read.
+        metadata.is_file().then(|| Self::File {
+            device: metadata.dev(),
+            inode: metadata.ino(),
+            size: metadata.size(),
+            changed: (metadata.ctime(), metadata.ctime_nsec()),
+        })
+    }
+}
+
+impl Files {
+    pub fn read(&mut self, path: &Path, limit: u64) -> Result<Vec<u8>, ReadError> {
+        self.note(path);
+        let failed = |cause| ReadError::Io { path: path.to_owned(), cause };
+        let file = File::open(path).map_err(failed)?;
+        let size = file.metadata().map_err(failed)?.len();
+        let mut contents = Vec::new();
+        if size <= limit {
+            contents.reserve_exact(size as usize);
+            file.take(limit + 1).read_to_end(&mut contents).map_err(failed)?;
+        }
+        if size.max(contents.len() as u64) > limit {
+            return Err(ReadError::TooLarge { path: path.to_owned(), limit });
+        }
+        Ok(contents)
+    }
+
+    /// The YAML and JSON files directly in a directory, in order, without dot files.
+    pub fn list(&mut self, directory: &Path) -> Result<Vec<PathBuf>, ReadError> {
+        self.note(directory);
+        documents_in(directory).map_err(|cause| ReadError::Io { path: directory.to_owned(), cause })
+    }
+
+    /// The stamp comes before the read, so a write between the two shows as a change.
+    fn note(&mut self, path: &Path) {
+        let stamp = self.stamps.entry(path.to_owned()).or_insert_with(|| Stamp::of(path));
+        if let Some(Stamp::File { changed: (seconds, 0), .. }) = *stamp {
+            let trusted = UNIX_EPOCH + Duration::from_secs(seconds.unsigned_abs()) + COARSEST_CLOCK;
+            if trusted > SystemTime::now() {
+                self.second_look = self.second_look.max(Some(trusted));
+            }
+        }
+    }
+
+    /// Whether any has changed since it was read.
+    pub fn differ(&self) -> bool {
+        self.stamps.iter().any(|(path, stamp)| Stamp::of(path) != *stamp)
+    }
+
+    pub(super) fn need_reading(&self) -> bool {
+        self.second_look.is_some_and(|at| at <= SystemTime::now()) || self.differ()
+    }
+
+    pub(super) fn restamped(&self) -> Self {
+        let stamps = self.stamps.keys().map(|path| (path.clone(), Stamp::of(path))).collect();
+        Self { stamps, second_look: None }
+    }
+
+    /// Where a change to any of them would show.
+    pub(super) fn directories(&self) -> BTreeSet<PathBuf> {
+        let directory = |(path, stamp): (&PathBuf, &Option<Stamp>)| {
+            let path = std::path::absolute(path).ok()?;
+            if let Some(Stamp::Directory(_)) = stamp {
+                Some(path)
+            } else {
+                path.parent().map(Path::to_owned)
+            }
+        };
+        self.stamps.iter().filter_map(directory).collect()
+    }
+}
+
+fn documents_in(directory: &Path) -> io::Result<Vec<PathBuf>> {
+    let mut paths = Vec::new();
+    for entry in fs::read_dir(directory)? {
+        let entry = entry?;
+        let name = entry.file_name().to_string_lossy().to_lowercase();
+        let is_document = [".yaml", ".yml", ".json"].iter().any(|ending| name.ends_with(ending));
+        if is_document && !name.starts_with('.') && !entry.path().is_dir() {
+            paths.push(entry.path());
+        }
+    }
+    paths.sort();
+    Ok(paths)
+}
