@@ -1,0 +1,58 @@
+PREFIX ?= $(HOME)/.local
+
+export PATH := $(CURDIR)/.tools/peers/bin:$(PATH)
+
+POLICIES := $(notdir $(wildcard policies/*))
+TEST_GUESTS := $(notdir $(wildcard tests/guests/*))
+
+# The host's build script embeds every module in this folder as std:<name>.
+EMBED := TOLLGATE_EMBED_DIR='$(CURDIR)/target/policies'
+# Everything but the host. It gets cargo calls of its own, or its features would reach the host's
+# dependencies and rebuild them.
+NATIVE := --workspace $(addprefix --exclude ,tollgate tollgate-tests $(TEST_GUESTS))
+SKIPPED := target/skipped-tests
+
+.PHONY: build policies debug install run peers test lint bench
+.NOTPARALLEL:
+
+# target/release/tollgate, with the standard policies inside.
+build: policies
+	$(EMBED) cargo build --release -p tollgate
+
+# target/policies/<name>.wasm and target/test-guests/<name>.wasm.
+policies:
+	scripts/build-guests.sh
+
+# target/debug/tollgate and the test executables.
+debug: policies
+	$(EMBED) cargo build --all-targets
+
+install: build
+	install -d '$(DESTDIR)$(PREFIX)/bin'
+	install -m 755 target/release/tollgate '$(DESTDIR)$(PREFIX)/bin/tollgate'
+
+run: build
+	@scripts/quickstart.sh target/release/tollgate
+
+# The programs that tests, lints and benchmarks run: etcd, kube-apiserver, opa and the rest.
+peers:
+	scripts/install-peers.sh
+
+test: peers debug
+	@rm -f $(SKIPPED)
+	$(EMBED) cargo test --no-fail-fast
+	cargo test --no-fail-fast $(NATIVE)
+	@if [ -s $(SKIPPED) ]; then echo 'Skipped:'; sort $(SKIPPED); fi
+
+lint: peers
+	cargo fmt --all --check
+	cargo clippy --all-targets -- -D warnings
+	cargo clippy --all-targets $(NATIVE) -- -D warnings
+	scripts/guest-cargo.sh clippy $(addprefix -p ,$(POLICIES) $(TEST_GUESTS)) -- -D warnings
+	shellcheck .ci/run scripts/*.sh
+
+# BENCH names the benchmarks to run; the default is all. The driver only starts programs and reads
+# their figures, so it needs no optimising.
+bench: peers build
+	$(EMBED) TOLLGATE_BINARY='$(CURDIR)/target/release/tollgate' \
+		cargo bench --profile dev --bench bench -- $(BENCH)

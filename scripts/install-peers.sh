@@ -1,0 +1,32 @@
+#!/usr/bin/env bash
+# Installs the programs that tests, lints and benchmarks run into .tools/peers.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+prefix=$PWD/.tools/peers
+programs=(cosign crane etcd helm kube-apiserver kubectl opa openssl oras shellcheck)
+packages=(
+  cosign=3.0 crane=0.21 etcd=3.4 kubernetes-client=1.34.3 kubernetes-helm=4.2
+  kubernetes-server=1.34.3 opa=1.17 openssl=3 oras=1.2 shellcheck=0.11
+)
+
+if command -v micromamba >/dev/null; then
+  # Written last, so that an interrupted installation or a changed list starts again.
+  stamp=$prefix/installed
+  if [[ ! -f $stamp || $(<"$stamp") != "${packages[*]}" ]]; then
+    echo "Installing ${programs[*]} into $prefix" >&2
+    rm -rf "$prefix"
+    micromamba create --yes --quiet --prefix "$prefix" --channel conda-forge "${packages[@]}"
+    echo "${packages[*]}" >"$stamp"
+  fi
+fi
+
+missing=()
+for program in "${programs[@]}"; do
+  PATH=$prefix/bin:$PATH command -v "$program" >/dev/null || missing+=("$program")
+done
+if ((${#missing[@]})); then
+  echo "Not found: ${missing[*]}. Install micromamba, or put them on PATH." >&2
+  [[ ${CI-} != true ]] || exit 1
+  echo "The tests that need them will be skipped." >&2
+fi
