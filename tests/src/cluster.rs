@@ -1,0 +1,228 @@
+//! A control plane: etcd and kube-apiserver, and nothing else.
+
+use std::{path::PathBuf, process::Command};
+
+use base64::prelude::*;
+use rcgen::KeyPair;
+use reqwest::{Method, blocking::RequestBuilder};
+use serde_json::{Value, json};
+
+use crate::{
+    client::{Client, Endpoint},
+    folder::{Folder, Update},
+    pki::{Authority, LOOPBACK},
+    port::Port,
+    process::{Output, Process},
+    tools, wait,
+};
+
+const PROGRAMS: [&str; 3] = ["etcd", "kube-apiserver", "kubectl"];
+
+pub struct Cluster {
+    api_server: Option<Process>,
+    etcd: Process,
+    ports: Ports,
+    folder: Folder,
+    token: String,
+    client: Client,
+    pub endpoint: Endpoint,
+}
+
+struct Ports {
+    api: Port,
+    etcd: Port,
+    etcd_peer: Port,
+}
+
+/// The API server's answer to its user.
+#[derive(Debug)]
+pub struct ApiResponse {
+    pub status: u16,
+    pub body: Value,
+    pub warnings: Vec<String>,
+}
+
+impl Cluster {
+    /// None if the test must be skipped, as the programs are not installed.
+    pub fn start() -> Option<Self> {
+        if tools::skip_without(&PROGRAMS) {
+            return None;
+        }
+        let ports =
+            Ports { api: Port::reserve(), etcd: Port::reserve(), etcd_peer: Port::reserve() };
+        let (folder, authority) = (Folder::default(), Authority::default());
+        let token = format!("{:032x}", fastrand::u128(..));
+        let signing_key = KeyPair::generate().unwrap();
+        authority.issue(&LOOPBACK).install(&folder, Update::Rename);
+        folder.write("tokens.csv", format!("{token},admin,admin,system:masters\n"));
+        folder.write("accounts.key", signing_key.serialize_pem());
+        folder.write("accounts.pub", signing_key.public_key_pem());
+
+        let endpoint = Endpoint { address: ports.api.address(), ca: authority.pem() };
+        let mut cluster = Self {
+            api_server: None,
+            etcd: Process::spawn(etcd(&ports, &folder)),
+            client: endpoint.client(),
+            ports,
+            folder,
+            token,
+            endpoint,
+        };
+        cluster.write_kubeconfig("admin", &cluster.token);
+        cluster.start_api_server();
+        Some(cluster)
+    }
+
+    /// Kills the API server. etcd keeps the cluster's state.
+    pub fn stop_api_server(&mut self) {
+        self.api_server = None;
+    }
+
+    /// Starts the API server, at the same address each time, and waits until it is ready.
+    pub fn start_api_server(&mut self) {
+        assert!(self.api_server.is_none(), "the API server is running");
+        let mut process = Process::spawn(api_server(&self.ports, &self.folder));
+        wait::until("the API server is ready", || {
+            self.etcd.assert_running();
+            process.assert_running();
+            ["/readyz", "/api/v1/namespaces/default"].iter().all(|path| {
+                self.request(Method::GET, path).send().is_ok_and(|answer| answer.status() == 200)
+            })
+        });
+        self.api_server = Some(process);
+    }
+
+    /// The administrator's kubeconfig.
+    pub fn kubeconfig(&self) -> PathBuf {
+        self.folder.join("admin.kubeconfig")
+    }
+
+    /// Writes a kubeconfig for the holder of a token, and returns its path.
+    pub fn write_kubeconfig(&self, user: &str, token: &str) -> PathBuf {
+        let config = json!({
+            "apiVersion": "v1",
+            "kind": "Config",
+            "current-context": "test",
+            "contexts": [{"name": "test", "context": {"cluster": "test", "user": user}}],
+            "users": [{"name": user, "user": {"token": token}}],
+            "clusters": [{"name": "test", "cluster": {
+                "server": format!("https://{}", self.endpoint.address),
+                "certificate-authority-data": BASE64_STANDARD.encode(&self.endpoint.ca),
+            }}],
+        });
+        self.folder.write(&format!("{user}.kubeconfig"), config.to_string())
+    }
+
+    /// A request by the administrator.
+    pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
+        self.client.request(method, path).bearer_auth(&self.token)
+    }
+
+    #[track_caller]
+    pub fn get(&self, path: &str) -> ApiResponse {
+        ApiResponse::to(self.request(Method::GET, path))
+    }
+
+    #[track_caller]
+    pub fn create(&self, collection: &str, object: &Value) -> ApiResponse {
+        ApiResponse::to(self.request(Method::POST, collection).json(object))
+    }
+
+    #[track_caller]
+    pub fn merge_patch(&self, path: &str, patch: &Value) -> ApiResponse {
+        let request = self.request(Method::PATCH, path).body(patch.to_string());
+        ApiResponse::to(request.header("content-type", "application/merge-patch+json"))
+    }
+
+    #[track_caller]
+    pub fn kubectl(&self, arguments: &[&str], input: &str) -> Output {
+        let mut command = tools::command("kubectl");
+        command.arg("--kubeconfig").arg(self.kubeconfig());
+        command.arg("--cache-dir").arg(self.folder.join("cache")).args(arguments);
+        Process::spawn_with_input(command, input.as_bytes()).finish()
+    }
+
+    /// Applies YAML or JSON, in which an unknown field is an error.
+    #[track_caller]
+    pub fn apply(&self, manifests: &str) {
+        self.kubectl(&["apply", "--validate=strict", "--filename=-"], manifests).exits(0);
+    }
+
+    #[track_caller]
+    pub fn create_namespace(&self, name: &str, labels: Value) {
+        let namespace = json!({"metadata": {"name": name, "labels": labels}});
+        self.create("/api/v1/namespaces", &namespace).is(201);
+    }
+
+    /// A Service that leads to this machine. A ClusterIP would have the API server dial elsewhere.
+    #[track_caller]
+    pub fn create_loopback_service(&self, namespace: &str, name: &str) {
+        let service = json!({
+            "metadata": {"name": name},
+            "spec": {"type": "ExternalName", "externalName": "localhost"},
+        });
+        self.create(&format!("/api/v1/namespaces/{namespace}/services"), &service).is(201);
+    }
+}
+
+impl ApiResponse {
+    #[track_caller]
+    pub fn to(request: RequestBuilder) -> Self {
+        let response = request.send().unwrap();
+        let warnings = response.headers().get_all("warning").iter();
+        Self {
+            warnings: warnings.map(|text| String::from_utf8_lossy(text.as_ref()).into()).collect(),
+            status: response.status().as_u16(),
+            body: response.json().unwrap(),
+        }
+    }
+
+    /// Asserts the HTTP status.
+    #[track_caller]
+    pub fn is(self, status: u16) -> Self {
+        assert_eq!(self.status, status, "{}", self.body);
+        self
+    }
+
+    /// The text of a refusal.
+    pub fn message(&self) -> &str {
+        self.body["message"].as_str().unwrap_or_default()
+    }
+}
+
+fn etcd(ports: &Ports, folder: &Folder) -> Command {
+    let (clients, peers) = (ports.etcd.address(), ports.etcd_peer.address());
+    let mut command = tools::command("etcd");
+    command.current_dir(folder.path()).args(["--name=test", "--data-dir=etcd"]).args([
+        format!("--listen-client-urls=http://{clients}"),
+        format!("--advertise-client-urls=http://{clients}"),
+        format!("--listen-peer-urls=http://{peers}"),
+        format!("--initial-advertise-peer-urls=http://{peers}"),
+        format!("--initial-cluster=test=http://{peers}"),
+    ]);
+    command
+}
+
+fn api_server(ports: &Ports, folder: &Folder) -> Command {
+    let mut command = tools::command("kube-apiserver");
+    command.current_dir(folder.path()).args([
+        &format!("--etcd-servers=http://{}", ports.etcd.address()),
+        &format!("--secure-port={}", ports.api.address().port()),
+        &format!("--service-account-issuer=https://{}", ports.api.address()),
+        "--service-account-key-file=accounts.pub",
+        "--service-account-signing-key-file=accounts.key",
+        "--bind-address=127.0.0.1",
+        "--advertise-address=127.0.0.1",
+        "--tls-cert-file=tls.crt",
+        "--tls-private-key-file=tls.key",
+        "--token-auth-file=tokens.csv",
+        "--authorization-mode=RBAC",
+        "--service-cluster-ip-range=10.0.0.0/24",
+        "--allow-privileged=true",
+        // It cannot publish a loopback address.
+        "--endpoint-reconciler-type=none",
+        // No controller is there to create default service accounts.
+        "--disable-admission-plugins=ServiceAccount",
+    ]);
+    command
+}

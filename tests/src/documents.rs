@@ -1,0 +1,96 @@
+//! Policy documents, and the test guests that they name.
+
+use std::fs;
+
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+
+use crate::paths;
+
+/// A Policy document under construction.
+#[derive(Clone)]
+pub struct Policy(pub Value);
+
+impl Policy {
+    pub fn new(name: &str, module: &str) -> Self {
+        Self(json!({
+            "apiVersion": "tollgate.dev/v1",
+            "kind": "Policy",
+            "metadata": {"name": name},
+            "spec": {"module": module},
+        }))
+    }
+
+    /// `std:no-privileged`, under its own name.
+    pub fn no_privileged() -> Self {
+        Self::new("no-privileged", "std:no-privileged")
+    }
+
+    pub fn inject(name: &str, settings: Value) -> Self {
+        Self::new(name, "std:inject").with("phase", "mutate").with("settings", settings)
+    }
+
+    /// `tests/guests/scripted-validator`, whose source explains the script.
+    pub fn validator(name: &str, script: Value) -> Self {
+        Self::guest(name, "scripted-validator").with("settings", script)
+    }
+
+    /// A validator that denies everything with this text.
+    pub fn denying(name: &str, text: &str) -> Self {
+        Self::validator(name, json!({"deny": text}))
+    }
+
+    /// `tests/guests/scripted-mutator`, whose source explains the script.
+    pub fn mutator(name: &str, script: Value) -> Self {
+        Self::guest(name, "scripted-mutator").with("phase", "mutate").with("settings", script)
+    }
+
+    /// A mutator that returns this patch.
+    pub fn patching(name: &str, patch: Value) -> Self {
+        Self::mutator(name, json!({"patchText": patch.to_string()}))
+    }
+
+    fn guest(name: &str, guest: &str) -> Self {
+        Self::new(name, paths::guest(guest).to_str().unwrap())
+    }
+
+    /// Sets a field of `spec`.
+    #[must_use]
+    pub fn with(mut self, field: &str, value: impl Into<Value>) -> Self {
+        self.0["spec"][field] = value.into();
+        self
+    }
+}
+
+/// A webhook rule for every version of one resource.
+pub fn rule(operation: &str, group: &str, resource: &str) -> Value {
+    json!({
+        "operations": [operation],
+        "apiGroups": [group],
+        "apiVersions": ["*"],
+        "resources": [resource],
+    })
+}
+
+/// The policies as a YAML stream.
+pub fn yaml(policies: &[Policy]) -> String {
+    policies.iter().map(|policy| format!("---\n{}\n", policy.0)).collect()
+}
+
+/// What the module `stamped(number)` denies with.
+pub fn stamp(number: usize) -> String {
+    format!("stamp-{number:04}")
+}
+
+/// A small module that denies everything with `stamp(number)`.
+pub fn stamped(number: usize) -> Vec<u8> {
+    let mut module = fs::read(paths::guest("stamped")).unwrap();
+    let blank = stamp(0).into_bytes();
+    let at = module.windows(blank.len()).position(|bytes| bytes == blank).expect("no stamp");
+    module[at..][..blank.len()].copy_from_slice(stamp(number).as_bytes());
+    module
+}
+
+pub fn digest(bytes: impl AsRef<[u8]>) -> String {
+    format!("sha256:{}", hex::encode(Sha256::digest(bytes)))
+}

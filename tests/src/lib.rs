@@ -1,0 +1,34 @@
+//! Fixtures for tests and benchmarks that drive the real `tollgate` binary.
+//!
+//! A fixture panics when it cannot do its job, and cleans up when it is dropped. Every socket is
+//! on 127.0.0.1.
+
+pub mod answer;
+pub mod cli;
+pub mod client;
+pub mod cluster;
+pub mod connection;
+pub mod documents;
+pub mod folder;
+pub mod load;
+pub mod metrics;
+pub mod paths;
+pub mod pki;
+pub mod port;
+pub mod process;
+pub mod review;
+pub mod server;
+pub mod tools;
+pub mod wait;
+
+/// Asserts that a text contains each of the fragments.
+#[macro_export]
+macro_rules! assert_contains {
+    ($text:expr, $($fragment:expr),+ $(,)?) => {
+        match &$text {
+            text => {
+                $(assert!(text.contains($fragment), "{:?} is not in {text:?}", $fragment);)+
+            }
+        }
+    };
+}

@@ -1,0 +1,30 @@
+//! Where the checkout and the build's products are.
+
+use std::{
+    env,
+    path::{Path, PathBuf},
+};
+
+/// A path relative to the root of the checkout.
+pub fn root(relative: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap().join(relative)
+}
+
+/// `TOLLGATE_BINARY`, or the `tollgate` of the profile that this test was built in.
+pub fn binary() -> PathBuf {
+    let path = env::var_os("TOLLGATE_BINARY").map_or_else(
+        || env::current_exe().unwrap().ancestors().nth(2).unwrap().join("tollgate"),
+        PathBuf::from,
+    );
+    built(path)
+}
+
+/// The component built from `tests/guests/<name>`.
+pub fn guest(name: &str) -> PathBuf {
+    built(root(&format!("target/test-guests/{name}.wasm")))
+}
+
+fn built(path: PathBuf) -> PathBuf {
+    assert!(path.exists(), "{} is missing: run `make debug`", path.display());
+    path
+}
