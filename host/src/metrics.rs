@@ -100,6 +100,7 @@ pub struct PolicyMetrics {
     allowed: Counter,
     denied: Counter,
     patched: Counter,
+    excepted: Counter,
     fault: Counter,
     latency: Histogram,
 }
@@ -115,6 +116,7 @@ impl PolicyMetrics {
             allowed: decisions("allowed"),
             denied: decisions("denied"),
             patched: decisions("patched"),
+            excepted: decisions("excepted"),
             fault: decisions("fault"),
             latency: METRICS.latency.get_or_create_owned(&[label()]),
         }
@@ -126,6 +128,7 @@ impl PolicyMetrics {
             Outcome::Allowed => self.allowed.inc(),
             Outcome::Denied { .. } => self.denied.inc(),
             Outcome::Patched(_) => self.patched.inc(),
+            Outcome::Excepted(_) => self.excepted.inc(),
             Outcome::Fault(fault) => {
                 let labels = [("policy", self.policy.clone()), ("cause", fault.cause().to_owned())];
                 METRICS.faults.get_or_create(&labels).inc();

@@ -56,7 +56,7 @@ impl Chain {
                     Outcome::Patched(operations)
                 }
             };
-            policy.metrics.observe(&outcome, started.elapsed());
+            policy.observe(&outcome, started.elapsed());
             enforce::apply(policy, enforcement, &request.attributes, outcome, &mut decision);
             if self.phase == Phase::Mutate && !decision.allowed() {
                 break;
@@ -81,6 +81,9 @@ async fn judge(
     trees: &mut Trees,
     decision: &mut Decision,
 ) -> Result<Judgement, Fault> {
+    if let Some(reason) = policy.exception_for(request) {
+        return Ok(Judgement::Unchanged(Outcome::Excepted(reason.to_owned())));
+    }
     let Verdict { allowed, message, code, warnings, audit_annotations, patch } =
         policy.admit(request, deadline).await?;
     enforce::pass_on_notes(policy, &warnings, &audit_annotations, decision);

@@ -45,7 +45,7 @@ impl Chain {
         if before.api_version == desired_api_version {
             return Ok(object.to_owned());
         }
-        let group = before.api_version.rsplit_once('/').map_or("", |(group, _)| group);
+        let (group, _) = crate::kinds::split(&before.api_version);
         let in_group = |policy: &&Arc<Policy>| {
             policy.rules().is_empty() || policy.rules().iter().any(|rule| rule.covers_group(group))
         };
@@ -57,7 +57,7 @@ impl Chain {
             let checked = converted.and_then(|json| check(json, &before, desired_api_version));
             let outcome =
                 checked.as_ref().map_or_else(|f| Outcome::Fault(f.clone()), |_| Outcome::Allowed);
-            policy.metrics.observe(&outcome, started.elapsed());
+            policy.observe(&outcome, started.elapsed());
             return checked.map_err(|fault| {
                 let (kind, name, reason) = (&before.kind, &before.metadata.name, outcome.message());
                 tracing::warn!(

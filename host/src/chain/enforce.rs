@@ -42,6 +42,10 @@ pub(super) fn apply(
     // What to tell the user, and the code with which that denies.
     let finding = match &outcome {
         Outcome::Allowed => None,
+        Outcome::Excepted(reason) => {
+            decision.annotate(&format!("{name}.exception"), reason);
+            None
+        }
         Outcome::Patched(_) if mode == Mode::Enforce => None,
         Outcome::Patched(operations) => {
             let paths: Vec<_> = operations.iter().map(|each| each.path().as_str()).collect();
@@ -66,7 +70,9 @@ pub(super) fn apply(
         }
         (Mode::Audit, Some(_)) => {}
     }
-    log(policy, request, &outcome);
+    if !policy.is_rehearsal() {
+        log(policy, request, &outcome);
+    }
     decision.outcomes.push(PolicyOutcome { policy: name.clone(), outcome, denies });
 }
 
@@ -91,7 +97,9 @@ fn log(policy: &Policy, request: &Attributes, outcome: &Outcome) {
     }
     match outcome {
         Outcome::Allowed => event!(debug, None::<&str>),
-        Outcome::Denied { .. } | Outcome::Patched(_) => event!(info, None::<&str>),
+        Outcome::Denied { .. } | Outcome::Patched(_) | Outcome::Excepted(_) => {
+            event!(info, None::<&str>)
+        }
         Outcome::Fault(fault) => event!(warn, fault.cause()),
     }
 }

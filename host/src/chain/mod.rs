@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
+pub use convert::ConvertError;
 pub use enforce::Enforcement;
 
 use crate::config::Phase;

@@ -1,6 +1,7 @@
 //! `tollgate manifests`.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use clap::{ArgGroup, ValueEnum};
@@ -13,6 +14,7 @@ use super::Finding;
 use super::options::PolicyOptions;
 use crate::config::Phase;
 use crate::document;
+use crate::lookup::NoContext;
 use crate::webhooks::{Endpoint, Registration, Service};
 
 #[derive(clap::Args)]
@@ -74,7 +76,7 @@ pub async fn run(args: Args) -> Result<Finding> {
         ca_bundle: args.ca_bundle.as_ref().map(read_certificates).transpose()?,
         include_kube_system: args.include_kube_system,
     };
-    let routes = args.policies.load().await?;
+    let routes = args.policies.load(Arc::new(NoContext)).await?;
     let mut configurations = Vec::new();
     for phase in [Phase::Mutate, Phase::Validate] {
         if routes.chains().any(|(_, chain)| chain.phase == phase) {

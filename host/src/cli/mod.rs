@@ -1,16 +1,20 @@
 //! Arguments and wiring.
 
+mod build;
 mod check;
+mod inspect;
 mod logging;
 mod manifests;
+mod new;
 mod options;
 mod serve;
 mod style;
+mod test;
 
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 /// Room for trees of 512 levels, also in a build without optimisation.
 const STACK_BYTES: usize = 16 << 20;
@@ -31,6 +35,19 @@ enum Command {
     Check(check::Args),
     /// Print the webhook configurations for a set of policies
     Manifests(manifests::Args),
+    /// Run PolicyTests
+    Test(test::Args),
+    /// Start a policy in Rust
+    New(new::Args),
+    /// Build a policy in Rust into a component
+    Build(build::Args),
+    /// Show a module's metadata, imports and settings schema
+    Inspect(inspect::Args),
+    /// Print a completion script for a shell
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
 }
 
 /// How a command that could do its work ended. One that could not exits with 2.
@@ -71,10 +88,22 @@ fn run(command: Command) -> Result<Finding> {
             Command::Serve(args) => serve::run(*args).await,
             Command::Check(args) => check::run(args).await,
             Command::Manifests(args) => manifests::run(args).await,
+            Command::Test(args) => test::run(args).await,
+            Command::New(args) => new::run(args),
+            Command::Build(args) => build::run(args),
+            Command::Inspect(args) => inspect::run(args).await,
+            Command::Completions { shell } => completions(shell),
         }
     });
     runtime.shutdown_background();
     finding
+}
+
+fn completions(shell: clap_complete::Shell) -> Result<Finding> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "tollgate", &mut script);
+    print(|out| out.write_all(&script))?;
+    Ok(Finding::Clean)
 }
 
 /// Writes to standard output. A reader that has had enough, such as `head`, is no error.

@@ -1,11 +1,13 @@
 //! The flags of every command that loads policies.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
 use crate::config::FeatureGates;
 use crate::load::{Loader, Reloader};
+use crate::lookup::Provider;
 use crate::routes::Routes;
 use crate::sandbox::Sandbox;
 use crate::source::Source;
@@ -32,7 +34,7 @@ impl LoadOptions {
 
     pub fn loader(&self) -> Result<Loader> {
         let sandbox = Sandbox::new(self.state_dir()?.join("compiled"))?;
-        Ok(Loader::new(sandbox, Some(self.feature_gates.iter().cloned().collect())))
+        Ok(Loader::new(sandbox, self.feature_gates.iter().cloned().collect()))
     }
 }
 
@@ -47,7 +49,8 @@ pub struct PolicyOptions {
 }
 
 impl PolicyOptions {
-    pub async fn load(&self) -> Result<Routes> {
-        Ok(Reloader::load_once(self.load.loader()?, self.sources.clone()).await?)
+    pub async fn load(&self, lookups: Arc<dyn Provider>) -> Result<Routes> {
+        Ok(Reloader::load_once(self.load.loader()?.with_lookups(lookups), self.sources.clone())
+            .await?)
     }
 }

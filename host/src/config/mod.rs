@@ -1,15 +1,21 @@
 //! Policy documents as plain data, validated once.
 
+mod exception;
 mod gates;
 mod limits;
+mod lookup;
 mod policy;
+mod resource;
 mod rule;
 mod selector;
+mod test;
 
+pub use exception::Exception;
 pub use gates::FeatureGates;
 pub use limits::Limits;
-pub use policy::{
-    API_VERSION, ConfigError, FailurePolicy, Mode, Phase, PolicyDocument, PolicySpec,
-};
+pub use lookup::LookupKind;
+pub use policy::{FailurePolicy, Mode, Phase, PolicyDocument, PolicySpec};
+pub use resource::{API_VERSION, ConfigError};
 pub use rule::Rule;
 pub use selector::{Labels, Selector};
+pub use test::{Case, Expectation, Input, PolicyTest};

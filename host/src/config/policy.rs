@@ -2,16 +2,11 @@
 
 use std::fmt;
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use schemars::JsonSchema;
-use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Limits, Rule, Selector};
-use crate::json;
-
-pub const API_VERSION: &str = "tollgate.dev/v1";
+use super::{API_VERSION, ConfigError, Exception, Limits, LookupKind, Rule, Selector, resource};
 
 const SERVER_PATHS: [&str; 8] =
     ["/", "/health", "/healthz", "/livez", "/metrics", "/policies", "/readyz", "/ui"];
@@ -70,6 +65,12 @@ pub struct PolicySpec {
     /// The policy loads only under `--feature-gates GATE=true`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub gate: Option<String>,
+    /// The kinds that it may get and list.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub lookups: Vec<LookupKind>,
+    /// Requests that it passes over.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub exceptions: Vec<Exception>,
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -113,46 +114,10 @@ impl fmt::Display for Mode {
     }
 }
 
-#[derive(Debug, thiserror::Error)]
-pub enum ConfigError {
-    #[error(transparent)]
-    Shape(#[from] json::ShapeError),
-    #[error("{field}: {cause}")]
-    Field { field: String, cause: String },
-}
-
-impl ConfigError {
-    pub fn field(field: impl Into<String>, cause: impl ToString) -> Self {
-        Self::Field { field: field.into(), cause: cause.to_string() }
-    }
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-struct Written {
-    api_version: String,
-    #[serde(rename = "kind")]
-    _kind: IgnoredAny,
-    metadata: ObjectMeta,
-    spec: PolicySpec,
-    /// Present in what `kubectl get` prints.
-    #[serde(rename = "status")]
-    _status: Option<IgnoredAny>,
-}
-
 impl PolicyDocument {
     pub fn parse(document: &Value) -> Result<Self, ConfigError> {
-        let Written { api_version, metadata, spec, .. } = json::typed(&without_nulls(document))?;
-        if api_version != API_VERSION {
-            return Err(ConfigError::field("apiVersion", format!("expected {API_VERSION}")));
-        }
-        // ObjectMeta passes over unknown fields, so they are the ones that it does not write back.
-        let known = serde_json::json!(metadata);
-        let mut written = document["metadata"].as_object().into_iter().flatten();
-        if let Some((key, _)) = written.find(|(k, v)| !v.is_null() && known.get(k).is_none()) {
-            return Err(ConfigError::field("metadata", format!("unknown field `{key}`")));
-        }
-        let policy = Self { name: metadata.name.unwrap_or_default(), spec };
+        let (name, spec) = resource::parse(document)?;
+        let policy = Self { name, spec };
         policy.validate()?;
         Ok(policy)
     }
@@ -214,6 +179,17 @@ impl PolicyDocument {
                 "a conversion cannot be skipped; remove mode and failurePolicy".into(),
             );
         }
+        if let Some(kind) = spec.lookups.iter().find(|kind| !kind.is_well_formed()) {
+            return fail(
+                "spec.lookups",
+                format!("{kind} is no kind; write one such as Ingress of networking.k8s.io/v1"),
+            );
+        }
+        for (index, exception) in spec.exceptions.iter().enumerate() {
+            exception
+                .validate()
+                .map_err(|e| ConfigError::field(format!("spec.exceptions[{index}]"), e))?;
+        }
         for (index, rule) in spec.rules.iter().enumerate() {
             rule.validate().map_err(|e| ConfigError::field(format!("spec.rules[{index}]"), e))?;
         }
@@ -242,15 +218,6 @@ impl PolicyDocument {
             .map_err(|e| ConfigError::field("spec.limits", e))?;
         Ok(())
     }
-}
-
-/// As in Kubernetes, a field with nothing after its colon is a field left out.
-fn without_nulls(document: &Value) -> Value {
-    let mut document = document.clone();
-    if let Some(spec) = document.get_mut("spec").and_then(Value::as_object_mut) {
-        spec.retain(|_, value| !value.is_null());
-    }
-    document
 }
 
 fn is_segment(text: &str) -> bool {

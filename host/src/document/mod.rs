@@ -1,10 +1,13 @@
 //! YAML and JSON files as people have them, read the way kubectl reads them.
 
+mod edit;
 mod scalar;
 mod yaml;
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
+
+pub use edit::replace;
 
 use crate::json::{self, Cursor, SyntaxError};
 

@@ -10,9 +10,10 @@ use wasmtime::component::{
 use wasmtime::{Store, format_err};
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 
-use self::bindings::tollgate::policy::{log, types};
+use self::bindings::tollgate::policy::{log, lookup, types};
 use super::{Context, ModuleError};
 use crate::config::Phase;
+use crate::lookup::Grants;
 use crate::review::{Fault, Request, Verdict};
 use crate::sandbox::{Sandbox, State};
 
@@ -22,9 +23,11 @@ mod bindings {
         path: "../wit",
         inline: "package tollgate:host; world host {
             import tollgate:policy/log@1.0.0;
+            import tollgate:policy/lookup@1.0.0;
             import tollgate:policy/validator@1.0.0;
             import tollgate:policy/mutator@1.0.0;
-        }",
+                }",
+        imports: { "tollgate:policy/lookup": trappable },
     });
 }
 
@@ -33,10 +36,16 @@ const MAX_RESOURCES: usize = 4096;
 
 type Host = State<Imports>;
 
-#[derive(Default)]
 struct Imports {
+    grants: Grants,
     /// Made on first use: most policies never call WASI.
     wasi: Option<Box<(WasiCtx, ResourceTable)>>,
+}
+
+impl Imports {
+    fn new(context: &Context) -> Self {
+        Self { grants: context.grants.clone(), wasi: None }
+    }
 }
 
 /// The WIT's `request`, borrowed so that its bytes are copied only into the guest.
@@ -65,6 +74,7 @@ impl ComponentGuest {
         let mut linker = Linker::new(sandbox.engine());
         wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
         log::add_to_linker::<_, HasSelf<_>>(&mut linker, |host| host)?;
+        lookup::add_to_linker::<_, HasSelf<_>>(&mut linker, |host| host)?;
         let export = |interface: &str, function: &str| {
             let name = format!("tollgate:policy/{interface}@1.0.0");
             let interface = component.get_export_index(None, name.as_str())?;
@@ -110,7 +120,7 @@ impl ComponentGuest {
             }
             Ok(())
         };
-        context.sandbox.run(&context.allowance, deadline, Imports::default(), call).await
+        context.sandbox.run(&context.allowance, deadline, Imports::new(context), call).await
     }
 
     pub async fn admit(
@@ -165,7 +175,7 @@ impl ComponentGuest {
             let function = typed::<P, R>(&mut store, instance, entry)?;
             Ok(function.call_async(&mut store, arguments).await?.0.map_err(Fault::Error)?)
         };
-        context.sandbox.run(&context.allowance, deadline, Imports::default(), call).await
+        context.sandbox.run(&context.allowance, deadline, Imports::new(context), call).await
     }
 
     async fn configured(
@@ -198,6 +208,30 @@ impl log::Host for Host {
             log::Level::Error => Level::ERROR,
         };
         self.output.log(level, message.as_bytes());
+    }
+}
+
+/// A failed look-up traps, so that no guest can take it for an empty answer.
+impl lookup::Host for Host {
+    fn get(
+        &mut self,
+        api_version: String,
+        kind: String,
+        namespace: Option<String>,
+        name: String,
+    ) -> wasmtime::Result<Option<Vec<u8>>> {
+        let found = self.abi.grants.get(&api_version, &kind, namespace.as_deref(), &name);
+        Ok(found.map_err(Fault::from)?.map(Vec::from))
+    }
+
+    fn list(
+        &mut self,
+        api_version: String,
+        kind: String,
+        namespace: Option<String>,
+    ) -> wasmtime::Result<Vec<Vec<u8>>> {
+        let found = self.abi.grants.list(&api_version, &kind, namespace.as_deref());
+        Ok(found.map_err(Fault::from)?.into_iter().map(Vec::from).collect())
     }
 }
 

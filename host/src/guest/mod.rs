@@ -1,6 +1,7 @@
 //! A compiled policy module. Nothing above this knows which ABI it speaks.
 
 mod component;
+mod imports;
 mod metadata;
 
 use std::sync::Arc;
@@ -8,11 +9,13 @@ use std::sync::Arc;
 use bytes::Bytes;
 use tokio::time::Instant;
 
+pub use imports::imports;
 pub use metadata::Metadata;
 
 use self::component::ComponentGuest;
 use crate::config::Phase;
 use crate::digest::Digest;
+use crate::lookup::Grants;
 use crate::review::{Fault, Request, Verdict};
 use crate::sandbox::{Allowance, Sandbox};
 
@@ -45,11 +48,13 @@ enum Abi {
 }
 
 /// What a policy brings to each call of its module.
+#[derive(Clone)]
 pub struct Context {
     pub sandbox: Arc<Sandbox>,
     pub allowance: Arc<Allowance>,
     /// JSON, `{}` without any.
     pub settings: Bytes,
+    pub grants: Grants,
 }
 
 impl Module {
@@ -64,6 +69,12 @@ impl Module {
         }
         let abi = Abi::Component(ComponentGuest::load(sandbox, wasm)?);
         Ok(Self { digest: Digest::of(wasm), metadata, abi })
+    }
+
+    pub fn abi(&self) -> &'static str {
+        match &self.abi {
+            Abi::Component(_) => "component",
+        }
     }
 
     /// The phases in which it can run; never none.

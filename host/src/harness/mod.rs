@@ -1,8 +1,11 @@
 //! Standing in for the API server, so that files meet the policies that requests do.
 
+mod case;
 mod dispatch;
-mod kinds;
+mod expect;
 mod subject;
 
+pub use case::Suite;
 pub use dispatch::dispatch;
+pub use expect::Failure;
 pub use subject::{Circumstances, Cluster, Subject};

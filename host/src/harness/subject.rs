@@ -6,18 +6,18 @@ use bytes::Bytes;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::kinds::{self, Resource};
 use crate::config::Labels;
 use crate::digest::Digest;
 use crate::document::Document;
 use crate::json;
+use crate::kinds::{self, Kinds, Resource};
 use crate::review::{Operation, Request, ReviewError};
 
 /// What the API server would know, learnt from the Namespaces and CRDs among the manifests.
 #[derive(Default)]
 pub struct Cluster {
     namespaces: HashMap<String, Labels>,
-    custom: HashMap<(String, String), Resource>,
+    pub kinds: Kinds,
 }
 
 /// What a request holds that a manifest does not.
@@ -75,20 +75,10 @@ impl Default for Circumstances {
 
 impl Cluster {
     pub fn learn(&mut self, document: &Document) {
-        match (document.api_version.as_str(), document.kind.as_str()) {
-            ("v1", "Namespace") => {
-                let name = Names::of(&document.json).ok().and_then(|names| names.name);
-                self.namespaces.extend(name.zip(Labels::of(&document.json)));
-            }
-            ("apiextensions.k8s.io/v1", "CustomResourceDefinition") => {
-                let definition: Value = json::tree(&document.json).unwrap_or_default();
-                let text = |pointer| definition.pointer(pointer)?.as_str().map(str::to_owned);
-                let namespaced = definition["spec"]["scope"] != "Cluster";
-                let resource =
-                    text("/spec/names/plural").map(|plural| Resource { plural, namespaced });
-                self.custom.extend(text("/spec/group").zip(text("/spec/names/kind")).zip(resource));
-            }
-            _ => {}
+        self.kinds.learn(document);
+        if document.api_version == "v1" && document.kind == "Namespace" {
+            let name = Names::of(&document.json).ok().and_then(|names| names.name);
+            self.namespaces.extend(name.zip(Labels::of(&document.json)));
         }
     }
 
@@ -104,11 +94,6 @@ impl Cluster {
         .unwrap_or_default();
         labels.0.insert(Labels::NAMESPACE_NAME.into(), attributes.namespace.clone());
         Some(labels)
-    }
-
-    fn resource(&self, group: &str, kind: &str) -> Resource {
-        let custom = self.custom.get(&(group.to_owned(), kind.to_owned()));
-        custom.cloned().unwrap_or_else(|| kinds::resource(group, kind))
     }
 }
 
@@ -146,10 +131,10 @@ impl Subject {
         cluster: &Cluster,
     ) -> Result<Self, SubjectError> {
         let Circumstances { operation, namespace, user_info, sub_resource } = circumstances;
-        let (group, version) =
-            document.api_version.rsplit_once('/').unwrap_or(("", &document.api_version));
+        let (group, version) = kinds::split(&document.api_version);
         let names = Names::of(&document.json)?;
-        let Resource { plural, namespaced } = cluster.resource(group, &document.kind);
+        let Resource { plural, namespaced } =
+            cluster.kinds.resource(&document.api_version, &document.kind);
         let parent = kinds::parent(group, &document.kind);
         let kind = json!({"group": group, "version": version, "kind": document.kind});
         let resource = match parent {

@@ -1,5 +1,6 @@
 //! Turning units into policies: fetch, compile, check settings.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 
@@ -7,6 +8,7 @@ use crate::chain::Conflict;
 use crate::config::{FeatureGates, PolicyDocument};
 use crate::digest::Digest;
 use crate::guest::{Module, ModuleError};
+use crate::lookup::{Grants, NoContext, Provider};
 use crate::policy::{Policy, PolicyError};
 use crate::sandbox::Sandbox;
 use crate::source::{Definition, ModuleRef, Source, SourceError, Unit};
@@ -57,8 +59,8 @@ impl Attempt {
 
 pub struct Loader {
     sandbox: Arc<Sandbox>,
-    /// None loads every policy, gated or not.
-    gates: Option<FeatureGates>,
+    gates: FeatureGates,
+    lookups: Arc<dyn Provider>,
     /// So that policies with one module share its code.
     modules: HashMap<Digest, Weak<Module>>,
     /// By name and revision, so that an unchanged policy is not loaded again.
@@ -75,14 +77,19 @@ pub struct Pass {
 }
 
 impl Loader {
-    pub fn new(sandbox: Arc<Sandbox>, gates: Option<FeatureGates>) -> Self {
+    pub fn new(sandbox: Arc<Sandbox>, gates: FeatureGates) -> Self {
         Self {
             sandbox,
             gates,
+            lookups: Arc::new(NoContext),
             modules: HashMap::new(),
             policies: HashMap::new(),
             gates_named: Vec::new(),
         }
+    }
+
+    pub fn with_lookups(self, lookups: Arc<dyn Provider>) -> Self {
+        Self { lookups, ..self }
     }
 
     pub(super) async fn attempt_all(&mut self, sources: &[Source]) -> (Vec<Attempt>, Files) {
@@ -100,12 +107,11 @@ impl Loader {
 
     /// The gates that were set but that no policy has, which are likely misspelt.
     pub(super) fn idle_gates(&self) -> impl Iterator<Item = &str> {
-        let set = self.gates.iter().flat_map(FeatureGates::names);
-        set.filter(|gate| !self.gates_named.iter().any(|named| named == gate))
+        self.gates.names().filter(|gate| !self.gates_named.iter().any(|named| named == gate))
     }
 
     async fn attempt(&mut self, source: usize, unit: Unit, pass: &mut Pass) -> Attempt {
-        let Unit { origin, digest, definitions, error, .. } = unit;
+        let Unit { origin, digest, definitions, salvaged, error, .. } = unit;
         let error = error.map(LoadError::from);
         let mut attempt = Attempt {
             source,
@@ -116,21 +122,15 @@ impl Loader {
             error,
             stand_ins: vec![],
         };
-        for Definition { document, module, bare } in definitions {
-            if let (Some(gate), Some(gates)) = (&document.spec.gate, &self.gates) {
-                self.gates_named.push(gate.clone());
-                if !gates.is_open(gate) {
-                    continue;
-                }
-            }
-            let Some(module) = module else {
-                attempt.unloaded.push(document);
+        attempt.unloaded.extend(salvaged.into_iter().filter(|document| self.is_wanted(document)));
+        for definition in definitions {
+            if !self.is_wanted(&definition.document) {
                 continue;
-            };
-            match self.policy(document.clone(), &module, bare, pass).await {
+            }
+            match self.policy(&definition, pass).await {
                 Ok(policy) => attempt.policies.push(policy),
                 Err(error) => {
-                    attempt.unloaded.push(document);
+                    attempt.unloaded.push(definition.document);
                     attempt.error.get_or_insert(error);
                 }
             }
@@ -138,13 +138,18 @@ impl Loader {
         attempt
     }
 
-    async fn policy(
+    fn is_wanted(&mut self, document: &PolicyDocument) -> bool {
+        self.gates_named.extend(document.spec.gate.clone());
+        document.spec.gate.as_ref().is_none_or(|gate| self.gates.is_open(gate))
+    }
+
+    /// Loads one policy, whatever its gate.
+    pub async fn policy(
         &mut self,
-        mut document: PolicyDocument,
-        reference: &ModuleRef,
-        bare: bool,
+        definition: &Definition,
         pass: &mut Pass,
     ) -> Result<Arc<Policy>, LoadError> {
+        let (mut document, reference) = (definition.document.clone(), &definition.module);
         let name = document.name.clone();
         let module = self.module(reference, pass).await.map_err(|cause| LoadError::Module {
             policy: name.clone(),
@@ -152,7 +157,7 @@ impl Loader {
             cause,
         })?;
         let refused = |cause| LoadError::Policy { policy: name.clone(), cause };
-        if bare {
+        if definition.bare {
             document.spec.phase = module.phases()[0];
             document.validate().map_err(|error| refused(error.into()))?;
         }
@@ -160,8 +165,9 @@ impl Loader {
         if let Some(unchanged) = self.policies.get(&key).and_then(Weak::upgrade) {
             return Ok(unchanged);
         }
+        let grants = Grants::open(&*self.lookups, &document.spec.lookups);
         let policy =
-            Arc::new(Policy::load(&self.sandbox, document, module).await.map_err(refused)?);
+            Arc::new(Policy::load(&self.sandbox, document, module, grants).await.map_err(refused)?);
         self.policies.insert(key, Arc::downgrade(&policy));
         Ok(policy)
     }
@@ -174,13 +180,21 @@ impl Loader {
         if let Some(obtained) = pass.modules.get(reference) {
             return obtained.clone();
         }
-        let fetched = reference.fetch(&mut pass.files).await.map_err(ObtainError::from);
+        let fetched = self.fetch(reference, pass).await.map_err(ObtainError::from);
         let obtained = fetched.and_then(|wasm| Ok(self.compile(&wasm)?)).map_err(Arc::new);
         pass.modules.insert(reference.clone(), obtained.clone());
         obtained
     }
 
-    fn compile(&mut self, wasm: &[u8]) -> Result<Arc<Module>, ModuleError> {
+    pub async fn fetch(
+        &self,
+        reference: &ModuleRef,
+        pass: &mut Pass,
+    ) -> Result<Cow<'static, [u8]>, SourceError> {
+        reference.fetch(&mut pass.files).await
+    }
+
+    pub fn compile(&mut self, wasm: &[u8]) -> Result<Arc<Module>, ModuleError> {
         if let Some(shared) = self.modules.get(&Digest::of(wasm)).and_then(Weak::upgrade) {
             return Ok(shared);
         }

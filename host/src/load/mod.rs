@@ -8,5 +8,5 @@ mod loader;
 mod reload;
 
 pub use catalog::Catalog;
-pub use loader::Loader;
+pub use loader::{Loader, Pass};
 pub use reload::{Reloader, StartError};

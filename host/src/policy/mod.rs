@@ -1,5 +1,6 @@
 //! One loaded policy: a module with its settings, limits and the requests that it is for.
 
+mod exceptions;
 mod scope;
 
 use std::sync::Arc;
@@ -9,13 +10,15 @@ use bytes::Bytes;
 use jiff::Timestamp;
 use tokio::time::Instant;
 
+use self::exceptions::Exceptions;
 use self::scope::Scope;
 use crate::config::{ConfigError, FailurePolicy, Mode, Phase, PolicyDocument, PolicySpec, Rule};
 use crate::digest::Digest;
 use crate::guest::{Context, Module};
 use crate::json;
+use crate::lookup::{Grants, Provider};
 use crate::metrics::PolicyMetrics;
-use crate::review::{Fault, Request, Verdict};
+use crate::review::{Fault, Outcome, Request, Verdict};
 use crate::sandbox::{Allowance, Sandbox};
 
 pub struct Policy {
@@ -25,12 +28,15 @@ pub struct Policy {
     /// Changes whenever the spec or the module does.
     pub revision: String,
     pub loaded_at: Timestamp,
-    pub metrics: PolicyMetrics,
+    /// None for a rehearsal.
+    metrics: Option<PolicyMetrics>,
+    exceptions: Exceptions,
     scope: Scope,
     /// For a policy that could not load, the fault of its every evaluation.
     guest: Result<Guest, Fault>,
 }
 
+#[derive(Clone)]
 struct Guest {
     module: Arc<Module>,
     context: Context,
@@ -52,6 +58,7 @@ impl Policy {
         sandbox: &Arc<Sandbox>,
         document: PolicyDocument,
         module: Arc<Module>,
+        grants: Grants,
     ) -> Result<Self, PolicyError> {
         const QUEUEING: Duration = Duration::from_secs(30);
         let (spec, phases) = (&document.spec, module.phases());
@@ -68,15 +75,30 @@ impl Policy {
         let allowance = |timeout| Allowance::new(document.name.as_str().into(), timeout, memory);
         // A moment's load on the machine must not refuse a good version for good.
         let patient = allowance(timeout.max(Duration::from_secs(5)));
-        let mut context = Context { sandbox: sandbox.clone(), allowance: patient, settings };
+        let mut context =
+            Context { sandbox: sandbox.clone(), allowance: patient, settings, grants };
         module.check_settings(&context, Instant::now() + QUEUEING).await?;
         context.allowance = allowance(timeout);
-        Ok(Self::new(document, Ok(Guest { module, context })))
+        Ok(Self::new(document, Ok(Guest { module, context })).observed())
     }
 
     /// A policy that faults on every request that it is for.
     pub fn unavailable(document: PolicyDocument) -> Self {
-        Self::new(document, Err(Fault::Unavailable("it failed to load; see /policies".into())))
+        let fault = Fault::Unavailable("it failed to load; see /policies".into());
+        Self::new(document, Err(fault)).observed()
+    }
+
+    /// This policy for a test: its look-ups go to `provider`, and it is neither counted nor logged.
+    pub fn rehearsal(&self, provider: &dyn Provider) -> Self {
+        let mut guest = self.guest.clone();
+        if let Ok(guest) = &mut guest {
+            guest.context.grants = Grants::open(provider, &self.spec.lookups);
+        }
+        Self::new(PolicyDocument { name: self.name.to_string(), spec: self.spec.clone() }, guest)
+    }
+
+    fn observed(self) -> Self {
+        Self { metrics: Some(PolicyMetrics::new(&self.name)), ..self }
     }
 
     fn new(document: PolicyDocument, guest: Result<Guest, Fault>) -> Self {
@@ -86,7 +108,8 @@ impl Policy {
             path: document.path(),
             revision: Self::revision_of(&document.spec, module.map(|module| module.digest)),
             loaded_at: Timestamp::now(),
-            metrics: PolicyMetrics::new(&document.name),
+            metrics: None,
+            exceptions: Exceptions::new(&document.spec.exceptions),
             scope: Scope::new(&document.spec, module.map_or(&[], |module| &module.metadata.rules)),
             spec: document.spec,
             guest,
@@ -115,6 +138,21 @@ impl Policy {
 
     pub fn applies_to(&self, request: &Request) -> bool {
         self.scope.contains(request)
+    }
+
+    /// The reason, if the request is excepted.
+    pub fn exception_for(&self, request: &Request) -> Option<&str> {
+        self.exceptions.covering(request)
+    }
+
+    pub fn is_rehearsal(&self) -> bool {
+        self.metrics.is_none()
+    }
+
+    pub fn observe(&self, outcome: &Outcome, elapsed: Duration) {
+        if let Some(metrics) = &self.metrics {
+            metrics.observe(outcome, elapsed);
+        }
     }
 
     pub async fn admit(&self, request: &Request, deadline: Instant) -> Result<Verdict, Fault> {

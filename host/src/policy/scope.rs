@@ -14,8 +14,6 @@ pub struct Scope {
 
 impl Scope {
     pub fn new(spec: &PolicySpec, default_rules: &[Rule]) -> Self {
-        let globs =
-            |patterns: &[String]| patterns.iter().map(|each| WildMatch::new(each)).collect();
         Self {
             rules: if spec.rules.is_empty() { default_rules } else { &spec.rules }.to_vec(),
             namespaces: globs(&spec.namespaces),
@@ -44,4 +42,8 @@ impl Scope {
         self.object_selector.is_empty()
             || labels.any(|labels| self.object_selector.matches(&labels))
     }
+}
+
+pub fn globs(patterns: &[String]) -> Vec<WildMatch> {
+    patterns.iter().map(|each| WildMatch::new(each)).collect()
 }

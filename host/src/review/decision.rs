@@ -39,9 +39,14 @@ pub struct PolicyOutcome {
 #[derive(Clone, Debug)]
 pub enum Outcome {
     Allowed,
-    Denied { code: u16, message: String },
+    Denied {
+        code: u16,
+        message: String,
+    },
     Patched(Vec<PatchOperation>),
     Fault(Fault),
+    /// The policy did not run, for this reason.
+    Excepted(String),
 }
 
 impl Outcome {
@@ -59,13 +64,14 @@ impl Outcome {
             Self::Denied { .. } => "denied",
             Self::Patched(_) => "patched",
             Self::Fault(_) => "fault",
+            Self::Excepted(_) => "excepted",
         }
     }
 
-    /// Why the policy denied or failed.
+    /// Why the policy denied, failed or did not run.
     pub fn message(&self) -> Option<String> {
         match self {
-            Self::Denied { message, .. } => Some(message.clone()),
+            Self::Denied { message, .. } | Self::Excepted(message) => Some(message.clone()),
             Self::Fault(fault) => Some(clip(&fault.to_string(), MAX_NOTE_BYTES)),
             Self::Allowed | Self::Patched(_) => None,
         }

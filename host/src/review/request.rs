@@ -76,6 +76,8 @@ pub struct Resource {
 pub struct UserInfo {
     #[serde(default, deserialize_with = "or_default")]
     pub username: String,
+    #[serde(default, deserialize_with = "or_default")]
+    pub groups: Vec<String>,
 }
 
 fn or_default<'de, D: serde::Deserializer<'de>, T: Deserialize<'de> + Default>(

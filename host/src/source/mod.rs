@@ -7,7 +7,7 @@ use std::borrow::Cow;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-pub use unit::{Definition, Unit};
+pub use unit::{Definition, TestDocument, Unit};
 
 use crate::config::ConfigError;
 use crate::document::DocumentError;

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use super::{ModuleRef, SourceError};
-use crate::config::{API_VERSION, PolicyDocument, PolicySpec};
+use crate::config::{API_VERSION, ConfigError, PolicyDocument, PolicySpec, PolicyTest};
 use crate::digest::Digest;
 use crate::document::{self, Document, DocumentError};
 use crate::json;
@@ -20,29 +20,34 @@ pub struct Unit {
     pub origin: String,
     pub digest: Option<Digest>,
     pub definitions: Vec<Definition>,
-    /// Each PolicyTest, with the file that holds it.
-    pub tests: Vec<(PathBuf, Document)>,
-    /// With an error, `definitions` is what could be made out.
+    pub tests: Vec<TestDocument>,
+    /// What could be made out of its invalid Policy documents.
+    pub salvaged: Vec<PolicyDocument>,
     pub error: Option<SourceError>,
 }
 
 pub struct Definition {
     pub document: PolicyDocument,
-    /// None if the document is invalid.
-    pub module: Option<ModuleRef>,
+    pub module: ModuleRef,
     /// A bare module takes the phase that it exports.
     pub bare: bool,
+}
+
+pub struct TestDocument {
+    pub file: PathBuf,
+    pub line: usize,
+    pub test: PolicyTest,
 }
 
 impl Unit {
     pub(super) fn bare(module: &ModuleRef) -> Self {
         let spec = PolicySpec { module: module.to_string(), ..PolicySpec::default() };
         let document = PolicyDocument { name: module.policy_name(), spec };
-        let definitions = vec![Definition { document, module: Some(module.clone()), bare: true }];
+        let definitions = vec![Definition { document, module: module.clone(), bare: true }];
         Self { origin: module.to_string(), definitions, ..Self::default() }
     }
 
-    pub(super) fn read_all(path: &Path, files: &mut Files) -> Vec<Self> {
+    pub fn read_all(path: &Path, files: &mut Files) -> Vec<Self> {
         let failed = |error| Self {
             origin: path.display().to_string(),
             error: Some(error),
@@ -54,7 +59,11 @@ impl Unit {
             Err(error) => return vec![failed(error.into())],
         };
         let mut units: Vec<_> = paths.iter().map(|path| Self::read(path, files)).collect();
-        let fixtures: HashSet<_> = units.iter().flat_map(Self::fixtures).collect();
+        let fixtures: HashSet<_> = units
+            .iter()
+            .flat_map(|unit| &unit.tests)
+            .flat_map(|each| each.test.files(&each.file))
+            .collect();
         units.retain(|unit| !(unit.is_foreign() && fixtures.contains(Path::new(&unit.origin))));
         if units.iter().all(|unit| unit.definitions.is_empty() && unit.error.is_none()) {
             units.push(failed(SourceError::NoPolicy));
@@ -83,67 +92,30 @@ impl Unit {
     }
 
     fn add(&mut self, path: &Path, document: Document) -> Result<(), SourceError> {
-        let line = document.line;
-        match document.kind.as_str() {
-            "PolicyTest" if document.api_version == API_VERSION => {
-                self.tests.push((path.to_owned(), document));
-                Ok(())
-            }
-            "Policy" => {
-                let value = json::tree(&document.json).map_err(|e| DocumentError::new(line, e))?;
-                self.define(&value, path.parent().unwrap_or(path))
-                    .map_err(|cause| SourceError::Config { line, cause })
-            }
-            _ => Err(SourceError::Foreign {
-                line,
-                api_version: document.api_version,
-                kind: document.kind,
-            }),
+        let Document { json, line, api_version, kind } = document;
+        if api_version != API_VERSION || !matches!(kind.as_str(), "Policy" | "PolicyTest") {
+            return Err(SourceError::Foreign { line, api_version, kind });
         }
+        let value = json::tree(&json).map_err(|error| DocumentError::new(line, error))?;
+        let added = if kind == "Policy" {
+            self.define(&value, path.parent().unwrap_or(path))
+        } else {
+            PolicyTest::parse(&value)
+                .map(|test| self.tests.push(TestDocument { file: path.to_owned(), line, test }))
+        };
+        added.map_err(|cause| SourceError::Config { line, cause })
     }
 
-    fn define(
-        &mut self,
-        value: &Value,
-        directory: &Path,
-    ) -> Result<(), crate::config::ConfigError> {
-        let parsed = PolicyDocument::parse(value);
-        let module =
-            parsed.as_ref().ok().map(|policy| ModuleRef::parse(&policy.spec.module, directory));
-        let document = parsed.as_ref().ok().cloned().or_else(|| PolicyDocument::salvage(value));
-        self.definitions.extend(document.map(|document| Definition {
-            document,
-            module,
-            bare: false,
-        }));
-        parsed.map(drop)
+    fn define(&mut self, value: &Value, directory: &Path) -> Result<(), ConfigError> {
+        let document = PolicyDocument::parse(value)
+            .inspect_err(|_| self.salvaged.extend(PolicyDocument::salvage(value)))?;
+        let module = ModuleRef::parse(&document.spec.module, directory);
+        self.definitions.push(Definition { document, module, bare: false });
+        Ok(())
     }
 
     /// Whether it holds nothing of Tollgate's. Only such a file can be left out as a test's input.
     fn is_foreign(&self) -> bool {
-        self.definitions.is_empty() && self.tests.is_empty()
-    }
-
-    /// The files that its tests name.
-    fn fixtures(&self) -> Vec<PathBuf> {
-        let mut named = Vec::new();
-        for (path, test) in &self.tests {
-            let test: Value = json::tree(&test.json).unwrap_or_default();
-            for case in test["spec"]["cases"].as_array().into_iter().flatten() {
-                let fields = [
-                    &case["object"],
-                    &case["oldObject"],
-                    &case["review"],
-                    &case["expect"]["object"],
-                ];
-                let context =
-                    [&case["context"], &test["spec"]["context"]].into_iter().flat_map(|value| {
-                        value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
-                    });
-                let names = fields.into_iter().chain(context).filter_map(Value::as_str);
-                named.extend(names.map(|name| path.with_file_name(name)));
-            }
-        }
-        named
+        self.definitions.is_empty() && self.salvaged.is_empty() && self.tests.is_empty()
     }
 }

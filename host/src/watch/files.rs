@@ -78,6 +78,22 @@ impl Files {
         documents_in(directory).map_err(|cause| ReadError::Io { path: directory.to_owned(), cause })
     }
 
+    /// Without hidden ones and links, so that a walk has no cycle.
+    pub fn subdirectories(&self, directory: &Path) -> Result<Vec<PathBuf>, ReadError> {
+        let failed = |cause| ReadError::Io { path: directory.to_owned(), cause };
+        let mut found = Vec::new();
+        for entry in fs::read_dir(directory).map_err(failed)? {
+            let entry = entry.map_err(failed)?;
+            if entry.file_type().map_err(failed)?.is_dir()
+                && !entry.file_name().as_encoded_bytes().starts_with(b".")
+            {
+                found.push(entry.path());
+            }
+        }
+        found.sort();
+        Ok(found)
+    }
+
     /// The stamp comes before the read, so a write between the two shows as a change.
     fn note(&mut self, path: &Path) {
         let stamp = self.stamps.entry(path.to_owned()).or_insert_with(|| Stamp::of(path));

@@ -1,12 +1,14 @@
 //! The files to check.
 
 use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 
 use crate::document::{self, Document, MAX_FILE_BYTES};
+use crate::harness::Cluster;
+use crate::lookup::{NoContext, Provider, Snapshot};
 use crate::watch::Files;
 
 /// Every object, in order, with the name of its file.
@@ -17,9 +19,7 @@ pub fn read(paths: &[PathBuf]) -> Result<Vec<(Arc<str>, Document)>> {
     while let Some(path) = pending.pop() {
         if path.is_dir() {
             let mut entries = files.list(&path)?;
-            entries.extend(
-                subdirectories(&path).with_context(|| format!("cannot read {}", path.display()))?,
-            );
+            entries.extend(files.subdirectories(&path)?);
             entries.sort();
             pending.extend(entries.into_iter().rev());
             continue;
@@ -33,6 +33,17 @@ pub fn read(paths: &[PathBuf]) -> Result<Vec<(Arc<str>, Document)>> {
     Ok(documents)
 }
 
+/// The cluster that the `--context` files describe.
+pub fn context(paths: &[PathBuf]) -> Result<(Arc<dyn Provider>, Cluster)> {
+    let documents: Vec<_> = read(paths)?.into_iter().map(|(_, document)| document).collect();
+    let mut cluster = Cluster::default();
+    documents.iter().for_each(|document| cluster.learn(document));
+    Ok((
+        if paths.is_empty() { Arc::new(NoContext) } else { Arc::new(Snapshot::new(documents)) },
+        cluster,
+    ))
+}
+
 fn standard_input() -> Result<Vec<u8>> {
     let mut contents = Vec::new();
     std::io::stdin().take(MAX_FILE_BYTES + 1).read_to_end(&mut contents)?;
@@ -42,16 +53,4 @@ fn standard_input() -> Result<Vec<u8>> {
         "standard input is over the limit of {limit} MiB"
     );
     Ok(contents)
-}
-
-/// Links are not followed, so there can be no cycle.
-fn subdirectories(directory: &Path) -> std::io::Result<Vec<PathBuf>> {
-    let mut found = Vec::new();
-    for entry in std::fs::read_dir(directory)? {
-        let entry = entry?;
-        if entry.file_type()?.is_dir() && !entry.file_name().as_encoded_bytes().starts_with(b".") {
-            found.push(entry.path());
-        }
-    }
-    Ok(found)
 }

@@ -14,7 +14,7 @@ use serde_json::json;
 use super::Finding;
 use super::options::PolicyOptions;
 use crate::chain::Enforcement;
-use crate::harness::{self, Circumstances, Cluster, Subject};
+use crate::harness::{self, Circumstances, Subject};
 use crate::review::{Decision, Operation};
 
 #[derive(clap::Args)]
@@ -34,6 +34,9 @@ pub struct Args {
     /// The user who makes the requests
     #[arg(long, value_name = "NAME", default_value = "tollgate")]
     user: String,
+    /// Objects that are in the cluster, for look-ups, Namespace labels and plurals; repeatable
+    #[arg(long, value_name = "FILE")]
+    context: Vec<PathBuf>,
     #[command(flatten)]
     policies: PolicyOptions,
 }
@@ -61,9 +64,9 @@ struct Checked {
 pub async fn run(args: Args) -> Result<Finding> {
     let documents = input::read(&args.files)?;
     ensure!(!documents.is_empty(), "there is no object to check in the files given");
-    let routes = args.policies.load().await?;
+    let (lookups, mut cluster) = input::context(&args.context)?;
+    let routes = args.policies.load(lookups).await?;
 
-    let mut cluster = Cluster::default();
     documents.iter().for_each(|(_, document)| cluster.learn(document));
     let circumstances = Circumstances {
         operation: args.operation,

@@ -76,6 +76,8 @@ pub fn text(results: &[Checked], all: bool, out: &mut dyn Write) -> io::Result<(
                         plain(&operation.to_string())
                     )?;
                 }
+            } else if let Outcome::Excepted(reason) = outcome {
+                writeln!(out, "         {NOTE}excepted:{NOTE:#} {policy}: {}", plain(reason))?;
             } else if let Some(message) = outcome.message().filter(|_| !denies)
                 && decision.audit_annotations().contains_key(&**policy)
             {

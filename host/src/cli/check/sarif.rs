@@ -7,6 +7,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
 use super::Checked;
+use crate::review::Outcome;
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
 
@@ -17,7 +18,11 @@ pub fn write(results: &[Checked], out: &mut dyn Write) -> io::Result<()> {
     for checked in results {
         for each in &checked.decision.outcomes {
             policies.insert(&each.policy);
-            let Some(message) = each.outcome.message() else { continue };
+            let Some(message) =
+                each.outcome.message().filter(|_| !matches!(each.outcome, Outcome::Excepted(_)))
+            else {
+                continue;
+            };
             findings.push(json!({
                 "ruleId": each.policy,
                 "level": if each.denies { "error" } else { "warning" },

@@ -1,4 +1,11 @@
-//! What the API server knows of a kind without being told: its plural and its scope.
+//! What the API server knows of a kind: its plural and its scope.
+
+use std::collections::HashMap;
+
+use serde_json::Value;
+
+use crate::document::Document;
+use crate::json;
 
 const CLUSTER_SCOPED: [(&str, &[&str]); 14] = [
     ("", &["ComponentStatus", "Namespace", "Node", "PersistentVolume"]),
@@ -36,8 +43,39 @@ pub struct Resource {
     pub namespaced: bool,
 }
 
-/// Exact for the built-in kinds; a guess for a custom one.
-pub fn resource(group: &str, kind: &str) -> Resource {
+/// The built-in kinds, and the custom ones whose definitions it has seen.
+#[derive(Default)]
+pub struct Kinds(HashMap<(String, String), Resource>);
+
+impl Kinds {
+    pub fn learn(&mut self, document: &Document) {
+        if document.kind == "CustomResourceDefinition" {
+            let definition: Value = json::tree(&document.json).unwrap_or_default();
+            let text = |pointer| definition.pointer(pointer)?.as_str().map(str::to_owned);
+            let namespaced = definition["spec"]["scope"] != "Cluster";
+            let resource = text("/spec/names/plural").map(|plural| Resource { plural, namespaced });
+            self.0.extend(text("/spec/group").zip(text("/spec/names/kind")).zip(resource));
+        }
+    }
+
+    pub fn insert(&mut self, api_version: &str, kind: &str, resource: Resource) {
+        self.0.insert((split(api_version).0.to_owned(), kind.to_owned()), resource);
+    }
+
+    pub fn resource(&self, api_version: &str, kind: &str) -> Resource {
+        let (group, _) = split(api_version);
+        let custom = self.0.get(&(group.to_owned(), kind.to_owned()));
+        custom.cloned().unwrap_or_else(|| guess(group, kind))
+    }
+}
+
+/// The group and the version.
+pub fn split(api_version: &str) -> (&str, &str) {
+    api_version.rsplit_once('/').unwrap_or(("", api_version))
+}
+
+/// Exact for the built-in kinds.
+fn guess(group: &str, kind: &str) -> Resource {
     let cluster_scoped = CLUSTER_SCOPED_GROUPS.contains(&group)
         || CLUSTER_SCOPED.iter().any(|(known, kinds)| *known == group && kinds.contains(&kind));
     Resource { plural: plural(&kind.to_lowercase()), namespaced: !cluster_scoped }

@@ -1,0 +1,28 @@
+//! Results as JUnit XML, for CI systems.
+
+use anyhow::Result;
+use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
+
+use super::{Ran, report};
+
+pub fn render(results: &[Ran]) -> Result<String> {
+    let mut report = Report::new("tollgate");
+    for cases in results.chunk_by(|a, b| (&a.file, &a.test) == (&b.file, &b.test)) {
+        let mut suite = TestSuite::new(&cases[0].test);
+        suite.add_test_cases(cases.iter().map(case));
+        report.add_test_suite(suite);
+    }
+    Ok(report.to_string()?)
+}
+
+fn case(ran: &Ran) -> TestCase {
+    let mut status = TestCaseStatus::success();
+    if let Some(first) = ran.failures.first() {
+        let lines: Vec<_> = ran.failures.iter().flat_map(report::explain).collect();
+        status = TestCaseStatus::non_success(NonSuccessKind::Failure);
+        status.set_message(first.to_string()).set_description(lines.join("\n"));
+    }
+    let mut case = TestCase::new(&ran.case, status);
+    case.set_classname(&ran.test).set_time(ran.elapsed);
+    case
+}

@@ -1,0 +1,34 @@
+//! `spec.lookups`.
+
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+#[derive(
+    Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Deserialize, Serialize, JsonSchema,
+)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct LookupKind {
+    /// Such as `networking.k8s.io/v1`.
+    pub api_version: String,
+    /// Such as `Ingress`.
+    pub kind: String,
+}
+
+impl LookupKind {
+    /// They become part of a URL.
+    pub(super) fn is_well_formed(&self) -> bool {
+        let is_name = |text: &str| {
+            text.starts_with(|c: char| c.is_ascii_alphanumeric())
+                && text.chars().all(|c| c.is_ascii_alphanumeric() || "-.".contains(c))
+        };
+        self.api_version.splitn(2, '/').all(is_name) && is_name(&self.kind)
+    }
+}
+
+impl fmt::Display for LookupKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} of {}", self.kind, self.api_version)
+    }
+}

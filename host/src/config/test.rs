@@ -1,0 +1,162 @@
+//! The PolicyTest document.
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
+
+use super::{ConfigError, resource};
+use crate::review::Operation;
+
+#[derive(Clone, Debug)]
+pub struct PolicyTest {
+    pub name: String,
+    pub spec: TestSpec,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct TestSpec {
+    pub policies: Vec<String>,
+    /// The cluster that every case sees.
+    #[serde(default, deserialize_with = "one_or_many")]
+    pub context: Vec<Input>,
+    pub cases: Vec<Case>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Case {
+    pub name: String,
+    pub object: Option<Input>,
+    pub old_object: Option<Input>,
+    pub review: Option<Input>,
+    pub operation: Option<Operation>,
+    pub sub_resource: Option<String>,
+    pub user_info: Option<serde_json::Map<String, Value>>,
+    #[serde(rename = "desiredAPIVersion")]
+    pub desired_api_version: Option<String>,
+    #[serde(default, deserialize_with = "one_or_many")]
+    pub context: Vec<Input>,
+    pub expect: Option<Expectation>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Expectation {
+    pub allowed: Option<bool>,
+    pub message: Option<String>,
+    pub warnings: Option<Vec<String>>,
+    pub object: Option<Input>,
+}
+
+/// A file, relative to the test's, or an object written in place.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(untagged, expecting = "expected the name of a file, or an object")]
+pub enum Input {
+    File(PathBuf),
+    Inline(serde_json::Map<String, Value>),
+}
+
+fn one_or_many<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Input>, D::Error> {
+    let items = match Value::deserialize(deserializer)? {
+        Value::Null => Vec::new(),
+        Value::Array(items) => items,
+        one => vec![one],
+    };
+    items
+        .into_iter()
+        .map(Input::deserialize)
+        .collect::<Result<_, _>>()
+        .map_err(serde::de::Error::custom)
+}
+
+impl Input {
+    pub fn path(&self, test_file: &Path) -> Option<PathBuf> {
+        match self {
+            Self::File(name) => Some(test_file.with_file_name(name)),
+            Self::Inline(_) => None,
+        }
+    }
+}
+
+impl PolicyTest {
+    pub fn parse(document: &Value) -> Result<Self, ConfigError> {
+        let (name, spec): (_, TestSpec) = resource::parse(document)?;
+        if spec.policies.is_empty() {
+            return Err(ConfigError::field("spec.policies", "name the policies to test"));
+        }
+        if spec.cases.is_empty() {
+            return Err(ConfigError::field("spec.cases", "there is no case"));
+        }
+        for (index, case) in spec.cases.iter().enumerate() {
+            if let Some(problem) = case.problem() {
+                return Err(ConfigError::field(
+                    format!("spec.cases[{index}] ({})", case.name),
+                    problem,
+                ));
+            }
+        }
+        Ok(Self { name, spec })
+    }
+
+    /// Every file that it names, given the file that holds it.
+    pub fn files(&self, test_file: &Path) -> Vec<PathBuf> {
+        let of_cases = self.spec.cases.iter().flat_map(|case| {
+            let expected = case.expect.as_ref().and_then(|expect| expect.object.as_ref());
+            case.object
+                .iter()
+                .chain(&case.old_object)
+                .chain(&case.review)
+                .chain(&case.context)
+                .chain(expected)
+        });
+        self.spec.context.iter().chain(of_cases).filter_map(|input| input.path(test_file)).collect()
+    }
+}
+
+impl Case {
+    /// As written, else what the objects given imply.
+    pub fn operation(&self) -> Operation {
+        self.operation.unwrap_or(match (&self.object, &self.old_object) {
+            (Some(_), Some(_)) => Operation::Update,
+            (None, _) => Operation::Delete,
+            (_, None) => Operation::Create,
+        })
+    }
+
+    fn problem(&self) -> Option<&'static str> {
+        let Some(expect) = self.expect.as_ref().filter(|expect| **expect != Expectation::default())
+        else {
+            return Some("it expects nothing; give expect.allowed, message, warnings or object");
+        };
+        let has_object = self.object.is_some() || self.old_object.is_some();
+        let describes_request =
+            self.operation.is_some() || self.sub_resource.is_some() || self.user_info.is_some();
+        let both = self.object.is_some() && self.old_object.is_some();
+        Some(match (&self.review, &self.desired_api_version) {
+            (None, _) if !has_object => "it has no input; give object, oldObject or review",
+            (Some(_), desired) if has_object || describes_request || desired.is_some() => {
+                "a review is taken as it is; remove the case's other inputs"
+            }
+            (None, Some(_)) if describes_request || self.old_object.is_some() => {
+                "a conversion takes only an object"
+            }
+            (None, _) if both && self.operation() != Operation::Update => {
+                "only an UPDATE has both object and oldObject"
+            }
+            (None, _) if self.object.is_none() && self.operation() != Operation::Delete => {
+                "only a DELETE has no object"
+            }
+            _ if expect.message.is_some() && expect.allowed == Some(true) => {
+                "only a denial has a message; use expect.warnings"
+            }
+            _ if expect.object.is_some()
+                && (expect.allowed == Some(false) || expect.message.is_some()) =>
+            {
+                "a denial has no resulting object"
+            }
+            _ => return None,
+        })
+    }
+}

@@ -1,0 +1,64 @@
+//! Look-ups with no cluster.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::{Objects, Provider, Store};
+use crate::config::LookupKind;
+use crate::document::Document;
+use crate::json;
+use crate::kinds::Kinds;
+
+/// Manifests that stand for all that a cluster holds.
+pub struct Snapshot {
+    documents: Vec<Document>,
+    kinds: Kinds,
+}
+
+impl Snapshot {
+    pub fn new(documents: Vec<Document>) -> Self {
+        let mut kinds = Kinds::default();
+        documents.iter().for_each(|document| kinds.learn(document));
+        Self { documents, kinds }
+    }
+
+    fn objects(&self, wanted: &LookupKind) -> Result<Objects, json::TreeError> {
+        let resource = self.kinds.resource(&wanted.api_version, &wanted.kind);
+        let mut objects = Objects::new(resource.plural);
+        let is_wanted =
+            |each: &&Document| each.api_version == wanted.api_version && each.kind == wanted.kind;
+        for document in self.documents.iter().filter(is_wanted) {
+            let mut object: Value = json::tree(&document.json)?;
+            if let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut)
+                && resource.namespaced
+            {
+                metadata.entry("namespace").or_insert("default".into());
+            }
+            objects.insert(object);
+        }
+        Ok(objects)
+    }
+}
+
+impl Provider for Snapshot {
+    fn open(&self, kind: &LookupKind) -> Arc<Store> {
+        let store = Store::new(kind.clone());
+        match self.objects(kind) {
+            Ok(objects) => store.fill(objects),
+            Err(error) => store.fail(format!("an object in the context is {error}")),
+        }
+        store.into()
+    }
+}
+
+/// Makes every look-up a fault: an empty list would pass for an answer.
+pub struct NoContext;
+
+impl Provider for NoContext {
+    fn open(&self, kind: &LookupKind) -> Arc<Store> {
+        let store = Store::new(kind.clone());
+        store.fail("there is no cluster to ask; give the objects with --context FILE".into());
+        store.into()
+    }
+}

@@ -1,0 +1,9 @@
+apiVersion: tollgate.dev/v1
+kind: Policy
+metadata:
+  name: "POLICY_NAME"
+spec:
+  module: POLICY_NAME.wasm
+  phase: mutate
+  settings:
+    owner: platform
