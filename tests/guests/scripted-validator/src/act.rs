@@ -79,7 +79,9 @@ impl Act {
                 let variables = environment::get_environment().len();
                 return Ok(Some(format!("folders={folders} variables={variables}")));
             }
-            Self::Connect(port) => return Ok(Some(format!("connected={}", connect(*port).is_ok()))),
+            Self::Connect(port) => {
+                return Ok(Some(format!("connected={}", connect(*port).is_ok())));
+            }
         }
         Ok(None)
     }

@@ -1,0 +1,55 @@
+//! One rule on a typical pod: Tollgate, OPA, and Tollgate with no policy to run.
+
+use serde_json::json;
+use tollgate_tests::{
+    documents::{Policy, rule},
+    review::Review,
+};
+
+use crate::{
+    measure::{self, Target},
+    servers::{Opa, tollgate},
+};
+
+const REVIEW: &str = "pod-create-typical-restricted";
+
+pub fn run() {
+    let unmatched = Policy::new("unmatched", "std:no-privileged")
+        .with("rules", json!([rule("CREATE", "batch", "jobs")]));
+    let server = tollgate(&[Policy::no_privileged(), unmatched]);
+    let opa = Opa::start(include_str!("no_privileged.rego"));
+    let body = Review::path(REVIEW);
+    let targets = [
+        Target::new("OPA", &opa.process, &opa.endpoint, "/", &body),
+        Target::of("no-privileged", &server, "/validate/no-privileged", &body),
+        Target::of("Floor", &server, "/validate/unmatched", &body),
+    ];
+
+    let [_, _, floor] = &targets;
+    floor.admit(&Review::privileged_pod()).assert_passed();
+    for target in &targets[..2] {
+        target.admit(&Review::captured(REVIEW)).assert_passed();
+        target.admit(&Review::privileged_pod()).assert_denied("privileged");
+        for list in ["initContainers", "ephemeralContainers"] {
+            let containers = json!([{"name": "extra", "securityContext": {"privileged": true}}]);
+            let review = Review::captured(REVIEW).with(&format!("object/spec/{list}"), containers);
+            target.admit(&review).assert_denied("extra");
+        }
+    }
+
+    let figures = measure::compare(&targets);
+    // A fault is an HTTP 200 too, so the load generator cannot tell.
+    let metrics = server.metrics();
+    assert_eq!(metrics.sum("tollgate_faults_total", &[]), 0.0);
+    assert!(metrics.decisions("no-privileged", "allowed") >= figures[1].requests as f64);
+    assert_eq!(metrics.sum("tollgate_decisions_total", &[("policy", "unmatched")]), 0.0);
+
+    measure::print_table(&targets, &figures);
+    let [opa, policy, floor] = [0, 1, 2].map(|row| figures[row].cpu_micros);
+    println!(
+        "\nno-privileged serves {:.1} times OPA's requests per CPU second, and costs {:.1} times \
+         the floor.",
+        opa / policy,
+        policy / floor,
+    );
+}

@@ -1,0 +1,30 @@
+//! Benchmarks of the `tollgate` binary: `make bench`, or `make bench BENCH=NAME`.
+//!
+//! They need two idle cores, `taskset` and `h2load`. Only the ratios within one run carry over to
+//! another machine.
+
+mod baseline;
+mod measure;
+mod servers;
+
+use std::{env, process::ExitCode};
+
+const BENCHMARKS: &[(&str, fn())] = &[("baseline", baseline::run)];
+
+fn main() -> ExitCode {
+    // Cargo adds `--bench`.
+    let wanted: Vec<String> = env::args().skip(1).filter(|word| word != "--bench").collect();
+    let names: Vec<&str> = BENCHMARKS.iter().map(|(name, _)| *name).collect();
+    if let Some(unknown) = wanted.iter().find(|word| !names.contains(&word.as_str())) {
+        eprintln!("There is no benchmark {unknown}. Choose from: {}", names.join(", "));
+        return ExitCode::FAILURE;
+    }
+    println!("Measuring {}", tollgate_tests::paths::binary().display());
+    for (name, run) in BENCHMARKS {
+        if wanted.is_empty() || wanted.iter().any(|word| word == name) {
+            println!("\n## {name}\n");
+            run();
+        }
+    }
+    ExitCode::SUCCESS
+}

@@ -1,0 +1,18 @@
+//! `tollgate serve`, `check` and `manifests`, driven as a user or an API server drives them.
+
+mod answers;
+mod certificates;
+mod chains;
+mod check;
+mod client_ca;
+mod cluster;
+mod http;
+mod lifecycle;
+mod manifests;
+mod matching;
+mod modes;
+mod observability;
+mod reload;
+mod sandbox;
+mod sources;
+mod swaps;
