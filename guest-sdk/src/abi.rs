@@ -77,7 +77,7 @@ impl<P: Configure> settings::exports::tollgate::policy::settings::Guest for P {
     fn configure(settings: Vec<u8>) -> Result<(), String> {
         // A trap carries no text, so the message has to leave before it.
         std::panic::set_hook(Box::new(|panic| log(Level::Error, &panic.to_string())));
-        let settings = json::settings::<P::Settings>(&settings).map_err(|e| e.to_string())?;
+        let settings = json::read_tracked::<P::Settings>(&settings).map_err(|e| e.to_string())?;
         P::check(&settings).map_err(|error| error.to_string())?;
         SETTINGS.set(Some(Box::leak(Box::new(settings))));
         Ok(())

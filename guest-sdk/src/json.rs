@@ -23,12 +23,16 @@ pub fn tree(json: &[u8]) -> Result<Value> {
     read("the object", json)
 }
 
-/// Reads settings, naming the field at fault.
-pub fn settings<T: DeserializeOwned>(json: &[u8]) -> Result<T> {
-    serde_json::from_slice(json).or_else(|_| {
-        // Tracking the path is slow, so only a second attempt does. It reads a tree because lines
-        // and columns of this JSON would mean nothing to whoever wrote the YAML.
-        Ok(serde_path_to_error::deserialize(serde_json::from_slice::<Value>(json)?)?)
+/// Reads `T` more slowly than [`read`], to name the field at fault.
+pub fn read_tracked<T: DeserializeOwned>(json: &[u8]) -> Result<T> {
+    let mut deserializer = Deserializer::from_slice(json);
+    deserializer.disable_recursion_limit();
+    serde_path_to_error::deserialize(&mut deserializer).map_err(|error| {
+        // A line and column in this JSON would mean nothing to whoever wrote the YAML.
+        let position =
+            format!(" at line {} column {}", error.inner().line(), error.inner().column());
+        let message = error.to_string();
+        message.strip_suffix(&position).unwrap_or(&message).into()
     })
 }
 

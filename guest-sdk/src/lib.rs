@@ -22,9 +22,11 @@
 #[cfg(target_arch = "wasm32")]
 mod arena;
 mod envelope;
+mod image;
 mod json;
 mod logging;
 mod patch;
+mod quantity;
 mod request;
 mod roles;
 pub mod testing;
@@ -38,10 +40,12 @@ mod workload;
 pub mod abi;
 
 pub use envelope::{Envelope, GroupVersionKind, GroupVersionResource, Operation, UserInfo};
+pub use image::{Image, ImagePrefix};
 #[cfg(feature = "k8s-openapi")]
 pub use k8s_openapi;
 pub use logging::{Level, log};
 pub use patch::edit;
+pub use quantity::Quantity;
 pub use request::Request;
 pub use serde_json;
 pub use tollgate_sdk_macros::policy;

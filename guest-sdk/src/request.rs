@@ -37,6 +37,15 @@ impl Request {
         json::read("the request", &self.envelope)
     }
 
+    /// The request's namespace, which the object itself may lack. Empty where it has none.
+    pub fn namespace(&self) -> Result<String> {
+        #[derive(Deserialize)]
+        struct Scope {
+            namespace: Option<String>,
+        }
+        Ok(json::read::<Scope>("the request", &self.envelope)?.namespace.unwrap_or_default())
+    }
+
     /// The object as it was sent, without this policy's edits. `None` on DELETE.
     ///
     /// The fewer fields `T` has, the faster this is.

@@ -15,7 +15,7 @@ use crate::{Request, Result};
 
 /// Reads settings as loading a policy does, short of calling its `check`.
 pub fn settings<T: DeserializeOwned>(settings: Value) -> Result<T> {
-    crate::json::settings(&serde_json::to_vec(&settings)?)
+    crate::json::read_tracked(&serde_json::to_vec(&settings)?)
 }
 
 /// A Pod named `test` with this spec.

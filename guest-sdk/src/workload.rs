@@ -7,7 +7,6 @@ use std::ops::Deref;
 use serde::de::{DeserializeOwned, IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
-use serde_json::value::RawValue;
 
 use crate::{Request, Result, Verdict, allow, json, patch};
 
@@ -111,21 +110,22 @@ impl Request {
     /// - on an UPDATE that leaves the template as it was, where an edit would start a rollout.
     pub fn pod_mut(&mut self) -> Result<Option<&mut Value>> {
         let Some(shape) = self.object.as_deref().and_then(Shape::of) else { return Ok(None) };
-        if shape != Shape::Pod && self.has_controller()? {
-            return Ok(None);
-        }
-        if self.old_object.is_some()
-            && (matches!(shape, Shape::Pod | Shape::Job) || self.keeps_template()?)
-        {
-            return Ok(None);
-        }
         let pointer = match shape {
             Shape::Pod => "",
             Shape::Controller | Shape::Job => "/spec/template",
             Shape::CronJob => "/spec/jobTemplate/spec/template",
         };
-        let template = self.object_mut()?.and_then(|object| object.pointer_mut(pointer));
-        Ok(template.filter(|template| !template.is_null()))
+        if let (Some(old), Some(new)) = (&self.old_object, &self.object)
+            && (matches!(shape, Shape::Pod | Shape::Job)
+                || json::tree(old)?.pointer(pointer) == json::tree(new)?.pointer(pointer))
+        {
+            return Ok(None);
+        }
+        let object =
+            self.object_mut()?.filter(|object| shape == Shape::Pod || !has_controller(object));
+        Ok(object
+            .and_then(|object| object.pointer_mut(pointer))
+            .filter(|template| !template.is_null()))
     }
 
     /// Edits the pod template as a `T`, keeping all that `T` does not know. Where
@@ -138,25 +138,14 @@ impl Request {
     }
 
     fn keeps_pod_spec(&self) -> Result<bool> {
-        let Some(old) = self.old_pod::<Spec<&RawValue>>()? else { return Ok(false) };
-        same(old.spec, self.pod::<Spec<&RawValue>>()?.and_then(|new| new.spec))
-    }
-
-    fn keeps_template(&self) -> Result<bool> {
-        same(self.old_pod()?.map(|old| old.value), self.pod()?.map(|new| new.value))
-    }
-
-    fn has_controller(&self) -> Result<bool> {
-        let owners = self.object::<Owned>()?.and_then(|object| object.metadata?.owner_references);
-        Ok(owners.iter().flatten().any(|owner| owner.controller == Some(true)))
+        let Some(old) = self.old_pod::<Spec<Value>>()? else { return Ok(false) };
+        Ok(self.pod::<Spec<Value>>()?.is_some_and(|new| new.spec == old.spec))
     }
 }
 
-fn same(old: Option<&RawValue>, new: Option<&RawValue>) -> Result<bool> {
-    let (Some(old), Some(new)) = (old, new) else { return Ok(false) };
-    let (old, new) = (old.get().as_bytes(), new.get().as_bytes());
-    // Equal objects may differ as text, in the order of their keys.
-    Ok(old == new || json::tree(old)? == json::tree(new)?)
+fn has_controller(object: &Value) -> bool {
+    let owners = object["metadata"]["ownerReferences"].as_array();
+    owners.is_some_and(|owners| owners.iter().any(|owner| owner["controller"] == true))
 }
 
 fn template<'a, T: Deserialize<'a>>(object: &'a [u8]) -> Result<Option<Located<T>>> {
@@ -253,20 +242,4 @@ struct ContainerLists<C> {
     containers: Option<Vec<C>>,
     init_containers: Option<Vec<C>>,
     ephemeral_containers: Option<Vec<C>>,
-}
-
-#[derive(Deserialize)]
-struct Owned {
-    metadata: Option<Owners>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Owners {
-    owner_references: Option<Vec<Owner>>,
-}
-
-#[derive(Deserialize)]
-struct Owner {
-    controller: Option<bool>,
 }

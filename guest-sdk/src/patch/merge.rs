@@ -9,6 +9,7 @@ use serde_json::{Map, Value};
 use super::align::align;
 use super::nulls::without_nulls;
 use crate::Result;
+use crate::json::{read_tracked, tree};
 
 /// Reads `json` as a `T`, lets `change` edit that, and writes back only what it changed.
 ///
@@ -19,11 +20,12 @@ pub fn edit<T: Serialize + DeserializeOwned, R>(
     json: &mut Value,
     change: impl FnOnce(&mut T) -> Result<R>,
 ) -> Result<R> {
-    let mut view: T = serde_path_to_error::deserialize(without_nulls(json))
+    // Going through text shares its code with the rest of the module, which keeps that small.
+    let mut view: T = read_tracked(&serde_json::to_vec(&without_nulls(json))?)
         .map_err(|error| format!("cannot read the object: {error}"))?;
-    let before = without_nulls(&serde_json::to_value(&view)?);
+    let before = snapshot(&view)?;
     let result = change(&mut view)?;
-    let after = without_nulls(&serde_json::to_value(&view)?);
+    let after = snapshot(&view)?;
     if before != after {
         let mut merged = json.clone();
         merge(&mut merged, &before, &after).map_err(|Ambiguous(path)| {
@@ -35,6 +37,10 @@ pub fn edit<T: Serialize + DeserializeOwned, R>(
         *json = merged;
     }
     Ok(result)
+}
+
+fn snapshot(view: &impl Serialize) -> Result<Value> {
+    Ok(without_nulls(&tree(&serde_json::to_vec(view)?)?))
 }
 
 /// The path of a list whose items could not be followed.

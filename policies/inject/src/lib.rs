@@ -135,3 +135,6 @@ fn check_items<'a>(
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests;

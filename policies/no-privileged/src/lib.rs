@@ -31,3 +31,20 @@ fn no_privileged(request: &Request) -> Result<Verdict> {
     }
     request.judge_pod(violations)
 }
+
+#[cfg(test)]
+mod tests {
+    use tollgate_sdk::testing::pod;
+
+    use super::*;
+
+    #[test]
+    fn denies_only_a_privileged_container() -> Result<()> {
+        for privileged in [true, false] {
+            let container = json!({"name": "app", "securityContext": {"privileged": privileged}});
+            let verdict = no_privileged(&Request::create(pod(json!({"containers": [container]}))))?;
+            assert_eq!(verdict.allowed, !privileged);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,107 @@
+//! One pod under review, and what the checks have found.
+
+use std::cell::RefCell;
+use std::fmt::Display;
+
+use tollgate_sdk::{Located, Location};
+
+use crate::pod::{Container, Metadata, Pod, Profile, SecurityContext, Spec, Volume};
+use crate::settings::{Level, Settings};
+
+pub struct Review {
+    pub metadata: Metadata,
+    pub spec: Spec,
+    /// Without the exempt ones.
+    pub containers: Vec<Located<Container>>,
+    pub violations: RefCell<Vec<String>>,
+    location: Location,
+    level: Level,
+    minor: u32,
+}
+
+/// The container that a finding is about, or `None` for the pod.
+pub type Subject<'a> = Option<&'a Located<Container>>;
+
+impl Review {
+    pub fn new(pod: Located<Pod>, settings: &Settings) -> Self {
+        let (Pod { metadata, mut spec }, location) = (pod.value, pod.location);
+        let mut containers = location.containers(
+            spec.containers.take(),
+            spec.init_containers.take(),
+            spec.ephemeral_containers.take(),
+        );
+        containers
+            .retain(|container| !settings.exempts(container.image.as_deref().unwrap_or_default()));
+        let (level, minor) = (settings.level, settings.version.0);
+        Self { metadata, spec, containers, violations: RefCell::default(), location, level, minor }
+    }
+
+    /// Whether the standards are those of `v1.minor` or later.
+    pub fn since(&self, minor: u32) -> bool {
+        self.minor >= minor
+    }
+
+    /// Whether a restricted check that arrived in `v1.minor` is in force. It then stands in for the
+    /// baseline check of the same field, even for a Windows pod, which it lets through.
+    pub fn restricted_since(&self, minor: u32) -> bool {
+        self.level == Level::Restricted && self.since(minor)
+    }
+
+    /// The pod's security context, then each container's.
+    pub fn contexts(&self) -> impl Iterator<Item = (Subject<'_>, &SecurityContext)> {
+        let containers = self.containers.iter().map(|c| (Some(c), &c.security_context));
+        [(None, &self.spec.security_context)].into_iter().chain(containers)
+    }
+
+    /// Reports a field of a container, or of the pod's spec.
+    pub fn report(&self, subject: Subject, field: &str, requirement: &dyn Display) {
+        self.violations.borrow_mut().push(match subject {
+            Some(c) => format!("container {:?}: {} {requirement}", c.name, c.location.field(field)),
+            None => format!("{}.{field} {requirement}", self.location.field("spec")),
+        });
+    }
+
+    pub fn report_annotation(&self, key: &str, accepted: &str) {
+        let field = self.location.field("metadata.annotations");
+        self.violations.borrow_mut().push(format!("{field}[{key:?}] must be {accepted}"));
+    }
+
+    /// Reports each volume source that is not `allowed`.
+    pub fn check_volumes(&self, allowed: impl Fn(&str) -> bool, requirement: &str) {
+        for (index, Volume { name, sources }) in self.spec.volumes.iter().flatten().enumerate() {
+            for source in sources.iter().filter(|source| !allowed(source)) {
+                let field = self.location.field(&format!("spec.volumes[{index}].{source}"));
+                self.violations
+                    .borrow_mut()
+                    .push(format!("volume {name:?}: {field} {requirement}"));
+            }
+        }
+    }
+
+    /// Reports each added capability that is not `allowed`.
+    pub fn check_added_capabilities(&self, allowed: &[&str]) {
+        for container in &self.containers {
+            let added = container.security_context.capabilities.add.iter().flatten();
+            let refused: Vec<_> = added.filter(|name| !allowed.contains(&name.as_str())).collect();
+            if !refused.is_empty() {
+                let requirement = format!("must not hold {refused:?}, only {}", allowed.join(", "));
+                self.report(Some(container), "securityContext.capabilities.add", &requirement);
+            }
+        }
+    }
+
+    /// Reports each profile in `field` that does not confine.
+    pub fn check_profiles(&self, field: &str, profile: fn(&SecurityContext) -> &Option<Profile>) {
+        for (subject, context) in self.contexts() {
+            if let Some(profile) = profile(context)
+                && !matches!(profile.r#type.as_deref(), Some("RuntimeDefault" | "Localhost"))
+            {
+                self.report(
+                    subject,
+                    &format!("securityContext.{field}.type"),
+                    &"must be RuntimeDefault or Localhost",
+                );
+            }
+        }
+    }
+}

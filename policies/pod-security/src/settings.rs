@@ -1,0 +1,103 @@
+//! Which standard applies, and to which images it does not.
+
+use std::fmt;
+
+use tollgate_sdk::prelude::*;
+use tollgate_sdk::{Error, Image, ImagePrefix};
+
+/// The newest version of the standards that the checks follow.
+const LATEST: u32 = 34;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct Settings {
+    pub level: Level,
+    #[serde(default)]
+    pub version: Version,
+    #[serde(default)]
+    exempt_images: Vec<Exemption>,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Level {
+    Baseline,
+    Restricted,
+}
+
+/// The N of `v1.N`.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Version(pub u32);
+
+#[derive(Deserialize)]
+#[serde(try_from = "String")]
+enum Exemption {
+    Under(ImagePrefix),
+    Exactly(Image),
+}
+
+impl Settings {
+    pub fn exempts(&self, image: &str) -> bool {
+        !self.exempt_images.is_empty()
+            && image.parse::<Image>().is_ok_and(|image| {
+                self.exempt_images.iter().any(|exemption| match exemption {
+                    Exemption::Under(prefix) => image.is_under(prefix),
+                    Exemption::Exactly(exempt) => {
+                        exempt.name() == image.name()
+                            && (exempt.tag.is_none() || exempt.tag == image.tag)
+                            && (exempt.digest.is_none() || exempt.digest == image.digest)
+                    }
+                })
+            })
+    }
+}
+
+impl fmt::Display for Settings {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let level = if self.level == Level::Baseline { "baseline" } else { "restricted" };
+        write!(out, "{level}:v1.{}", self.version.0)
+    }
+}
+
+impl Default for Version {
+    fn default() -> Self {
+        Self(LATEST)
+    }
+}
+
+impl TryFrom<String> for Version {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        if text == "latest" {
+            return Ok(Self::default());
+        }
+        let minor = text.strip_prefix("v1.").and_then(|minor| minor.parse::<u32>().ok());
+        match minor.filter(|minor| format!("v1.{minor}") == text) {
+            // An API server, too, takes a version newer than itself as its own.
+            Some(minor) => Ok(Self(minor.min(LATEST))),
+            None => Err(format!("{text:?} is neither `latest` nor `v1.N`")),
+        }
+    }
+}
+
+impl TryFrom<String> for Exemption {
+    type Error = Error;
+
+    fn try_from(text: String) -> Result<Self> {
+        if let Some(prefix) = text.strip_suffix("/*") {
+            return prefix.parse().map(Self::Under);
+        }
+        if let Some(any_tag) = text.strip_suffix(":*") {
+            return any_tag.parse().map(Self::Exactly);
+        }
+        // `nginx:1` could be a host and port, but it is an image to anyone who writes it.
+        let tagged =
+            !text.contains('/') && !text.split(':').next().is_some_and(|h| h.contains('.'));
+        match text.parse() {
+            Ok(prefix) if !tagged => Ok(Self::Under(prefix)),
+            _ => text.parse().map(Self::Exactly),
+        }
+    }
+}

@@ -1,0 +1,8 @@
+apiVersion: tollgate.dev/v1
+kind: Policy
+metadata: {name: resource-limits}
+spec:
+  module: std:resource-limits
+  settings:
+    max: {cpu: 2, memory: 2Gi}
+    require: [memory]

@@ -1,0 +1,20 @@
+use tollgate_sdk::testing;
+
+use super::*;
+
+#[test]
+fn bad_settings_are_refused_with_the_cause() {
+    for (bad, cause) in [
+        (json!({}), "nothing to check"),
+        (json!({"registries": []}), "every image"),
+        (json!({"registries": ["https://example.com"]}), "registries[0]"),
+        (json!({"denylatest": true}), "unknown field"),
+    ] {
+        let error = testing::settings::<Settings>(bad)
+            .and_then(|settings| check(&settings))
+            .err()
+            .expect(cause)
+            .to_string();
+        assert!(error.contains(cause), "{error}");
+    }
+}
