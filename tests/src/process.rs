@@ -50,7 +50,7 @@ impl Process {
 
     pub fn signal(&mut self, signal: libc::c_int) {
         self.assert_running();
-        // SAFETY: kill takes no pointers. The child has not been reaped, so the id is still its own.
+        // SAFETY: kill takes no pointers. The child is not reaped, so the id is still its own.
         assert_eq!(unsafe { libc::kill(self.id().cast_signed(), signal) }, 0);
     }
 

@@ -199,9 +199,12 @@ fn policy_crd() -> Value {
             "group": "tollgate.dev",
             "scope": "Cluster",
             "names": {"kind": "Policy", "plural": "policies"},
-            "versions": [
-                {"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": schema}},
-            ],
+            "versions": [{
+                "name": "v1",
+                "served": true,
+                "storage": true,
+                "schema": {"openAPIV3Schema": schema},
+            }],
         },
     })
 }

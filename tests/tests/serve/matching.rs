@@ -82,7 +82,10 @@ fn an_object_selector_matches_the_new_object_or_the_old() {
         ("was-red", was_red(team("blue").with("operation", "UPDATE"))),
         ("deleted-red", was_red(Review::captured("pod-delete"))),
     ];
-    let expression = |operator: &str, values: &[&str]| json!({"matchExpressions": [{"key": "team", "operator": operator, "values": values}]});
+    let expression = |operator: &str, values: &[&str]| {
+        let expression = json!({"key": "team", "operator": operator, "values": values});
+        json!({"matchExpressions": [expression]})
+    };
     assert_matches(
         "objectSelector",
         &reviews,

@@ -24,11 +24,12 @@ fn swap_modules(how: Update) {
     // The first swap to each module compiles it, and the later ones find it compiled.
     const MODULES: usize = 5;
 
+    let modules: Vec<_> = (0..MODULES).map(stamped).collect();
     let volume = Folder::default();
     let policy = yaml(&[Policy::new("swapped", "module.wasm")]);
-    let publish = |number| {
+    let publish = |number: usize| {
         volume
-            .update(how, &[("policy.yaml", policy.as_bytes()), ("module.wasm", &stamped(number))]);
+            .update(how, &[("policy.yaml", policy.as_bytes()), ("module.wasm", &modules[number])]);
     };
     publish(0);
     let server = Server::start(cli::serve().cold().arg(volume.path()));
@@ -44,7 +45,7 @@ fn swap_modules(how: Update) {
             server.admit(PATH, &Review::pod()).message.contains(&stamp(number))
         });
         assert!(swap < MODULES || took < PROMISED, "swap {swap} took {took:?}");
-        assert_eq!(server.policy("swapped")["digest"], digest(stamped(number)));
+        assert_eq!(server.policy("swapped")["digest"], digest(&modules[number]));
     }
     assert!(load.finish() > SWAPS);
 }
