@@ -77,6 +77,3 @@ spec:
         spec:
           containers: [{name: app, image: app:2, securityContext: {privileged: true}}]
       expect: {allowed: false, message: privileged}
-    - name: lets a privileged pod be deleted
-      oldObject: *old
-      expect: {allowed: true}

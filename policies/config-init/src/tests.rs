@@ -12,8 +12,7 @@ fn bad_settings_are_refused_with_the_cause() {
     ] {
         let error = testing::settings::<Settings>(bad)
             .and_then(|read| settings::check(&read))
-            .err()
-            .expect(cause)
+            .expect_err(cause)
             .to_string();
         assert!(error.contains(cause), "{error}");
     }

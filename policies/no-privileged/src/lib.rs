@@ -47,4 +47,11 @@ mod tests {
         }
         Ok(())
     }
+
+    #[test]
+    fn lets_a_privileged_pod_be_deleted() -> Result<()> {
+        let container = json!({"name": "app", "securityContext": {"privileged": true}});
+        assert!(no_privileged(&Request::delete(pod(json!({"containers": [container]}))))?.allowed);
+        Ok(())
+    }
 }

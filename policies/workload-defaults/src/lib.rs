@@ -33,6 +33,11 @@ fn workload_defaults(request: &mut Request, settings: &Settings) -> Result<Verdi
         return Ok(allow());
     };
 
+    expect_maps(pod, &["/metadata", "/metadata/annotations", "/spec/securityContext"])?;
+    for container in containers(&mut pod["spec"]) {
+        expect_maps(container, &["/resources", "/resources/limits", "/resources/requests"])?;
+    }
+
     let mut verdict = allow();
     if let Some(defaults) = &settings.resources {
         let overrides = on_workload.or_else(|| overrides(pod));
@@ -58,6 +63,15 @@ fn workload_defaults(request: &mut Request, settings: &Settings) -> Result<Verdi
     Ok(verdict)
 }
 
+/// A manifest checked offline has not been through the API server's decoding.
+fn expect_maps(parent: &Value, pointers: &[&str]) -> Result<()> {
+    let malformed = |field: &Value| !field.is_object() && !field.is_null();
+    match pointers.iter().find(|pointer| parent.pointer(pointer).is_some_and(malformed)) {
+        Some(pointer) => Err(format!("cannot read the object: {pointer} must be a map").into()),
+        None => Ok(()),
+    }
+}
+
 /// Sets `field` if it is absent, and says whether it was.
 fn fill(field: &mut Value, value: Value) -> bool {
     let absent = field.is_null();
@@ -75,7 +89,7 @@ fn items(list: &Value) -> &[Value] {
 fn containers(spec: &mut Value) -> impl Iterator<Item = &mut Value> {
     let members = spec.as_object_mut().into_iter().flatten();
     let lists = members.filter(|(key, _)| matches!(key.as_str(), "containers" | "initContainers"));
-    lists.filter_map(|(_, list)| list.as_array_mut()).flatten()
+    lists.filter_map(|(_, list)| list.as_array_mut()).flatten().filter(|item| item.is_object())
 }
 
 fn resources(spec: &mut Value, defaults: &Resources, overrides: &str) -> Result<Verdict> {

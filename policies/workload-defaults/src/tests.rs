@@ -14,8 +14,7 @@ fn bad_settings_are_refused_with_the_cause() {
     ] {
         let error = testing::settings::<Settings>(bad)
             .and_then(|read| settings::check(&read))
-            .err()
-            .expect(cause)
+            .expect_err(cause)
             .to_string();
         assert!(error.contains(cause), "{error}");
     }
@@ -44,4 +43,11 @@ fn overrides_are_read_from_the_workload_itself() -> Result<()> {
     let container = &request.mutated()["spec"]["template"]["spec"]["containers"][0];
     assert_eq!(container["resources"], json!({"limits": {"cpu": "2"}}));
     Ok(())
+}
+
+#[test]
+fn a_field_of_the_wrong_type_is_named() {
+    let mut request = Request::create(testing::pod(json!({"containers": [{"resources": "1Gi"}]})));
+    let error = workload_defaults(&mut request, &Settings::default()).unwrap_err();
+    assert!(error.to_string().contains("/resources must be a map"), "{error}");
 }
