@@ -41,7 +41,7 @@ peers:
 test: peers debug
 	@rm -f $(SKIPPED)
 	$(EMBED) cargo test --no-fail-fast
-	cargo test --no-fail-fast $(NATIVE)
+	cargo test --no-fail-fast $(NATIVE) --features tollgate-sdk/k8s-openapi
 	@if [ -s $(SKIPPED) ]; then echo 'Skipped:'; sort $(SKIPPED); fi
 
 lint: peers

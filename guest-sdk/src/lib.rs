@@ -25,6 +25,7 @@ mod envelope;
 mod image;
 mod json;
 mod logging;
+pub mod lookup;
 mod patch;
 mod quantity;
 mod request;

@@ -18,6 +18,12 @@ pub fn settings<T: DeserializeOwned>(settings: Value) -> Result<T> {
     crate::json::read_tracked(&serde_json::to_vec(&settings)?)
 }
 
+/// Sets the objects that look-ups find on this thread.
+#[cfg(not(target_arch = "wasm32"))]
+pub fn set_context(objects: impl IntoIterator<Item = Value>) {
+    crate::lookup::host::CONTEXT.set(objects.into_iter().collect());
+}
+
 /// A Pod named `test` with this spec.
 pub fn pod(spec: Value) -> Value {
     json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "test"}, "spec": spec})
