@@ -4,7 +4,9 @@
 
 pub mod cli;
 
+mod audit;
 mod chain;
+mod cluster;
 mod config;
 mod digest;
 mod document;
@@ -18,6 +20,7 @@ mod lookup;
 mod metrics;
 mod policy;
 mod review;
+mod rollout;
 mod routes;
 mod sandbox;
 mod server;

@@ -23,9 +23,13 @@ type Labels<const N: usize> = [(&'static str, String); N];
 
 pub struct Metrics {
     registry: Registry,
+    /// For the status page, since a histogram cannot be read back. Not exported.
+    nanoseconds: Family<Labels<1>, Counter>,
     decisions: Family<Labels<2>, Counter>,
     latency: Family<Labels<1>, Histogram, fn() -> Histogram>,
     faults: Family<Labels<2>, Counter>,
+    shadows: Family<Labels<2>, Counter>,
+    records: Family<[(&'static str, &'static str); 1], Counter>,
     reloads: Family<[(&'static str, &'static str); 2], Counter>,
     requests: Family<[(&'static str, u16); 1], Counter>,
     pub certificate_expiry: Gauge,
@@ -47,6 +51,7 @@ impl Metrics {
         let all = &mut registry;
         let histogram: fn() -> Histogram = || Histogram::new(LATENCY_BUCKETS);
         Self {
+            nanoseconds: Family::default(),
             decisions: register(
                 all,
                 "decisions",
@@ -60,6 +65,18 @@ impl Metrics {
                 Family::new_with_constructor(histogram),
             ),
             faults: register(all, "faults", "Evaluations that failed to decide", Family::default()),
+            shadows: register(
+                all,
+                "shadow_evaluations",
+                "How shadows compared with their policies",
+                Family::default(),
+            ),
+            records: register(
+                all,
+                "records",
+                "Requests written to the recording, or dropped",
+                Family::default(),
+            ),
             reloads: register(all, "reloads", "Changes taken up or refused", Family::default()),
             requests: register(
                 all,
@@ -89,6 +106,18 @@ impl Metrics {
         self.reloads.get_or_create(&[("target", target), ("result", result)]).inc();
     }
 
+    pub fn shadowed(&self, policy: &str, result: &str) {
+        self.shadows
+            .get_or_create(&[("policy", policy.to_owned()), ("result", result.to_owned())])
+            .inc();
+    }
+
+    pub fn recorded(&self, written: bool) {
+        self.records
+            .get_or_create(&[("result", if written { "written" } else { "dropped" })])
+            .inc();
+    }
+
     pub fn answered(&self, code: u16) {
         self.requests.get_or_create(&[("code", code)]).inc();
     }
@@ -103,6 +132,17 @@ pub struct PolicyMetrics {
     excepted: Counter,
     fault: Counter,
     latency: Histogram,
+    nanoseconds: Counter,
+}
+
+/// Since the process started.
+#[derive(Default)]
+pub struct Totals {
+    pub allowed: u64,
+    pub denied: u64,
+    pub patched: u64,
+    pub faults: u64,
+    pub mean_latency: Option<Duration>,
 }
 
 impl PolicyMetrics {
@@ -118,12 +158,21 @@ impl PolicyMetrics {
             patched: decisions("patched"),
             excepted: decisions("excepted"),
             fault: decisions("fault"),
+            nanoseconds: METRICS.nanoseconds.get_or_create_owned(&[label()]),
             latency: METRICS.latency.get_or_create_owned(&[label()]),
         }
     }
 
+    pub fn totals(&self) -> Totals {
+        let allowed = self.allowed.get() + self.excepted.get();
+        let (denied, patched, faults) = (self.denied.get(), self.patched.get(), self.fault.get());
+        let mean = self.nanoseconds.get().checked_div(allowed + denied + patched + faults);
+        Totals { allowed, denied, patched, faults, mean_latency: mean.map(Duration::from_nanos) }
+    }
+
     pub fn observe(&self, outcome: &Outcome, elapsed: Duration) {
         self.latency.observe(elapsed.as_secs_f64());
+        self.nanoseconds.inc_by(elapsed.as_nanos() as u64);
         match outcome {
             Outcome::Allowed => self.allowed.inc(),
             Outcome::Denied { .. } => self.denied.inc(),

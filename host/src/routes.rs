@@ -44,6 +44,14 @@ impl Routes {
         self
     }
 
+    pub fn only(&self, keep: impl Fn(&str, &Chain) -> bool) -> Self {
+        let kept = self.chains.iter().filter(|(path, chain)| keep(path, chain));
+        Self {
+            chains: kept.map(|(path, chain)| (path.clone(), chain.clone())).collect(),
+            ..Self::default()
+        }
+    }
+
     pub fn find(&self, path: &str, now: Instant) -> Option<&Arc<Chain>> {
         let retired = || self.retired.get(path).filter(|(_, until)| now < *until);
         self.chains.get(path).or_else(|| retired().map(|(chain, _)| chain))

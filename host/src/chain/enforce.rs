@@ -73,7 +73,9 @@ pub(super) fn apply(
     if !policy.is_rehearsal() {
         log(policy, request, &outcome);
     }
-    decision.outcomes.push(PolicyOutcome { policy: name.clone(), outcome, denies });
+    let applied = mode == Mode::Enforce && matches!(outcome, Outcome::Patched(_));
+    let object = decision.mutated_object().filter(|_| applied).cloned();
+    decision.outcomes.push(PolicyOutcome { policy: name.clone(), outcome, denies, object });
 }
 
 fn log(policy: &Policy, request: &Attributes, outcome: &Outcome) {

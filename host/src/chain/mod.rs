@@ -61,11 +61,19 @@ impl Chain {
             }
         }
         check_versions(&members)?;
+        Ok(Self::assemble(phase, members))
+    }
+
+    pub fn of(policy: Arc<Policy>) -> Self {
+        Self::assemble(policy.spec.phase, vec![policy])
+    }
+
+    fn assemble(phase: Phase, members: Vec<Arc<Policy>>) -> Self {
         let mut hints =
             members.iter().filter_map(|policy| policy.module()?.metadata.reads.as_ref()).peekable();
         let reads = (phase == Phase::Validate && hints.peek().is_some())
             .then(|| Reads::new(hints.flatten().map(String::as_str)));
-        Ok(Self { phase, members, reads })
+        Self { phase, members, reads }
     }
 
     /// A chain that allows everything.

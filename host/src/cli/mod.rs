@@ -1,5 +1,6 @@
 //! Arguments and wiring.
 
+mod audit;
 mod build;
 mod check;
 mod inspect;
@@ -7,6 +8,9 @@ mod logging;
 mod manifests;
 mod new;
 mod options;
+mod replay;
+mod rollout;
+mod sarif;
 mod serve;
 mod style;
 mod test;
@@ -16,8 +20,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 
-/// Room for trees of 512 levels, also in a build without optimisation.
-const STACK_BYTES: usize = 16 << 20;
+use crate::json::TREE_STACK_BYTES as STACK_BYTES;
 
 /// A Kubernetes admission webhook server whose policies are WebAssembly modules.
 #[derive(Parser)]
@@ -35,6 +38,12 @@ enum Command {
     Check(check::Args),
     /// Print the webhook configurations for a set of policies
     Manifests(manifests::Args),
+    /// Report what other policies would change about recorded requests
+    Replay(replay::Args),
+    /// Run validators over what is already in a cluster
+    Audit(audit::Args),
+    /// Print the CustomResourceDefinition of Policy
+    Crd,
     /// Run PolicyTests
     Test(test::Args),
     /// Start a policy in Rust
@@ -88,6 +97,9 @@ fn run(command: Command) -> Result<Finding> {
             Command::Serve(args) => serve::run(*args).await,
             Command::Check(args) => check::run(args).await,
             Command::Manifests(args) => manifests::run(args).await,
+            Command::Replay(args) => replay::run(args).await,
+            Command::Audit(args) => audit::run(args).await,
+            Command::Crd => crd(),
             Command::Test(args) => test::run(args).await,
             Command::New(args) => new::run(args),
             Command::Build(args) => build::run(args),
@@ -97,6 +109,12 @@ fn run(command: Command) -> Result<Finding> {
     });
     runtime.shutdown_background();
     finding
+}
+
+fn crd() -> Result<Finding> {
+    let yaml = crate::document::to_yaml(&crate::cluster::crd::definition())?;
+    print(|out| out.write_all(yaml.as_bytes()))?;
+    Ok(Finding::Clean)
 }
 
 fn completions(shell: clap_complete::Shell) -> Result<Finding> {

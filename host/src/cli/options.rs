@@ -50,7 +50,7 @@ pub struct PolicyOptions {
 
 impl PolicyOptions {
     pub async fn load(&self, lookups: Arc<dyn Provider>) -> Result<Routes> {
-        Ok(Reloader::load_once(self.load.loader()?.with_lookups(lookups), self.sources.clone())
+        Ok(Reloader::load_once(self.load.loader()?.with_lookups(lookups), &self.sources, None)
             .await?)
     }
 }

@@ -14,7 +14,9 @@ use tokio::sync::oneshot;
 
 use super::logging::LogOptions;
 use super::options::LoadOptions;
+use super::rollout::RolloutOptions;
 use super::{Finding, STACK_BYTES};
+use crate::cluster::{Caches, resources};
 use crate::health::Health;
 use crate::load::{Reloader, StartError};
 use crate::server::Server;
@@ -25,7 +27,7 @@ use crate::tls::{Tls, development};
 #[derive(clap::Args)]
 pub struct Args {
     /// Files or directories of Policy documents, or modules
-    #[arg(value_name = "SOURCE", required = true)]
+    #[arg(value_name = "SOURCE", required_unless_present = "watch_cluster")]
     sources: Vec<Source>,
     /// Where to serve policies, over HTTPS
     #[arg(long, env = "TOLLGATE_LISTEN", value_name = "ADDRESS", default_value = "127.0.0.1:8443")]
@@ -59,6 +61,11 @@ pub struct Args {
     /// How often to write the health file
     #[arg(long, env = "TOLLGATE_HEALTH_FILE_INTERVAL", value_name = "DURATION", default_value = "10s", value_parser = interval)]
     health_file_interval: Duration,
+    /// Also serve the cluster's Policy resources
+    #[arg(long, env = "TOLLGATE_WATCH_CLUSTER", value_parser = BoolishValueParser::new())]
+    watch_cluster: bool,
+    #[command(flatten)]
+    rollout: RolloutOptions,
     #[command(flatten)]
     load: LoadOptions,
     #[command(flatten)]
@@ -82,8 +89,14 @@ pub async fn run(args: Args) -> Result<Finding> {
     health.shut("policies", "loading");
     health.report("policies", vec!["loading".into()]);
     load_certificates(&args, &tls, &health)?;
-    let reloader = Reloader::new(args.load.loader()?, args.sources.clone());
-    let server = Server::new(reloader.catalog(), health.clone(), tls, args.client_ca.is_some());
+    let caches = Arc::new(Caches::default());
+    let mut reloader =
+        Reloader::new(args.load.loader()?.with_lookups(caches.clone()), args.sources.clone());
+    if args.watch_cluster {
+        reloader.follow_resources(resources::watch());
+    }
+    let options = args.rollout.server_options(args.client_ca.is_some(), caches, None)?;
+    let server = Server::new(reloader.catalog(), health.clone(), tls, options);
     server.serve_health(health_listener);
     let _health_file = args
         .health_file
@@ -135,7 +148,7 @@ fn load_certificates(args: &Args, tls: &Arc<Tls>, health: &Arc<Health>) -> Resul
         let state_dir = args.load.state_dir()?;
         tls.serve(development::identity(&state_dir)?)?;
         health.report("certificate", Vec::new());
-        tracing::info!(ca = ?state_dir.join("ca.crt"), "serving a development certificate for localhost");
+        tracing::info!(ca = %state_dir.join("ca.crt").display(), "serving a development certificate for localhost");
     }
     health.open("certificate");
     Ok(())

@@ -10,7 +10,7 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(1);
 /// The API server waits no longer for any webhook.
 const MAX_TIMEOUT: Duration = Duration::from_secs(30);
 const DEFAULT_MEMORY: usize = 128 << 20;
-const MEMORY_RANGE: std::ops::RangeInclusive<f64> = 65_536.0..=4_294_967_296.0;
+const MEMORY_RANGE: std::ops::RangeInclusive<u64> = 64 << 10..=4 << 30;
 
 /// What one evaluation may use.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
@@ -47,16 +47,16 @@ impl Limits {
             Some(IntOrString::Int(bytes)) => bytes.to_string(),
             Some(IntOrString::String(text)) => text.clone(),
         };
-        let units = [("Ki", 1 << 10), ("Mi", 1 << 20), ("Gi", 1 << 30)].into_iter().chain([
-            ("k", 1_000),
-            ("M", 1_000_000),
-            ("G", 1_000_000_000),
-            ("", 1),
-        ]);
-        let mut readings = units.filter_map(|(suffix, unit)| {
-            Some(text.strip_suffix(suffix)?.parse::<f64>().ok()? * f64::from(unit))
-        });
-        let bytes = readings.find(|bytes| MEMORY_RANGE.contains(bytes));
+        let bytes = parse_bytes(&text).filter(|bytes| MEMORY_RANGE.contains(bytes));
         bytes.map(|bytes| bytes as usize).ok_or(LimitError::Memory(text))
     }
+}
+
+/// A Kubernetes quantity of bytes, such as `1.5Gi`.
+pub fn parse_bytes(text: &str) -> Option<u64> {
+    let binary = [("Ki", 1 << 10), ("Mi", 1 << 20), ("Gi", 1 << 30)];
+    let decimal = [("k", 1_000), ("M", 1_000_000), ("G", 1_000_000_000), ("", 1)];
+    binary.into_iter().chain(decimal).find_map(|(suffix, unit)| {
+        Some((text.strip_suffix(suffix)?.parse::<f64>().ok()? * f64::from(unit)) as u64)
+    })
 }

@@ -8,14 +8,16 @@ mod policy;
 mod resource;
 mod rule;
 mod selector;
+mod status;
 mod test;
 
 pub use exception::Exception;
 pub use gates::FeatureGates;
-pub use limits::Limits;
+pub use limits::{Limits, parse_bytes};
 pub use lookup::LookupKind;
 pub use policy::{FailurePolicy, Mode, Phase, PolicyDocument, PolicySpec};
 pub use resource::{API_VERSION, ConfigError};
 pub use rule::Rule;
 pub use selector::{Labels, Selector};
+pub use status::PolicyStatus;
 pub use test::{Case, Expectation, Input, PolicyTest};

@@ -71,6 +71,20 @@ pub struct PolicySpec {
     /// Requests that it passes over.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub exceptions: Vec<Exception>,
+    /// A candidate that runs on the same requests after they are answered.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shadow: Option<Shadow>,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Shadow {
+    /// Default: the policy's module.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub module: Option<String>,
+    /// Replace the policy's settings whole. Default: the policy's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub settings: Option<Value>,
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -122,19 +136,33 @@ impl PolicyDocument {
         Ok(policy)
     }
 
+    pub fn named(name: &str, spec: &Value) -> Result<Self, ConfigError> {
+        Self::parse(
+            &serde_json::json!({"apiVersion": API_VERSION, "kind": "Policy", "metadata": {"name": name}, "spec": spec}),
+        )
+    }
+
+    /// The policy as it would be with its shadow promoted.
+    pub fn promoted(&self) -> Option<Self> {
+        let mut spec = self.spec.clone();
+        let Shadow { module, settings } = spec.shadow.take()?;
+        spec.module = module.unwrap_or(spec.module);
+        spec.settings = settings.unwrap_or(spec.settings);
+        Some(Self { name: self.name.clone(), spec })
+    }
+
     /// As much of an invalid document as says where it is served, so that it can fault there.
     pub fn salvage(document: &Value) -> Option<Self> {
-        let name = document.pointer("/metadata/name")?.as_str()?.to_owned();
-        let mut kept = serde_json::json!({"apiVersion": API_VERSION, "kind": "Policy",
-            "metadata": {"name": name}, "spec": {"module": "unknown"}});
+        let name = document.pointer("/metadata/name")?.as_str()?;
+        let mut kept = serde_json::json!({"module": "unknown"});
         for (key, value) in document["spec"].as_object().into_iter().flatten() {
             let mut with_field = kept.clone();
-            with_field["spec"][key] = value.clone();
-            if Self::parse(&with_field).is_ok() {
+            with_field[key] = value.clone();
+            if Self::named(name, &with_field).is_ok() {
                 kept = with_field;
             }
         }
-        Self::parse(&kept).ok()
+        Self::named(name, &kept).ok()
     }
 
     pub fn path(&self) -> String {
@@ -178,6 +206,9 @@ impl PolicyDocument {
                 "spec.phase",
                 "a conversion cannot be skipped; remove mode and failurePolicy".into(),
             );
+        }
+        if spec.phase == Phase::Convert && spec.shadow.is_some() {
+            return fail("spec.shadow", "a converter cannot have a shadow".into());
         }
         if let Some(kind) = spec.lookups.iter().find(|kind| !kind.is_well_formed()) {
             return fail(

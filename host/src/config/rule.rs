@@ -102,18 +102,32 @@ impl Rule {
             Operation::Delete => RuleOperation::Delete,
             Operation::Connect => RuleOperation::Connect,
         };
-        let in_scope = match self.scope {
-            Scope::Any => true,
-            Scope::Namespaced => request.is_namespaced(),
-            Scope::Cluster => !request.is_namespaced(),
-        };
-        in_scope
+        let target = &request.resource;
+        self.covers(
+            operation,
+            &target.group,
+            (&target.resource, &request.sub_resource),
+            request.is_namespaced(),
+        )
+    }
+
+    pub fn covers_creating(&self, group: &str, resource: &str, namespaced: bool) -> bool {
+        self.covers(RuleOperation::Create, group, (resource, ""), namespaced)
+    }
+
+    fn covers(
+        &self,
+        operation: RuleOperation,
+        group: &str,
+        target: (&str, &str),
+        namespaced: bool,
+    ) -> bool {
+        (self.scope == Scope::Any || (self.scope == Scope::Namespaced) == namespaced)
             && self.operations.iter().any(|each| *each == operation || *each == RuleOperation::Any)
-            && self.covers_group(&request.resource.group)
+            && self.covers_group(group)
             && self.resources.iter().any(|pattern| {
                 let (resource, sub_resource) = pattern.split_once('/').unwrap_or((pattern, ""));
-                fits(resource, &request.resource.resource)
-                    && fits(sub_resource, &request.sub_resource)
+                fits(resource, target.0) && fits(sub_resource, target.1)
             })
     }
 

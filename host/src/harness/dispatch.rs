@@ -11,7 +11,7 @@ use crate::review::{Decision, Request};
 use crate::routes::Routes;
 
 /// The longest that the API server waits for one webhook.
-pub(super) const CALL_TIMEOUT: Duration = Duration::from_secs(30);
+pub const CALL_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Mutators in order of path, again if a later one changed the object, and then validators.
 pub async fn dispatch(

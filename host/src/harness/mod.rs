@@ -6,6 +6,6 @@ mod expect;
 mod subject;
 
 pub use case::Suite;
-pub use dispatch::dispatch;
+pub use dispatch::{CALL_TIMEOUT, dispatch};
 pub use expect::Failure;
-pub use subject::{Circumstances, Cluster, Subject};
+pub use subject::{Circumstances, Cluster, Subject, SubjectError};

@@ -13,6 +13,8 @@ pub use reads::Reads;
 
 /// The deepest nesting for which a tree is built. Scanning has no limit.
 pub const MAX_DEPTH: usize = 512;
+/// The stack of a thread that builds such trees, also in a build without optimisation.
+pub const TREE_STACK_BYTES: usize = 16 << 20;
 
 #[derive(Debug, thiserror::Error)]
 pub enum TreeError {

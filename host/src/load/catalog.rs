@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::resources::Generation;
+use crate::policy::Policy;
 use crate::routes::Routes;
 
 #[derive(Clone, Default)]
@@ -12,4 +14,17 @@ pub struct Catalog {
     pub errors: Vec<String>,
     /// Why each policy that is stale or unavailable is so.
     pub policy_errors: BTreeMap<Arc<str>, String>,
+    /// What became of each of the cluster's Policy resources.
+    pub resources: Vec<ResourceState>,
+}
+
+#[derive(Clone)]
+pub struct ResourceState {
+    pub generation: Generation,
+    /// Why that generation does not load.
+    pub error: Option<String>,
+    /// With an error, an earlier version. None without one means that it is gated off.
+    pub serving: Option<Arc<Policy>>,
+    /// That generation's module, by digest.
+    pub pinned_module: Option<String>,
 }

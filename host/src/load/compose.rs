@@ -3,8 +3,9 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use super::catalog::Catalog;
+use super::catalog::{Catalog, ResourceState};
 use super::loader::Attempt;
+use super::resources::RESOURCES;
 use crate::policy::Policy;
 use crate::routes::Routes;
 
@@ -25,7 +26,7 @@ impl Attempt {
         entry.source == self.source && entry.origin == self.origin
     }
 
-    fn message(&self) -> Option<String> {
+    pub fn message(&self) -> Option<String> {
         self.error.as_ref().map(|error| format!("{}: {error}", self.origin))
     }
 }
@@ -80,7 +81,8 @@ fn choose(
     let defined: HashSet<_> = entries.iter().map(|entry| entry.policy.name.clone()).collect();
     let kept = serving.iter().filter(|old| {
         // A policy goes only when its whole source loads: it may have moved to the broken file.
-        let may_have_moved = failed.iter().any(|unit| unit.source == old.source);
+        let may_have_moved =
+            old.source != RESOURCES && failed.iter().any(|unit| unit.source == old.source);
         failed.iter().any(|unit| unit.defined(old))
             || (may_have_moved && !defined.contains(&old.policy.name))
     });
@@ -111,8 +113,20 @@ fn catalog(routes: Routes, entries: &[Entry], attempts: &[Attempt]) -> Catalog {
             own.and_then(Attempt::message).or_else(|| if current { None } else { of_source() });
         Some((entry.policy.name.clone(), message?))
     };
+    let resource = |attempt: &Attempt| {
+        Some(ResourceState {
+            generation: attempt.resource.clone()?,
+            error: attempt.error.as_ref().map(ToString::to_string),
+            serving: entries
+                .iter()
+                .find(|entry| attempt.defined(entry))
+                .map(|entry| entry.policy.clone()),
+            pinned_module: attempt.pinned_module.clone(),
+        })
+    };
     Catalog {
         routes,
+        resources: attempts.iter().filter_map(resource).collect(),
         errors: attempts.iter().filter_map(Attempt::message).collect(),
         policy_errors: entries.iter().filter_map(error_of).collect(),
     }

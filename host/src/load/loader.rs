@@ -4,14 +4,16 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 
+use super::gate::GateError;
+use super::resources::{Generation, Resource};
 use crate::chain::Conflict;
 use crate::config::{FeatureGates, PolicyDocument};
 use crate::digest::Digest;
 use crate::guest::{Module, ModuleError};
-use crate::lookup::{Grants, NoContext, Provider};
-use crate::policy::{Policy, PolicyError};
+use crate::lookup::{Grants, LookupError, NoContext, Provider};
+use crate::policy::{Policy, PolicyError, Role};
 use crate::sandbox::Sandbox;
-use crate::source::{Definition, ModuleRef, Source, SourceError, Unit};
+use crate::source::{Definition, ModuleRef, Source, SourceError, TestDocument, Unit};
 use crate::watch::Files;
 
 #[derive(Debug, thiserror::Error)]
@@ -24,6 +26,10 @@ pub enum LoadError {
     Policy { policy: String, cause: PolicyError },
     #[error(transparent)]
     Conflict(#[from] Arc<Conflict>),
+    #[error("policy {policy}: {cause}")]
+    Lookup { policy: String, cause: LookupError },
+    #[error(transparent)]
+    Gate(GateError),
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -35,6 +41,7 @@ pub enum ObtainError {
 }
 
 /// What came of one unit.
+#[derive(Default)]
 pub struct Attempt {
     /// The index of its source.
     pub source: usize,
@@ -46,6 +53,11 @@ pub struct Attempt {
     pub error: Option<LoadError>,
     /// What serves in spite of the error, where nothing of that name does yet.
     pub stand_ins: Vec<Arc<Policy>>,
+    pub gated_off: Vec<String>,
+    pub tests: Vec<Arc<TestDocument>>,
+    /// For a Policy resource, its generation and its module by digest.
+    pub resource: Option<Generation>,
+    pub pinned_module: Option<String>,
 }
 
 impl Attempt {
@@ -67,12 +79,16 @@ pub struct Loader {
     policies: HashMap<(String, String), Weak<Policy>>,
     /// The gates that the last pass found on policies.
     gates_named: Vec<String>,
+    /// The caches that refused policies are waiting for, which must go on filling.
+    awaited: Vec<Grants>,
 }
 
 /// One reading of the sources, in which each module is fetched once.
 #[derive(Default)]
 pub struct Pass {
     pub files: Files,
+    /// Whether a policy must wait for its caches. At start it serves without them, and faults.
+    pub(super) is_reload: bool,
     modules: HashMap<ModuleRef, Result<Arc<Module>, Arc<ObtainError>>>,
 }
 
@@ -85,6 +101,7 @@ impl Loader {
             modules: HashMap::new(),
             policies: HashMap::new(),
             gates_named: Vec::new(),
+            awaited: Vec::new(),
         }
     }
 
@@ -92,17 +109,34 @@ impl Loader {
         Self { lookups, ..self }
     }
 
-    pub(super) async fn attempt_all(&mut self, sources: &[Source]) -> (Vec<Attempt>, Files) {
+    pub(super) async fn attempt_all(
+        &mut self,
+        sources: &[Source],
+        resources: &[Resource],
+        is_reload: bool,
+    ) -> (Vec<Attempt>, Files) {
+        let _awaited = std::mem::take(&mut self.awaited);
         self.modules.retain(|_, module| module.strong_count() > 0);
         self.policies.retain(|_, policy| policy.strong_count() > 0);
         self.gates_named.clear();
-        let (mut attempts, mut pass) = (Vec::new(), Pass::default());
+        let (mut attempts, mut pass) = (Vec::new(), Pass { is_reload, ..Pass::default() });
         for (index, source) in sources.iter().enumerate() {
             for unit in source.read(&mut pass.files).await {
                 attempts.push(self.attempt(index, unit, &mut pass).await);
             }
         }
+        for resource in resources {
+            attempts.push(self.attempt_resource(resource, &mut pass).await);
+        }
         (attempts, pass.files)
+    }
+
+    /// Returns when a cache has filled that a policy is waiting for.
+    pub(super) async fn cache_filled(&self) {
+        match self.lookups.filled().filter(|_| !self.awaited.is_empty()) {
+            Some(filled) => filled.notified().await,
+            None => std::future::pending().await,
+        }
     }
 
     /// The gates that were set but that no policy has, which are likely misspelt.
@@ -110,21 +144,15 @@ impl Loader {
         self.gates.names().filter(|gate| !self.gates_named.iter().any(|named| named == gate))
     }
 
-    async fn attempt(&mut self, source: usize, unit: Unit, pass: &mut Pass) -> Attempt {
-        let Unit { origin, digest, definitions, salvaged, error, .. } = unit;
+    pub(super) async fn attempt(&mut self, source: usize, unit: Unit, pass: &mut Pass) -> Attempt {
+        let Unit { origin, digest, definitions, salvaged, tests, error, .. } = unit;
         let error = error.map(LoadError::from);
-        let mut attempt = Attempt {
-            source,
-            origin,
-            digest,
-            policies: vec![],
-            unloaded: vec![],
-            error,
-            stand_ins: vec![],
-        };
+        let tests = tests.into_iter().map(Arc::new).collect();
+        let mut attempt = Attempt { source, origin, digest, error, tests, ..Attempt::default() };
         attempt.unloaded.extend(salvaged.into_iter().filter(|document| self.is_wanted(document)));
         for definition in definitions {
             if !self.is_wanted(&definition.document) {
+                attempt.gated_off.push(definition.document.name);
                 continue;
             }
             match self.policy(&definition, pass).await {
@@ -151,25 +179,67 @@ impl Loader {
     ) -> Result<Arc<Policy>, LoadError> {
         let (mut document, reference) = (definition.document.clone(), &definition.module);
         let name = document.name.clone();
-        let module = self.module(reference, pass).await.map_err(|cause| LoadError::Module {
-            policy: name.clone(),
-            module: reference.clone(),
-            cause,
-        })?;
+        let module = self.module_of(&name, reference, pass).await?;
         let refused = |cause| LoadError::Policy { policy: name.clone(), cause };
         if definition.bare {
             document.spec.phase = module.phases()[0];
             document.validate().map_err(|error| refused(error.into()))?;
         }
-        let key = (name.clone(), Policy::revision_of(&document.spec, Some(module.digest)));
+        let shadow_name = format!("{name} (its shadow)");
+        let mut candidate = None;
+        if let Some(promoted) = document.promoted() {
+            let reference = definition.shadow_module.as_ref().unwrap_or(reference);
+            candidate = Some((promoted, self.module_of(&shadow_name, reference, pass).await?));
+        }
+        let digests = [Some(module.digest), candidate.as_ref().map(|(_, module)| module.digest)];
+        let key = (name.clone(), Policy::revision_of(&document.spec, digests));
         if let Some(unchanged) = self.policies.get(&key).and_then(Weak::upgrade) {
             return Ok(unchanged);
         }
-        let grants = Grants::open(&*self.lookups, &document.spec.lookups);
-        let policy =
-            Arc::new(Policy::load(&self.sandbox, document, module, grants).await.map_err(refused)?);
+
+        let grants = self.grants(&document, pass).await?;
+        let mut shadow = None;
+        if let Some((document, module)) = candidate {
+            let loaded =
+                Policy::load(&self.sandbox, document, module, grants.clone(), Role::Shadow).await;
+            shadow = Some(Arc::new(
+                loaded.map_err(|cause| LoadError::Policy { policy: shadow_name, cause })?,
+            ));
+        }
+        let loaded =
+            Policy::load(&self.sandbox, document, module, grants, Role::Live(shadow)).await;
+        let policy = Arc::new(loaded.map_err(refused)?);
         self.policies.insert(key, Arc::downgrade(&policy));
         Ok(policy)
+    }
+
+    async fn grants(
+        &mut self,
+        document: &PolicyDocument,
+        pass: &Pass,
+    ) -> Result<Grants, LoadError> {
+        let grants = Grants::open(&*self.lookups, &document.spec.lookups);
+        match grants.ready().await {
+            Err(cause) if pass.is_reload => {
+                self.awaited.push(grants);
+                Err(LoadError::Lookup { policy: document.name.clone(), cause })
+            }
+            _ => Ok(grants),
+        }
+    }
+
+    async fn module_of(
+        &mut self,
+        policy: &str,
+        reference: &ModuleRef,
+        pass: &mut Pass,
+    ) -> Result<Arc<Module>, LoadError> {
+        let failed = |cause| LoadError::Module {
+            policy: policy.to_owned(),
+            module: reference.clone(),
+            cause,
+        };
+        self.module(reference, pass).await.map_err(failed)
     }
 
     async fn module(

@@ -4,8 +4,10 @@
 
 mod catalog;
 mod compose;
+mod gate;
 mod loader;
 mod reload;
+mod resources;
 
 pub use catalog::Catalog;
 pub use loader::{Loader, Pass};

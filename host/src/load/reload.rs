@@ -8,8 +8,11 @@ use tokio::sync::watch;
 
 use super::catalog::Catalog;
 use super::compose::{Entry, compose};
+use super::gate::{Outcome, Tests, compose_tested};
 use super::loader::{Attempt, Loader};
+use super::resources::{self, Generation, Resource};
 use crate::digest::Digest;
+use crate::lookup::Store;
 use crate::metrics::METRICS;
 use crate::routes::Routes;
 use crate::source::Source;
@@ -19,7 +22,7 @@ use crate::watch::{Files, Watcher};
 pub enum StartError {
     #[error("{}", .0.join("\n"))]
     Broken(Vec<String>),
-    #[error("no policy is loaded: each has a gate that is off; set --feature-gates GATE=true")]
+    #[error("no policy is loaded: for those that have a gate, set --feature-gates GATE=true")]
     NoPolicy,
 }
 
@@ -27,6 +30,9 @@ pub struct Reloader {
     loader: Loader,
     sources: Vec<Source>,
     serving: Vec<Entry>,
+    tests: Tests,
+    /// The cluster's Policy resources, and their generations as last read.
+    resources: Option<(Arc<Store>, Vec<Generation>)>,
     files: Files,
     /// Of each file as last logged.
     digests: HashMap<String, Digest>,
@@ -35,15 +41,26 @@ pub struct Reloader {
 
 impl Reloader {
     pub fn new(loader: Loader, sources: Vec<Source>) -> Self {
-        let (serving, files, digests, catalog) = Default::default();
-        Self { loader, sources, serving, files, digests, catalog }
+        let (serving, tests, files, digests, catalog) = Default::default();
+        Self { loader, sources, serving, tests, resources: None, files, digests, catalog }
     }
 
-    /// Loads the sources once, refusing any that is broken.
-    pub async fn load_once(loader: Loader, sources: Vec<Source>) -> Result<Routes, StartError> {
-        let mut reloader = Self::new(loader, sources);
-        reloader.start(false).await?;
-        Ok(reloader.catalog.borrow().routes.clone())
+    /// Also loads the Policy resources in this store.
+    pub fn follow_resources(&mut self, store: Arc<Store>) {
+        self.resources = Some((store, Vec::new()));
+    }
+
+    /// Loads the sources once, refusing any that is broken. Their tests are not run.
+    pub async fn load_once(
+        mut loader: Loader,
+        sources: &[Source],
+        resources: Option<&Store>,
+    ) -> Result<Routes, StartError> {
+        let resources = resources.map(resources::read).unwrap_or_default();
+        let (mut attempts, _) = loader.attempt_all(sources, &resources, false).await;
+        let (entries, catalog) = compose(&[], &mut attempts);
+        check_start(&loader, &attempts, entries.is_empty(), false)?;
+        Ok(catalog.routes)
     }
 
     pub fn catalog(&self) -> watch::Receiver<Arc<Catalog>> {
@@ -51,22 +68,25 @@ impl Reloader {
     }
 
     pub async fn start(&mut self, keep_going: bool) -> Result<(), StartError> {
-        let (mut attempts, files) = self.loader.attempt_all(&self.sources).await;
-        self.files = files;
+        if let Some((store, _)) = &self.resources {
+            store.filled().await;
+        }
+        let mut attempts = self.attempt_all(false).await;
         if keep_going {
-            attempts.iter_mut().for_each(Attempt::keep_going);
+            attempts
+                .iter_mut()
+                .filter(|each| each.resource.is_none())
+                .for_each(Attempt::keep_going);
         }
-        let (entries, catalog) = compose(&self.serving, &mut attempts);
-        if !keep_going && !catalog.errors.is_empty() {
-            return Err(StartError::Broken(catalog.errors));
-        }
-        for gate in self.loader.idle_gates() {
-            tracing::warn!(gate, "no policy has this feature gate");
-        }
-        if entries.is_empty() && catalog.errors.is_empty() {
-            return Err(StartError::NoPolicy);
-        }
-        self.publish(entries, catalog, &attempts);
+        let outcome =
+            compose_tested(&self.serving, &self.tests, &mut attempts, &mut self.files).await;
+        check_start(
+            &self.loader,
+            &attempts,
+            outcome.entries.is_empty() && self.resources.is_none(),
+            keep_going,
+        )?;
+        self.publish(outcome, &attempts);
         release_memory();
         Ok(())
     }
@@ -76,16 +96,20 @@ impl Reloader {
         // Holds on to what a discarded reading compiled, for the next one.
         let mut _discarded = Vec::new();
         loop {
-            watcher.changed(&self.files).await;
-            let (mut attempts, files) = self.loader.attempt_all(&self.sources).await;
-            self.files = files;
+            tokio::select! {
+            () = watcher.changed(&self.files) => {}
+            () = self.resources_changed() => {}
+            () = self.loader.cache_filled() => {}
+            }
+            let mut attempts = self.attempt_all(true).await;
+            let outcome =
+                compose_tested(&self.serving, &self.tests, &mut attempts, &mut self.files).await;
             // What was read across a change may be half of one version and half of another.
             if self.files.differ() {
                 _discarded = attempts;
                 continue;
             }
-            let (entries, catalog) = compose(&self.serving, &mut attempts);
-            let Published { swapped, newly_failed } = self.publish(entries, catalog, &attempts);
+            let Published { swapped, newly_failed } = self.publish(outcome, &attempts);
             for (happened, succeeded) in [(swapped, true), (newly_failed, false)] {
                 if happened {
                     METRICS.reloaded("policies", succeeded);
@@ -97,12 +121,32 @@ impl Reloader {
         }
     }
 
-    fn publish(
-        &mut self,
-        entries: Vec<Entry>,
-        mut catalog: Catalog,
-        attempts: &[Attempt],
-    ) -> Published {
+    async fn attempt_all(&mut self, is_reload: bool) -> Vec<Attempt> {
+        let mut resources: Vec<Resource> = Vec::new();
+        if let Some((store, generations)) = &mut self.resources {
+            resources = resources::read(store);
+            *generations = resources.iter().map(|resource| resource.generation.clone()).collect();
+        }
+        let (attempts, files) = self.loader.attempt_all(&self.sources, &resources, is_reload).await;
+        self.files = files;
+        attempts
+    }
+
+    /// A change of status alone is no change.
+    async fn resources_changed(&self) {
+        let Some((store, read)) = &self.resources else { return std::future::pending().await };
+        store
+            .holds(|objects| {
+                let now: Vec<_> =
+                    objects.iter(None).map(|(_, name, json)| Generation::of(name, json)).collect();
+                now.len() != read.len() || now.iter().any(|generation| !read.contains(generation))
+            })
+            .await;
+    }
+
+    fn publish(&mut self, outcome: Outcome, attempts: &[Attempt]) -> Published {
+        let Outcome { entries, mut catalog, tests } = outcome;
+        self.tests = tests;
         let previous = self.catalog.borrow().clone();
         catalog.routes = catalog.routes.succeeding(&previous.routes, Instant::now());
         let catalog = Arc::new(catalog);
@@ -124,6 +168,28 @@ impl Reloader {
             newly_failed: logged.count() > 0,
             swapped: log_swaps(&previous.routes, &catalog.routes),
         }
+    }
+}
+
+/// A broken resource never stops a start: it is for the cluster's users to mend.
+fn check_start(
+    loader: &Loader,
+    attempts: &[Attempt],
+    has_no_policy: bool,
+    keep_going: bool,
+) -> Result<(), StartError> {
+    let errors: Vec<_> = attempts
+        .iter()
+        .filter(|each| each.resource.is_none())
+        .filter_map(Attempt::message)
+        .collect();
+    for gate in loader.idle_gates().filter(|_| errors.is_empty()) {
+        tracing::warn!(gate, "no policy has this feature gate");
+    }
+    match errors.is_empty() {
+        false if !keep_going => Err(StartError::Broken(errors)),
+        true if has_no_policy => Err(StartError::NoPolicy),
+        _ => Ok(()),
     }
 }
 

@@ -6,6 +6,7 @@ mod store;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use tokio::sync::Notify;
 
 pub use offline::{NoContext, Snapshot};
 pub use store::{Objects, Store};
@@ -17,6 +18,11 @@ use crate::review::Fault;
 pub trait Provider: Send + Sync {
     /// Returns at once; the store may fill later.
     fn open(&self, kind: &LookupKind) -> Arc<Store>;
+
+    /// For stores that fill later, notified when one has.
+    fn filled(&self) -> Option<Arc<Notify>> {
+        None
+    }
 }
 
 /// The kinds in one policy's `spec.lookups`.
@@ -47,6 +53,15 @@ impl Grants {
 
     pub fn stores(&self) -> &[Arc<Store>] {
         &self.0
+    }
+
+    /// Waits a while for the stores to fill, and says why one cannot answer.
+    pub async fn ready(&self) -> Result<(), LookupError> {
+        for store in self.stores() {
+            store.settled_or_slow().await;
+            store.read(|_| ())?;
+        }
+        Ok(())
     }
 
     /// A cluster-scoped object has no namespace.

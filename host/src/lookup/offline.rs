@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use serde_json::Value;
+use tokio::time::Instant;
 
 use super::{Objects, Provider, Store};
 use crate::config::LookupKind;
@@ -30,12 +31,14 @@ impl Snapshot {
             |each: &&Document| each.api_version == wanted.api_version && each.kind == wanted.kind;
         for document in self.documents.iter().filter(is_wanted) {
             let mut object: Value = json::tree(&document.json)?;
-            if let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut)
-                && resource.namespaced
-            {
-                metadata.entry("namespace").or_insert("default".into());
+            if let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) {
+                metadata.shift_remove("managedFields");
+                if resource.namespaced {
+                    metadata.entry("namespace").or_insert("default".into());
+                }
             }
-            objects.insert(object);
+            let text = |field| object["metadata"][field].as_str().unwrap_or_default();
+            objects.insert(text("namespace"), text("name"), json::bytes(&object).into());
         }
         Ok(objects)
     }
@@ -46,7 +49,9 @@ impl Provider for Snapshot {
         let store = Store::new(kind.clone());
         match self.objects(kind) {
             Ok(objects) => store.fill(objects),
-            Err(error) => store.fail(format!("an object in the context is {error}")),
+            Err(error) => {
+                store.fail(format!("an object in the context is {error}"), Instant::now())
+            }
         }
         store.into()
     }
@@ -58,7 +63,10 @@ pub struct NoContext;
 impl Provider for NoContext {
     fn open(&self, kind: &LookupKind) -> Arc<Store> {
         let store = Store::new(kind.clone());
-        store.fail("there is no cluster to ask; give the objects with --context FILE".into());
+        store.fail(
+            "there is no cluster to ask; give the objects with --context FILE".into(),
+            Instant::now(),
+        );
         store.into()
     }
 }

@@ -1,24 +1,31 @@
 //! The objects of one kind.
 
 use std::collections::{BTreeMap, HashMap};
+use std::time::Duration;
 
 use bytes::Bytes;
-use serde_json::Value;
+
 use tokio::sync::watch;
+use tokio::time::{Instant, timeout_at};
 
 use super::LookupError;
 use crate::config::LookupKind;
-use crate::json;
+
+/// How long a load waits for a new store.
+const FILL_TIME: Duration = Duration::from_secs(10);
 
 pub struct Store {
+    opened: Instant,
     pub kind: LookupKind,
     state: watch::Sender<State>,
 }
 
-enum State {
-    Filling,
-    Full(Objects),
-    Unavailable(String),
+#[derive(Default)]
+struct State {
+    /// None until it has been filled.
+    objects: Option<Objects>,
+    /// Why the objects are no longer followed, and until when they may still answer.
+    trouble: Option<(String, Instant)>,
 }
 
 /// As JSON without `managedFields`, by namespace and name.
@@ -35,13 +42,8 @@ impl Objects {
         Self { plural, ..Self::default() }
     }
 
-    pub fn insert(&mut self, mut object: Value) {
-        if let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) {
-            metadata.shift_remove("managedFields");
-        }
-        let text = |field| object["metadata"][field].as_str().unwrap_or_default().to_owned();
-        let json = json::bytes(&object).into_boxed_slice();
-        self.namespaces.entry(text("namespace")).or_default().insert(text("name"), json.into());
+    pub fn insert(&mut self, namespace: &str, name: &str, json: Bytes) {
+        self.namespaces.entry(namespace.to_owned()).or_default().insert(name.to_owned(), json);
     }
 
     pub fn remove(&mut self, namespace: &str, name: &str) {
@@ -75,36 +77,62 @@ impl Objects {
 
 impl Store {
     pub fn new(kind: LookupKind) -> Self {
-        Self { kind, state: watch::Sender::new(State::Filling) }
+        Self { kind, opened: Instant::now(), state: watch::Sender::default() }
     }
 
     pub fn fill(&self, objects: Objects) {
-        self.state.send_replace(State::Full(objects));
+        self.state.send_replace(State { objects: Some(objects), trouble: None });
     }
 
-    /// From now on a look-up is a fault, never a stale or empty answer.
-    pub fn fail(&self, reason: String) {
-        self.state.send_replace(State::Unavailable(reason));
+    /// From `at` on, or from the time of an earlier failure, a look-up is a fault.
+    pub fn fail(&self, reason: String, at: Instant) {
+        self.state.send_modify(|state| {
+            state.trouble =
+                Some((reason, state.trouble.as_ref().map_or(at, |(_, earlier)| *earlier)));
+        });
     }
 
     pub fn update(&self, change: impl FnOnce(&mut Objects)) {
-        self.state.send_modify(|state| {
-            if let State::Full(objects) = state {
-                change(objects);
-            }
-        });
+        self.state.send_modify(|state| state.objects.iter_mut().next().map_or((), change));
     }
 
     /// Waits until it is full or known to be unavailable.
     pub async fn settled(&self) {
-        self.state.subscribe().wait_for(|state| !matches!(state, State::Filling)).await.ok();
+        self.until(|state| state.objects.is_some() || state.trouble.is_some()).await;
+    }
+
+    pub(super) async fn settled_or_slow(&self) {
+        timeout_at(self.opened + FILL_TIME, self.settled()).await.ok();
+    }
+
+    pub async fn filled(&self) {
+        self.until(|state| state.objects.is_some()).await;
+    }
+
+    /// Waits until `test` holds of the objects.
+    pub async fn holds(&self, test: impl Fn(&Objects) -> bool) {
+        self.until(|state| state.objects.as_ref().is_some_and(&test)).await;
+    }
+
+    async fn until(&self, test: impl FnMut(&State) -> bool) {
+        self.state.subscribe().wait_for(test).await.ok();
+    }
+
+    /// The objects, however stale.
+    pub fn last_known(&self) -> Objects {
+        self.state.borrow().objects.clone().unwrap_or_default()
     }
 
     pub fn read<T>(&self, read: impl FnOnce(&Objects) -> T) -> Result<T, LookupError> {
-        let reason = match &*self.state.borrow() {
-            State::Full(objects) => return Ok(read(objects)),
-            State::Filling => "its cache is still filling".to_owned(),
-            State::Unavailable(reason) => reason.clone(),
+        let state = self.state.borrow();
+        let reason = match (&state.objects, &state.trouble) {
+            (Some(objects), trouble)
+                if trouble.as_ref().is_none_or(|(_, at)| Instant::now() < *at) =>
+            {
+                return Ok(read(objects));
+            }
+            (_, Some((reason, _))) => reason.clone(),
+            (_, None) => "its cache is still filling".to_owned(),
         };
         Err(LookupError::Unavailable { kind: self.kind.clone(), reason })
     }

@@ -17,7 +17,7 @@ use crate::digest::Digest;
 use crate::guest::{Context, Module};
 use crate::json;
 use crate::lookup::{Grants, Provider};
-use crate::metrics::PolicyMetrics;
+use crate::metrics::{PolicyMetrics, Totals};
 use crate::review::{Fault, Outcome, Request, Verdict};
 use crate::sandbox::{Allowance, Sandbox};
 
@@ -28,9 +28,10 @@ pub struct Policy {
     /// Changes whenever the spec or the module does.
     pub revision: String,
     pub loaded_at: Timestamp,
-    /// None for a rehearsal.
+    /// None for a test or a shadow.
     metrics: Option<PolicyMetrics>,
     exceptions: Exceptions,
+    shadow: Option<Arc<Policy>>,
     scope: Scope,
     /// For a policy that could not load, the fault of its every evaluation.
     guest: Result<Guest, Fault>,
@@ -52,6 +53,13 @@ pub enum PolicyError {
     Fault(#[from] Fault),
 }
 
+/// What a policy is loaded as.
+pub enum Role {
+    /// To answer requests, perhaps with a shadow.
+    Live(Option<Arc<Policy>>),
+    Shadow,
+}
+
 impl Policy {
     /// Fails if the module does not accept the settings.
     pub async fn load(
@@ -59,6 +67,7 @@ impl Policy {
         document: PolicyDocument,
         module: Arc<Module>,
         grants: Grants,
+        role: Role,
     ) -> Result<Self, PolicyError> {
         const QUEUEING: Duration = Duration::from_secs(30);
         let (spec, phases) = (&document.spec, module.phases());
@@ -72,14 +81,24 @@ impl Policy {
             serde_json::Value::Null => Bytes::from_static(b"{}"),
             settings => json::bytes(settings).into(),
         };
-        let allowance = |timeout| Allowance::new(document.name.as_str().into(), timeout, memory);
+        let is_shadow = matches!(role, Role::Shadow);
+        let allowance =
+            |timeout| Allowance::new(document.name.as_str().into(), timeout, memory, is_shadow);
         // A moment's load on the machine must not refuse a good version for good.
         let patient = allowance(timeout.max(Duration::from_secs(5)));
         let mut context =
             Context { sandbox: sandbox.clone(), allowance: patient, settings, grants };
         module.check_settings(&context, Instant::now() + QUEUEING).await?;
         context.allowance = allowance(timeout);
-        Ok(Self::new(document, Ok(Guest { module, context })).observed())
+        let digest = module.digest;
+        let mut policy = Self::new(document, Ok(Guest { module, context }));
+        let Role::Live(shadow) = role else { return Ok(policy) };
+        let shadow_module = shadow.as_ref().and_then(|shadow| shadow.module());
+        policy.revision = Self::revision_of(
+            &policy.spec,
+            [Some(digest), shadow_module.map(|module| module.digest)],
+        );
+        Ok(Self { shadow, ..policy }.observed())
     }
 
     /// A policy that faults on every request that it is for.
@@ -94,7 +113,7 @@ impl Policy {
         if let Ok(guest) = &mut guest {
             guest.context.grants = Grants::open(provider, &self.spec.lookups);
         }
-        Self::new(PolicyDocument { name: self.name.to_string(), spec: self.spec.clone() }, guest)
+        Self::new(self.document(), guest)
     }
 
     fn observed(self) -> Self {
@@ -106,7 +125,8 @@ impl Policy {
         Self {
             name: document.name.as_str().into(),
             path: document.path(),
-            revision: Self::revision_of(&document.spec, module.map(|module| module.digest)),
+            revision: Self::revision_of(&document.spec, [module.map(|module| module.digest), None]),
+            shadow: None,
             loaded_at: Timestamp::now(),
             metrics: None,
             exceptions: Exceptions::new(&document.spec.exceptions),
@@ -116,10 +136,23 @@ impl Policy {
         }
     }
 
-    pub fn revision_of(spec: &PolicySpec, module: Option<Digest>) -> String {
-        let mut identity = serde_json::json!([spec, module]);
+    /// `modules` are its own and its shadow's.
+    pub fn revision_of(spec: &PolicySpec, modules: [Option<Digest>; 2]) -> String {
+        let mut identity = serde_json::json!([spec, modules]);
         identity.sort_all_objects();
         Digest::of(json::bytes(&identity)).short()
+    }
+
+    pub fn document(&self) -> PolicyDocument {
+        PolicyDocument { name: self.name.to_string(), spec: self.spec.clone() }
+    }
+
+    pub fn shadow(&self) -> Option<&Arc<Policy>> {
+        self.shadow.as_ref()
+    }
+
+    pub fn totals(&self) -> Totals {
+        self.metrics.as_ref().map(PolicyMetrics::totals).unwrap_or_default()
     }
 
     pub fn module(&self) -> Option<&Arc<Module>> {

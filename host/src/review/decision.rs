@@ -34,6 +34,8 @@ pub struct PolicyOutcome {
     pub outcome: Outcome,
     /// Whether this outcome denied the request.
     pub denies: bool,
+    /// The object as it left this policy, if its patch was applied.
+    pub object: Option<Bytes>,
 }
 
 #[derive(Clone, Debug)]

@@ -138,6 +138,10 @@ impl Request {
         })
     }
 
+    pub fn size(&self) -> usize {
+        self.object.iter().chain(&self.old_object).chain([&self.envelope]).map(Bytes::len).sum()
+    }
+
     /// The same request about a mutated object.
     pub fn with_object(&self, object: Bytes) -> Self {
         Self { object: Some(object), excerpt: None, ..self.clone() }

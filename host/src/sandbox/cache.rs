@@ -68,7 +68,7 @@ impl Cache {
         // SAFETY: the code comes straight from the compiler.
         let compiled = unsafe { C::load(engine, &code) }?;
         if let Err(error) = self.store(&path, digest, code) {
-            tracing::warn!(directory = ?self.directory, %error, "cannot cache compiled code; set --state-dir");
+            tracing::warn!(directory = %self.directory.display(), %error, "cannot cache compiled code; set --state-dir");
         }
         Ok(compiled)
     }
@@ -99,7 +99,7 @@ fn read(path: &Path, digest: Digest) -> Option<Vec<u8>> {
     let mut code = fs::read(path).ok()?;
     let stored = code.split_off(code.len().saturating_sub(32));
     if stored != checksum(digest, &code).as_bytes() {
-        tracing::warn!(?path, "the cached code is corrupt; compiling again");
+        tracing::warn!(path = %path.display(), "the cached code is corrupt; compiling again");
         return None;
     }
     // A read-only cache still serves; its entries just do not show their use.

@@ -10,30 +10,50 @@ use std::time::Duration;
 use tokio::sync::{OnceCell, OwnedSemaphorePermit, Semaphore};
 use tokio::time::Instant;
 
-use super::engine::SLOTS;
 use crate::review::Fault;
 
 /// Growth up to here needs no share of the budget.
 pub const SMALL_MEMORY_BYTES: usize = 4 << 20;
-pub const LARGE_MEMORY_MIB: u32 = 384;
+const INSTANCES_OF_ONE_POLICY: usize = 32;
+
+/// Instances, and memory for the large ones among them.
+pub struct Room {
+    /// One permit for each slot of the pool, so that a full pool means waiting.
+    pub slots: Semaphore,
+    memory: Arc<Semaphore>,
+    mebibytes: usize,
+}
+
+impl Room {
+    pub fn new(slots: u32, mebibytes: usize) -> Arc<Self> {
+        Arc::new(Self {
+            slots: Semaphore::new(slots as usize),
+            memory: Arc::new(Semaphore::new(mebibytes)),
+            mebibytes,
+        })
+    }
+}
 
 /// What all the evaluations of one policy may use.
 pub struct Allowance {
     pub policy: Arc<str>,
     pub timeout: Duration,
     pub memory: usize,
+    /// Whether it runs in the room kept for shadows, so that it can hold up no answer.
+    pub is_shadow: bool,
     pub(super) instances: Semaphore,
     slow: Arc<Semaphore>,
 }
 
 impl Allowance {
-    pub fn new(policy: Arc<str>, timeout: Duration, memory: usize) -> Arc<Self> {
+    pub fn new(policy: Arc<str>, timeout: Duration, memory: usize, is_shadow: bool) -> Arc<Self> {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         Arc::new(Self {
             policy,
             timeout,
             memory,
-            instances: Semaphore::new(SLOTS as usize / 4),
+            is_shadow,
+            instances: Semaphore::new(INSTANCES_OF_ONE_POLICY),
             slow: Arc::new(Semaphore::new(cores.clamp(2, 8))),
         })
     }
@@ -42,7 +62,7 @@ impl Allowance {
 /// One evaluation's account.
 pub struct Meter {
     pub allowance: Arc<Allowance>,
-    large_memory: Arc<Semaphore>,
+    room: Arc<Room>,
     request_deadline: Instant,
     /// When the policy's timeout passes; none while it waits for a permit.
     timeout_at: Mutex<Option<Instant>>,
@@ -55,7 +75,7 @@ type Permit = OnceCell<Option<OwnedSemaphorePermit>>;
 impl Meter {
     pub fn start(
         allowance: Arc<Allowance>,
-        large_memory: Arc<Semaphore>,
+        room: Arc<Room>,
         request_deadline: Instant,
     ) -> Result<Arc<Self>, Fault> {
         let now = Instant::now();
@@ -65,7 +85,7 @@ impl Meter {
         Ok(Arc::new(Self {
             timeout_at: Mutex::new(Some(now + allowance.timeout)),
             allowance,
-            large_memory,
+            room,
             request_deadline,
             slow_permit: Permit::new(),
             memory_permit: Permit::new(),
@@ -87,8 +107,8 @@ impl Meter {
     /// Reserves all that it may ever need, so that two large guests cannot wait on each other.
     pub async fn run_large(&self) {
         self.run_slow().await;
-        let mebibytes = self.allowance.memory.div_ceil(1 << 20).min(LARGE_MEMORY_MIB as usize);
-        self.hold(&self.memory_permit, &self.large_memory, mebibytes as u32).await;
+        let mebibytes = self.allowance.memory.div_ceil(1 << 20).min(self.room.mebibytes);
+        self.hold(&self.memory_permit, &self.room.memory, mebibytes as u32).await;
     }
 
     async fn hold(&self, permit: &Permit, from: &Arc<Semaphore>, count: u32) {

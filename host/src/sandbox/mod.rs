@@ -12,7 +12,6 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::task::Poll;
 
-use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep_until, timeout_at};
 use wasmtime::{Engine, Store, Trap, UpdateDeadline};
 
@@ -22,20 +21,22 @@ pub use state::State;
 
 use self::cache::Cache;
 use self::epoch::Ticker;
-use self::meter::{LARGE_MEMORY_MIB, Meter};
+use self::meter::{Meter, Room};
 use crate::digest::Digest;
 use crate::review::Fault;
 
 /// The most that one call may hand to the host.
 const MAX_RETURNED_BYTES: usize = 64 << 20;
+const LARGE_MEMORY_MIB: usize = 384;
+const SHADOW_SLOTS: u32 = 4;
+const SHADOW_MEMORY_MIB: usize = 128;
 
 pub struct Sandbox {
     engine: Engine,
     cache: Cache,
     ticker: Ticker,
-    /// One permit for each slot of the pool, so that a full pool means waiting.
-    slots: Semaphore,
-    large_memory: Arc<Semaphore>,
+    room: Arc<Room>,
+    shadow_room: Arc<Room>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -48,8 +49,8 @@ impl Sandbox {
         Ok(Arc::new(Self {
             cache: Cache::new(cache_directory, &engine),
             ticker: Ticker::start(&engine).map_err(|error| EngineError(error.into()))?,
-            slots: Semaphore::new(engine::SLOTS as usize),
-            large_memory: Arc::new(Semaphore::new(LARGE_MEMORY_MIB as usize)),
+            room: Room::new(engine::SLOTS - SHADOW_SLOTS, LARGE_MEMORY_MIB),
+            shadow_room: Room::new(SHADOW_SLOTS, SHADOW_MEMORY_MIB),
             engine,
         }))
     }
@@ -75,11 +76,12 @@ impl Sandbox {
         A: Send + 'static,
         F: Future<Output = wasmtime::Result<T>>,
     {
-        let room = async { (allowance.instances.acquire().await, self.slots.acquire().await) };
-        let _room = timeout_at(deadline, room).await.map_err(|_| Fault::Overloaded)?;
+        let room = if allowance.is_shadow { &self.shadow_room } else { &self.room };
+        let slot = async { (allowance.instances.acquire().await, room.slots.acquire().await) };
+        let _slot = timeout_at(deadline, slot).await.map_err(|_| Fault::Overloaded)?;
         let _ticking = self.ticker.keep_ticking();
 
-        let meter = Meter::start(allowance.clone(), self.large_memory.clone(), deadline)?;
+        let meter = Meter::start(allowance.clone(), room.clone(), deadline)?;
         let mut evaluation = pin!(call(self.store(&meter, abi)));
         // An epoch cannot interrupt a sleep, so time is kept out here. A guest that returns without
         // yielding never sets the timer.

@@ -1,5 +1,7 @@
 //! Probes, status and metrics.
 
+use std::collections::BTreeMap;
+
 use http::{Method, Request, StatusCode};
 use hyper::body::Incoming;
 use serde_json::{Map, json};
@@ -15,6 +17,7 @@ pub fn answer(server: &Server, peer: Peer, request: &Request<Incoming>) -> Optio
         ("/readyz", _) => readiness,
         ("/health", _) => |server, _| health(server),
         ("/policies", Peer::HealthPort) => |server, _| policies(server),
+        ("/ui", Peer::HealthPort) => |server, _| super::ui::page(server),
         ("/metrics", Peer::HealthPort) => {
             |_, _| reply::with_type(StatusCode::OK, metrics::CONTENT_TYPE, METRICS.render())
         }
@@ -43,12 +46,22 @@ fn readiness(server: &Server, query: Option<&str>) -> Reply {
     reply::text(status(readiness.ready), checks.collect::<String>() + summary)
 }
 
-fn health(server: &Server) -> Reply {
+/// Each part with its errors.
+pub fn parts(server: &Server) -> BTreeMap<&'static str, Vec<String>> {
     let mut parts = server.health.parts();
     parts.entry("policies").or_default().extend(server.catalog.borrow().errors.clone());
     if let Some(expired) = server.tls.identity().filter(|identity| identity.is_expired()) {
         parts.entry("certificate").or_default().push(format!("expired at {}", expired.not_after));
     }
+    let unavailable = server.options.caches.errors();
+    if !unavailable.is_empty() {
+        parts.insert("lookups", unavailable);
+    }
+    parts
+}
+
+fn health(server: &Server) -> Reply {
+    let parts = parts(server);
     let word = |up| if up { "up" } else { "down" };
     let up = parts.values().all(Vec::is_empty);
     let parts: Map<_, _> = (parts.into_iter())
@@ -72,6 +85,7 @@ fn policies(server: &Server) -> Reply {
                 "revision": policy.revision,
                 "loadedAt": policy.loaded_at,
                 "error": catalog.policy_errors.get(&policy.name),
+                "shadow": server.options.shadows.report(policy, server.options.expose_decisions),
             })
         })
         .collect();

@@ -11,12 +11,12 @@ use hyper::body::Incoming;
 use tokio::time::Instant;
 
 use super::reply::{self, Reply};
-use super::{Peer, Server, body};
+use super::{Peer, Server, afterwards, body};
 use crate::chain::{Chain, Enforcement};
 use crate::config::Phase;
 use crate::json;
+use crate::review::ReviewError;
 use crate::review::conversion::ConversionReview;
-use crate::review::{self, ReviewError};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_TIMEOUT: Duration = Duration::from_secs(30);
@@ -30,7 +30,7 @@ enum Refusal {
     ContentType,
 }
 
-pub async fn answer(server: &Server, peer: Peer, request: Request<Incoming>) -> Reply {
+pub async fn answer(server: &Arc<Server>, peer: Peer, request: Request<Incoming>) -> Reply {
     let (head, mut incoming) = request.into_parts();
     let now = Instant::now();
     let deadline = now + budget(head.uri.query());
@@ -52,13 +52,13 @@ pub async fn answer(server: &Server, peer: Peer, request: Request<Incoming>) -> 
     };
     let answered = match chain.phase {
         Phase::Convert => Box::pin(convert(&chain, &body, deadline)).await,
-        Phase::Validate | Phase::Mutate => admit(&chain, &body, deadline).await,
+        Phase::Validate | Phase::Mutate => admit(server, &chain, &body, deadline).await,
     };
     answered.unwrap_or_else(|error| reply::text(StatusCode::BAD_REQUEST, error))
 }
 
 fn route(server: &Server, peer: Peer, head: &Parts, now: Instant) -> Result<Arc<Chain>, Refusal> {
-    if server.requires_client_certificate && peer != Peer::Authenticated {
+    if server.options.requires_client_certificate && peer != Peer::Authenticated {
         return Err(Refusal::Unauthenticated);
     }
     let chain = server.catalog.borrow().routes.find(head.uri.path(), now.into_std()).cloned();
@@ -101,13 +101,18 @@ fn budget(query: Option<&str>) -> Duration {
     timeout - MARGIN.min(timeout / 2)
 }
 
-async fn admit(chain: &Chain, body: &Bytes, deadline: Instant) -> Result<Reply, ReviewError> {
+async fn admit(
+    server: &Arc<Server>,
+    chain: &Arc<Chain>,
+    body: &Bytes,
+    deadline: Instant,
+) -> Result<Reply, ReviewError> {
     let request = json::sized_work(body.len(), || chain.scan(body))?;
     let decision = chain.admit(&request, deadline, Enforcement::Configured).await;
     if decision.is_overloaded() {
         return Ok(reply::overloaded());
     }
-    Ok(reply::json(StatusCode::OK, review::encode(&request, &decision)))
+    Ok(reply::json(StatusCode::OK, afterwards::body(server, chain, request, decision)))
 }
 
 async fn convert(chain: &Chain, body: &Bytes, deadline: Instant) -> Result<Reply, ReviewError> {

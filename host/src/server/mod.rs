@@ -3,8 +3,10 @@
 mod accept;
 mod admin;
 mod admit;
+mod afterwards;
 mod body;
 mod reply;
+mod ui;
 
 use std::sync::Arc;
 
@@ -17,21 +19,34 @@ use tokio_util::task::TaskTracker;
 
 use self::body::BodyBudget;
 use self::reply::Reply;
+use crate::cluster::Caches;
 use crate::health::Health;
 use crate::load::Catalog;
 use crate::metrics::METRICS;
+use crate::rollout::{Recorder, Shadows};
 use crate::tls::Tls;
 
 pub struct Server {
     catalog: watch::Receiver<Arc<Catalog>>,
     health: Arc<Health>,
     tls: Arc<Tls>,
-    requires_client_certificate: bool,
+    options: Options,
     bodies: BodyBudget,
     /// Still serving, but asking clients to go elsewhere.
     draining: CancellationToken,
     stopping: CancellationToken,
     connections: TaskTracker,
+}
+
+pub struct Options {
+    pub requires_client_certificate: bool,
+    /// Whether the health port may show details of requests.
+    pub expose_decisions: bool,
+    pub shadows: Shadows,
+    pub recorder: Option<Recorder>,
+    pub caches: Arc<Caches>,
+    /// Who leads, if there is an election.
+    pub leader: Option<watch::Receiver<Option<String>>>,
 }
 
 /// Who is at the other end of a connection.
@@ -47,13 +62,13 @@ impl Server {
         catalog: watch::Receiver<Arc<Catalog>>,
         health: Arc<Health>,
         tls: Arc<Tls>,
-        requires_client_certificate: bool,
+        options: Options,
     ) -> Arc<Self> {
         Arc::new(Self {
             catalog,
             health,
             tls,
-            requires_client_certificate,
+            options,
             bodies: BodyBudget::new(),
             draining: CancellationToken::new(),
             stopping: CancellationToken::new(),
@@ -68,6 +83,13 @@ impl Server {
 
     pub fn serve_policies(self: &Arc<Self>, listener: TcpListener) {
         self.connections.spawn(accept::policy_port(self.clone(), listener));
+        let (server, mut catalog) = (self.clone(), self.catalog.clone());
+        tokio::spawn(async move {
+            while catalog.changed().await.is_ok() {
+                let current = catalog.borrow().clone();
+                server.options.shadows.retain(&current.routes);
+            }
+        });
     }
 
     pub fn begin_draining(&self) {
@@ -80,9 +102,13 @@ impl Server {
         self.stopping.cancel();
         self.connections.close();
         self.connections.wait().await;
+        if let Some(recorder) = &self.options.recorder {
+            // A disk that hangs must not keep the process.
+            tokio::time::timeout(std::time::Duration::from_secs(5), recorder.flush()).await.ok();
+        }
     }
 
-    async fn answer(&self, peer: Peer, request: Request<Incoming>) -> Reply {
+    async fn answer(self: &Arc<Self>, peer: Peer, request: Request<Incoming>) -> Reply {
         let version = request.version();
         let mut reply = match admin::answer(self, peer, &request) {
             Some(reply) => reply,

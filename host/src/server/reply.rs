@@ -18,7 +18,7 @@ pub fn with_header(mut reply: Reply, name: HeaderName, value: &'static str) -> R
     reply
 }
 
-pub fn json(status: StatusCode, body: Vec<u8>) -> Reply {
+pub fn json(status: StatusCode, body: impl Into<Bytes>) -> Reply {
     with_type(status, "application/json", body)
 }
 

@@ -42,6 +42,8 @@ pub enum SourceError {
         "line {line}: {kind} of {api_version} is neither a Policy nor a PolicyTest of tollgate.dev/v1"
     )]
     Foreign { line: usize, api_version: String, kind: String },
+    #[error(transparent)]
+    Resource(ConfigError),
     #[error("it holds no Policy document")]
     NoPolicy,
     #[error(transparent)]

@@ -29,8 +29,20 @@ pub struct Unit {
 pub struct Definition {
     pub document: PolicyDocument,
     pub module: ModuleRef,
+    /// The module of its shadow, if that names one.
+    pub shadow_module: Option<ModuleRef>,
     /// A bare module takes the phase that it exports.
     pub bare: bool,
+}
+
+impl Definition {
+    /// Its files are taken relative to `directory`.
+    pub fn new(document: PolicyDocument, directory: &Path) -> Self {
+        let module = ModuleRef::parse(&document.spec.module, directory);
+        let shadow = document.spec.shadow.as_ref().and_then(|shadow| shadow.module.as_ref());
+        let shadow_module = shadow.map(|module| ModuleRef::parse(module, directory));
+        Self { document, module, shadow_module, bare: false }
+    }
 }
 
 pub struct TestDocument {
@@ -43,7 +55,8 @@ impl Unit {
     pub(super) fn bare(module: &ModuleRef) -> Self {
         let spec = PolicySpec { module: module.to_string(), ..PolicySpec::default() };
         let document = PolicyDocument { name: module.policy_name(), spec };
-        let definitions = vec![Definition { document, module: module.clone(), bare: true }];
+        let definitions =
+            vec![Definition { document, module: module.clone(), shadow_module: None, bare: true }];
         Self { origin: module.to_string(), definitions, ..Self::default() }
     }
 
@@ -109,8 +122,7 @@ impl Unit {
     fn define(&mut self, value: &Value, directory: &Path) -> Result<(), ConfigError> {
         let document = PolicyDocument::parse(value)
             .inspect_err(|_| self.salvaged.extend(PolicyDocument::salvage(value)))?;
-        let module = ModuleRef::parse(&document.spec.module, directory);
-        self.definitions.push(Definition { document, module, bare: false });
+        self.definitions.push(Definition::new(document, directory));
         Ok(())
     }
 

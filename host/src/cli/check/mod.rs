@@ -11,6 +11,7 @@ use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use serde_json::json;
 
+pub(super) use self::input::context;
 use super::Finding;
 use super::options::PolicyOptions;
 use crate::chain::Enforcement;

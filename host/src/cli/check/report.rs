@@ -67,7 +67,7 @@ pub fn text(results: &[Checked], all: bool, out: &mut dyn Write) -> io::Result<(
         for warning in decision.warnings() {
             writeln!(out, "         {NOTE}warning:{NOTE:#} {warning}")?;
         }
-        for PolicyOutcome { policy, outcome, denies } in &decision.outcomes {
+        for PolicyOutcome { policy, outcome, denies, .. } in &decision.outcomes {
             if let (Outcome::Patched(operations), true) = (outcome, all) {
                 for operation in operations {
                     writeln!(

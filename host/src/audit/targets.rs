@@ -1,0 +1,89 @@
+//! Which kinds to list, and in which version.
+
+use kube::Client;
+use kube::api::ApiResource;
+
+use crate::chain::Chain;
+use crate::cluster::ClusterError;
+use crate::kinds;
+use crate::routes::Routes;
+
+pub struct Target {
+    pub resource: ApiResource,
+    pub namespaced: bool,
+    /// The chains that want it in this version.
+    pub paths: Vec<String>,
+}
+
+/// Also returns what could not be discovered, such as an aggregated API that is down.
+pub async fn targets(
+    client: &Client,
+    validators: &Routes,
+) -> Result<(Vec<Target>, Vec<String>), ClusterError> {
+    let mut api_versions = vec!["v1".to_owned()];
+    for group in client.list_api_groups().await?.groups {
+        let covers = |policy: &std::sync::Arc<crate::policy::Policy>| {
+            policy.rules().is_empty()
+                || policy.rules().iter().any(|rule| rule.covers_group(&group.name))
+        };
+        if validators.policies().any(covers) {
+            // The API server lists a group's versions in order of preference.
+            api_versions.extend(group.versions.into_iter().map(|version| version.group_version));
+        }
+    }
+    let (mut targets, mut problems) = (Vec::<Target>::new(), Vec::new());
+    for api_version in api_versions {
+        let (group, version) = kinds::split(&api_version);
+        let listed = match group {
+            "" => client.list_core_api_resources(version).await,
+            _ => client.list_api_group_resources(&api_version).await,
+        };
+        let listed = listed.map_err(|error| {
+            problems.push(format!("{api_version}: {}", ClusterError::from(error)))
+        });
+        for each in listed.into_iter().flat_map(|list| list.resources) {
+            if !each.verbs.iter().any(|verb| verb == "list")
+                || !each.verbs.iter().any(|verb| verb == "create")
+            {
+                continue;
+            }
+            let resource = ApiResource {
+                group: group.into(),
+                version: version.into(),
+                api_version: api_version.clone(),
+                kind: each.kind,
+                plural: each.name,
+            };
+            let has_it = |path: &str| {
+                let same = |target: &&Target| {
+                    (&target.resource.group, &target.resource.plural)
+                        == (&resource.group, &resource.plural)
+                };
+                targets.iter().filter(same).any(|target| target.paths.iter().any(|own| own == path))
+            };
+            let wanting = validators
+                .chains()
+                .filter(|(path, chain)| wants(chain, &resource, each.namespaced) && !has_it(path));
+            let paths: Vec<_> = wanting.map(|(path, _)| path.to_owned()).collect();
+            if !paths.is_empty() {
+                targets.push(Target { resource, namespaced: each.namespaced, paths });
+            }
+        }
+    }
+    Ok((targets, problems))
+}
+
+fn wants(chain: &Chain, resource: &ApiResource, namespaced: bool) -> bool {
+    let rules = chain.members.iter().flat_map(|policy| policy.rules());
+    let matching: Vec<_> = rules
+        .filter(|rule| rule.covers_creating(&resource.group, &resource.plural, namespaced))
+        .collect();
+    let mut named = matching
+        .iter()
+        .flat_map(|rule| &rule.api_versions)
+        .filter(|version| *version != "*")
+        .peekable();
+    let in_version = named.peek().is_none() || named.any(|version| *version == resource.version);
+    in_version
+        && (!matching.is_empty() || chain.members.iter().any(|policy| policy.rules().is_empty()))
+}

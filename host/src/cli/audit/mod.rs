@@ -1,0 +1,122 @@
+//! `tollgate audit`.
+
+mod output;
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use indicatif::{ProgressBar, ProgressStyle};
+use kube::Client;
+
+use self::output::{Format, Output};
+use super::Finding;
+use super::options::LoadOptions;
+use crate::audit::{self, Auditor, Pages, Reports, Target};
+use crate::cluster::{self, Caches, resources};
+use crate::config::Phase;
+use crate::load::Reloader;
+use crate::routes::Routes;
+use crate::source::Source;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A file or directory of Policy documents, or a module; repeat it for more
+    #[arg(short = 'p', long = "policy", value_name = "SOURCE")]
+    sources: Vec<Source>,
+    /// Also use the cluster's Policy resources, as is the default with no -p
+    #[arg(long)]
+    cluster_policies: bool,
+    /// Audit only this namespace
+    #[arg(short, long)]
+    namespace: Option<String>,
+    /// Keep one PolicyReport for each namespace, and remove stale ones
+    #[arg(long)]
+    write_reports: bool,
+    /// Exit 0 although there are violations, as a Job should
+    #[arg(long)]
+    exit_zero: bool,
+    /// The form of the output
+    #[arg(short, long, value_name = "FORMAT", default_value = "table")]
+    output: Format,
+    #[command(flatten)]
+    load: LoadOptions,
+}
+
+struct Run {
+    client: Client,
+    auditor: Auditor,
+    output: Output,
+    reports: Option<Reports>,
+    progress: ProgressBar,
+}
+
+pub async fn run(args: Args) -> Result<Finding> {
+    let client = cluster::client().await?;
+    let validators = validators(&args).await?;
+    let (targets, mut problems) =
+        audit::targets(&client, &validators).await.context("cannot reach the cluster")?;
+    let auditor =
+        Auditor::new(&client, validators, &targets).await.context("cannot list namespaces")?;
+    let style = ProgressStyle::with_template("{bar:30} {pos}/{len} {msg}")?;
+    let progress = ProgressBar::new(0).with_style(style);
+    let reports = args.write_reports.then(Reports::default);
+    let mut run = Run { client, auditor, output: Output::begin(args.output)?, reports, progress };
+
+    let namespace = args.namespace.as_deref();
+    for target in targets.iter().filter(|target| target.namespaced || namespace.is_none()) {
+        if let Err(error) = run.audit(target, namespace).await {
+            problems.push(format!(
+                "{} of {}: {error:#}",
+                target.resource.kind, target.resource.api_version
+            ));
+        }
+    }
+    run.progress.finish_and_clear();
+    let violations = run.output.end()?;
+    ensure!(
+        problems.is_empty(),
+        "the audit is incomplete, and no report is written:\n{}",
+        problems.join("\n")
+    );
+    if let Some(reports) = run.reports {
+        reports
+            .write(&run.client, namespace)
+            .await
+            .context("cannot write the PolicyReports of wgpolicyk8s.io/v1alpha2")?;
+    }
+    Ok(Finding::adverse_if(violations > 0 && !args.exit_zero))
+}
+
+async fn validators(args: &Args) -> Result<Routes> {
+    let loader = args.load.loader()?.with_lookups(Arc::new(Caches::default()));
+    let store = (args.cluster_policies || args.sources.is_empty()).then(resources::watch);
+    if let Some(store) = &store {
+        store.settled().await;
+        store.read(|_| ())?;
+    }
+    let routes = Reloader::load_once(loader, &args.sources, store.as_deref()).await?;
+    let validators = routes.only(|_, chain| chain.phase == Phase::Validate);
+    ensure!(validators.policies().next().is_some(), "there is no validating policy to audit with");
+    Ok(validators)
+}
+
+impl Run {
+    async fn audit(&mut self, target: &Target, namespace: Option<&str>) -> Result<()> {
+        self.progress.set_message(target.resource.plural.clone());
+        let mut pages = Pages::new(&self.client, &target.resource, namespace, "");
+        while let Some(page) = pages.next().await? {
+            self.progress
+                .set_length(self.progress.position() + page.len() as u64 + pages.remaining);
+            let mut judged = Vec::new();
+            for object in page {
+                judged.push(self.auditor.judge(&object, target).await?);
+                self.progress.inc(1);
+            }
+            if let Some(reports) = &mut self.reports {
+                judged.iter().for_each(|(object, decision)| reports.add(object, decision));
+            }
+            self.progress.suspend(|| self.output.add(&judged))?;
+        }
+        Ok(())
+    }
+}
