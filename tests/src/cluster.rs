@@ -45,6 +45,17 @@ pub struct ApiResponse {
 impl Cluster {
     /// None if the test must be skipped, as the programs are not installed.
     pub fn start() -> Option<Self> {
+        Self::start_auditing(json!({"level": "None"}))
+    }
+
+    /// As `start`, with every request about pods in the audit log.
+    pub fn start_audited() -> Option<Self> {
+        Self::start_auditing(
+            json!({"level": "RequestResponse", "resources": [{"resources": ["pods"]}]}),
+        )
+    }
+
+    fn start_auditing(rule: Value) -> Option<Self> {
         if tools::skip_without(&PROGRAMS) {
             return None;
         }
@@ -55,6 +66,8 @@ impl Cluster {
         let signing_key = KeyPair::generate().unwrap();
         authority.issue(&LOOPBACK).install(&folder, Update::Rename);
         folder.write("tokens.csv", format!("{token},admin,admin,system:masters\n"));
+        let audit = json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "rules": [rule]});
+        folder.write("audit.json", audit.to_string());
         folder.write("accounts.key", signing_key.serialize_pem());
         folder.write("accounts.pub", signing_key.public_key_pem());
 
@@ -90,6 +103,18 @@ impl Cluster {
             })
         });
         self.api_server = Some(process);
+    }
+
+    pub fn audit_log(&self) -> PathBuf {
+        self.folder.join("audit.log")
+    }
+
+    /// Waits until every CustomResourceDefinition is served.
+    pub fn wait_for_crds(&self) {
+        wait::until("the CRDs are established", || {
+            self.kubectl(&["wait", "--for=condition=Established", "crd", "--all"], "").code
+                == Some(0)
+        });
     }
 
     /// The administrator's kubeconfig.
@@ -218,6 +243,8 @@ fn api_server(ports: &Ports, folder: &Folder) -> Command {
         "--token-auth-file=tokens.csv",
         "--authorization-mode=RBAC",
         "--service-cluster-ip-range=10.0.0.0/24",
+        "--audit-policy-file=audit.json",
+        "--audit-log-path=audit.log",
         "--allow-privileged=true",
         // It cannot publish a loopback address.
         "--endpoint-reconciler-type=none",

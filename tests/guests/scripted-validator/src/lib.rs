@@ -20,6 +20,8 @@ struct Script {
     only: Option<String>,
     /// Done before the verdict. What it finds comes back as warnings.
     act: Option<Act>,
+    /// `[apiVersion, kind, namespace, name]` to look up. The object comes back as a warning.
+    get: Option<[String; 4]>,
     deny: Option<String>,
     /// Denies, with `[envelope, object, oldObject]` as the message.
     echo: bool,
@@ -64,6 +66,11 @@ impl Script {
         let mut warnings = self.warnings.clone();
         if let Some(act) = &self.act {
             warnings.extend(act.perform()?);
+        }
+        if let Some([api_version, kind, namespace, name]) = &self.get {
+            let found = tollgate::policy::lookup::get(api_version, kind, Some(namespace), name);
+            warnings
+                .push(found.map_or("absent".into(), |json| String::from_utf8_lossy(&json).into()));
         }
         let message = if self.echo { Some(echo(request)) } else { self.deny.clone() };
         Ok(Verdict {

@@ -1,0 +1,6 @@
+apiVersion: tollgate.dev/v1
+kind: Policy
+metadata: {name: pods}
+spec:
+  module: std:pod-security
+  settings: {level: restricted}

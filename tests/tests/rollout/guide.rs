@@ -1,0 +1,58 @@
+//! Runs the commands of docs/rollout.md.
+
+use std::process::Command;
+use std::{env, fs};
+
+use tollgate_tests::folder::Folder;
+use tollgate_tests::port::Port;
+use tollgate_tests::process::{self, Process};
+use tollgate_tests::{paths, tools, wait};
+
+#[test]
+fn the_walk_through_does_what_it_says() {
+    if tools::skip_without(&["curl"]) {
+        return;
+    }
+    let (work, port, health_port) = (Folder::default(), Port::reserve(), Port::reserve());
+    for entry in fs::read_dir(paths::root("examples/rollout")).unwrap().map(Result::unwrap) {
+        work.write(entry.file_name().to_str().unwrap(), fs::read(entry.path()).unwrap());
+    }
+    let shell = |script: &str| {
+        let script = script.replace(":8443", &format!(":{}", port.address().port()));
+        let script = script.replace(":9440", &format!(":{}", health_port.address().port()));
+        let path = format!(
+            "{}:{}",
+            paths::binary().parent().unwrap().display(),
+            env::var("PATH").unwrap()
+        );
+        let mut bash = Command::new("bash");
+        bash.args(["-c", &script.replace("tollgate serve", "exec tollgate serve")])
+            .current_dir(work.path());
+        bash.env("PATH", path)
+            .env("TOLLGATE_STATE_DIR", "state")
+            .env("TOLLGATE_LISTEN", port.address().to_string());
+        bash.env("TOLLGATE_HEALTH_LISTEN", health_port.address().to_string());
+        bash
+    };
+
+    let guide = fs::read_to_string(paths::root("docs/rollout.md")).unwrap();
+    let blocks: Vec<_> = guide
+        .split("```")
+        .skip(1)
+        .step_by(2)
+        .map(|block| block.split_once('\n').unwrap().1)
+        .collect();
+    let mut server = Process::spawn(shell(blocks[0]));
+    assert_eq!(blocks.len(), 11, "one server, and five steps with their output");
+    for [script, expected] in blocks[1..].as_chunks().0 {
+        // A change takes a moment to be live, so the commands that look are repeated.
+        let (edits, looks): (Vec<_>, Vec<_>) =
+            script.lines().partition(|line| line.starts_with("cp "));
+        process::run(shell(&edits.join("\n"))).exits(0);
+        wait::until(&format!("{script} prints {expected}"), || {
+            server.assert_running();
+            let output = process::run(shell(&looks.join("\n"))).stdout;
+            expected.lines().all(|line| output.contains(line))
+        });
+    }
+}
