@@ -7,11 +7,9 @@ use tollgate_tests::{
 };
 
 use crate::{
-    measure::{self, Target},
+    measure::{self, REVIEW, Target},
     servers::{Opa, tollgate},
 };
-
-const REVIEW: &str = "pod-create-typical-restricted";
 
 pub fn run() {
     let unmatched = Policy::new("unmatched", "std:no-privileged")

@@ -4,12 +4,27 @@
 //! another machine.
 
 mod baseline;
+mod cluster;
+mod footprint;
 mod measure;
+mod overload;
+mod policies;
+mod rollout;
 mod servers;
 
 use std::{env, process::ExitCode};
 
-const BENCHMARKS: &[(&str, fn())] = &[("baseline", baseline::run)];
+const BENCHMARKS: &[(&str, fn())] = &[
+    ("baseline", baseline::run),
+    ("costs", policies::costs),
+    ("sizes", policies::sizes),
+    ("footprint", footprint::run),
+    ("swaps", footprint::swaps),
+    ("overload", overload::run),
+    ("rollout", rollout::latency),
+    ("replay", rollout::replay),
+    ("cluster", cluster::run),
+];
 
 fn main() -> ExitCode {
     // Cargo adds `--bench`.

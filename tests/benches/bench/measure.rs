@@ -3,18 +3,21 @@
 use std::{
     env, fs,
     path::{Path, PathBuf},
+    time::{Duration, Instant},
 };
 
 use tollgate_tests::{
     answer::Answer,
+    cli::Tollgate,
     client::Endpoint,
     folder::Folder,
-    process::{self, Process},
+    process::{self, Output, Process},
     review::Review,
     server::Server,
     tools,
 };
 
+pub const REVIEW: &str = "pod-create-typical-restricted";
 pub const SERVER_CPU: &str = "0";
 const CLIENT_CPU: &str = "1";
 const CONNECTIONS: u32 = 16;
@@ -27,6 +30,9 @@ pub struct Target {
     endpoint: Endpoint,
     path: String,
     body: PathBuf,
+    connections: u32,
+    /// Requests each second; as many as it can take if none.
+    rate: Option<u32>,
 }
 
 /// Each rate and time is the median of the runs.
@@ -53,11 +59,21 @@ impl Target {
             endpoint: endpoint.clone(),
             path: path.into(),
             body: body.into(),
+            connections: CONNECTIONS,
+            rate: None,
         }
     }
 
     pub fn of(name: &str, server: &Server, path: &str, body: &Path) -> Self {
         Self::new(name, &server.process, &server.endpoint, path, body)
+    }
+
+    pub fn over(self, connections: u32) -> Self {
+        Self { connections, ..self }
+    }
+
+    pub fn at(self, rate: u32) -> Self {
+        Self { rate: Some(rate), ..self }
     }
 
     /// One request, for checking the target's verdicts before it is measured.
@@ -69,7 +85,8 @@ impl Target {
         let folder = Folder::default();
         let mut h2load = tools::pinned(CLIENT_CPU, tools::path("h2load"));
         h2load.args(["--h1", "--header=Content-Type: application/json"]);
-        h2load.args([format!("--clients={CONNECTIONS}"), format!("--duration={seconds}")]);
+        h2load.args([format!("--clients={}", self.connections), format!("--duration={seconds}")]);
+        h2load.args(self.rate.map(|rate| format!("--rps={}", rate / self.connections)));
         h2load.arg("--data").arg(&self.body).arg("--log-file").arg(folder.join("log"));
         h2load.arg(format!("https://{}{}", self.endpoint.address, self.path));
 
@@ -147,4 +164,31 @@ fn cpu_seconds(process_id: u32) -> f64 {
     let ticks: f64 = fields.skip(11).take(2).map(|field| field.parse::<f64>().unwrap()).sum();
     // SAFETY: sysconf takes no pointers and changes nothing.
     ticks / unsafe { libc::sysconf(libc::_SC_CLK_TCK) } as f64
+}
+
+fn status_mebibytes(process_id: u32, field: &str) -> Option<f64> {
+    let status = fs::read_to_string(format!("/proc/{process_id}/status")).ok()?;
+    let line = status.lines().find_map(|line| line.strip_prefix(field))?;
+    Some(line.split_whitespace().nth(1)?.parse::<f64>().ok()? / 1024.0)
+}
+
+/// A field of /proc/PID/status, such as VmRSS, or VmHWM for its peak.
+pub fn mebibytes(process_id: u32, field: &str) -> f64 {
+    status_mebibytes(process_id, field).unwrap()
+}
+
+/// Forgets the peak that compiling made, and returns what is resident.
+pub fn reset_peak_memory(process_id: u32) -> f64 {
+    fs::write(format!("/proc/{process_id}/clear_refs"), "5").unwrap();
+    mebibytes(process_id, "VmRSS")
+}
+
+/// Runs a command to its end. Returns its output, its time and its peak memory, as last sampled.
+pub fn command(tollgate: Tollgate) -> (Output, Duration, f64) {
+    let (started, mut running, mut peak) = (Instant::now(), tollgate.spawn(), 0.0);
+    while let Some(so_far) = status_mebibytes(running.process.id(), "VmHWM") {
+        peak = so_far;
+        std::thread::sleep(Duration::from_millis(2));
+    }
+    (running.process.finish(), started.elapsed(), peak)
 }

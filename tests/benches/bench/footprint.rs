@@ -1,0 +1,69 @@
+//! Time to start, and memory at rest.
+
+use std::fs;
+use std::time::Instant;
+
+use tollgate_tests::cli::{self, Tollgate};
+use tollgate_tests::documents::{Policy, stamp, stamped};
+use tollgate_tests::folder::{Folder, Update};
+use tollgate_tests::review::Review;
+use tollgate_tests::server::Server;
+use tollgate_tests::{paths, wait};
+
+use crate::measure::mebibytes;
+
+fn standard_files() -> Vec<std::path::PathBuf> {
+    let folders = fs::read_dir(paths::root("policies")).unwrap().map(|entry| entry.unwrap().path());
+    // This one needs a cluster.
+    folders
+        .filter(|folder| !folder.ends_with("unique-ingress-host"))
+        .map(|folder| folder.join("policy.yaml"))
+        .collect()
+}
+
+fn start(what: &str, serve: Tollgate) {
+    let started = Instant::now();
+    let server = Server::start_probed(serve);
+    let (elapsed, count) = (started.elapsed(), server.policies().len());
+    println!(
+        "| {what} | {count} | {elapsed:.0?} | {:.0} MiB |",
+        mebibytes(server.process.id(), "VmRSS")
+    );
+}
+
+pub fn run() {
+    let (state, files) = (Folder::default(), standard_files());
+    let serve = || cli::serve().flag("--state-dir", state.path());
+    println!("| Start | Policies | Ready in | Resident |\n|---|---|---|---|");
+    for cache in ["Cold cache", "Warm cache"] {
+        start(cache, files.iter().fold(serve(), Tollgate::arg));
+    }
+    let copies = (0..20)
+        .flat_map(|copy| files.iter().map(move |file| (copy, fs::read_to_string(file).unwrap())));
+    let renamed = copies.map(|(copy, text)| {
+        format!("---\n{}", text.replacen("name: ", &format!("name: copy{copy}-"), 1))
+    });
+    start("Twenty of each, warm", serve().file("many.yaml", renamed.collect::<String>()));
+}
+
+pub fn swaps() {
+    let serve = cli::serve().cold();
+    serve.work.write("p.wasm", stamped(0));
+    let server = Server::start(serve.policies(&[Policy::new("p", "p.wasm")]));
+    println!("| Swaps | Resident | Address space | Open files |\n|---|---|---|---|");
+    for number in 1..=1000 {
+        server.work.update(Update::Rename, &[("p.wasm", &stamped(number))]);
+        wait::until("the swap is live", || {
+            server.admit("/validate/p", &Review::pod()).message.contains(&stamp(number))
+        });
+        if [100, 500, 1000].contains(&number) {
+            let id = server.process.id();
+            let files = fs::read_dir(format!("/proc/{id}/fd")).unwrap().count();
+            println!(
+                "| {number} | {:.1} MiB | {:.0} MiB | {files} |",
+                mebibytes(id, "VmRSS"),
+                mebibytes(id, "VmSize")
+            );
+        }
+    }
+}
