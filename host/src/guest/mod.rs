@@ -55,6 +55,8 @@ pub struct Context {
     /// JSON, `{}` without any.
     pub settings: Bytes,
     pub grants: Grants,
+    /// The module with these settings already applied, where applying them is slow.
+    pub snapshot: Option<Arc<ComponentGuest>>,
 }
 
 impl Module {
@@ -88,6 +90,27 @@ impl Module {
         match &self.abi {
             Abi::Component(guest) => guest.check_settings(context, deadline).await,
         }
+    }
+
+    /// Spares each request a slow `configure`, if it can. `wasm` is the module's own bytes.
+    pub async fn snapshot(&self, context: &Context, wasm: &[u8]) -> Option<Arc<ComponentGuest>> {
+        if !matches!(&self.abi, Abi::Component(guest) if guest.deserves_snapshot(context).await) {
+            return None;
+        }
+        let snapshot = ComponentGuest::snapshot(context, wasm).await;
+        let policy = &*context.allowance.policy;
+        match &snapshot {
+            Ok(_) => tracing::info!(
+                policy,
+                "its settings are slow to apply, so requests start from a snapshot"
+            ),
+            Err(error) => tracing::warn!(
+                policy,
+                error = error.to_string(),
+                "its settings are slow to apply, and it cannot be snapshotted"
+            ),
+        }
+        snapshot.ok().map(Arc::new)
     }
 
     /// Validates or mutates.

@@ -90,6 +90,8 @@ pub struct Pass {
     /// Whether a policy must wait for its caches. At start it serves without them, and faults.
     pub(super) is_reload: bool,
     modules: HashMap<ModuleRef, Result<Arc<Module>, Arc<ObtainError>>>,
+    /// The bytes of those modules, which outlive no pass.
+    wasm: HashMap<Digest, Cow<'static, [u8]>>,
 }
 
 impl Loader {
@@ -200,14 +202,17 @@ impl Loader {
         let grants = self.grants(&document, pass).await?;
         let mut shadow = None;
         if let Some((document, module)) = candidate {
+            let wasm = &pass.wasm[&module.digest];
             let loaded =
-                Policy::load(&self.sandbox, document, module, grants.clone(), Role::Shadow).await;
+                Policy::load(&self.sandbox, document, module, wasm, grants.clone(), Role::Shadow)
+                    .await;
             shadow = Some(Arc::new(
                 loaded.map_err(|cause| LoadError::Policy { policy: shadow_name, cause })?,
             ));
         }
+        let wasm = &pass.wasm[&module.digest];
         let loaded =
-            Policy::load(&self.sandbox, document, module, grants, Role::Live(shadow)).await;
+            Policy::load(&self.sandbox, document, module, wasm, grants, Role::Live(shadow)).await;
         let policy = Arc::new(loaded.map_err(refused)?);
         self.policies.insert(key, Arc::downgrade(&policy));
         Ok(policy)
@@ -251,7 +256,13 @@ impl Loader {
             return obtained.clone();
         }
         let fetched = self.fetch(reference, pass).await.map_err(ObtainError::from);
-        let obtained = fetched.and_then(|wasm| Ok(self.compile(&wasm)?)).map_err(Arc::new);
+        let obtained = fetched
+            .and_then(|wasm| {
+                let module = self.compile(&wasm)?;
+                pass.wasm.insert(module.digest, wasm);
+                Ok(module)
+            })
+            .map_err(Arc::new);
         pass.modules.insert(reference.clone(), obtained.clone());
         obtained
     }

@@ -66,6 +66,7 @@ impl Policy {
         sandbox: &Arc<Sandbox>,
         document: PolicyDocument,
         module: Arc<Module>,
+        wasm: &[u8],
         grants: Grants,
         role: Role,
     ) -> Result<Self, PolicyError> {
@@ -86,9 +87,15 @@ impl Policy {
             |timeout| Allowance::new(document.name.as_str().into(), timeout, memory, is_shadow);
         // A moment's load on the machine must not refuse a good version for good.
         let patient = allowance(timeout.max(Duration::from_secs(5)));
-        let mut context =
-            Context { sandbox: sandbox.clone(), allowance: patient, settings, grants };
+        let mut context = Context {
+            sandbox: sandbox.clone(),
+            allowance: patient,
+            settings,
+            grants,
+            snapshot: None,
+        };
         module.check_settings(&context, Instant::now() + QUEUEING).await?;
+        context.snapshot = module.snapshot(&context, wasm).await;
         context.allowance = allowance(timeout);
         let digest = module.digest;
         let mut policy = Self::new(document, Ok(Guest { module, context }));

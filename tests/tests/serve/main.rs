@@ -14,5 +14,6 @@ mod modes;
 mod observability;
 mod reload;
 mod sandbox;
+mod snapshot;
 mod sources;
 mod swaps;

@@ -1,5 +1,7 @@
 //! Tollgate's own ABI: components built against `wit/`.
 
+mod snapshot;
+
 use bytes::Bytes;
 use tokio::time::Instant;
 use tracing::Level;
@@ -38,13 +40,19 @@ type Host = State<Imports>;
 
 struct Imports {
     grants: Grants,
+    looked_up: bool,
     /// Made on first use: most policies never call WASI.
     wasi: Option<Box<(WasiCtx, ResourceTable)>>,
 }
 
 impl Imports {
     fn new(context: &Context) -> Self {
-        Self { grants: context.grants.clone(), wasi: None }
+        Self { grants: context.grants.clone(), looked_up: false, wasi: None }
+    }
+
+    /// Whether the guest has learnt nothing from the host: no time, randomness, handle or object.
+    fn is_untouched(&self) -> bool {
+        self.wasi.is_none() && !self.looked_up
     }
 }
 
@@ -62,6 +70,8 @@ pub struct ComponentGuest {
     pre: InstancePre<Host>,
     configure: ComponentExportIndex,
     entries: Vec<(Phase, ComponentExportIndex)>,
+    /// Whether it is a snapshot.
+    is_configured: bool,
 }
 
 impl ComponentGuest {
@@ -93,7 +103,12 @@ impl ComponentGuest {
         if entries.is_empty() {
             return Err(format_err!("it exports no validator, mutator or converter"));
         }
-        Ok(Self { pre: linker.instantiate_pre(component)?, configure, entries })
+        Ok(Self {
+            pre: linker.instantiate_pre(component)?,
+            configure,
+            entries,
+            is_configured: false,
+        })
     }
 
     pub fn phases(&self) -> Vec<Phase> {
@@ -167,11 +182,12 @@ impl ComponentGuest {
         P: ComponentNamedList + Lower + Send + Sync,
         R: Lift + Send + Sync + 'static,
     {
-        let Some((_, entry)) = self.entries.iter().find(|(exported, _)| *exported == phase) else {
+        let guest = context.snapshot.as_deref().unwrap_or(self);
+        let Some((_, entry)) = guest.entries.iter().find(|(exported, _)| *exported == phase) else {
             return Err(Fault::Unavailable(format!("the module cannot {phase}")));
         };
         let call = |mut store| async move {
-            let instance = self.configured(&mut store, context).await?;
+            let instance = guest.configured(&mut store, context).await?;
             let function = typed::<P, R>(&mut store, instance, entry)?;
             Ok(function.call_async(&mut store, arguments).await?.0.map_err(Fault::Error)?)
         };
@@ -184,9 +200,20 @@ impl ComponentGuest {
         context: &Context,
     ) -> wasmtime::Result<Instance> {
         let instance = self.pre.instantiate_async(&mut *store).await?;
-        let configure = typed::<(&[u8],), ()>(store, instance, &self.configure)?;
-        configure.call_async(store, (&context.settings,)).await?.0.map_err(Fault::Settings)?;
+        if !self.is_configured {
+            self.configure(store, instance, context).await?;
+        }
         Ok(instance)
+    }
+
+    async fn configure(
+        &self,
+        store: &mut Store<Host>,
+        instance: Instance,
+        context: &Context,
+    ) -> wasmtime::Result<()> {
+        let configure = typed::<(&[u8],), ()>(store, instance, &self.configure)?;
+        Ok(configure.call_async(store, (&context.settings,)).await?.0.map_err(Fault::Settings)?)
     }
 }
 
@@ -220,6 +247,7 @@ impl lookup::Host for Host {
         namespace: Option<String>,
         name: String,
     ) -> wasmtime::Result<Option<Vec<u8>>> {
+        self.abi.looked_up = true;
         let found = self.abi.grants.get(&api_version, &kind, namespace.as_deref(), &name);
         Ok(found.map_err(Fault::from)?.map(Vec::from))
     }
@@ -230,6 +258,7 @@ impl lookup::Host for Host {
         kind: String,
         namespace: Option<String>,
     ) -> wasmtime::Result<Vec<Vec<u8>>> {
+        self.abi.looked_up = true;
         let found = self.abi.grants.list(&api_version, &kind, namespace.as_deref());
         Ok(found.map_err(Fault::from)?.into_iter().map(Vec::from).collect())
     }
