@@ -4,10 +4,10 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 prefix=$PWD/.tools/peers
-programs=(cosign crane etcd helm kube-apiserver kubectl opa openssl oras shellcheck)
+programs=(cosign crane etcd helm kube-apiserver kubectl opa openssl oras promtool shellcheck)
 packages=(
   cosign=3.0 crane=0.21 etcd=3.4 kubernetes-client=1.34.3 kubernetes-helm=4.2
-  kubernetes-server=1.34.3 opa=1.17 openssl=3 oras=1.2 shellcheck=0.11
+  kubernetes-server=1.34.3 opa=1.17 openssl=3 oras=1.2 prometheus=2 shellcheck=0.11
 )
 
 if command -v micromamba >/dev/null; then

@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+const STANDBY: &str = "it does not lead (--readiness leader-only)";
+
 #[derive(Default)]
 pub struct Health(Mutex<State>);
 
@@ -13,6 +15,8 @@ struct State {
     /// Once ready, only shutdown makes the server unready.
     was_ready: bool,
     shutting_down: bool,
+    /// Under `--readiness leader-only`, while another replica leads.
+    is_standby: bool,
     parts: BTreeMap<&'static str, Vec<String>>,
 }
 
@@ -38,6 +42,16 @@ impl Health {
         state.was_ready |= state.gates.values().all(Option::is_none);
     }
 
+    pub fn was_ready(&self) -> bool {
+        self.state().was_ready
+    }
+
+    pub fn set_standby(&self, is_standby: bool) {
+        if !std::mem::replace(&mut self.state().is_standby, is_standby) && is_standby {
+            tracing::info!(gate = "active", reason = STANDBY, "not ready");
+        }
+    }
+
     pub fn begin_shutdown(&self) {
         self.state().shutting_down = true;
     }
@@ -45,9 +59,10 @@ impl Health {
     pub fn readiness(&self) -> Readiness {
         let state = self.state();
         let shutdown = ("shutdown", state.shutting_down.then(|| "shutting down".to_owned()));
+        let standby = state.is_standby.then(|| ("active", Some(STANDBY.to_owned())));
         Readiness {
-            ready: state.was_ready && !state.shutting_down,
-            checks: state.gates.clone().into_iter().chain([shutdown]).collect(),
+            ready: state.was_ready && !state.shutting_down && !state.is_standby,
+            checks: state.gates.clone().into_iter().chain(standby).chain([shutdown]).collect(),
         }
     }
 

@@ -32,7 +32,9 @@ pub struct Metrics {
     records: Family<[(&'static str, &'static str); 1], Counter>,
     reloads: Family<[(&'static str, &'static str); 2], Counter>,
     requests: Family<[(&'static str, u16); 1], Counter>,
+    parts: Family<[(&'static str, &'static str); 1], Gauge>,
     pub certificate_expiry: Gauge,
+    pub leader: Gauge,
 }
 
 fn register<M: prometheus_client::registry::Metric + Clone>(
@@ -90,11 +92,22 @@ impl Metrics {
                 "When the serving certificate expires",
                 Gauge::default(),
             ),
+            parts: register(
+                all,
+                "part_up",
+                "Whether each part of /health is up",
+                Family::default(),
+            ),
+            leader: register(all, "leader", "Whether this replica reconciles", Gauge::default()),
             registry,
         }
     }
 
-    pub fn render(&self) -> String {
+    pub fn render(&self, parts: impl Iterator<Item = (&'static str, bool)>) -> String {
+        self.parts.clear();
+        for (part, is_up) in parts {
+            self.parts.get_or_create(&[("part", part)]).set(is_up.into());
+        }
         let mut text = String::new();
         prometheus_client::encoding::text::encode(&mut text, &self.registry)
             .expect("writing to a String succeeds");

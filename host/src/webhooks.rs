@@ -1,5 +1,6 @@
 //! The webhook configurations for a set of routes: one entry for each path.
 
+use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
@@ -52,6 +53,19 @@ pub enum WebhookError {
     Path(String),
     #[error("expected NAMESPACE/NAME or NAMESPACE/NAME:PORT")]
     Service,
+}
+
+impl Service {
+    /// The name that the API server verifies.
+    pub fn dns_name(&self) -> String {
+        format!("{}.{}.svc", self.name, self.namespace)
+    }
+}
+
+impl fmt::Display for Service {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.namespace, self.name)
+    }
 }
 
 impl FromStr for Service {

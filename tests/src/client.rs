@@ -22,7 +22,7 @@ pub struct Endpoint {
 #[derive(Clone)]
 pub struct Client {
     http: blocking::Client,
-    address: SocketAddr,
+    origin: String,
 }
 
 #[derive(Debug)]
@@ -57,8 +57,24 @@ impl Endpoint {
     }
 
     pub fn client_with(&self, adjust: impl FnOnce(ClientBuilder) -> ClientBuilder) -> Client {
-        let http = adjust(builder(&self.ca).resolve("localhost", self.address));
-        Client { http: http.build().unwrap(), address: self.address }
+        self.client_named("localhost", adjust)
+    }
+
+    /// Verifies this name in place of `localhost`, and still connects to loopback.
+    pub fn client_for(&self, name: &str) -> Client {
+        self.client_named(name, ClientBuilder::http1_only)
+    }
+
+    fn client_named(
+        &self,
+        name: &str,
+        adjust: impl FnOnce(ClientBuilder) -> ClientBuilder,
+    ) -> Client {
+        let http = adjust(builder(&self.ca).resolve(name, self.address));
+        Client {
+            http: http.build().unwrap(),
+            origin: format!("https://{name}:{}", self.address.port()),
+        }
     }
 
     /// The certificate that a full handshake gets, in DER.
@@ -71,7 +87,7 @@ impl Endpoint {
 
 impl Client {
     pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
-        self.http.request(method, format!("https://localhost:{}{path}", self.address.port()))
+        self.http.request(method, format!("{}{path}", self.origin))
     }
 
     #[track_caller]

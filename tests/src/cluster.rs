@@ -1,6 +1,6 @@
 //! A control plane: etcd and kube-apiserver, and nothing else.
 
-use std::{path::PathBuf, process::Command};
+use std::{ops::Deref, path::PathBuf, process::Command};
 
 use base64::prelude::*;
 use rcgen::KeyPair;
@@ -23,9 +23,15 @@ pub struct Cluster {
     etcd: Process,
     ports: Ports,
     folder: Folder,
+    admin: Admin,
+    pub endpoint: Endpoint,
+}
+
+/// Makes requests as the administrator.
+#[derive(Clone)]
+pub struct Admin {
     token: String,
     client: Client,
-    pub endpoint: Endpoint,
 }
 
 struct Ports {
@@ -75,10 +81,9 @@ impl Cluster {
         let mut cluster = Self {
             api_server: None,
             etcd: Process::spawn(etcd(&ports, &folder)),
-            client: endpoint.client(),
+            admin: Admin { token, client: endpoint.client() },
             ports,
             folder,
-            token,
             endpoint,
         };
         cluster.write_kubeconfig("admin", &cluster.token);
@@ -138,25 +143,9 @@ impl Cluster {
         self.folder.write(&format!("{user}.kubeconfig"), config.to_string())
     }
 
-    /// A request by the administrator.
-    pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
-        self.client.request(method, path).bearer_auth(&self.token)
-    }
-
-    #[track_caller]
-    pub fn get(&self, path: &str) -> ApiResponse {
-        ApiResponse::to(self.request(Method::GET, path))
-    }
-
-    #[track_caller]
-    pub fn create(&self, collection: &str, object: &Value) -> ApiResponse {
-        ApiResponse::to(self.request(Method::POST, collection).json(object))
-    }
-
-    #[track_caller]
-    pub fn merge_patch(&self, path: &str, patch: &Value) -> ApiResponse {
-        let request = self.request(Method::PATCH, path).body(patch.to_string());
-        ApiResponse::to(request.header("content-type", "application/merge-patch+json"))
+    /// For another thread.
+    pub fn admin(&self) -> Admin {
+        self.admin.clone()
     }
 
     #[track_caller]
@@ -187,6 +176,36 @@ impl Cluster {
             "spec": {"type": "ExternalName", "externalName": "localhost"},
         });
         self.create(&format!("/api/v1/namespaces/{namespace}/services"), &service).is(201);
+    }
+}
+
+impl Deref for Cluster {
+    type Target = Admin;
+
+    fn deref(&self) -> &Admin {
+        &self.admin
+    }
+}
+
+impl Admin {
+    pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
+        self.client.request(method, path).bearer_auth(&self.token)
+    }
+
+    #[track_caller]
+    pub fn get(&self, path: &str) -> ApiResponse {
+        ApiResponse::to(self.request(Method::GET, path))
+    }
+
+    #[track_caller]
+    pub fn create(&self, collection: &str, object: &Value) -> ApiResponse {
+        ApiResponse::to(self.request(Method::POST, collection).json(object))
+    }
+
+    #[track_caller]
+    pub fn merge_patch(&self, path: &str, patch: &Value) -> ApiResponse {
+        let request = self.request(Method::PATCH, path).body(patch.to_string());
+        ApiResponse::to(request.header("content-type", "application/merge-patch+json"))
     }
 }
 

@@ -4,6 +4,7 @@
 //! on 127.0.0.1.
 
 pub mod answer;
+pub mod chart;
 pub mod cli;
 pub mod client;
 pub mod cluster;
@@ -16,6 +17,8 @@ pub mod paths;
 pub mod pki;
 pub mod port;
 pub mod process;
+pub mod proxy;
+pub mod registry;
 pub mod review;
 pub mod server;
 pub mod tools;

@@ -75,11 +75,16 @@ impl Server {
             .flag("--health-listen", health_port.address().to_string());
         let endpoint = Endpoint { address: port.address(), ca: authority.pem() };
         let mut server = Self::at(serve.spawn(), endpoint, health_port.address());
-        wait::until("/readyz says 200", || {
-            server.process.assert_running();
-            server.try_probe("/readyz").is_ok_and(|response| response.status() == 200)
-        });
+        server.wait_until_ready();
         server
+    }
+
+    #[track_caller]
+    pub fn wait_until_ready(&mut self) {
+        wait::until("/readyz says 200", || {
+            self.process.assert_running();
+            self.try_probe("/readyz").is_ok_and(|response| response.status() == 200)
+        });
     }
 
     fn at(running: Running, endpoint: Endpoint, health_address: SocketAddr) -> Self {

@@ -13,7 +13,7 @@ use super::style::plain;
 use crate::config::Phase;
 use crate::digest::Digest;
 use crate::document;
-use crate::guest::{self, Metadata};
+use crate::guest::{Metadata, Surface};
 use crate::load::Pass;
 use crate::source::ModuleRef;
 
@@ -59,7 +59,7 @@ pub async fn run(args: Args) -> Result<Finding> {
         size: wasm.len(),
         abi: module.abi(),
         phases: module.phases(),
-        imports: guest::imports(&wasm)?,
+        imports: Surface::of(&wasm)?.imports,
         metadata: &module.metadata,
     });
     super::print(|out| match args.output {

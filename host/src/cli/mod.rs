@@ -8,12 +8,14 @@ mod logging;
 mod manifests;
 mod new;
 mod options;
+mod registry;
 mod replay;
 mod rollout;
 mod sarif;
 mod serve;
 mod style;
 mod test;
+mod transfer;
 
 use std::process::ExitCode;
 
@@ -52,6 +54,10 @@ enum Command {
     Build(build::Args),
     /// Show a module's metadata, imports and settings schema
     Inspect(inspect::Args),
+    /// Push a module, or a directory as a bundle, to a registry
+    Push(transfer::PushArgs),
+    /// Fetch a module or a bundle from a registry
+    Pull(transfer::PullArgs),
     /// Print a completion script for a shell
     Completions {
         /// The shell
@@ -104,6 +110,8 @@ fn run(command: Command) -> Result<Finding> {
             Command::New(args) => new::run(args),
             Command::Build(args) => build::run(args),
             Command::Inspect(args) => inspect::run(args).await,
+            Command::Push(args) => transfer::push(args).await,
+            Command::Pull(args) => transfer::pull(args).await,
             Command::Completions { shell } => completions(shell),
         }
     });

@@ -2,12 +2,15 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 
+use super::registry::{AccessOptions, SignerOptions};
 use crate::config::FeatureGates;
 use crate::load::{Loader, Reloader};
 use crate::lookup::Provider;
+use crate::registry::{Fetcher, Registry};
 use crate::routes::Routes;
 use crate::sandbox::Sandbox;
 use crate::source::Source;
@@ -15,12 +18,16 @@ use crate::source::Source;
 #[derive(clap::Args)]
 #[command(next_help_heading = "Loading")]
 pub struct LoadOptions {
-    /// Where compiled code and the development CA are kept [default: the user's cache directory]
+    /// Where compiled code, artifacts and the development CA are kept [default: the user's cache directory]
     #[arg(long, env = "TOLLGATE_STATE_DIR", value_name = "DIR")]
     state_dir: Option<PathBuf>,
     /// The gates that are on, such as StrictPods=true,Other=false
     #[arg(long, env = "TOLLGATE_FEATURE_GATES", value_name = "GATES")]
     feature_gates: Vec<FeatureGates>,
+    #[command(flatten)]
+    access: AccessOptions,
+    #[command(flatten)]
+    signers: SignerOptions,
 }
 
 impl LoadOptions {
@@ -32,16 +39,29 @@ impl LoadOptions {
             .context("this user has no cache directory; set --state-dir")
     }
 
+    pub fn fetcher(&self) -> Result<Fetcher> {
+        Ok(Fetcher::new(
+            self.access.access(),
+            self.signers.signers(),
+            self.state_dir()?.join("registry"),
+        )?)
+    }
+
     pub fn loader(&self) -> Result<Loader> {
+        self.loader_polling(None)
+    }
+
+    pub fn loader_polling(&self, interval: Option<Duration>) -> Result<Loader> {
+        let registry = Registry::new(self.fetcher()?, interval);
         let sandbox = Sandbox::new(self.state_dir()?.join("compiled"))?;
-        Ok(Loader::new(sandbox, self.feature_gates.iter().cloned().collect()))
+        Ok(Loader::new(sandbox, registry, self.feature_gates.iter().cloned().collect()))
     }
 }
 
 /// The policies of an offline command.
 #[derive(clap::Args)]
 pub struct PolicyOptions {
-    /// A file or directory of Policy documents, or a module; repeat it for more
+    /// A file or directory of Policy documents, a module or an oci:// bundle; repeat it for more
     #[arg(short = 'p', long = "policy", value_name = "SOURCE", required = true)]
     sources: Vec<Source>,
     #[command(flatten)]

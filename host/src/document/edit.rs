@@ -95,7 +95,7 @@ fn locate(text: &str, line: usize, pointer: &str) -> Option<Place> {
             let place = Place {
                 characters: span.start.index()..span.start.index(),
                 column: span.start.col(),
-                in_block: matches!(style, StructureStyle::Block { .. }),
+                in_block: matches!(style, StructureStyle::Block),
             };
             let pointer = own.or((is_mapping && span.start.line() == line).then(String::new));
             open.push(Frame { pointer, is_mapping, nodes: 0, key: String::new(), place });

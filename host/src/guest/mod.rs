@@ -1,16 +1,16 @@
 //! A compiled policy module. Nothing above this knows which ABI it speaks.
 
 mod component;
-mod imports;
 mod metadata;
+mod surface;
 
 use std::sync::Arc;
 
 use bytes::Bytes;
 use tokio::time::Instant;
 
-pub use imports::imports;
 pub use metadata::Metadata;
+pub use surface::Surface;
 
 use self::component::ComponentGuest;
 use crate::config::Phase;

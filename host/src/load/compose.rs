@@ -1,10 +1,10 @@
 //! Deciding what serves next, so that what is broken never replaces what works.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
+use super::attempt::{Attempt, LoadError};
 use super::catalog::{Catalog, ResourceState};
-use super::loader::Attempt;
 use super::resources::RESOURCES;
 use crate::policy::Policy;
 use crate::routes::Routes;
@@ -111,12 +111,15 @@ fn catalog(routes: Routes, entries: &[Entry], attempts: &[Attempt]) -> Catalog {
         };
         let message =
             own.and_then(Attempt::message).or_else(|| if current { None } else { of_source() });
-        Some((entry.policy.name.clone(), message?))
+        let trouble =
+            || Some(own?.troubles().find(|(policy, _)| **policy == *entry.policy.name)?.1);
+        Some((entry.policy.name.clone(), message.or_else(trouble)?))
     };
     let resource = |attempt: &Attempt| {
         Some(ResourceState {
             generation: attempt.resource.clone()?,
             error: attempt.error.as_ref().map(ToString::to_string),
+            is_pending: attempt.error.as_ref().is_some_and(LoadError::is_pending),
             serving: entries
                 .iter()
                 .find(|entry| attempt.defined(entry))
@@ -124,10 +127,13 @@ fn catalog(routes: Routes, entries: &[Entry], attempts: &[Attempt]) -> Catalog {
             pinned_module: attempt.pinned_module.clone(),
         })
     };
+    let troubles: BTreeSet<_> =
+        attempts.iter().flat_map(Attempt::troubles).map(|(_, trouble)| trouble).collect();
     Catalog {
         routes,
+        is_complete: attempts.iter().all(|each| each.error.is_none() || each.resource.is_some()),
         resources: attempts.iter().filter_map(resource).collect(),
-        errors: attempts.iter().filter_map(Attempt::message).collect(),
+        errors: attempts.iter().filter_map(Attempt::message).chain(troubles).collect(),
         policy_errors: entries.iter().filter_map(error_of).collect(),
     }
 }

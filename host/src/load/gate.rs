@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use super::attempt::{Attempt, LoadError};
 use super::catalog::Catalog;
 use super::compose::{Entry, compose};
-use super::loader::{Attempt, LoadError};
 use crate::harness::Suite;
 use crate::policy::Policy;
 use crate::source::TestDocument;

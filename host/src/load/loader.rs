@@ -4,75 +4,27 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 
-use super::gate::GateError;
-use super::resources::{Generation, Resource};
-use crate::chain::Conflict;
-use crate::config::{FeatureGates, PolicyDocument};
+use super::attempt::{Attempt, LoadError, ObtainError};
+use super::resources::Resource;
+use crate::chain::Chain;
+use crate::config::{FeatureGates, Phase, PolicyDocument};
 use crate::digest::Digest;
 use crate::guest::{Module, ModuleError};
-use crate::lookup::{Grants, LookupError, NoContext, Provider};
-use crate::policy::{Policy, PolicyError, Role};
+use crate::lookup::{Grants, NoContext, Provider};
+use crate::policy::{Policy, Role};
+use crate::registry::{Fetched, Registry, Wait};
 use crate::sandbox::Sandbox;
-use crate::source::{Definition, ModuleRef, Source, SourceError, TestDocument, Unit};
+use crate::source::{Definition, ModuleRef, Reading, Source, SourceError, Unit};
 use crate::watch::Files;
-
-#[derive(Debug, thiserror::Error)]
-pub enum LoadError {
-    #[error(transparent)]
-    Source(#[from] SourceError),
-    #[error("policy {policy}: module {module}: {cause}")]
-    Module { policy: String, module: ModuleRef, cause: Arc<ObtainError> },
-    #[error("policy {policy}: {cause}")]
-    Policy { policy: String, cause: PolicyError },
-    #[error(transparent)]
-    Conflict(#[from] Arc<Conflict>),
-    #[error("policy {policy}: {cause}")]
-    Lookup { policy: String, cause: LookupError },
-    #[error(transparent)]
-    Gate(GateError),
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum ObtainError {
-    #[error(transparent)]
-    Fetch(#[from] SourceError),
-    #[error(transparent)]
-    Load(#[from] ModuleError),
-}
-
-/// What came of one unit.
-#[derive(Default)]
-pub struct Attempt {
-    /// The index of its source.
-    pub source: usize,
-    pub origin: String,
-    pub digest: Option<Digest>,
-    pub policies: Vec<Arc<Policy>>,
-    /// The policies that it names but that did not load.
-    pub unloaded: Vec<PolicyDocument>,
-    pub error: Option<LoadError>,
-    /// What serves in spite of the error, where nothing of that name does yet.
-    pub stand_ins: Vec<Arc<Policy>>,
-    pub gated_off: Vec<String>,
-    pub tests: Vec<Arc<TestDocument>>,
-    /// For a Policy resource, its generation and its module by digest.
-    pub resource: Option<Generation>,
-    pub pinned_module: Option<String>,
-}
-
-impl Attempt {
-    /// Lets the policies that loaded serve, and the others fault.
-    pub fn keep_going(&mut self) {
-        let unavailable =
-            self.unloaded.drain(..).map(|policy| Arc::new(Policy::unavailable(policy)));
-        self.stand_ins = self.policies.iter().cloned().chain(unavailable).collect();
-    }
-}
+use crate::webhooks::Registration;
 
 pub struct Loader {
     sandbox: Arc<Sandbox>,
     gates: FeatureGates,
     lookups: Arc<dyn Provider>,
+    pub(super) registry: Registry,
+    /// If the server registers its webhooks, a policy must fit an entry.
+    registration: Option<Registration>,
     /// So that policies with one module share its code.
     modules: HashMap<Digest, Weak<Module>>,
     /// By name and revision, so that an unchanged policy is not loaded again.
@@ -86,18 +38,24 @@ pub struct Loader {
 /// One reading of the sources, in which each module is fetched once.
 #[derive(Default)]
 pub struct Pass {
-    pub files: Files,
-    /// Whether a policy must wait for its caches. At start it serves without them, and faults.
-    pub(super) is_reload: bool,
+    pub reading: Reading,
     modules: HashMap<ModuleRef, Result<Arc<Module>, Arc<ObtainError>>>,
     /// The bytes of those modules, which outlive no pass.
     wasm: HashMap<Digest, Cow<'static, [u8]>>,
 }
 
+impl Pass {
+    pub(super) fn is_reload(&self) -> bool {
+        self.reading.wait == Wait::Briefly
+    }
+}
+
 impl Loader {
-    pub fn new(sandbox: Arc<Sandbox>, gates: FeatureGates) -> Self {
+    pub fn new(sandbox: Arc<Sandbox>, registry: Registry, gates: FeatureGates) -> Self {
         Self {
             sandbox,
+            registry,
+            registration: None,
             gates,
             lookups: Arc::new(NoContext),
             modules: HashMap::new(),
@@ -111,26 +69,39 @@ impl Loader {
         Self { lookups, ..self }
     }
 
+    pub fn registering(self, registration: Option<Registration>) -> Self {
+        Self { registration, ..self }
+    }
+
+    pub async fn units(&mut self, source: &Source, pass: &mut Pass) -> Vec<Unit> {
+        pass.reading.units(source, &mut self.registry).await
+    }
+
     pub(super) async fn attempt_all(
         &mut self,
         sources: &[Source],
         resources: &[Resource],
-        is_reload: bool,
+        wait: Wait,
     ) -> (Vec<Attempt>, Files) {
         let _awaited = std::mem::take(&mut self.awaited);
         self.modules.retain(|_, module| module.strong_count() > 0);
         self.policies.retain(|_, policy| policy.strong_count() > 0);
         self.gates_named.clear();
-        let (mut attempts, mut pass) = (Vec::new(), Pass { is_reload, ..Pass::default() });
+        let (mut attempts, mut pass) = (Vec::new(), Pass::default());
+        pass.reading.wait = wait;
+        for reference in resources.iter().filter_map(Resource::artifact) {
+            self.registry.follow(&reference);
+        }
         for (index, source) in sources.iter().enumerate() {
-            for unit in source.read(&mut pass.files).await {
+            for unit in self.units(source, &mut pass).await {
                 attempts.push(self.attempt(index, unit, &mut pass).await);
             }
         }
         for resource in resources {
             attempts.push(self.attempt_resource(resource, &mut pass).await);
         }
-        (attempts, pass.files)
+        self.registry.sweep();
+        (attempts, pass.reading.files)
     }
 
     /// Returns when a cache has filled that a policy is waiting for.
@@ -147,7 +118,7 @@ impl Loader {
     }
 
     pub(super) async fn attempt(&mut self, source: usize, unit: Unit, pass: &mut Pass) -> Attempt {
-        let Unit { origin, digest, definitions, salvaged, tests, error, .. } = unit;
+        let Unit { origin, digest, bundle, definitions, salvaged, tests, error } = unit;
         let error = error.map(LoadError::from);
         let tests = tests.into_iter().map(Arc::new).collect();
         let mut attempt = Attempt { source, origin, digest, error, tests, ..Attempt::default() };
@@ -157,7 +128,14 @@ impl Loader {
                 attempt.gated_off.push(definition.document.name);
                 continue;
             }
-            match self.policy(&definition, pass).await {
+            let loaded = self.policy(&definition, pass).await;
+            let modules = definition.shadow_module.iter().chain([&definition.module]);
+            let fetched = modules.filter_map(|module| pass.reading.fetched(module)).chain(&bundle);
+            let name = &definition.document.name;
+            attempt.artifacts.extend(fetched.map(|each: &Fetched| (name.clone(), each.clone())));
+            attempt.pinned_module =
+                Some(definition.module.pinned(pass.reading.fetched(&definition.module)));
+            match loaded {
                 Ok(policy) => attempt.policies.push(policy),
                 Err(error) => {
                     attempt.unloaded.push(definition.document);
@@ -214,6 +192,11 @@ impl Loader {
         let loaded =
             Policy::load(&self.sandbox, document, module, wasm, grants, Role::Live(shadow)).await;
         let policy = Arc::new(loaded.map_err(refused)?);
+        if let Some(registration) =
+            self.registration.as_ref().filter(|_| policy.spec.phase != Phase::Convert)
+        {
+            registration.entry(&policy.path, &Chain::of(policy.clone()))?;
+        }
         self.policies.insert(key, Arc::downgrade(&policy));
         Ok(policy)
     }
@@ -225,7 +208,8 @@ impl Loader {
     ) -> Result<Grants, LoadError> {
         let grants = Grants::open(&*self.lookups, &document.spec.lookups);
         match grants.ready().await {
-            Err(cause) if pass.is_reload => {
+            // At start it serves without its caches, and faults.
+            Err(cause) if pass.is_reload() => {
                 self.awaited.push(grants);
                 Err(LoadError::Lookup { policy: document.name.clone(), cause })
             }
@@ -268,11 +252,11 @@ impl Loader {
     }
 
     pub async fn fetch(
-        &self,
+        &mut self,
         reference: &ModuleRef,
         pass: &mut Pass,
     ) -> Result<Cow<'static, [u8]>, SourceError> {
-        reference.fetch(&mut pass.files).await
+        pass.reading.module(reference, &mut self.registry).await
     }
 
     pub fn compile(&mut self, wasm: &[u8]) -> Result<Arc<Module>, ModuleError> {

@@ -2,6 +2,7 @@
 //!
 //! Loading reads files and compiles, so its futures belong on a thread that may block.
 
+mod attempt;
 mod catalog;
 mod compose;
 mod gate;
@@ -9,6 +10,7 @@ mod loader;
 mod reload;
 mod resources;
 
-pub use catalog::Catalog;
+pub use catalog::{Catalog, ResourceState};
 pub use loader::{Loader, Pass};
 pub use reload::{Reloader, StartError};
+pub use resources::Generation;

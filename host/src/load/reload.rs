@@ -6,14 +6,16 @@ use std::time::Instant;
 
 use tokio::sync::watch;
 
+use super::attempt::Attempt;
 use super::catalog::Catalog;
 use super::compose::{Entry, compose};
 use super::gate::{Outcome, Tests, compose_tested};
-use super::loader::{Attempt, Loader};
+use super::loader::Loader;
 use super::resources::{self, Generation, Resource};
 use crate::digest::Digest;
 use crate::lookup::Store;
 use crate::metrics::METRICS;
+use crate::registry::Wait;
 use crate::routes::Routes;
 use crate::source::Source;
 use crate::watch::{Files, Watcher};
@@ -57,7 +59,7 @@ impl Reloader {
         resources: Option<&Store>,
     ) -> Result<Routes, StartError> {
         let resources = resources.map(resources::read).unwrap_or_default();
-        let (mut attempts, _) = loader.attempt_all(sources, &resources, false).await;
+        let (mut attempts, _) = loader.attempt_all(sources, &resources, Wait::UntilFetched).await;
         let (entries, catalog) = compose(&[], &mut attempts);
         check_start(&loader, &attempts, entries.is_empty(), false)?;
         Ok(catalog.routes)
@@ -71,7 +73,16 @@ impl Reloader {
         if let Some((store, _)) = &self.resources {
             store.filled().await;
         }
-        let mut attempts = self.attempt_all(false).await;
+        let Err(error) = self.try_start(Wait::UntilFetched, false).await else { return Ok(()) };
+        // A bad push must not stop a restart. The reload that follows reports it.
+        if self.try_start(Wait::PreferKept, false).await.is_ok() {
+            return Ok(());
+        }
+        if keep_going { self.try_start(Wait::UntilFetched, true).await } else { Err(error) }
+    }
+
+    async fn try_start(&mut self, wait: Wait, keep_going: bool) -> Result<(), StartError> {
+        let mut attempts = self.attempt_all(wait).await;
         if keep_going {
             attempts
                 .iter_mut()
@@ -97,11 +108,12 @@ impl Reloader {
         let mut _discarded = Vec::new();
         loop {
             tokio::select! {
-            () = watcher.changed(&self.files) => {}
-            () = self.resources_changed() => {}
-            () = self.loader.cache_filled() => {}
+                () = watcher.changed(&self.files) => {}
+                () = self.resources_changed() => {}
+                () = self.loader.cache_filled() => {}
+                () = self.loader.registry.changed() => {}
             }
-            let mut attempts = self.attempt_all(true).await;
+            let mut attempts = self.attempt_all(Wait::Briefly).await;
             let outcome =
                 compose_tested(&self.serving, &self.tests, &mut attempts, &mut self.files).await;
             // What was read across a change may be half of one version and half of another.
@@ -121,13 +133,13 @@ impl Reloader {
         }
     }
 
-    async fn attempt_all(&mut self, is_reload: bool) -> Vec<Attempt> {
+    async fn attempt_all(&mut self, wait: Wait) -> Vec<Attempt> {
         let mut resources: Vec<Resource> = Vec::new();
         if let Some((store, generations)) = &mut self.resources {
             resources = resources::read(store);
             *generations = resources.iter().map(|resource| resource.generation.clone()).collect();
         }
-        let (attempts, files) = self.loader.attempt_all(&self.sources, &resources, is_reload).await;
+        let (attempts, files) = self.loader.attempt_all(&self.sources, &resources, wait).await;
         self.files = files;
         attempts
     }
@@ -144,6 +156,18 @@ impl Reloader {
             .await;
     }
 
+    /// An artifact is good once all that use it have loaded.
+    fn keep_artifacts(&self, attempts: &[Attempt]) {
+        let used_by = |failed: bool| {
+            let attempts = attempts.iter().filter(move |each| each.error.is_some() == failed);
+            attempts.flat_map(|each| &each.artifacts).map(|(_, fetched)| fetched)
+        };
+        let mut passed: HashSet<_> = used_by(true).map(|fetched| &fetched.reference).collect();
+        for fetched in used_by(false).filter(|fetched| passed.insert(&fetched.reference)) {
+            self.loader.registry.keep(fetched);
+        }
+    }
+
     fn publish(&mut self, outcome: Outcome, attempts: &[Attempt]) -> Published {
         let Outcome { entries, mut catalog, tests } = outcome;
         self.tests = tests;
@@ -152,6 +176,7 @@ impl Reloader {
         let catalog = Arc::new(catalog);
         self.catalog.send_replace(catalog.clone());
         self.serving = entries;
+        self.keep_artifacts(attempts);
 
         for Attempt { origin, digest, .. } in attempts.iter().filter(|each| each.error.is_none()) {
             if let Some(digest) = *digest

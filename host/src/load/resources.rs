@@ -5,12 +5,14 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::loader::{Attempt, Loader, Pass};
+use super::attempt::Attempt;
+use super::loader::{Loader, Pass};
 use crate::config::{ConfigError, PolicyDocument};
 use crate::json;
 use crate::lookup::Store;
 use crate::policy::Policy;
-use crate::source::{Definition, SourceError, Unit};
+use crate::registry::OciRef;
+use crate::source::{Definition, ModuleRef, SourceError, Unit};
 
 /// In place of the index of a source.
 pub const RESOURCES: usize = usize::MAX;
@@ -61,6 +63,10 @@ pub fn read(store: &Store) -> Vec<Resource> {
 }
 
 impl Resource {
+    pub(super) fn artifact(&self) -> Option<OciRef> {
+        ModuleRef::parse(self.document["spec"]["module"].as_str()?, Path::new("")).artifact()?.ok()
+    }
+
     fn unit(&self) -> Unit {
         let mut unit =
             Unit { origin: format!("Policy {}", self.generation.name), ..Unit::default() };
@@ -109,7 +115,7 @@ impl Loader {
         let mut attempt = self.attempt(RESOURCES, resource.unit(), pass).await;
         attempt.resource = Some(resource.generation.clone());
         let is_gated_off = attempt.error.is_none() && attempt.policies.is_empty();
-        if !pass.is_reload && !is_gated_off {
+        if !pass.is_reload() && !is_gated_off {
             match resource.last_good() {
                 Some(last_good) => {
                     let loaded = self.policy(&last_good, pass).await;

@@ -21,7 +21,7 @@ pub struct Store {
 }
 
 #[derive(Default)]
-struct State {
+pub struct State {
     /// None until it has been filled.
     objects: Option<Objects>,
     /// Why the objects are no longer followed, and until when they may still answer.
@@ -112,6 +112,10 @@ impl Store {
     /// Waits until `test` holds of the objects.
     pub async fn holds(&self, test: impl Fn(&Objects) -> bool) {
         self.until(|state| state.objects.as_ref().is_some_and(&test)).await;
+    }
+
+    pub fn changes(&self) -> watch::Receiver<State> {
+        self.state.subscribe()
     }
 
     async fn until(&self, test: impl FnMut(&State) -> bool) {

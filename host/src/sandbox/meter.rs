@@ -112,13 +112,13 @@ impl Meter {
     }
 
     async fn hold(&self, permit: &Permit, from: &Arc<Semaphore>, count: u32) {
-        let acquire = async || {
+        let acquire = || async move {
             let (paused, since) = (self.timeout_at().take(), Instant::now());
             let permit = from.clone().acquire_many_owned(count).await;
             *self.timeout_at() = paused.map(|at| at + since.elapsed());
             permit.ok()
         };
-        permit.get_or_init(|| acquire()).await;
+        permit.get_or_init(acquire).await;
     }
 
     fn timeout_at(&self) -> MutexGuard<'_, Option<Instant>> {

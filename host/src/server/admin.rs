@@ -18,9 +18,7 @@ pub fn answer(server: &Server, peer: Peer, request: &Request<Incoming>) -> Optio
         ("/health", _) => |server, _| health(server),
         ("/policies", Peer::HealthPort) => |server, _| policies(server),
         ("/ui", Peer::HealthPort) => |server, _| super::ui::page(server),
-        ("/metrics", Peer::HealthPort) => {
-            |_, _| reply::with_type(StatusCode::OK, metrics::CONTENT_TYPE, METRICS.render())
-        }
+        ("/metrics", Peer::HealthPort) => |server, _| scrape(server),
         (_, Peer::HealthPort) => return Some(reply::text(StatusCode::NOT_FOUND, "not found")),
         _ => return None,
     };
@@ -70,6 +68,11 @@ fn health(server: &Server) -> Reply {
         })
         .collect();
     reply::json(status(up), crate::json::bytes(&json!({"status": word(up), "parts": parts})))
+}
+
+fn scrape(server: &Server) -> Reply {
+    let parts = parts(server).into_iter().map(|(part, errors)| (part, errors.is_empty()));
+    reply::with_type(StatusCode::OK, metrics::CONTENT_TYPE, METRICS.render(parts))
 }
 
 fn policies(server: &Server) -> Reply {

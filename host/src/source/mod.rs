@@ -1,18 +1,21 @@
 //! Where policies and modules come from.
 
+pub mod bundle;
 pub mod embedded;
+mod reading;
 mod unit;
 
-use std::borrow::Cow;
 use std::fmt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+pub use reading::Reading;
 pub use unit::{Definition, TestDocument, Unit};
 
 use crate::config::ConfigError;
 use crate::document::DocumentError;
-use crate::guest::MAX_MODULE_BYTES;
-use crate::watch::{Files, ReadError};
+use crate::registry::{Fetched, OciRef, RegistryError, SCHEME};
+use crate::watch::ReadError;
 
 /// A SOURCE on the command line.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -21,6 +24,8 @@ pub enum Source {
     Documents(PathBuf),
     /// A bare module, which stands for a policy of its name.
     Module(ModuleRef),
+    /// An `oci://` reference, to a bundle or a bare module.
+    Artifact(String),
 }
 
 /// A `spec.module`, resolved.
@@ -28,6 +33,8 @@ pub enum Source {
 pub enum ModuleRef {
     Standard(String),
     File(PathBuf),
+    /// As written: `oci://…`, perhaps with `#NAME`.
+    Oci(String),
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -48,11 +55,26 @@ pub enum SourceError {
     NoPolicy,
     #[error(transparent)]
     Standard(#[from] embedded::Missing),
+    #[error(transparent)]
+    Registry(#[from] Arc<RegistryError>),
+    #[error("{}: {cause}", file.display())]
+    InFile { file: PathBuf, cause: Box<Self> },
+    #[error("it is a bundle; add #NAME to take the module of one of its policies")]
+    IsBundle,
+    #[error("it is a module, not a bundle; remove the #NAME")]
+    IsModule,
+    #[error("the bundle has no such policy; it has {}", .0.join(", "))]
+    NoMember(Vec<String>),
+    #[error("that policy takes its module from another bundle; name {0} itself")]
+    Indirect(String),
 }
 
 impl From<&str> for Source {
     fn from(text: &str) -> Self {
-        if text.starts_with("std:") || text.ends_with(".wasm") {
+        let is_remote = text.starts_with(SCHEME);
+        if is_remote && !text.contains('#') {
+            Self::Artifact(text.to_owned())
+        } else if is_remote || text.starts_with("std:") || text.ends_with(".wasm") {
             Self::Module(ModuleRef::parse(text, Path::new("")))
         } else {
             Self::Documents(text.into())
@@ -65,16 +87,7 @@ impl fmt::Display for Source {
         match self {
             Self::Documents(path) => path.display().fmt(f),
             Self::Module(module) => module.fmt(f),
-        }
-    }
-}
-
-impl Source {
-    /// Its parts, each of which loads whole or not at all. There is at least one.
-    pub async fn read(&self, files: &mut Files) -> Vec<Unit> {
-        match self {
-            Self::Module(module) => vec![Unit::bare(module)],
-            Self::Documents(path) => Unit::read_all(path, files),
+            Self::Artifact(text) => f.write_str(text),
         }
     }
 }
@@ -84,6 +97,7 @@ impl ModuleRef {
     pub fn parse(text: &str, directory: &Path) -> Self {
         match text.strip_prefix("std:") {
             Some(name) => Self::Standard(name.to_owned()),
+            None if text.starts_with(SCHEME) => Self::Oci(text.to_owned()),
             None => Self::File(directory.join(text)),
         }
     }
@@ -93,14 +107,30 @@ impl ModuleRef {
         match self {
             Self::Standard(name) => name.clone(),
             Self::File(path) => path.file_stem().unwrap_or_default().to_string_lossy().into_owned(),
+            Self::Oci(_) => {
+                let artifact = self.artifact().and_then(Result::ok);
+                self.member().or(artifact.as_ref().map(OciRef::name)).unwrap_or_default().to_owned()
+            }
         }
     }
 
-    pub async fn fetch(&self, files: &mut Files) -> Result<Cow<'static, [u8]>, SourceError> {
-        Ok(match self {
-            Self::Standard(name) => embedded::get(name)?.into(),
-            Self::File(path) => files.read(path, MAX_MODULE_BYTES)?.into(),
-        })
+    /// None unless it is in a registry.
+    pub fn artifact(&self) -> Option<Result<OciRef, RegistryError>> {
+        let Self::Oci(text) = self else { return None };
+        Some(text.split('#').next()?.parse())
+    }
+
+    /// The bundled policy whose module it is.
+    fn member(&self) -> Option<&str> {
+        let Self::Oci(text) = self else { return None };
+        Some(text.split_once('#')?.1)
+    }
+
+    /// Written so that it goes on naming what was fetched for it.
+    pub fn pinned(&self, fetched: Option<&Fetched>) -> String {
+        let Some(Fetched { reference, artifact, .. }) = fetched else { return self.to_string() };
+        let member = self.member().map(|name| format!("#{name}")).unwrap_or_default();
+        format!("{}{member}", reference.at_digest(artifact.digest))
     }
 }
 
@@ -108,6 +138,7 @@ impl fmt::Display for ModuleRef {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Standard(name) => write!(f, "std:{name}"),
+            Self::Oci(text) => f.write_str(text),
             Self::File(path) => path.display().fmt(f),
         }
     }

@@ -1,4 +1,4 @@
-//! A unit is what swaps whole or not at all: one file, or one bare module.
+//! A unit is what swaps whole or not at all: one file, one bundle, or one bare module.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -10,6 +10,7 @@ use crate::config::{API_VERSION, ConfigError, PolicyDocument, PolicySpec, Policy
 use crate::digest::Digest;
 use crate::document::{self, Document, DocumentError};
 use crate::json;
+use crate::registry::Fetched;
 use crate::watch::Files;
 
 const MAX_FILE_BYTES: u64 = 16 << 20;
@@ -19,6 +20,7 @@ pub struct Unit {
     /// Names it in messages, and from one reload to the next.
     pub origin: String,
     pub digest: Option<Digest>,
+    pub bundle: Option<Fetched>,
     pub definitions: Vec<Definition>,
     pub tests: Vec<TestDocument>,
     /// What could be made out of its invalid Policy documents.
@@ -66,7 +68,8 @@ impl Unit {
             error: Some(error),
             ..Self::default()
         };
-        let paths = if path.is_dir() { files.list(path) } else { Ok(vec![path.to_owned()]) };
+        let paths =
+            if files.is_directory(path) { files.list(path) } else { Ok(vec![path.to_owned()]) };
         let paths = match paths {
             Ok(paths) => paths,
             Err(error) => return vec![failed(error.into())],

@@ -48,10 +48,7 @@ impl Identity {
             .collect::<Result<_, _>>()
             .map_err(TlsError::Certificate)?;
         let leaf = chain.first().ok_or(TlsError::NoCertificate)?;
-        let (_, parsed) =
-            x509_parser::parse_x509_certificate(leaf).map_err(|_| TlsError::Malformed)?;
-        let not_after = Timestamp::from_second(parsed.validity().not_after.timestamp())
-            .unwrap_or(Timestamp::MAX);
+        let not_after = super::trust::validity(leaf).ok_or(TlsError::Malformed)?.end;
         let digest = Digest::of(chain.iter().map(|der| &**der).collect::<Vec<_>>().concat());
         let key = PrivateKeyDer::from_pem_slice(key).map_err(TlsError::Key)?;
         let key = CertifiedKey::from_der(chain, key, &provider()).map_err(|error| match error {
@@ -59,6 +56,10 @@ impl Identity {
             other => TlsError::Unusable(other),
         })?;
         Ok(Self { key: Arc::new(key), digest, not_after })
+    }
+
+    pub fn chain(&self) -> &[CertificateDer<'static>] {
+        &self.key.cert
     }
 
     pub fn is_expired(&self) -> bool {

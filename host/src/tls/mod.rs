@@ -4,8 +4,9 @@ pub mod authority;
 pub mod development;
 pub mod files;
 mod identity;
+pub mod trust;
 
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::Arc;
 
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
@@ -13,6 +14,7 @@ use rustls::server::WebPkiClientVerifier;
 use rustls::server::danger::ClientCertVerifier;
 use rustls::sign::SingleCertAndKey;
 use rustls::{RootCertStore, ServerConfig};
+use tokio::sync::watch;
 
 pub use identity::{Identity, TlsError};
 
@@ -21,10 +23,10 @@ use crate::metrics::METRICS;
 
 /// What new connections get. Open ones keep what they had.
 #[derive(Default)]
-pub struct Tls(RwLock<Current>);
+pub struct Tls(watch::Sender<Current>);
 
 #[derive(Default)]
-struct Current {
+pub struct Current {
     identity: Option<Identity>,
     verifier: Option<Arc<dyn ClientCertVerifier>>,
     config: Option<Arc<ServerConfig>>,
@@ -33,11 +35,15 @@ struct Current {
 impl Tls {
     /// None until there is a certificate.
     pub fn config(&self) -> Option<Arc<ServerConfig>> {
-        self.0.read().unwrap_or_else(PoisonError::into_inner).config.clone()
+        self.0.borrow().config.clone()
     }
 
     pub fn identity(&self) -> Option<Identity> {
-        self.0.read().unwrap_or_else(PoisonError::into_inner).identity.clone()
+        self.0.borrow().identity.clone()
+    }
+
+    pub fn changes(&self) -> watch::Receiver<Current> {
+        self.0.subscribe()
     }
 
     /// An expired certificate never replaces a valid one.
@@ -69,19 +75,25 @@ impl Tls {
         Ok(())
     }
 
-    /// A new configuration also has a new session cache, so no client resumes past the change.
     fn update(&self, change: impl FnOnce(&mut Current)) {
-        let mut current = self.0.write().unwrap_or_else(PoisonError::into_inner);
-        change(&mut current);
-        let Some(identity) = &current.identity else { return };
-        let verifier =
-            current.verifier.clone().unwrap_or_else(WebPkiClientVerifier::no_client_auth);
+        self.0.send_modify(|current| {
+            change(current);
+            current.configure();
+        });
+    }
+}
+
+impl Current {
+    /// A new configuration also has a new session cache, so no client resumes past the change.
+    fn configure(&mut self) {
+        let Some(identity) = &self.identity else { return };
+        let verifier = self.verifier.clone().unwrap_or_else(WebPkiClientVerifier::no_client_auth);
         let mut config = ServerConfig::builder_with_provider(provider())
             .with_safe_default_protocol_versions()
             .expect("the provider has TLS 1.2 and 1.3")
             .with_client_cert_verifier(verifier)
             .with_cert_resolver(Arc::new(SingleCertAndKey::from(identity.key.clone())));
         config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
-        current.config = Some(Arc::new(config));
+        self.config = Some(Arc::new(config));
     }
 }

@@ -5,7 +5,10 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use super::tree::{Tree, inside, is_document};
 
 /// Some file systems keep whole seconds, so a second write soon after the first leaves no trace.
 const COARSEST_CLOCK: Duration = Duration::from_secs(2);
@@ -24,6 +27,7 @@ pub struct Files {
     stamps: BTreeMap<PathBuf, Option<Stamp>>,
     /// When to read again because a stamp was too young to be trusted.
     second_look: Option<SystemTime>,
+    mounts: BTreeMap<PathBuf, Arc<dyn Tree>>,
 }
 
 #[derive(PartialEq, Eq)]
@@ -56,15 +60,35 @@ impl Stamp {
 }
 
 impl Files {
+    /// From now on, paths under `root` are the tree's.
+    pub fn mount(&mut self, root: PathBuf, tree: Arc<dyn Tree>) {
+        self.mounts.insert(root, tree);
+    }
+
+    /// The tree that holds `path`, and its name there.
+    fn mounted(&self, path: &Path) -> Option<(&dyn Tree, PathBuf)> {
+        let (root, tree) = self.mounts.iter().find(|(root, _)| path.starts_with(root))?;
+        Some((&**tree, inside(root, path).unwrap_or_default()))
+    }
+
+    pub fn is_directory(&self, path: &Path) -> bool {
+        self.mounted(path)
+            .map_or_else(|| path.is_dir(), |(tree, name)| !tree.names().contains(&&*name))
+    }
+
     pub fn read(&mut self, path: &Path, limit: u64) -> Result<Vec<u8>, ReadError> {
-        self.note(path);
         let failed = |cause| ReadError::Io { path: path.to_owned(), cause };
-        let file = File::open(path).map_err(failed)?;
-        let size = file.metadata().map_err(failed)?.len();
-        let mut contents = Vec::new();
-        if size <= limit {
-            contents.reserve_exact(size as usize);
-            file.take(limit + 1).read_to_end(&mut contents).map_err(failed)?;
+        let (mut contents, mut size) = (Vec::new(), 0);
+        if let Some((tree, name)) = self.mounted(path) {
+            contents = tree.read(&name, limit).map_err(failed)?;
+        } else {
+            self.note(path);
+            let file = File::open(path).map_err(failed)?;
+            size = file.metadata().map_err(failed)?.len();
+            if size <= limit {
+                contents.reserve_exact(size as usize);
+                file.take(limit + 1).read_to_end(&mut contents).map_err(failed)?;
+            }
         }
         if size.max(contents.len() as u64) > limit {
             return Err(ReadError::TooLarge { path: path.to_owned(), limit });
@@ -74,6 +98,16 @@ impl Files {
 
     /// The YAML and JSON files directly in a directory, in order, without dot files.
     pub fn list(&mut self, directory: &Path) -> Result<Vec<PathBuf>, ReadError> {
+        if let Some((tree, folder)) = self.mounted(directory) {
+            let names = tree
+                .names()
+                .into_iter()
+                .filter(|name| name.parent() == Some(&folder) && is_document(name));
+            return Ok(names
+                .filter_map(Path::file_name)
+                .map(|name| directory.join(name))
+                .collect());
+        }
         self.note(directory);
         documents_in(directory).map_err(|cause| ReadError::Io { path: directory.to_owned(), cause })
     }
@@ -116,7 +150,7 @@ impl Files {
 
     pub(super) fn restamped(&self) -> Self {
         let stamps = self.stamps.keys().map(|path| (path.clone(), Stamp::of(path))).collect();
-        Self { stamps, second_look: None }
+        Self { stamps, ..Self::default() }
     }
 
     /// Where a change to any of them would show.
@@ -136,11 +170,9 @@ impl Files {
 fn documents_in(directory: &Path) -> io::Result<Vec<PathBuf>> {
     let mut paths = Vec::new();
     for entry in fs::read_dir(directory)? {
-        let entry = entry?;
-        let name = entry.file_name().to_string_lossy().to_lowercase();
-        let is_document = [".yaml", ".yml", ".json"].iter().any(|ending| name.ends_with(ending));
-        if is_document && !name.starts_with('.') && !entry.path().is_dir() {
-            paths.push(entry.path());
+        let path = entry?.path();
+        if is_document(&path) && !path.is_dir() {
+            paths.push(path);
         }
     }
     paths.sort();

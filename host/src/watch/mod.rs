@@ -4,6 +4,7 @@
 //! the files that were read still look the same, so no missed event can lose a change.
 
 mod files;
+mod tree;
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -15,6 +16,7 @@ use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 
 pub use files::{Files, ReadError};
+pub use tree::{Tree, inside, is_document};
 
 const DEBOUNCE: Duration = Duration::from_millis(100);
 const POLL: Duration = Duration::from_secs(1);

@@ -6,7 +6,8 @@ use anyhow::{Context, Result};
 
 use crate::config::API_VERSION;
 use crate::document::MAX_FILE_BYTES;
-use crate::source::{Definition, SourceError, TestDocument, Unit};
+use crate::load::{Loader, Pass};
+use crate::source::{Definition, Source, SourceError, TestDocument, Unit};
 use crate::watch::Files;
 
 #[derive(Default)]
@@ -15,7 +16,17 @@ pub struct Folder {
     pub tests: Vec<TestDocument>,
 }
 
-pub fn folders(path: &Path, files: &mut Files) -> Result<Vec<Folder>> {
+pub async fn all(path: &Path, loader: &mut Loader, pass: &mut Pass) -> Result<Vec<Folder>> {
+    let source @ Source::Artifact(_) = Source::from(&*path.to_string_lossy()) else {
+        return folders(path, &mut pass.reading.files);
+    };
+    let folder = |Unit { origin, definitions, tests, error, .. }| {
+        error.map_or(Ok(Folder { definitions, tests }), Err).context(origin)
+    };
+    loader.units(&source, pass).await.into_iter().map(folder).collect()
+}
+
+fn folders(path: &Path, files: &mut Files) -> Result<Vec<Folder>> {
     if !path.is_dir() {
         files.read(path, MAX_FILE_BYTES)?;
         let directory = path.parent().filter(|parent| *parent != "").unwrap_or(Path::new("."));

@@ -17,12 +17,13 @@ use super::options::LoadOptions;
 use crate::harness::{Failure, Suite};
 use crate::load::{Loader, Pass};
 use crate::policy::Policy;
+use crate::registry::SCHEME;
 use crate::source::TestDocument;
 use crate::watch::Watcher;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Files of PolicyTest documents, or directories to search for them
+    /// Files of PolicyTest documents, directories to search for them, or oci:// bundles
     #[arg(value_name = "PATH", default_value = ".")]
     paths: Vec<PathBuf>,
     /// Run only the cases whose "test/case" name holds this text
@@ -66,14 +67,14 @@ pub async fn run(args: Args) -> Result<Finding> {
             super::logging::fatal(&error);
         }
         super::print(|out| writeln!(out, "Watching for changes; Ctrl-C stops.\n"))?;
-        watcher.changed(&pass.files).await;
+        watcher.changed(&pass.reading.files).await;
     }
 }
 
 async fn round(args: &Args, loader: &mut Loader, pass: &mut Pass) -> Result<Finding> {
     let mut results = Vec::new();
     for path in &args.paths {
-        for folder in discover::folders(path, &mut pass.files)? {
+        for folder in discover::all(path, loader, pass).await? {
             for test in &folder.tests {
                 let ran = run_test(args, &folder, test, loader, pass).await;
                 results.extend(
@@ -87,6 +88,11 @@ async fn round(args: &Args, loader: &mut Loader, pass: &mut Pass) -> Result<Find
         None => ensure!(!results.is_empty(), "no PolicyTest was found"),
     }
     if args.update {
+        let is_remote = |path: &PathBuf| path.to_string_lossy().starts_with(SCHEME);
+        ensure!(
+            !args.paths.iter().any(is_remote),
+            "--update cannot change a bundle; pull it first"
+        );
         update::expected_objects(&mut results)?;
     }
     super::print(|out| report::write(&results, out))?;
@@ -117,7 +123,7 @@ async fn run_test(
     for (index, case) in cases {
         let started = Instant::now();
         let failures = suite
-            .run(case, &mut pass.files)
+            .run(case, &mut pass.reading.files)
             .await
             .with_context(|| format!("case {:?}", case.name))?;
         results.push(Ran {

@@ -1,5 +1,8 @@
 //! `tollgate serve`.
 
+mod cluster;
+mod health_file;
+
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -7,16 +10,20 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use clap::builder::BoolishValueParser;
+use futures_util::future::OptionFuture;
 use tokio::net::TcpListener;
 use tokio::runtime::Handle;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::oneshot;
 
+use self::cluster::ClusterOptions;
+use self::health_file::HealthFile;
 use super::logging::LogOptions;
 use super::options::LoadOptions;
 use super::rollout::RolloutOptions;
 use super::{Finding, STACK_BYTES};
 use crate::cluster::{Caches, resources};
+use crate::controller::Controller;
 use crate::health::Health;
 use crate::load::{Reloader, StartError};
 use crate::server::Server;
@@ -26,7 +33,7 @@ use crate::tls::{Tls, development};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Files or directories of Policy documents, or modules
+    /// Files or directories of Policy documents, modules, or oci:// bundles
     #[arg(value_name = "SOURCE", required_unless_present = "watch_cluster")]
     sources: Vec<Source>,
     /// Where to serve policies, over HTTPS
@@ -61,9 +68,14 @@ pub struct Args {
     /// How often to write the health file
     #[arg(long, env = "TOLLGATE_HEALTH_FILE_INTERVAL", value_name = "DURATION", default_value = "10s", value_parser = interval)]
     health_file_interval: Duration,
-    /// Also serve the cluster's Policy resources
-    #[arg(long, env = "TOLLGATE_WATCH_CLUSTER", value_parser = BoolishValueParser::new())]
-    watch_cluster: bool,
+    /// How often to ask a registry what a tag names
+    #[arg(long, env = "TOLLGATE_POLL_INTERVAL", value_name = "DURATION", default_value = "60s", value_parser = interval)]
+    poll_interval: Duration,
+    /// Load the sources and run their tests as at a start, then exit
+    #[arg(long, env = "TOLLGATE_DRY_RUN", value_parser = BoolishValueParser::new())]
+    dry_run: bool,
+    #[command(flatten)]
+    cluster: ClusterOptions,
     #[command(flatten)]
     rollout: RolloutOptions,
     #[command(flatten)]
@@ -72,14 +84,29 @@ pub struct Args {
     log: LogOptions,
 }
 
-pub(super) fn interval(text: &str) -> Result<Duration> {
+fn interval(text: &str) -> Result<Duration> {
     let duration = humantime::parse_duration(text)?;
-    ensure!(!duration.is_zero(), "it must be above zero");
+    ensure!(
+        !duration.is_zero() && duration.as_secs() <= 366 * 24 * 3600,
+        "it must be above zero, and at most a year"
+    );
     Ok(duration)
 }
 
 pub async fn run(args: Args) -> Result<Finding> {
     args.log.install();
+    let loader = args
+        .load
+        .loader_polling(Some(args.poll_interval))?
+        .registering(args.cluster.registration()?);
+    if args.dry_run {
+        args.cluster.controller(args.tls_cert.as_deref(), None)?;
+        match Reloader::new(loader, args.sources).start(args.keep_going).await {
+            Err(StartError::NoPolicy) if args.cluster.watch_cluster => {}
+            other => other?,
+        }
+        return Ok(Finding::Clean);
+    }
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
     let (listener, address) = bind(&args.listen, "--listen").await?;
@@ -88,14 +115,18 @@ pub async fn run(args: Args) -> Result<Finding> {
     let (health, tls) = (Arc::new(Health::default()), Arc::new(Tls::default()));
     health.shut("policies", "loading");
     health.report("policies", vec!["loading".into()]);
-    load_certificates(&args, &tls, &health)?;
     let caches = Arc::new(Caches::default());
-    let mut reloader =
-        Reloader::new(args.load.loader()?.with_lookups(caches.clone()), args.sources.clone());
-    if args.watch_cluster {
-        reloader.follow_resources(resources::watch());
+    let mut reloader = Reloader::new(loader.with_lookups(caches.clone()), args.sources.clone());
+    let resources = args.cluster.watch_cluster.then(resources::watch);
+    resources.iter().for_each(|store| reloader.follow_resources(store.clone()));
+    let mut controller = None;
+    if let Some(options) = args.cluster.controller(args.tls_cert.as_deref(), resources)? {
+        controller =
+            Some(Controller::new(options, reloader.catalog(), tls.clone(), health.clone()).await?);
     }
-    let options = args.rollout.server_options(args.client_ca.is_some(), caches, None)?;
+    load_certificates(&args, &tls, &health)?;
+    let leader = controller.as_ref().and_then(Controller::leader);
+    let options = args.rollout.server_options(args.client_ca.is_some(), caches, leader)?;
     let server = Server::new(reloader.catalog(), health.clone(), tls, options);
     server.serve_health(health_listener);
     let _health_file = args
@@ -113,17 +144,24 @@ pub async fn run(args: Args) -> Result<Finding> {
     health.open("policies");
     tracing::info!(%address, %health_address, "listening");
 
-    let delay = tokio::select! {
-        _ = terminate.recv() => args.shutdown_delay,
-        _ = interrupt.recv() => Duration::ZERO,
+    let ending = tokio::select! {
+        _ = terminate.recv() => Ok(args.shutdown_delay),
+        _ = interrupt.recv() => Ok(Duration::ZERO),
+        Some(late) = OptionFuture::from(controller.as_mut().map(Controller::run)) => Err(late),
     };
+    let delay = ending.as_ref().copied().unwrap_or_default();
     server.begin_draining();
     tracing::info!(?delay, "shutting down");
-    tokio::time::timeout(delay, interrupt.recv()).await.ok();
+    let resigned = OptionFuture::from(controller.as_mut().map(Controller::resign));
+    let _ = tokio::join!(tokio::time::timeout(delay, interrupt.recv()), resigned);
     tokio::select! {
         () = server.stop() => {}
         _ = interrupt.recv() => {}
     }
+    if let Some(controller) = controller {
+        controller.leave().await;
+    }
+    ending?;
     Ok(Finding::Clean)
 }
 
@@ -141,6 +179,9 @@ async fn bind(address: &str, flag: &str) -> Result<(TcpListener, SocketAddr)> {
 fn load_certificates(args: &Args, tls: &Arc<Tls>, health: &Arc<Health>) -> Result<()> {
     if let Some(path) = args.client_ca.clone() {
         PemFiles::ClientCa(path).follow(tls.clone(), health.clone())?;
+    }
+    if args.cluster.manage_certs {
+        return Ok(());
     }
     if let Some((certificate, key)) = args.tls_cert.clone().zip(args.tls_key.clone()) {
         PemFiles::Serving { certificate, key }.follow(tls.clone(), health.clone())?;
@@ -171,36 +212,4 @@ fn follow_sources(
         });
     })?;
     Ok(loaded)
-}
-
-/// Written while the runtime turns, and removed at exit.
-struct HealthFile(PathBuf, tokio::task::JoinHandle<()>);
-
-impl HealthFile {
-    fn keep(path: PathBuf, interval: Duration) -> Result<Self> {
-        let target = path.clone();
-        // Without truncating, so that a probe never finds it empty.
-        let write = move || {
-            let mut file =
-                std::fs::File::options().create(true).write(true).truncate(false).open(&target)?;
-            std::io::Write::write_all(&mut file, b"ok").and_then(|()| file.set_len(2))
-        };
-        write().with_context(|| format!("cannot write {} (--health-file)", path.display()))?;
-        let writer = tokio::spawn(async move {
-            loop {
-                tokio::time::sleep(interval).await;
-                if let Err(error) = write() {
-                    tracing::warn!(%error, "cannot write the health file");
-                }
-            }
-        });
-        Ok(Self(path, writer))
-    }
-}
-
-impl Drop for HealthFile {
-    fn drop(&mut self) {
-        self.1.abort();
-        std::fs::remove_file(&self.0).ok();
-    }
 }

@@ -1,0 +1,15 @@
+# Build it from the root of the checkout: docker build -f deploy/Dockerfile -t tollgate:0.1.0 .
+FROM rust:1-bookworm AS build
+WORKDIR /src
+COPY . .
+RUN make build
+
+FROM debian:bookworm-slim
+# For registries.
+COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
+COPY --from=build /src/target/release/tollgate /usr/local/bin/
+RUN install -d -o 65532 -g 65532 -m 700 /var/lib/tollgate
+ENV TOLLGATE_STATE_DIR=/var/lib/tollgate
+USER 65532:65532
+EXPOSE 8443 9440
+ENTRYPOINT ["tollgate"]

@@ -1,0 +1,333 @@
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: policies.tollgate.dev
+spec:
+  group: tollgate.dev
+  scope: Cluster
+  names:
+    kind: Policy
+    plural: policies
+    singular: policy
+    shortNames:
+    - tgp
+  versions:
+  - name: v1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Module
+      type: string
+      jsonPath: .spec.module
+      priority: 0
+    - name: Phase
+      type: string
+      jsonPath: .spec.phase
+      priority: 0
+    - name: Mode
+      type: string
+      jsonPath: .spec.mode
+      priority: 0
+    - name: Ready
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].status
+      priority: 0
+    - name: Reason
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      priority: 0
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+      priority: 0
+    - name: Digest
+      type: string
+      jsonPath: .status.digest
+      priority: 1
+    - name: Error
+      type: string
+      jsonPath: .status.error
+      priority: 1
+    schema:
+      openAPIV3Schema:
+        type: object
+        required:
+        - spec
+        properties:
+          spec:
+            type: object
+            properties:
+              module:
+                type: string
+                description: "`std:NAME`, a file relative to this one, or `oci://HOST/REPOSITORY:TAG`."
+                pattern: ^(std:|oci://)
+              settings:
+                description: Given to the module, which may refuse them.
+                x-kubernetes-preserve-unknown-fields: true
+              phase:
+                type: string
+                enum:
+                - validate
+                - mutate
+                - convert
+                description: "`validate` (default), `mutate` or `convert`."
+                default: validate
+              path:
+                type: string
+                description: >-
+                  Where it is served. Default `/<phase>/<name>`. Policies that share a path form
+                  a chain.
+              order:
+                type: integer
+                format: int32
+                description: Its place in a chain, lowest first. Ties go by name. Default 0.
+                default: 0
+              mode:
+                type: string
+                enum:
+                - enforce
+                - warn
+                - audit
+                description: "`enforce` (default), `warn` or `audit`."
+                default: enforce
+              failurePolicy:
+                type: string
+                enum:
+                - Fail
+                - Ignore
+                description: Whether a fault denies (`Fail`, default) or allows with a warning (`Ignore`).
+                default: Fail
+              rules:
+                type: array
+                items:
+                  type: object
+                  properties:
+                    apiGroups:
+                      description: "API groups: `\"\"` is the core group and `*` is all."
+                      type: array
+                      items:
+                        type: string
+                    apiVersions:
+                      description: The versions that the API server is to send. Default `*`.
+                      type: array
+                      items:
+                        type: string
+                      default:
+                      - "*"
+                    resources:
+                      description: Plural names, such as `pods`, `pods/exec`, `*` or `*/*`.
+                      type: array
+                      items:
+                        type: string
+                    operations:
+                      description: "`CREATE`, `UPDATE`, `DELETE`, `CONNECT` or `*`."
+                      type: array
+                      items:
+                        type: string
+                        enum:
+                        - CREATE
+                        - UPDATE
+                        - DELETE
+                        - CONNECT
+                        - "*"
+                    scope:
+                      description: "`Namespaced`, `Cluster` or `*` (default)."
+                      type: string
+                      enum:
+                      - Cluster
+                      - Namespaced
+                      - "*"
+                      default: "*"
+                  required:
+                  - apiGroups
+                  - resources
+                  - operations
+                description: "As in a webhook configuration. Default: the module's, else everything sent."
+              objectSelector:
+                type: object
+                description: Matches the labels of the new object or the old one.
+                properties:
+                  matchLabels:
+                    type: object
+                    description: Labels that must all be present with these values.
+                    additionalProperties:
+                      type: string
+                  matchExpressions:
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        key:
+                          description: The label's key.
+                          type: string
+                        operator:
+                          description: "`In`, `NotIn`, `Exists` or `DoesNotExist`."
+                          type: string
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                        values:
+                          description: For `In` and `NotIn`.
+                          type: array
+                          items:
+                            type: string
+                      required:
+                      - key
+                      - operator
+                    description: Requirements that must all hold.
+              namespaceSelector:
+                type: object
+                description: Matches the labels of the object's namespace. A chain must share it.
+                properties:
+                  matchLabels:
+                    type: object
+                    description: Labels that must all be present with these values.
+                    additionalProperties:
+                      type: string
+                  matchExpressions:
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        key:
+                          description: The label's key.
+                          type: string
+                        operator:
+                          description: "`In`, `NotIn`, `Exists` or `DoesNotExist`."
+                          type: string
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                        values:
+                          description: For `In` and `NotIn`.
+                          type: array
+                          items:
+                            type: string
+                      required:
+                      - key
+                      - operator
+                    description: Requirements that must all hold.
+              namespaces:
+                type: array
+                items:
+                  type: string
+                description: >-
+                  Globs of the namespaces to judge. Default all. Cluster-scoped objects are
+                  always judged.
+              excludeNamespaces:
+                type: array
+                items:
+                  type: string
+                description: Globs of the namespaces to leave alone.
+              message:
+                type: string
+                description: Added to every denial.
+              limits:
+                type: object
+                description: What one evaluation may use.
+                properties:
+                  timeout:
+                    type: string
+                    description: >-
+                      The policy's own time for one request, such as `250ms`. Default `1s`, at most
+                      `30s`.
+                  memory:
+                    description: Its memory, such as `64Mi`. Default `128Mi`, at most `4Gi`.
+                    x-kubernetes-int-or-string: true
+              gate:
+                type: string
+                description: The policy loads only under `--feature-gates GATE=true`.
+              lookups:
+                type: array
+                items:
+                  type: object
+                  properties:
+                    apiVersion:
+                      description: Such as `networking.k8s.io/v1`.
+                      type: string
+                    kind:
+                      description: Such as `Ingress`.
+                      type: string
+                  required:
+                  - apiVersion
+                  - kind
+                description: The kinds that it may get and list.
+              exceptions:
+                type: array
+                items:
+                  description: Requests that the policy passes over. Every list that is given must match.
+                  type: object
+                  properties:
+                    namespaces:
+                      description: Globs of namespaces.
+                      type: array
+                      items:
+                        type: string
+                    objects:
+                      description: Globs of object names, each `NAME` or `KIND/NAME`.
+                      type: array
+                      items:
+                        type: string
+                    users:
+                      description: Globs of user names.
+                      type: array
+                      items:
+                        type: string
+                    groups:
+                      description: Globs of the user's groups.
+                      type: array
+                      items:
+                        type: string
+                    reason:
+                      description: Why, for the log and the audit annotation.
+                      type: string
+                    expires:
+                      description: "When it ends: an RFC 3339 time, or a date, which means its start in UTC."
+                      type: string
+                  required:
+                  - reason
+                description: Requests that it passes over.
+              shadow:
+                type: object
+                description: A candidate that runs on the same requests after they are answered.
+                properties:
+                  module:
+                    type: string
+                    description: "Default: the policy's module."
+                    pattern: ^(std:|oci://)
+                  settings:
+                    description: "Replace the policy's settings whole. Default: the policy's."
+                    x-kubernetes-preserve-unknown-fields: true
+            required:
+            - module
+            description: A module, its settings, and the requests that it judges.
+          status:
+            type: object
+            properties:
+              observedGeneration:
+                type: integer
+                format: int64
+                description: The generation that this status is about.
+              conditions:
+                type: array
+                items:
+                  x-kubernetes-preserve-unknown-fields: true
+                description: Ready is true once every replica enforces that generation.
+              digest:
+                type: string
+                description: The digest of the module that is serving.
+              error:
+                type: string
+                description: Why that generation does not load.
+              lastGood:
+                description: >-
+                  The last spec that loaded, its module pinned by digest, for replicas that start
+                  later.
+                x-kubernetes-preserve-unknown-fields: true
+            description: What is being served for this Policy.

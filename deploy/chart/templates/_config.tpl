@@ -1,0 +1,29 @@
+{{- define "tollgate.policies" -}}
+{{- if not (or .Values.policies .Values.sources .Values.watchCluster) }}
+{{- fail "there is nothing to serve: set policies, sources or watchCluster" }}
+{{- end }}
+{{- /* An empty file is an error, so that a botched write drops no check. This one is empty on purpose. */}}
+{{- $none := dict "none" (dict "module" "std:no-privileged" "gate" "NeverOn") }}
+{{- range $kind, $specs := dict "Policy" (default $none .Values.policies) "PolicyTest" .Values.policyTests }}
+{{- range $name, $spec := $specs }}
+---
+{{ dict "apiVersion" "tollgate.dev/v1" "kind" $kind "metadata" (dict "name" $name) "spec" $spec | toPrettyJson }}
+{{- end }}
+{{- end }}
+{{- end -}}
+
+{{- define "tollgate.config" -}}
+policies.yaml: |
+  {{- include "tollgate.policies" . | trim | nindent 2 }}
+{{- with .Values.registry }}
+{{- with .ca }}
+registry-ca.pem: {{ . | quote }}
+{{- end }}
+{{- range $index, $key := .verifyKeys }}
+cosign-{{ $index }}.pub: {{ $key | quote }}
+{{- end }}
+{{- if .keyless.issuer }}
+trusted-root.json: {{ required "registry.keyless needs a trustedRoot" .keyless.trustedRoot | quote }}
+{{- end }}
+{{- end }}
+{{- end -}}

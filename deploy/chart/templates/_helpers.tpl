@@ -1,0 +1,43 @@
+{{- define "tollgate.fullname" -}}
+{{- $name := ternary .Release.Name (printf "%s-tollgate" .Release.Name) (contains "tollgate" .Release.Name) -}}
+{{- default $name .Values.fullnameOverride | trunc 46 | trimSuffix "-" -}}
+{{- end -}}
+
+{{/* For cluster-scoped objects, so that releases in two namespaces do not collide. */}}
+{{- define "tollgate.clusterName" -}}
+{{- $name := include "tollgate.fullname" . -}}
+{{- ternary $name (printf "%s.%s" $name .Release.Namespace) (eq $name .Release.Namespace) -}}
+{{- end -}}
+
+{{- define "tollgate.secretName" -}}
+{{- default (printf "%s-tls" (include "tollgate.fullname" .)) .Values.certificates.secretName -}}
+{{- end -}}
+
+{{- define "tollgate.labels" -}}
+app.kubernetes.io/name: tollgate
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+app.kubernetes.io/managed-by: {{ .Release.Service }}
+{{- end -}}
+
+{{- define "tollgate.selector" -}}
+app.kubernetes.io/name: tollgate
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+app.kubernetes.io/component: server
+{{- end -}}
+
+{{/* Takes the root and a suffix for the name. */}}
+{{- define "tollgate.metadata" -}}
+{{- $root := index . 0 -}}
+name: {{ include "tollgate.fullname" $root }}{{ index . 1 }}
+namespace: {{ $root.Release.Namespace | quote }}
+labels:
+  {{- include "tollgate.labels" $root | nindent 2 }}
+{{- end -}}
+
+{{- define "tollgate.clusterMetadata" -}}
+{{- $root := index . 0 -}}
+name: {{ include "tollgate.clusterName" $root }}{{ index . 1 }}
+labels:
+  {{- include "tollgate.labels" $root | nindent 2 }}
+{{- end -}}

@@ -1,0 +1,135 @@
+{{/* What the server's, the check's and the audit's pods have in common. */}}
+
+{{- define "tollgate.pod" -}}
+securityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  fsGroup: 65532
+  seccompProfile: {type: RuntimeDefault}
+{{- /* A Service named tollgate would otherwise set variables that look like flags. */}}
+enableServiceLinks: false
+{{- with .Values.image.pullSecrets }}
+imagePullSecrets:
+  {{- range . }}
+  - name: {{ . | quote }}
+  {{- end }}
+{{- end }}
+{{- range $field := list "priorityClassName" "nodeSelector" "tolerations" "affinity" }}
+{{- with get $.Values $field }}
+{{ $field }}: {{ toJson . }}
+{{- end }}
+{{- end }}
+{{- end -}}
+
+{{- define "tollgate.container" -}}
+{{- $image := .Values.image -}}
+name: tollgate
+image: {{ printf "%s:%s%s" $image.repository (default .Chart.AppVersion $image.tag) (ternary "" (printf "@%s" $image.digest) (empty $image.digest)) | quote }}
+imagePullPolicy: {{ $image.pullPolicy }}
+terminationMessagePolicy: FallbackToLogsOnError
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+resources: {{ toJson .Values.resources }}
+volumeMounts:
+  - {name: state, mountPath: /var/lib/tollgate}
+  - {name: config, mountPath: /etc/tollgate/config, readOnly: true}
+  {{- range $index, $_ := .Values.registry.pullSecrets }}
+  - {name: pull-{{ $index }}, mountPath: /etc/tollgate/pull-{{ $index }}, readOnly: true}
+  {{- end }}
+{{- end -}}
+
+{{/* Takes the root, the suffix of the ConfigMap's name, and the state volume. */}}
+{{- define "tollgate.volumes" -}}
+{{- $root := index . 0 -}}
+- name: state
+  {{- toYaml (index . 2) | nindent 2 }}
+- name: config
+  configMap: {name: {{ include "tollgate.fullname" $root }}{{ index . 1 }}}
+{{- range $index, $name := $root.Values.registry.pullSecrets }}
+- name: pull-{{ $index }}
+  secret: {secretName: {{ $name | quote }}}
+{{- end }}
+{{- end -}}
+
+{{- define "tollgate.loadArgs" -}}
+- --state-dir=/var/lib/tollgate
+{{- range $gate, $isOn := .Values.featureGates }}
+- {{ printf "--feature-gates=%s=%t" $gate $isOn | quote }}
+{{- end }}
+{{- with .Values.registry }}
+{{- range $index, $_ := .pullSecrets }}
+- --pull-secret=/etc/tollgate/pull-{{ $index }}/.dockerconfigjson
+{{- end }}
+{{- range .insecure }}
+- {{ printf "--insecure-registry=%s" . | quote }}
+{{- end }}
+{{- if .ca }}
+- --registry-ca=/etc/tollgate/config/registry-ca.pem
+{{- end }}
+{{- range $index, $_ := .verifyKeys }}
+- --verify-key=/etc/tollgate/config/cosign-{{ $index }}.pub
+{{- end }}
+{{- if or .keyless.issuer .keyless.subject .keyless.trustedRoot }}
+- {{ printf "--verify-issuer=%s" (required "registry.keyless needs an issuer" .keyless.issuer) | quote }}
+- {{ printf "--verify-subject=%s" (required "registry.keyless needs a subject" .keyless.subject) | quote }}
+- --trusted-root=/etc/tollgate/config/trusted-root.json
+{{- end }}
+{{- end }}
+{{- end -}}
+
+{{- define "tollgate.serveArgs" -}}
+- serve
+- /etc/tollgate/config/policies.yaml
+{{- range .Values.sources }}
+- {{ . | quote }}
+{{- end }}
+{{ include "tollgate.loadArgs" . }}
+- --listen=:8443
+- --health-listen=:9440
+- --service={{ .Release.Namespace }}/{{ include "tollgate.fullname" . }}:{{ .Values.service.port }}
+- --leader-elect
+- --lease-duration={{ .Values.leaseDuration }}
+- --readiness={{ .Values.readiness }}
+- --init-timeout={{ .Values.initTimeout }}
+- --requeue-interval={{ .Values.requeueInterval }}
+- --shutdown-delay={{ .Values.shutdownDelay }}
+- --poll-interval={{ .Values.registry.pollInterval }}
+- --log-format={{ .Values.log.format }}
+- --log-level={{ .Values.log.level }}
+{{- if .Values.watchCluster }}
+- --watch-cluster
+{{- end }}
+{{- if .Values.webhooks.register }}
+- --register-webhooks
+- --webhook-name={{ include "tollgate.clusterName" . }}
+{{- end }}
+{{- if .Values.webhooks.includeKubeSystem }}
+- --include-kube-system
+{{- end }}
+{{- with .Values.certificates }}
+{{- if eq .source "own" }}
+- --manage-certs
+- --cert-secret={{ include "tollgate.secretName" $ }}
+- {{ printf "--ca-common-name=%s" .caCommonName | quote }}
+- --ca-lifetime={{ .caLifetime }}
+- --cert-lifetime={{ .lifetime }}
+- --renew-before={{ .renewBeforePercent }}
+- {{ printf "--cluster-domain=%s" $.Values.clusterDomain | quote }}
+{{- else }}
+- --tls-cert=/etc/tollgate/tls/tls.crt
+- --tls-key=/etc/tollgate/tls/tls.key
+- --ca-bundle=/etc/tollgate/tls/ca.crt
+{{- end }}
+{{- end }}
+{{- range .Values.extraArgs }}
+- {{ . | quote }}
+{{- end }}
+{{- end -}}
+
+{{- define "tollgate.env" -}}
+- name: POD_NAME
+  valueFrom: {fieldRef: {fieldPath: metadata.name}}
+{{- end -}}

@@ -1,0 +1,66 @@
+{{- if .Values.audit.enabled }}
+{{- $name := printf "%s-audit" (include "tollgate.fullname" .) }}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "tollgate.metadata" (list . "-audit") | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  {{- include "tollgate.clusterMetadata" (list . "-audit") | nindent 2 }}
+rules:
+  - {apiGroups: [""], resources: [namespaces], verbs: [list]}
+  - apiGroups: [wgpolicyk8s.io]
+    resources: [policyreports, clusterpolicyreports]
+    verbs: [get, list, create, update, patch, delete]
+  {{- if .Values.watchCluster }}
+  - {apiGroups: [tollgate.dev], resources: [policies], verbs: [list, watch]}
+  {{- end }}
+  {{- range .Values.audit.resources }}
+  - {{ merge (dict "verbs" (list "list")) . | toJson }}
+  {{- end }}
+  {{- range .Values.rbac.lookups }}
+  - {{ merge (dict "verbs" (list "list" "watch")) . | toJson }}
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  {{- include "tollgate.clusterMetadata" (list . "-audit") | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ include "tollgate.clusterName" . }}-audit}
+subjects:
+  - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ .Release.Namespace | quote }}}
+---
+apiVersion: batch/v1
+kind: CronJob
+metadata:
+  {{- include "tollgate.metadata" (list . "-audit") | nindent 2 }}
+spec:
+  schedule: {{ .Values.audit.schedule | quote }}
+  concurrencyPolicy: Forbid
+  jobTemplate:
+    spec:
+      backoffLimit: 1
+      template:
+        spec:
+          {{- include "tollgate.pod" . | nindent 10 }}
+          restartPolicy: Never
+          serviceAccountName: {{ $name }}
+          containers:
+            - {{ include "tollgate.container" . | nindent 14 | trim }}
+              args:
+                - audit
+                - --write-reports
+                - --exit-zero
+                - --policy=/etc/tollgate/config/policies.yaml
+                {{- range .Values.sources }}
+                - {{ printf "--policy=%s" . | quote }}
+                {{- end }}
+                {{- if .Values.watchCluster }}
+                - --cluster-policies
+                {{- end }}
+                {{- include "tollgate.loadArgs" . | nindent 16 }}
+          volumes:
+            {{- include "tollgate.volumes" (list . "" (dict "emptyDir" dict)) | nindent 12 }}
+{{- end }}

@@ -1,0 +1,124 @@
+image:
+  # Build it from deploy/Dockerfile and push it to a registry of yours.
+  repository: tollgate
+  # Default: the chart's appVersion.
+  tag: ""
+  digest: ""
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+# Default: the release's name, with -tollgate added unless it holds that already.
+fullnameOverride: ""
+replicas: 2
+
+# Policy specs by name. Changing them restarts no pod.
+#   restricted-pods: {module: "std:pod-security", settings: {level: restricted}}
+policies: {}
+# PolicyTest specs by name, which every new version must pass.
+policyTests: {}
+# More sources, such as oci://registry.example.com/policies:v1.
+sources: []
+# Also serve the cluster's Policy resources.
+watchCluster: true
+# Such as {StrictPods: true}.
+featureGates: {}
+# Load the new policies in a Job before an upgrade, which fails if they do not load.
+checkBeforeUpgrade: true
+
+# all, or leader-only for active and standby.
+readiness: all
+initTimeout: 20s
+leaseDuration: 15s
+requeueInterval: 1m
+shutdownDelay: 5s
+clusterDomain: cluster.local
+log: {format: json, level: info}
+# More flags for `tollgate serve`.
+extraArgs: []
+
+webhooks:
+  register: true
+  includeKubeSystem: false
+
+certificates:
+  # own, cert-manager or existing.
+  source: own
+  # Default: <fullname>-tls. For existing, it must hold tls.crt, tls.key and ca.crt.
+  secretName: ""
+  # For own and cert-manager.
+  caCommonName: Tollgate CA
+  caLifetime: 87600h
+  lifetime: 8760h
+  renewBeforePercent: 33
+  # For cert-manager, such as {kind: ClusterIssuer, name: internal}. Default: a CA of its own.
+  issuerRef: {}
+
+registry:
+  pollInterval: 60s
+  # Names of Secrets of type kubernetes.io/dockerconfigjson.
+  pullSecrets: []
+  # In PEM.
+  ca: ""
+  # HOST:PORT of those that speak plain HTTP.
+  insecure: []
+  # cosign's public keys, in PEM.
+  verifyKeys: []
+  # trustedRoot is the text of Sigstore's trusted_root.json; use --set-file.
+  keyless: {issuer: "", subject: "", trustedRoot: ""}
+
+rbac:
+  # Let the leader write caBundles into any annotated webhook configuration or CRD. With false it
+  # can write only the chart's own two.
+  injectIntoOthers: true
+  # What policies may look up, such as [{apiGroups: [networking.k8s.io], resources: [ingresses]}].
+  lookups: []
+
+service:
+  port: 443
+  annotations: {}
+
+audit:
+  enabled: false
+  schedule: "0 * * * *"
+  # What it may list. The rules of your validators should be among these.
+  resources:
+    - {apiGroups: [""], resources: [pods, services, replicationcontrollers, podtemplates]}
+    - {apiGroups: [apps], resources: [deployments, statefulsets, daemonsets, replicasets]}
+    - {apiGroups: [batch], resources: [jobs, cronjobs]}
+    - {apiGroups: [networking.k8s.io], resources: [ingresses]}
+
+monitoring:
+  # The first two need the Prometheus operator. The third is a ConfigMap for Grafana's sidecar.
+  serviceMonitor: false
+  alerts: false
+  dashboard: false
+  labels: {}
+
+networkPolicy:
+  enabled: false
+  # Who may reach each port, as NetworkPolicy peers. Default anyone: the API server's address
+  # differs from cluster to cluster.
+  webhookFrom: []
+  healthFrom: []
+
+gkeIngress:
+  enabled: false
+  # gce, or gce-internal.
+  className: gce
+  host: ""
+  # The Secret of the load balancer's own certificate.
+  tlsSecretName: ""
+  annotations: {}
+
+resources:
+  requests: {cpu: 100m, memory: 128Mi}
+  limits: {memory: 1Gi}
+# An emptyDir survives a restart of the container, but not of the pod.
+stateVolume:
+  emptyDir: {sizeLimit: 4Gi}
+priorityClassName: ""
+podAnnotations: {}
+podLabels: {}
+nodeSelector: {}
+tolerations: []
+affinity: {}

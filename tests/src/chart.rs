@@ -1,0 +1,201 @@
+//! The Helm chart, installed for real. With no kubelet, a test plays its part and runs the pods.
+
+use std::{fs, path::PathBuf};
+
+use base64::prelude::*;
+use serde_json::{Value, json};
+
+use crate::{
+    cli::{Running, Tollgate},
+    client::Endpoint,
+    cluster::{ApiResponse, Cluster},
+    folder::{Folder, Update},
+    paths,
+    process::{self, Output},
+    proxy::Proxy,
+    review::pod_manifest,
+    server::Server,
+    tools, wait,
+};
+
+/// Of the release, its namespace, and most of its objects.
+pub const NAME: &str = "tollgate";
+pub const VALIDATING: &str =
+    "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/tollgate";
+pub const MUTATING: &str =
+    "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations/tollgate";
+pub const LEASES: &str = "/apis/coordination.k8s.io/v1/namespaces/tollgate/leases";
+pub const SECRETS: &str = "/api/v1/namespaces/tollgate/secrets";
+pub const DEPLOYMENT: &str = "/apis/apps/v1/namespaces/tollgate/deployments/tollgate";
+
+pub struct Release {
+    pub cluster: Cluster,
+    /// Where the Service leads.
+    pub proxy: Proxy,
+    values: Value,
+}
+
+/// Runs `helm VERB tollgate CHART` with these values.
+pub fn helm(verb: &[&str], values: &Value, kubeconfig: Option<PathBuf>) -> Output {
+    let folder = Folder::default();
+    let mut helm = tools::command("helm");
+    helm.args(verb).args([NAME, "--namespace", NAME]);
+    if verb[0] != "uninstall" {
+        helm.arg(paths::root("deploy/chart"))
+            .arg("--values")
+            .arg(folder.write("values.json", values.to_string()));
+    }
+    helm.env("HOME", folder.path())
+        .env("KUBECONFIG", kubeconfig.unwrap_or_else(|| folder.join("none")));
+    process::run(helm)
+}
+
+pub fn decode(base64: &Value) -> String {
+    String::from_utf8(BASE64_STANDARD.decode(base64.as_str().unwrap_or_default()).unwrap()).unwrap()
+}
+
+impl Release {
+    /// Installs into a new cluster, with an endpoint for the pod `a`. None if tools are missing.
+    pub fn install(values: Value) -> Option<Self> {
+        let release = Self::install_without_endpoint(values)?;
+        release.set_endpoint("a", false);
+        Some(release)
+    }
+
+    pub fn install_without_endpoint(mut values: Value) -> Option<Self> {
+        if tools::skip_without(&["helm"]) {
+            return None;
+        }
+        let (cluster, proxy) = (Cluster::start()?, Proxy::start(&[]));
+        values["service"]["port"] = proxy.address.port().into();
+        helm(&["install", "--create-namespace"], &values, Some(cluster.kubeconfig())).exits(0);
+        // Before any webhook names it: the API server must never dial a cluster address.
+        let loopback = json!({"spec": {"type": "ExternalName", "externalName": "localhost", "clusterIP": null, "clusterIPs": null, "ipFamilies": null, "ipFamilyPolicy": null}});
+        cluster.merge_patch("/api/v1/namespaces/tollgate/services/tollgate", &loopback).is(200);
+        cluster.wait_for_crds();
+        Some(Self { cluster, proxy, values })
+    }
+
+    /// What the chart renders with one value changed.
+    pub fn render_with(&self, key: &str, value: Value, template: &str) -> String {
+        let mut values = self.values.clone();
+        values[key] = value;
+        helm(&["template", "--show-only", template], &values, None).exits(0).stdout
+    }
+
+    /// The address is from a range for documentation, and nothing dials it.
+    pub fn set_endpoint(&self, pod: &str, is_ready: bool) {
+        let slice = json!({
+            "apiVersion": "discovery.k8s.io/v1",
+            "kind": "EndpointSlice",
+            "metadata": {"name": NAME, "namespace": NAME, "labels": {"kubernetes.io/service-name": NAME}},
+            "addressType": "IPv4",
+            "endpoints": [{"addresses": ["192.0.2.1"], "conditions": {"ready": is_ready}, "targetRef": {"kind": "Pod", "name": pod}}],
+        });
+        self.cluster.apply(&slice.to_string());
+    }
+
+    /// The command of a pod, with its volumes and its account, in a folder that stands for `/`.
+    pub fn command(&self, name: &str, pod: &Value) -> Tollgate {
+        let container = &pod["containers"][0];
+        let arguments: Vec<String> = serde_json::from_value(container["args"].clone()).unwrap();
+        let mut tollgate = Tollgate::new(&arguments[0]).env("POD_NAME", name);
+        for mount in container["volumeMounts"].as_array().unwrap() {
+            let volume = pod["volumes"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .find(|volume| volume["name"] == mount["name"])
+                .unwrap();
+            self.project(volume, &tollgate.work, &mount["mountPath"].as_str().unwrap()[1..]);
+        }
+        for argument in
+            arguments[1..].iter().filter(|argument| !argument.starts_with("--state-dir="))
+        {
+            let on_loopback =
+                argument.replace("=:8443", "=127.0.0.1:0").replace("=:9440", "=127.0.0.1:0");
+            tollgate = tollgate.arg(on_loopback.replace("/etc/tollgate", "etc/tollgate"));
+        }
+        let Some(account) = pod["serviceAccountName"].as_str() else { return tollgate };
+        let tokens = format!("/api/v1/namespaces/tollgate/serviceaccounts/{account}/token");
+        let token = self.cluster.create(&tokens, &json!({"spec": {}})).is(201).body;
+        tollgate.env(
+            "KUBECONFIG",
+            self.cluster.write_kubeconfig(account, token["status"]["token"].as_str().unwrap()),
+        )
+    }
+
+    fn project(&self, volume: &Value, root: &Folder, mount: &str) {
+        let (path, is_secret) =
+            match (volume["configMap"]["name"].as_str(), volume["secret"]["secretName"].as_str()) {
+                (Some(name), _) => {
+                    (format!("/api/v1/namespaces/tollgate/configmaps/{name}"), false)
+                }
+                (_, Some(name)) => (format!("{SECRETS}/{name}"), true),
+                _ => return,
+            };
+        fs::create_dir_all(root.join(mount)).unwrap();
+        for (key, value) in self.cluster.get(&path).is(200).body["data"].as_object().unwrap() {
+            let text = if is_secret { decode(value) } else { value.as_str().unwrap().to_owned() };
+            root.update(Update::Rename, &[(&format!("{mount}/{key}"), text.as_bytes())]);
+        }
+    }
+
+    pub fn pod_spec(&self) -> Value {
+        self.cluster.get(DEPLOYMENT).is(200).body["spec"]["template"]["spec"].take()
+    }
+
+    pub fn spawn(&self, name: &str) -> Running {
+        self.command(name, &self.pod_spec()).spawn()
+    }
+
+    /// Starts replicas together, waits until all are ready, and leads the Service to them.
+    pub fn start<const N: usize>(&self, names: [&str; N]) -> [Server; N] {
+        let mut replicas =
+            names.map(|name| self.spawn(name)).map(|running| Server::ready(running, Some("")));
+        self.route_to(&replicas.each_ref());
+        replicas.iter_mut().for_each(Server::wait_until_ready);
+        replicas
+    }
+
+    pub fn route_to(&self, replicas: &[&Server]) {
+        self.proxy.route_to(replicas.iter().map(|replica| replica.endpoint.address).collect());
+    }
+
+    pub fn leader(&self) -> String {
+        let lease = self.cluster.get(&format!("{LEASES}/tollgate-leader")).body;
+        lease["spec"]["holderIdentity"].as_str().unwrap_or_default().to_owned()
+    }
+
+    /// The paths that are registered.
+    pub fn paths(&self, configuration: &str) -> Vec<String> {
+        let entries = self.cluster.get(configuration).body["webhooks"]
+            .as_array()
+            .cloned()
+            .unwrap_or_default();
+        entries
+            .iter()
+            .map(|entry| entry["clientConfig"]["service"]["path"].as_str().unwrap().to_owned())
+            .collect()
+    }
+
+    pub fn ca_bundle(&self) -> String {
+        decode(&self.cluster.get(VALIDATING).body["webhooks"][0]["clientConfig"]["caBundle"])
+    }
+
+    /// A replica as the API server would call it now.
+    pub fn endpoint_of(&self, replica: &Server) -> Endpoint {
+        Endpoint { address: replica.endpoint.address, ca: self.ca_bundle() }
+    }
+
+    pub fn try_pod(&self, is_privileged: bool) -> ApiResponse {
+        self.cluster.create(
+            "/api/v1/namespaces/default/pods?dryRun=All",
+            &pod_manifest("probe", is_privileged),
+        )
+    }
+
+    pub fn wait_until_enforced(&self) {
+        wait::until("a privileged pod is refused", || self.try_pod(true).status == 403);
+    }
+}

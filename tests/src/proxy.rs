@@ -1,0 +1,110 @@
+//! A TCP proxy on loopback, standing in for kube-proxy or for a network that fails.
+
+use std::{
+    io::{self, Read, Write},
+    net::{Shutdown, SocketAddr, TcpListener, TcpStream},
+    sync::{Arc, Mutex, Weak},
+    thread,
+};
+
+/// Stops when it is dropped.
+pub struct Proxy {
+    pub address: SocketAddr,
+    state: Arc<Mutex<State>>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Fault {
+    #[default]
+    None,
+    /// Closes each connection at once.
+    Down,
+    /// Reads, and never answers.
+    Hang,
+    /// Answers each connection's first request with this HTTP status.
+    Status(u16),
+    /// Closes a connection once it has sent this many bytes to the client.
+    CutAfter(u64),
+    /// Goes silent once it has sent this many bytes.
+    StallAfter(u64),
+}
+
+#[derive(Default)]
+struct State {
+    backends: Vec<SocketAddr>,
+    fault: Fault,
+    connections: usize,
+}
+
+impl Proxy {
+    pub fn start(backends: &[SocketAddr]) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let state = Arc::new(Mutex::new(State { backends: backends.to_vec(), ..State::default() }));
+        let (address, weak) = (listener.local_addr().unwrap(), Arc::downgrade(&state));
+        thread::spawn(move || accept(&listener, &weak));
+        Self { address, state }
+    }
+
+    /// New connections take turns among these.
+    pub fn route_to(&self, backends: Vec<SocketAddr>) {
+        self.state.lock().unwrap().backends = backends;
+    }
+
+    /// For new connections.
+    pub fn set(&self, fault: Fault) {
+        self.state.lock().unwrap().fault = fault;
+    }
+
+    pub fn connections(&self) -> usize {
+        self.state.lock().unwrap().connections
+    }
+}
+
+impl Drop for Proxy {
+    fn drop(&mut self) {
+        self.state = Arc::default();
+        // Wakes the listener, which then finds its state gone.
+        TcpStream::connect(self.address).ok();
+    }
+}
+
+fn accept(listener: &TcpListener, state: &Weak<Mutex<State>>) {
+    for client in listener.incoming().flatten() {
+        let Some(state) = state.upgrade() else { return };
+        let mut state = state.lock().unwrap();
+        state.connections += 1;
+        let (mut backends, fault) = (state.backends.clone(), state.fault);
+        let turn = state.connections % backends.len().max(1);
+        backends.rotate_left(turn);
+        thread::spawn(move || relay(client, &backends, fault).ok());
+    }
+}
+
+fn relay(mut client: TcpStream, backends: &[SocketAddr], fault: Fault) -> io::Result<()> {
+    let limit = match fault {
+        Fault::Down => return Ok(()),
+        Fault::Hang => return io::copy(&mut client, &mut io::sink()).map(drop),
+        Fault::Status(code) => {
+            let _request = client.read(&mut [0; 8192])?;
+            return write!(
+                client,
+                "HTTP/1.1 {code} No\r\ncontent-length: 0\r\nconnection: close\r\n\r\n"
+            );
+        }
+        Fault::CutAfter(bytes) | Fault::StallAfter(bytes) => bytes,
+        Fault::None => u64::MAX,
+    };
+    let backend = TcpStream::connect(backends)?;
+    [&client, &backend].iter().try_for_each(|socket| socket.set_nodelay(true))?;
+    thread::scope(|scope| {
+        scope.spawn(|| {
+            io::copy(&mut &client, &mut &backend).ok();
+            backend.shutdown(Shutdown::Both).ok();
+        });
+        io::copy(&mut (&backend).take(limit), &mut &client).ok();
+        if !matches!(fault, Fault::StallAfter(_)) {
+            client.shutdown(Shutdown::Both).ok();
+        }
+    });
+    Ok(())
+}

@@ -1,0 +1,108 @@
+use serde_json::json;
+use tollgate_tests::{
+    assert_contains,
+    chart::{Release, SECRETS},
+    server::Server,
+    wait,
+};
+
+use crate::{values, values_with};
+
+fn wait_for_check(replica: &Server, fragment: &str) {
+    wait::until(fragment, || replica.probe("/readyz?verbose").text().unwrap().contains(fragment));
+}
+
+#[test]
+fn one_replica_starts_from_an_empty_cluster_once_the_service_names_it() {
+    let Some(release) = Release::install_without_endpoint(values()) else { return };
+    let mut leader = Server::ready(release.spawn("a"), Some(""));
+    release.route_to(&[&leader]);
+    wait_for_check(&leader, "[-]service failed: the Service tollgate/tollgate has no endpoint");
+    assert!(leader.logged("not ready").iter().any(|line| line["gate"] == "service"));
+
+    // A follower needs no endpoint, and another pod's counts only if it is ready.
+    Server::ready(release.spawn("b"), Some("")).wait_until_ready();
+    release.set_endpoint("b", false);
+    assert_eq!(leader.probe("/readyz").status(), 503);
+    release.set_endpoint("a", false);
+    leader.wait_until_ready();
+    release.wait_until_enforced();
+    release.try_pod(false).is(201);
+    leader.wait_for_health(200);
+
+    release.cluster.kubectl(&["delete", "endpointslice", "--all", "-n", "tollgate"], "").exits(0);
+    assert_eq!(leader.wait_for_health(503)["parts"]["service"]["status"], "down");
+    assert_eq!(leader.probe("/readyz").status(), 200);
+}
+
+#[test]
+fn three_replicas_start_together_and_agree_on_one_leader_and_one_certificate() {
+    let Some(release) = Release::install_without_endpoint(values()) else { return };
+    release.set_endpoint("other", true);
+    let replicas = release.start(["a", "b", "c"]);
+    release.wait_until_enforced();
+    let leaders: f64 =
+        replicas.iter().map(|replica| replica.metrics().sum("tollgate_leader", &[])).sum();
+    assert_eq!(leaders, 1.0);
+    for name in [
+        "tollgate",
+        "tollgate.tollgate",
+        "tollgate.tollgate.svc",
+        "tollgate.tollgate.svc.cluster.local",
+    ] {
+        for replica in &replicas {
+            assert_eq!(release.endpoint_of(replica).client_for(name).get("/healthz").status(), 200);
+        }
+    }
+    let page = replicas[0].probe("/ui").text().unwrap();
+    assert_contains!(page.split_once("Leader").unwrap().1, &format!(">{}<", release.leader()));
+}
+
+#[test]
+fn a_leader_that_cannot_reconcile_says_why_and_exits() {
+    let Some(release) = Release::install(values_with(json!({"initTimeout": "3s"}))) else { return };
+    let without_create = r#"[{"op": "remove", "path": "/rules/5"}]"#;
+    release
+        .cluster
+        .kubectl(
+            &["patch", "role", "tollgate", "-n", "tollgate", "--type=json", "-p", without_create],
+            "",
+        )
+        .exits(0);
+    let output = release.spawn("a").process.finish().exits(2);
+    assert_contains!(
+        output.stderr,
+        "--init-timeout",
+        "cannot write Secret tollgate-ca",
+        "forbidden"
+    );
+    release.cluster.get(&format!("{SECRETS}/tollgate-ca")).is(404);
+    assert_eq!(release.leader(), "");
+    let event = &release.cluster.get("/api/v1/namespaces/tollgate/events").body["items"][0];
+    assert_eq!(
+        (&event["type"], &event["involvedObject"]["name"]),
+        (&json!("Warning"), &json!("tollgate"))
+    );
+    assert_contains!(event["message"].as_str().unwrap(), "cannot write Secret tollgate-ca");
+}
+
+#[test]
+fn under_leader_only_a_standby_is_unready_until_it_leads() {
+    let Some(release) = Release::install(values_with(json!({"readiness": "leader-only"}))) else {
+        return;
+    };
+    let [mut active] = release.start(["a"]);
+    let mut standby = Server::ready(release.spawn("b"), Some(""));
+    wait_for_check(&standby, "[+]certificate ok\n[+]leader ok");
+    wait_for_check(&standby, "[-]active failed");
+    assert_eq!(standby.probe("/readyz").status(), 503);
+    active.stop();
+    standby.wait_until_ready();
+
+    let deployment = release.cluster.get(tollgate_tests::chart::DEPLOYMENT).body;
+    assert_eq!(deployment["spec"]["strategy"]["type"], "Recreate");
+    release
+        .cluster
+        .get("/apis/policy/v1/namespaces/tollgate/poddisruptionbudgets/tollgate")
+        .is(404);
+}

@@ -1,0 +1,210 @@
+use serde_json::{Value, json};
+use tollgate_tests::{
+    assert_contains,
+    chart::{Release, VALIDATING},
+    documents::{Policy, rule, stamp, stamped},
+    registry::Registry,
+    server::Server,
+    wait,
+};
+
+use crate::{load, values, values_with};
+
+fn status(release: &Release, name: &str) -> Value {
+    release.cluster.get(&format!("/apis/tollgate.dev/v1/policies/{name}")).body["status"].take()
+}
+
+fn wait_for_reason(release: &Release, name: &str, reason: &str) -> Value {
+    wait::for_value(&format!("{name} is {reason}"), || {
+        let policy = release.cluster.get(&format!("/apis/tollgate.dev/v1/policies/{name}")).body;
+        let is_current = policy["status"]["observedGeneration"] == policy["metadata"]["generation"];
+        (is_current && policy["status"]["conditions"][0]["reason"] == reason)
+            .then(|| policy["status"].clone())
+    })
+}
+
+fn apply(release: &Release, policy: &Policy) {
+    release.cluster.apply(&policy.0.to_string());
+}
+
+fn apply_and_wait(release: &Release, policy: &Policy) {
+    apply(release, policy);
+    let name = format!("policies.tollgate.dev/{}", policy.0["metadata"]["name"].as_str().unwrap());
+    release
+        .cluster
+        .kubectl(&["wait", "--for=condition=Ready", "--timeout=100s", &name], "")
+        .exits(0);
+}
+
+fn images(registry: &str) -> Policy {
+    Policy::new("images", "std:trusted-images").with("settings", json!({"registries": [registry]}))
+}
+
+#[test]
+fn apply_edit_break_and_delete_fail_no_request_and_the_status_is_true_at_each_step() {
+    let Some(release) = Release::install(json!({"leaseDuration": "600s"})) else { return };
+    let ([leader], [mut follower]) = (release.start(["a"]), release.start(["b"]));
+    release.route_to(&[&leader, &follower]);
+    let load = load(&release, false, &[201, 403]);
+    let revisions = |follower: &Server| {
+        [&leader, follower].map(|replica| replica.policy("images")["revision"].take())
+    };
+
+    apply_and_wait(&release, &images("other.example.com"));
+    assert_contains!(release.try_pod(false).is(403).message(), "registry.example.com/app");
+    assert_eq!(status(&release, "images")["digest"], follower.policy("images")["digest"]);
+    let table = release.cluster.kubectl(&["get", "policies.tollgate.dev"], "").exits(0).stdout;
+    assert_contains!(table, "READY", "std:trusted-images", "True", "Enforced");
+    load.finish();
+
+    follower.process.signal(libc::SIGSTOP);
+    apply(&release, &images("third.example.com"));
+    let waiting = wait_for_reason(&release, "images", "Propagating");
+    assert_eq!(
+        (&waiting["conditions"][0]["status"], &waiting["conditions"][0]["message"]),
+        (&json!("False"), &json!("waiting for b"))
+    );
+    follower.process.signal(libc::SIGCONT);
+    wait_for_reason(&release, "images", "Enforced");
+
+    let load = crate::load(&release, false, &[201, 403]);
+    apply_and_wait(&release, &images("registry.example.com"));
+    release.try_pod(false).is(201);
+    let good = revisions(&follower);
+    assert_eq!(good[0], good[1]);
+
+    apply(&release, &images("x").with("settings", json!({"misspelt": 1})));
+    let failed = wait_for_reason(&release, "images", "LoadFailed");
+    assert_contains!(failed["error"].as_str().unwrap(), "misspelt");
+    assert_eq!(
+        failed["lastGood"]["spec"]["settings"],
+        json!({"registries": ["registry.example.com"]})
+    );
+    assert_eq!(revisions(&follower), good);
+    let mut newcomer = Server::ready(release.spawn("c"), Some(""));
+    newcomer.wait_until_ready();
+    assert_eq!(newcomer.policy("images")["revision"], good[0]);
+
+    release.cluster.kubectl(&["delete", "policies.tollgate.dev", "images"], "").exits(0);
+    wait::until("it is gone", || {
+        release.paths(VALIDATING).is_empty() && revisions(&follower) == [Value::Null, Value::Null]
+    });
+    load.finish();
+}
+
+#[test]
+fn broken_resources_hold_up_no_other_and_fault_on_a_new_replica() {
+    let Some(release) = Release::install(values()) else { return };
+    let [leader] = release.start(["a"]);
+    let local = release
+        .cluster
+        .kubectl(&["apply", "--filename=-"], &Policy::new("local", "/etc/passwd").0.to_string());
+    assert_contains!(local.exits(1).stderr, "spec.module");
+
+    let services = json!([rule("CREATE", "", "services")]);
+    apply(&release, &Policy::new("unknown", "std:unknown").with("rules", services));
+    apply(&release, &Policy::new("gated", "std:no-privileged").with("gate", "Off"));
+    apply(&release, &Policy::new("no-privileged", "std:no-privileged").with("mode", "audit"));
+    let invalid_label = json!({"matchLabels": {"not a key": "x"}});
+    apply(&release, &Policy::new("odd", "std:no-privileged").with("objectSelector", invalid_label));
+    apply_and_wait(&release, &images("registry.example.com"));
+
+    assert_contains!(
+        wait_for_reason(&release, "unknown", "LoadFailed")["error"].as_str().unwrap(),
+        "no such standard policy"
+    );
+    assert_contains!(
+        wait_for_reason(&release, "no-privileged", "LoadFailed")["error"].as_str().unwrap(),
+        "two policies"
+    );
+    assert_contains!(wait_for_reason(&release, "odd", "Unregistrable").to_string(), "not a key");
+    wait_for_reason(&release, "gated", "GatedOff");
+    assert_eq!(release.paths(VALIDATING), ["/validate/images", "/validate/no-privileged"]);
+    assert_eq!(leader.policy("no-privileged")["mode"], "enforce");
+
+    let [newcomer] = release.start(["b"]);
+    let (client, service) = (
+        release.endpoint_of(&newcomer).client_for("tollgate"),
+        tollgate_tests::review::Review::pod().with("resource/resource", "services"),
+    );
+    client.admit("/validate/unknown", &service).assert_fault("unknown", "failed to load");
+    release.try_pod(false).is(201);
+
+    release
+        .cluster
+        .merge_patch(
+            VALIDATING,
+            &json!({"metadata": {"annotations": {"tollgate.dev/paused": "true"}}}),
+        )
+        .is(200);
+    wait_for_reason(&release, "images", "Paused");
+}
+
+#[test]
+fn a_new_replica_loads_the_pinned_digest_when_the_tag_has_gone_bad() {
+    let Some(registry) = Registry::start() else { return };
+    let key = std::fs::read_to_string(registry.generate_key("team")).unwrap();
+    let options =
+        json!({"insecure": [registry.proxy.address], "pollInterval": "200ms", "verifyKeys": [key]});
+    let Some(release) = Release::install(values_with(json!({"registry": options}))) else { return };
+    let _leader = release.start(["a"]);
+    let publish = |wasm: Vec<u8>| {
+        let digest = registry.push_module(wasm, "stamped:next");
+        registry.sign("team", "stamped", &digest, tollgate_tests::registry::Format::Bundle);
+        registry.tag("stamped", &digest, "live");
+        digest
+    };
+    let good = publish(stamped(1));
+    apply_and_wait(
+        &release,
+        &Policy::new("stamped", &registry.reference("stamped:live"))
+            .with("rules", json!([rule("CREATE", "", "pods")])),
+    );
+    assert_eq!(
+        status(&release, "stamped")["lastGood"]["module"],
+        registry.reference(&format!("stamped@{good}"))
+    );
+
+    publish(b"\0asm\x01\0\0\0".to_vec());
+    wait_for_reason(&release, "stamped", "LoadFailed");
+    let [newcomer] = release.start(["b"]);
+    let client = release.endpoint_of(&newcomer).client_for("tollgate");
+    client
+        .admit("/validate/stamped", &tollgate_tests::review::Review::pod())
+        .assert_denied(&stamp(1));
+}
+
+#[test]
+fn the_charts_audit_job_writes_reports_with_its_own_account() {
+    let Some(release) = Release::install(values_with(json!({"audit": {"enabled": true}}))) else {
+        return;
+    };
+    release.cluster.apply(
+        &std::fs::read_to_string(tollgate_tests::paths::root("deploy/policy-reports.yaml"))
+            .unwrap(),
+    );
+    release.cluster.wait_for_crds();
+    release
+        .cluster
+        .create(
+            "/api/v1/namespaces/default/pods",
+            &tollgate_tests::review::pod_manifest("old", true),
+        )
+        .is(201);
+    apply(&release, &images("other.example.com"));
+    let job = release
+        .cluster
+        .get("/apis/batch/v1/namespaces/tollgate/cronjobs/tollgate-audit")
+        .is(200)
+        .body;
+    release
+        .command("audit", &job["spec"]["jobTemplate"]["spec"]["template"]["spec"])
+        .run()
+        .exits(0);
+    let report = release
+        .cluster
+        .get("/apis/wgpolicyk8s.io/v1alpha2/namespaces/default/policyreports/tollgate")
+        .is(200)
+        .body;
+    assert_eq!(report["summary"]["fail"], 2);
+}
