@@ -27,6 +27,8 @@ pub enum Fault {
     CutAfter(u64),
     /// Goes silent once it has sent this many bytes.
     StallAfter(u64),
+    /// Inverts the one byte that follows this many.
+    FlipAfter(u64),
 }
 
 #[derive(Default)]
@@ -91,7 +93,7 @@ fn relay(mut client: TcpStream, backends: &[SocketAddr], fault: Fault) -> io::Re
                 "HTTP/1.1 {code} No\r\ncontent-length: 0\r\nconnection: close\r\n\r\n"
             );
         }
-        Fault::CutAfter(bytes) | Fault::StallAfter(bytes) => bytes,
+        Fault::CutAfter(bytes) | Fault::StallAfter(bytes) | Fault::FlipAfter(bytes) => bytes,
         Fault::None => u64::MAX,
     };
     let backend = TcpStream::connect(backends)?;
@@ -102,6 +104,10 @@ fn relay(mut client: TcpStream, backends: &[SocketAddr], fault: Fault) -> io::Re
             backend.shutdown(Shutdown::Both).ok();
         });
         io::copy(&mut (&backend).take(limit), &mut &client).ok();
+        let mut byte = [0];
+        if matches!(fault, Fault::FlipAfter(_)) && (&backend).read_exact(&mut byte).is_ok() {
+            io::copy(&mut [!byte[0]].chain(&backend), &mut &client).ok();
+        }
         if !matches!(fault, Fault::StallAfter(_)) {
             client.shutdown(Shutdown::Both).ok();
         }

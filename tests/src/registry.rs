@@ -33,6 +33,7 @@ impl Registry {
             return None;
         }
         let (port, folder) = (Port::reserve(), Folder::default());
+        std::fs::create_dir(folder.join("blobs")).unwrap();
         let mut crane = tools::command("crane");
         crane
             .args(["registry", "serve", "--address", &port.address().to_string(), "--disk"])

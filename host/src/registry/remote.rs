@@ -151,7 +151,12 @@ impl Remote {
         for blob in upload.blobs {
             let (digest, size) = (Digest::of(&blob).to_string(), blob.len() as u64);
             if !client.blob_exists(&reference.0, &digest).await? {
-                client.push_blob(&reference.0, blob, &digest).await?;
+                match client.push_blob(&reference.0, blob, &digest).await {
+                    // Some registries do not say where a finished upload went.
+                    Err(OciDistributionError::RegistryNoLocationError)
+                        if client.blob_exists(&reference.0, &digest).await? => {}
+                    other => drop(other?),
+                }
             }
             progress.inc(size);
         }

@@ -102,6 +102,8 @@ fn its_crd_is_the_generated_one() {
 #[test]
 fn the_api_server_accepts_every_built_in_object_and_the_account_has_no_more_than_it_needs() {
     let Some(release) = Release::install(values()) else { return };
+    // The fixture has changed its port, which `apply` would keep beside the new one.
+    release.cluster.kubectl(&["delete", "service", "tollgate", "-n", "tollgate"], "").exits(0);
     let is_built_in = |object: &Value| {
         !["cert-manager.io", "coreos.com", "google.com"]
             .iter()

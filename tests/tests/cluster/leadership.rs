@@ -121,6 +121,8 @@ fn replicas_answer_through_an_outage_of_the_api_server_and_recover() {
                 .map(|answer| answer.assert_denied("privileged"))
         })
     });
+    release.set_endpoint("a", true);
+    follower.wait_for_health(200);
     release.cluster.stop_api_server();
     // Its term ends before its lease does, and the restart takes longer than the rest.
     wait::until("the leader steps down", || leader.metrics().sum("tollgate_leader", &[]) == 0.0);

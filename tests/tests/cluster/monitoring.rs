@@ -2,8 +2,8 @@ use std::fs;
 
 use serde_json::{Value, json};
 use tollgate_tests::{
-    cli, documents::Policy, folder::Folder, paths, process, review::Review, server::Server, tools,
-    wait,
+    cli, client, documents::Policy, folder::Folder, paths, port::Port, process::Process,
+    review::Review, server::Server, tools, wait,
 };
 
 /// What Prometheus itself adds to a series.
@@ -73,20 +73,36 @@ fn every_query_names_only_metrics_and_labels_that_the_server_exports() {
 }
 
 #[test]
-fn prometheus_accepts_the_alerts_and_the_dashboards_queries() {
-    if tools::skip_without(&["promtool"]) {
+fn prometheus_scrapes_the_server_runs_each_query_and_raises_an_alert() {
+    if tools::skip_without(&["prometheus"]) {
         return;
     }
-    let rules: Vec<_> =
-        queries().iter().map(|query| json!({"record": "query", "expr": query})).collect();
-    let folder = Folder::default();
-    let mut promtool = tools::command("promtool");
-    promtool.args(["check", "rules"]).arg(paths::root("deploy/chart/files/alerts.yaml"));
-    promtool.arg(
-        folder.write(
-            "queries.yaml",
-            json!({"groups": [{"name": "all", "rules": rules}]}).to_string(),
-        ),
-    );
-    process::run(promtool).exits(0);
+    let (server, folder, port) =
+        (Server::with(&[Policy::no_privileged()]), Folder::default(), Port::reserve());
+    let config = json!({
+        "global": {"scrape_interval": "200ms", "evaluation_interval": "200ms"},
+        "rule_files": [paths::root("deploy/chart/files/alerts.yaml")],
+        "scrape_configs": [{"job_name": "tollgate", "static_configs": [{"targets": [server.health_address]}]}],
+    });
+    folder.write("prometheus.yml", config.to_string());
+    let mut command = tools::command("prometheus");
+    command.current_dir(folder.path()).arg(format!("--web.listen-address={}", port.address()));
+    let mut prometheus = Process::spawn(command);
+    let http = client::builder("").build().unwrap();
+    let ask = |query: &str| {
+        let url = reqwest::Url::parse_with_params(
+            &format!("http://{}/api/v1/query", port.address()),
+            [("query", query)],
+        );
+        http.get(url.unwrap()).send().and_then(|answer| answer.json::<Value>()).unwrap_or_default()
+    };
+    server.work.write("policies.yaml", "broken: [");
+    wait::until("the alert is raised", || {
+        prometheus.assert_running();
+        ask(r#"ALERTS{alertname="TollgatePartDown",part="policies"}"#)["data"]["result"][0]
+            .is_object()
+    });
+    for query in queries() {
+        assert_eq!(ask(&query)["status"], "success", "{query}");
+    }
 }

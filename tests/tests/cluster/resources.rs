@@ -59,11 +59,11 @@ fn apply_edit_break_and_delete_fail_no_request_and_the_status_is_true_at_each_st
 
     follower.process.signal(libc::SIGSTOP);
     apply(&release, &images("third.example.com"));
-    let waiting = wait_for_reason(&release, "images", "Propagating");
-    assert_eq!(
-        (&waiting["conditions"][0]["status"], &waiting["conditions"][0]["message"]),
-        (&json!("False"), &json!("waiting for b"))
-    );
+    wait::until("only the stopped replica lacks it", || {
+        let condition = &wait_for_reason(&release, "images", "Propagating")["conditions"][0];
+        assert_eq!(condition["status"], "False");
+        condition["message"] == "waiting for b"
+    });
     follower.process.signal(libc::SIGCONT);
     wait_for_reason(&release, "images", "Enforced");
 

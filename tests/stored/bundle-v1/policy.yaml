@@ -1,0 +1,5 @@
+apiVersion: tollgate.dev/v1
+kind: Policy
+metadata: {name: stored}
+spec:
+  module: std:no-privileged
