@@ -3,7 +3,7 @@ PREFIX ?= $(HOME)/.local
 export PATH := $(CURDIR)/.tools/peers/bin:$(PATH)
 
 POLICIES := $(notdir $(wildcard policies/*))
-TEST_GUESTS := $(notdir $(wildcard tests/guests/*))
+TEST_GUESTS := $(notdir $(wildcard tests/guests/* tests/kubewarden/kubewarden-*))
 
 # The host's build script embeds every module in this folder as std:<name>.
 EMBED := TOLLGATE_EMBED_DIR='$(CURDIR)/target/policies'
@@ -12,7 +12,7 @@ EMBED := TOLLGATE_EMBED_DIR='$(CURDIR)/target/policies'
 NATIVE := --workspace $(addprefix --exclude ,tollgate tollgate-tests $(TEST_GUESTS))
 SKIPPED := target/skipped-tests
 
-.PHONY: build policies debug install run peers test lint bench
+.PHONY: build policies debug install dist run peers generated test lint bench soak fuzz
 .NOTPARALLEL:
 
 # target/release/tollgate, with the standard policies inside.
@@ -31,12 +31,21 @@ install: build
 	install -d '$(DESTDIR)$(PREFIX)/bin'
 	install -m 755 target/release/tollgate '$(DESTDIR)$(PREFIX)/bin/tollgate'
 
+# target/dist/tollgate-VERSION-SYSTEM.tar.gz.
+dist: build
+	@scripts/dist.sh target/release/tollgate
+
 run: build
 	@scripts/quickstart.sh target/release/tollgate
 
 # The programs that tests, lints and benchmarks run: etcd, kube-apiserver, opa and the rest.
 peers:
 	scripts/install-peers.sh
+
+# The committed files that come from the code. Tests check that they are current.
+generated: debug
+	target/debug/tollgate crd >deploy/chart/crds/policies.yaml
+	target/debug/tollgate reference >docs/reference.md
 
 test: peers debug
 	@rm -f $(SKIPPED)
@@ -46,13 +55,23 @@ test: peers debug
 
 lint: peers
 	cargo fmt --all --check
-	cargo clippy --all-targets -- -D warnings
+	cargo clippy --all-targets --features fuzz -- -D warnings
 	cargo clippy --all-targets $(NATIVE) -- -D warnings
 	scripts/guest-cargo.sh clippy $(addprefix -p ,$(POLICIES) $(TEST_GUESTS)) -- -D warnings
 	shellcheck .ci/run scripts/*.sh
+	scripts/lint-python.sh
+	cargo deny check --hide-inclusion-graph licenses bans
 
 # BENCH names the benchmarks to run; the default is all. The driver only starts programs and reads
 # their figures, so it needs no optimising.
 bench: peers build
 	$(EMBED) TOLLGATE_BINARY='$(CURDIR)/target/release/tollgate' \
 		cargo bench --profile dev --bench bench -- $(BENCH)
+
+soak:
+	$(MAKE) bench BENCH=soak
+
+# For each parser. It needs a C++ compiler.
+FUZZ_SECONDS ?= 60
+fuzz:
+	scripts/fuzz.sh $(FUZZ_SECONDS)

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # Builds policies/* into target/policies and tests/guests/* into target/test-guests, as components.
+# tests/kubewarden/* go beside the latter, as core modules.
 set -euo pipefail
 shopt -s nullglob
 cd "$(dirname "$0")/.."
@@ -20,7 +21,7 @@ componentize() {
 }
 
 packages=()
-for crate in policies/*/ tests/guests/*/; do
+for crate in policies/*/ tests/guests/*/ tests/kubewarden/*/; do
   packages+=(--package "$(basename "$crate")")
 done
 
@@ -28,3 +29,7 @@ scripts/guest-cargo.sh build "${packages[@]}"
 cargo build --target-dir target --package componentize
 componentize policies target/policies
 componentize tests/guests target/test-guests
+for crate in tests/kubewarden/*/; do
+  name=$(basename "$crate")
+  cp "target/guests/wasm32-unknown-unknown/guest/${name//-/_}.wasm" "target/test-guests/$name.wasm"
+done

@@ -4,20 +4,26 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 prefix=$PWD/.tools/peers
-programs=(cosign crane etcd helm kube-apiserver kubectl opa openssl oras promtool shellcheck)
+programs=(
+  cargo-deny componentize-py cosign crane etcd helm kube-apiserver kubectl mypy opa openssl oras
+  prometheus ruff shellcheck
+)
 packages=(
   cosign=3.0 crane=0.21 etcd=3.4 kubernetes-client=1.34.3 kubernetes-helm=4.2
   kubernetes-server=1.34.3 opa=1.17 openssl=3 oras=1.2 prometheus=2 shellcheck=0.11
+  cargo-deny=0.19 pip python=3.11 ruff=0.16
 )
+from_pip=(componentize-py==0.25.1 'mypy==2.*')
 
 if command -v micromamba >/dev/null; then
   # Written last, so that an interrupted installation or a changed list starts again.
   stamp=$prefix/installed
-  if [[ ! -f $stamp || $(<"$stamp") != "${packages[*]}" ]]; then
+  if [[ ! -f $stamp || $(<"$stamp") != "${packages[*]} ${from_pip[*]}" ]]; then
     echo "Installing ${programs[*]} into $prefix" >&2
     rm -rf "$prefix"
-    micromamba create --yes --quiet --prefix "$prefix" --channel conda-forge "${packages[@]}"
-    echo "${packages[*]}" >"$stamp"
+    micromamba create --yes --prefix "$prefix" --channel conda-forge "${packages[@]}" >/dev/null
+    "$prefix/bin/pip" install --quiet --root-user-action=ignore "${from_pip[@]}"
+    echo "${packages[*]} ${from_pip[*]}" >"$stamp"
   fi
 fi
 

@@ -50,12 +50,20 @@ pub struct Kinds(HashMap<(String, String), Resource>);
 impl Kinds {
     pub fn learn(&mut self, document: &Document) {
         if document.kind == "CustomResourceDefinition" {
-            let definition: Value = json::tree(&document.json).unwrap_or_default();
-            let text = |pointer| definition.pointer(pointer)?.as_str().map(str::to_owned);
-            let namespaced = definition["spec"]["scope"] != "Cluster";
-            let resource = text("/spec/names/plural").map(|plural| Resource { plural, namespaced });
-            self.0.extend(text("/spec/group").zip(text("/spec/names/kind")).zip(resource));
+            self.learn_definition(&json::tree(&document.json).unwrap_or_default());
         }
+    }
+
+    pub fn learn_definition(&mut self, definition: &Value) {
+        let text = |pointer| definition.pointer(pointer)?.as_str().map(str::to_owned);
+        let namespaced = definition["spec"]["scope"] != "Cluster";
+        let resource = text("/spec/names/plural").map(|plural| Resource { plural, namespaced });
+        self.0.extend(text("/spec/group").zip(text("/spec/names/kind")).zip(resource));
+    }
+
+    /// Whether it has seen this kind's definition.
+    pub fn has(&self, group: &str, kind: &str) -> bool {
+        self.0.contains_key(&(group.to_owned(), kind.to_owned()))
     }
 
     pub fn insert(&mut self, api_version: &str, kind: &str, resource: Resource) {

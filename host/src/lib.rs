@@ -3,6 +3,8 @@
 //! `docs/architecture.md` gives the order in which these modules may import one another.
 
 pub mod cli;
+#[cfg(feature = "fuzz")]
+pub mod fuzz;
 
 mod audit;
 mod chain;
@@ -14,6 +16,7 @@ mod document;
 mod guest;
 mod harness;
 mod health;
+mod import;
 mod json;
 mod kinds;
 mod load;

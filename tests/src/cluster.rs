@@ -69,7 +69,7 @@ impl Cluster {
             Ports { api: Port::reserve(), etcd: Port::reserve(), etcd_peer: Port::reserve() };
         let (folder, authority) = (Folder::default(), Authority::default());
         let token = format!("{:032x}", fastrand::u128(..));
-        let signing_key = KeyPair::generate().unwrap();
+        let signing_key = KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap();
         authority.issue(&LOOPBACK).install(&folder, Update::Rename);
         folder.write("tokens.csv", format!("{token},admin,admin,system:masters\n"));
         let audit = json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "rules": [rule]});

@@ -28,7 +28,13 @@ impl Default for Authority {
         let mut params = CertificateParams::default();
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         params.distinguished_name.push(DnType::CommonName, format!("CA {}", fastrand::u64(..)));
-        Self(CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap())
+        Self(
+            CertifiedIssuer::self_signed(
+                params,
+                KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap(),
+            )
+            .unwrap(),
+        )
     }
 }
 
@@ -39,7 +45,10 @@ impl Authority {
 
     /// A pair with a new ECDSA key, good for a server or a client.
     pub fn issue(&self, names: &[&str]) -> Pair {
-        self.certify(names, &KeyPair::generate().unwrap().serialize_pem())
+        self.certify(
+            names,
+            &KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap().serialize_pem(),
+        )
     }
 
     /// A new certificate for a key in PKCS #8, with an expiry of its own.

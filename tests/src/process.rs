@@ -6,6 +6,7 @@ use std::{
     process::{Child, Command, ExitStatus, Stdio},
     sync::{LazyLock, mpsc},
     thread,
+    time::Duration,
 };
 
 use tempfile::NamedTempFile;
@@ -63,6 +64,11 @@ impl Process {
         self.child.try_wait().unwrap()
     }
 
+    /// What it has written to its standard output so far.
+    pub fn stdout(&self) -> String {
+        text(&self.stdout)
+    }
+
     /// What it has written to its standard error so far.
     pub fn stderr(&self) -> String {
         text(&self.stderr)
@@ -71,8 +77,13 @@ impl Process {
     /// Waits for it to exit.
     #[track_caller]
     pub fn finish(&mut self) -> Output {
-        let status = wait::for_value(&format!("{} exits", self.name), || self.status());
-        Output { code: status.code(), stdout: text(&self.stdout), stderr: self.stderr() }
+        self.finish_within(wait::PATIENCE)
+    }
+
+    #[track_caller]
+    pub fn finish_within(&mut self, patience: Duration) -> Output {
+        let status = wait::within(patience, &format!("{} exits", self.name), || self.status());
+        Output { code: status.code(), stdout: self.stdout(), stderr: self.stderr() }
     }
 }
 

@@ -3,11 +3,13 @@
 mod audit;
 mod build;
 mod check;
+mod import;
 mod inspect;
 mod logging;
 mod manifests;
 mod new;
 mod options;
+mod reference;
 mod registry;
 mod replay;
 mod rollout;
@@ -58,6 +60,10 @@ enum Command {
     Push(transfer::PushArgs),
     /// Fetch a module or a bundle from a registry
     Pull(transfer::PullArgs),
+    /// Turn Kubewarden's or Gatekeeper's configuration into Policy documents
+    Import(import::Args),
+    #[command(hide = true)]
+    Reference,
     /// Print a completion script for a shell
     Completions {
         /// The shell
@@ -112,6 +118,10 @@ fn run(command: Command) -> Result<Finding> {
             Command::Inspect(args) => inspect::run(args).await,
             Command::Push(args) => transfer::push(args).await,
             Command::Pull(args) => transfer::pull(args).await,
+            Command::Import(args) => import::run(args).await,
+            Command::Reference => {
+                print(|out| reference::write(Cli::command(), out)).map(|()| Finding::Clean)
+            }
             Command::Completions { shell } => completions(shell),
         }
     });

@@ -16,11 +16,31 @@ use crate::sandbox::Sandbox;
 use crate::source::Source;
 
 #[derive(clap::Args)]
-#[command(next_help_heading = "Loading")]
-pub struct LoadOptions {
+pub struct StateOptions {
     /// Where compiled code, artifacts and the development CA are kept [default: the user's cache directory]
     #[arg(long, env = "TOLLGATE_STATE_DIR", value_name = "DIR")]
     state_dir: Option<PathBuf>,
+}
+
+impl StateOptions {
+    fn directory(&self) -> Result<PathBuf> {
+        let default = || Some(dirs::cache_dir()?.join("tollgate"));
+        self.state_dir
+            .clone()
+            .or_else(default)
+            .context("this user has no cache directory; set --state-dir")
+    }
+
+    pub fn sandbox(&self) -> Result<Arc<Sandbox>> {
+        Ok(Sandbox::new(self.directory()?.join("compiled"))?)
+    }
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Loading")]
+pub struct LoadOptions {
+    #[command(flatten)]
+    state: StateOptions,
     /// The gates that are on, such as StrictPods=true,Other=false
     #[arg(long, env = "TOLLGATE_FEATURE_GATES", value_name = "GATES")]
     feature_gates: Vec<FeatureGates>,
@@ -32,11 +52,7 @@ pub struct LoadOptions {
 
 impl LoadOptions {
     pub fn state_dir(&self) -> Result<PathBuf> {
-        let default = || Some(dirs::cache_dir()?.join("tollgate"));
-        self.state_dir
-            .clone()
-            .or_else(default)
-            .context("this user has no cache directory; set --state-dir")
+        self.state.directory()
     }
 
     pub fn fetcher(&self) -> Result<Fetcher> {
@@ -53,8 +69,8 @@ impl LoadOptions {
 
     pub fn loader_polling(&self, interval: Option<Duration>) -> Result<Loader> {
         let registry = Registry::new(self.fetcher()?, interval);
-        let sandbox = Sandbox::new(self.state_dir()?.join("compiled"))?;
-        Ok(Loader::new(sandbox, registry, self.feature_gates.iter().cloned().collect()))
+        let gates = self.feature_gates.iter().cloned().collect();
+        Ok(Loader::new(self.state.sandbox()?, registry, gates))
     }
 }
 

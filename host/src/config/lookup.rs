@@ -17,6 +17,12 @@ pub struct LookupKind {
 }
 
 impl LookupKind {
+    pub fn new(group: &str, version: &str, kind: &str) -> Self {
+        let api_version =
+            if group.is_empty() { version.into() } else { format!("{group}/{version}") };
+        Self { api_version, kind: kind.into() }
+    }
+
     /// They become part of a URL.
     pub(super) fn is_well_formed(&self) -> bool {
         let is_name = |text: &str| {

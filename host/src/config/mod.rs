@@ -17,7 +17,7 @@ pub use limits::{Limits, parse_bytes};
 pub use lookup::LookupKind;
 pub use policy::{FailurePolicy, Mode, Phase, PolicyDocument, PolicySpec};
 pub use resource::{API_VERSION, ConfigError};
-pub use rule::Rule;
+pub use rule::{Rule, Scope};
 pub use selector::{Labels, Selector};
 pub use status::PolicyStatus;
 pub use test::{Case, Expectation, Input, PolicyTest};

@@ -54,6 +54,14 @@ pub fn parse(file: &[u8]) -> Result<Vec<Document>, DocumentError> {
     Ok(documents)
 }
 
+/// Every document in a file, whatever it holds, with its line.
+pub fn values(file: &[u8]) -> Result<Vec<(usize, serde_json::Value)>, DocumentError> {
+    let tree = |Parsed { json, line, .. }| {
+        Ok((line, json::tree(&json).map_err(|error| DocumentError::new(line, error))?))
+    };
+    split(file)?.into_iter().map(tree).collect()
+}
+
 /// One YAML document, in which kubectl reads every scalar as it was meant.
 pub fn to_yaml(value: &impl Serialize) -> Result<String, serde_saphyr::SerializeError> {
     serde_saphyr::to_string(value)

@@ -1,7 +1,11 @@
 //! A compiled policy module. Nothing above this knows which ABI it speaks.
 
+mod annotation;
 mod component;
+mod kubewarden;
+mod linear;
 mod metadata;
+mod rego;
 mod surface;
 
 use std::sync::Arc;
@@ -9,10 +13,16 @@ use std::sync::Arc;
 use bytes::Bytes;
 use tokio::time::Instant;
 
+pub use annotation::is_offered as has_capability;
 pub use metadata::Metadata;
+#[cfg(feature = "fuzz")]
+pub use rego::fuzz as fuzz_rego;
 pub use surface::Surface;
 
+use self::annotation::{Annotation, ExecutionMode};
 use self::component::ComponentGuest;
+use self::kubewarden::KubewardenGuest;
+use self::rego::RegoGuest;
 use crate::config::Phase;
 use crate::digest::Digest;
 use crate::lookup::Grants;
@@ -33,18 +43,27 @@ pub enum ModuleError {
     Contract(wasmtime::Error),
     #[error("its metadata is invalid: {0}")]
     Metadata(String),
-    #[error("it is a core module, not a component; build it with `tollgate build`")]
+    #[error(
+        "it is a core module, and neither Kubewarden's nor Rego; build it with `tollgate build`"
+    )]
     CoreModule,
+    #[error("it needs the host capability {0}, which Tollgate lacks")]
+    Capability(String),
+    #[error("it is one of Kubewarden's raw policies, which judge no admission request")]
+    Raw,
 }
 
 pub struct Module {
     pub digest: Digest,
     pub metadata: Metadata,
+    phases: Vec<Phase>,
     abi: Abi,
 }
 
 enum Abi {
     Component(ComponentGuest),
+    Kubewarden(KubewardenGuest),
+    Rego(RegoGuest),
 }
 
 /// What a policy brings to each call of its module.
@@ -65,30 +84,61 @@ impl Module {
         if !wasm.starts_with(b"\0asm") {
             return Err(ModuleError::NotWasm);
         }
-        let metadata = Metadata::read(wasm)?;
         if !wasmparser::Parser::is_component(wasm) {
-            return Err(ModuleError::CoreModule);
+            return Self::load_core(sandbox, wasm);
         }
-        let abi = Abi::Component(ComponentGuest::load(sandbox, wasm)?);
-        Ok(Self { digest: Digest::of(wasm), metadata, abi })
+        let (metadata, guest) = (Metadata::read(wasm)?, ComponentGuest::load(sandbox, wasm)?);
+        let (digest, phases) = (Digest::of(wasm), guest.phases());
+        Ok(Self { digest, metadata, phases, abi: Abi::Component(guest) })
+    }
+
+    fn load_core(sandbox: &Sandbox, wasm: &[u8]) -> Result<Self, ModuleError> {
+        let annotation = Annotation::read(wasm)?;
+        let annotation = annotation.as_ref();
+        let exports = Surface::of(wasm)?.exports;
+        let has = |name: &str| exports.iter().any(|export| export == name);
+        let mode = match annotation {
+            Some(annotation) => annotation.execution_mode,
+            None if has("__guest_call") => ExecutionMode::Wapc,
+            None if has("opa_eval_ctx_new") => ExecutionMode::Opa,
+            None if has("_start") => ExecutionMode::Wasi,
+            None => return Err(ModuleError::CoreModule),
+        };
+        let abi = match mode {
+            ExecutionMode::Wapc => Abi::Kubewarden(KubewardenGuest::wapc(sandbox, wasm)?),
+            ExecutionMode::Wasi => Abi::Kubewarden(KubewardenGuest::command(sandbox, wasm)?),
+            ExecutionMode::Opa | ExecutionMode::Gatekeeper => {
+                Abi::Rego(RegoGuest::load(sandbox, wasm, annotation)?)
+            }
+        };
+        // They have one entry point for both.
+        let mut phases = vec![Phase::Validate, Phase::Mutate];
+        if annotation.is_some_and(|annotation| annotation.mutating) {
+            phases.reverse();
+        }
+        let metadata = annotation.map(Annotation::metadata).unwrap_or_default();
+        Ok(Self { digest: Digest::of(wasm), metadata, phases, abi })
     }
 
     pub fn abi(&self) -> &'static str {
         match &self.abi {
             Abi::Component(_) => "component",
+            Abi::Kubewarden(KubewardenGuest::Wapc(_)) => "kubewarden-wapc",
+            Abi::Kubewarden(KubewardenGuest::Command(_)) => "kubewarden-wasi",
+            Abi::Rego(_) => "rego",
         }
     }
 
-    /// The phases in which it can run; never none.
+    /// The phases in which it can run, the one that it is meant for first; never none.
     pub fn phases(&self) -> Vec<Phase> {
-        match &self.abi {
-            Abi::Component(guest) => guest.phases(),
-        }
+        self.phases.clone()
     }
 
     pub async fn check_settings(&self, context: &Context, deadline: Instant) -> Result<(), Fault> {
         match &self.abi {
             Abi::Component(guest) => guest.check_settings(context, deadline).await,
+            Abi::Kubewarden(guest) => guest.check_settings(context, deadline).await,
+            Abi::Rego(guest) => guest.check_settings(context, deadline).await,
         }
     }
 
@@ -127,6 +177,11 @@ impl Module {
                 let object = excerpt.or(request.object.as_ref());
                 guest.admit(context, deadline, phase, request, object).await
             }
+            // Boxed, or each request to a component would carry their larger futures.
+            Abi::Kubewarden(guest) => {
+                Box::pin(guest.admit(context, deadline, phase, request)).await
+            }
+            Abi::Rego(guest) => Box::pin(guest.admit(context, deadline, phase, request)).await,
         }
     }
 
@@ -141,6 +196,9 @@ impl Module {
         match &self.abi {
             Abi::Component(guest) => {
                 guest.convert(context, deadline, object, desired_api_version).await
+            }
+            Abi::Kubewarden(_) | Abi::Rego(_) => {
+                Err(Fault::Unavailable("the module cannot convert".into()))
             }
         }
     }

@@ -48,6 +48,13 @@ pub fn typed<'a, T: Deserialize<'a>>(value: &'a Value) -> Result<T, ShapeError> 
 #[error("{0}")]
 pub struct ShapeError(serde_path_to_error::Error<serde_json::Error>);
 
+/// For `deserialize_with`, where null means the same as absent.
+pub fn or_default<'de, D: serde::Deserializer<'de>, T: Deserialize<'de> + Default>(
+    deserializer: D,
+) -> Result<T, D::Error> {
+    Option::deserialize(deserializer).map(Option::unwrap_or_default)
+}
+
 /// The raw value of one member of an object. Of repeated keys the last counts, as in Kubernetes.
 pub fn member<'a>(object: &'a [u8], name: &str) -> Option<&'a [u8]> {
     let mut found = None;

@@ -23,8 +23,18 @@ pub enum PatchError {
     ChangesType,
 }
 
-/// Returns the patched copy of `object`.
+/// Returns the patched copy of a Kubernetes object.
 pub fn apply(object: &Value, patch: &[PatchOperation]) -> Result<Value, PatchError> {
+    let patched = bounded(object, patch)?;
+    let same = |key| patched.get(key) == object.get(key);
+    if !(patched.is_object() && same("apiVersion") && same("kind")) {
+        return Err(PatchError::ChangesType);
+    }
+    Ok(patched)
+}
+
+/// Returns the patched copy of any value.
+pub fn bounded(object: &Value, patch: &[PatchOperation]) -> Result<Value, PatchError> {
     if patch.len() > MAX_OPERATIONS {
         return Err(PatchError::TooLong);
     }
@@ -51,10 +61,6 @@ pub fn apply(object: &Value, patch: &[PatchOperation]) -> Result<Value, PatchErr
         json_patch::patch_unsafe(&mut patched, std::slice::from_ref(operation)).map_err(
             |error| PatchError::Operation { index, path: error.path.to_string(), kind: error.kind },
         )?;
-    }
-    let same = |key| patched.get(key) == object.get(key);
-    if !(patched.is_object() && same("apiVersion") && same("kind")) {
-        return Err(PatchError::ChangesType);
     }
     Ok(patched)
 }

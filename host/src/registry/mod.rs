@@ -65,3 +65,10 @@ impl RegistryError {
         Self::Option { flag, file: file.to_owned(), cause: cause.to_string() }
     }
 }
+
+/// An artifact from its manifest alone, for which the store is never written.
+#[cfg(feature = "fuzz")]
+pub fn assemble_unfetched(manifest: &[u8]) -> Result<artifact::Artifact, RegistryError> {
+    let store = store::Store("/nonexistent".into());
+    artifact::Artifact::assemble(Digest::of(manifest), &artifact::plan(manifest)?, store)
+}

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use crate::json::{Cursor, Reads, SyntaxError};
+use crate::json::{Cursor, Reads, SyntaxError, or_default};
 
 const VERSIONS: [&str; 2] = ["admission.k8s.io/v1", "admission.k8s.io/v1beta1"];
 
@@ -78,12 +78,6 @@ pub struct UserInfo {
     pub username: String,
     #[serde(default, deserialize_with = "or_default")]
     pub groups: Vec<String>,
-}
-
-fn or_default<'de, D: serde::Deserializer<'de>, T: Deserialize<'de> + Default>(
-    deserializer: D,
-) -> Result<T, D::Error> {
-    Option::deserialize(deserializer).map(Option::unwrap_or_default)
 }
 
 impl Attributes {

@@ -9,8 +9,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use wasmtime::Engine;
 use wasmtime::component::Component;
+use wasmtime::{Engine, Module};
 
 use crate::digest::Digest;
 use crate::state_dir;
@@ -29,6 +29,17 @@ pub trait Compiled: Sized {
 impl Compiled for Component {
     fn compile(engine: &Engine, wasm: &[u8]) -> wasmtime::Result<Vec<u8>> {
         engine.precompile_component(wasm)
+    }
+
+    unsafe fn load(engine: &Engine, code: &[u8]) -> wasmtime::Result<Self> {
+        // SAFETY: the caller's promise is the one that wasmtime asks for.
+        unsafe { Self::deserialize(engine, code) }
+    }
+}
+
+impl Compiled for Module {
+    fn compile(engine: &Engine, wasm: &[u8]) -> wasmtime::Result<Vec<u8>> {
+        engine.precompile_module(wasm)
     }
 
     unsafe fn load(engine: &Engine, code: &[u8]) -> wasmtime::Result<Self> {

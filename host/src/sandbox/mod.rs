@@ -17,6 +17,7 @@ use wasmtime::{Engine, Store, Trap, UpdateDeadline};
 
 pub use cache::Compiled;
 pub use meter::Allowance;
+pub use output::Output;
 pub use state::State;
 
 use self::cache::Cache;

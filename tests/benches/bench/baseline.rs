@@ -3,6 +3,8 @@
 use serde_json::json;
 use tollgate_tests::{
     documents::{Policy, rule},
+    folder::Folder,
+    rego,
     review::Review,
 };
 
@@ -14,18 +16,22 @@ use crate::{
 pub fn run() {
     let unmatched = Policy::new("unmatched", "std:no-privileged")
         .with("rules", json!([rule("CREATE", "batch", "jobs")]));
-    let server = tollgate(&[Policy::no_privileged(), unmatched]);
-    let opa = Opa::start(include_str!("no_privileged.rego"));
+    let (source, folder) = (include_str!("no_privileged.rego"), Folder::default());
+    let compiled = folder.write("rego.wasm", rego::compile(source, "system/main"));
+    let in_rego = Policy::new("rego", compiled.to_str().unwrap());
+    let server = tollgate(&[Policy::no_privileged(), unmatched, in_rego]);
+    let opa = Opa::start(source);
     let body = Review::path(REVIEW);
     let targets = [
         Target::new("OPA", &opa.process, &opa.endpoint, "/", &body),
         Target::of("no-privileged", &server, "/validate/no-privileged", &body),
+        Target::of("OPA's Rego, in Tollgate", &server, "/validate/rego", &body),
         Target::of("Floor", &server, "/validate/unmatched", &body),
     ];
 
-    let [_, _, floor] = &targets;
+    let [.., floor] = &targets;
     floor.admit(&Review::privileged_pod()).assert_passed();
-    for target in &targets[..2] {
+    for target in &targets[..3] {
         target.admit(&Review::captured(REVIEW)).assert_passed();
         target.admit(&Review::privileged_pod()).assert_denied("privileged");
         for list in ["initContainers", "ephemeralContainers"] {
@@ -43,7 +49,7 @@ pub fn run() {
     assert_eq!(metrics.sum("tollgate_decisions_total", &[("policy", "unmatched")]), 0.0);
 
     measure::print_table(&targets, &figures);
-    let [opa, policy, floor] = [0, 1, 2].map(|row| figures[row].cpu_micros);
+    let [opa, policy, _, floor] = [0, 1, 2, 3].map(|row| figures[row].cpu_micros);
     println!(
         "\nno-privileged serves {:.1} times OPA's requests per CPU second, and costs {:.1} times \
          the floor.",

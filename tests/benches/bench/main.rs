@@ -4,6 +4,7 @@
 //! another machine.
 
 mod baseline;
+mod check;
 mod cluster;
 mod footprint;
 mod measure;
@@ -11,6 +12,7 @@ mod overload;
 mod policies;
 mod rollout;
 mod servers;
+mod soak;
 
 use std::{env, process::ExitCode};
 
@@ -24,6 +26,8 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("rollout", rollout::latency),
     ("replay", rollout::replay),
     ("cluster", cluster::run),
+    ("check", check::run),
+    ("soak", soak::run),
 ];
 
 fn main() -> ExitCode {
@@ -36,7 +40,7 @@ fn main() -> ExitCode {
     }
     println!("Measuring {}", tollgate_tests::paths::binary().display());
     for (name, run) in BENCHMARKS {
-        if wanted.is_empty() || wanted.iter().any(|word| word == name) {
+        if (wanted.is_empty() && *name != "soak") || wanted.iter().any(|word| word == name) {
             println!("\n## {name}\n");
             run();
         }

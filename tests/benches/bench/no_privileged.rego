@@ -2,7 +2,7 @@
 package system
 
 main := {
-	"apiVersion": input.apiVersion,
+	"apiVersion": object.get(input, "apiVersion", "admission.k8s.io/v1"),
 	"kind": "AdmissionReview",
 	"response": object.union({"uid": input.request.uid}, verdict),
 }

@@ -1,12 +1,11 @@
 //! Runs the commands of docs/rollout.md.
 
-use std::process::Command;
-use std::{env, fs};
+use std::fs;
 
 use tollgate_tests::folder::Folder;
 use tollgate_tests::port::Port;
 use tollgate_tests::process::{self, Process};
-use tollgate_tests::{paths, tools, wait};
+use tollgate_tests::{markdown, paths, tools, wait};
 
 #[test]
 fn the_walk_through_does_what_it_says() {
@@ -20,29 +19,15 @@ fn the_walk_through_does_what_it_says() {
     let shell = |script: &str| {
         let script = script.replace(":8443", &format!(":{}", port.address().port()));
         let script = script.replace(":9440", &format!(":{}", health_port.address().port()));
-        let path = format!(
-            "{}:{}",
-            paths::binary().parent().unwrap().display(),
-            env::var("PATH").unwrap()
-        );
-        let mut bash = Command::new("bash");
-        bash.args(["-c", &script.replace("tollgate serve", "exec tollgate serve")])
-            .current_dir(work.path());
-        bash.env("PATH", path)
-            .env("TOLLGATE_STATE_DIR", "state")
-            .env("TOLLGATE_LISTEN", port.address().to_string());
+        let mut bash =
+            markdown::shell(&script.replace("tollgate serve", "exec tollgate serve"), work.path());
+        bash.env("TOLLGATE_STATE_DIR", "state").env("TOLLGATE_LISTEN", port.address().to_string());
         bash.env("TOLLGATE_HEALTH_LISTEN", health_port.address().to_string());
         bash
     };
 
-    let guide = fs::read_to_string(paths::root("docs/rollout.md")).unwrap();
-    let blocks: Vec<_> = guide
-        .split("```")
-        .skip(1)
-        .step_by(2)
-        .map(|block| block.split_once('\n').unwrap().1)
-        .collect();
-    let mut server = Process::spawn(shell(blocks[0]));
+    let blocks = markdown::blocks("docs/rollout.md");
+    let mut server = Process::spawn(shell(&blocks[0]));
     assert_eq!(blocks.len(), 11, "one server, and five steps with their output");
     for [script, expected] in blocks[1..].as_chunks().0 {
         // A change takes a moment to be live, so the commands that look are repeated.

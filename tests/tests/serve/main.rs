@@ -12,6 +12,7 @@ mod manifests;
 mod matching;
 mod modes;
 mod observability;
+mod overload;
 mod reload;
 mod sandbox;
 mod snapshot;

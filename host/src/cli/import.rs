@@ -1,0 +1,68 @@
+//! `tollgate import`.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+
+use super::Finding;
+use super::options::StateOptions;
+use super::style::{BAD, plain};
+use crate::document::{self, MAX_FILE_BYTES};
+use crate::import::{Import, Input};
+use crate::watch::Files;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Kubewarden's policies.yml or resources, or Gatekeeper's templates and constraints
+    #[arg(value_name = "FILE", required = true)]
+    files: Vec<PathBuf>,
+    /// The directory for the Policy documents and their modules
+    #[arg(short, long, value_name = "DIR")]
+    output: PathBuf,
+    /// Replace files in DIR that differ
+    #[arg(long)]
+    force: bool,
+    #[command(flatten)]
+    state: StateOptions,
+}
+
+pub async fn run(Args { files, output, force, state }: Args) -> Result<Finding> {
+    let mut inputs = Vec::new();
+    for file in &files {
+        inputs.extend(read(file).with_context(|| file.display().to_string())?);
+    }
+    let import = Import::of(&inputs, &state.sandbox()?).await;
+    let (count, omitted) = (import.policy_count(), import.omissions.len());
+    ensure!(count + omitted > 0, "the files hold no Kubewarden policy and no Constraint");
+    for (name, contents) in &import.files {
+        let path = output.join(name);
+        let is_safe = force || !path.exists() || fs::read(&path).is_ok_and(|old| old == *contents);
+        ensure!(is_safe, "{} exists and differs; add --force to replace it", path.display());
+    }
+    for (name, contents) in &import.files {
+        let path = output.join(name);
+        fs::create_dir_all(&output)
+            .and_then(|()| fs::write(&path, contents))
+            .with_context(|| format!("cannot write {}", path.display()))?;
+    }
+    for omission in &import.omissions {
+        anstream::eprintln!("{BAD}error{BAD:#}: {}", plain(&omission.to_string()));
+    }
+    super::print(|out| {
+        writeln!(out, "{count} imported into {}, {omitted} not imported", output.display())
+    })?;
+    Ok(Finding::adverse_if(omitted > 0))
+}
+
+fn read(file: &Path) -> Result<Vec<Input>> {
+    let mut inputs = Vec::new();
+    for (line, mut value) in document::values(&Files::default().read(file, MAX_FILE_BYTES)?)? {
+        let origin = format!("{}:{line}", file.display());
+        let is_list = value["kind"].as_str().is_some_and(|kind| kind.ends_with("List"));
+        let items = value.get_mut("items").and_then(|items| items.as_array_mut());
+        let values = items.filter(|_| is_list).map(std::mem::take).unwrap_or_else(|| vec![value]);
+        inputs.extend(values.into_iter().map(|value| Input { origin: origin.clone(), value }));
+    }
+    Ok(inputs)
+}

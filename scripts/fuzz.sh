@@ -1,0 +1,26 @@
+#!/usr/bin/env bash
+# fuzz.sh SECONDS
+# Fuzzes each of our parsers for that long. Findings land in target/fuzz.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+RUSTC_WORKSPACE_WRAPPER=$PWD/scripts/instrument.sh cargo build --features fuzz --bin fuzz
+
+# fuzz TARGET SEED...
+fuzz() {
+  local corpus=target/fuzz/$1
+  mkdir -p "$corpus"
+  cp "${@:2}" "$corpus"
+  echo "## $1"
+  TOLLGATE_FUZZ_TARGET=$1 target/debug/fuzz -max_total_time="$seconds" -max_len=8192 -timeout=10 \
+    -verbosity=0 -print_final_stats=1 -artifact_prefix="$corpus-" "$corpus"
+}
+
+seconds=$1
+fuzz review tests/reviews/*.json
+fuzz document policies/no-privileged/*.yaml examples/cloud-controller/*.yaml
+fuzz record tests/stored/recording-v1.jsonl tests/fuzz/seeds/audit-event
+fuzz bundle tests/stored/bundle-v1/manifest.json
+fuzz term tests/fuzz/seeds/term
+fuzz quantity tests/fuzz/seeds/quantity
+fuzz image tests/fuzz/seeds/image

@@ -1,0 +1,11 @@
+#!/usr/bin/env bash
+# A rustc wrapper that adds libFuzzer's coverage to our own crates, so no dependency is rebuilt.
+set -euo pipefail
+
+case " $* " in
+*" --crate-name tollgate "* | *" --crate-name tollgate_sdk "* | *" --crate-name fuzz "*)
+  exec "$@" -Copt-level=1 -Cdebug-assertions -Cpasses=sancov-module \
+    -Cllvm-args=-sanitizer-coverage-{level=4,inline-8bit-counters,pc-table,trace-compares}
+  ;;
+*) exec "$@" ;;
+esac

@@ -1,0 +1,29 @@
+//! libFuzzer's entry point: `make fuzz`.
+
+#![no_main]
+
+use std::env;
+use std::sync::LazyLock;
+
+use tollgate_sdk::{Image, Quantity};
+
+static TARGET: LazyLock<fn(&[u8])> =
+    LazyLock::new(|| match env::var("TOLLGATE_FUZZ_TARGET").unwrap_or_default().as_str() {
+        "review" => tollgate::fuzz::review,
+        "document" => tollgate::fuzz::document,
+        "record" => tollgate::fuzz::record,
+        "bundle" => tollgate::fuzz::bundle,
+        "term" => tollgate::fuzz::term,
+        "quantity" => prints_as_it_parses::<Quantity>,
+        "image" => prints_as_it_parses::<Image>,
+        other => panic!("TOLLGATE_FUZZ_TARGET is {other:?}; see scripts/fuzz.sh"),
+    });
+
+libfuzzer_sys::fuzz_target!(|input: &[u8]| TARGET(input));
+
+fn prints_as_it_parses<T: std::str::FromStr + ToString + PartialEq>(input: &[u8]) {
+    if let Ok(parsed) = String::from_utf8_lossy(input).trim_end().parse::<T>() {
+        let printed = parsed.to_string();
+        assert!(printed.parse::<T>().is_ok_and(|again| again == parsed), "{printed}");
+    }
+}

@@ -1,0 +1,27 @@
+//! Running the commands that the docs give.
+
+use std::{env, fs, path::Path, process::Command};
+
+use crate::paths;
+
+/// The text of each fenced block in one of the project's pages.
+pub fn blocks(page: &str) -> Vec<String> {
+    let text = fs::read_to_string(paths::root(page)).unwrap();
+    let fenced = text.split("```").skip(1).step_by(2);
+    fenced.map(|block| block.split_once('\n').unwrap().1.to_owned()).collect()
+}
+
+/// A shell with `tollgate` and the project's own tools on its PATH.
+pub fn shell(script: &str, directory: &Path) -> Command {
+    let own = [
+        paths::binary().parent().unwrap().to_owned(),
+        paths::root(".tools/rust/bin"),
+        paths::root(".tools/peers/bin"),
+    ];
+    let inherited = env::var_os("PATH").unwrap_or_default();
+    let path = env::join_paths(own.into_iter().chain(env::split_paths(&inherited))).unwrap();
+    let mut bash = Command::new("bash");
+    bash.args(["-c", script]).current_dir(directory).env("PATH", path);
+    bash.env("TOLLGATE_STATE_DIR", directory.join(".state"));
+    bash
+}

@@ -1,0 +1,37 @@
+//! The author's loop, and the standard policies.
+
+mod conversion;
+mod files;
+mod harness;
+mod manual;
+mod pitfalls;
+mod pod_security;
+mod reads;
+mod scaffold;
+mod standard;
+
+use serde_json::Value;
+use tollgate_tests::{
+    cli::{self, Tollgate},
+    cluster::Cluster,
+    folder::{Folder, Update},
+    pki::Authority,
+    server::Server,
+};
+
+/// The results of a `check -o json` that exits with this code.
+#[track_caller]
+fn results(check: Tollgate, code: i32) -> Vec<Value> {
+    check.flag("-o", "json").run().exits(code).json()["results"].as_array().unwrap().clone()
+}
+
+/// A server behind the Service `gate/tollgate`, with its certificate's files.
+fn behind_service(cluster: &Cluster, source: &str) -> (Server, Folder) {
+    cluster.create_namespace("gate", serde_json::json!({}));
+    cluster.create_loopback_service("gate", "tollgate");
+    let (secret, authority) = (Folder::default(), Authority::default());
+    let files =
+        authority.issue(&["tollgate.gate.svc", "localhost"]).install(&secret, Update::Rename);
+    let serve = cli::serve().arg(tollgate_tests::paths::root(source)).tls(files);
+    (Server::start_trusting(serve, &authority.pem()), secret)
+}

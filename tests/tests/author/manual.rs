@@ -1,0 +1,40 @@
+//! The docs keep up with the code.
+
+use std::{fs, path::PathBuf};
+
+use tollgate_tests::{cli::Tollgate, paths};
+
+#[test]
+fn the_reference_is_current() {
+    let written = fs::read_to_string(paths::root("docs/reference.md")).unwrap();
+    assert!(written == Tollgate::new("reference").run().exits(0).stdout, "run `make generated`");
+}
+
+fn pages() -> Vec<PathBuf> {
+    let within =
+        |folder| fs::read_dir(paths::root(folder)).unwrap().map(|entry| entry.unwrap().path());
+    let readmes =
+        within("policies").chain(within("examples")).map(|folder| folder.join("README.md"));
+    let all = within("docs").chain(readmes).chain([paths::root("README.md")]);
+    all.filter(|page| page.is_file() && page.extension().is_some_and(|it| it == "md")).collect()
+}
+
+#[test]
+fn every_link_leads_somewhere() {
+    for page in pages() {
+        let text = fs::read_to_string(&page).unwrap();
+        let links = text.split("](").skip(1).map(|rest| rest.split_once(')').unwrap().0);
+        for link in links.filter(|link| !link.contains("://")) {
+            let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
+            let target = if file.is_empty() { page.clone() } else { page.with_file_name(file) };
+            assert!(target.exists(), "{}: {link}", page.display());
+            let is_anchor = |line: &str| {
+                line.starts_with('#')
+                    && line.trim_start_matches(['#', ' ']).to_lowercase().replace(' ', "-")
+                        == anchor
+            };
+            let found = || fs::read_to_string(&target).unwrap().lines().any(is_anchor);
+            assert!(anchor.is_empty() || found(), "{}: {link}", page.display());
+        }
+    }
+}

@@ -1,0 +1,104 @@
+use std::{fs, process::Command, time::Duration};
+
+use tollgate_tests::{
+    assert_contains,
+    cli::{self, Tollgate},
+    folder::Folder,
+    markdown, paths,
+    process::{Output, Process},
+    review::Review,
+    server::Server,
+    tools,
+};
+
+/// Builds may have to compile the SDK's dependencies, or a whole interpreter.
+fn build(mut shell: Command) -> Output {
+    shell.env("CARGO_TARGET_DIR", paths::root("target/scaffolds"));
+    Process::spawn(shell).finish_within(Duration::from_secs(900))
+}
+
+#[test]
+fn the_tutorial_does_what_it_says() {
+    let (work, blocks) = (Folder::default(), markdown::blocks("docs/tutorial.md"));
+    assert_eq!(blocks.len(), 8, "four steps with their output");
+    for (step, [script, expected]) in blocks.as_chunks().0.iter().enumerate() {
+        let directory = if step == 0 { work.path().into() } else { work.join("require-owner") };
+        let output = build(markdown::shell(&format!("exec 2>&1\n{script}"), &directory)).stdout;
+        for line in expected.lines() {
+            assert_contains!(output, line);
+        }
+    }
+}
+
+#[test]
+fn a_new_mutator_and_a_new_converter_pass_their_tests() {
+    for kind in ["mutator", "converter"] {
+        let work = Folder::default();
+        let script = format!(
+            "tollgate new my-{kind} --kind {kind} && cd my-{kind} && cargo test && tollgate build && tollgate test ."
+        );
+        assert_contains!(build(markdown::shell(&script, work.path())).exits(0).stdout, "1 passed");
+    }
+}
+
+#[test]
+fn new_and_build_name_the_fix() {
+    assert_contains!(Tollgate::new("new").arg("My_Policy").run().exits(2).stderr, "lower-case");
+    let taken = Tollgate::new("new").arg("taken");
+    taken.work.write("taken/notes", "mine");
+    assert_contains!(taken.run().exits(2).stderr, "already exists");
+    assert_contains!(Tollgate::new("build").run().exits(2).stderr, "tollgate new");
+
+    // `echo` names a library folder that does not exist, as rustc does for a missing target.
+    let build = Tollgate::new("build").env("RUSTC", "echo");
+    build.work.write("Cargo.toml", "");
+    assert_contains!(build.run().exits(2).stderr, "rustup target add wasm32-unknown-unknown");
+}
+
+#[test]
+fn inspect_and_completions_describe_what_there_is() {
+    let inspected =
+        Tollgate::new("inspect").arg("std:trusted-images").flag("-o", "json").run().exits(0).json();
+    assert_eq!(inspected["name"], "trusted-images");
+    assert!(inspected["settingsSchema"]["properties"]["registries"].is_object());
+    assert_contains!(inspected["imports"].to_string(), "tollgate:policy/");
+    assert_contains!(
+        Tollgate::new("inspect").file("a.wasm", "text").run().exits(2).stderr,
+        "a.wasm",
+        "not WebAssembly"
+    );
+    for shell in ["bash", "zsh", "fish"] {
+        assert_contains!(
+            Tollgate::new("completions").arg(shell).run().exits(0).stdout,
+            "shutdown-delay"
+        );
+    }
+}
+
+#[test]
+fn a_policy_in_python_is_built_tested_and_served() {
+    if tools::skip_without(&["componentize-py"]) {
+        return;
+    }
+    let work = Folder::default();
+    for file in [
+        "wit/policy.wit",
+        "examples/python/policy.py",
+        "examples/python/policy.yaml",
+        "examples/python/tests.yaml",
+    ] {
+        work.write(file, fs::read(paths::root(file)).unwrap());
+    }
+    let example = work.join("examples/python");
+    let script = &markdown::blocks("examples/python/README.md")[0];
+    assert_contains!(build(markdown::shell(script, &example)).exits(0).stdout, "2 passed");
+
+    let server = Server::start_probed(
+        cli::serve().arg(&example).flag("--state-dir", example.join(".state")),
+    );
+    let service = Review::pod().with("resource/resource", "services");
+    server.admit("/validate/service-types", &service).assert_passed();
+    server
+        .admit("/validate/service-types", &service.with("object/spec/type", "NodePort"))
+        .assert_denied("NodePort");
+}

@@ -1,0 +1,147 @@
+//! Importing Kubewarden's configuration.
+
+use std::fs;
+
+use serde_json::{Value, json};
+use tollgate_tests::{
+    assert_contains,
+    cli::{self, Tollgate},
+    documents::rule,
+    folder::Folder,
+    paths,
+    process::Output,
+    review::Review,
+    server::Server,
+};
+
+pub fn import(documents: &[Value]) -> (Output, Folder) {
+    let out = Folder::default();
+    let text: String = documents.iter().map(|document| format!("---\n{document}\n")).collect();
+    (Tollgate::new("import").file("in.yaml", text).flag("-o", out.path()).run(), out)
+}
+
+pub fn names(out: &Folder) -> Vec<String> {
+    let files = fs::read_dir(out.path()).unwrap();
+    let mut names: Vec<_> =
+        files.map(|file| file.unwrap().file_name().into_string().unwrap()).collect();
+    names.sort();
+    names
+}
+
+pub fn written(out: &Folder, name: &str) -> String {
+    fs::read_to_string(out.join(&format!("{name}.yaml"))).unwrap()
+}
+
+fn module() -> String {
+    format!("file://{}", paths::guest("kubewarden-wapc").display())
+}
+
+fn resource(kind: &str, name: &str, spec: Value) -> Value {
+    let metadata =
+        json!({"name": name, "namespace": (kind == "AdmissionPolicy").then_some("demo")});
+    json!({"apiVersion": "policies.kubewarden.io/v1", "kind": kind, "metadata": metadata, "spec": spec})
+}
+
+#[test]
+fn a_policies_file_serves_at_the_paths_it_had() {
+    let (output, out) = import(&[json!({
+        "no_hello": {"module": module(), "settings": {"forbid": "hello"}, "message": "ask the team"},
+        "watch": {"module": module(), "settings": {"forbid": "hello"}, "policyMode": "monitor"},
+        "label": {"module": module(), "settings": {"label": "x"}, "allowedToMutate": true},
+    })]);
+    assert_contains!(output.exits(0).stdout, "3 imported");
+    let (server, pod) = (Server::start(cli::serve().arg(out.path())), Review::pod());
+    assert_contains!(server.admit("/validate/no_hello", &pod).message, "forbidden", "ask the team");
+    assert!(server.admit("/validate/watch", &pod).allowed);
+    assert!(server.admit("/validate/label", &pod).patch.is_some());
+}
+
+#[test]
+fn resources_keep_their_rules_selectors_and_namespace() {
+    let spec = json!({
+        "module": module(), "settings": {"misbehave": "count"}, "mutating": false, "policyServer": "default",
+        "rules": [rule("CREATE", "", "*")],
+        "objectSelector": {"matchExpressions": [{"key": "skip", "operator": "DoesNotExist"}]},
+    });
+    let (output, out) = import(
+        &["ClusterAdmissionPolicy", "AdmissionPolicy"]
+            .map(|kind| resource(kind, "p", spec.clone())),
+    );
+    output.exits(0);
+    let server = Server::start(cli::serve().arg(out.path()));
+    for (review, allowed) in [
+        (Review::pod(), [false, false]),
+        (Review::pod().in_namespace("other"), [false, true]),
+        (Review::captured("namespace-create"), [false, true]),
+        (Review::pod().with("object/metadata/labels/skip", "yes"), [true, true]),
+        (Review::captured("deployment-create"), [true, true]),
+    ] {
+        assert_eq!(
+            ["/validate/p", "/validate/demo-p"].map(|path| server.admit(path, &review).allowed),
+            allowed
+        );
+    }
+}
+
+#[test]
+fn what_cannot_be_carried_over_is_named_and_not_written() {
+    let remote = "registry://registry.example.com/p:v1";
+    let lookups = json!([{"apiVersion": "v1", "kind": "Service"}]);
+    let (output, out) = import(&[
+        json!({
+            "kept": {"module": remote, "timeoutEvalSeconds": 5, "contextAwareResources": lookups},
+            "grouped": {"policies": {"a": {"module": remote}}, "expression": "a()", "message": "no"},
+            "from-the-web": {"module": "https://example.com/p.wasm"},
+            "verifying": {"module": remote, "hostCapabilities": ["oci/*"]},
+            "../escaping": {"module": remote},
+        }),
+        resource(
+            "ClusterAdmissionPolicy",
+            "conditional",
+            json!({"module": remote, "matchConditions": [{"name": "a", "expression": "true"}]}),
+        ),
+        resource("ClusterAdmissionPolicy", "novel", json!({"module": remote, "futureField": 1})),
+        resource("ClusterAdmissionPolicyGroup", "team", json!({})),
+    ]);
+    let said = output.exits(1).stderr;
+    assert_contains!(said, "grouped is not", "from-the-web is not", "oci/*", "../escaping is not");
+    assert_contains!(
+        said,
+        "conditional is not imported: Tollgate has no matchConditions",
+        "futureField",
+        "team is not"
+    );
+    assert_eq!(names(&out), ["kept.yaml"]);
+    assert_contains!(
+        written(&out, "kept"),
+        "oci://registry.example.com/p:v1",
+        "timeout: 5s",
+        "kind: Service"
+    );
+}
+
+#[test]
+fn an_edited_file_is_not_overwritten_unasked() {
+    let out = Folder::default();
+    let import = || {
+        Tollgate::new("import")
+            .file("in.yml", "p: {module: registry.example.com/p:v1}")
+            .flag("-o", out.path())
+    };
+    import().run().exits(0);
+    import().run().exits(0);
+    out.write("p.yaml", "edited");
+    assert_contains!(import().run().exits(2).stderr, "p.yaml", "--force");
+    assert_eq!(written(&out, "p"), "edited");
+    import().arg("--force").run().exits(0);
+    assert_contains!(written(&out, "p"), "kind: Policy");
+    assert_contains!(
+        Tollgate::new("import")
+            .file("in.yml", "# none")
+            .flag("-o", out.path())
+            .run()
+            .exits(2)
+            .stderr,
+        "no Kubewarden"
+    );
+}

@@ -1,0 +1,151 @@
+use serde_json::{Value, json};
+use tollgate_tests::{assert_contains, rego, review::Review, tools};
+
+use crate::{annotated, check, denial, lookups, policy, refusal, serve, with_context};
+
+const REVIEWING: &str = r#"package p
+main := {"response": {"allowed": false, "status": {"message": data.message, "code": 422}}} if {
+    input.request.name == data.forbid
+} else := {"response": {"allowed": true, "patchType": "JSONPatch", "patch": base64.encode(json.marshal(data.patch))}} if {
+    data.patch
+} else := {"response": data.response}
+"#;
+
+const VIOLATING: &str = r#"package p
+violation contains {"msg": sprintf("%v lacks %v", [input.review.name, missing])} if {
+    missing := {label | some label in input.parameters.labels; not input.review.object.metadata.labels[label]}
+    count(missing) > 0
+}
+violation contains {"msg": "a second one"} if input.parameters.twice
+violation contains "a bare string" if input.parameters.bare
+violation contains {"msg": "never"} if {
+    some a in numbers.range(1, input.parameters.spin)
+    some b in numbers.range(1, input.parameters.spin)
+    a == 0 - b
+}
+violation contains {"msg": "never"} if count(numbers.range(1, input.parameters.allocate)) == 0
+"#;
+
+#[test]
+fn opa_mode_answers_with_a_review() {
+    if tools::skip_without(&["opa"]) {
+        return;
+    }
+    let plain = rego::compile(REVIEWING, "p/main");
+    for wasm in [plain.clone(), annotated(plain, json!({"executionMode": "opa"}))] {
+        let patch =
+            json!({"patch": [{"op": "add", "path": "/metadata/labels", "value": {"a": "b"}}]});
+        let policies = [
+            policy("forbid", json!({"forbid": "hello", "message": "not this one"})),
+            policy("allow", json!({"response": {"allowed": true}})),
+            policy("shapeless", json!({"response": {"allowed": "true"}})),
+            policy("patch", patch.clone()).with("phase", "mutate"),
+            policy("unpermitted", patch),
+        ];
+        let (server, pod) = (serve(&wasm, &policies), Review::pod());
+        let denied = server.admit("/validate/forbid", &pod);
+        assert_eq!(denied.code, Some(422));
+        assert_contains!(denied.message, "not this one");
+        server.admit("/validate/allow", &pod).assert_passed();
+        server.admit("/validate/shapeless", &pod).assert_fault("shapeless", "response.allowed");
+        server
+            .admit("/validate/forbid", &pod.clone().named("b"))
+            .assert_fault("forbid", "undefined");
+        assert_eq!(
+            server.admit("/mutate/patch", &pod).patched(&pod)["metadata"]["labels"]["a"],
+            "b"
+        );
+        server.admit("/validate/unpermitted", &pod).assert_denied("phase: mutate");
+    }
+}
+
+#[test]
+fn gatekeeper_mode_answers_with_violations_within_its_limits() {
+    if tools::skip_without(&["opa"]) {
+        return;
+    }
+    let plain = rego::compile(VIOLATING, "p/violation");
+    for wasm in [plain.clone(), annotated(plain, json!({"executionMode": "gatekeeper"}))] {
+        let parameters = json!({"labels": ["team", "owner"], "twice": true});
+        let policies = [
+            policy("labels", parameters.clone()),
+            policy("none", json!(null)),
+            policy("bare", json!({"bare": true})),
+            policy("spin", json!({"spin": 100_000}))
+                .with("limits", json!({"timeout": "20ms", "memory": "1Gi"})),
+            policy("allocate", json!({"allocate": 100_000_000}))
+                .with("limits", json!({"memory": "8Mi", "timeout": "9s"})),
+        ];
+        let (server, pod) = (serve(&wasm, &policies), Review::pod());
+        let input = json!({"review": pod.request(), "parameters": parameters});
+        let expected =
+            rego::evaluate(VIOLATING, "concat(\", \", {v.msg | v := data.p.violation[_]})", &input);
+        assert_contains!(
+            expected.as_str().unwrap(),
+            r#"a second one, hello lacks {"owner", "team"}"#
+        );
+        server.admit("/validate/labels", &pod).assert_denied(expected.as_str().unwrap());
+        for (name, cause) in [("bare", "a set of"), ("spin", "deadline"), ("allocate", "memory")] {
+            server.admit(&format!("/validate/{name}"), &pod).assert_fault(name, cause);
+            server.admit("/validate/none", &pod).assert_passed();
+        }
+    }
+}
+
+#[test]
+fn nothing_is_remembered_from_one_request_to_the_next() {
+    if tools::skip_without(&["opa"]) {
+        return;
+    }
+    // OPA memoises `name` in the module's memory.
+    let source = "package p\nname := input.review.name\nviolation contains {\"msg\": name}";
+    let server = serve(&rego::compile(source, "p/violation"), &[policy("p", json!({}))]);
+    for name in ["first", "second"] {
+        server.admit("/validate/p", &Review::pod().named(name)).assert_denied(name);
+    }
+}
+
+#[test]
+fn a_missing_builtin_is_refused_at_load_by_name() {
+    if tools::skip_without(&["opa"]) {
+        return;
+    }
+    let source =
+        "package p\nviolation contains {\"msg\": crypto.md5(input.a)} if units.parse(input.b)";
+    let wasm = rego::compile(source, "p/violation");
+    assert_contains!(refusal(&wasm, policy("p", json!({}))), "crypto.md5, units.parse");
+}
+
+#[test]
+fn the_inventory_holds_what_is_granted() {
+    if tools::skip_without(&["opa"]) {
+        return;
+    }
+    let source = r#"package p
+violation contains {"msg": json.marshal(data.inventory)}
+main := {"response": {"allowed": false, "status": {"message": json.marshal([data.kubernetes, data.own])}}}
+"#;
+    let seen = |wasm: &[u8], kinds: &[&str]| {
+        let policy = policy("p", json!({"own": 7})).with("lookups", lookups(kinds));
+        let message = denial(with_context(check(wasm, policy, &Review::pod())));
+        serde_json::from_str::<Value>(&message[message.find(['{', '[']).unwrap()..]).unwrap()
+    };
+    let (gatekeeper, opa) = (rego::compile(source, "p/violation"), rego::compile(source, "p/main"));
+    let inventory = seen(&gatekeeper, &["Service", "Namespace"]);
+    assert_eq!(inventory["cluster"]["v1"]["Namespace"]["shop"]["kind"], "Namespace");
+    assert_eq!(inventory["namespace"]["shop"]["v1"]["Service"]["db"]["kind"], "Service");
+    assert_eq!(seen(&gatekeeper, &["Service"])["cluster"], Value::Null);
+    let data = seen(&opa, &["Service", "Namespace"]);
+    assert_eq!(data[0]["namespaces"]["shop"]["kind"], "Namespace");
+    assert_eq!(data[0]["services"]["other"]["web"]["kind"], "Service");
+    assert_eq!(data[1], 7);
+
+    let granted = policy("p", json!({})).with("lookups", lookups(&["Service"]));
+    assert_contains!(denial(check(&gatekeeper, granted, &Review::pod())), "failed", "--context");
+    let metadata =
+        json!({"executionMode": "gatekeeper", "contextAwareResources": lookups(&["Service"])});
+    assert_contains!(
+        refusal(&annotated(gatekeeper, metadata), policy("p", json!({}))),
+        "spec.lookups"
+    );
+}
