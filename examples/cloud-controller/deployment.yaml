@@ -13,6 +13,8 @@ spec:
       containers:
         - name: cloud-controller-manager
           image: registry.k8s.io/cloud-provider-gcp/cloud-controller-manager
+          # The API server would choose Always, as the image has no tag yet.
+          imagePullPolicy: IfNotPresent
           command: [/cloud-controller-manager]
           args:
             - --cloud-provider=gce

@@ -31,6 +31,7 @@ spec:
       containers:
         - name: cloud-controller-manager
           image: mirror.example.com/k8s/cloud-provider-gcp/cloud-controller-manager:v27.1.6
+          imagePullPolicy: IfNotPresent
           command: [/cloud-controller-manager]
           args:
             - --cloud-provider=gce

@@ -48,6 +48,8 @@ pub fn for_offline_commands() {
     let filter = Targets::new()
         .with_target("tollgate::sandbox::output", LevelFilter::INFO)
         .with_target("tollgate::chain", LevelFilter::OFF)
+        // It remarks on registries' quirks, which it works around.
+        .with_target("oci_client", LevelFilter::ERROR)
         .with_default(LevelFilter::WARN);
     let layer =
         tracing_subscriber::fmt::layer().with_writer(stderr).with_target(false).without_time();

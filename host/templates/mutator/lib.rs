@@ -13,7 +13,7 @@ impl Default for Settings {
 }
 
 /// Edit the object, and the SDK works out the patch. A second pass must change nothing.
-#[policy(mutate, rule(groups = [""], versions = ["v1"], resources = ["pods"], operations = ["CREATE"]))]
+#[policy(mutate, rule(groups = [""], versions = ["v1"], resources = ["pods"], operations = [CREATE]))]
 fn mutate(request: &mut Request, settings: &Settings) -> Result<Verdict> {
     if let Some(pod) = request.object_mut()?
         && pod["metadata"]["labels"].get("owner").is_none()

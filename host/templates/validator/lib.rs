@@ -25,7 +25,7 @@ struct Metadata {
     labels: Option<BTreeMap<String, String>>,
 }
 
-#[policy(validate, rule(groups = [""], versions = ["v1"], resources = ["pods"], operations = ["CREATE"]))]
+#[policy(validate, rule(groups = [""], versions = ["v1"], resources = ["pods"], operations = [CREATE]))]
 fn validate(request: &Request, settings: &Settings) -> Result<Verdict> {
     let Some(pod) = request.object::<Pod>()? else { return Ok(allow()) };
     if !pod.metadata.labels.unwrap_or_default().contains_key(&settings.label) {

@@ -1,4 +1,5 @@
-//! Faults that other webhooks have shipped. Those of one policy are cases in its `tests.yaml`.
+//! Faults that other webhooks have shipped. Those of one policy are cases in its `tests.yaml`, and
+//! those of making a patch are among the SDK's tests.
 
 use serde_json::{Value, json};
 use tollgate_tests::{documents::Policy, review::Review, server::Server};
@@ -28,22 +29,6 @@ fn odd_keys_land_literally_and_nothing_else_is_touched() {
             "{answer:?}"
         );
     }
-}
-
-#[test]
-fn removing_the_first_and_third_volume_leaves_the_second() {
-    let settings = json!({"automountServiceAccountToken": false});
-    let policy = Policy::new("p", "std:workload-defaults")
-        .with("phase", "mutate")
-        .with("settings", settings);
-    let token = |name| json!({"name": name, "projected": {"sources": [{"serviceAccountToken": {"path": "token"}}]}});
-    let kept = json!({"name": "data", "emptyDir": {}});
-    let volumes = json!([token("kube-api-access-aaaaa"), kept, token("kube-api-access-bbbbb")]);
-    let review = Review::pod().with("object/spec/volumes", volumes);
-    assert_eq!(
-        Server::with(&[policy]).admit("/mutate/p", &review).patched(&review)["spec"]["volumes"],
-        json!([kept])
-    );
 }
 
 #[test]

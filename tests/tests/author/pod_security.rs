@@ -11,7 +11,7 @@ const VERSIONS: [&str; 6] = ["latest", "v1.31", "v1.27", "v1.24", "v1.18", "v1.7
 const CHECKS: [&str; 18] = [
     "allowPrivilegeEscalation != false",
     "AppArmor profile",
-    "forbidden seccomp annotation",
+    "forbidden annotation seccomp",
     "forbidden sysctls",
     "host namespaces",
     "hostPath volumes",
