@@ -12,19 +12,24 @@ EMBED := TOLLGATE_EMBED_DIR='$(CURDIR)/target/policies'
 NATIVE := --workspace $(addprefix --exclude ,tollgate tollgate-tests $(TEST_GUESTS))
 SKIPPED := target/skipped-tests
 
-.PHONY: build policies debug install dist run peers generated test lint bench soak fuzz
+.PHONY: build policies test-guests debug install dist run peers generated test lint bench soak fuzz
 .NOTPARALLEL:
 
 # target/release/tollgate, with the standard policies inside.
 build: policies
 	$(EMBED) cargo build --release -p tollgate
 
-# target/policies/<name>.wasm and target/test-guests/<name>.wasm.
+# target/policies/<name>.wasm.
 policies:
-	scripts/build-guests.sh
+	scripts/build-guests.sh policies target/policies
+
+# Apart from the policies, whose dependencies would otherwise gain their features.
+test-guests:
+	scripts/build-guests.sh tests/guests target/test-guests
+	scripts/build-guests.sh tests/kubewarden target/test-guests/kubewarden --core
 
 # target/debug/tollgate and the test executables.
-debug: policies
+debug: policies test-guests
 	$(EMBED) cargo build --all-targets
 
 install: build
@@ -64,7 +69,7 @@ lint: peers
 
 # BENCH names the benchmarks to run; the default is all. The driver only starts programs and reads
 # their figures, so it needs no optimising.
-bench: peers build
+bench: peers build test-guests
 	$(EMBED) TOLLGATE_BINARY='$(CURDIR)/target/release/tollgate' \
 		cargo bench --profile dev --bench bench -- $(BENCH)
 

@@ -82,6 +82,14 @@ pub fn split(api_version: &str) -> (&str, &str) {
     api_version.rsplit_once('/').unwrap_or(("", api_version))
 }
 
+/// Whether no API server could have this kind. Policies would pass it over as one they do not know.
+pub fn is_misspelt(api_version: &str, kind: &str) -> bool {
+    let group = split(api_version).0;
+    let is_built_in = !group.contains('.') || group == "admission.k8s.io";
+    let is_camel_case = kind.starts_with(char::is_uppercase) && kind.contains(char::is_lowercase);
+    !kind.chars().all(|c| c.is_ascii_alphanumeric() || c == '-') || (is_built_in && !is_camel_case)
+}
+
 /// Exact for the built-in kinds.
 fn guess(group: &str, kind: &str) -> Resource {
     let cluster_scoped = CLUSTER_SCOPED_GROUPS.contains(&group)

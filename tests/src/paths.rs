@@ -19,7 +19,7 @@ pub fn binary() -> PathBuf {
     built(path)
 }
 
-/// The module built from `tests/guests/<name>` or `tests/kubewarden/<name>`.
+/// The module built from `tests/guests/<name>`, or for `kubewarden/<name>` from `tests/kubewarden`.
 pub fn guest(name: &str) -> PathBuf {
     built(root(&format!("target/test-guests/{name}.wasm")))
 }

@@ -53,6 +53,10 @@ pub enum SubjectError {
         "metadata must be a mapping whose name and namespace are strings; quote them if they look like numbers"
     )]
     Metadata,
+    #[error(
+        "{0:?} is not how a kind is spelt; write it as Kubernetes does, such as Pod or CronJob"
+    )]
+    Kind(String),
 }
 
 impl Names {
@@ -106,6 +110,9 @@ impl Subject {
     ) -> Result<Self, SubjectError> {
         if document.kind == "AdmissionReview" {
             return Self::from_review(document.json.clone());
+        }
+        if kinds::is_misspelt(&document.api_version, &document.kind) {
+            return Err(SubjectError::Kind(document.kind.clone()));
         }
         let operation = circumstances.operation;
         let object = (operation != Operation::Delete).then_some(&*document.json);

@@ -26,7 +26,7 @@ pub enum PatchError {
 /// Returns the patched copy of a Kubernetes object.
 pub fn apply(object: &Value, patch: &[PatchOperation]) -> Result<Value, PatchError> {
     let patched = bounded(object, patch)?;
-    let same = |key| patched.get(key) == object.get(key);
+    let same = |key| object.get(key).is_none_or(|stated| patched.get(key) == Some(stated));
     if !(patched.is_object() && same("apiVersion") && same("kind")) {
         return Err(PatchError::ChangesType);
     }

@@ -75,7 +75,7 @@ impl Cache {
                 return Ok(compiled);
             }
         }
-        let code = C::compile(engine, wasm)?;
+        let code = C::compile(&super::engine::compiler()?, wasm)?;
         // SAFETY: the code comes straight from the compiler.
         let compiled = unsafe { C::load(engine, &code) }?;
         if let Err(error) = self.store(&path, digest, code) {

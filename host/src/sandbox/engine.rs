@@ -12,6 +12,20 @@ const CORE_INSTANCES: u32 = 128;
 pub const TABLE_ELEMENTS: usize = 200_000;
 
 pub fn build() -> wasmtime::Result<Engine> {
+    let mut pooled = config();
+    pooled.allocation_strategy(InstanceAllocationStrategy::Pooling(pool()));
+    Engine::new(&pooled).or_else(|error| {
+        tracing::warn!(%error, "no address space for the instance pool; instances start slower");
+        Engine::new(&config())
+    })
+}
+
+/// For one compilation: an engine keeps the compiler's working memory for as long as it lives.
+pub fn compiler() -> wasmtime::Result<Engine> {
+    Engine::new(&config())
+}
+
+fn config() -> Config {
     let mut config = Config::new();
     config
         .epoch_interruption(true)
@@ -24,12 +38,7 @@ pub fn build() -> wasmtime::Result<Engine> {
         // Room for a guest to recurse through 512 levels of JSON.
         .max_wasm_stack(1 << 20)
         .async_stack_size(2 << 20);
-    let mut pooled = config.clone();
-    pooled.allocation_strategy(InstanceAllocationStrategy::Pooling(pool()));
-    Engine::new(&pooled).or_else(|error| {
-        tracing::warn!(%error, "no address space for the instance pool; instances start slower");
-        Engine::new(&config)
-    })
+    config
 }
 
 fn pool() -> PoolingAllocationConfig {

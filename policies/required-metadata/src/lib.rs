@@ -1,10 +1,16 @@
 //! Requires labels and annotations, with values that match patterns.
 
+mod pattern;
+
 use std::collections::BTreeMap;
 
-use regex_lite::Regex;
 use serde::de::IgnoredAny;
 use tollgate_sdk::prelude::*;
+
+use self::pattern::Pattern;
+
+/// With this many the host snapshots the configured policy anyway, so more work at load is free.
+const MANY_PATTERNS: usize = 8;
 
 /// Each key's pattern. Null, like empty text, accepts any value.
 type Required = BTreeMap<String, Option<Pattern>>;
@@ -15,30 +21,6 @@ type Entries = Option<BTreeMap<String, Option<String>>>;
 struct Settings {
     labels: Required,
     annotations: Required,
-}
-
-#[derive(Deserialize)]
-#[serde(try_from = "String")]
-struct Pattern {
-    source: String,
-    whole: Option<Regex>,
-}
-
-impl TryFrom<String> for Pattern {
-    type Error = String;
-
-    fn try_from(source: String) -> Result<Self, String> {
-        let compile = |pattern: &str| {
-            Regex::new(pattern).map_err(|e| format!("{source:?} is not a regular expression: {e}"))
-        };
-        // `a)|(b` is no expression, but would become one between the anchors, and escape them.
-        if source.split_once(')').is_some_and(|(_, rest)| rest.contains('(')) {
-            compile(&source)?;
-        }
-        let whole =
-            (!source.is_empty()).then(|| compile(&format!(r"\A(?:{source})\z"))).transpose()?;
-        Ok(Self { source, whole })
-    }
 }
 
 #[derive(Deserialize)]
@@ -87,12 +69,14 @@ fn required_metadata(request: &Request, settings: &Settings) -> Result<Verdict> 
 /// The messages leave values out, because denials are logged and an annotation may hold a secret.
 fn missing(field: &str, required: &Required, entries: &Entries) -> Vec<String> {
     let violation = |(key, pattern): (&String, &Option<Pattern>)| {
-        let pattern = pattern.as_ref().and_then(|p| Some((&p.source, p.whole.as_ref()?)));
+        let pattern = pattern.as_ref().filter(|pattern| !pattern.source.is_empty());
         let problem = match (value(entries, key), pattern) {
             (None, None) => "is required".into(),
-            (None, Some((source, _))) => format!("is required and must match `{source}`"),
-            (Some(value), Some((source, whole))) if !whole.is_match(value) => {
-                format!("must match `{source}`")
+            (None, Some(Pattern { source, .. })) => {
+                format!("is required and must match `{source}`")
+            }
+            (Some(value), Some(pattern)) if !pattern.matches(value) => {
+                format!("must match `{}`", pattern.source)
             }
             (Some(_), _) => return None,
         };
@@ -113,6 +97,10 @@ fn value<'a>(entries: &'a Entries, key: &str) -> Option<&'a str> {
 fn check(settings: &Settings) -> Result<()> {
     if settings.labels.is_empty() && settings.annotations.is_empty() {
         return Err("nothing to check: set labels or annotations".into());
+    }
+    let patterns = settings.labels.values().chain(settings.annotations.values()).flatten();
+    if patterns.clone().filter(|pattern| !pattern.source.is_empty()).count() >= MANY_PATTERNS {
+        patterns.for_each(Pattern::speed_up);
     }
     Ok(())
 }

@@ -67,6 +67,7 @@ fn a_bad_file_gets_its_name_line_and_cause() {
         (format!("{POD}---\nkind: [Pod\n").into_bytes(), "line ", "invalid YAML"),
         (format!("{POD}---\napiVersion: v1\nmetadata: {{}}\n").into_bytes(), "line 9", "no kind"),
         (format!("{POD}kind: Service\n").into_bytes(), "line 8", "kind"),
+        (POD.replace("Pod", "pod").into_bytes(), "line 1", "how a kind is spelt"),
         (b"{\"kind\": \"Pod\",\n \"spec\": {]}".to_vec(), "line 2", "invalid JSON"),
         (b"kind: Pod\nnote: caf\xe9\n".to_vec(), "line 2", "UTF-8"),
         (format!("a0: &a0 x\n{bomb}").into_bytes(), "line ", "aliases"),

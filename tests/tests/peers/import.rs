@@ -33,7 +33,7 @@ pub fn written(out: &Folder, name: &str) -> String {
 }
 
 fn module() -> String {
-    format!("file://{}", paths::guest("kubewarden-wapc").display())
+    format!("file://{}", paths::guest("kubewarden/kubewarden-wapc").display())
 }
 
 fn resource(kind: &str, name: &str, spec: Value) -> Value {

@@ -12,7 +12,7 @@ use tollgate_tests::{
 use crate::{annotated, check, denial, lookups, policy, refusal, serve, with_context};
 
 fn guest(name: &str) -> Vec<u8> {
-    fs::read(paths::guest(name)).unwrap()
+    fs::read(paths::guest(&format!("kubewarden/{name}"))).unwrap()
 }
 
 fn both() -> [Vec<u8>; 2] {
