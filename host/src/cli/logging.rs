@@ -60,9 +60,14 @@ pub fn for_offline_commands() {
 }
 
 pub fn fatal(error: &anyhow::Error) {
+    // Our own errors already quote their causes.
+    let error =
+        error.chain().skip(1).map(ToString::to_string).fold(error.to_string(), |all, cause| {
+            if all.contains(&cause) { all } else { format!("{all}: {cause}") }
+        });
     if JSON.load(Ordering::Relaxed) && tracing::enabled!(tracing::Level::ERROR) {
-        tracing::error!(error = format!("{error:#}"), "cannot go on");
+        tracing::error!(error, "cannot go on");
     } else {
-        eprintln!("error: {error:#}");
+        eprintln!("error: {error}");
     }
 }

@@ -25,7 +25,7 @@ pub struct Record<'a> {
     #[serde(default)]
     pub redacted: bool,
     pub answer: Answer,
-    /// An AdmissionReview.
+    /// An AdmissionReview. It must stay the last field, for [`Exchange::line`].
     #[serde(borrow)]
     pub review: &'a RawValue,
 }
@@ -92,7 +92,7 @@ pub struct Exchange {
 }
 
 impl Exchange {
-    pub fn line(&self) -> serde_json::Result<Vec<u8>> {
+    pub fn line(&self) -> Vec<u8> {
         let redacted = redact::is_needed(&self.request.attributes);
         let mut line = json::bytes(&Record {
             version: VERSION,
@@ -101,11 +101,14 @@ impl Exchange {
             phase: self.phase,
             redacted,
             answer: Answer::new(&self.decision, redacted),
-            review: serde_json::from_slice(&review_of(&self.request))?,
+            review: RawValue::NULL,
         });
+        // The review has been scanned once, and serde would scan it again.
+        line.truncate(line.len() - "null}".len());
+        line.extend_from_slice(&review_of(&self.request));
         // In JSON a raw newline can only be white space.
         line.iter_mut().for_each(|byte| *byte = if *byte == b'\n' { b' ' } else { *byte });
-        line.push(b'\n');
-        Ok(line)
+        line.extend_from_slice(b"}\n");
+        line
     }
 }

@@ -21,7 +21,7 @@ const QUEUE_BYTES: usize = 64 << 20;
 /// What a request keeps alive, however small it is.
 const MIN_REQUEST_BYTES: usize = 16 << 10;
 /// The writer looks this often rather than being woken, which each request would pay for.
-const IDLE: Duration = Duration::from_millis(20);
+const IDLE: Duration = Duration::from_millis(5);
 /// The oldest file goes when the recording is full, so each holds this share of it.
 const FILES: u64 = 8;
 const PREFIX: &str = "requests-";
@@ -105,7 +105,7 @@ impl Writer {
     }
 
     fn record(&mut self, exchange: &Exchange) {
-        let written = exchange.line().map_err(io::Error::from).and_then(|line| self.append(&line));
+        let written = self.append(&exchange.line());
         METRICS.recorded(written.is_ok());
         if let (Err(error), false) = (&written, self.failing) {
             tracing::warn!(directory = %self.options.directory.display(), %error, "cannot record");

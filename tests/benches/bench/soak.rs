@@ -95,14 +95,12 @@ pub fn run() {
         }
         while started.elapsed() < Duration::from_secs(seconds) / 3 {
             let next = live.load(SeqCst) + 1;
-            let is_cut = next % 2 == 0;
-            publish(
-                &if is_cut { stamped(next)[..1000 + next].to_vec() } else { stamped(UNSIGNED) },
-                is_cut,
-            );
-            replicas.iter().for_each(|each| {
-                each.wait_for_error("stamped", if is_cut { "truncated" } else { "sign" })
-            });
+            let (bad, is_signed, reason) = match next % 2 {
+                0 => (b"\0asm\x01\0\0\0".to_vec(), true, "core module"),
+                _ => (stamped(UNSIGNED), false, "sign"),
+            };
+            publish(&bad, is_signed);
+            replicas.iter().for_each(|each| each.wait_for_error("stamped", reason));
             publish(&stamped(next), true);
             let expected = digest(stamped(next));
             wait::until("the swap", || {
