@@ -1,20 +1,19 @@
 //! `tollgate import`.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 
-use super::Finding;
 use super::options::StateOptions;
 use super::style::{BAD, plain};
-use crate::document::{self, MAX_FILE_BYTES};
+use super::{Finding, input};
+use crate::document::{self, DocumentError};
 use crate::import::{Import, Input};
-use crate::watch::Files;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Kubewarden's policies.yml or resources, or Gatekeeper's templates and constraints
+    /// Kubewarden's policies.yml or resources, or Gatekeeper's templates and constraints: files, directories, or - for standard input
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
     /// The directory for the Policy documents and their modules
@@ -29,9 +28,9 @@ pub struct Args {
 
 pub async fn run(Args { files, output, force, state }: Args) -> Result<Finding> {
     let mut inputs = Vec::new();
-    for file in &files {
-        inputs.extend(read(file).with_context(|| file.display().to_string())?);
-    }
+    input::each_file(&files, |name, contents| {
+        read(name, contents).map(|more| inputs.extend(more))
+    })?;
     let import = Import::of(&inputs, &state.sandbox()?).await;
     let (count, omitted) = (import.policy_count(), import.omissions.len());
     ensure!(count + omitted > 0, "the files hold no Kubewarden policy and no Constraint");
@@ -55,10 +54,10 @@ pub async fn run(Args { files, output, force, state }: Args) -> Result<Finding> 
     Ok(Finding::adverse_if(omitted > 0))
 }
 
-fn read(file: &Path) -> Result<Vec<Input>> {
+fn read(file: &str, contents: &[u8]) -> Result<Vec<Input>, DocumentError> {
     let mut inputs = Vec::new();
-    for (line, mut value) in document::values(&Files::default().read(file, MAX_FILE_BYTES)?)? {
-        let origin = format!("{}:{line}", file.display());
+    for (line, mut value) in document::values(contents)? {
+        let origin = format!("{file}:{line}");
         let is_list = value["kind"].as_str().is_some_and(|kind| kind.ends_with("List"));
         let items = value.get_mut("items").and_then(|items| items.as_array_mut());
         let values = items.filter(|_| is_list).map(std::mem::take).unwrap_or_else(|| vec![value]);

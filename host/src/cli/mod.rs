@@ -4,6 +4,7 @@ mod audit;
 mod build;
 mod check;
 mod import;
+mod input;
 mod inspect;
 mod logging;
 mod manifests;

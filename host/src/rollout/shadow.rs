@@ -194,7 +194,10 @@ impl Trial {
                 None if attributes.is_core("secrets") => String::new(),
                 None => candidate.message().or_else(|| live.message()).unwrap_or_default(),
             };
-        let short = |text: &str| text.chars().take(MAX_DETAIL_CHARS).collect();
+        let short = |text: &str| match text.char_indices().nth(MAX_DETAIL_CHARS) {
+            Some((end, _)) => format!("{}…", &text[..end]),
+            None => text.to_owned(),
+        };
         let details = Details {
             uid: short(&attributes.uid),
             user: short(&attributes.user_info.username),

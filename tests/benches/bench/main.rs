@@ -20,6 +20,7 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("baseline", baseline::run),
     ("costs", policies::costs),
     ("sizes", policies::sizes),
+    ("cores", policies::cores),
     ("footprint", footprint::run),
     ("swaps", footprint::swaps),
     ("overload", overload::run),

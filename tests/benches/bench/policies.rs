@@ -4,6 +4,7 @@ use serde_json::{Map, Value, json};
 use tollgate_tests::documents::{Policy, rule};
 use tollgate_tests::folder::Folder;
 use tollgate_tests::review::Review;
+use tollgate_tests::{cli, server::Server};
 
 use crate::measure::{self, REVIEW, Target};
 use crate::servers::tollgate;
@@ -84,4 +85,23 @@ pub fn sizes() {
             micros / 1e3 / megabytes
         );
     }
+}
+
+/// With a mutator, whose cost leaves the load generator little of the second core to take.
+pub fn cores() {
+    let policies = [Policy::inject("p", json!({"labels": {"added": "yes"}}))];
+    let servers =
+        ["0", "0,1"].map(|cpus| (cpus, Server::start(cli::serve_pinned(cpus).policies(&policies))));
+    let targets = servers.each_ref().map(|(cpus, server)| {
+        Target::of(&format!("inject on CPUs {cpus}"), server, "/mutate/p", &Review::path(REVIEW))
+    });
+    let figures = measure::compare(&targets);
+    for (_, server) in &servers {
+        assert_eq!(server.metrics().sum("tollgate_faults_total", &[]), 0.0);
+    }
+    measure::print_table(&targets, &figures);
+    println!(
+        "\nTwo cores serve {:.2} times what one does.",
+        figures[1].per_second / figures[0].per_second
+    );
 }

@@ -17,7 +17,9 @@ fn labelling(value: &str) -> Policy {
 /// Three pods through a mutator and a validator.
 fn recorded() -> String {
     let mut server = Server::start(recording(&[Policy::no_privileged(), labelling("a")]));
-    for review in [Review::pod(), Review::pod().in_namespace("shop"), Review::privileged_pod()] {
+    // With labels like the third, so that all get the same patch.
+    let pod = Review::pod().with("object/metadata/labels/app", "hello");
+    for review in [pod.clone(), pod.in_namespace("shop"), Review::privileged_pod()] {
         server.admit("/mutate/label", &review);
         server.admit("/validate/no-privileged", &review);
     }

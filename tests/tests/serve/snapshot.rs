@@ -30,7 +30,7 @@ fn every_request_starts_from_the_same_snapshot() {
     let server = Server::with(&[Policy::validator("p", script)]);
     server.wait_for_log(SNAPSHOTTED, "p");
     for _ in 0..3 {
-        assert_eq!(server.admit("/validate/p", &Review::pod()).warnings, ["count 0"]);
+        assert_eq!(server.admit("/validate/p", &Review::pod()).warnings, ["count=0"]);
     }
 }
 

@@ -1,6 +1,5 @@
 //! `tollgate check`.
 
-mod input;
 mod report;
 mod sarif;
 
@@ -11,9 +10,8 @@ use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use serde_json::json;
 
-pub(super) use self::input::context;
-use super::Finding;
 use super::options::PolicyOptions;
+use super::{Finding, input};
 use crate::chain::Enforcement;
 use crate::harness::{self, Circumstances, Subject};
 use crate::review::{Decision, Operation};

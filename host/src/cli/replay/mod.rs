@@ -43,7 +43,7 @@ enum Format {
 
 pub async fn run(args: Args) -> Result<Finding> {
     let files = input::files(&args.inputs)?;
-    let (lookups, cluster) = super::check::context(&args.context)?;
+    let (lookups, cluster) = super::input::context(&args.context)?;
     let routes = args.policies.load(lookups).await?;
     let replayer = Replayer::new(routes, &input::recorded_paths(&files)?, cluster);
 

@@ -1,4 +1,4 @@
-//! The files to check.
+//! Files of manifests on the command line: files, directories, or `-`.
 
 use std::io::Read;
 use std::path::PathBuf;
@@ -6,15 +6,27 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::document::{self, Document, MAX_FILE_BYTES};
+use crate::document::{self, Document, DocumentError, MAX_FILE_BYTES};
 use crate::harness::Cluster;
 use crate::lookup::{NoContext, Provider, Snapshot};
 use crate::watch::Files;
 
 /// Every object, in order, with the name of its file.
 pub fn read(paths: &[PathBuf]) -> Result<Vec<(Arc<str>, Document)>> {
-    let mut files = Files::default();
     let mut documents = Vec::new();
+    each_file(paths, |name, contents| {
+        documents.extend(document::parse(contents)?.into_iter().map(|each| (name.clone(), each)));
+        Ok(())
+    })?;
+    Ok(documents)
+}
+
+/// Hands over the name and contents of each file, in order.
+pub fn each_file(
+    paths: &[PathBuf],
+    mut take: impl FnMut(&Arc<str>, &[u8]) -> Result<(), DocumentError>,
+) -> Result<()> {
+    let mut files = Files::default();
     let mut pending: Vec<_> = paths.iter().rev().cloned().collect();
     while let Some(path) = pending.pop() {
         if path.is_dir() {
@@ -27,10 +39,9 @@ pub fn read(paths: &[PathBuf]) -> Result<Vec<(Arc<str>, Document)>> {
         let name: Arc<str> = path.to_string_lossy().into();
         let contents =
             if &*name == "-" { standard_input()? } else { files.read(&path, MAX_FILE_BYTES)? };
-        let parsed = document::parse(&contents).with_context(|| name.clone())?;
-        documents.extend(parsed.into_iter().map(|document| (name.clone(), document)));
+        take(&name, &contents).with_context(|| name.clone())?;
     }
-    Ok(documents)
+    Ok(())
 }
 
 /// The cluster that the `--context` files describe.
