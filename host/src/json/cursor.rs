@@ -2,14 +2,7 @@
 
 use std::borrow::Cow;
 
-#[derive(Debug, thiserror::Error, PartialEq, Eq)]
-#[error("expected {expected} at byte {offset}")]
-pub struct SyntaxError {
-    pub expected: &'static str,
-    pub offset: usize,
-}
-
-type Result<T> = std::result::Result<T, SyntaxError>;
+use super::token::{self, Result, expected};
 
 pub struct Cursor<'a> {
     input: &'a [u8],
@@ -23,7 +16,6 @@ pub struct Cursor<'a> {
 #[derive(Clone, Copy)]
 pub struct Key<'a> {
     pub raw: &'a [u8],
-    escaped: bool,
 }
 
 impl<'a> Key<'a> {
@@ -32,7 +24,7 @@ impl<'a> Key<'a> {
     }
 
     pub fn decoded(&self) -> Cow<'a, [u8]> {
-        if self.escaped
+        if self.raw.contains(&b'\\')
             && let Ok(text) = serde_json::from_slice::<String>(self.raw)
         {
             return Cow::Owned(text.into_bytes());
@@ -58,50 +50,46 @@ impl<'a> Cursor<'a> {
     /// Moves to the next token and returns its first byte.
     #[inline]
     pub fn peek(&mut self) -> Option<u8> {
-        loop {
-            match *self.input.get(self.offset)? {
-                b' ' | b'\n' | b'\r' | b'\t' => self.offset += 1,
-                byte => return Some(byte),
-            }
-        }
+        let byte;
+        (self.offset, byte) = token::next(self.input, self.offset);
+        byte
     }
 
     pub fn end(&mut self) -> Result<()> {
-        self.peek().map_or(Ok(()), |_| Err(self.expected("the end")))
+        self.peek().map_or(Ok(()), |_| Err(expected("the end", self.offset)))
     }
 
     /// Passes one value and returns its text.
     pub fn value(&mut self) -> Result<&'a [u8]> {
         self.peek();
-        let start = self.offset;
+        let (input, start) = (self.input, self.offset);
+        let mut at = start;
         loop {
-            match self.peek() {
-                Some(b'"') => drop(self.string()?),
-                Some(opening @ (b'{' | b'[')) => {
-                    let closing = if opening == b'{' { b'}' } else { b']' };
-                    self.offset += 1;
+            at = match token::next(input, at) {
+                (at, Some(b'"')) => token::string(input, at)?,
+                (opening, Some(bracket @ (b'{' | b'['))) => {
+                    let closing = if bracket == b'{' { b'}' } else { b']' };
                     self.deepest = self.deepest.max(self.open.len() + 1);
-                    if !self.eat(closing) {
+                    let (inside, first) = token::next(input, opening + 1);
+                    if first != Some(closing) {
                         self.open.push(closing);
-                        if closing == b'}' {
-                            self.key()?;
-                        }
+                        at = if closing == b'}' { token::key(input, inside)?.0 } else { inside };
                         continue;
                     }
+                    inside + 1
                 }
-                Some(b't') => self.word(b"true")?,
-                Some(b'f') => self.word(b"false")?,
-                Some(b'n') => self.word(b"null")?,
-                Some(b'-' | b'0'..=b'9') => self.number()?,
-                _ => return Err(self.expected("a value")),
-            }
+                (at, _) => token::literal(input, at)?,
+            };
             loop {
                 let Some(&closing) = self.open.last() else {
-                    return Ok(&self.input[start..self.offset]);
+                    self.offset = at;
+                    return Ok(&input[start..at]);
                 };
-                if self.continues(closing)? {
+                let more;
+                (at, more) = token::separator(input, at, closing)?;
+                if more {
                     if closing == b'}' {
-                        self.key()?;
+                        at = token::key(input, at)?.0;
                     }
                     break;
                 }
@@ -115,7 +103,11 @@ impl<'a> Cursor<'a> {
         &mut self,
         mut each: impl FnMut(Key<'a>, &mut Self) -> Result<()>,
     ) -> Result<()> {
-        self.sequence(b'{', b'}', "an object", |cursor| each(cursor.key()?, cursor))
+        self.sequence(b'{', b'}', "an object", |cursor| {
+            let raw;
+            (cursor.offset, raw) = token::key(cursor.input, cursor.offset)?;
+            each(Key { raw }, cursor)
+        })
     }
 
     /// Passes an array. `each` must pass the item.
@@ -131,130 +123,22 @@ impl<'a> Cursor<'a> {
         mut each: impl FnMut(&mut Self) -> Result<()>,
     ) -> Result<()> {
         if !self.eat(opening) {
-            return Err(self.expected(name));
+            return Err(expected(name, self.offset));
         }
         let mut more = !self.eat(closing);
         while more {
             each(self)?;
-            more = self.continues(closing)?;
+            (self.offset, more) = token::separator(self.input, self.offset, closing)?;
         }
         Ok(())
-    }
-
-    #[inline]
-    fn continues(&mut self, closing: u8) -> Result<bool> {
-        match self.peek() {
-            Some(byte) if byte == b',' || byte == closing => {
-                self.offset += 1;
-                Ok(byte == b',')
-            }
-            _ => Err(self.expected("a comma or a closing bracket")),
-        }
-    }
-
-    #[inline]
-    fn key(&mut self) -> Result<Key<'a>> {
-        if self.peek() != Some(b'"') {
-            return Err(self.expected("a quoted key"));
-        }
-        let start = self.offset;
-        let escaped = self.string()?;
-        let raw = &self.input[start..self.offset];
-        if self.eat(b':') { Ok(Key { raw, escaped }) } else { Err(self.expected("a colon")) }
-    }
-
-    /// Passes a string, and says whether it holds an escape.
-    #[inline]
-    fn string(&mut self) -> Result<bool> {
-        let mut escaped = false;
-        self.offset += 1;
-        loop {
-            self.offset += plain_run(&self.input[self.offset..]);
-            match &self.input[self.offset..] {
-                [b'"', ..] => {
-                    self.offset += 1;
-                    return Ok(escaped);
-                }
-                [b'\\', b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't', ..] => {
-                    self.offset += 2;
-                }
-                [b'\\', b'u', a, b, c, d, ..]
-                    if [a, b, c, d].iter().all(|x| x.is_ascii_hexdigit()) =>
-                {
-                    self.offset += 6;
-                }
-                _ => return Err(self.expected("a closing quote or a valid escape")),
-            }
-            escaped = true;
-        }
-    }
-
-    fn number(&mut self) -> Result<()> {
-        self.take(b"-");
-        if !self.take(b"0") {
-            self.digits()?;
-        }
-        if self.take(b".") {
-            self.digits()?;
-        }
-        if self.take(b"eE") {
-            self.take(b"+-");
-            self.digits()?;
-        }
-        Ok(())
-    }
-
-    fn digits(&mut self) -> Result<()> {
-        let count = self.input[self.offset..].iter().take_while(|b| b.is_ascii_digit()).count();
-        self.offset += count;
-        if count == 0 { Err(self.expected("a digit")) } else { Ok(()) }
-    }
-
-    fn word(&mut self, word: &[u8]) -> Result<()> {
-        if !self.input[self.offset..].starts_with(word) {
-            return Err(self.expected("a value"));
-        }
-        self.offset += word.len();
-        Ok(())
-    }
-
-    /// Passes the very next byte if it is one of `choices`.
-    fn take(&mut self, choices: &[u8]) -> bool {
-        let found = self.input.get(self.offset).is_some_and(|byte| choices.contains(byte));
-        self.offset += usize::from(found);
-        found
     }
 
     /// Passes the next token if it is `byte`.
-    #[inline]
     fn eat(&mut self, byte: u8) -> bool {
         let found = self.peek() == Some(byte);
         self.offset += usize::from(found);
         found
     }
-
-    #[cold]
-    fn expected(&self, expected: &'static str) -> SyntaxError {
-        SyntaxError { expected, offset: self.offset }
-    }
-}
-
-/// How many bytes come before the first quote, backslash or control character, eight at a time.
-#[inline]
-fn plain_run(bytes: &[u8]) -> usize {
-    const ONES: u64 = u64::MAX / 0xff;
-    let below = |word: u64, bound: u64| word.wrapping_sub(ONES * bound) & !word & (ONES * 0x80);
-    let (words, tail) = bytes.as_chunks::<8>();
-    for (index, word) in words.iter().enumerate() {
-        let word = u64::from_le_bytes(*word);
-        let special = below(word, 0x20)
-            | below(word ^ (ONES * u64::from(b'"')), 1)
-            | below(word ^ (ONES * u64::from(b'\\')), 1);
-        if special != 0 {
-            return index * 8 + special.trailing_zeros() as usize / 8;
-        }
-    }
-    words.len() * 8 + tail.iter().take_while(|&&b| b >= 0x20 && b != b'"' && b != b'\\').count()
 }
 
 #[cfg(test)]

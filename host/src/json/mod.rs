@@ -3,13 +3,15 @@
 mod cursor;
 pub mod patch;
 mod reads;
+mod token;
 
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-pub use cursor::{Cursor, SyntaxError};
+pub use cursor::Cursor;
 pub use reads::Reads;
+pub use token::SyntaxError;
 
 /// The deepest nesting for which a tree is built. Scanning has no limit.
 pub const MAX_DEPTH: usize = 512;

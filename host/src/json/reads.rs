@@ -1,6 +1,6 @@
 //! Cutting an object down to the parts that validators say they read.
 
-use super::cursor::{Cursor, SyntaxError};
+use super::{Cursor, SyntaxError};
 
 const ALWAYS: [&str; 5] =
     ["/apiVersion", "/kind", "/metadata/name", "/metadata/generateName", "/metadata/namespace"];
