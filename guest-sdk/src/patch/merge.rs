@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
 use super::align::align;
-use super::nulls::without_nulls;
+use super::nulls::{WithoutNulls, drop_nulls};
 use crate::Result;
 use crate::json::{read_tracked, tree};
 
@@ -21,26 +21,30 @@ pub fn edit<T: Serialize + DeserializeOwned, R>(
     change: impl FnOnce(&mut T) -> Result<R>,
 ) -> Result<R> {
     // Going through text shares its code with the rest of the module, which keeps that small.
-    let mut view: T = read_tracked(&serde_json::to_vec(&without_nulls(json))?)
+    let mut view: T = read_tracked(&serde_json::to_vec(&WithoutNulls(json))?)
         .map_err(|error| format!("cannot read the object: {error}"))?;
-    let before = snapshot(&view)?;
+    let before = serde_json::to_vec(&view)?;
     let result = change(&mut view)?;
-    let after = snapshot(&view)?;
+    let after = serde_json::to_vec(&view)?;
     if before != after {
         let mut merged = json.clone();
-        merge(&mut merged, &before, &after).map_err(|Ambiguous(path)| {
-            format!(
-                "cannot tell which item of {path} became which, and they have fields that the \
+        merge(&mut merged, &view_tree(&before)?, &view_tree(&after)?).map_err(
+            |Ambiguous(path)| {
+                format!(
+                    "cannot tell which item of {path} became which, and they have fields that the \
                  policy's type lacks: give that type the item's `name`, or edit the list as JSON"
-            )
-        })?;
+                )
+            },
+        )?;
         *json = merged;
     }
     Ok(result)
 }
 
-fn snapshot(view: &impl Serialize) -> Result<Value> {
-    Ok(without_nulls(&tree(&serde_json::to_vec(view)?)?))
+fn view_tree(view: &[u8]) -> Result<Value> {
+    let mut view = tree(view)?;
+    drop_nulls(&mut view);
+    Ok(view)
 }
 
 /// The path of a list whose items could not be followed.

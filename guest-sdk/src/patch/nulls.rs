@@ -1,6 +1,7 @@
 //! To Kubernetes a null member is an absent one. Serialising `None` makes them, and so does
 //! indexing a `Value` mutably.
 
+use serde::{Serialize, Serializer};
 use serde_json::Value;
 
 use super::align::align;
@@ -25,15 +26,29 @@ pub fn drop_new_nulls(original: &Value, edited: &mut Value) {
     }
 }
 
-/// A copy with no null members.
-pub fn without_nulls(value: &Value) -> Value {
+/// Serialises as the value would if it had no null members.
+pub struct WithoutNulls<'a>(pub &'a Value);
+
+impl Serialize for WithoutNulls<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self.0 {
+            Value::Object(members) => {
+                let present = members.iter().filter(|(_, value)| !value.is_null());
+                serializer.collect_map(present.map(|(key, value)| (key, Self(value))))
+            }
+            Value::Array(items) => serializer.collect_seq(items.iter().map(Self)),
+            scalar => scalar.serialize(serializer),
+        }
+    }
+}
+
+pub fn drop_nulls(value: &mut Value) {
     match value {
-        Value::Object(members) => members
-            .iter()
-            .filter(|(_, value)| !value.is_null())
-            .map(|(key, value)| (key.clone(), without_nulls(value)))
-            .collect(),
-        Value::Array(items) => items.iter().map(without_nulls).collect(),
-        _ => value.clone(),
+        Value::Object(members) => members.retain(|_, value| {
+            drop_nulls(value);
+            !value.is_null()
+        }),
+        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
+        _ => {}
     }
 }

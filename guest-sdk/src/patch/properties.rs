@@ -2,10 +2,16 @@
 
 use fastrand::Rng;
 
-use super::nulls::without_nulls;
+use super::nulls::drop_nulls;
 use crate::prelude::*;
 
 const KEYS: [&str; 8] = ["name", "key", "a", "b", "x/y", "~0", "", "-"];
+
+fn without_nulls(value: &Value) -> Value {
+    let mut copy = value.clone();
+    drop_nulls(&mut copy);
+    copy
+}
 
 fn any_value(rng: &mut Rng, depth: u32) -> Value {
     match rng.u8(..if depth == 0 { 5 } else { 9 }) {
