@@ -106,6 +106,8 @@ impl Output {
     #[track_caller]
     pub fn exits(self, code: i32) -> Self {
         assert_eq!(self.code, Some(code), "{}\n{}", self.stdout, self.stderr);
+        // A panic off the main thread leaves the status as it was.
+        assert!(!self.stderr.contains("\nthread '"), "a thread panicked: {}", self.stderr);
         self
     }
 

@@ -126,7 +126,8 @@ fn run(command: Command) -> Result<Finding> {
             Command::Completions { shell } => completions(shell),
         }
     });
-    runtime.shutdown_background();
+    // The process ends next. Shutting down would panic the threads that still use its timers.
+    std::mem::forget(runtime);
     finding
 }
 
