@@ -12,7 +12,7 @@ impl Metrics {
             let matches = parts[0] == name && wanted.iter().all(|label| parts.contains(&&**label));
             matches.then(|| value.parse::<f64>().unwrap())
         };
-        self.0.lines().filter_map(value).sum()
+        self.0.lines().filter_map(value).fold(0.0, |total, value| total + value)
     }
 
     pub fn decisions(&self, policy: &str, outcome: &str) -> f64 {

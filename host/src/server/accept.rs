@@ -9,7 +9,7 @@ use futures_util::future::Either;
 use hyper::server::conn::{http1, http2};
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
-use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::io::{AsyncRead, AsyncWrite, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
@@ -24,6 +24,8 @@ const LAST_CALL: Duration = Duration::from_millis(250);
 /// No webhook call lasts longer.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_HEAD_BYTES: usize = 128 << 10;
+/// rustls reads 4 KiB at a time, which would take a typical review three system calls.
+const READ_BUFFER_BYTES: usize = 16 << 10;
 
 pub async fn health_port(server: Arc<Server>, listener: TcpListener) {
     loop {
@@ -66,6 +68,7 @@ async fn accept(listener: &TcpListener) -> TcpStream {
 
 async fn secure(server: Arc<Server>, stream: TcpStream) {
     let Some(config) = server.tls.config() else { return };
+    let stream = BufReader::with_capacity(READ_BUFFER_BYTES, stream);
     let stream = match timeout(HANDSHAKE_TIMEOUT, TlsAcceptor::from(config).accept(stream)).await {
         Ok(Ok(stream)) => stream,
         Ok(Err(error)) => return tracing::debug!(%error, "TLS handshake failed"),

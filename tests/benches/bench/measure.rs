@@ -21,7 +21,6 @@ pub const REVIEW: &str = "pod-create-typical-restricted";
 pub const SERVER_CPU: &str = "0";
 const CLIENT_CPU: &str = "1";
 const CONNECTIONS: u32 = 16;
-const RUNS: usize = 3;
 
 /// A path on a running server, and the body to send to it.
 pub struct Target {
@@ -110,6 +109,10 @@ impl Target {
 /// Warms the targets up and measures them in turns, so that a slow minute falls on all alike.
 /// `TOLLGATE_BENCH_SECONDS` sets the length of a run.
 pub fn compare(targets: &[Target]) -> Vec<Figures> {
+    compare_over::<3>(targets)
+}
+
+pub fn compare_over<const RUNS: usize>(targets: &[Target]) -> Vec<Figures> {
     let seconds = env::var("TOLLGATE_BENCH_SECONDS").map_or(5, |text| text.parse().unwrap());
     let round = |seconds| targets.iter().map(|target| target.run(seconds)).collect::<Vec<_>>();
     round(1);

@@ -32,7 +32,8 @@ pub fn latency() {
         |(name, server): &(&str, Server)| Target::of(name, server, PATH, &Review::path(REVIEW));
     let half = measure::compare(&[target(&servers[0])])[0].per_second / 2.0;
     let targets = servers.each_ref().map(|server| target(server).at(half as u32));
-    let figures = measure::compare(&targets);
+    // From run to run, p99 differs by as much as what is being measured.
+    let figures = measure::compare_over::<11>(&targets);
     measure::print_table(&targets, &figures);
 
     let dropped = |row: usize, metric: &str| {
