@@ -11,7 +11,7 @@ use std::cell::Cell;
 
 use self::validator::tollgate::policy::types;
 use crate::roles::{Configure, Converter, Mutator, Validator};
-use crate::{Level, Request, Result, Verdict, json, log};
+use crate::{Request, Result, Verdict, json, logging};
 
 pub mod settings {
     wit_bindgen::generate!({
@@ -75,8 +75,7 @@ fn with_settings<P: Configure, T>(
 
 impl<P: Configure> settings::exports::tollgate::policy::settings::Guest for P {
     fn configure(settings: Vec<u8>) -> Result<(), String> {
-        // A trap carries no text, so the message has to leave before it.
-        std::panic::set_hook(Box::new(|panic| log(Level::Error, &panic.to_string())));
+        logging::report_panics();
         let settings = json::read_tracked::<P::Settings>(&settings).map_err(|e| e.to_string())?;
         P::check(&settings).map_err(|error| error.to_string())?;
         SETTINGS.set(Some(Box::leak(Box::new(settings))));

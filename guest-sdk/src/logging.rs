@@ -30,6 +30,14 @@ pub fn log(level: Level, message: &str) {
     }
 }
 
+/// A trap carries no text, so a panic's message has to leave before it.
+#[cfg(target_arch = "wasm32")]
+pub fn report_panics() {
+    std::panic::set_hook(Box::new(|panic| {
+        panic.to_string().chars().for_each(bindings::tollgate::policy::log::last_words);
+    }));
+}
+
 #[cfg(target_arch = "wasm32")]
 #[allow(clippy::undocumented_unsafe_blocks, reason = "generated bindings")]
 mod bindings {

@@ -23,6 +23,7 @@ struct Log {
     lines_left: usize,
     /// Standard output and error so far, logged when the evaluation ends.
     streamed: Vec<u8>,
+    last_words: Vec<u8>,
     truncated: bool,
 }
 
@@ -33,6 +34,7 @@ impl Output {
             bytes_left: MAX_BYTES,
             lines_left: MAX_LINES,
             streamed: Vec::new(),
+            last_words: Vec::new(),
             truncated: false,
         })))
     }
@@ -41,6 +43,12 @@ impl Output {
         let mut log = self.lock();
         let text = log.admit(text);
         log.emit(level, text);
+    }
+
+    pub fn last_words(&self, text: &[u8]) {
+        let mut log = self.lock();
+        let text = log.admit(text);
+        log.last_words.extend_from_slice(text);
     }
 
     fn stream(&self, bytes: &[u8]) {
@@ -84,6 +92,8 @@ impl Log {
 
 impl Drop for Log {
     fn drop(&mut self) {
+        let last_words = std::mem::take(&mut self.last_words);
+        self.emit(Level::ERROR, &last_words);
         for line in std::mem::take(&mut self.streamed).split(|byte| *byte == b'\n') {
             self.emit(Level::INFO, line);
         }

@@ -71,6 +71,15 @@ fn a_panic_is_a_fault() {
 }
 
 #[test]
+fn the_message_of_a_panic_is_logged_as_an_error() {
+    let server = Server::with(&[acting(json!("panic"))]);
+    server.admit(PATH, &trigger());
+    let record = server.wait_for_log("guest output", "guest");
+    assert_eq!(record["level"], "ERROR");
+    assert!(record["text"].as_str().unwrap().ends_with("as scripted"), "{record}");
+}
+
+#[test]
 fn an_error_is_a_fault_and_not_a_denial() {
     assert_contained(acting(json!({"fail": "out of ideas"})), "out of ideas", "error");
 }

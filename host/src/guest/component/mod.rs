@@ -236,6 +236,10 @@ impl log::Host for Host {
         };
         self.output.log(level, message.as_bytes());
     }
+
+    fn last_words(&mut self, character: char) {
+        self.output.last_words(character.encode_utf8(&mut [0; 4]).as_bytes());
+    }
 }
 
 /// A failed look-up traps, so that no guest can take it for an empty answer.
