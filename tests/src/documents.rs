@@ -50,7 +50,8 @@ impl Policy {
         Self::mutator(name, json!({"patchText": patch.to_string()}))
     }
 
-    fn guest(name: &str, guest: &str) -> Self {
+    /// A module of `tests/guests`.
+    pub fn guest(name: &str, guest: &str) -> Self {
         Self::new(name, paths::guest(guest).to_str().unwrap())
     }
 

@@ -72,11 +72,11 @@ fn a_panic_is_a_fault() {
 
 #[test]
 fn the_message_of_a_panic_is_logged_as_an_error() {
-    let server = Server::with(&[acting(json!("panic"))]);
-    server.admit(PATH, &trigger());
+    let server = Server::with(&[Policy::guest("guest", "panicking")]);
+    server.admit(PATH, &Review::pod()).assert_fault("guest", "trap");
     let record = server.wait_for_log("guest output", "guest");
     assert_eq!(record["level"], "ERROR");
-    assert!(record["text"].as_str().unwrap().ends_with("as scripted"), "{record}");
+    assert!(record["text"].as_str().unwrap().ends_with("no way → out"), "{record}");
 }
 
 #[test]
