@@ -93,7 +93,7 @@ struct Writer {
 
 impl Writer {
     fn run(mut self, jobs: &mpsc::Receiver<Job>) {
-        super::yield_to_requests();
+        super::take_lowest_priority();
         loop {
             match jobs.try_recv() {
                 Ok(Job::Write(exchange, _place)) => self.record(&exchange),
@@ -101,6 +101,7 @@ impl Writer {
                 Err(TryRecvError::Empty) => thread::sleep(IDLE),
                 Err(TryRecvError::Disconnected) => return,
             }
+            super::yield_to_requests();
         }
     }
 

@@ -80,7 +80,7 @@ impl Shadows {
             .worker_threads(1)
             .thread_name("shadow")
             .thread_stack_size(TREE_STACK_BYTES)
-            .on_thread_start(super::yield_to_requests)
+            .on_thread_start(super::take_lowest_priority)
             .enable_time()
             .build()?;
         Ok(Self { runtime: Some(runtime), trials: Mutex::default() })
@@ -113,6 +113,7 @@ impl Shadows {
             (Ok(place), Some(runtime)) => drop(runtime.spawn(async move {
                 trial.compare(&request, &live).await;
                 drop(place);
+                super::yield_to_requests();
             })),
             _ => trial.count("dropped", |report| &mut report.dropped),
         }
