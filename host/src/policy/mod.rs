@@ -82,11 +82,12 @@ impl Policy {
             serde_json::Value::Null => Bytes::from_static(b"{}"),
             settings => json::bytes(settings).into(),
         };
-        let is_shadow = matches!(role, Role::Shadow);
-        let allowance =
-            |timeout| Allowance::new(document.name.as_str().into(), timeout, memory, is_shadow);
-        // A moment's load on the machine must not refuse a good version for good.
-        let patient = allowance(timeout.max(Duration::from_secs(5)));
+        let allowance = |timeout, is_shadow| {
+            Allowance::new(document.name.as_str().into(), timeout, memory, is_shadow)
+        };
+        // A moment's load on the machine must not refuse a good version for good. Nor may a reload
+        // wait for the shadows' room, which the shadows that it would replace may have filled.
+        let patient = allowance(timeout.max(Duration::from_secs(5)), false);
         let mut context = Context {
             sandbox: sandbox.clone(),
             allowance: patient,
@@ -96,7 +97,7 @@ impl Policy {
         };
         module.check_settings(&context, Instant::now() + QUEUEING).await?;
         context.snapshot = module.snapshot(&context, wasm).await;
-        context.allowance = allowance(timeout);
+        context.allowance = allowance(timeout, matches!(role, Role::Shadow));
         let digest = module.digest;
         let mut policy = Self::new(document, Ok(Guest { module, context }));
         let Role::Live(shadow) = role else { return Ok(policy) };
