@@ -125,10 +125,10 @@ impl Metrics {
             .inc();
     }
 
-    pub fn recorded(&self, written: bool) {
+    pub fn recorded(&self, written: bool, records: u64) {
         self.records
             .get_or_create(&[("result", if written { "written" } else { "dropped" })])
-            .inc();
+            .inc_by(records);
     }
 
     pub fn answered(&self, code: u16) {

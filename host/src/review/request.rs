@@ -136,6 +136,16 @@ impl Request {
         self.object.iter().chain(&self.old_object).chain([&self.envelope]).map(Bytes::len).sum()
     }
 
+    /// For keeping. Small objects are copied out, since they share a connection's larger buffer.
+    /// The excerpt goes, since whoever reads the request next may read more.
+    pub fn detached(self) -> Self {
+        const MAX_COPIED_BYTES: usize = 128 << 10;
+        let copies = self.size() <= MAX_COPIED_BYTES;
+        let own = |json: Bytes| if copies { Bytes::copy_from_slice(&json) } else { json };
+        let (object, old_object) = (self.object.map(own), self.old_object.map(own));
+        Self { object, old_object, excerpt: None, ..self }
+    }
+
     /// The same request about a mutated object.
     pub fn with_object(&self, object: Bytes) -> Self {
         Self { object: Some(object), excerpt: None, ..self.clone() }

@@ -1,6 +1,7 @@
 //! One line of a recording.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use json_patch::PatchOperation;
@@ -87,7 +88,7 @@ pub struct Exchange {
     pub time: Timestamp,
     pub path: String,
     pub phase: Phase,
-    pub request: Request,
+    pub request: Arc<Request>,
     pub decision: Decision,
 }
 

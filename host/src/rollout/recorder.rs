@@ -2,24 +2,25 @@
 
 use std::fs::{self, File};
 use std::io::{self, Write};
+use std::mem;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::sync::mpsc::{self, TryRecvError};
 use std::thread;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
+use tokio::sync::oneshot;
 
+use super::background::{self, Backlog, Place};
 use super::record::Exchange;
 use crate::json::TREE_STACK_BYTES;
 use crate::metrics::METRICS;
 use crate::state_dir;
 
 const QUEUE_BYTES: usize = 64 << 20;
-/// What a request keeps alive, however small it is.
-const MIN_REQUEST_BYTES: usize = 16 << 10;
+/// A write for each record would cost the file system several times as much.
+const BATCH_BYTES: usize = 128 << 10;
 /// The writer looks this often rather than being woken, which each request would pay for.
 const IDLE: Duration = Duration::from_millis(5);
 /// The oldest file goes when the recording is full, so each holds this share of it.
@@ -36,12 +37,12 @@ pub struct RecorderOptions {
 
 pub struct Recorder {
     sample: f64,
-    room: Arc<Semaphore>,
+    backlog: Backlog,
     queue: mpsc::Sender<Job>,
 }
 
 enum Job {
-    Write(Box<Exchange>, OwnedSemaphorePermit),
+    Write(Box<Exchange>, Place),
     Flush(oneshot::Sender<()>),
 }
 
@@ -50,12 +51,13 @@ impl Recorder {
         state_dir::create_private(&options.directory)?;
         let (queue, jobs) = mpsc::channel();
         let sample = options.sample;
-        let writer = Writer { options, current: None, failing: false };
+        let writer =
+            Writer { options, batch: Vec::new(), batched: 0, current: None, failing: false };
         thread::Builder::new()
             .name("record".into())
             .stack_size(TREE_STACK_BYTES)
             .spawn(move || writer.run(&jobs))?;
-        Ok(Self { sample, room: Arc::new(Semaphore::new(QUEUE_BYTES)), queue })
+        Ok(Self { sample, backlog: Backlog::new(QUEUE_BYTES), queue })
     }
 
     /// Whether to record the next request.
@@ -65,13 +67,12 @@ impl Recorder {
 
     /// Queues it, or counts it as dropped. It never waits.
     pub fn submit(&self, exchange: Exchange) {
-        let size = exchange.request.size().max(MIN_REQUEST_BYTES) as u32;
-        let place = self.room.clone().try_acquire_many_owned(size).ok();
+        let place = self.backlog.place_for(&exchange.request);
         if place
             .and_then(|place| self.queue.send(Job::Write(exchange.into(), place)).ok())
             .is_none()
         {
-            METRICS.recorded(false);
+            METRICS.recorded(false, 1);
         }
     }
 
@@ -86,6 +87,9 @@ impl Recorder {
 
 struct Writer {
     options: RecorderOptions,
+    /// Whole lines that are yet to be written, and how many.
+    batch: Vec<u8>,
+    batched: u64,
     /// The open file and its length.
     current: Option<(File, u64)>,
     failing: bool,
@@ -93,29 +97,57 @@ struct Writer {
 
 impl Writer {
     fn run(mut self, jobs: &mpsc::Receiver<Job>) {
-        super::take_lowest_priority();
+        background::take_lowest_priority();
         loop {
             match jobs.try_recv() {
-                Ok(Job::Write(exchange, _place)) => self.record(&exchange),
-                Ok(Job::Flush(done)) => drop(done.send(())),
-                Err(TryRecvError::Empty) => thread::sleep(IDLE),
-                Err(TryRecvError::Disconnected) => return,
+                Ok(Job::Write(exchange, _place)) => self.record(&exchange.line()),
+                Ok(Job::Flush(done)) => {
+                    self.write_batch();
+                    done.send(()).ok();
+                }
+                Err(TryRecvError::Empty) => {
+                    self.write_batch();
+                    thread::sleep(IDLE);
+                }
+                Err(TryRecvError::Disconnected) => return self.write_batch(),
             }
-            super::yield_to_requests();
         }
     }
 
-    fn record(&mut self, exchange: &Exchange) {
-        let written = self.append(&exchange.line());
-        METRICS.recorded(written.is_ok());
+    fn record(&mut self, line: &[u8]) {
+        let limit = (BATCH_BYTES as u64).min(self.options.max_bytes / FILES) as usize;
+        if self.batch.len() + line.len() > limit {
+            self.write_batch();
+        }
+        if line.len() > limit {
+            self.write(line, 1);
+        } else {
+            self.batch.extend_from_slice(line);
+            self.batched += 1;
+        }
+        background::yield_to_requests();
+    }
+
+    fn write_batch(&mut self) {
+        let (mut batch, records) = (mem::take(&mut self.batch), mem::take(&mut self.batched));
+        if records > 0 {
+            self.write(&batch, records);
+        }
+        batch.clear();
+        self.batch = batch;
+    }
+
+    fn write(&mut self, lines: &[u8], records: u64) {
+        let written = self.append(lines);
+        METRICS.recorded(written.is_ok(), records);
         if let (Err(error), false) = (&written, self.failing) {
             tracing::warn!(directory = %self.options.directory.display(), %error, "cannot record");
         }
         self.failing = written.is_err();
     }
 
-    fn append(&mut self, line: &[u8]) -> io::Result<()> {
-        let (size, share) = (line.len() as u64, self.options.max_bytes / FILES);
+    fn append(&mut self, lines: &[u8]) -> io::Result<()> {
+        let (size, share) = (lines.len() as u64, self.options.max_bytes / FILES);
         if size > self.options.max_bytes {
             return Err(io::Error::other("a request is larger than --record-max-size"));
         }
@@ -123,7 +155,7 @@ impl Writer {
             Some(current) if current.1 + size <= share.max(size) => current,
             current => current.insert((rotate(&self.options, share.max(size))?, 0)),
         };
-        if let Err(error) = file.write_all(line) {
+        if let Err(error) = file.write_all(lines) {
             // Half a line would spoil the next one, once there is room again.
             if file.set_len(*length).is_err() {
                 self.current = None;

@@ -1,77 +1,44 @@
-//! Trying candidates on live requests, after those are answered, on a thread of their own.
+//! Queueing answered requests for candidates, which run on a thread of their own.
 
-use std::collections::{HashMap, VecDeque};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
 
-use jiff::Timestamp;
-use serde::Serialize;
-use tokio::runtime::Runtime;
-use tokio::sync::Semaphore;
-use tokio::time::Instant;
+use tokio::runtime::{Handle, Runtime};
+use tokio::sync::mpsc;
+use tokio_util::task::AbortOnDropHandle;
 
-use super::change::{Change, Effect, differing_paths};
-use crate::chain::{Chain, Enforcement};
+use super::background::{self, Backlog, Place};
+use super::trial::{Trial, TrialReport, lock};
+use crate::chain::Chain;
 use crate::config::Phase;
-use crate::digest::Digest;
 use crate::json::TREE_STACK_BYTES;
-use crate::metrics::METRICS;
 use crate::policy::Policy;
 use crate::review::{Decision, Outcome, Request};
 use crate::routes::Routes;
 
-/// Of one shadow's queue. A request counts as at least [`MIN_REQUEST_BYTES`].
+/// Of one shadow's queue.
 const QUEUE_BYTES: usize = 16 << 20;
-const MIN_REQUEST_BYTES: usize = 64 << 10;
-const KEPT_DIFFERENCES: usize = 20;
-const MAX_DETAIL_CHARS: usize = 500;
-const DEADLINE: Duration = Duration::from_secs(30);
 
 pub struct Shadows {
+    /// Kept only to be shut down.
     runtime: Option<Runtime>,
-    trials: Mutex<HashMap<Arc<str>, Arc<Trial>>>,
+    thread: Handle,
+    queues: Mutex<HashMap<Arc<str>, Arc<Queue>>>,
 }
 
-/// One revision of a policy against its shadow.
-struct Trial {
-    policy: Arc<str>,
+/// The requests that one trial has yet to see. Dropping it ends the trial.
+struct Queue {
     revision: String,
-    candidate: Chain,
-    queue: Arc<Semaphore>,
-    turn: tokio::sync::Mutex<()>,
-    report: Mutex<TrialReport>,
+    trial: Arc<Trial>,
+    backlog: Backlog,
+    jobs: mpsc::UnboundedSender<Job>,
+    _worker: AbortOnDropHandle<()>,
 }
 
-#[derive(Clone, Default, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct TrialReport {
-    pub digest: Option<Digest>,
-    pub agreements: u64,
-    pub new_denials: u64,
-    pub new_allows: u64,
-    pub different_patches: u64,
-    pub faults: u64,
-    pub dropped: u64,
-    /// The latest first.
-    pub differences: VecDeque<Difference>,
-}
-
-#[derive(Clone, Serialize)]
-pub struct Difference {
-    pub time: Timestamp,
-    pub change: Change,
-    #[serde(flatten)]
-    pub details: Option<Details>,
-}
-
-#[derive(Clone, Serialize)]
-pub struct Details {
-    pub uid: String,
-    pub user: String,
-    pub kind: String,
-    pub namespace: String,
-    pub name: String,
-    pub message: String,
+struct Job {
+    request: Arc<Request>,
+    live: Outcome,
+    _place: Place,
 }
 
 impl Shadows {
@@ -80,26 +47,26 @@ impl Shadows {
             .worker_threads(1)
             .thread_name("shadow")
             .thread_stack_size(TREE_STACK_BYTES)
-            .on_thread_start(super::take_lowest_priority)
+            .on_thread_start(background::take_lowest_priority)
             .enable_time()
             .build()?;
-        Ok(Self { runtime: Some(runtime), trials: Mutex::default() })
+        let thread = runtime.handle().clone();
+        Ok(Self { runtime: Some(runtime), thread, queues: Mutex::default() })
     }
 
     /// Queues the request for each member's shadow, or counts it as dropped. It never waits.
-    pub fn submit(&self, chain: &Chain, request: &Request, decision: &Decision) {
-        // The excerpt was cut for the members, and a shadow may read more.
-        let mut request = Request { excerpt: None, ..request.clone() };
+    pub fn submit(&self, chain: &Chain, request: &Arc<Request>, decision: &Decision) {
+        let mut request = request.clone();
         for policy in &chain.members {
             let live = decision.outcomes.iter().find(|each| each.policy == policy.name);
             if let Some(shadow) = policy.shadow()
                 && (live.is_some() || shadow.applies_to(&request))
             {
                 let outcome = live.map_or(Outcome::Allowed, |live| live.outcome.clone());
-                self.enqueue(self.trial(policy, shadow), request.clone(), outcome);
+                self.queue(policy, shadow).push(request.clone(), outcome);
             }
             if let Some(object) = live.and_then(|live| live.object.clone()) {
-                request = request.with_object(object);
+                request = Arc::new(request.with_object(object));
             }
             if chain.phase == Phase::Mutate && live.is_some_and(|live| live.denies) {
                 return;
@@ -107,41 +74,22 @@ impl Shadows {
         }
     }
 
-    fn enqueue(&self, trial: Arc<Trial>, request: Request, live: Outcome) {
-        let size = request.size().clamp(MIN_REQUEST_BYTES, QUEUE_BYTES + 1) as u32;
-        match (trial.queue.clone().try_acquire_many_owned(size), &self.runtime) {
-            (Ok(place), Some(runtime)) => drop(runtime.spawn(async move {
-                trial.compare(&request, &live).await;
-                drop(place);
-                super::yield_to_requests();
-            })),
-            _ => trial.count("dropped", |report| &mut report.dropped),
-        }
-    }
-
-    fn trial(&self, policy: &Policy, shadow: &Arc<Policy>) -> Arc<Trial> {
-        let mut trials = lock(&self.trials);
-        if let Some(trial) =
-            trials.get(&policy.name).filter(|trial| trial.revision == policy.revision)
+    fn queue(&self, policy: &Policy, shadow: &Arc<Policy>) -> Arc<Queue> {
+        let mut queues = lock(&self.queues);
+        if let Some(queue) =
+            queues.get(&policy.name).filter(|queue| queue.revision == policy.revision)
         {
-            return trial.clone();
+            return queue.clone();
         }
-        let trial = Arc::new(Trial {
-            policy: policy.name.clone(),
-            revision: policy.revision.clone(),
-            candidate: Chain::of(shadow.clone()),
-            queue: Arc::new(Semaphore::new(QUEUE_BYTES)),
-            turn: tokio::sync::Mutex::new(()),
-            report: Mutex::default(),
-        });
-        trials.insert(policy.name.clone(), trial.clone());
-        trial
+        let queue = Arc::new(Queue::start(policy, shadow, &self.thread));
+        queues.insert(policy.name.clone(), queue.clone());
+        queue
     }
 
     /// None for a policy with no shadow. Counts start again with each revision.
     pub fn report(&self, policy: &Policy, with_details: bool) -> Option<TrialReport> {
         let shadow = policy.shadow()?;
-        let mut report = lock(&self.trial(policy, shadow).report).clone();
+        let mut report = self.queue(policy, shadow).trial.report();
         report.digest = shadow.module().map(|module| module.digest);
         if !with_details {
             report.differences.iter_mut().for_each(|difference| difference.details = None);
@@ -149,12 +97,12 @@ impl Shadows {
         Some(report)
     }
 
-    /// Lets go of the candidates that are no longer being tried.
+    /// Stops the candidates that are no longer being tried.
     pub fn retain(&self, routes: &Routes) {
-        lock(&self.trials).retain(|name, trial| {
+        lock(&self.queues).retain(|name, queue| {
             routes
                 .policies()
-                .any(|policy| policy.name == *name && policy.revision == trial.revision)
+                .any(|policy| policy.name == *name && policy.revision == queue.revision)
         });
     }
 }
@@ -167,84 +115,30 @@ impl Drop for Shadows {
     }
 }
 
-impl Trial {
-    async fn compare(&self, request: &Request, live: &Outcome) {
-        let _turn = self.turn.lock().await;
-        let narrowed = self.candidate.narrow(request);
-        let decision =
-            self.candidate.admit(&narrowed, Instant::now() + DEADLINE, Enforcement::Strict).await;
-        let candidate = decision.outcomes.first().map_or(&Outcome::Allowed, |only| &only.outcome);
-        let change = match candidate {
-            Outcome::Fault(_) => Some(Change::Fault),
-            _ => Change::between(
-                request.object.as_deref(),
-                self.effect(live),
-                self.effect(candidate),
-            ),
-        };
-        let Some(change) = change else {
-            return self.count("agreement", |report| &mut report.agreements);
-        };
-
-        let attributes = &request.attributes;
-        let message =
-            match self.effect(live).zip(self.effect(candidate)).filter(|_| change != Change::Fault)
-            {
-                Some((before, after)) => differing_paths(before, after),
-                // A policy's words may quote the object.
-                None if attributes.is_core("secrets") => String::new(),
-                None => candidate.message().or_else(|| live.message()).unwrap_or_default(),
-            };
-        let short = |text: &str| match text.char_indices().nth(MAX_DETAIL_CHARS) {
-            Some((end, _)) => format!("{}…", &text[..end]),
-            None => text.to_owned(),
-        };
-        let details = Details {
-            uid: short(&attributes.uid),
-            user: short(&attributes.user_info.username),
-            kind: short(&attributes.kind.kind),
-            namespace: short(&attributes.namespace),
-            name: short(&attributes.name),
-            message: short(&message),
-        };
-        {
-            let differences = &mut lock(&self.report).differences;
-            differences.push_front(Difference {
-                time: Timestamp::now(),
-                change,
-                details: Some(details),
-            });
-            differences.truncate(KEPT_DIFFERENCES);
-        }
-        match change {
-            Change::NewDenial => self.count("new_denial", |report| &mut report.new_denials),
-            Change::NewAllow => self.count("new_allow", |report| &mut report.new_allows),
-            Change::Fault => self.count("fault", |report| &mut report.faults),
-            Change::DifferentPatch | Change::DifferentWarnings => {
-                self.count("different_patch", |report| &mut report.different_patches);
-            }
+impl Queue {
+    fn start(policy: &Policy, shadow: &Arc<Policy>, thread: &Handle) -> Self {
+        let trial = Arc::new(Trial::new(policy, shadow));
+        let (jobs, waiting) = mpsc::unbounded_channel();
+        Self {
+            revision: policy.revision.clone(),
+            _worker: AbortOnDropHandle::new(thread.spawn(work(trial.clone(), waiting))),
+            trial,
+            backlog: Backlog::new(QUEUE_BYTES),
+            jobs,
         }
     }
 
-    fn effect<'a>(&self, outcome: &'a Outcome) -> Effect<'a> {
-        match outcome {
-            Outcome::Denied { .. } => None,
-            Outcome::Fault(_)
-                if self.candidate.members.iter().any(|policy| policy.fails_closed()) =>
-            {
-                None
-            }
-            Outcome::Patched(patch) => Some(patch),
-            Outcome::Allowed | Outcome::Excepted(_) | Outcome::Fault(_) => Some(&[]),
+    fn push(&self, request: Arc<Request>, live: Outcome) {
+        let job = self.backlog.place_for(&request).map(|_place| Job { request, live, _place });
+        if job.is_none_or(|job| self.jobs.send(job).is_err()) {
+            self.trial.count_dropped();
         }
-    }
-
-    fn count(&self, result: &str, counter: impl FnOnce(&mut TrialReport) -> &mut u64) {
-        METRICS.shadowed(&self.policy, result);
-        *counter(&mut lock(&self.report)) += 1;
     }
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+async fn work(trial: Arc<Trial>, mut waiting: mpsc::UnboundedReceiver<Job>) {
+    while let Some(job) = waiting.recv().await {
+        trial.compare(&job.request, &job.live).await;
+        background::yield_to_requests();
+    }
 }

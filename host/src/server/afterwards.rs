@@ -52,7 +52,7 @@ impl Drop for Answer {
         else {
             return;
         };
-        let options = &self.server.options;
+        let (options, request) = (&self.server.options, Arc::new(request.detached()));
         options.shadows.submit(&self.chain, &request, &decision);
         if let Some(recorder) = options.recorder.as_ref().filter(|_| self.record) {
             let (path, phase) = (member.path.clone(), self.chain.phase);

@@ -89,6 +89,25 @@ fn the_oldest_records_go_at_the_size_cap() {
 }
 
 #[test]
+fn records_of_any_size_are_whole_counted_and_in_order() {
+    let mut server = Server::start(recording(&[Policy::no_privileged()]));
+    let sizes = [1, 100 << 10, 2, 1 << 20, 3, 60 << 10, 60 << 10, 4];
+    for size in sizes {
+        let pod = Review::pod().with("object/metadata/annotations/note", "x".repeat(size));
+        server.admit("/validate/no-privileged", &pod).assert_passed();
+    }
+    wait::until("all are counted", || {
+        server.metrics().sum("tollgate_records_total", &[("result", "written")]) == 8.0
+    });
+    let size_of_note = |line: &str| {
+        let record: Value = serde_json::from_str(line).unwrap();
+        let metadata = &record["review"]["request"]["object"]["metadata"];
+        metadata["annotations"]["note"].as_str().unwrap().len()
+    };
+    assert_eq!(finish(&mut server).lines().map(size_of_note).collect::<Vec<_>>(), sizes);
+}
+
+#[test]
 fn sampling_keeps_a_share() {
     let mut server =
         Server::start(recording(&[Policy::no_privileged()]).flag("--record-sample", "0.5"));

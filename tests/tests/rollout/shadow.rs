@@ -48,10 +48,32 @@ fn a_full_queue_drops_and_counts() {
     let stuck =
         shadowed("p", json!({}), json!({"act": "spin"})).with("limits", json!({"timeout": "30s"}));
     let server = Server::with(&[stuck]);
-    for _ in 0..300 {
-        server.admit("/validate/p", &Review::pod()).assert_passed();
+    let mebibyte =
+        Review::pod().with("object/metadata/annotations", json!({"a": "x".repeat(1 << 20)}));
+    for _ in 0..20 {
+        server.admit("/validate/p", &mebibyte).assert_passed();
     }
     wait_for(&server, "p", "dropped");
+}
+
+#[test]
+fn a_shadow_that_is_taken_out_stops_at_once() {
+    // Four take every instance that shadows have.
+    let names = ["a", "b", "c", "d"];
+    let spinning = names.map(|name| {
+        shadowed(name, json!({}), json!({"act": "spin"})).with("limits", json!({"timeout": "30s"}))
+    });
+    let server = Server::with(&spinning);
+    for name in names {
+        server.admit(&format!("/validate/{name}"), &Review::pod()).assert_passed();
+    }
+
+    server.rewrite(&[shadowed("mended", json!({}), json!({}))]);
+    wait::until("they are replaced", || server.policies().len() == 1);
+    server.admit("/validate/mended", &Review::pod()).assert_passed();
+    wait_for(&server, "mended", "agreements");
+    let faults = server.metrics().sum("tollgate_shadow_evaluations_total", &[("result", "fault")]);
+    assert_eq!(faults, 0.0, "they ran until they timed out");
 }
 
 #[test]
