@@ -80,7 +80,7 @@ impl Target {
         self.endpoint.client().admit(&self.path, review)
     }
 
-    fn run(&self, seconds: u32) -> Figures {
+    pub fn run(&self, seconds: u32) -> Figures {
         let folder = Folder::default();
         let mut h2load = tools::pinned(CLIENT_CPU, tools::path("h2load"));
         h2load.args(["--h1", "--header=Content-Type: application/json"]);
@@ -109,10 +109,7 @@ impl Target {
 /// Warms the targets up and measures them in turns, so that a slow minute falls on all alike.
 /// `TOLLGATE_BENCH_SECONDS` sets the length of a run.
 pub fn compare(targets: &[Target]) -> Vec<Figures> {
-    compare_over::<3>(targets)
-}
-
-pub fn compare_over<const RUNS: usize>(targets: &[Target]) -> Vec<Figures> {
+    const RUNS: usize = 3;
     let seconds = env::var("TOLLGATE_BENCH_SECONDS").map_or(5, |text| text.parse().unwrap());
     let round = |seconds| targets.iter().map(|target| target.run(seconds)).collect::<Vec<_>>();
     round(1);
@@ -154,7 +151,7 @@ fn latencies(log: &str) -> Vec<f64> {
     log.lines().map(latency).collect()
 }
 
-fn quantile(values: &mut [f64], fraction: f64) -> f64 {
+pub fn quantile(values: &mut [f64], fraction: f64) -> f64 {
     values.sort_by(f64::total_cmp);
     values[(values.len() as f64 * fraction).ceil() as usize - 1]
 }
