@@ -47,13 +47,16 @@ fn a_shadow_that_spins_traps_or_denies_changes_no_answer() {
 fn a_full_queue_drops_and_counts() {
     let stuck =
         shadowed("p", json!({}), json!({"act": "spin"})).with("limits", json!({"timeout": "30s"}));
-    let server = Server::with(&[stuck]);
     let mebibyte =
         Review::pod().with("object/metadata/annotations", json!({"a": "x".repeat(1 << 20)}));
-    for _ in 0..20 {
-        server.admit("/validate/p", &mebibyte).assert_passed();
+    // Past the bound on requests, and past the bound on bytes.
+    for (review, count) in [(Review::pod(), 1_100), (mebibyte, 20)] {
+        let server = Server::with(std::slice::from_ref(&stuck));
+        for _ in 0..count {
+            server.admit("/validate/p", &review).assert_passed();
+        }
+        wait_for(&server, "p", "dropped");
     }
-    wait_for(&server, "p", "dropped");
 }
 
 #[test]
