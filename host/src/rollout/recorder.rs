@@ -19,7 +19,7 @@ use crate::metrics::METRICS;
 use crate::state_dir;
 
 const QUEUE_BYTES: usize = 64 << 20;
-/// A write for each record would cost the file system several times as much.
+/// Records are written together, since each write has a fixed cost in the file system.
 const BATCH_BYTES: usize = 128 << 10;
 /// The writer looks this often rather than being woken, which each request would pay for.
 const IDLE: Duration = Duration::from_millis(5);
@@ -33,6 +33,12 @@ pub struct RecorderOptions {
     /// The share of requests to record.
     pub sample: f64,
     pub max_bytes: u64,
+}
+
+impl RecorderOptions {
+    fn bytes_per_file(&self) -> u64 {
+        self.max_bytes / FILES
+    }
 }
 
 pub struct Recorder {
@@ -115,7 +121,7 @@ impl Writer {
     }
 
     fn record(&mut self, line: &[u8]) {
-        let limit = (BATCH_BYTES as u64).min(self.options.max_bytes / FILES) as usize;
+        let limit = (BATCH_BYTES as u64).min(self.options.bytes_per_file()) as usize;
         if self.batch.len() + line.len() > limit {
             self.write_batch();
         }
@@ -147,7 +153,7 @@ impl Writer {
     }
 
     fn append(&mut self, lines: &[u8]) -> io::Result<()> {
-        let (size, share) = (lines.len() as u64, self.options.max_bytes / FILES);
+        let (size, share) = (lines.len() as u64, self.options.bytes_per_file());
         if size > self.options.max_bytes {
             return Err(io::Error::other("a request is larger than --record-max-size"));
         }
