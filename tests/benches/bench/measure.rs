@@ -44,6 +44,20 @@ pub struct Figures {
     pub requests: usize,
 }
 
+impl Figures {
+    pub fn over<'a>(runs: impl Iterator<Item = &'a Self> + Clone) -> Self {
+        let median = |figure: fn(&Self) -> f64| {
+            quantile(&mut runs.clone().map(figure).collect::<Vec<_>>(), 0.5)
+        };
+        Self {
+            cpu_micros: median(|run| run.cpu_micros),
+            per_second: median(|run| run.per_second),
+            p99_millis: median(|run| run.p99_millis),
+            requests: runs.map(|run| run.requests).sum(),
+        }
+    }
+}
+
 impl Target {
     pub fn new(
         name: &str,
@@ -114,17 +128,7 @@ pub fn compare(targets: &[Target]) -> Vec<Figures> {
     let round = |seconds| targets.iter().map(|target| target.run(seconds)).collect::<Vec<_>>();
     round(1);
     let rounds = [(); RUNS].map(|()| round(seconds));
-    let summarise = |row: usize| {
-        let runs = rounds.each_ref().map(|round| &round[row]);
-        let median = |figure: fn(&Figures) -> f64| quantile(&mut runs.map(figure), 0.5);
-        Figures {
-            cpu_micros: median(|run| run.cpu_micros),
-            per_second: median(|run| run.per_second),
-            p99_millis: median(|run| run.p99_millis),
-            requests: runs.iter().map(|run| run.requests).sum(),
-        }
-    };
-    (0..targets.len()).map(summarise).collect()
+    (0..targets.len()).map(|row| Figures::over(rounds.iter().map(|round| &round[row]))).collect()
 }
 
 /// Prints a Markdown table, with requests per CPU second as a multiple of the first row's.

@@ -49,10 +49,8 @@ pub fn latency() {
     println!("| Server | Requests/s | CPU per request | p99 | Change | 95% interval | Dropped |");
     println!("|---|---|---|---|---|---|---|");
     for (row, (name, server, metric)) in servers.iter().enumerate() {
-        let median = |figure: fn(&Figures) -> f64| {
-            let mut values: Vec<_> = rounds.iter().map(|round| figure(&round[&row])).collect();
-            measure::quantile(&mut values, 0.5)
-        };
+        let Figures { per_second, cpu_micros, p99_millis, .. } =
+            Figures::over(rounds.iter().map(|round| &round[&row]));
         let rises = rounds.iter().map(|round| round[&row].p99_millis / round[&0].p99_millis - 1.0);
         let [low, rise, high] = median_with_interval(rises.collect()).map(|rise| rise * 100.0);
         let change = match row {
@@ -65,10 +63,7 @@ pub fn latency() {
             format!("{:.1}%", share * 100.0)
         });
         println!(
-            "| {name} | {:.0} | {:.0} µs | {:.2} ms | {change} | {dropped} |",
-            median(|run| run.per_second),
-            median(|run| run.cpu_micros),
-            median(|run| run.p99_millis),
+            "| {name} | {per_second:.0} | {cpu_micros:.0} µs | {p99_millis:.2} ms | {change} | {dropped} |"
         );
     }
 }
