@@ -5,11 +5,13 @@ export PATH := $(CURDIR)/.tools/peers/bin:$(PATH)
 POLICIES := $(notdir $(wildcard policies/*))
 TEST_GUESTS := $(notdir $(wildcard tests/guests/* tests/kubewarden/kubewarden-*))
 
-# The host's build script embeds every module in this folder as std:<name>.
+# The host's build script embeds every module in this folder as std:<name>. Without the variable it
+# builds them itself, and with an empty one it embeds none.
 EMBED := TOLLGATE_EMBED_DIR='$(CURDIR)/target/policies'
 # Everything but the host. It gets cargo calls of its own, or its features would reach the host's
 # dependencies and rebuild them.
-NATIVE := --workspace $(addprefix --exclude ,tollgate tollgate-tests $(TEST_GUESTS))
+HOST_CRATES := $(addprefix tollgate-,$(notdir $(wildcard host/crates/*)))
+NATIVE := --workspace $(addprefix --exclude ,tollgate tollgate-tests $(HOST_CRATES) $(TEST_GUESTS))
 SKIPPED := target/skipped-tests
 
 .PHONY: build policies test-guests debug install dist run peers generated test lint bench soak fuzz
@@ -40,8 +42,10 @@ install: build
 dist: build
 	@scripts/dist.sh target/release/tollgate
 
-run: build
-	@scripts/quickstart.sh target/release/tollgate
+# Unoptimised, since that builds in a third of the time. `make build` gives the fast binary.
+run: policies
+	$(EMBED) cargo build -p tollgate
+	@scripts/quickstart.sh target/debug/tollgate
 
 # The programs that tests, lints and benchmarks run: etcd, kube-apiserver, opa and the rest.
 peers:
@@ -60,7 +64,7 @@ test: peers debug
 
 lint: peers
 	cargo fmt --all --check
-	cargo clippy --all-targets --features fuzz -- -D warnings
+	TOLLGATE_EMBED_DIR= cargo clippy --all-targets --features fuzz -- -D warnings
 	cargo clippy --all-targets $(NATIVE) -- -D warnings
 	scripts/guest-cargo.sh clippy $(addprefix -p ,$(POLICIES) $(TEST_GUESTS)) -- -D warnings
 	shellcheck .ci/run scripts/*.sh

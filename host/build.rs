@@ -1,14 +1,28 @@
-//! Lists the files that go into the binary.
+//! Lists the files that go into the binary: the standard policies, and the SDK for `tollgate new`.
+//!
+//! `make` builds the policies first and names their folder. Under plain cargo, as in
+//! `cargo install`, this script builds them if the Wasm target is there, and else leaves them out.
 
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::{env, fs, io};
+
+const GUEST_TARGET: &str = "wasm32-unknown-unknown";
 
 fn main() -> io::Result<()> {
     // The standard policies, by name.
     println!("cargo::rerun-if-env-changed=TOLLGATE_EMBED_DIR");
     let mut modules = Vec::new();
-    if let Some(directory) = env::var_os("TOLLGATE_EMBED_DIR") {
-        find(Path::new(&directory), &["wasm"], &mut modules)?;
+    match env::var_os("TOLLGATE_EMBED_DIR") {
+        Some(directory) if directory.is_empty() => {}
+        Some(directory) => {
+            println!("cargo::rerun-if-changed={}", directory.display());
+            find(Path::new(&directory), &["wasm"], &mut modules)?;
+        }
+        None if has_guest_target()? => find(&build_policies()?, &["wasm"], &mut modules)?,
+        None => {
+            println!("cargo::warning=no std: policies without `rustup target add {GUEST_TARGET}`")
+        }
     }
     write_list("embedded.rs", modules, |path| path.file_stem().map(Path::new))?;
 
@@ -16,13 +30,43 @@ fn main() -> io::Result<()> {
     let root = fs::canonicalize("..")?;
     let mut sources = Vec::new();
     for directory in ["guest-sdk", "wit"] {
+        println!("cargo::rerun-if-changed={}", root.join(directory).display());
         find(&root.join(directory), &["rs", "toml", "wit"], &mut sources)?;
     }
     write_list("sdk.rs", sources, |path| path.strip_prefix(&root).ok())
 }
 
+fn has_guest_target() -> io::Result<bool> {
+    let mut rustc = Command::new(env::var_os("RUSTC").unwrap_or("rustc".into()));
+    let output = rustc.args(["--print", "target-libdir", "--target", GUEST_TARGET]).output()?;
+    Ok(Path::new(String::from_utf8_lossy(&output.stdout).trim()).is_dir())
+}
+
+/// Returns the folder that holds them.
+fn build_policies() -> io::Result<PathBuf> {
+    println!("cargo::rerun-if-changed=../policies");
+    let modules = out_dir().join("policies");
+    let mut script = Command::new("../scripts/build-guests.sh");
+    script.arg("policies").arg(&modules).env("TOLLGATE_BUILD_DIR", out_dir().join("build"));
+    // These are meant for the host's own compilation, and would break or change a guest's.
+    for variable in
+        ["CARGO_BUILD_TARGET", "CARGO_ENCODED_RUSTFLAGS", "RUSTC_WORKSPACE_WRAPPER", "RUSTFLAGS"]
+    {
+        script.env_remove(variable);
+    }
+    match script.status()?.success() {
+        true => Ok(modules),
+        false => Err(io::Error::other(
+            "the standard policies do not build; set TOLLGATE_EMBED_DIR= to leave them out",
+        )),
+    }
+}
+
+fn out_dir() -> PathBuf {
+    env::var_os("OUT_DIR").expect("cargo sets OUT_DIR").into()
+}
+
 fn find(directory: &Path, extensions: &[&str], found: &mut Vec<PathBuf>) -> io::Result<()> {
-    println!("cargo::rerun-if-changed={}", directory.display());
     for entry in fs::read_dir(directory)? {
         let path = entry?.path();
         if path.is_dir() {
@@ -43,6 +87,5 @@ fn write_list(
     paths.sort();
     let entry = |path: &PathBuf| Some(format!("({:?}, include_bytes!({path:?})),", name(path)?));
     let entries: String = paths.iter().filter_map(entry).collect();
-    let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
-    fs::write(out.join(file), format!("&[{entries}]"))
+    fs::write(out_dir().join(file), format!("&[{entries}]"))
 }

@@ -5,6 +5,9 @@ set -euo pipefail
 shopt -s nullglob
 cd "$(dirname "$0")/.."
 
+# The host's build script sets this, since it may not write into the checkout.
+build=${TOLLGATE_BUILD_DIR:-target}
+
 names=()
 for crate in "$1"/*/; do
   names+=("$(basename "$crate")")
@@ -13,12 +16,12 @@ scripts/guest-cargo.sh build "${names[@]/#/--package=}"
 
 finish='cp'
 if [[ ${3-} != --core ]]; then
-  cargo build --target-dir target --package componentize
-  finish=target/debug/componentize
+  cargo build --target-dir "$build" --package componentize
+  finish=$build/debug/componentize
 fi
 mkdir -p "$2"
 for name in "${names[@]}"; do
-  "$finish" "target/guests/wasm32-unknown-unknown/guest/${name//-/_}.wasm" "$2/$name.wasm"
+  "$finish" "$build/guests/wasm32-unknown-unknown/guest/${name//-/_}.wasm" "$2/$name.wasm"
 done
 
 # The host would go on embedding a policy whose source is gone.

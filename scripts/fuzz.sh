@@ -4,7 +4,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-RUSTC_WORKSPACE_WRAPPER=$PWD/scripts/instrument.sh cargo build --features fuzz --bin fuzz
+RUSTC_WORKSPACE_WRAPPER=$PWD/scripts/instrument.sh TOLLGATE_EMBED_DIR='' cargo build --features fuzz --bin fuzz
 
 # fuzz TARGET SEED...
 fuzz() {

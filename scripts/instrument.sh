@@ -3,7 +3,7 @@
 set -euo pipefail
 
 case " $* " in
-*" --crate-name tollgate "* | *" --crate-name tollgate_sdk "* | *" --crate-name fuzz "*)
+*" --crate-name tollgate_"* | *" --crate-name fuzz "*)
   exec "$@" -Copt-level=1 -Cdebug-assertions -Cpasses=sancov-module \
     -Cllvm-args=-sanitizer-coverage-{level=4,inline-8bit-counters,pc-table,trace-compares}
   ;;

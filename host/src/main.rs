@@ -1,3 +1,158 @@
-fn main() -> std::process::ExitCode {
-    tollgate::cli::main()
+//! The `tollgate` command: its arguments, its output, and the wiring between the crates.
+//!
+//! A command decides nothing about policies itself, so `serve` and the offline commands agree.
+
+mod audit;
+mod check;
+mod compile;
+mod import;
+mod input;
+mod inspect;
+mod logging;
+mod manifests;
+mod new;
+mod options;
+mod reference;
+mod registry;
+mod replay;
+mod rollout;
+mod sarif;
+mod serve;
+mod style;
+mod test;
+mod transfer;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{CommandFactory, Parser, Subcommand};
+use tollgate_api::json::TREE_STACK_BYTES as STACK_BYTES;
+
+/// A Kubernetes admission webhook server whose policies are WebAssembly modules.
+#[derive(Parser)]
+#[command(name = "tollgate", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Serve policies over HTTPS, reloading them when they change
+    Serve(Box<serve::Args>),
+    /// Run manifests or AdmissionReviews through policies, with no cluster
+    Check(check::Args),
+    /// Print the webhook configurations for a set of policies
+    Manifests(manifests::Args),
+    /// Report what other policies would change about recorded requests
+    Replay(replay::Args),
+    /// Run validators over what is already in a cluster
+    Audit(audit::Args),
+    /// Print the CustomResourceDefinition of Policy
+    Crd,
+    /// Run PolicyTests
+    Test(test::Args),
+    /// Start a policy in Rust
+    New(new::Args),
+    /// Build a policy in Rust into a component
+    Build(compile::Args),
+    /// Show a module's metadata, imports and settings schema
+    Inspect(inspect::Args),
+    /// Push a module, or a directory as a bundle, to a registry
+    Push(transfer::PushArgs),
+    /// Fetch a module or a bundle from a registry
+    Pull(transfer::PullArgs),
+    /// Turn Kubewarden's or Gatekeeper's configuration into Policy documents
+    Import(import::Args),
+    #[command(hide = true)]
+    Reference,
+    /// Print a completion script for a shell
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+}
+
+/// How a command that could do its work ended. One that could not exits with 2.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Finding {
+    Clean,
+    /// Something was denied, failed or differed.
+    Adverse,
+}
+
+impl Finding {
+    fn adverse_if(condition: bool) -> Self {
+        if condition { Self::Adverse } else { Self::Clean }
+    }
+}
+
+fn main() -> ExitCode {
+    match run(Cli::parse().command) {
+        Ok(Finding::Clean) => ExitCode::SUCCESS,
+        Ok(Finding::Adverse) => ExitCode::from(1),
+        Err(error) => {
+            logging::fatal(&error);
+            ExitCode::from(2)
+        }
+    }
+}
+
+fn run(command: Command) -> Result<Finding> {
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .enable_all()
+        .thread_stack_size(STACK_BYTES)
+        .build()?;
+    if !matches!(command, Command::Serve(_)) {
+        logging::for_offline_commands();
+    }
+    let finding = runtime.block_on(async {
+        match command {
+            Command::Serve(args) => serve::run(*args).await,
+            Command::Check(args) => check::run(args).await,
+            Command::Manifests(args) => manifests::run(args).await,
+            Command::Replay(args) => replay::run(args).await,
+            Command::Audit(args) => audit::run(args).await,
+            Command::Crd => crd(),
+            Command::Test(args) => test::run(args).await,
+            Command::New(args) => new::run(args),
+            Command::Build(args) => compile::run(args),
+            Command::Inspect(args) => inspect::run(args).await,
+            Command::Push(args) => transfer::push(args).await,
+            Command::Pull(args) => transfer::pull(args).await,
+            Command::Import(args) => import::run(args).await,
+            Command::Reference => {
+                print(|out| reference::write(Cli::command(), out)).map(|()| Finding::Clean)
+            }
+            Command::Completions { shell } => completions(shell),
+        }
+    });
+    // The process ends next. Shutting down would panic the threads that still use its timers.
+    std::mem::forget(runtime);
+    finding
+}
+
+fn crd() -> Result<Finding> {
+    let yaml = tollgate_api::document::to_yaml(&tollgate_cluster::crd::definition())?;
+    print(|out| out.write_all(yaml.as_bytes()))?;
+    Ok(Finding::Clean)
+}
+
+fn completions(shell: clap_complete::Shell) -> Result<Finding> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "tollgate", &mut script);
+    print(|out| out.write_all(&script))?;
+    Ok(Finding::Clean)
+}
+
+/// Writes to standard output. A reader that has had enough, such as `head`, is no error.
+fn print(write: impl FnOnce(&mut dyn std::io::Write) -> std::io::Result<()>) -> Result<()> {
+    use std::io::Write;
+    let colour = anstream::AutoStream::choice(&std::io::stdout());
+    let buffered: Box<dyn Write> = Box::new(std::io::BufWriter::new(std::io::stdout().lock()));
+    let mut out = anstream::AutoStream::new(buffered, colour);
+    match write(&mut out).and_then(|()| out.flush()) {
+        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(()),
+    }
 }

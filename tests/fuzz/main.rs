@@ -2,6 +2,8 @@
 
 #![no_main]
 
+mod host;
+
 use std::env;
 use std::sync::LazyLock;
 
@@ -9,11 +11,11 @@ use tollgate_sdk::{Image, Quantity};
 
 static TARGET: LazyLock<fn(&[u8])> =
     LazyLock::new(|| match env::var("TOLLGATE_FUZZ_TARGET").unwrap_or_default().as_str() {
-        "review" => tollgate::fuzz::review,
-        "document" => tollgate::fuzz::document,
-        "record" => tollgate::fuzz::record,
-        "bundle" => tollgate::fuzz::bundle,
-        "term" => tollgate::fuzz::term,
+        "review" => host::review,
+        "document" => host::document,
+        "record" => host::record,
+        "bundle" => host::bundle,
+        "term" => host::term,
         "quantity" => prints_as_it_parses::<Quantity>,
         "image" => prints_as_it_parses::<Image>,
         other => panic!("TOLLGATE_FUZZ_TARGET is {other:?}; see scripts/fuzz.sh"),

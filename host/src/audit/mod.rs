@@ -1,139 +1,119 @@
-//! Running validators over what a cluster already holds.
+//! `tollgate audit`.
 
-mod reports;
-mod targets;
+mod output;
 
-use kube::api::{ApiResource, ListParams};
-use kube::{Api, Client};
-use serde::Serialize;
-use serde_json::json;
+use std::sync::Arc;
 
-pub use reports::Reports;
-pub use targets::{Target, targets};
+use anyhow::{Context, Result, ensure};
+use indicatif::{ProgressBar, ProgressStyle};
+use tollgate_api::config::Phase;
+use tollgate_cluster::audit::{Auditor, Reports, Target};
+use tollgate_cluster::{Caches, resources};
+use tollgate_engine::load::Reloader;
+use tollgate_engine::routes::Routes;
+use tollgate_engine::source::Source;
 
-use crate::chain::Enforcement;
-use crate::cluster::{ClusterError, Raw};
-use crate::document::Document;
-use crate::harness::{self, Circumstances, Cluster, Subject};
-use crate::kinds::Resource;
-use crate::review::Decision;
-use crate::routes::Routes;
+use self::output::{Format, Output};
+use super::Finding;
+use super::options::LoadOptions;
 
-const PAGE_SIZE: u32 = 200;
-pub const USER: &str = "system:tollgate:audit";
-
-/// An object that was audited.
-#[derive(Clone, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Audited {
-    pub api_version: String,
-    pub kind: String,
-    #[serde(skip_serializing_if = "String::is_empty")]
-    pub namespace: String,
-    pub name: String,
-    pub uid: Option<String>,
+#[derive(clap::Args)]
+pub struct Args {
+    /// A file or directory of Policy documents, or a module; repeat it for more
+    #[arg(short = 'p', long = "policy", value_name = "SOURCE")]
+    sources: Vec<Source>,
+    /// Also use the cluster's Policy resources, as is the default with no -p
+    #[arg(long)]
+    cluster_policies: bool,
+    /// Audit only this namespace
+    #[arg(short, long)]
+    namespace: Option<String>,
+    /// Keep one PolicyReport for each namespace, and remove stale ones
+    #[arg(long)]
+    write_reports: bool,
+    /// Exit 0 although there are violations, as a Job should
+    #[arg(long)]
+    exit_zero: bool,
+    /// The form of the output
+    #[arg(short, long, value_name = "FORMAT", default_value = "table")]
+    output: Format,
+    #[command(flatten)]
+    load: LoadOptions,
 }
 
-/// Lists one kind, a page at a time.
-pub struct Pages {
-    api: Api<Raw>,
-    /// None after the last page.
-    next: Option<ListParams>,
-    /// How many objects the API server says are still to come.
-    pub remaining: u64,
+struct Run {
+    auditor: Auditor,
+    output: Output,
+    reports: Option<Reports>,
+    progress: ProgressBar,
 }
 
-impl Pages {
-    pub fn new(
-        client: &Client,
-        resource: &ApiResource,
-        namespace: Option<&str>,
-        labels: &str,
-    ) -> Self {
-        let api = match namespace {
-            Some(namespace) => Api::namespaced_with(client.clone(), namespace, resource),
-            None => Api::all_with(client.clone(), resource),
-        };
-        Self {
-            api,
-            next: Some(ListParams::default().limit(PAGE_SIZE).labels(labels)),
-            remaining: 0,
+pub async fn run(args: Args) -> Result<Finding> {
+    Auditor::check_connection().await?;
+    let validators = validators(&args).await?;
+    let (targets, mut problems) =
+        Auditor::targets(&validators).await.context("cannot reach the cluster")?;
+    let auditor = Auditor::new(validators, &targets).await.context("cannot list namespaces")?;
+    let style = ProgressStyle::with_template("{bar:30} {pos}/{len} {msg}")?;
+    let progress = ProgressBar::new(0).with_style(style);
+    let reports = args.write_reports.then(Reports::default);
+    let mut run = Run { auditor, output: Output::begin(args.output)?, reports, progress };
+
+    let namespace = args.namespace.as_deref();
+    for target in targets.iter().filter(|target| target.namespaced || namespace.is_none()) {
+        if let Err(error) = run.audit(target, namespace).await {
+            problems.push(format!(
+                "{} of {}: {error:#}",
+                target.resource.kind, target.resource.api_version
+            ));
         }
     }
-
-    pub async fn next(&mut self) -> Result<Option<Vec<Raw>>, ClusterError> {
-        let Some(params) = self.next.take() else { return Ok(None) };
-        let list = self.api.list(&params).await?;
-        self.remaining = list.metadata.remaining_item_count.map_or(0, i64::unsigned_abs);
-        self.next = list
-            .metadata
-            .continue_
-            .filter(|token| !token.is_empty())
-            .map(|token| params.continue_token(&token));
-        Ok(Some(list.items))
+    run.progress.finish_and_clear();
+    let violations = run.output.end()?;
+    ensure!(
+        problems.is_empty(),
+        "the audit is incomplete, and no report is written:\n{}",
+        problems.join("\n")
+    );
+    if let Some(reports) = run.reports {
+        reports
+            .write(namespace)
+            .await
+            .context("cannot write the PolicyReports of wgpolicyk8s.io/v1alpha2")?;
     }
+    Ok(Finding::adverse_if(violations > 0 && !args.exit_zero))
 }
 
-pub struct Auditor {
-    validators: Routes,
-    cluster: Cluster,
-    circumstances: Circumstances,
+async fn validators(args: &Args) -> Result<Routes> {
+    let loader = args.load.loader()?.with_lookups(Arc::new(Caches::default()));
+    let store = (args.cluster_policies || args.sources.is_empty()).then(resources::watch);
+    if let Some(store) = &store {
+        store.settled().await;
+        store.read(|_| ())?;
+    }
+    let routes = Reloader::load_once(loader, &args.sources, store.as_deref()).await?;
+    let validators = routes.only(|_, chain| chain.phase == Phase::Validate);
+    ensure!(validators.policies().next().is_some(), "there is no validating policy to audit with");
+    Ok(validators)
 }
 
-impl Auditor {
-    pub async fn new(
-        client: &Client,
-        validators: Routes,
-        targets: &[Target],
-    ) -> Result<Self, ClusterError> {
-        let mut cluster = Cluster::default();
-        for Target { resource, namespaced, .. } in targets {
-            let known = Resource { plural: resource.plural.clone(), namespaced: *namespaced };
-            cluster.kinds.insert(&resource.api_version, &resource.kind, known);
-        }
-        if validators.policies().any(|policy| !policy.spec.namespace_selector.is_empty()) {
-            let resource = ApiResource::erase::<k8s_openapi::api::core::v1::Namespace>(&());
-            let mut pages = Pages::new(client, &resource, None, "");
-            while let Some(page) = pages.next().await? {
-                page.iter().for_each(|namespace| cluster.learn(&document(namespace, &resource)));
+impl Run {
+    async fn audit(&mut self, target: &Target, namespace: Option<&str>) -> Result<()> {
+        self.progress.set_message(target.resource.plural.clone());
+        let mut pages = self.auditor.pages(target, namespace);
+        while let Some(page) = pages.next().await? {
+            self.progress
+                .set_length(self.progress.position() + page.len() as u64 + pages.remaining);
+            let mut judged = Vec::new();
+            for object in page {
+                judged.push(self.auditor.judge(&object, target).await?);
+                self.progress.inc(1);
             }
+            if let Some(reports) = &mut self.reports {
+                judged.iter().for_each(|(object, decision)| reports.add(object, decision));
+            }
+            self.progress.suspend(|| self.output.add(&judged))?;
         }
-        let user_info = json!({"username": USER, "groups": []});
-        Ok(Self {
-            validators,
-            cluster,
-            circumstances: Circumstances { user_info, ..Circumstances::default() },
-        })
-    }
-
-    /// As a CREATE, since an UPDATE that changes nothing is let through.
-    pub async fn judge(
-        &self,
-        object: &Raw,
-        target: &Target,
-    ) -> Result<(Audited, Decision), harness::SubjectError> {
-        let subject =
-            Subject::new(&document(object, &target.resource), &self.circumstances, &self.cluster)?;
-        let routes = self.validators.only(|path, _| target.paths.iter().any(|own| own == path));
-        let audited = Audited {
-            api_version: target.resource.api_version.clone(),
-            kind: target.resource.kind.clone(),
-            namespace: object.namespace().to_owned(),
-            name: object.name().to_owned(),
-            uid: object.metadata.uid.clone(),
-        };
-        Ok((
-            audited,
-            harness::dispatch(&routes, &self.cluster, &subject, Enforcement::Configured).await,
-        ))
-    }
-}
-
-fn document(object: &Raw, resource: &ApiResource) -> Document {
-    Document {
-        json: object.document(resource),
-        line: 1,
-        api_version: resource.api_version.clone(),
-        kind: resource.kind.clone(),
+        Ok(())
     }
 }

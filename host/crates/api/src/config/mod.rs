@@ -1,0 +1,23 @@
+//! Policy documents as plain data, validated once.
+
+mod exception;
+mod gates;
+mod limits;
+mod lookup;
+mod policy;
+mod resource;
+mod rule;
+mod selector;
+mod status;
+mod test;
+
+pub use exception::Exception;
+pub use gates::FeatureGates;
+pub use limits::{Limits, parse_bytes};
+pub use lookup::LookupKind;
+pub use policy::{FailurePolicy, Mode, Phase, PolicyDocument, PolicySpec};
+pub use resource::{API_VERSION, ConfigError};
+pub use rule::{Rule, Scope};
+pub use selector::Selector;
+pub use status::{Condition, PolicyStatus};
+pub use test::{Case, Expectation, Input, PolicyTest};

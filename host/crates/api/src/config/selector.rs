@@ -1,0 +1,81 @@
+//! Kubernetes label selectors.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::review::Labels;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Selector {
+    /// Labels that must all be present with these values.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    match_labels: BTreeMap<String, String>,
+    /// Requirements that must all hold.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    match_expressions: Vec<Requirement>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Requirement {
+    /// The label's key.
+    key: String,
+    /// `In`, `NotIn`, `Exists` or `DoesNotExist`.
+    operator: Operator,
+    /// For `In` and `NotIn`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    values: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+enum Operator {
+    In,
+    NotIn,
+    Exists,
+    DoesNotExist,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("the expression for {0:?} needs values with In or NotIn, and none with any other operator")]
+pub struct SelectorError(String);
+
+impl Selector {
+    pub fn is_empty(&self) -> bool {
+        self.match_labels.is_empty() && self.match_expressions.is_empty()
+    }
+
+    pub fn validate(&self) -> Result<(), SelectorError> {
+        let wrong = |each: &&Requirement| {
+            matches!(each.operator, Operator::In | Operator::NotIn) == each.values.is_empty()
+        };
+        self.match_expressions
+            .iter()
+            .find(wrong)
+            .map_or(Ok(()), |e| Err(SelectorError(e.key.clone())))
+    }
+
+    pub fn matches(&self, Labels(labels): &Labels) -> bool {
+        self.match_labels.iter().all(|(key, value)| labels.get(key) == Some(value))
+            && self.match_expressions.iter().all(|Requirement { key, operator, values }| {
+                let value = labels.get(key);
+                match operator {
+                    Operator::In => value.is_some_and(|value| values.contains(value)),
+                    Operator::NotIn => value.is_none_or(|value| !values.contains(value)),
+                    Operator::Exists => value.is_some(),
+                    Operator::DoesNotExist => value.is_none(),
+                }
+            })
+    }
+
+    /// This namespace selector, less the namespaces named.
+    pub fn without_namespaces(mut self, values: Vec<String>) -> Self {
+        if !values.is_empty() {
+            let key = Labels::NAMESPACE_NAME.to_owned();
+            self.match_expressions.push(Requirement { key, operator: Operator::NotIn, values });
+        }
+        self
+    }
+}

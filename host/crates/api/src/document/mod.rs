@@ -1,0 +1,180 @@
+//! YAML and JSON files as people have them, read the way kubectl reads them.
+
+mod edit;
+mod scalar;
+mod yaml;
+
+use bytes::Bytes;
+pub use edit::replace;
+use serde::{Deserialize, Serialize};
+
+use crate::json::{self, Cursor, SyntaxError};
+
+/// The largest file of documents.
+pub const MAX_FILE_BYTES: u64 = 512 << 20;
+
+/// One object from a file.
+#[derive(Clone, Debug)]
+pub struct Document {
+    pub json: Bytes,
+    /// Where it starts, from 1.
+    pub line: usize,
+    pub api_version: String,
+    pub kind: String,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("line {line}: {cause}")]
+pub struct DocumentError {
+    pub line: usize,
+    pub cause: String,
+}
+
+impl DocumentError {
+    pub fn new(line: usize, cause: impl ToString) -> Self {
+        Self { line, cause: cause.to_string() }
+    }
+}
+
+/// A document before lists are opened.
+struct Parsed {
+    json: Bytes,
+    line: usize,
+    /// The line of each of its `items`.
+    item_lines: Vec<usize>,
+}
+
+/// Every object in a file. Empty documents are passed over, and lists give their items.
+pub fn parse(file: &[u8]) -> Result<Vec<Document>, DocumentError> {
+    let mut documents = Vec::new();
+    for parsed in split(file)? {
+        flatten(parsed, None, 0, &mut documents)?;
+    }
+    Ok(documents)
+}
+
+/// Every document in a file, whatever it holds, with its line.
+pub fn values(file: &[u8]) -> Result<Vec<(usize, serde_json::Value)>, DocumentError> {
+    let tree = |Parsed { json, line, .. }| {
+        Ok((line, json::tree(&json).map_err(|error| DocumentError::new(line, error))?))
+    };
+    split(file)?.into_iter().map(tree).collect()
+}
+
+/// One YAML document, in which kubectl reads every scalar as it was meant.
+pub fn to_yaml(value: &impl Serialize) -> Result<String, serde_saphyr::SerializeError> {
+    serde_saphyr::to_string(value)
+}
+
+fn split(file: &[u8]) -> Result<Vec<Parsed>, DocumentError> {
+    let (text, _, damaged) = encoding_rs::UTF_8.decode(file);
+    if damaged {
+        let line =
+            text.split(char::REPLACEMENT_CHARACTER).next().map_or(1, |t| t.split('\n').count());
+        return Err(DocumentError::new(line, "the text is not UTF-8; save the file as UTF-8"));
+    }
+    let Some(inside) = text.trim_start().strip_prefix('{') else {
+        return yaml::parse(&text);
+    };
+    // YAML can start with a brace too.
+    split_json(&text).or_else(|json_error| {
+        let meant_as_json = inside.trim_start().starts_with('"') && !text.contains("\n---");
+        yaml::parse(&text).map_err(|error| if meant_as_json { json_error } else { error })
+    })
+}
+
+fn split_json(text: &str) -> Result<Vec<Parsed>, DocumentError> {
+    let bytes = Bytes::copy_from_slice(text.as_bytes());
+    let (mut counted, mut line) = (0, 1);
+    let mut line_at = |offset: usize| {
+        line += bytes[counted..offset].iter().filter(|byte| **byte == b'\n').count();
+        counted = offset;
+        line
+    };
+    let mut documents = Vec::new();
+    let mut cursor = Cursor::new(&bytes);
+    while cursor.peek().is_some() {
+        let start = cursor.offset();
+        let line = line_at(start);
+        let mut item_lines = Vec::new();
+        let scanned = cursor.members(|key, cursor| {
+            if !key.is("items") || cursor.peek() != Some(b'[') {
+                return cursor.value().map(drop);
+            }
+            cursor.items(|cursor| {
+                cursor.peek();
+                item_lines.push(line_at(cursor.offset()));
+                cursor.value().map(drop)
+            })
+        });
+        scanned.map_err(|SyntaxError { expected, offset }| {
+            DocumentError::new(line_at(offset), format!("invalid JSON: expected {expected}"))
+        })?;
+        documents.push(Parsed { json: bytes.slice(start..cursor.offset()), line, item_lines });
+    }
+    Ok(documents)
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Type {
+    api_version: Option<String>,
+    kind: Option<String>,
+}
+
+/// `implied` is the type that the enclosing list, such as a PodList, gives its items.
+fn flatten(
+    Parsed { mut json, line, item_lines }: Parsed,
+    implied: Option<(&str, &str)>,
+    depth: usize,
+    out: &mut Vec<Document>,
+) -> Result<(), DocumentError> {
+    const MAX_LIST_DEPTH: usize = 16;
+    let fail = |cause: &str| DocumentError::new(line, cause);
+    if json.first() != Some(&b'{') {
+        return Err(fail("expected an object with apiVersion and kind"));
+    }
+    let stated: Type = serde_json::from_slice(&json)
+        .map_err(|_| fail("apiVersion and kind must each be one string"))?;
+    let (api_version, kind) = match (stated.api_version, stated.kind, implied) {
+        (Some(api_version), Some(kind), _) if !api_version.is_empty() && !kind.is_empty() => {
+            (api_version, kind)
+        }
+        (None, None, Some((api_version, kind))) => {
+            let mut object: serde_json::Value =
+                json::tree(&json).map_err(|error| DocumentError::new(line, error))?;
+            object["apiVersion"] = api_version.into();
+            object["kind"] = kind.into();
+            json = json::bytes(&object).into();
+            (api_version.to_owned(), kind.to_owned())
+        }
+        (None, Some(kind), _) if kind == "List" => ("v1".to_owned(), kind),
+        (_, Some(kind), _) if !kind.is_empty() => return Err(fail("the object has no apiVersion")),
+        _ => return Err(fail("the object has no kind")),
+    };
+
+    // As for kubectl, `items` make a list: a custom kind may end in List and be none.
+    let items = json::member(&json, "items").filter(|items| items[0] == b'[');
+    let Some(items) = items.filter(|_| kind.ends_with("List")) else {
+        if kind != "List" {
+            out.push(Document { json, line, api_version, kind });
+        } else if json::member(&json, "items").is_some() {
+            return Err(fail("the items of a List must be a sequence"));
+        }
+        return Ok(());
+    };
+    if depth == MAX_LIST_DEPTH {
+        return Err(fail("lists are nested more than 16 deep"));
+    }
+    let mut slices = Vec::new();
+    Cursor::new(items)
+        .items(|cursor| cursor.value().map(|item| slices.push(json.slice_ref(item))))
+        .map_err(|error| DocumentError::new(line, error))?;
+    let item_kind = kind.strip_suffix("List").filter(|kind| !kind.is_empty());
+    for (index, json) in slices.into_iter().enumerate() {
+        let line = item_lines.get(index).copied().unwrap_or(line);
+        let implied = item_kind.map(|kind| (api_version.as_str(), kind));
+        flatten(Parsed { json, line, item_lines: Vec::new() }, implied, depth + 1, out)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,64 @@
+//! Whether a request is excepted from a policy.
+
+use jiff::Timestamp;
+
+use super::globs::Globs;
+use crate::config::Exception;
+use crate::json;
+use crate::review::Request;
+
+pub struct Exceptions(Vec<Compiled>);
+
+struct Compiled {
+    namespaces: Globs,
+    /// Each against `KIND/NAME`.
+    objects: Globs,
+    users: Globs,
+    groups: Globs,
+    reason: String,
+    expiry: Timestamp,
+}
+
+impl Exceptions {
+    pub fn new(exceptions: &[Exception]) -> Self {
+        let with_kind =
+            |glob: &String| if glob.contains('/') { glob.clone() } else { format!("*/{glob}") };
+        let compiled = |exception: &Exception| Compiled {
+            namespaces: Globs::new(&exception.namespaces),
+            objects: Globs::new(exception.objects.iter().map(with_kind)),
+            users: Globs::new(&exception.users),
+            groups: Globs::new(&exception.groups),
+            reason: exception.reason.clone(),
+            expiry: exception.expiry().unwrap_or(Timestamp::MIN),
+        };
+        Self(exceptions.iter().map(compiled).collect())
+    }
+
+    /// The reason of the first one that covers the request now.
+    pub fn covering(&self, request: &Request) -> Option<&str> {
+        let attributes = &request.attributes;
+        let covers = |compiled: &&Compiled| {
+            compiled.namespaces.admit([&attributes.namespace])
+                && compiled.users.admit([&attributes.user_info.username])
+                && compiled.groups.admit(&attributes.user_info.groups)
+                && (compiled.objects.is_empty() || compiled.objects.admit(&qualified_name(request)))
+                && Timestamp::now() < compiled.expiry
+        };
+        self.0.iter().find(covers).map(|compiled| compiled.reason.as_str())
+    }
+}
+
+/// A collection delete names no object, and a name still to be generated has only its prefix.
+fn qualified_name(request: &Request) -> Option<String> {
+    let attributes = &request.attributes;
+    let from_object = || {
+        let metadata =
+            json::member(request.object.as_ref().or(request.old_object.as_ref())?, "metadata")?;
+        let name =
+            json::member(metadata, "name").or_else(|| json::member(metadata, "generateName"))?;
+        serde_json::from_slice::<String>(name).ok()
+    };
+    let name =
+        Some(attributes.name.clone()).filter(|name| !name.is_empty()).or_else(from_object)?;
+    Some(format!("{}/{name}", attributes.kind.kind))
+}

@@ -1,0 +1,26 @@
+//! Lists of patterns with `*` and `?`, compiled once when a policy loads.
+
+use wildmatch::WildMatch;
+
+pub(super) struct Globs(Vec<WildMatch>);
+
+impl Globs {
+    pub(super) fn new(patterns: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        Self(patterns.into_iter().map(|pattern| WildMatch::new(pattern.as_ref())).collect())
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// An absent value, such as the namespace of a Node, matches no pattern.
+    pub(super) fn match_any<'a>(&self, values: impl IntoIterator<Item = &'a String>) -> bool {
+        let mut present = values.into_iter().filter(|value| !value.is_empty());
+        present.any(|value| self.0.iter().any(|glob| glob.matches(value)))
+    }
+
+    /// Like [`Self::match_any`], but an empty list sets no condition.
+    pub(super) fn admit<'a>(&self, values: impl IntoIterator<Item = &'a String>) -> bool {
+        self.is_empty() || self.match_any(values)
+    }
+}

@@ -1,0 +1,155 @@
+//! The one place that decides whether a request reaches a policy.
+//!
+//! `serve`, `check`, `test`, `replay` and `audit` all ask a [`Matcher`], so they cannot disagree.
+//! The conditions run from the cheapest to the dearest, and the first that fails is the answer.
+
+mod exceptions;
+mod globs;
+
+use self::exceptions::Exceptions;
+use self::globs::Globs;
+use crate::config::{PolicySpec, Rule, Selector};
+use crate::review::{Labels, Request};
+
+/// The conditions of one policy, ready to be put to many requests.
+pub struct Matcher {
+    rules: Vec<Rule>,
+    namespaces: Globs,
+    excluded_namespaces: Globs,
+    namespace_selector: Selector,
+    object_selector: Selector,
+    exceptions: Exceptions,
+}
+
+/// The condition that kept a request from a policy.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Mismatch {
+    #[error("no rule covers this operation on this resource")]
+    Rules,
+    #[error("the namespace is not in spec.namespaces")]
+    Namespaces,
+    #[error("the namespace is in spec.excludeNamespaces")]
+    ExcludeNamespaces,
+    #[error("the namespace's labels do not match spec.namespaceSelector")]
+    NamespaceSelector,
+    #[error("the object's labels do not match spec.objectSelector")]
+    ObjectSelector,
+}
+
+impl Matcher {
+    /// `default_rules` are the module's, which hold when the spec has none.
+    pub fn new(spec: &PolicySpec, default_rules: &[Rule]) -> Self {
+        Self {
+            rules: if spec.rules.is_empty() { default_rules } else { &spec.rules }.to_vec(),
+            namespaces: Globs::new(&spec.namespaces),
+            excluded_namespaces: Globs::new(&spec.exclude_namespaces),
+            namespace_selector: spec.namespace_selector.clone(),
+            object_selector: spec.object_selector.clone(),
+            exceptions: Exceptions::new(&spec.exceptions),
+        }
+    }
+
+    /// The rules in force. With none, every request that is sent matches.
+    pub fn rules(&self) -> &[Rule] {
+        &self.rules
+    }
+
+    /// Names the first condition that the request does not meet.
+    pub fn check(&self, request: &Request) -> Result<(), Mismatch> {
+        let require = |holds: bool, mismatch| holds.then_some(()).ok_or(mismatch);
+        let attributes = &request.attributes;
+        require(self.some_rule(|rule| rule.matches(attributes)), Mismatch::Rules)?;
+        // As with a namespace selector, an object in no namespace is never left out.
+        if !attributes.namespace.is_empty() {
+            let namespace = [&attributes.namespace];
+            require(self.namespaces.admit(namespace), Mismatch::Namespaces)?;
+            require(!self.excluded_namespaces.match_any(namespace), Mismatch::ExcludeNamespaces)?;
+        }
+        if let Some(labels) = &request.namespace_labels {
+            require(self.namespace_selector.matches(labels), Mismatch::NamespaceSelector)?;
+        }
+        require(self.selects_object(request), Mismatch::ObjectSelector)
+    }
+
+    /// The reason of the first exception that covers a matching request.
+    pub fn exception(&self, request: &Request) -> Option<&str> {
+        self.exceptions.covering(request)
+    }
+
+    /// Whether any request about this API group could match. A conversion names no more than that.
+    pub fn covers_group(&self, group: &str) -> bool {
+        self.some_rule(|rule| rule.covers_group(group))
+    }
+
+    /// Whether the policy asks to see new objects of this resource in this version.
+    pub fn covers_creating(
+        &self,
+        group: &str,
+        version: &str,
+        resource: &str,
+        namespaced: bool,
+    ) -> bool {
+        self.some_rule(|rule| {
+            rule.covers_creating(group, resource, namespaced) && rule.covers_version(version)
+        })
+    }
+
+    fn some_rule(&self, holds: impl Fn(&Rule) -> bool) -> bool {
+        self.rules.is_empty() || self.rules.iter().any(holds)
+    }
+
+    fn selects_object(&self, request: &Request) -> bool {
+        let objects = [&request.object, &request.old_object].into_iter().flatten();
+        let mut labels = objects.filter_map(|object| Labels::of(object));
+        self.object_selector.is_empty()
+            || labels.any(|labels| self.object_selector.matches(&labels))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::{json, review};
+
+    #[test]
+    fn it_names_the_condition_that_fails() {
+        let envelope = json!({
+            "uid": "1", "operation": "CREATE", "namespace": "shop",
+            "kind": {"kind": "Pod"}, "resource": {"resource": "pods"},
+        });
+        let object = br#"{"metadata": {"labels": {"app": "web"}}}"#;
+        let body = review::assemble(&json::bytes(&envelope), [Some(object), None]);
+        let mut request = Request::scan(&body, None).unwrap();
+        request.namespace_labels = Some(Labels([("env".into(), "test".into())].into()).into());
+        let rules =
+            |resource| json!([{"apiGroups": [""], "resources": [resource], "operations": ["*"]}]);
+        let labelled = |key: &str, value| json!({"matchLabels": {key: value}});
+        let cases = [
+            ("rules", rules("pods"), rules("services"), Mismatch::Rules),
+            ("namespaces", json!(["sh*"]), json!(["bank"]), Mismatch::Namespaces),
+            ("excludeNamespaces", json!(["bank"]), json!(["sh?p"]), Mismatch::ExcludeNamespaces),
+            (
+                "namespaceSelector",
+                labelled("env", "test"),
+                labelled("env", "prod"),
+                Mismatch::NamespaceSelector,
+            ),
+            (
+                "objectSelector",
+                labelled("app", "web"),
+                labelled("app", "db"),
+                Mismatch::ObjectSelector,
+            ),
+        ];
+        for (field, met, unmet, mismatch) in cases {
+            let check = |value| {
+                let spec =
+                    serde_json::from_value(json!({"module": "std:any", field: value})).unwrap();
+                Matcher::new(&spec, &[]).check(&request)
+            };
+            assert_eq!((check(met), check(unmet)), (Ok(()), Err(mismatch)));
+        }
+    }
+}

@@ -1,0 +1,14 @@
+//! What the API server sends and accepts, and what a policy can say. No I/O.
+
+pub mod conversion;
+mod decision;
+mod labels;
+mod request;
+mod response;
+mod verdict;
+
+pub use decision::{Decision, Outcome, PolicyOutcome};
+pub use labels::Labels;
+pub use request::{Attributes, Operation, Request, ReviewError, assemble};
+pub use response::encode;
+pub use verdict::{Fault, Verdict};

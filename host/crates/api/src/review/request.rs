@@ -1,0 +1,219 @@
+//! An AdmissionReview, scanned once. The objects stay bytes.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use super::Labels;
+use crate::json::{Cursor, Reads, SyntaxError, or_default};
+
+const VERSIONS: [&str; 2] = ["admission.k8s.io/v1", "admission.k8s.io/v1beta1"];
+
+#[derive(Debug, thiserror::Error)]
+pub enum ReviewError {
+    #[error("the body is not UTF-8")]
+    Encoding(#[from] std::str::Utf8Error),
+    #[error("the body is not a JSON review: {0}")]
+    Syntax(#[from] SyntaxError),
+    #[error("expected {0}")]
+    Type(&'static str),
+    #[error("the review's request is malformed: {0}")]
+    Request(#[from] serde_json::Error),
+}
+
+#[derive(Clone, Debug)]
+pub struct Request {
+    /// The review's `apiVersion`, in which it must be answered.
+    pub version: &'static str,
+    pub attributes: Attributes,
+    /// The AdmissionRequest without its objects.
+    pub envelope: Bytes,
+    pub object: Option<Bytes>,
+    pub old_object: Option<Bytes>,
+    /// `object` cut down to the [`Reads`] given to [`Self::scan`]. Never with an old object, which
+    /// a policy may compare with the whole of the new one.
+    pub excerpt: Option<Bytes>,
+    /// The labels for a `namespaceSelector` to match. None when the API server has applied the
+    /// selector before it called, and for an object in no namespace.
+    pub namespace_labels: Option<Arc<Labels>>,
+}
+
+/// The parts of the envelope that the host itself needs.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Attributes {
+    pub uid: String,
+    pub operation: Operation,
+    pub kind: Kind,
+    pub resource: Resource,
+    #[serde(default, deserialize_with = "or_default")]
+    pub sub_resource: String,
+    #[serde(default, deserialize_with = "or_default")]
+    pub name: String,
+    #[serde(default, deserialize_with = "or_default")]
+    pub namespace: String,
+    #[serde(default, deserialize_with = "or_default")]
+    pub user_info: UserInfo,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "UPPERCASE")]
+pub enum Operation {
+    Create,
+    Update,
+    Delete,
+    Connect,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub struct Kind {
+    pub kind: String,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub struct Resource {
+    #[serde(default)]
+    pub group: String,
+    pub resource: String,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+pub struct UserInfo {
+    #[serde(default, deserialize_with = "or_default")]
+    pub username: String,
+    #[serde(default, deserialize_with = "or_default")]
+    pub groups: Vec<String>,
+}
+
+impl Attributes {
+    pub fn is_core(&self, resource: &str) -> bool {
+        self.resource.group.is_empty() && self.resource.resource == resource
+    }
+
+    /// A Namespace's request names a namespace, its own, although it is in none.
+    pub fn is_namespaced(&self) -> bool {
+        !self.namespace.is_empty() && !self.is_core("namespaces")
+    }
+}
+
+impl Request {
+    pub fn scan(body: &Bytes, reads: Option<&Reads>) -> Result<Self, ReviewError> {
+        std::str::from_utf8(body)?;
+        let mut parts = Parts::default();
+        let (mut version, mut kind): (&[u8], &[u8]) = (b"null", b"null");
+        let mut cursor = Cursor::new(body);
+        cursor.members(|key, cursor| {
+            match &*key.decoded() {
+                b"request" if cursor.peek() == Some(b'{') => {
+                    parts = Parts::scan(cursor, body, reads)?
+                }
+                b"apiVersion" => version = cursor.value()?,
+                b"kind" => kind = cursor.value()?,
+                _ => drop(cursor.value()?),
+            }
+            Ok(())
+        })?;
+        cursor.end()?;
+
+        let is = |raw, text| serde_json::from_slice::<String>(raw).is_ok_and(|found| found == text);
+        let version = VERSIONS
+            .into_iter()
+            .find(|known| is(version, *known))
+            .filter(|_| is(kind, "AdmissionReview"))
+            .ok_or(ReviewError::Type("an AdmissionReview of admission.k8s.io/v1 or v1beta1"))?;
+        if parts.envelope.is_empty() {
+            return Err(ReviewError::Type("a request in the AdmissionReview"));
+        }
+        if [&parts.object, &parts.old_object].into_iter().flatten().any(|json| json[0] != b'{') {
+            return Err(ReviewError::Type("object and oldObject to be JSON objects or null"));
+        }
+        Ok(Self {
+            version,
+            attributes: serde_json::from_slice(&parts.envelope)?,
+            envelope: parts.envelope.into(),
+            excerpt: parts.excerpt.filter(|_| parts.object.is_some() && parts.old_object.is_none()),
+            object: parts.object,
+            old_object: parts.old_object,
+            namespace_labels: None,
+        })
+    }
+
+    pub fn size(&self) -> usize {
+        self.object.iter().chain(&self.old_object).chain([&self.envelope]).map(Bytes::len).sum()
+    }
+
+    /// For keeping. Small objects are copied out, since they share a connection's larger buffer.
+    /// The excerpt goes, since whoever reads the request next may read more.
+    pub fn detached(self) -> Self {
+        const MAX_COPIED_BYTES: usize = 128 << 10;
+        let copies = self.size() <= MAX_COPIED_BYTES;
+        let own = |json: Bytes| if copies { Bytes::copy_from_slice(&json) } else { json };
+        let (object, old_object) = (self.object.map(own), self.old_object.map(own));
+        Self { object, old_object, excerpt: None, ..self }
+    }
+
+    /// The same request about a mutated object.
+    pub fn with_object(&self, object: Bytes) -> Self {
+        Self { object: Some(object), excerpt: None, ..self.clone() }
+    }
+}
+
+#[derive(Default)]
+struct Parts {
+    envelope: Vec<u8>,
+    object: Option<Bytes>,
+    old_object: Option<Bytes>,
+    excerpt: Option<Bytes>,
+}
+
+impl Parts {
+    fn scan(
+        cursor: &mut Cursor<'_>,
+        body: &Bytes,
+        reads: Option<&Reads>,
+    ) -> Result<Self, SyntaxError> {
+        let present = |json: &[u8]| (json != b"null").then(|| body.slice_ref(json));
+        let mut parts = Self { envelope: Vec::with_capacity(768), ..Self::default() };
+        parts.envelope.push(b'{');
+        cursor.members(|key, cursor| {
+            match (&*key.decoded(), reads) {
+                (b"object", Some(reads)) => {
+                    cursor.peek();
+                    let start = cursor.offset();
+                    let mut excerpt = Vec::with_capacity(768);
+                    reads.cut(cursor, &mut excerpt)?;
+                    parts.object = present(&body[start..cursor.offset()]);
+                    parts.excerpt = Some(excerpt.into());
+                }
+                (b"object", None) => parts.object = present(cursor.value()?),
+                (b"oldObject", _) => parts.old_object = present(cursor.value()?),
+                _ => {
+                    if parts.envelope.len() > 1 {
+                        parts.envelope.push(b',');
+                    }
+                    parts.envelope.extend_from_slice(key.raw);
+                    parts.envelope.push(b':');
+                    parts.envelope.extend_from_slice(cursor.value()?);
+                }
+            }
+            Ok(())
+        })?;
+        parts.envelope.push(b'}');
+        Ok(parts)
+    }
+}
+
+/// The AdmissionReview of an envelope, which must not be empty, and its new and old objects.
+pub fn assemble(envelope: &[u8], [object, old_object]: [Option<&[u8]>; 2]) -> Bytes {
+    let pieces: [&[u8]; 7] = [
+        br#"{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","request":"#,
+        envelope.strip_suffix(b"}").unwrap_or(envelope),
+        br#","object":"#,
+        object.unwrap_or(b"null"),
+        br#","oldObject":"#,
+        old_object.unwrap_or(b"null"),
+        b"}}",
+    ];
+    pieces.concat().into()
+}

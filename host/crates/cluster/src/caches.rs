@@ -1,0 +1,68 @@
+//! Watch caches, started on demand, shared, and stopped when no policy needs them.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use tokio::sync::Notify;
+use tollgate_api::config::LookupKind;
+use tollgate_sandbox::lookup::{Provider, Store};
+
+use super::mirror::mirror;
+
+/// A reload lets go of a cache for a moment, which must not cost a new list.
+const SWEEP: Duration = Duration::from_secs(30);
+
+type Stores = Mutex<HashMap<LookupKind, Arc<Store>>>;
+
+#[derive(Default)]
+pub struct Caches {
+    stores: Arc<Stores>,
+    filled: Arc<Notify>,
+}
+
+impl Caches {
+    /// Why each cache that cannot answer cannot.
+    pub fn errors(&self) -> Vec<String> {
+        let stores = lock(&self.stores);
+        stores.values().filter_map(|store| Some(store.read(|_| ()).err()?.to_string())).collect()
+    }
+}
+
+impl Provider for Caches {
+    fn open(&self, kind: &LookupKind) -> Arc<Store> {
+        let start = || {
+            let store = Arc::new(Store::new(kind.clone()));
+            let (own, stores, filled) = (store.clone(), self.stores.clone(), self.filled.clone());
+            tokio::spawn(async move {
+                tokio::select! {
+                    never = mirror(&own, || filled.notify_one()) => match never {},
+                    () = retire_when_unused(&own, &stores) => {}
+                }
+            });
+            store
+        };
+        lock(&self.stores).entry(kind.clone()).or_insert_with(start).clone()
+    }
+
+    fn filled(&self) -> Option<Arc<Notify>> {
+        Some(self.filled.clone())
+    }
+}
+
+async fn retire_when_unused(store: &Arc<Store>, stores: &Stores) {
+    /// The map's reference, and the watch's own.
+    const IDLE_REFERENCES: usize = 2;
+    loop {
+        tokio::time::sleep(SWEEP).await;
+        let mut stores = lock(stores);
+        if Arc::strong_count(store) == IDLE_REFERENCES {
+            stores.remove(&store.kind);
+            return;
+        }
+    }
+}
+
+fn lock(stores: &Stores) -> MutexGuard<'_, HashMap<LookupKind, Arc<Store>>> {
+    stores.lock().unwrap_or_else(PoisonError::into_inner)
+}

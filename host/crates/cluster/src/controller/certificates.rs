@@ -1,0 +1,124 @@
+//! When to renew, and whom to trust meanwhile. No I/O.
+//!
+//! A rotation keeps no state. The bundle is always the current CA, and any known CA that a
+//! certificate in use still needs, so it is right after any crash or deletion.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
+use tollgate_tls::authority::{self, Pair};
+use tollgate_tls::{Identity, TlsError, trust};
+
+/// For every API server to learn of a new caBundle.
+const SETTLING: Duration = Duration::from_secs(5);
+
+pub struct CertificateOptions {
+    pub ca_secret: String,
+    pub serving_secret: String,
+    pub ca_common_name: String,
+    pub ca_lifetime: Duration,
+    pub lifetime: Duration,
+    /// The share of its lifetime that is left when a certificate is renewed.
+    pub renew_before: f64,
+    /// What the serving certificate is for.
+    pub names: Vec<String>,
+}
+
+pub type Chain = Vec<CertificateDer<'static>>;
+
+pub fn chain_of(pem: &[u8]) -> Chain {
+    CertificateDer::pem_slice_iter(pem).map_while(Result::ok).collect()
+}
+
+fn until(moment: Timestamp) -> Duration {
+    moment.duration_since(Timestamp::now()).try_into().unwrap_or_default()
+}
+
+impl CertificateOptions {
+    /// None if it is unusable, zero if it is due.
+    fn renewal_in(&self, pair: &Pair, lifetime: Duration) -> Option<Duration> {
+        let identity = Identity::from_pem(pair.certificate.as_bytes(), pair.key.as_bytes()).ok()?;
+        let validity = trust::validity(identity.chain().first()?)?;
+        // One that someone else made may be shorter-lived than ours.
+        let own: Duration = validity.end.duration_since(validity.start).try_into().ok()?;
+        Some(until(validity.end).saturating_sub(lifetime.min(own).mul_f64(self.renew_before)))
+    }
+
+    pub fn authority_renewal_in(&self, authority: &Pair) -> Duration {
+        let issued = authority::issue(authority, self.names.clone(), self.lifetime);
+        let can_sign = issued
+            .is_ok_and(|issued| self.fits(authority, &chain_of(issued.certificate.as_bytes())));
+        let is_ca =
+            chain_of(authority.certificate.as_bytes()).first().is_some_and(trust::is_authority);
+        self.renewal_in(authority, self.ca_lifetime)
+            .filter(|_| can_sign && is_ca)
+            .unwrap_or_default()
+    }
+
+    pub fn certificate_renewal_in(&self, serving: &Pair, authority: &Pair) -> Duration {
+        let fits = self.fits(authority, &chain_of(serving.certificate.as_bytes()));
+        self.renewal_in(serving, self.lifetime).filter(|_| fits).unwrap_or_default()
+    }
+
+    fn fits(&self, authority: &Pair, chain: &Chain) -> bool {
+        let roots = chain_of(authority.certificate.as_bytes());
+        self.names.iter().all(|name| roots.iter().any(|root| trust::vouches(root, chain, name)))
+    }
+
+    /// How long before a certificate from `authority` may replace those in use, given for how long
+    /// every caBundle has held it. It never waits past their end.
+    pub fn hold_back(
+        &self,
+        authority: &Pair,
+        bundle: &str,
+        in_use: &[Chain],
+        name: &str,
+        trusted_for: Option<Duration>,
+    ) -> Duration {
+        let settling =
+            SETTLING.min(self.ca_lifetime.min(self.lifetime).mul_f64(self.renew_before / 4.0));
+        let (current, roots) =
+            (chain_of(authority.certificate.as_bytes()), chain_of(bundle.as_bytes()));
+        let mut ends = Vec::new();
+        for chain in in_use {
+            for root in roots.iter().filter(|root| trust::vouches(root, chain, name)) {
+                if current.contains(root) {
+                    return Duration::ZERO;
+                }
+                ends.extend(
+                    chain
+                        .iter()
+                        .chain([root])
+                        .filter_map(trust::validity)
+                        .map(|validity| validity.end),
+                );
+            }
+        }
+        let latest = ends.into_iter().min().map(until).unwrap_or_default().saturating_sub(settling);
+        trusted_for.map_or(latest, |trusted_for| settling.saturating_sub(trusted_for).min(latest))
+    }
+}
+
+/// `current`, and those of the `known` CAs without which a certificate in use would be refused.
+pub fn bundle(
+    current: &[u8],
+    known: &[u8],
+    in_use: &[Chain],
+    name: &str,
+) -> Result<String, TlsError> {
+    let (mut roots, known) = (chain_of(current), chain_of(known));
+    let own = roots.len();
+    if own == 0 {
+        return Err(TlsError::NoCertificate);
+    }
+    for chain in in_use {
+        let vouches = |root: &&CertificateDer<'static>| trust::vouches(root, chain, name);
+        if !roots.iter().any(|root| vouches(&root)) {
+            roots.extend(known.iter().find(vouches).cloned());
+        }
+    }
+    roots[own..].sort_by(|a, b| a.cmp(b));
+    Ok(roots.iter().map(trust::pem).collect())
+}

@@ -1,0 +1,53 @@
+//! The controller's options, and the handles that all its parts share.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use kube::Client;
+use tokio::sync::watch;
+use tollgate_engine::health::Health;
+use tollgate_engine::load::Catalog;
+use tollgate_engine::webhooks::{Registration, Service};
+use tollgate_sandbox::lookup::Store;
+use tollgate_tls::Tls;
+
+use super::certificates::CertificateOptions;
+
+pub struct Options {
+    /// Needed by all but `resources`.
+    pub service: Option<Service>,
+    pub pod: String,
+    pub election: Option<ElectionOptions>,
+    pub certificates: Option<CertificateOptions>,
+    /// The CA of a certificate that is not ours to manage.
+    pub ca_file: Option<PathBuf>,
+    pub registration: Option<Registration>,
+    /// The Policy resources whose status to keep.
+    pub resources: Option<Arc<Store>>,
+    pub is_leader_only_ready: bool,
+    pub init_timeout: Duration,
+    pub requeue: Duration,
+}
+
+#[derive(Clone, Copy)]
+pub struct ElectionOptions {
+    pub lease_duration: Duration,
+    /// How long after its last renewal a leader stops.
+    pub renew_deadline: Duration,
+    pub retry_period: Duration,
+}
+
+impl ElectionOptions {
+    pub fn lease_seconds(&self) -> i32 {
+        self.lease_duration.as_secs_f64().ceil() as i32
+    }
+}
+
+pub struct Context {
+    pub options: Options,
+    pub client: Client,
+    pub catalog: watch::Receiver<Arc<Catalog>>,
+    pub tls: Arc<Tls>,
+    pub health: Arc<Health>,
+}

@@ -1,0 +1,69 @@
+//! What can go wrong in a cluster.
+
+use std::time::Duration;
+
+use tollgate_files::ReadError;
+use tollgate_tls::TlsError;
+
+#[derive(Debug, thiserror::Error)]
+pub enum ControllerError {
+    #[error("cannot {action}: {}", describe(.cause))]
+    Api { action: String, cause: Box<kube::Error> },
+    #[error("the API server did not answer in time")]
+    Silent,
+    #[error("its term as leader is over")]
+    Deposed,
+    #[error(transparent)]
+    Tls(#[from] TlsError),
+    #[error(transparent)]
+    Read(#[from] ReadError),
+    #[error("{object} belongs to the Service {owner}; set --webhook-name")]
+    Taken { object: String, owner: String },
+    #[error("the webhook for {path} is refused: {cause}")]
+    Entry { path: String, cause: String },
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("the first reconcile was not done in {limit:?} (--init-timeout): {reason}")]
+pub struct InitTimeout {
+    pub(super) limit: Duration,
+    pub(super) reason: String,
+}
+
+fn describe(error: &kube::Error) -> String {
+    match error {
+        kube::Error::Api(status) => status.message.clone(),
+        other => other.to_string(),
+    }
+}
+
+impl ControllerError {
+    fn code(&self) -> Option<u16> {
+        let Self::Api { cause, .. } = self else { return None };
+        let kube::Error::Api(status) = &**cause else { return None };
+        Some(status.code)
+    }
+
+    /// Someone else wrote first, so reading again is all that it takes.
+    pub(super) fn is_conflict(&self) -> bool {
+        self.code() == Some(409)
+    }
+
+    /// The fault lies in one object, not in this replica or its rights.
+    pub(super) fn is_invalid(&self) -> bool {
+        self.code() == Some(422) || matches!(self, Self::Entry { .. })
+    }
+}
+
+pub(super) trait Doing<T> {
+    fn doing(self, verb: &str, object: impl std::fmt::Display) -> Result<T, ControllerError>;
+}
+
+impl<T> Doing<T> for kube::Result<T> {
+    fn doing(self, verb: &str, object: impl std::fmt::Display) -> Result<T, ControllerError> {
+        self.map_err(|cause| ControllerError::Api {
+            action: format!("{verb} {object}"),
+            cause: cause.into(),
+        })
+    }
+}

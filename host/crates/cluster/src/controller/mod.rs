@@ -1,0 +1,105 @@
+//! What a replica does in its cluster. All serve; the leader alone reconciles.
+
+mod certificates;
+mod context;
+mod election;
+mod endpoints;
+mod error;
+mod inject;
+mod leading;
+mod observe;
+mod pass;
+mod reconcile;
+mod register;
+mod replicas;
+mod secrets;
+mod status;
+mod term;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use certificates::CertificateOptions;
+pub use context::{ElectionOptions, Options};
+pub use error::InitTimeout;
+use tokio::sync::watch;
+use tokio::task::JoinHandle;
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
+use tollgate_engine::health::Health;
+use tollgate_engine::load::Catalog;
+use tollgate_tls::Tls;
+
+use self::context::Context;
+use self::election::Election;
+use self::leading::LEADER_GATE;
+use self::replicas::Replicas;
+use self::term::Term;
+use crate::client::{ClusterError, client};
+
+/// The most that a shutdown waits for the API server.
+const FAREWELL: Duration = Duration::from_secs(2);
+pub struct Controller {
+    context: Arc<Context>,
+    holder: watch::Sender<Option<String>>,
+    resigning: CancellationToken,
+    election: Option<JoinHandle<()>>,
+    replicas: Option<Arc<Replicas>>,
+    _secret: Option<AbortOnDropHandle<()>>,
+}
+
+impl Controller {
+    /// Shuts its readiness gates, and starts to follow the serving Secret.
+    pub async fn new(
+        options: Options,
+        catalog: watch::Receiver<Arc<Catalog>>,
+        tls: Arc<Tls>,
+        health: Arc<Health>,
+    ) -> Result<Self, ClusterError> {
+        let context = Arc::new(Context { options, client: client().await?, catalog, tls, health });
+        if context.options.service.is_some() {
+            context.health.shut(LEADER_GATE, "it does not yet know whether it leads");
+        }
+        context.health.set_standby(context.options.is_leader_only_ready);
+        let (holder, resigning) = Default::default();
+        let _secret = secrets::serve_from_secret(&context);
+        Ok(Self { context, holder, resigning, election: None, replicas: None, _secret })
+    }
+
+    /// Who holds the lease, if there is an election.
+    pub fn leader(&self) -> Option<watch::Receiver<Option<String>>> {
+        self.context.options.election.as_ref().map(|_| self.holder.subscribe())
+    }
+
+    /// Call it once the policies are loaded. Dropping the future stops all writes.
+    pub async fn run(&mut self) -> InitTimeout {
+        let replicas = self.replicas.insert(Replicas::join(self.context.clone()).await).clone();
+        let Options { service, election, .. } = &self.context.options;
+        let term = match service.as_ref().zip(election.as_ref()) {
+            Some((service, options)) => {
+                let (election, term) =
+                    Election::new(&self.context, service, options, self.holder.clone());
+                self.election = Some(tokio::spawn(election.run(self.resigning.clone())));
+                term
+            }
+            None => Term::unlimited(),
+        };
+        leading::run(&self.context, &replicas, term, self.holder.subscribe()).await
+    }
+
+    /// Hands the lease over. The replica still serves, and still says what.
+    pub async fn resign(&mut self) {
+        self.resigning.cancel();
+        if let Some(election) = self.election.take() {
+            timeout(FAREWELL, election).await.ok();
+        }
+    }
+
+    /// Tells the leader not to wait for this replica any more.
+    pub async fn leave(self) {
+        if let Some(replicas) = self.replicas {
+            timeout(FAREWELL, replicas.leave()).await.ok();
+        }
+    }
+}

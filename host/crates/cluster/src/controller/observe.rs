@@ -1,0 +1,94 @@
+//! Watching the few objects that the controller acts on.
+//!
+//! Only a small projection of each object is kept, and a change that leaves it alone wakes nobody.
+
+use std::collections::BTreeMap;
+use std::fmt::Debug;
+
+use kube::{Api, Resource, ResourceExt};
+use serde::de::DeserializeOwned;
+use tokio::sync::watch;
+
+use crate::client::ClusterError;
+use crate::follow::{Event, Filter, Follower, follow};
+
+#[derive(Clone, PartialEq)]
+pub struct Seen<T> {
+    /// By name. None until they have been listed.
+    pub objects: Option<BTreeMap<String, T>>,
+    /// Why they are not followed at present.
+    pub error: Option<String>,
+}
+
+pub type Observer<T> = watch::Receiver<Seen<T>>;
+
+/// Keeps what `project` makes of each object, for as long as the observer or a clone of it lives.
+pub fn observe<K, T>(
+    api: Api<K>,
+    filter: Filter,
+    project: impl Fn(&K) -> Option<T> + Send + 'static,
+) -> Observer<T>
+where
+    K: Resource + Clone + Debug + DeserializeOwned + Send + 'static,
+    T: Clone + PartialEq + Send + Sync + 'static,
+{
+    let (seen, observer) = watch::channel(Seen { objects: None, error: None });
+    let projection = Projection { api, project, objects: BTreeMap::new(), seen: seen.clone() };
+    tokio::spawn(async move {
+        tokio::select! {
+            never = follow(projection, filter) => match never {},
+            () = seen.closed() => {}
+        }
+    });
+    observer
+}
+
+struct Projection<K, P, T> {
+    api: Api<K>,
+    project: P,
+    objects: BTreeMap<String, T>,
+    seen: watch::Sender<Seen<T>>,
+}
+
+impl<K, P, T> Follower for Projection<K, P, T>
+where
+    K: Resource + Clone + Debug + DeserializeOwned + Send,
+    P: Fn(&K) -> Option<T> + Send,
+    T: Clone + PartialEq + Send + Sync,
+{
+    type Object = K;
+
+    async fn connect(&mut self) -> Result<Api<K>, ClusterError> {
+        Ok(self.api.clone())
+    }
+
+    fn take(&mut self, event: Event<K>) {
+        match &event {
+            Event::Listing => self.objects.clear(),
+            Event::Item(object) | Event::Applied(object) => {
+                self.objects.remove(&object.name_any());
+                self.objects.extend((self.project)(object).map(|kept| (object.name_any(), kept)));
+            }
+            Event::Deleted(object) => drop(self.objects.remove(&object.name_any())),
+            Event::Listed | Event::Broken(_) => {}
+        }
+        let now = match event {
+            Event::Listing | Event::Item(_) => return,
+            Event::Broken(error) => {
+                Seen { error: Some(error.to_string()), ..self.seen.borrow().clone() }
+            }
+            _ => Seen { objects: Some(self.objects.clone()), error: None },
+        };
+        self.seen.send_if_modified(|seen| std::mem::replace(seen, now) != *seen);
+    }
+}
+
+/// Never returns for what is not watched.
+pub async fn changed<T>(receiver: Option<&mut watch::Receiver<T>>) {
+    if let Some(receiver) = receiver
+        && receiver.changed().await.is_ok()
+    {
+        return;
+    }
+    std::future::pending().await
+}

@@ -1,0 +1,83 @@
+//! The Policy CustomResourceDefinition, generated from the type that files are read into.
+
+use schemars::JsonSchema;
+use schemars::generate::SchemaSettings;
+use serde_json::{Value, json};
+use tollgate_api::config::{PolicySpec, PolicyStatus};
+
+use super::resources::api_resource;
+
+pub fn definition() -> Value {
+    let resource = api_resource();
+    let mut spec = schema::<PolicySpec>();
+    for module in ["/properties/module", "/properties/shadow/properties/module"] {
+        if let Some(module) = spec.pointer_mut(module) {
+            module["pattern"] = "^(std:|oci://)".into();
+        }
+    }
+    let column = |name: &str, kind: &str, path: &str, priority: u8| json!({"name": name, "type": kind, "jsonPath": path, "priority": priority});
+    json!({
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": format!("{}.{}", resource.plural, resource.group)},
+        "spec": {
+            "group": resource.group,
+            "scope": "Cluster",
+            "names": {"kind": resource.kind, "plural": resource.plural, "singular": "policy", "shortNames": ["tgp"]},
+            "versions": [{
+                "name": resource.version,
+                "served": true,
+                "storage": true,
+                "subresources": {"status": {}},
+                "additionalPrinterColumns": [
+                    column("Module", "string", ".spec.module", 0),
+                    column("Phase", "string", ".spec.phase", 0),
+                    column("Mode", "string", ".spec.mode", 0),
+                    column("Ready", "string", ".status.conditions[?(@.type==\"Ready\")].status", 0),
+                    column("Reason", "string", ".status.conditions[?(@.type==\"Ready\")].reason", 0),
+                    column("Age", "date", ".metadata.creationTimestamp", 0),
+                    column("Digest", "string", ".status.digest", 1),
+                    column("Error", "string", ".status.error", 1),
+                ],
+                "schema": {"openAPIV3Schema": {
+                    "type": "object",
+                    "required": ["spec"],
+                    "properties": {"spec": spec, "status": schema::<PolicyStatus>()},
+                }},
+            }],
+        },
+    })
+}
+
+/// A structural schema, as the API server demands.
+pub fn schema<T: JsonSchema>() -> Value {
+    let settings = SchemaSettings::openapi3().with(|settings| {
+        settings.inline_subschemas = true;
+        settings.meta_schema = None;
+    });
+    let mut schema = settings.into_generator().into_root_schema_for::<T>().to_value();
+    make_structural(&mut schema);
+    schema
+}
+
+fn make_structural(schema: &mut Value) {
+    let Some(fields) = schema.as_object_mut() else { return };
+    fields.shift_remove("title");
+    fields.shift_remove("nullable");
+    // kubectl refuses unknown fields by itself, and the API server allows no `false` here.
+    if fields.get("additionalProperties") == Some(&Value::Bool(false)) {
+        fields.shift_remove("additionalProperties");
+    }
+    if !fields.contains_key("type") && !fields.contains_key("x-kubernetes-int-or-string") {
+        fields.insert("x-kubernetes-preserve-unknown-fields".into(), true.into());
+    }
+    for (key, value) in fields {
+        match (key.as_str(), value) {
+            ("properties", Value::Object(properties)) => {
+                properties.values_mut().for_each(make_structural)
+            }
+            ("items" | "additionalProperties", value) => make_structural(value),
+            _ => {}
+        }
+    }
+}

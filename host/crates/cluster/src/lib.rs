@@ -1,0 +1,17 @@
+//! Everything that talks to an API server. This is the only crate that names kube.
+//!
+//! Objects are followed by list and watch, so no admission request ever waits for the API server.
+//! The price is memory for each watched kind, and answers that may lag by a moment.
+
+pub mod audit;
+mod caches;
+mod client;
+pub mod controller;
+pub mod crd;
+mod follow;
+mod mirror;
+mod raw;
+pub mod resources;
+
+pub use caches::Caches;
+pub use client::ClusterError;

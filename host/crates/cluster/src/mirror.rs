@@ -1,0 +1,78 @@
+//! Keeping a store in step with one kind in the cluster.
+//!
+//! A store that loses its watch goes on answering for a short while, since a restart of the API
+//! server must not cost a request. After that it would rather fault than answer from old objects.
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use kube::Api;
+use kube::api::ApiResource;
+use tokio::time::Instant;
+use tollgate_sandbox::lookup::{Objects, Store};
+
+use crate::client::{self, ClusterError};
+use crate::follow::{Event, Filter, Follower, follow};
+use crate::raw::Raw;
+
+const GRACE: Duration = Duration::from_secs(15);
+
+/// Calls `filled` whenever the store has been filled anew.
+pub async fn mirror(store: &Store, filled: impl Fn() + Send) -> Infallible {
+    let mirror = Mirror { store, filled, resource: None, listed: Objects::default(), logged: None };
+    follow(mirror, Filter::default()).await
+}
+
+struct Mirror<'a, F> {
+    store: &'a Store,
+    filled: F,
+    /// What discovery said of the kind.
+    resource: Option<ApiResource>,
+    /// The list that is arriving.
+    listed: Objects,
+    /// The last failure that was logged, so that one that repeats is logged once.
+    logged: Option<String>,
+}
+
+impl<F: Fn() + Send> Follower for Mirror<'_, F> {
+    type Object = Raw;
+
+    async fn connect(&mut self) -> Result<Api<Raw>, ClusterError> {
+        let client = client::client().await?;
+        let resource = client::discover(&client, &self.store.kind).await?;
+        Ok(Api::all_with(client, self.resource.insert(resource)))
+    }
+
+    fn take(&mut self, event: Event<Raw>) {
+        let insert = |objects: &mut Objects, object: Raw, resource| {
+            objects.insert(object.namespace(), object.name(), object.document(resource));
+        };
+        match (event, &self.resource) {
+            (Event::Broken(error), _) => self.fail(error.to_string()),
+            (_, None) => {}
+            (Event::Listing, Some(resource)) => self.listed = Objects::new(resource.plural.clone()),
+            (Event::Item(object), Some(resource)) => insert(&mut self.listed, object, resource),
+            (Event::Listed, _) => {
+                self.store.fill(std::mem::take(&mut self.listed));
+                self.logged = None;
+                (self.filled)();
+            }
+            (Event::Applied(object), Some(resource)) => {
+                self.store.update(|objects| insert(objects, object, resource));
+            }
+            (Event::Deleted(object), _) => {
+                self.store.update(|objects| objects.remove(object.namespace(), object.name()));
+            }
+        }
+    }
+}
+
+impl<F> Mirror<'_, F> {
+    fn fail(&mut self, reason: String) {
+        self.store.fail(reason.clone(), Instant::now() + GRACE);
+        if self.logged.as_ref() != Some(&reason) {
+            tracing::warn!(kind = %self.store.kind, error = reason, "cannot watch; trying again");
+            self.logged = Some(reason);
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! What an outcome does to the answer, by the policy's mode and failure policy.
+
+use tollgate_api::config::Mode;
+use tollgate_api::review::{Attributes, Decision, Outcome, PolicyOutcome};
+
+use crate::policy::Policy;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Enforcement {
+    /// As each policy says.
+    Configured,
+    /// As `enforce` and `Fail`, whatever the policy says: how tests run.
+    Strict,
+}
+
+impl Enforcement {
+    pub(super) fn mode(self, policy: &Policy) -> Mode {
+        if self == Self::Strict { Mode::Enforce } else { policy.spec.mode }
+    }
+}
+
+pub(super) fn pass_on_notes(
+    policy: &Policy,
+    warnings: &[String],
+    audit_annotations: &[(String, String)],
+    decision: &mut Decision,
+) {
+    warnings.iter().for_each(|warning| decision.warn(warning));
+    for (key, value) in audit_annotations {
+        decision.annotate(&format!("{}.{key}", policy.name), value);
+    }
+}
+
+pub(super) fn apply(
+    policy: &Policy,
+    enforcement: Enforcement,
+    request: &Attributes,
+    outcome: Outcome,
+    decision: &mut Decision,
+) {
+    let (name, mode) = (&policy.name, enforcement.mode(policy));
+    let reason = || outcome.message().unwrap_or_default();
+    // What to tell the user, and the code with which that denies.
+    let finding = match &outcome {
+        Outcome::Allowed => None,
+        Outcome::Excepted(reason) => {
+            decision.annotate(&format!("{name}.exception"), reason);
+            None
+        }
+        Outcome::Patched(_) if mode == Mode::Enforce => None,
+        Outcome::Patched(operations) => {
+            let paths: Vec<_> = operations.iter().map(|each| each.path().as_str()).collect();
+            Some((format!("{name}: would patch {}", paths.join(", ")), None))
+        }
+        Outcome::Denied { code, .. } => {
+            let advice = policy.spec.message.as_ref().map(|text| format!(" ({text})"));
+            Some((format!("{name}: {}{}", reason(), advice.unwrap_or_default()), Some(*code)))
+        }
+        Outcome::Fault(_) => {
+            let closed = enforcement == Enforcement::Strict || policy.fails_closed();
+            Some((format!("policy {name} failed: {}", reason()), closed.then_some(500)))
+        }
+    };
+    let denies = mode == Mode::Enforce && matches!(finding, Some((_, Some(_))));
+    match (mode, finding) {
+        (_, None) => {}
+        (Mode::Enforce, Some((text, Some(code)))) => decision.deny(code, &text),
+        (Mode::Enforce | Mode::Warn, Some((text, _))) => decision.warn(&text),
+        (Mode::Audit, Some((text, _))) if matches!(outcome, Outcome::Denied { .. }) => {
+            decision.annotate(name, &text);
+        }
+        (Mode::Audit, Some(_)) => {}
+    }
+    if !policy.is_rehearsal() {
+        log(policy, request, &outcome);
+    }
+    let applied = mode == Mode::Enforce && matches!(outcome, Outcome::Patched(_));
+    let object = decision.mutated_object().filter(|_| applied).cloned();
+    decision.outcomes.push(PolicyOutcome { policy: name.clone(), outcome, denies, object });
+}
+
+fn log(policy: &Policy, request: &Attributes, outcome: &Outcome) {
+    macro_rules! event {
+        ($level:ident, $cause:expr) => {
+            tracing::$level!(
+                policy = &*policy.name,
+                mode = %policy.spec.mode,
+                uid = request.uid,
+                user = request.user_info.username,
+                kind = request.kind.kind,
+                namespace = request.namespace,
+                name = request.name,
+                cause = $cause,
+                // A policy's words may quote the object.
+                reason = outcome.message().filter(|_| !request.is_core("secrets")),
+                "{}",
+                outcome.name()
+            )
+        };
+    }
+    match outcome {
+        Outcome::Allowed => event!(debug, None::<&str>),
+        Outcome::Denied { .. } | Outcome::Patched(_) | Outcome::Excepted(_) => {
+            event!(info, None::<&str>)
+        }
+        Outcome::Fault(fault) => event!(warn, fault.cause()),
+    }
+}

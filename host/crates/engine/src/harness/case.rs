@@ -1,0 +1,236 @@
+//! Running one case of a PolicyTest.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde_json::Value;
+use serde_json::value::RawValue;
+use tokio::time::Instant;
+use tollgate_api::config::{Case, Input, Phase, PolicyTest};
+use tollgate_api::document::{self, Document, DocumentError, MAX_FILE_BYTES};
+use tollgate_api::json;
+use tollgate_api::review::conversion::ConversionReview;
+use tollgate_api::review::{Decision, Operation, Outcome};
+use tollgate_files::{Files, ReadError};
+use tollgate_sandbox::lookup::Snapshot;
+
+use super::dispatch::CALL_TIMEOUT;
+use super::expect::{self, Failure};
+use super::subject::SubjectError;
+use super::{Circumstances, Cluster, Subject, dispatch};
+use crate::chain::{Conflict, ConvertError, Enforcement};
+use crate::policy::Policy;
+use crate::routes::Routes;
+
+/// The case cannot be run, which is not the same as failing.
+#[derive(Debug, thiserror::Error)]
+pub enum CaseError {
+    #[error(transparent)]
+    Read(#[from] ReadError),
+    #[error("{}: {cause}", path.display())]
+    Document { path: PathBuf, cause: DocumentError },
+    #[error("an inline object is unusable: {}", .0.cause)]
+    Inline(DocumentError),
+    #[error("an input holds {0} objects, where a case takes one")]
+    Count(usize),
+    #[error(transparent)]
+    Subject(#[from] SubjectError),
+    #[error("an object is {0}")]
+    Tree(#[from] json::TreeError),
+    #[error(transparent)]
+    Conflict(#[from] Conflict),
+}
+
+/// A PolicyTest with the policies that it names.
+pub struct Suite<'a> {
+    pub file: &'a Path,
+    pub test: &'a PolicyTest,
+    pub policies: Vec<Arc<Policy>>,
+}
+
+/// What the policies made of a case.
+pub(super) struct Observation {
+    pub decision: Decision,
+    /// None if there is no object, or if it was denied.
+    pub object: Option<Value>,
+    /// Reasons to fail whatever is expected.
+    pub failures: Vec<Failure>,
+}
+
+impl Suite<'_> {
+    /// Runs as `enforce`, with look-ups answered from the case's context. No failure is a pass.
+    pub async fn run(&self, case: &Case, files: &mut Files) -> Result<Vec<Failure>, CaseError> {
+        let mut context = Vec::new();
+        for input in self.test.spec.context.iter().chain(&case.context) {
+            context.extend(self.read(input, files)?);
+        }
+        let mut cluster = Cluster::default();
+        context.iter().for_each(|document| cluster.learn(document));
+        let snapshot = Snapshot::new(context);
+        let routes =
+            Routes::new(self.policies.iter().map(|policy| Arc::new(policy.rehearsal(&snapshot))))?;
+
+        let mut one = |input: &Option<Input>| {
+            input.as_ref().map(|input| self.read_one(input, files)).transpose()
+        };
+        let (object, old_object, review) =
+            (one(&case.object)?, one(&case.old_object)?, one(&case.review)?);
+        let observation = match (review, object.as_ref().or(old_object.as_ref())) {
+            (Some(review), _) if review.kind == "ConversionReview" => {
+                let request =
+                    ConversionReview::parse(&review.json).map_err(SubjectError::from)?.request;
+                let [object] = request.objects[..] else {
+                    return Err(CaseError::Count(request.objects.len()));
+                };
+                convert(&routes, object.get().as_bytes(), &request.desired_api_version).await?
+            }
+            (Some(review), _) => {
+                admit(&routes, &cluster, Subject::from_review(review.json)?).await?
+            }
+            (None, Some(document)) => match &case.desired_api_version {
+                Some(desired) => convert(&routes, &document.json, desired).await?,
+                None => {
+                    admit(
+                        &routes,
+                        &cluster,
+                        subject(case, document, old_object.as_ref(), &cluster)?,
+                    )
+                    .await?
+                }
+            },
+            (None, None) => return Err(CaseError::Count(0)),
+        };
+
+        let expect = case.expect.clone().unwrap_or_default();
+        let expected_object = match expect.object.as_ref().map(|input| self.expected(input, files))
+        {
+            Some(read) => Some(read?),
+            None => None,
+        };
+        Ok(expect::compare(&expect, expected_object, observation))
+    }
+
+    /// Null for what is still to be written, so that `--update` can write it.
+    fn expected(&self, input: &Input, files: &mut Files) -> Result<Value, CaseError> {
+        if let Input::Inline(object) = input {
+            return Ok(object.clone().into());
+        }
+        match self.read_one(input, files) {
+            Ok(document) => Ok(json::tree(&document.json)?),
+            Err(CaseError::Count(0)) => Ok(Value::Null),
+            Err(CaseError::Read(ReadError::Io { cause, .. }))
+                if cause.kind() == std::io::ErrorKind::NotFound =>
+            {
+                Ok(Value::Null)
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    fn read_one(&self, input: &Input, files: &mut Files) -> Result<Document, CaseError> {
+        let [document] = self
+            .read(input, files)?
+            .try_into()
+            .map_err(|all: Vec<_>| CaseError::Count(all.len()))?;
+        Ok(document)
+    }
+
+    fn read(&self, input: &Input, files: &mut Files) -> Result<Vec<Document>, CaseError> {
+        match input {
+            Input::Inline(object) => {
+                document::parse(&json::bytes(object)).map_err(CaseError::Inline)
+            }
+            Input::File(name) => {
+                let path = self.file.with_file_name(name);
+                let contents = files.read(&path, MAX_FILE_BYTES)?;
+                document::parse(&contents).map_err(|cause| CaseError::Document { path, cause })
+            }
+        }
+    }
+}
+
+fn subject(
+    case: &Case,
+    document: &Document,
+    old: Option<&Document>,
+    cluster: &Cluster,
+) -> Result<Subject, SubjectError> {
+    let defaults = Circumstances::default();
+    let circumstances = Circumstances {
+        operation: case.operation(),
+        sub_resource: case.sub_resource.clone(),
+        user_info: case.user_info.clone().map_or(defaults.user_info, Value::Object),
+        namespace: defaults.namespace,
+    };
+    match old.filter(|_| circumstances.operation == Operation::Update) {
+        Some(old) => Subject::from_objects(
+            document,
+            [Some(&document.json), Some(&old.json)],
+            &circumstances,
+            cluster,
+        ),
+        None => Subject::new(document, &circumstances, cluster),
+    }
+}
+
+async fn admit(
+    routes: &Routes,
+    cluster: &Cluster,
+    mut subject: Subject,
+) -> Result<Observation, CaseError> {
+    let decision = dispatch(routes, cluster, &subject, Enforcement::Strict).await;
+    let mut failures = faults(&decision);
+    let result = decision
+        .mutated_object()
+        .or(subject.request.object.as_ref())
+        .filter(|_| decision.allowed());
+    let object: Option<Value> = result.map(|json| json::tree(json)).transpose()?;
+    if let (Some(mutated), Some(once)) = (decision.mutated_object(), &object) {
+        subject.request = subject.request.with_object(mutated.clone());
+        let again = dispatch(routes, cluster, &subject, Enforcement::Strict).await;
+        if let Some((_, message)) = again.denial() {
+            failures.push(Failure::SecondPassDenied(message.to_owned()));
+        } else if let Some(twice) = again.mutated_object() {
+            failures.push(Failure::NotIdempotent { once: once.clone(), twice: json::tree(twice)? });
+        }
+    }
+    Ok(Observation { decision, object, failures })
+}
+
+fn faults(decision: &Decision) -> Vec<Failure> {
+    let faults = decision.outcomes.iter().filter_map(|each| match &each.outcome {
+        Outcome::Fault(fault) => {
+            Some(Failure::Fault(format!("policy {} failed: {fault}", each.policy)))
+        }
+        _ => None,
+    });
+    faults.collect()
+}
+
+async fn convert(routes: &Routes, object: &[u8], desired: &str) -> Result<Observation, CaseError> {
+    let object: &RawValue = serde_json::from_slice(object).map_err(json::TreeError::from)?;
+    let mut failure = "the test names no policy with `phase: convert`".to_owned();
+    for (_, chain) in routes.chains().filter(|(_, chain)| chain.phase == Phase::Convert) {
+        match chain.convert(object, desired, Instant::now() + CALL_TIMEOUT).await {
+            Ok(converted) => {
+                let object = Some(json::tree(converted.get().as_bytes())?);
+                return Ok(Observation {
+                    decision: Decision::default(),
+                    object,
+                    failures: Vec::new(),
+                });
+            }
+            Err(error) => {
+                failure = error.to_string();
+                if !matches!(error, ConvertError::NoConverter { .. }) {
+                    break;
+                }
+            }
+        }
+    }
+    Ok(Observation {
+        decision: Decision::default(),
+        object: None,
+        failures: vec![Failure::Fault(failure)],
+    })
+}

@@ -1,0 +1,77 @@
+//! Holding what happened against what a case expects.
+
+use serde_json::Value;
+use tollgate_api::config::Expectation;
+
+use super::case::Observation;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Failure {
+    #[error("{0}")]
+    Fault(String),
+    #[error("expected a denial, but it is allowed")]
+    Allowed,
+    #[error("expected a denial, but no policy matches the request")]
+    Unmatched,
+    #[error("expected it to be allowed, but it is denied: {0}")]
+    Denied(String),
+    #[error("expected a message with {expected:?}, but it is {actual:?}")]
+    Message { expected: String, actual: String },
+    #[error("expected warnings with {expected:?}, but they are {actual:?}")]
+    Warnings { expected: Vec<String>, actual: Vec<String> },
+    #[error("{}", if expected.is_null() { "the expected object's file is missing or empty; write it with --update" } else { "the object differs from the one expected" })]
+    Object { expected: Value, actual: Value },
+    #[error("a second pass changes the object again")]
+    NotIdempotent { once: Value, twice: Value },
+    #[error("a second pass denies the mutated object: {0}")]
+    SecondPassDenied(String),
+}
+
+impl Failure {
+    /// The objects to show side by side: what should be, and what is.
+    pub fn difference(&self) -> Option<(&Value, &Value)> {
+        match self {
+            Self::Object { expected, actual } if !expected.is_null() => Some((expected, actual)),
+            Self::NotIdempotent { once, twice } => Some((once, twice)),
+            _ => None,
+        }
+    }
+}
+
+pub(super) fn compare(
+    expect: &Expectation,
+    object: Option<Value>,
+    observed: Observation,
+) -> Vec<Failure> {
+    let Observation { decision, object: actual, mut failures } = observed;
+    if failures.iter().any(|failure| matches!(failure, Failure::Fault(_))) {
+        return failures;
+    }
+    // A message implies a denial, and an object the opposite.
+    let implied = expect.message.as_ref().map(|_| false).or(object.as_ref().map(|_| true));
+    match (expect.allowed.or(implied), decision.denial(), &expect.message) {
+        (Some(false), None, _) if decision.outcomes.is_empty() => failures.push(Failure::Unmatched),
+        (Some(false), None, _) => failures.push(Failure::Allowed),
+        (Some(true), Some((_, message)), _) => failures.push(Failure::Denied(message.to_owned())),
+        (_, Some((_, actual)), Some(expected)) if !actual.contains(expected) => {
+            failures
+                .push(Failure::Message { expected: expected.clone(), actual: actual.to_owned() });
+        }
+        _ => {}
+    }
+    if let Some(expected) = &expect.warnings {
+        let actual = decision.warnings();
+        let found = expected.iter().all(|part| actual.iter().any(|warning| warning.contains(part)));
+        if !found || expected.is_empty() != actual.is_empty() {
+            failures
+                .push(Failure::Warnings { expected: expected.clone(), actual: actual.to_vec() });
+        }
+    }
+    if let Some(expected) = object.filter(|_| decision.allowed()) {
+        let actual = actual.unwrap_or_default();
+        if expected != actual || expected.is_null() {
+            failures.push(Failure::Object { expected, actual });
+        }
+    }
+    failures
+}

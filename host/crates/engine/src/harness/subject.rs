@@ -1,0 +1,168 @@
+//! From a manifest to the review that the API server would send for it.
+
+use std::collections::HashMap;
+
+use bytes::Bytes;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tollgate_api::digest::Digest;
+use tollgate_api::document::Document;
+use tollgate_api::json;
+use tollgate_api::kinds::{self, Kinds, Resource};
+use tollgate_api::review::Labels;
+use tollgate_api::review::{Operation, Request, ReviewError};
+
+/// What the API server would know, learnt from the Namespaces and CRDs among the manifests.
+#[derive(Default)]
+pub struct Cluster {
+    namespaces: HashMap<String, Labels>,
+    pub kinds: Kinds,
+}
+
+/// What a request holds that a manifest does not.
+#[derive(Clone)]
+pub struct Circumstances {
+    pub operation: Operation,
+    /// For objects that name none.
+    pub namespace: String,
+    pub user_info: Value,
+    pub sub_resource: Option<String>,
+}
+
+/// A request to judge offline.
+pub struct Subject {
+    pub request: Request,
+    /// For people: the name, or the prefix from which one would be generated.
+    pub name: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Names {
+    name: Option<String>,
+    generate_name: Option<String>,
+    namespace: Option<String>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum SubjectError {
+    #[error(transparent)]
+    Review(#[from] ReviewError),
+    #[error(
+        "metadata must be a mapping whose name and namespace are strings; quote them if they look like numbers"
+    )]
+    Metadata,
+    #[error(
+        "{0:?} is not how a kind is spelt; write it as Kubernetes does, such as Pod or CronJob"
+    )]
+    Kind(String),
+}
+
+impl Names {
+    fn of(object: &[u8]) -> Result<Self, SubjectError> {
+        let metadata = json::member(object, "metadata").unwrap_or(b"{}");
+        serde_json::from_slice(metadata).map_err(|_| SubjectError::Metadata)
+    }
+}
+
+impl Default for Circumstances {
+    fn default() -> Self {
+        Self {
+            operation: Operation::Create,
+            namespace: "default".into(),
+            user_info: json!({"username": "tollgate", "groups": ["system:authenticated"]}),
+            sub_resource: None,
+        }
+    }
+}
+
+impl Cluster {
+    pub fn learn(&mut self, document: &Document) {
+        self.kinds.learn(document);
+        if document.api_version == "v1" && document.kind == "Namespace" {
+            let name = Names::of(&document.json).ok().and_then(|names| names.name);
+            self.namespaces.extend(name.zip(Labels::of(&document.json)));
+        }
+    }
+
+    /// The labels that a namespace selector sees; none if such a selector does not apply.
+    pub(super) fn namespace_labels(&self, request: &Request) -> Option<Labels> {
+        let attributes = &request.attributes;
+        let own = request.object.as_ref().or(request.old_object.as_ref());
+        let mut labels = match own.filter(|_| attributes.is_core("namespaces")) {
+            Some(namespace) => Labels::of(namespace),
+            None if attributes.namespace.is_empty() => return None,
+            None => self.namespaces.get(&attributes.namespace).cloned(),
+        }
+        .unwrap_or_default();
+        labels.0.insert(Labels::NAMESPACE_NAME.into(), attributes.namespace.clone());
+        Some(labels)
+    }
+}
+
+impl Subject {
+    /// An AdmissionReview as it is; a manifest as the object, the old one or both, by operation.
+    pub fn new(
+        document: &Document,
+        circumstances: &Circumstances,
+        cluster: &Cluster,
+    ) -> Result<Self, SubjectError> {
+        if document.kind == "AdmissionReview" {
+            return Self::from_review(document.json.clone());
+        }
+        if kinds::is_misspelt(&document.api_version, &document.kind) {
+            return Err(SubjectError::Kind(document.kind.clone()));
+        }
+        let operation = circumstances.operation;
+        let object = (operation != Operation::Delete).then_some(&*document.json);
+        let old =
+            matches!(operation, Operation::Update | Operation::Delete).then_some(&*document.json);
+        Self::from_objects(document, [object, old], circumstances, cluster)
+    }
+
+    pub fn from_review(body: Bytes) -> Result<Self, SubjectError> {
+        let request = Request::scan(&body, None)?;
+        let object = request.object.as_ref().or(request.old_object.as_ref());
+        let names = object.and_then(|object| Names::of(object).ok()).unwrap_or_default();
+        let name = Some(request.attributes.name.clone()).filter(|name| !name.is_empty());
+        let name = name.or(names.name).or(names.generate_name).unwrap_or_default();
+        Ok(Self { request, name })
+    }
+
+    /// `document` gives the kind and the names; `objects` are the new one and the old one.
+    pub fn from_objects(
+        document: &Document,
+        objects: [Option<&[u8]>; 2],
+        circumstances: &Circumstances,
+        cluster: &Cluster,
+    ) -> Result<Self, SubjectError> {
+        let Circumstances { operation, namespace, user_info, sub_resource } = circumstances;
+        let (group, version) = kinds::split(&document.api_version);
+        let names = Names::of(&document.json)?;
+        let Resource { plural, namespaced } =
+            cluster.kinds.resource(&document.api_version, &document.kind);
+        let parent = kinds::parent(group, &document.kind);
+        let kind = json!({"group": group, "version": version, "kind": document.kind});
+        let resource = match parent {
+            Some((resource, _)) => json!({"group": "", "version": "v1", "resource": resource}),
+            None => json!({"group": group, "version": version, "resource": plural}),
+        };
+        let namespace = match names.namespace.filter(|name| !name.is_empty()) {
+            _ if group.is_empty() && document.kind == "Namespace" => names.name.clone(),
+            stated => namespaced.then(|| stated.unwrap_or_else(|| namespace.clone())),
+        };
+        let sub_resource = sub_resource.as_deref().or(parent.map(|(_, name)| name));
+        let mut envelope = json!({
+            "uid": Digest::of(&document.json).short(),
+            "kind": kind, "requestKind": kind,
+            "resource": resource, "requestResource": resource,
+            "subResource": sub_resource, "requestSubResource": sub_resource,
+            "name": names.name, "namespace": namespace,
+            "operation": operation, "userInfo": user_info, "dryRun": false,
+        });
+        if let Some(fields) = envelope.as_object_mut() {
+            fields.retain(|_, value| !value.is_null());
+        }
+        Self::from_review(tollgate_api::review::assemble(&json::bytes(&envelope), objects))
+    }
+}

@@ -1,0 +1,200 @@
+//! Prometheus metrics. No label ever holds text from a request.
+
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::Histogram;
+use prometheus_client::registry::Registry;
+use tollgate_api::review::Outcome;
+
+pub const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+const LATENCY_BUCKETS: [f64; 14] = [
+    0.00005, 0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0,
+];
+
+pub static METRICS: LazyLock<Metrics> = LazyLock::new(Metrics::new);
+
+type Labels<const N: usize> = [(&'static str, String); N];
+
+pub struct Metrics {
+    registry: Registry,
+    /// For the status page, since a histogram cannot be read back. Not exported.
+    nanoseconds: Family<Labels<1>, Counter>,
+    decisions: Family<Labels<2>, Counter>,
+    latency: Family<Labels<1>, Histogram, fn() -> Histogram>,
+    faults: Family<Labels<2>, Counter>,
+    shadows: Family<Labels<2>, Counter>,
+    records: Family<[(&'static str, &'static str); 1], Counter>,
+    reloads: Family<[(&'static str, &'static str); 2], Counter>,
+    requests: Family<[(&'static str, u16); 1], Counter>,
+    parts: Family<[(&'static str, &'static str); 1], Gauge>,
+    pub certificate_expiry: Gauge,
+    pub leader: Gauge,
+}
+
+fn register<M: prometheus_client::registry::Metric + Clone>(
+    registry: &mut Registry,
+    name: &str,
+    help: &str,
+    metric: M,
+) -> M {
+    registry.register(name, help, metric.clone());
+    metric
+}
+
+impl Metrics {
+    fn new() -> Self {
+        let mut registry = Registry::with_prefix("tollgate");
+        let all = &mut registry;
+        let histogram: fn() -> Histogram = || Histogram::new(LATENCY_BUCKETS);
+        Self {
+            nanoseconds: Family::default(),
+            decisions: register(
+                all,
+                "decisions",
+                "What policies said, whatever their mode",
+                Family::default(),
+            ),
+            latency: register(
+                all,
+                "evaluation_duration_seconds",
+                "Time to evaluate a policy, queueing included",
+                Family::new_with_constructor(histogram),
+            ),
+            faults: register(all, "faults", "Evaluations that failed to decide", Family::default()),
+            shadows: register(
+                all,
+                "shadow_evaluations",
+                "How shadows compared with their policies",
+                Family::default(),
+            ),
+            records: register(
+                all,
+                "records",
+                "Requests written to the recording, or dropped",
+                Family::default(),
+            ),
+            reloads: register(all, "reloads", "Changes taken up or refused", Family::default()),
+            requests: register(
+                all,
+                "http_requests",
+                "Requests other than probes, by HTTP status",
+                Family::default(),
+            ),
+            certificate_expiry: register(
+                all,
+                "certificate_expiry_timestamp_seconds",
+                "When the serving certificate expires",
+                Gauge::default(),
+            ),
+            parts: register(
+                all,
+                "part_up",
+                "Whether each part of /health is up",
+                Family::default(),
+            ),
+            leader: register(all, "leader", "Whether this replica reconciles", Gauge::default()),
+            registry,
+        }
+    }
+
+    pub fn render(&self, parts: impl Iterator<Item = (&'static str, bool)>) -> String {
+        self.parts.clear();
+        for (part, is_up) in parts {
+            self.parts.get_or_create(&[("part", part)]).set(is_up.into());
+        }
+        let mut text = String::new();
+        prometheus_client::encoding::text::encode(&mut text, &self.registry)
+            .expect("writing to a String succeeds");
+        text
+    }
+
+    pub fn reloaded(&self, target: &'static str, succeeded: bool) {
+        let result = if succeeded { "success" } else { "failure" };
+        self.reloads.get_or_create(&[("target", target), ("result", result)]).inc();
+    }
+
+    pub fn shadowed(&self, policy: &str, result: &str) {
+        self.shadows
+            .get_or_create(&[("policy", policy.to_owned()), ("result", result.to_owned())])
+            .inc();
+    }
+
+    pub fn recorded(&self, written: bool, records: u64) {
+        self.records
+            .get_or_create(&[("result", if written { "written" } else { "dropped" })])
+            .inc_by(records);
+    }
+
+    pub fn answered(&self, code: u16) {
+        self.requests.get_or_create(&[("code", code)]).inc();
+    }
+}
+
+/// One policy's series, looked up at load rather than on each request.
+pub struct PolicyMetrics {
+    policy: String,
+    allowed: Counter,
+    denied: Counter,
+    patched: Counter,
+    excepted: Counter,
+    fault: Counter,
+    latency: Histogram,
+    nanoseconds: Counter,
+}
+
+/// Since the process started.
+#[derive(Default)]
+pub struct Totals {
+    pub allowed: u64,
+    pub denied: u64,
+    pub patched: u64,
+    pub faults: u64,
+    pub mean_latency: Option<Duration>,
+}
+
+impl PolicyMetrics {
+    pub fn new(policy: &str) -> Self {
+        let label = || ("policy", policy.to_owned());
+        let decisions = |outcome: &str| {
+            METRICS.decisions.get_or_create_owned(&[label(), ("outcome", outcome.to_owned())])
+        };
+        Self {
+            policy: policy.to_owned(),
+            allowed: decisions("allowed"),
+            denied: decisions("denied"),
+            patched: decisions("patched"),
+            excepted: decisions("excepted"),
+            fault: decisions("fault"),
+            nanoseconds: METRICS.nanoseconds.get_or_create_owned(&[label()]),
+            latency: METRICS.latency.get_or_create_owned(&[label()]),
+        }
+    }
+
+    pub fn totals(&self) -> Totals {
+        let allowed = self.allowed.get() + self.excepted.get();
+        let (denied, patched, faults) = (self.denied.get(), self.patched.get(), self.fault.get());
+        let mean = self.nanoseconds.get().checked_div(allowed + denied + patched + faults);
+        Totals { allowed, denied, patched, faults, mean_latency: mean.map(Duration::from_nanos) }
+    }
+
+    pub fn observe(&self, outcome: &Outcome, elapsed: Duration) {
+        self.latency.observe(elapsed.as_secs_f64());
+        self.nanoseconds.inc_by(elapsed.as_nanos() as u64);
+        match outcome {
+            Outcome::Allowed => self.allowed.inc(),
+            Outcome::Denied { .. } => self.denied.inc(),
+            Outcome::Patched(_) => self.patched.inc(),
+            Outcome::Excepted(_) => self.excepted.inc(),
+            Outcome::Fault(fault) => {
+                let labels = [("policy", self.policy.clone()), ("cause", fault.cause().to_owned())];
+                METRICS.faults.get_or_create(&labels).inc();
+                self.fault.inc()
+            }
+        };
+    }
+}

@@ -1,0 +1,66 @@
+//! How one answer differs from another.
+
+use json_patch::PatchOperation;
+use serde::Serialize;
+use serde_json::Value;
+use tollgate_api::json;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Change {
+    Fault,
+    NewDenial,
+    NewAllow,
+    DifferentPatch,
+    DifferentWarnings,
+}
+
+/// The patch of an allowed request; none for a denied one.
+pub type Effect<'a> = Option<&'a [PatchOperation]>;
+
+impl Change {
+    /// None if they agree. Patches agree if they give the same object.
+    pub fn between(object: Option<&[u8]>, before: Effect<'_>, after: Effect<'_>) -> Option<Self> {
+        match (before, after) {
+            (None, None) => None,
+            (Some(_), None) => Some(Self::NewDenial),
+            (None, Some(_)) => Some(Self::NewAllow),
+            (Some(before), Some(after)) if before == after => None,
+            (Some(before), Some(after)) => {
+                let results = patched(object, before).zip(patched(object, after));
+                results
+                    .is_none_or(|(before, after)| before != after)
+                    .then_some(Self::DifferentPatch)
+            }
+        }
+    }
+
+    pub fn words(self) -> &'static str {
+        match self {
+            Self::Fault => "fault",
+            Self::NewDenial => "new denial",
+            Self::NewAllow => "new allow",
+            Self::DifferentPatch => "different patch",
+            Self::DifferentWarnings => "different warnings",
+        }
+    }
+}
+
+pub fn patched(object: Option<&[u8]>, patch: &[PatchOperation]) -> Option<Value> {
+    json::patch::apply(&json::tree(object?).ok()?, patch).ok()
+}
+
+/// The paths that one patch touches differently from the other, without their values.
+pub fn differing_paths(before: &[PatchOperation], after: &[PatchOperation]) -> String {
+    let only = |these: &[PatchOperation], those: &[PatchOperation]| -> Vec<String> {
+        these
+            .iter()
+            .filter(|each| !those.contains(each))
+            .map(|each| each.path().to_string())
+            .collect()
+    };
+    let mut paths = [only(before, after), only(after, before)].concat();
+    paths.sort();
+    paths.dedup();
+    paths.join(", ")
+}

@@ -1,0 +1,191 @@
+//! Reading recordings and audit logs, a line at a time.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, Read};
+use std::path::{Path, PathBuf};
+
+use bytes::Bytes;
+use serde::Deserialize;
+use tollgate_api::config::Phase;
+
+use crate::harness::{Subject, SubjectError};
+use crate::rollout::audit_log::{Event, Reading};
+use crate::rollout::record::{self, Record};
+use crate::rollout::replay::Past;
+
+/// Room for the largest body that the server takes, with its answer.
+const MAX_LINE_BYTES: u64 = 64 << 20;
+
+#[derive(Debug, thiserror::Error)]
+pub enum HistoryError {
+    #[error("cannot read {}: {cause}", path.display())]
+    Io { path: PathBuf, cause: io::Error },
+    #[error("{} is not a file; replay reads its input twice", .0.display())]
+    NotAFile(PathBuf),
+    #[error("{place}: {cause}")]
+    Line { place: String, cause: LineError },
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum LineError {
+    #[error("the line is over 64 MiB")]
+    TooLong,
+    #[error("expected one uncompressed JSON object on each line ({0})")]
+    NotJson(serde_json::Error),
+    #[error(transparent)]
+    Shape(#[from] serde_json::Error),
+    #[error("the record has version {0}, and this Tollgate reads {known}; upgrade Tollgate", known = record::VERSION)]
+    Version(u32),
+    #[error("it is neither a record nor a Kubernetes audit event")]
+    Unknown,
+    #[error(transparent)]
+    Subject(#[from] SubjectError),
+}
+
+type Result<T, E = HistoryError> = std::result::Result<T, E>;
+
+fn unreadable(path: &Path) -> impl Fn(io::Error) -> HistoryError {
+    move |cause| HistoryError::Io { path: path.to_owned(), cause }
+}
+
+pub enum Entry {
+    Past(Box<Past>),
+    Bodiless,
+    Irrelevant,
+}
+
+/// Enough of a line to tell what it is.
+#[derive(Deserialize)]
+struct Head {
+    version: Option<u32>,
+    kind: Option<String>,
+    path: Option<String>,
+    phase: Option<Phase>,
+}
+
+/// A directory gives its files in order of name, which for a recording is the order of time.
+pub fn files(inputs: &[PathBuf]) -> Result<Vec<PathBuf>> {
+    let mut files = Vec::new();
+    for input in inputs {
+        if !input.is_dir() {
+            let is_file = fs::metadata(input).map_err(unreadable(input))?.is_file();
+            if !is_file {
+                return Err(HistoryError::NotAFile(input.clone()));
+            }
+            files.push(input.clone());
+            continue;
+        }
+        let first = files.len();
+        for entry in fs::read_dir(input).map_err(unreadable(input))? {
+            let entry = entry.map_err(unreadable(input))?;
+            if entry.path().is_file() && !entry.file_name().as_encoded_bytes().starts_with(b".") {
+                files.push(entry.path());
+            }
+        }
+        files[first..].sort();
+    }
+    Ok(files)
+}
+
+pub fn recorded_paths(files: &[PathBuf]) -> Result<BTreeMap<String, Phase>> {
+    let mut paths = BTreeMap::new();
+    for file in files {
+        let mut reader = Reader { quiet: true, ..Reader::open(file)? };
+        while let Some(head) = reader.head()? {
+            paths.extend(head.path.zip(head.phase));
+        }
+    }
+    Ok(paths)
+}
+
+pub struct Reader<'a> {
+    path: &'a Path,
+    file: BufReader<File>,
+    line: Vec<u8>,
+    number: usize,
+    quiet: bool,
+}
+
+impl<'a> Reader<'a> {
+    pub fn open(path: &'a Path) -> Result<Self> {
+        let file = File::open(path).map_err(unreadable(path))?;
+        Ok(Self {
+            path,
+            file: BufReader::with_capacity(64 << 10, file),
+            line: Vec::new(),
+            number: 0,
+            quiet: false,
+        })
+    }
+
+    pub fn next_entry(&mut self) -> Result<Option<Entry>> {
+        let Some(head) = self.head()? else { return Ok(None) };
+        entry(&head, self.text()).map_err(|cause| self.at_line(cause)).map(Some)
+    }
+
+    fn head(&mut self) -> Result<Option<Head>> {
+        loop {
+            self.line.clear();
+            self.number += 1;
+            let read = self.file.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut self.line);
+            match read.map_err(unreadable(self.path))? as u64 {
+                0 => return Ok(None),
+                MAX_LINE_BYTES => return Err(self.at_line(LineError::TooLong)),
+                _ if self.text().is_empty() => continue,
+                _ => {}
+            }
+            return match serde_json::from_slice(self.text()) {
+                Ok(head) => Ok(Some(head)),
+                // A writer was stopped, or is still at it.
+                Err(error)
+                    if error.is_eof()
+                        && self.text().len() > 1
+                        && self.file.fill_buf().map_err(unreadable(self.path))?.is_empty() =>
+                {
+                    if !self.quiet {
+                        tracing::warn!(
+                            "{}: the last line is incomplete, and is left out",
+                            self.place()
+                        );
+                    }
+                    Ok(None)
+                }
+                Err(error) => Err(self.at_line(LineError::NotJson(error))),
+            };
+        }
+    }
+
+    fn text(&self) -> &[u8] {
+        self.line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.line).trim_ascii()
+    }
+
+    fn at_line(&self, cause: LineError) -> HistoryError {
+        HistoryError::Line { place: self.place(), cause }
+    }
+
+    fn place(&self) -> String {
+        format!("{}: line {}", self.path.display(), self.number)
+    }
+}
+
+fn entry(head: &Head, line: &[u8]) -> Result<Entry, LineError> {
+    let (call, review, answer) = match (head.version, head.kind.as_deref()) {
+        (Some(record::VERSION), _) => {
+            let Record { path, phase, answer, review, .. } = serde_json::from_slice(line)?;
+            (
+                Some((path.into_owned(), phase)),
+                Bytes::copy_from_slice(review.get().as_bytes()),
+                answer,
+            )
+        }
+        (Some(other), _) => return Err(LineError::Version(other)),
+        (None, Some("Event")) => match serde_json::from_slice::<Event>(line)?.read() {
+            Reading::Write(review, answer) => (None, review, answer),
+            Reading::Bodiless => return Ok(Entry::Bodiless),
+            Reading::Irrelevant => return Ok(Entry::Irrelevant),
+        },
+        _ => return Err(LineError::Unknown),
+    };
+    Ok(Entry::Past(Box::new(Past { call, subject: Subject::from_review(review)?, answer })))
+}

@@ -1,0 +1,115 @@
+//! One line of a recording.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use json_patch::PatchOperation;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use tollgate_api::config::Phase;
+use tollgate_api::json;
+use tollgate_api::review::{self, Decision, Request};
+
+use super::redact;
+
+pub const VERSION: u32 = 1;
+
+/// Unknown fields are passed over, so that fields can be added within a version.
+#[derive(Deserialize, Serialize)]
+pub struct Record<'a> {
+    pub version: u32,
+    pub time: Timestamp,
+    pub path: Cow<'a, str>,
+    pub phase: Phase,
+    /// Whether secret values, and the messages that could quote them, were taken out.
+    #[serde(default)]
+    pub redacted: bool,
+    pub answer: Answer,
+    /// An AdmissionReview. It must stay the last field, for [`Exchange::line`].
+    #[serde(borrow)]
+    pub review: &'a RawValue,
+}
+
+#[derive(Clone, Default, Deserialize, Serialize)]
+pub struct Answer {
+    pub allowed: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub code: Option<u16>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub patch: Vec<PatchOperation>,
+    #[serde(default)]
+    pub verdicts: Vec<Verdict>,
+}
+
+#[derive(Clone, Deserialize, Serialize)]
+pub struct Verdict {
+    pub policy: String,
+    pub outcome: String,
+    /// Whether it denied the request.
+    pub denies: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+}
+
+impl Answer {
+    pub fn new(decision: &Decision, redacted: bool) -> Self {
+        let verdicts = decision.outcomes.iter().map(|each| Verdict {
+            policy: each.policy.to_string(),
+            outcome: each.outcome.name().to_owned(),
+            denies: each.denies,
+            message: each.outcome.message().filter(|_| !redacted),
+        });
+        let mut patch = if decision.allowed() { decision.patch().to_vec() } else { Vec::new() };
+        if redacted {
+            redact::patch(&mut patch);
+        }
+        Self {
+            allowed: decision.allowed(),
+            code: decision.denial().map(|(code, _)| code),
+            warnings: if redacted { Vec::new() } else { decision.warnings().to_vec() },
+            patch,
+            verdicts: verdicts.collect(),
+        }
+    }
+}
+
+/// The AdmissionReview of a request, fit to be written down.
+pub fn review_of(request: &Request) -> bytes::Bytes {
+    let redacted = redact::is_needed(&request.attributes).then(|| redact::request(request));
+    let request = redacted.as_ref().unwrap_or(request);
+    review::assemble(&request.envelope, [request.object.as_deref(), request.old_object.as_deref()])
+}
+
+/// A request with its answer.
+pub struct Exchange {
+    pub time: Timestamp,
+    pub path: String,
+    pub phase: Phase,
+    pub request: Arc<Request>,
+    pub decision: Decision,
+}
+
+impl Exchange {
+    pub fn line(&self) -> Vec<u8> {
+        let redacted = redact::is_needed(&self.request.attributes);
+        let mut line = json::bytes(&Record {
+            version: VERSION,
+            time: self.time,
+            path: self.path.as_str().into(),
+            phase: self.phase,
+            redacted,
+            answer: Answer::new(&self.decision, redacted),
+            review: RawValue::NULL,
+        });
+        // The review has been scanned once, and serde would scan it again.
+        line.truncate(line.len() - "null}".len());
+        line.extend_from_slice(&review_of(&self.request));
+        // In JSON a raw newline can only be white space.
+        line.iter_mut().for_each(|byte| *byte = if *byte == b'\n' { b' ' } else { *byte });
+        line.extend_from_slice(b"}\n");
+        line
+    }
+}

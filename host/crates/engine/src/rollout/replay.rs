@@ -1,0 +1,162 @@
+//! Putting past requests to other policies.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use tokio::time::Instant;
+use tollgate_api::config::Phase;
+use tollgate_api::review::{Decision, Outcome};
+
+use super::change::{self, Change, Effect};
+use super::record::Answer;
+use super::redact;
+use crate::chain::Enforcement;
+use crate::harness::{self, CALL_TIMEOUT, Cluster, Subject};
+use crate::policy::Policy;
+use crate::routes::Routes;
+
+pub struct Replayer {
+    routes: Routes,
+    /// The paths that the recording never saw, to run on its mutating and its validating calls.
+    unseen: [Routes; 2],
+    cluster: Cluster,
+}
+
+/// A request from the past.
+pub struct Past {
+    /// Where it was recorded; none if it comes from an audit log.
+    pub call: Option<(String, Phase)>,
+    pub subject: Subject,
+    pub answer: Answer,
+}
+
+pub struct Difference {
+    pub change: Change,
+    pub policy: String,
+    pub message: String,
+}
+
+impl Replayer {
+    pub fn new(routes: Routes, recorded: &BTreeMap<String, Phase>, cluster: Cluster) -> Self {
+        let unseen = [Phase::Mutate, Phase::Validate].map(|calls| {
+            // A new path sees the calls of its own phase, or if there were none, the others.
+            let sees =
+                |phase| phase == calls || !recorded.values().any(|recorded| *recorded == phase);
+            routes.only(|path, chain| !recorded.contains_key(path) && sees(chain.phase))
+        });
+        Self { routes, unseen, cluster }
+    }
+
+    /// The policies that a request is put to.
+    pub fn policies(&self, past: &Past) -> Vec<Arc<Policy>> {
+        let own = past
+            .call
+            .as_ref()
+            .and_then(|(path, _)| self.routes.chains().find(|(each, _)| each == path));
+        let own = own.into_iter().flat_map(|(_, chain)| &chain.members);
+        own.chain(self.others(past).policies())
+            .filter(|policy| policy.spec.phase != Phase::Convert)
+            .cloned()
+            .collect()
+    }
+
+    fn others(&self, past: &Past) -> &Routes {
+        past.call
+            .as_ref()
+            .map_or(&self.routes, |(_, phase)| &self.unseen[usize::from(*phase != Phase::Mutate)])
+    }
+
+    /// One for each policy that makes the answer differ.
+    pub async fn replay(&self, past: &Past) -> Vec<Difference> {
+        let mut decision = Decision::default();
+        let mut subject = Subject { request: past.subject.request.clone(), name: String::new() };
+        // The API server sent it to this path, so the path's namespace selector has had its say.
+        if let Some(chain) = past
+            .call
+            .as_ref()
+            .and_then(|(path, _)| self.routes.find(path, std::time::Instant::now()))
+        {
+            let request = chain.narrow(&subject.request);
+            decision =
+                chain.admit(&request, Instant::now() + CALL_TIMEOUT, Enforcement::Configured).await;
+        }
+        if let Some(object) = decision.mutated_object() {
+            subject.request = subject.request.with_object(object.clone());
+        }
+        decision.absorb(
+            harness::dispatch(self.others(past), &self.cluster, &subject, Enforcement::Configured)
+                .await,
+        );
+        differences(past, &decision)
+    }
+}
+
+fn effect(answer: &Answer) -> Effect<'_> {
+    answer.allowed.then_some(&answer.patch)
+}
+
+fn differences(past: &Past, decision: &Decision) -> Vec<Difference> {
+    let request = &past.subject.request;
+    let (before, after) =
+        (&past.answer, Answer::new(decision, redact::is_needed(&request.attributes)));
+    let named = |answer: &Answer, wanted: fn(&str) -> bool| {
+        let verdicts = answer.verdicts.iter().filter(|verdict| wanted(&verdict.outcome));
+        Some(verdicts.map(|verdict| &*verdict.policy).collect::<Vec<_>>().join(", "))
+            .filter(|names| !names.is_empty())
+    };
+    let whole = |change, wanted, message| {
+        let policy = [&after, before]
+            .into_iter()
+            .find_map(|answer| named(answer, wanted).or_else(|| named(answer, |_| true)));
+        vec![Difference { change, policy: policy.unwrap_or_default(), message }]
+    };
+    let denials = |answer: &Answer, change| {
+        let denying = answer.verdicts.iter().filter(|verdict| verdict.denies);
+        let difference = |verdict: &super::record::Verdict| Difference {
+            change: if change == Change::NewDenial && verdict.outcome == "fault" {
+                Change::Fault
+            } else {
+                change
+            },
+            policy: verdict.policy.clone(),
+            message: verdict.message.clone().unwrap_or_default(),
+        };
+        denying.map(difference).collect()
+    };
+    match Change::between(request.object.as_deref(), effect(before), effect(&after)) {
+        Some(Change::NewDenial) => denials(&after, Change::NewDenial),
+        Some(Change::NewAllow) => denials(before, Change::NewAllow),
+        Some(change) => whole(
+            change,
+            |outcome| outcome == "patched",
+            change::differing_paths(&before.patch, &after.patch),
+        ),
+        None if after.allowed && after.warnings != before.warnings => {
+            let added = after.warnings.iter().find(|warning| !before.warnings.contains(warning));
+            let message = added.cloned().unwrap_or_else(|| "a warning is gone".into());
+            let faulted =
+                decision.outcomes.iter().any(|each| matches!(each.outcome, Outcome::Fault(_)));
+            whole(
+                if faulted { Change::Fault } else { Change::DifferentWarnings },
+                |outcome| outcome != "allowed",
+                message,
+            )
+        }
+        None => Vec::new(),
+    }
+}
+
+impl Past {
+    /// A PolicyTest case that expects the answer that was given.
+    pub fn as_case(&self, name: &str) -> Option<serde_json::Value> {
+        let request = &self.subject.request;
+        let review: serde_json::Value =
+            tollgate_api::json::tree(&super::record::review_of(request)).ok()?;
+        let mut expect = serde_json::json!({"allowed": self.answer.allowed});
+        if self.answer.allowed && review["request"]["object"].is_object() {
+            let object = tollgate_api::json::bytes(&review["request"]["object"]);
+            expect["object"] = change::patched(Some(&object), &self.answer.patch)?;
+        }
+        Some(serde_json::json!({"name": name, "review": review, "expect": expect}))
+    }
+}

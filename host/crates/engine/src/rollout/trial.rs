@@ -1,0 +1,161 @@
+//! Comparing a candidate's verdicts with its policy's, and keeping the score.
+
+use std::collections::VecDeque;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::Serialize;
+use tokio::time::Instant;
+use tollgate_api::digest::Digest;
+use tollgate_api::review::{Outcome, Request};
+
+use super::change::{Change, Effect, differing_paths};
+use crate::chain::{Chain, Enforcement};
+use crate::metrics::METRICS;
+use crate::policy::Policy;
+
+const KEPT_DIFFERENCES: usize = 20;
+const MAX_DETAIL_CHARS: usize = 500;
+const DEADLINE: Duration = Duration::from_secs(30);
+
+/// One revision of a policy against its shadow.
+pub struct Trial {
+    policy: Arc<str>,
+    candidate: Chain,
+    report: Mutex<TrialReport>,
+    /// Not in the report, whose lock the shadow's thread may hold while it waits for a core.
+    dropped: AtomicU64,
+}
+
+#[derive(Clone, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct TrialReport {
+    pub digest: Option<Digest>,
+    pub agreements: u64,
+    pub new_denials: u64,
+    pub new_allows: u64,
+    pub different_patches: u64,
+    pub faults: u64,
+    pub dropped: u64,
+    /// The latest first.
+    pub differences: VecDeque<Difference>,
+}
+
+#[derive(Clone, Serialize)]
+pub struct Difference {
+    pub time: Timestamp,
+    pub change: Change,
+    #[serde(flatten)]
+    pub details: Option<Details>,
+}
+
+#[derive(Clone, Serialize)]
+pub struct Details {
+    pub uid: String,
+    pub user: String,
+    pub kind: String,
+    pub namespace: String,
+    pub name: String,
+    pub message: String,
+}
+
+impl Trial {
+    pub fn new(policy: &Policy, shadow: &Arc<Policy>) -> Self {
+        Self {
+            policy: policy.name.clone(),
+            candidate: Chain::of(shadow.clone()),
+            report: Mutex::default(),
+            dropped: AtomicU64::new(0),
+        }
+    }
+
+    pub fn report(&self) -> TrialReport {
+        TrialReport { dropped: self.dropped.load(Relaxed), ..lock(&self.report).clone() }
+    }
+
+    pub fn count_dropped(&self) {
+        METRICS.shadowed(&self.policy, "dropped");
+        self.dropped.fetch_add(1, Relaxed);
+    }
+
+    pub async fn compare(&self, request: &Request, live: &Outcome) {
+        let narrowed = self.candidate.narrow(request);
+        let decision =
+            self.candidate.admit(&narrowed, Instant::now() + DEADLINE, Enforcement::Strict).await;
+        let candidate = decision.outcomes.first().map_or(&Outcome::Allowed, |only| &only.outcome);
+        let change = match candidate {
+            Outcome::Fault(_) => Some(Change::Fault),
+            _ => Change::between(
+                request.object.as_deref(),
+                self.effect(live),
+                self.effect(candidate),
+            ),
+        };
+        let Some(change) = change else {
+            return self.count("agreement", |report| &mut report.agreements);
+        };
+
+        let attributes = &request.attributes;
+        let message =
+            match self.effect(live).zip(self.effect(candidate)).filter(|_| change != Change::Fault)
+            {
+                Some((before, after)) => differing_paths(before, after),
+                // A policy's words may quote the object.
+                None if attributes.is_core("secrets") => String::new(),
+                None => candidate.message().or_else(|| live.message()).unwrap_or_default(),
+            };
+        let short = |text: &str| match text.char_indices().nth(MAX_DETAIL_CHARS) {
+            Some((end, _)) => format!("{}…", &text[..end]),
+            None => text.to_owned(),
+        };
+        let details = Details {
+            uid: short(&attributes.uid),
+            user: short(&attributes.user_info.username),
+            kind: short(&attributes.kind.kind),
+            namespace: short(&attributes.namespace),
+            name: short(&attributes.name),
+            message: short(&message),
+        };
+        {
+            let differences = &mut lock(&self.report).differences;
+            differences.push_front(Difference {
+                time: Timestamp::now(),
+                change,
+                details: Some(details),
+            });
+            differences.truncate(KEPT_DIFFERENCES);
+        }
+        match change {
+            Change::NewDenial => self.count("new_denial", |report| &mut report.new_denials),
+            Change::NewAllow => self.count("new_allow", |report| &mut report.new_allows),
+            Change::Fault => self.count("fault", |report| &mut report.faults),
+            Change::DifferentPatch | Change::DifferentWarnings => {
+                self.count("different_patch", |report| &mut report.different_patches);
+            }
+        }
+    }
+
+    fn effect<'a>(&self, outcome: &'a Outcome) -> Effect<'a> {
+        match outcome {
+            Outcome::Denied { .. } => None,
+            Outcome::Fault(_)
+                if self.candidate.members.iter().any(|policy| policy.fails_closed()) =>
+            {
+                None
+            }
+            Outcome::Patched(patch) => Some(patch),
+            Outcome::Allowed | Outcome::Excepted(_) | Outcome::Fault(_) => Some(&[]),
+        }
+    }
+
+    fn count(&self, result: &str, counter: impl FnOnce(&mut TrialReport) -> &mut u64) {
+        METRICS.shadowed(&self.policy, result);
+        *counter(&mut lock(&self.report)) += 1;
+    }
+}
+
+pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,145 @@
+//! Where policies and modules come from.
+
+pub mod bundle;
+mod embedded;
+mod reading;
+mod unit;
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+pub use embedded::Standard;
+pub use reading::Reading;
+use tollgate_api::config::ConfigError;
+use tollgate_api::document::DocumentError;
+use tollgate_files::ReadError;
+use tollgate_oci::{Fetched, OciRef, RegistryError, SCHEME};
+pub use unit::{Definition, TestDocument, Unit};
+
+/// A SOURCE on the command line.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Source {
+    /// A file of documents, or a directory of such files.
+    Documents(PathBuf),
+    /// A bare module, which stands for a policy of its name.
+    Module(ModuleRef),
+    /// An `oci://` reference, to a bundle or a bare module.
+    Artifact(String),
+}
+
+/// A `spec.module`, resolved.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum ModuleRef {
+    Standard(String),
+    File(PathBuf),
+    /// As written: `oci://…`, perhaps with `#NAME`.
+    Oci(String),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum SourceError {
+    #[error(transparent)]
+    Read(#[from] ReadError),
+    #[error(transparent)]
+    Document(#[from] DocumentError),
+    #[error("line {line}: {cause}")]
+    Config { line: usize, cause: ConfigError },
+    #[error(
+        "line {line}: {kind} of {api_version} is neither a Policy nor a PolicyTest of tollgate.dev/v1"
+    )]
+    Foreign { line: usize, api_version: String, kind: String },
+    #[error(transparent)]
+    Resource(ConfigError),
+    #[error("it holds no Policy document")]
+    NoPolicy,
+    #[error(transparent)]
+    Standard(#[from] embedded::Missing),
+    #[error(transparent)]
+    Registry(#[from] Arc<RegistryError>),
+    #[error("{}: {cause}", file.display())]
+    InFile { file: PathBuf, cause: Box<Self> },
+    #[error("it is a bundle; add #NAME to take the module of one of its policies")]
+    IsBundle,
+    #[error("it is a module, not a bundle; remove the #NAME")]
+    IsModule,
+    #[error("the bundle has no such policy; it has {}", .0.join(", "))]
+    NoMember(Vec<String>),
+    #[error("that policy takes its module from another bundle; name {0} itself")]
+    Indirect(String),
+}
+
+impl From<&str> for Source {
+    fn from(text: &str) -> Self {
+        let is_remote = text.starts_with(SCHEME);
+        if is_remote && !text.contains('#') {
+            Self::Artifact(text.to_owned())
+        } else if is_remote || text.starts_with("std:") || text.ends_with(".wasm") {
+            Self::Module(ModuleRef::parse(text, Path::new("")))
+        } else {
+            Self::Documents(text.into())
+        }
+    }
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Documents(path) => path.display().fmt(f),
+            Self::Module(module) => module.fmt(f),
+            Self::Artifact(text) => f.write_str(text),
+        }
+    }
+}
+
+impl ModuleRef {
+    /// A file is taken relative to `directory`.
+    pub fn parse(text: &str, directory: &Path) -> Self {
+        match text.strip_prefix("std:") {
+            Some(name) => Self::Standard(name.to_owned()),
+            None if text.starts_with(SCHEME) => Self::Oci(text.to_owned()),
+            None => Self::File(directory.join(text)),
+        }
+    }
+
+    /// The name of the policy that it stands for as a SOURCE.
+    fn policy_name(&self) -> String {
+        match self {
+            Self::Standard(name) => name.clone(),
+            Self::File(path) => path.file_stem().unwrap_or_default().to_string_lossy().into_owned(),
+            Self::Oci(_) => {
+                let artifact = self.artifact().and_then(Result::ok);
+                self.member().or(artifact.as_ref().map(OciRef::name)).unwrap_or_default().to_owned()
+            }
+        }
+    }
+
+    /// None unless it is in a registry.
+    pub fn artifact(&self) -> Option<Result<OciRef, RegistryError>> {
+        let Self::Oci(text) = self else { return None };
+        Some(text.split('#').next()?.parse())
+    }
+
+    /// The bundled policy whose module it is.
+    fn member(&self) -> Option<&str> {
+        let Self::Oci(text) = self else { return None };
+        Some(text.split_once('#')?.1)
+    }
+
+    /// Written so that it goes on naming what was fetched for it.
+    pub fn pinned(&self, fetched: Option<&Fetched>) -> String {
+        let Some(Fetched { reference, artifact, .. }) = fetched else { return self.to_string() };
+        let member = self.member().map(|name| format!("#{name}")).unwrap_or_default();
+        format!("{}{member}", reference.at_digest(artifact.digest))
+    }
+}
+
+impl fmt::Display for ModuleRef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Standard(name) => write!(f, "std:{name}"),
+            Self::Oci(text) => f.write_str(text),
+            Self::File(path) => path.display().fmt(f),
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! One reading of the sources, which sees one version of each artifact.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use tollgate_api::MAX_MODULE_BYTES;
+use tollgate_files::Files;
+use tollgate_oci::{Fetched, OciRef, Registry, RegistryError, Wait};
+
+use super::{ModuleRef, Source, SourceError, Standard, Unit, bundle};
+
+#[derive(Default)]
+pub struct Reading {
+    pub files: Files,
+    pub wait: Wait,
+    artifacts: HashMap<OciRef, Result<Fetched, Arc<RegistryError>>>,
+}
+
+impl Reading {
+    /// A source's parts, each of which loads whole or not at all. There is at least one.
+    pub async fn units(&mut self, source: &Source, registry: &mut Registry) -> Vec<Unit> {
+        match source {
+            Source::Documents(path) => Unit::read_all(path, &mut self.files),
+            Source::Module(module) => vec![Unit::bare(module)],
+            Source::Artifact(text) => {
+                let module = ModuleRef::Oci(text.clone());
+                let unit = match self.artifact(&module, registry).await {
+                    Ok(fetched) => match fetched.artifact.root() {
+                        Some(folder) => bundle::read(&fetched, folder, &mut self.files),
+                        None => Unit::bare(&module),
+                    },
+                    Err(error) => Unit { error: Some(error), ..Unit::default() },
+                };
+                vec![Unit { origin: text.clone(), ..unit }]
+            }
+        }
+    }
+
+    pub async fn module(
+        &mut self,
+        module: &ModuleRef,
+        standard: Standard,
+        registry: &mut Registry,
+    ) -> Result<Cow<'static, [u8]>, SourceError> {
+        let path = match module {
+            ModuleRef::Standard(name) => return Ok(standard.get(name)?.into()),
+            ModuleRef::File(path) => path.clone(),
+            ModuleRef::Oci(_) => {
+                let fetched = self.artifact(module, registry).await?;
+                if let Some(name) = module.member() {
+                    let member = self.member(&fetched, name)?;
+                    return Box::pin(self.module(&member, standard, registry)).await;
+                }
+                let name = fetched.artifact.module().ok_or(SourceError::IsBundle)?;
+                bundle::mount(&fetched, &mut self.files).join(name)
+            }
+        };
+        Ok(self.files.read(&path, MAX_MODULE_BYTES)?.into())
+    }
+
+    /// What this reading got for a module in a registry.
+    pub fn fetched(&self, module: &ModuleRef) -> Option<&Fetched> {
+        self.artifacts.get(&module.artifact()?.ok()?)?.as_ref().ok()
+    }
+
+    async fn artifact(
+        &mut self,
+        module: &ModuleRef,
+        registry: &mut Registry,
+    ) -> Result<Fetched, SourceError> {
+        let reference =
+            module.artifact().unwrap_or(Err(RegistryError::Reference)).map_err(Arc::new)?;
+        if !self.artifacts.contains_key(&reference) {
+            self.artifacts.insert(reference.clone(), registry.get(&reference, self.wait).await);
+        }
+        Ok(self.artifacts[&reference].clone()?)
+    }
+
+    /// The module of one of a bundle's policies.
+    fn member(&mut self, fetched: &Fetched, name: &str) -> Result<ModuleRef, SourceError> {
+        let folder = fetched.artifact.root().ok_or(SourceError::IsModule)?;
+        let Unit { definitions, error, .. } = bundle::read(fetched, folder, &mut self.files);
+        error.map_or(Ok(()), Err)?;
+        match definitions.iter().find(|each| each.document.name == name) {
+            Some(found) if found.module.member().is_none() => Ok(found.module.clone()),
+            Some(found) => Err(SourceError::Indirect(found.module.to_string())),
+            None => Err(SourceError::NoMember(
+                definitions.into_iter().map(|each| each.document.name).collect(),
+            )),
+        }
+    }
+}

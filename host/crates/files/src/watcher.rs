@@ -1,0 +1,72 @@
+//! Noticing that files have changed, however they were replaced.
+//!
+//! Events from the kernel only prompt a look, and a poll prompts one too. What decides is whether
+//! the files that were read still look the same, so no missed event can lose a change.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use notify::{RecommendedWatcher, RecursiveMode, Watcher as _};
+use tokio::sync::Notify;
+use tokio::time::{sleep, timeout};
+
+use crate::Files;
+
+const DEBOUNCE: Duration = Duration::from_millis(100);
+const POLL: Duration = Duration::from_secs(1);
+/// Files that never rest are read all the same after this many debounces.
+const MAX_DEBOUNCES: usize = 10;
+
+pub struct Watcher {
+    kernel: Option<RecommendedWatcher>,
+    directories: BTreeSet<PathBuf>,
+    prompt: Arc<Notify>,
+}
+
+impl Default for Watcher {
+    fn default() -> Self {
+        let prompt = Arc::new(Notify::new());
+        let sender = prompt.clone();
+        let kernel = notify::recommended_watcher(move |event: notify::Result<notify::Event>| {
+            if !event.is_ok_and(|event| event.kind.is_access()) {
+                sender.notify_one();
+            }
+        })
+        .inspect_err(|error| tracing::warn!(%error, "cannot watch files; polling only"));
+        Self { kernel: kernel.ok(), directories: BTreeSet::new(), prompt }
+    }
+}
+
+impl Watcher {
+    /// Returns once any of `files` differs from when it was read, and has come to rest.
+    pub async fn changed(&mut self, files: &Files) {
+        self.watch(files.directories());
+        while !files.need_reading() {
+            if timeout(POLL, self.prompt.notified()).await.is_ok() && !files.need_reading() {
+                // A busy neighbour, such as a log file, must not keep this loop spinning.
+                sleep(DEBOUNCE).await;
+            }
+        }
+        for _ in 0..MAX_DEBOUNCES {
+            let before = files.restamped();
+            sleep(DEBOUNCE).await;
+            if !before.differ() {
+                return;
+            }
+        }
+    }
+
+    fn watch(&mut self, directories: BTreeSet<PathBuf>) {
+        let Some(kernel) = &mut self.kernel else { return };
+        // The poll covers whatever cannot be watched, such as a directory that is gone.
+        for directory in self.directories.difference(&directories) {
+            kernel.unwatch(directory).ok();
+        }
+        for directory in &directories {
+            kernel.watch(directory, RecursiveMode::NonRecursive).ok();
+        }
+        self.directories = directories;
+    }
+}

@@ -1,0 +1,87 @@
+//! The spec of a Gatekeeper Constraint.
+
+use serde::Deserialize;
+use serde_json::Value;
+use tollgate_api::config::{Mode, Scope};
+use tollgate_api::json::or_default;
+
+use super::{Reason, unsupported};
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Constraint {
+    #[serde(rename = "match", default, deserialize_with = "or_default")]
+    pub matching: Match,
+    #[serde(default)]
+    pub parameters: Value,
+    enforcement_action: Option<Action>,
+    scoped_enforcement_actions: Option<Vec<ScopedAction>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Match {
+    pub kinds: Option<Vec<KindMatch>>,
+    pub scope: Option<Scope>,
+    pub name: Option<String>,
+    pub namespaces: Option<Vec<String>>,
+    pub excluded_namespaces: Option<Vec<String>>,
+    pub label_selector: Option<Value>,
+    pub namespace_selector: Option<Value>,
+    source: Option<String>,
+}
+
+/// An empty list matches anything.
+#[derive(Clone, Default, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct KindMatch {
+    #[serde(default, deserialize_with = "or_default")]
+    pub api_groups: Vec<String>,
+    #[serde(default, deserialize_with = "or_default")]
+    pub kinds: Vec<String>,
+}
+
+/// The strongest comes last.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Action {
+    Scoped,
+    Dryrun,
+    Warn,
+    Deny,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct ScopedAction {
+    action: Action,
+    enforcement_points: Vec<EnforcementPoint>,
+}
+
+#[derive(Deserialize)]
+struct EnforcementPoint {
+    name: String,
+}
+
+impl Constraint {
+    /// None for the default, which is to enforce.
+    pub fn mode(&self) -> Result<Option<Mode>, Reason> {
+        if self.matching.source.as_deref() == Some("Generated") {
+            return unsupported("match.source is Generated, and Tollgate expands no workloads");
+        }
+        let admits = |point: &EnforcementPoint| {
+            ["*", "validation.gatekeeper.sh", "vap.k8s.io"].contains(&point.name.as_str())
+        };
+        let scoped = self.scoped_enforcement_actions.iter().flatten();
+        let at_admission = scoped.filter(|each| each.enforcement_points.iter().any(admits));
+        let action = match self.enforcement_action.unwrap_or(Action::Deny) {
+            Action::Scoped => at_admission.map(|each| each.action).max().unwrap_or(Action::Dryrun),
+            action => action,
+        };
+        Ok(match action {
+            Action::Deny => None,
+            Action::Warn => Some(Mode::Warn),
+            Action::Dryrun | Action::Scoped => Some(Mode::Audit),
+        })
+    }
+}

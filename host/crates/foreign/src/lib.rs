@@ -1,0 +1,149 @@
+//! Other engines' configuration, as Policy documents. Nothing is carried over in a weaker form.
+
+mod constraint;
+mod gatekeeper;
+mod kubewarden;
+mod opa;
+mod selection;
+mod template;
+
+use std::collections::{BTreeMap, HashSet};
+
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use tollgate_api::config::{API_VERSION, ConfigError, PolicyDocument};
+use tollgate_api::json::{self, ShapeError};
+
+/// What a translation asks of the sandbox. As a trait, it spares this crate's build wasmtime.
+pub trait Host {
+    /// Whether Tollgate has one of Kubewarden's host capabilities.
+    fn has_capability(&self, name: &str) -> bool;
+
+    /// Says why a compiled template could not run.
+    fn try_out(&self, wasm: &[u8]) -> impl Future<Output = Result<(), String>>;
+}
+
+/// One document of an input file.
+pub struct Input {
+    /// Its file and line.
+    pub origin: String,
+    pub value: Value,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Reason {
+    #[error("{0}")]
+    Shape(#[from] ShapeError),
+    #[error("{0}")]
+    Config(#[from] ConfigError),
+    #[error("{0}")]
+    Opa(#[from] opa::OpaError),
+    #[error("{0}")]
+    Unsupported(String),
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{origin}: {name} is not imported: {reason}")]
+pub struct Omission {
+    origin: String,
+    name: String,
+    reason: Reason,
+}
+
+#[derive(Default)]
+pub struct Import {
+    /// Contents by file name.
+    pub files: BTreeMap<String, Vec<u8>>,
+    pub omissions: Vec<Omission>,
+    policies: HashSet<String>,
+}
+
+impl Import {
+    pub async fn of(inputs: &[Input], host: &impl Host) -> Self {
+        let mut import = Self::default();
+        let mut gatekeeper = gatekeeper::Library::of(inputs);
+        for input in inputs {
+            match input.group() {
+                None => kubewarden::import_list(input, host, &mut import),
+                Some("policies.kubewarden.io") => {
+                    let outcome = kubewarden::import_resource(input, host, &mut import);
+                    import.report(input, input.title(), outcome);
+                }
+                Some(group) if group.ends_with("gatekeeper.sh") => {
+                    let outcome = gatekeeper.import(input, host, &mut import).await;
+                    import.report(input, input.title(), outcome);
+                }
+                // They only tell the plurals of custom kinds.
+                Some("apiextensions.k8s.io") => {}
+                Some(_) => {
+                    let outcome = unsupported("it is neither Kubewarden's nor Gatekeeper's");
+                    import.report(input, input.title(), outcome);
+                }
+            }
+        }
+        import
+    }
+
+    pub fn policy_count(&self) -> usize {
+        self.policies.len()
+    }
+
+    fn report(&mut self, input: &Input, name: String, outcome: Result<(), Reason>) {
+        let origin = input.origin.clone();
+        self.omissions.extend(outcome.err().map(|reason| Omission { origin, name, reason }));
+    }
+
+    /// `name`, or if that is taken, `name` after `qualifier`.
+    fn free_name(&self, name: &str, qualifier: &str) -> Result<String, Reason> {
+        let candidates = [name.to_owned(), format!("{}-{name}", qualifier.to_lowercase())];
+        let free = candidates.into_iter().find(|name| !self.policies.contains(name));
+        free.map_or_else(|| unsupported("another policy has its name"), Ok)
+    }
+
+    fn add(&mut self, name: String, mut spec: Value) -> Result<(), Reason> {
+        if let Some(fields) = spec.as_object_mut() {
+            fields.retain(|_, value| ![json!(null), json!([]), json!({})].contains(value));
+        }
+        let document = json!({
+            "apiVersion": API_VERSION, "kind": "Policy", "metadata": {"name": name}, "spec": spec,
+        });
+        // This also shows that the name is safe as a file's.
+        PolicyDocument::parse(&document)?;
+        let yaml = tollgate_api::document::to_yaml(&document)
+            .map_err(|error| Reason::Unsupported(error.to_string()))?;
+        self.files.insert(format!("{name}.yaml"), yaml.into_bytes());
+        self.policies.insert(name);
+        Ok(())
+    }
+}
+
+impl Input {
+    fn text(&self, pointer: &str) -> Option<&str> {
+        self.value.pointer(pointer)?.as_str()
+    }
+
+    /// None for what is no Kubernetes object.
+    fn group(&self) -> Option<&str> {
+        Some(tollgate_api::kinds::split(self.text("/apiVersion")?).0)
+    }
+
+    fn kind(&self) -> &str {
+        self.text("/kind").unwrap_or_default()
+    }
+
+    fn name(&self) -> &str {
+        self.text("/metadata/name").unwrap_or_default()
+    }
+
+    fn title(&self) -> String {
+        format!("{} {}", self.kind(), self.name())
+    }
+
+    fn spec<T: DeserializeOwned>(&self) -> Result<T, ShapeError> {
+        json::typed(self.value.get("spec").filter(|spec| !spec.is_null()).unwrap_or(&json!({})))
+    }
+}
+
+fn unsupported<T>(reason: impl Into<String>) -> Result<T, Reason> {
+    Err(Reason::Unsupported(reason.into()))
+}

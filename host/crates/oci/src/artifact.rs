@@ -1,0 +1,206 @@
+//! An artifact's files. Each is a blob in the store, so no name in it ever reaches the file system.
+
+use std::collections::BTreeMap;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use flate2::read::GzDecoder;
+use oci_client::manifest::{OciDescriptor, OciImageManifest, WASM_LAYER_MEDIA_TYPE};
+use tollgate_api::MAX_MODULE_BYTES;
+use tollgate_api::digest::Digest;
+use tollgate_files::{Tree, inside, is_document};
+
+use super::RegistryError;
+use super::layout::{BUNDLE, BUNDLE_FAMILY, TITLE, WASM};
+use super::store::Store;
+
+pub const MAX_BUNDLE_BYTES: u64 = 512 << 20;
+const MAX_FILES: usize = 10_000;
+/// How oras marks a layer that is an archive of a directory.
+const UNPACK: &str = "io.deis.oras.content.unpack";
+
+pub struct Artifact {
+    /// Of its manifest.
+    pub digest: Digest,
+    files: BTreeMap<PathBuf, Digest>,
+    layers: Vec<Digest>,
+    is_declared_bundle: bool,
+    store: Store,
+}
+
+pub(super) fn digest_of(layer: &OciDescriptor) -> Result<Digest, RegistryError> {
+    layer.digest.parse().map_err(|error| RegistryError::Layout(format!("{error}")))
+}
+
+pub(super) fn annotation<'a>(layer: &'a OciDescriptor, key: &str) -> Option<&'a str> {
+    layer.annotations.as_ref()?.get(key).map(String::as_str)
+}
+
+fn is_wasm(layer: &OciDescriptor) -> bool {
+    [WASM, WASM_LAYER_MEDIA_TYPE].contains(&layer.media_type.as_str())
+}
+
+fn is_module_name(name: &Path) -> bool {
+    name.extension().is_some_and(|extension| extension == "wasm")
+}
+
+fn check_size(
+    name: &str,
+    is_module: bool,
+    size: u64,
+    total: &mut u64,
+) -> Result<(), RegistryError> {
+    *total = total.saturating_add(size);
+    if size > MAX_MODULE_BYTES && (is_module || is_module_name(Path::new(name))) {
+        return Err(RegistryError::TooLarge {
+            what: format!("the module {name}"),
+            limit: MAX_MODULE_BYTES,
+        });
+    }
+    if *total > MAX_BUNDLE_BYTES {
+        return Err(too_large());
+    }
+    Ok(())
+}
+
+fn too_large() -> RegistryError {
+    RegistryError::TooLarge { what: "the bundle".into(), limit: MAX_BUNDLE_BYTES }
+}
+
+/// Reads a manifest, and refuses what is too large before any of it is fetched.
+pub(super) fn plan(manifest: &[u8]) -> Result<OciImageManifest, RegistryError> {
+    let manifest: OciImageManifest = serde_json::from_slice(manifest).map_err(|_| {
+        RegistryError::Layout("its manifest is an index or is malformed; name one artifact".into())
+    })?;
+    if let Some(newer) = manifest
+        .artifact_type
+        .as_ref()
+        .filter(|kind| kind.starts_with(BUNDLE_FAMILY) && *kind != BUNDLE)
+    {
+        return Err(RegistryError::Layout(format!("its type is {newer}; upgrade Tollgate")));
+    }
+    let mut total = 0;
+    for layer in &manifest.layers {
+        let title = annotation(layer, TITLE);
+        if title.is_none() && !is_wasm(layer) {
+            return Err(RegistryError::Layout(format!(
+                "it has an unnamed layer of type {}",
+                layer.media_type
+            )));
+        }
+        check_size(
+            title.unwrap_or(&layer.digest),
+            is_wasm(layer),
+            layer.size.unsigned_abs(),
+            &mut total,
+        )?;
+    }
+    Ok(manifest)
+}
+
+impl Artifact {
+    /// The layers must be in the store. It blocks.
+    pub(super) fn assemble(
+        digest: Digest,
+        manifest: &OciImageManifest,
+        store: Store,
+    ) -> Result<Self, RegistryError> {
+        let is_declared_bundle = manifest.artifact_type.as_deref() == Some(BUNDLE);
+        let mut artifact =
+            Self { digest, files: BTreeMap::new(), layers: Vec::new(), is_declared_bundle, store };
+        let mut total = 0;
+        for layer in &manifest.layers {
+            let (blob, title) = (digest_of(layer)?, annotation(layer, TITLE).unwrap_or_default());
+            artifact.layers.push(blob);
+            if annotation(layer, UNPACK) == Some("true") {
+                artifact.unpack(GzDecoder::new(artifact.store.open(blob)?), &mut total)?;
+                continue;
+            }
+            check_size(title, is_wasm(layer), layer.size.unsigned_abs(), &mut total)?;
+            // A lone module needs no name, and other tools give it all sorts.
+            let is_lone = is_wasm(layer) && manifest.layers.len() == 1;
+            let is_usable = || {
+                inside(Path::new(""), Path::new(title)).is_some_and(|name| is_module_name(&name))
+            };
+            let name =
+                if title.is_empty() || (is_lone && !is_usable()) { "policy.wasm" } else { title };
+            artifact.add(Path::new(name), blob)?;
+        }
+        if artifact.root().is_none() && artifact.module().is_none() {
+            return Err(RegistryError::Layout(
+                "it holds no YAML or JSON file, and not exactly one module".into(),
+            ));
+        }
+        Ok(artifact)
+    }
+
+    fn unpack(&mut self, archive: impl Read, total: &mut u64) -> Result<(), RegistryError> {
+        let damaged = |error: io::Error| {
+            RegistryError::Layout(format!("an archive in it is damaged ({error})"))
+        };
+        // The archive's own headers count too, or a long name could fill memory.
+        let mut archive = tar::Archive::new(archive.take(MAX_BUNDLE_BYTES + (32 << 20)));
+        for entry in archive.entries().map_err(damaged)? {
+            let mut entry = entry.map_err(damaged)?;
+            let name = entry.path().map_err(damaged)?.into_owned();
+            match entry.header().entry_type() {
+                tar::EntryType::Directory | tar::EntryType::XGlobalHeader => continue,
+                tar::EntryType::Regular => {}
+                _ => return Err(RegistryError::Escape(name.display().to_string())),
+            }
+            check_size(&name.to_string_lossy(), false, entry.size(), total)?;
+            let blob = self.store.copy(&mut entry)?;
+            self.add(&name, blob)?;
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, name: &Path, blob: Digest) -> Result<(), RegistryError> {
+        let plain = inside(Path::new(""), name)
+            .ok_or_else(|| RegistryError::Escape(name.display().to_string()))?;
+        if self.files.insert(plain, blob).is_some() {
+            return Err(RegistryError::Layout(format!("it holds {} twice", name.display())));
+        }
+        if self.files.len() > MAX_FILES {
+            return Err(RegistryError::Layout(format!("it holds more than {MAX_FILES} files")));
+        }
+        Ok(())
+    }
+
+    /// If it is a bundle, the folder of its documents: oras pushes a directory under its name.
+    pub fn root(&self) -> Option<&Path> {
+        let folders =
+            self.files.keys().filter(|name| is_document(name)).filter_map(|name| name.parent());
+        let topmost = folders.clone().min_by_key(|folder| folder.components().count())?;
+        folders.clone().all(|folder| folder.starts_with(topmost)).then_some(topmost)
+    }
+
+    /// If it is a module, that file's name.
+    pub fn module(&self) -> Option<&Path> {
+        let mut modules = self.files.keys().filter(|name| is_module_name(name));
+        modules
+            .next()
+            .filter(|_| modules.next().is_none() && !self.is_declared_bundle)
+            .map(PathBuf::as_path)
+    }
+
+    /// Everything in the store that it needs.
+    pub(super) fn blobs(&self) -> Vec<Digest> {
+        self.files.values().chain(&self.layers).copied().chain([self.digest]).collect()
+    }
+
+    pub(super) fn is_whole(&self) -> bool {
+        self.files.values().all(|blob| self.store.holds(*blob))
+    }
+}
+
+impl Tree for Artifact {
+    fn names(&self) -> Vec<&Path> {
+        self.files.keys().map(PathBuf::as_path).collect()
+    }
+
+    fn read(&self, name: &Path, limit: u64) -> io::Result<Vec<u8>> {
+        let absent = || io::Error::new(io::ErrorKind::NotFound, "the bundle has no such file");
+        self.store.read(*self.files.get(name).ok_or_else(absent)?, limit)
+    }
+}

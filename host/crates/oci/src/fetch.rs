@@ -1,0 +1,114 @@
+//! From a reference to an artifact: manifest, signature, then blobs, each from the store if it can.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use indicatif::ProgressBar;
+use oci_client::RegistryOperation;
+use tokio::task::block_in_place;
+use tollgate_api::digest::Digest;
+
+use super::artifact::{self, Artifact};
+use super::store::Store;
+use super::{Access, OciRef, RegistryError, Remote, Signers, signature};
+
+const MAX_MANIFEST_BYTES: u64 = 4 << 20;
+/// For the whole of one fetch, since a trickle passes every other timeout.
+const LONGEST: Duration = Duration::from_secs(600);
+
+pub struct Fetcher {
+    access: Access,
+    signers: Signers,
+    pub(super) store: Store,
+}
+
+impl Fetcher {
+    pub fn new(
+        access: Access,
+        signers: Signers,
+        directory: PathBuf,
+    ) -> Result<Self, RegistryError> {
+        access.certificates()?;
+        signers.check_files()?;
+        Ok(Self { access, signers, store: Store(directory) })
+    }
+
+    /// Returns `held` if the reference still names it.
+    pub async fn fetch(
+        &self,
+        reference: &OciRef,
+        held: Option<&Arc<Artifact>>,
+        progress: &ProgressBar,
+    ) -> Result<Arc<Artifact>, RegistryError> {
+        if let Some(stored) = reference.digest().and_then(|digest| self.stored(digest)) {
+            return Ok(stored);
+        }
+        let fetch = async {
+            let remote = Remote::open(&self.access, reference, RegistryOperation::Pull).await?;
+            let digest = match reference.digest() {
+                Some(digest) => digest,
+                None => remote.resolve().await?,
+            };
+            match held.filter(|held| held.digest == digest).cloned().or_else(|| self.stored(digest))
+            {
+                Some(known) => Ok(known),
+                None => self.download(&remote, reference, digest, progress).await,
+            }
+        };
+        let slow = |_| RegistryError::Failed(format!("the fetch took more than {LONGEST:?}"));
+        tokio::time::timeout(LONGEST, fetch).await.map_err(slow)?
+    }
+
+    /// The last version that served, if all of it is here and its signature is still accepted.
+    pub fn kept(&self, reference: &OciRef) -> Option<Arc<Artifact>> {
+        self.stored(self.store.kept(reference)?)
+    }
+
+    fn stored(&self, digest: Digest) -> Option<Arc<Artifact>> {
+        block_in_place(|| {
+            let manifest =
+                artifact::plan(&self.store.read(digest, MAX_MANIFEST_BYTES).ok()?).ok()?;
+            self.signers.verify(digest, &self.store.proofs(digest)).ok()?;
+            let is_here =
+                |layer| artifact::digest_of(layer).is_ok_and(|blob| self.store.holds(blob));
+            manifest.layers.iter().all(is_here).then_some(())?;
+            Artifact::assemble(digest, &manifest, self.store.clone()).ok().map(Arc::new)
+        })
+    }
+
+    async fn download(
+        &self,
+        remote: &Remote,
+        reference: &OciRef,
+        digest: Digest,
+        progress: &ProgressBar,
+    ) -> Result<Arc<Artifact>, RegistryError> {
+        let raw = remote.manifest(&reference.at_digest(digest)).await?;
+        if Digest::of(&raw) != digest {
+            return Err(RegistryError::Corrupt(digest));
+        }
+        if !self.signers.is_empty() {
+            let proofs = signature::gather(remote, reference, digest).await?;
+            self.signers.verify(digest, &proofs)?;
+            self.store.write_proofs(digest, &proofs)?;
+        }
+        let manifest = artifact::plan(&raw)?;
+        block_in_place(|| self.store.collect());
+        progress.set_length(manifest.layers.iter().map(|layer| layer.size.unsigned_abs()).sum());
+        for layer in &manifest.layers {
+            let wanted = artifact::digest_of(layer)?;
+            if block_in_place(|| self.store.holds(wanted)) {
+                progress.inc(layer.size.unsigned_abs());
+                continue;
+            }
+            let mut staged = self.store.stage()?;
+            remote.download(layer, &mut staged, progress).await?;
+            if block_in_place(|| self.store.commit(staged))? != wanted {
+                return Err(RegistryError::Corrupt(wanted));
+            }
+        }
+        self.store.copy(&*raw)?;
+        block_in_place(|| Artifact::assemble(digest, &manifest, self.store.clone())).map(Arc::new)
+    }
+}

@@ -1,0 +1,73 @@
+//! OCI registries: a reference turned into verified files, and files pushed as an artifact.
+
+mod artifact;
+mod credentials;
+mod fetch;
+mod follow;
+pub mod layout;
+mod reference;
+mod remote;
+mod signature;
+mod store;
+
+use std::io;
+use std::path::PathBuf;
+
+pub use artifact::{Artifact, MAX_BUNDLE_BYTES};
+pub use fetch::Fetcher;
+pub use follow::{Fetched, Registry, Wait};
+pub use reference::{OciRef, SCHEME};
+pub use remote::{Access, Remote};
+pub use signature::{Keyless, Signers};
+use tollgate_api::digest::Digest;
+
+#[derive(Debug, thiserror::Error)]
+pub enum RegistryError {
+    #[error(
+        "expected oci://HOST/REPOSITORY:TAG or oci://HOST/REPOSITORY@sha256:HEX, in lower case"
+    )]
+    Reference,
+    #[error(
+        "cannot reach the registry: {0}; for a private CA set --registry-ca, and for plain HTTP --insecure-registry"
+    )]
+    Unreachable(String),
+    #[error("the registry refuses access; check `docker login` or --pull-secret")]
+    Unauthorized,
+    #[error("the registry has no such artifact")]
+    NotFound,
+    #[error("the registry failed: {0}")]
+    Failed(String),
+    #[error("blob {0} does not match its digest: it is corrupt or was cut short")]
+    Corrupt(Digest),
+    #[error("cannot get credentials from {}: {cause}", file.display())]
+    Credentials { file: PathBuf, cause: String },
+    #[error("cannot use {} ({flag}): {cause}", file.display())]
+    Option { flag: &'static str, file: PathBuf, cause: String },
+    #[error("{0} is not signed; sign it with cosign")]
+    Unsigned(Digest),
+    #[error("no signature of {digest} is accepted: {reasons}")]
+    Untrusted { digest: Digest, reasons: String },
+    #[error("it is neither a module nor a bundle: {0}")]
+    Layout(String),
+    #[error("{0:?} is a link or leads outside the bundle, which may hold only its own plain files")]
+    Escape(String),
+    #[error("{what} is over the limit of {} MiB", limit >> 20)]
+    TooLarge { what: String, limit: u64 },
+    #[error("cannot keep it in the state directory: {0}; set --state-dir")]
+    Store(#[from] io::Error),
+    #[error("it is still being fetched")]
+    Pending,
+}
+
+impl RegistryError {
+    fn option(flag: &'static str, file: &std::path::Path, cause: impl ToString) -> Self {
+        Self::Option { flag, file: file.to_owned(), cause: cause.to_string() }
+    }
+}
+
+/// An artifact from its manifest alone, for which the store is never written.
+#[cfg(feature = "fuzz")]
+pub fn assemble_unfetched(manifest: &[u8]) -> Result<artifact::Artifact, RegistryError> {
+    let store = store::Store("/nonexistent".into());
+    artifact::Artifact::assemble(Digest::of(manifest), &artifact::plan(manifest)?, store)
+}

@@ -1,0 +1,99 @@
+//! The metadata that `kwctl annotate` adds to a Kubewarden module.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use tollgate_api::config::{LookupKind, Rule};
+
+use super::metadata::custom_section;
+use super::{Metadata, ModuleError};
+
+const SECTION: &str = "io.kubewarden.metadata";
+
+/// The host capabilities that Tollgate has.
+pub const CAPABILITIES: [&str; 4] = [
+    "tracing/log",
+    "kubernetes/get_resource",
+    "kubernetes/list_resources_all",
+    "kubernetes/list_resources_by_namespace",
+];
+
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Annotation {
+    pub mutating: bool,
+    #[serde(default)]
+    pub execution_mode: ExecutionMode,
+    rules: Option<serde_json::Value>,
+    protocol_version: Option<String>,
+    policy_type: Option<String>,
+    annotations: Option<BTreeMap<String, String>>,
+    context_aware_resources: Option<Vec<LookupKind>>,
+    host_capabilities: Option<Vec<String>>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ExecutionMode {
+    #[default]
+    #[serde(rename = "kubewarden-wapc")]
+    Wapc,
+    Wasi,
+    Opa,
+    Gatekeeper,
+}
+
+impl Annotation {
+    pub fn read(wasm: &[u8]) -> Result<Option<Self>, ModuleError> {
+        let Some(section) = custom_section(wasm, SECTION)? else { return Ok(None) };
+        let invalid = |cause: &dyn ToString| ModuleError::Metadata(cause.to_string());
+        let value = serde_json::from_slice(section).map_err(|e| invalid(&e))?;
+        let annotation: Self = tollgate_api::json::typed(&value).map_err(|e| invalid(&e))?;
+        annotation.check()?;
+        Ok(Some(annotation))
+    }
+
+    fn check(&self) -> Result<(), ModuleError> {
+        if self.policy_type.as_deref() == Some("raw") {
+            return Err(ModuleError::Raw);
+        }
+        if let Some(version) = self.protocol_version.as_ref().filter(|version| *version != "v1")
+            && self.execution_mode == ExecutionMode::Wapc
+        {
+            return Err(ModuleError::Metadata(format!("protocolVersion is {version:?}, not v1")));
+        }
+        match self.host_capabilities.iter().flatten().find(|each| !is_offered(each)) {
+            Some(capability) => Err(ModuleError::Capability(capability.clone())),
+            None => Ok(()),
+        }
+    }
+
+    pub fn lookups(&self) -> &[LookupKind] {
+        self.context_aware_resources.as_deref().unwrap_or_default()
+    }
+
+    pub fn metadata(&self) -> Metadata {
+        let annotation = |name: &str| {
+            self.annotations.as_ref()?.get(&format!("io.kubewarden.policy.{name}")).cloned()
+        };
+        Metadata {
+            name: annotation("title"),
+            version: annotation("version"),
+            description: annotation("description"),
+            rules: self.rules(),
+            ..Metadata::default()
+        }
+    }
+
+    /// Kubewarden never matches on these, so some modules have rules that could match nothing.
+    /// With no default rules a policy gets everything sent, which is never weaker.
+    fn rules(&self) -> Vec<Rule> {
+        let rules = self.rules.as_ref().and_then(|rules| Vec::<Rule>::deserialize(rules).ok());
+        rules.filter(|rules| rules.iter().all(|rule| rule.validate().is_ok())).unwrap_or_default()
+    }
+}
+
+/// A name, or a `namespace/*` that Tollgate answers in.
+pub fn is_offered(capability: &str) -> bool {
+    CAPABILITIES.contains(&capability) || ["kubernetes/*", "tracing/*"].contains(&capability)
+}

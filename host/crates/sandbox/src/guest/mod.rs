@@ -1,0 +1,219 @@
+//! A compiled policy module. Nothing above this knows which ABI it speaks.
+
+mod annotation;
+mod component;
+mod kubewarden;
+mod linear;
+mod metadata;
+mod rego;
+mod surface;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use annotation::is_offered as has_capability;
+use bytes::Bytes;
+pub use metadata::Metadata;
+#[cfg(feature = "fuzz")]
+pub use rego::fuzz as fuzz_rego;
+pub use surface::Surface;
+use tokio::time::Instant;
+use tollgate_api::config::Phase;
+use tollgate_api::digest::Digest;
+use tollgate_api::review::{Fault, Request, Verdict};
+
+use self::annotation::{Annotation, ExecutionMode};
+use self::component::ComponentGuest;
+use self::kubewarden::KubewardenGuest;
+use self::rego::RegoGuest;
+use crate::lookup::Grants;
+use crate::runtime::{Allowance, Sandbox};
+
+#[derive(Debug, thiserror::Error)]
+pub enum ModuleError {
+    #[error("it is not WebAssembly; name the built .wasm file")]
+    NotWasm,
+    #[error("it is truncated or corrupt ({0}); build or copy it again")]
+    Malformed(#[from] wasmparser::BinaryReaderError),
+    #[error("it does not compile: {0:#}")]
+    Compile(wasmtime::Error),
+    #[error("it does not fit Tollgate's contract: {0:#}")]
+    Contract(wasmtime::Error),
+    #[error("its metadata is invalid: {0}")]
+    Metadata(String),
+    #[error(
+        "it is a core module, and neither Kubewarden's nor Rego; build it with `tollgate build`"
+    )]
+    CoreModule,
+    #[error("it needs the host capability {0}, which Tollgate lacks")]
+    Capability(String),
+    #[error("it is one of Kubewarden's raw policies, which judge no admission request")]
+    Raw,
+}
+
+pub struct Module {
+    pub digest: Digest,
+    pub metadata: Metadata,
+    phases: Vec<Phase>,
+    abi: Abi,
+}
+
+enum Abi {
+    Component(ComponentGuest),
+    Kubewarden(KubewardenGuest),
+    Rego(RegoGuest),
+}
+
+/// What a policy brings to each call of its module.
+#[derive(Clone)]
+pub struct Context {
+    pub sandbox: Arc<Sandbox>,
+    pub allowance: Arc<Allowance>,
+    /// JSON, `{}` without any.
+    pub settings: Bytes,
+    pub grants: Grants,
+    /// The module with these settings already applied, where applying them is slow.
+    pub snapshot: Option<Arc<ComponentGuest>>,
+}
+
+impl Module {
+    /// It blocks while it compiles.
+    pub fn load(sandbox: &Sandbox, wasm: &[u8]) -> Result<Self, ModuleError> {
+        if !wasm.starts_with(b"\0asm") {
+            return Err(ModuleError::NotWasm);
+        }
+        if !wasmparser::Parser::is_component(wasm) {
+            return Self::load_core(sandbox, wasm);
+        }
+        let (metadata, guest) = (Metadata::read(wasm)?, ComponentGuest::load(sandbox, wasm)?);
+        let (digest, phases) = (Digest::of(wasm), guest.phases());
+        Ok(Self { digest, metadata, phases, abi: Abi::Component(guest) })
+    }
+
+    fn load_core(sandbox: &Sandbox, wasm: &[u8]) -> Result<Self, ModuleError> {
+        let annotation = Annotation::read(wasm)?;
+        let annotation = annotation.as_ref();
+        let exports = Surface::of(wasm)?.exports;
+        let has = |name: &str| exports.iter().any(|export| export == name);
+        let mode = match annotation {
+            Some(annotation) => annotation.execution_mode,
+            None if has("__guest_call") => ExecutionMode::Wapc,
+            None if has("opa_eval_ctx_new") => ExecutionMode::Opa,
+            None if has("_start") => ExecutionMode::Wasi,
+            None => return Err(ModuleError::CoreModule),
+        };
+        let abi = match mode {
+            ExecutionMode::Wapc => Abi::Kubewarden(KubewardenGuest::wapc(sandbox, wasm)?),
+            ExecutionMode::Wasi => Abi::Kubewarden(KubewardenGuest::command(sandbox, wasm)?),
+            ExecutionMode::Opa | ExecutionMode::Gatekeeper => {
+                Abi::Rego(RegoGuest::load(sandbox, wasm, annotation)?)
+            }
+        };
+        // They have one entry point for both.
+        let mut phases = vec![Phase::Validate, Phase::Mutate];
+        if annotation.is_some_and(|annotation| annotation.mutating) {
+            phases.reverse();
+        }
+        let metadata = annotation.map(Annotation::metadata).unwrap_or_default();
+        Ok(Self { digest: Digest::of(wasm), metadata, phases, abi })
+    }
+
+    /// Whether a module would load and accept empty settings. Only an instance of Rego can say
+    /// which builtins it needs.
+    pub async fn try_out(sandbox: &Arc<Sandbox>, wasm: &[u8]) -> Result<(), String> {
+        const PATIENCE: Duration = Duration::from_secs(30);
+        let module = Self::load(sandbox, wasm).map_err(|error| error.to_string())?;
+        let context = Context {
+            sandbox: sandbox.clone(),
+            allowance: Allowance::new("template".into(), PATIENCE, 128 << 20, false),
+            settings: "{}".into(),
+            grants: Grants::default(),
+            snapshot: None,
+        };
+        let checked = module.check_settings(&context, Instant::now() + PATIENCE).await;
+        checked.map_err(|fault| fault.to_string())
+    }
+
+    pub fn abi(&self) -> &'static str {
+        match &self.abi {
+            Abi::Component(_) => "component",
+            Abi::Kubewarden(KubewardenGuest::Wapc(_)) => "kubewarden-wapc",
+            Abi::Kubewarden(KubewardenGuest::Command(_)) => "kubewarden-wasi",
+            Abi::Rego(_) => "rego",
+        }
+    }
+
+    /// The phases in which it can run, the one that it is meant for first; never none.
+    pub fn phases(&self) -> Vec<Phase> {
+        self.phases.clone()
+    }
+
+    pub async fn check_settings(&self, context: &Context, deadline: Instant) -> Result<(), Fault> {
+        match &self.abi {
+            Abi::Component(guest) => guest.check_settings(context, deadline).await,
+            Abi::Kubewarden(guest) => guest.check_settings(context, deadline).await,
+            Abi::Rego(guest) => guest.check_settings(context, deadline).await,
+        }
+    }
+
+    /// Spares each request a slow `configure`, if it can. `wasm` is the module's own bytes.
+    pub async fn snapshot(&self, context: &Context, wasm: &[u8]) -> Option<Arc<ComponentGuest>> {
+        if !matches!(&self.abi, Abi::Component(guest) if guest.deserves_snapshot(context).await) {
+            return None;
+        }
+        let snapshot = ComponentGuest::snapshot(context, wasm).await;
+        let policy = &*context.allowance.policy;
+        match &snapshot {
+            Ok(_) => tracing::info!(
+                policy,
+                "its settings are slow to apply, so requests start from a snapshot"
+            ),
+            Err(error) => tracing::warn!(
+                policy,
+                error = error.to_string(),
+                "its settings are slow to apply, and it cannot be snapshotted"
+            ),
+        }
+        snapshot.ok().map(Arc::new)
+    }
+
+    /// Validates or mutates.
+    pub async fn admit(
+        &self,
+        context: &Context,
+        deadline: Instant,
+        phase: Phase,
+        request: &Request,
+    ) -> Result<Verdict, Fault> {
+        match &self.abi {
+            Abi::Component(guest) => {
+                let excerpt = request.excerpt.as_ref().filter(|_| self.metadata.reads.is_some());
+                let object = excerpt.or(request.object.as_ref());
+                guest.admit(context, deadline, phase, request, object).await
+            }
+            // Boxed, or each request to a component would carry their larger futures.
+            Abi::Kubewarden(guest) => {
+                Box::pin(guest.admit(context, deadline, phase, request)).await
+            }
+            Abi::Rego(guest) => Box::pin(guest.admit(context, deadline, phase, request)).await,
+        }
+    }
+
+    /// None if the module does not convert this group and kind.
+    pub async fn convert(
+        &self,
+        context: &Context,
+        deadline: Instant,
+        object: &[u8],
+        desired_api_version: &str,
+    ) -> Result<Option<Vec<u8>>, Fault> {
+        match &self.abi {
+            Abi::Component(guest) => {
+                guest.convert(context, deadline, object, desired_api_version).await
+            }
+            Abi::Kubewarden(_) | Abi::Rego(_) => {
+                Err(Fault::Unavailable("the module cannot convert".into()))
+            }
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! Where a Rego policy finds its request, and how it states its verdict.
+
+use std::collections::BTreeMap;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use tollgate_api::config::Phase;
+use tollgate_api::json::Cursor;
+use tollgate_api::review::{Fault, Request, Verdict};
+
+use super::inventory;
+use crate::guest::linear::{self, Nulls};
+use crate::lookup::Grants;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Dialect {
+    /// `input.request`, settings as `data`, and an AdmissionReview as the result.
+    Opa,
+    /// `input.review`, `input.parameters`, and violations as the result.
+    Gatekeeper,
+}
+
+#[derive(Deserialize)]
+struct ResultSet<T> {
+    result: T,
+}
+
+#[derive(Deserialize)]
+struct Violation {
+    msg: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Review {
+    response: Response,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Response {
+    allowed: bool,
+    status: Option<Status>,
+    patch: Option<String>,
+    warnings: Option<Vec<String>>,
+    audit_annotations: Option<BTreeMap<String, String>>,
+}
+
+#[derive(Default, Deserialize)]
+struct Status {
+    message: Option<String>,
+    reason: Option<String>,
+    code: Option<u16>,
+}
+
+impl Dialect {
+    pub(super) fn of_entrypoint(name: &str) -> Self {
+        if name.ends_with("/violation") { Self::Gatekeeper } else { Self::Opa }
+    }
+
+    pub(super) fn input(self, request: &Request, nulls: Nulls, settings: &[u8]) -> Vec<u8> {
+        match self {
+            Self::Opa => linear::input(("request", request), nulls, None),
+            Self::Gatekeeper => {
+                linear::input(("review", request), nulls, Some(("parameters", settings)))
+            }
+        }
+    }
+
+    pub(super) fn data(self, settings: &[u8], grants: &Grants) -> Result<Vec<u8>, Fault> {
+        Ok(match self {
+            Self::Opa if grants.stores().is_empty() => settings.to_vec(),
+            Self::Opa => {
+                let mut data = b"{".to_vec();
+                let copied = Cursor::new(settings).members(|key, cursor| {
+                    let value = cursor.value()?;
+                    if !key.is("kubernetes") {
+                        data.extend([key.raw, b":", value, b","].concat());
+                    }
+                    Ok(())
+                });
+                copied.map_err(|error| Fault::Settings(error.to_string()))?;
+                [&data, &br#""kubernetes":"#[..], &inventory::by_plural(grants)?, b"}"].concat()
+            }
+            Self::Gatekeeper => {
+                [&br#"{"inventory":"#[..], &inventory::by_scope(grants)?, b"}"].concat()
+            }
+        })
+    }
+
+    pub(super) fn verdict(self, results: &[u8], phase: Phase) -> Result<Verdict, Fault> {
+        match self {
+            Self::Opa => {
+                let expected = "an AdmissionReview with response.allowed";
+                result::<Review>(results, expected)?.response.verdict(phase)
+            }
+            Self::Gatekeeper => {
+                let violations: Vec<Violation> = result(results, r#"a set of {"msg": …}"#)?;
+                let allowed = violations.is_empty();
+                let mut messages: Vec<_> = violations.into_iter().filter_map(|v| v.msg).collect();
+                messages.sort();
+                let message = (!messages.is_empty()).then(|| messages.join(", "));
+                Ok(Verdict { allowed, message, ..Verdict::default() })
+            }
+        }
+    }
+}
+
+fn result<T: DeserializeOwned>(results: &[u8], expected: &str) -> Result<T, Fault> {
+    let wrong = |cause: &str| Fault::Output(format!("expected {expected}, but {cause}"));
+    let sets: Vec<ResultSet<T>> =
+        serde_json::from_slice(results).map_err(|error| wrong(&format!("found {error}")))?;
+    let outcome = sets.into_iter().next();
+    outcome.map(|each| each.result).ok_or_else(|| wrong("the entrypoint is undefined"))
+}
+
+impl Response {
+    fn verdict(self, phase: Phase) -> Result<Verdict, Fault> {
+        let decoded = self.patch.filter(|_| self.allowed).map(|text| BASE64_STANDARD.decode(text));
+        let patch = decoded
+            .transpose()
+            .map_err(|error| Fault::Output(format!("the patch is not base64: {error}")))?
+            .filter(|patch| !matches!(patch.trim_ascii(), b"" | b"[]"));
+        if patch.is_some() && phase != Phase::Mutate {
+            return Ok(linear::unpermitted_change());
+        }
+        let status = self.status.unwrap_or_default();
+        Ok(Verdict {
+            allowed: self.allowed,
+            message: status.message.or(status.reason),
+            code: status.code,
+            warnings: self.warnings.unwrap_or_default(),
+            audit_annotations: self.audit_annotations.into_iter().flatten().collect(),
+            patch,
+        })
+    }
+}

@@ -1,0 +1,166 @@
+//! OPA's WebAssembly ABI, from version 1.1 on.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use tollgate_api::review::Fault;
+use tracing::Level;
+use wasmtime::error::Context;
+use wasmtime::{
+    AsContextMut, Caller, Instance, InstancePre, Linker, Memory, Module, Store, WasmParams,
+    WasmResults, ensure,
+};
+
+use super::builtins::{Builtin, Call};
+use super::term::Term;
+use crate::guest::linear::{self, MAX_REPLY_BYTES};
+use crate::runtime::State;
+
+/// The first that was given to `opa build`.
+pub const ENTRYPOINT: u32 = 0;
+/// Builtins run outside the guest's memory cap, and nothing interrupts them.
+const MAX_ARGUMENT_BYTES: usize = 4 << 20;
+
+pub type Host = State<Evaluation>;
+
+pub struct Evaluation {
+    builtins: Arc<BTreeMap<u32, Builtin>>,
+    now: Timestamp,
+    vm: Option<Vm>,
+}
+
+impl Evaluation {
+    pub fn new(builtins: Arc<BTreeMap<u32, Builtin>>) -> Self {
+        Self { builtins, now: Timestamp::now(), vm: None }
+    }
+}
+
+pub fn link(module: &Module) -> wasmtime::Result<InstancePre<Host>> {
+    ensure!(module.get_export("memory").is_some(), "it is from a very old OPA; build it again");
+    let mut linker = Linker::new(module.engine());
+    linker.func_wrap("env", "opa_abort", |mut caller: Caller<'_, Host>, address| {
+        let memory = linear::memory(&mut caller)?;
+        let text = linear::terminated(memory.data(&caller), address, MAX_ARGUMENT_BYTES)?;
+        wasmtime::Result::<()>::Err(Fault::Error(String::from_utf8_lossy(text).into()).into())
+    })?;
+    linker.func_wrap("env", "opa_println", |mut caller: Caller<'_, Host>, address| {
+        let memory = linear::memory(&mut caller)?;
+        let text = linear::terminated(memory.data(&caller), address, MAX_ARGUMENT_BYTES)?;
+        caller.data().output.log(Level::INFO, text);
+        wasmtime::Result::<()>::Ok(())
+    })?;
+    macro_rules! builtin {
+        ($name:literal $(, $argument:ident)*) => {
+            linker.func_wrap_async("env", $name, |caller, (id, _, $($argument),*): (u32, u32, $(builtin!(@type $argument)),*)| {
+                Box::new(call_builtin(caller, id, vec![$($argument),*]))
+            })?;
+        };
+        (@type $argument:ident) => { u32 };
+    }
+    builtin!("opa_builtin0");
+    builtin!("opa_builtin1", a);
+    builtin!("opa_builtin2", a, b);
+    builtin!("opa_builtin3", a, b, c);
+    builtin!("opa_builtin4", a, b, c, d);
+    linker.instantiate_pre(module)
+}
+
+/// As in OPA, a builtin that is given the wrong arguments is undefined, which is address 0.
+async fn call_builtin(
+    mut caller: Caller<'_, Host>,
+    id: u32,
+    addresses: Vec<u32>,
+) -> wasmtime::Result<u32> {
+    let Evaluation { builtins, now, vm } = &caller.data().abi;
+    let (builtin, vm) =
+        builtins.get(&id).copied().zip(*vm).context("it called no known builtin")?;
+    let (now, mut arguments) = (*now, Vec::new());
+    for address in addresses {
+        let dump = vm.call(&mut caller, "opa_value_dump", address).await?;
+        let text = linear::terminated(vm.memory.data(&caller), dump, MAX_ARGUMENT_BYTES)?;
+        arguments.push(Term::parse(text)?);
+    }
+    match builtin(&Call { arguments, now, output: &caller.data().output })? {
+        Some(result) => vm.put(&mut caller, "opa_value_parse", result.source().as_bytes()).await,
+        None => Ok(0),
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Vm {
+    instance: Instance,
+    memory: Memory,
+}
+
+impl Vm {
+    pub async fn start(pre: &InstancePre<Host>, store: &mut Store<Host>) -> wasmtime::Result<Self> {
+        let instance = pre.instantiate_async(&mut *store).await?;
+        let memory = instance.get_memory(&mut *store, "memory").context("it exports no memory")?;
+        let vm = Self { instance, memory };
+        store.data_mut().abi.vm = Some(vm);
+        Ok(vm)
+    }
+
+    /// The JSON of the result set.
+    pub async fn evaluate(
+        self,
+        store: &mut Store<Host>,
+        input: &[u8],
+        data: &[u8],
+    ) -> wasmtime::Result<Vec<u8>> {
+        let input = self.put(store, "opa_json_parse", input).await?;
+        let data = self.put(store, "opa_json_parse", data).await?;
+        let context: u32 = self.call(store, "opa_eval_ctx_new", ()).await?;
+        for (setter, value) in [
+            ("opa_eval_ctx_set_input", input),
+            ("opa_eval_ctx_set_data", data),
+            ("opa_eval_ctx_set_entrypoint", ENTRYPOINT),
+        ] {
+            self.call::<_, ()>(store, setter, (context, value)).await?;
+        }
+        let status: u32 = self.call(store, "eval", context).await?;
+        ensure!(status == 0, "the evaluation ended with status {status}");
+        let results = self.call(store, "opa_eval_ctx_get_result", context).await?;
+        self.json(store, results).await
+    }
+
+    /// The ids of the module's `builtins` or `entrypoints`, by name.
+    pub async fn table(
+        self,
+        store: &mut Store<Host>,
+        name: &str,
+    ) -> wasmtime::Result<BTreeMap<String, u32>> {
+        let table = self.call(store, name, ()).await?;
+        Ok(serde_json::from_slice(&self.json(store, table).await?)?)
+    }
+
+    async fn json(self, store: &mut Store<Host>, value: u32) -> wasmtime::Result<Vec<u8>> {
+        let text = self.call(store, "opa_json_dump", value).await?;
+        Ok(linear::terminated(self.memory.data(store), text, MAX_REPLY_BYTES)?.to_vec())
+    }
+
+    async fn put(
+        self,
+        store: &mut (impl AsContextMut<Data = Host> + Send),
+        parser: &str,
+        text: &[u8],
+    ) -> wasmtime::Result<u32> {
+        let length = u32::try_from(text.len())?;
+        let address = self.call(store, "opa_malloc", length).await?;
+        linear::write(self.memory.data_mut(&mut *store), address, text)?;
+        let value = self.call(store, parser, (address, length)).await?;
+        ensure!(value != 0, "it could not parse its input");
+        Ok(value)
+    }
+
+    async fn call<P: WasmParams + Sync, R: WasmResults + Sync>(
+        self,
+        store: &mut (impl AsContextMut<Data = Host> + Send),
+        name: &str,
+        parameters: P,
+    ) -> wasmtime::Result<R> {
+        let function = self.instance.get_typed_func(&mut *store, name)?;
+        function.call_async(store, parameters).await
+    }
+}

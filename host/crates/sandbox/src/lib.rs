@@ -1,0 +1,16 @@
+//! Running WebAssembly policies. This is the only crate that names wasmtime.
+//!
+//! `runtime` gives each call a fresh instance with a deadline and a memory cap, `guest` has one
+//! folder for each ABI, and `lookup` is the trait behind which a cluster's objects sit. A fresh
+//! instance costs some microseconds a request, and in return no request can see another's data.
+
+mod blocking;
+mod guest;
+pub mod lookup;
+mod runtime;
+
+pub use blocking::sized_work;
+#[cfg(feature = "fuzz")]
+pub use guest::fuzz_rego;
+pub use guest::{Context, Metadata, Module, ModuleError, Surface, has_capability};
+pub use runtime::{Allowance, Sandbox};

@@ -1,0 +1,142 @@
+//! The objects of one kind.
+
+use std::collections::{BTreeMap, HashMap};
+use std::time::Duration;
+
+use bytes::Bytes;
+use tokio::sync::watch;
+use tokio::time::{Instant, timeout_at};
+use tollgate_api::config::LookupKind;
+
+use super::LookupError;
+
+/// How long a load waits for a new store.
+const FILL_TIME: Duration = Duration::from_secs(10);
+
+pub struct Store {
+    opened: Instant,
+    pub kind: LookupKind,
+    state: watch::Sender<State>,
+}
+
+#[derive(Default)]
+pub struct State {
+    /// None until it has been filled.
+    objects: Option<Objects>,
+    /// Why the objects are no longer followed, and until when they may still answer.
+    trouble: Option<(String, Instant)>,
+}
+
+/// As JSON without `managedFields`, by namespace and name.
+#[derive(Clone, Default)]
+pub struct Objects {
+    /// The kind's plural, such as `ingresses`.
+    pub plural: String,
+    /// A cluster-scoped object is in the namespace `""`.
+    namespaces: BTreeMap<String, HashMap<String, Bytes>>,
+}
+
+impl Objects {
+    pub fn new(plural: String) -> Self {
+        Self { plural, ..Self::default() }
+    }
+
+    pub fn insert(&mut self, namespace: &str, name: &str, json: Bytes) {
+        self.namespaces.entry(namespace.to_owned()).or_default().insert(name.to_owned(), json);
+    }
+
+    pub fn remove(&mut self, namespace: &str, name: &str) {
+        if let Some(objects) = self.namespaces.get_mut(namespace)
+            && objects.remove(name).is_some()
+            && objects.is_empty()
+        {
+            self.namespaces.remove(namespace);
+        }
+    }
+
+    pub fn get(&self, namespace: &str, name: &str) -> Option<&Bytes> {
+        self.namespaces.get(namespace)?.get(name)
+    }
+
+    /// Namespace, name and JSON, in that order, of those in one namespace or all.
+    pub fn iter<'a>(
+        &'a self,
+        only: Option<&'a str>,
+    ) -> impl Iterator<Item = (&'a str, &'a str, &'a Bytes)> {
+        let wanted =
+            move |(namespace, _): &(&String, _)| only.is_none_or(|only| only == *namespace);
+        self.namespaces.iter().filter(wanted).flat_map(|(namespace, objects)| {
+            let mut sorted: Vec<_> =
+                objects.iter().map(|(name, json)| (&**namespace, &**name, json)).collect();
+            sorted.sort_unstable_by_key(|(_, name, _)| *name);
+            sorted
+        })
+    }
+}
+
+impl Store {
+    pub fn new(kind: LookupKind) -> Self {
+        Self { kind, opened: Instant::now(), state: watch::Sender::default() }
+    }
+
+    pub fn fill(&self, objects: Objects) {
+        self.state.send_replace(State { objects: Some(objects), trouble: None });
+    }
+
+    /// From `at` on, or from the time of an earlier failure, a look-up is a fault.
+    pub fn fail(&self, reason: String, at: Instant) {
+        self.state.send_modify(|state| {
+            state.trouble =
+                Some((reason, state.trouble.as_ref().map_or(at, |(_, earlier)| *earlier)));
+        });
+    }
+
+    pub fn update(&self, change: impl FnOnce(&mut Objects)) {
+        self.state.send_modify(|state| state.objects.iter_mut().next().map_or((), change));
+    }
+
+    /// Waits until it is full or known to be unavailable.
+    pub async fn settled(&self) {
+        self.until(|state| state.objects.is_some() || state.trouble.is_some()).await;
+    }
+
+    pub(super) async fn settled_or_slow(&self) {
+        timeout_at(self.opened + FILL_TIME, self.settled()).await.ok();
+    }
+
+    pub async fn filled(&self) {
+        self.until(|state| state.objects.is_some()).await;
+    }
+
+    /// Waits until `test` holds of the objects.
+    pub async fn holds(&self, test: impl Fn(&Objects) -> bool) {
+        self.until(|state| state.objects.as_ref().is_some_and(&test)).await;
+    }
+
+    pub fn changes(&self) -> watch::Receiver<State> {
+        self.state.subscribe()
+    }
+
+    async fn until(&self, test: impl FnMut(&State) -> bool) {
+        self.state.subscribe().wait_for(test).await.ok();
+    }
+
+    /// The objects, however stale.
+    pub fn last_known(&self) -> Objects {
+        self.state.borrow().objects.clone().unwrap_or_default()
+    }
+
+    pub fn read<T>(&self, read: impl FnOnce(&Objects) -> T) -> Result<T, LookupError> {
+        let state = self.state.borrow();
+        let reason = match (&state.objects, &state.trouble) {
+            (Some(objects), trouble)
+                if trouble.as_ref().is_none_or(|(_, at)| Instant::now() < *at) =>
+            {
+                return Ok(read(objects));
+            }
+            (_, Some((reason, _))) => reason.clone(),
+            (_, None) => "its cache is still filling".to_owned(),
+        };
+        Err(LookupError::Unavailable { kind: self.kind.clone(), reason })
+    }
+}

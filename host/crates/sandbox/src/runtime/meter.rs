@@ -1,0 +1,126 @@
+//! Sharing time and memory so that one policy cannot starve the rest.
+//!
+//! An evaluation starts at once. If it proves slow it needs one of its policy's few permits, and if
+//! it proves large, also its whole memory limit from a budget that all policies share. Waiting for
+//! either counts against the request's deadline but not against the policy's timeout.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use tokio::sync::{OnceCell, OwnedSemaphorePermit, Semaphore};
+use tokio::time::Instant;
+use tollgate_api::review::Fault;
+
+/// Growth up to here needs no share of the budget.
+pub const SMALL_MEMORY_BYTES: usize = 4 << 20;
+const INSTANCES_OF_ONE_POLICY: usize = 32;
+
+/// Instances, and memory for the large ones among them.
+pub struct Room {
+    /// One permit for each slot of the pool, so that a full pool means waiting.
+    pub slots: Semaphore,
+    memory: Arc<Semaphore>,
+    mebibytes: usize,
+}
+
+impl Room {
+    pub fn new(slots: u32, mebibytes: usize) -> Arc<Self> {
+        Arc::new(Self {
+            slots: Semaphore::new(slots as usize),
+            memory: Arc::new(Semaphore::new(mebibytes)),
+            mebibytes,
+        })
+    }
+}
+
+/// What all the evaluations of one policy may use.
+pub struct Allowance {
+    pub policy: Arc<str>,
+    pub timeout: Duration,
+    pub memory: usize,
+    /// Whether it runs in the room kept for shadows, so that it can hold up no answer.
+    pub is_shadow: bool,
+    pub(super) instances: Semaphore,
+    slow: Arc<Semaphore>,
+}
+
+impl Allowance {
+    pub fn new(policy: Arc<str>, timeout: Duration, memory: usize, is_shadow: bool) -> Arc<Self> {
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        Arc::new(Self {
+            policy,
+            timeout,
+            memory,
+            is_shadow,
+            instances: Semaphore::new(INSTANCES_OF_ONE_POLICY),
+            slow: Arc::new(Semaphore::new(cores.clamp(2, 8))),
+        })
+    }
+}
+
+/// One evaluation's account.
+pub struct Meter {
+    pub allowance: Arc<Allowance>,
+    room: Arc<Room>,
+    request_deadline: Instant,
+    /// When the policy's timeout passes; none while it waits for a permit.
+    timeout_at: Mutex<Option<Instant>>,
+    slow_permit: Permit,
+    memory_permit: Permit,
+}
+
+type Permit = OnceCell<Option<OwnedSemaphorePermit>>;
+
+impl Meter {
+    pub fn start(
+        allowance: Arc<Allowance>,
+        room: Arc<Room>,
+        request_deadline: Instant,
+    ) -> Result<Arc<Self>, Fault> {
+        let now = Instant::now();
+        if now >= request_deadline {
+            return Err(Fault::Deadline);
+        }
+        Ok(Arc::new(Self {
+            timeout_at: Mutex::new(Some(now + allowance.timeout)),
+            allowance,
+            room,
+            request_deadline,
+            slow_permit: Permit::new(),
+            memory_permit: Permit::new(),
+        }))
+    }
+
+    /// When the evaluation must end, and its fault if it does not.
+    pub fn expiry(&self) -> (Instant, Fault) {
+        match *self.timeout_at() {
+            Some(at) if at < self.request_deadline => (at, Fault::Timeout(self.allowance.timeout)),
+            _ => (self.request_deadline, Fault::Deadline),
+        }
+    }
+
+    pub async fn run_slow(&self) {
+        self.hold(&self.slow_permit, &self.allowance.slow, 1).await;
+    }
+
+    /// Reserves all that it may ever need, so that two large guests cannot wait on each other.
+    pub async fn run_large(&self) {
+        self.run_slow().await;
+        let mebibytes = self.allowance.memory.div_ceil(1 << 20).min(self.room.mebibytes);
+        self.hold(&self.memory_permit, &self.room.memory, mebibytes as u32).await;
+    }
+
+    async fn hold(&self, permit: &Permit, from: &Arc<Semaphore>, count: u32) {
+        let acquire = || async move {
+            let (paused, since) = (self.timeout_at().take(), Instant::now());
+            let permit = from.clone().acquire_many_owned(count).await;
+            *self.timeout_at() = paused.map(|at| at + since.elapsed());
+            permit.ok()
+        };
+        permit.get_or_init(acquire).await;
+    }
+
+    fn timeout_at(&self) -> MutexGuard<'_, Option<Instant>> {
+        self.timeout_at.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

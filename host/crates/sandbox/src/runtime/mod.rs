@@ -1,0 +1,127 @@
+//! Where guests run: a fresh instance for each call, with a deadline and a memory cap.
+
+mod cache;
+mod engine;
+mod epoch;
+mod meter;
+mod output;
+mod state;
+
+use std::path::PathBuf;
+use std::pin::pin;
+use std::sync::Arc;
+use std::task::Poll;
+
+pub use cache::Compiled;
+pub use meter::Allowance;
+pub use output::Output;
+pub use state::State;
+use tokio::time::{Instant, sleep_until, timeout_at};
+use tollgate_api::digest::Digest;
+use tollgate_api::review::Fault;
+use wasmtime::{Engine, Store, Trap, UpdateDeadline};
+
+use self::cache::Cache;
+use self::epoch::Ticker;
+use self::meter::{Meter, Room};
+
+/// The most that one call may hand to the host.
+const MAX_RETURNED_BYTES: usize = 64 << 20;
+const LARGE_MEMORY_MIB: usize = 384;
+const SHADOW_SLOTS: u32 = 4;
+const SHADOW_MEMORY_MIB: usize = 128;
+
+pub struct Sandbox {
+    engine: Engine,
+    cache: Cache,
+    ticker: Ticker,
+    room: Arc<Room>,
+    shadow_room: Arc<Room>,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("cannot start the WebAssembly engine: {0:#}")]
+pub struct EngineError(wasmtime::Error);
+
+impl Sandbox {
+    pub fn new(cache_directory: PathBuf) -> Result<Arc<Self>, EngineError> {
+        let engine = engine::build().map_err(EngineError)?;
+        Ok(Arc::new(Self {
+            cache: Cache::new(cache_directory, &engine),
+            ticker: Ticker::start(&engine).map_err(|error| EngineError(error.into()))?,
+            room: Room::new(engine::SLOTS - SHADOW_SLOTS, LARGE_MEMORY_MIB),
+            shadow_room: Room::new(SHADOW_SLOTS, SHADOW_MEMORY_MIB),
+            engine,
+        }))
+    }
+
+    pub fn engine(&self) -> &Engine {
+        &self.engine
+    }
+
+    /// Compiles, or reads what was compiled before. It blocks.
+    pub fn compile<C: Compiled>(&self, wasm: &[u8]) -> wasmtime::Result<C> {
+        self.cache.load_or_compile(&self.engine, Digest::of(wasm), wasm)
+    }
+
+    /// Runs `call` in a fresh store. `abi` is whatever its host functions need.
+    pub async fn run<A, T, F>(
+        &self,
+        allowance: &Arc<Allowance>,
+        deadline: Instant,
+        abi: A,
+        call: impl FnOnce(Store<State<A>>) -> F,
+    ) -> Result<T, Fault>
+    where
+        A: Send + 'static,
+        F: Future<Output = wasmtime::Result<T>>,
+    {
+        let room = if allowance.is_shadow { &self.shadow_room } else { &self.room };
+        let slot = async { (allowance.instances.acquire().await, room.slots.acquire().await) };
+        let _slot = timeout_at(deadline, slot).await.map_err(|_| Fault::Overloaded)?;
+        let _ticking = self.ticker.keep_ticking();
+
+        let meter = Meter::start(allowance.clone(), room.clone(), deadline)?;
+        let mut evaluation = pin!(call(self.store(&meter, abi)));
+        // An epoch cannot interrupt a sleep, so time is kept out here. A guest that returns without
+        // yielding never sets the timer.
+        let mut timer = pin!(None);
+        std::future::poll_fn(|context| {
+            if let Poll::Ready(result) = evaluation.as_mut().poll(context) {
+                return Poll::Ready(result.map_err(fault_of));
+            }
+            let (expiry, fault) = meter.expiry();
+            timer.set(Some(sleep_until(expiry)));
+            let rang = timer.as_mut().as_pin_mut().is_some_and(|t| t.poll(context).is_ready());
+            if rang || Instant::now() >= expiry { Poll::Ready(Err(fault)) } else { Poll::Pending }
+        })
+        .await
+    }
+
+    fn store<A: Send>(&self, meter: &Arc<Meter>, abi: A) -> Store<State<A>> {
+        let mut store = Store::new(&self.engine, State::new(meter.clone(), abi));
+        store.limiter_async(|state| &mut state.limiter);
+        store.set_hostcall_fuel(MAX_RETURNED_BYTES);
+        // The next tick may be a moment away, so a whole first tick takes two.
+        store.set_epoch_deadline(2);
+        store.epoch_deadline_callback(|store| {
+            let meter = store.data().limiter.meter.clone();
+            let pause = async move {
+                meter.run_slow().await;
+                tokio::task::yield_now().await;
+            };
+            Ok(UpdateDeadline::YieldCustom(1, Box::pin(pause)))
+        });
+        store
+    }
+}
+
+fn fault_of(error: wasmtime::Error) -> Fault {
+    if let Some(fault) = error.downcast_ref::<Fault>() {
+        return fault.clone();
+    }
+    match error.downcast_ref::<Trap>() {
+        Some(Trap::StackOverflow) => Fault::Stack,
+        _ => Fault::Trap(error.root_cause().to_string()),
+    }
+}

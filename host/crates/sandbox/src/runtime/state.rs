@@ -1,0 +1,84 @@
+//! What a store holds: its limits, its log, and WASI with clocks and randomness only.
+
+use std::sync::Arc;
+
+use tollgate_api::review::Fault;
+use wasmtime::ResourceLimiterAsync;
+use wasmtime_wasi::WasiCtxBuilder;
+
+use super::engine::TABLE_ELEMENTS;
+use super::meter::{Meter, SMALL_MEMORY_BYTES};
+use super::output::Output;
+
+pub struct State<A> {
+    pub abi: A,
+    pub output: Output,
+    pub(super) limiter: Limiter,
+}
+
+impl<A> State<A> {
+    pub(super) fn new(meter: Arc<Meter>, abi: A) -> Self {
+        Self {
+            abi,
+            output: Output::new(meter.allowance.policy.clone()),
+            limiter: Limiter { meter, total: 0, grown: 0 },
+        }
+    }
+}
+
+impl Output {
+    /// WASI that writes here, and has no files, sockets, environment or input.
+    pub fn wasi(&self) -> WasiCtxBuilder {
+        // The host fills these without yielding.
+        const MAX_RANDOM_BYTES: u64 = 1 << 20;
+        let mut wasi = WasiCtxBuilder::new();
+        wasi.stdout(self.clone())
+            .stderr(self.clone())
+            .allow_tcp(false)
+            .allow_udp(false)
+            .allow_ip_name_lookup(false)
+            .max_random_size(MAX_RANDOM_BYTES);
+        wasi
+    }
+}
+
+pub(super) struct Limiter {
+    pub meter: Arc<Meter>,
+    /// Over all the instance's memories.
+    total: usize,
+    /// Past their initial sizes, which are mostly an image that instances share.
+    grown: usize,
+}
+
+#[async_trait::async_trait]
+impl ResourceLimiterAsync for Limiter {
+    /// Traps rather than refuses: a guest would turn a refusal into an abort with no cause.
+    async fn memory_growing(
+        &mut self,
+        current: usize,
+        desired: usize,
+        _maximum: Option<usize>,
+    ) -> wasmtime::Result<bool> {
+        let growth = desired.saturating_sub(current);
+        self.total = self.total.saturating_add(growth);
+        if self.total > self.meter.allowance.memory {
+            return Err(Fault::Memory(self.meter.allowance.memory).into());
+        }
+        if current > 0 {
+            self.grown += growth;
+        }
+        if self.grown > SMALL_MEMORY_BYTES || self.total > 8 * SMALL_MEMORY_BYTES {
+            self.meter.run_large().await;
+        }
+        Ok(true)
+    }
+
+    async fn table_growing(
+        &mut self,
+        _current: usize,
+        desired: usize,
+        _maximum: Option<usize>,
+    ) -> wasmtime::Result<bool> {
+        Ok(desired <= TABLE_ELEMENTS)
+    }
+}

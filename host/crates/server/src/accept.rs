@@ -1,0 +1,122 @@
+//! Accepting connections, and closing them without losing a request.
+
+use std::convert::Infallible;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::Either;
+use hyper::server::conn::{http1, http2};
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use tokio::io::{AsyncRead, AsyncWrite, BufReader};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::time::{sleep, timeout};
+use tokio_rustls::TlsAcceptor;
+
+use super::ports::{Peer, Server};
+
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+/// Longer than the API server's 90 s: it does not retry a request that meets our closing.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
+/// For a request that is already on the wire when the server stops.
+const LAST_CALL: Duration = Duration::from_millis(250);
+/// No webhook call lasts longer.
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(30);
+const MAX_HEAD_BYTES: usize = 128 << 10;
+/// rustls reads 4 KiB at a time, which would take a typical review three system calls.
+const READ_BUFFER_BYTES: usize = 16 << 10;
+
+pub async fn health_port(server: Arc<Server>, listener: TcpListener) {
+    loop {
+        let (server, stream) = (server.clone(), accept(&listener).await);
+        tokio::spawn(async move { converse(&server, stream, Peer::HealthPort, false).await });
+    }
+}
+
+pub async fn policy_port(server: Arc<Server>, listener: TcpListener) {
+    let spawn = |stream| drop(server.connections.spawn(secure(server.clone(), stream)));
+    while let Some(stream) = server.stopping.run_until_cancelled(accept(&listener)).await {
+        spawn(stream);
+    }
+    // Closing the listener would reset the connections that the kernel has already taken.
+    let Ok(listener) = listener.into_std() else { return };
+    for stream in listener.incoming().map_while(Result::ok) {
+        stream.set_nonblocking(true).and_then(|()| TcpStream::from_std(stream)).map(spawn).ok();
+    }
+}
+
+async fn accept(listener: &TcpListener) -> TcpStream {
+    let mut reported = false;
+    loop {
+        match listener.accept().await {
+            Ok((stream, _)) => {
+                // An answer is one small write, which Nagle's algorithm would hold back.
+                stream.set_nodelay(true).ok();
+                return stream;
+            }
+            // Most likely out of descriptors, which passes as connections time out.
+            Err(error) => {
+                if !std::mem::replace(&mut reported, true) {
+                    tracing::warn!(%error, "cannot accept connections");
+                }
+                sleep(Duration::from_millis(50)).await;
+            }
+        }
+    }
+}
+
+async fn secure(server: Arc<Server>, stream: TcpStream) {
+    let Some(config) = server.tls.config() else { return };
+    let stream = BufReader::with_capacity(READ_BUFFER_BYTES, stream);
+    let stream = match timeout(HANDSHAKE_TIMEOUT, TlsAcceptor::from(config).accept(stream)).await {
+        Ok(Ok(stream)) => stream,
+        Ok(Err(error)) => return tracing::debug!(%error, "TLS handshake failed"),
+        Err(_) => return tracing::debug!("TLS handshake timed out"),
+    };
+    let session = stream.get_ref().1;
+    let peer =
+        if session.peer_certificates().is_some() { Peer::Authenticated } else { Peer::Anonymous };
+    let is_http2 = session.alpn_protocol() == Some(b"h2");
+    converse(&server, stream, peer, is_http2).await;
+}
+
+async fn converse(
+    server: &Arc<Server>,
+    stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    peer: Peer,
+    is_http2: bool,
+) {
+    let owner = server.clone();
+    let service = service_fn(move |request| {
+        let server = owner.clone();
+        async move { Ok::<_, Infallible>(server.answer(peer, request).await) }
+    });
+    let io = TokioIo::new(stream);
+    let mut connection = pin!(if is_http2 {
+        let mut builder = http2::Builder::new(TokioExecutor::new());
+        builder.timer(TokioTimer::new()).keep_alive_interval(IDLE_TIMEOUT);
+        Either::Left(builder.serve_connection(io, service))
+    } else {
+        let mut builder = http1::Builder::new();
+        builder
+            .timer(TokioTimer::new())
+            .header_read_timeout(IDLE_TIMEOUT)
+            .max_buf_size(MAX_HEAD_BYTES);
+        Either::Right(builder.serve_connection(io, service))
+    });
+    let stopped = async {
+        server.stopping.cancelled().await;
+        sleep(LAST_CALL).await;
+    };
+    tokio::select! {
+        biased;
+        _ = &mut connection => return,
+        () = stopped => {}
+    }
+    match connection.as_mut().as_pin_mut() {
+        Either::Left(connection) => connection.graceful_shutdown(),
+        Either::Right(connection) => connection.graceful_shutdown(),
+    }
+    timeout(DRAIN_TIMEOUT, connection).await.ok();
+}

@@ -1,0 +1,44 @@
+//! All that a server is started with. The command line fills it in and checks it.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tollgate_cluster::controller;
+use tollgate_engine::load::Loader;
+use tollgate_engine::rollout::RecorderOptions;
+use tollgate_engine::source::Source;
+use tollgate_sandbox::lookup::Store;
+
+pub struct Config {
+    pub loader: Loader,
+    pub sources: Vec<Source>,
+    /// The cluster's Policy resources, if they are to be served too.
+    pub resources: Option<Arc<Store>>,
+    pub keep_going: bool,
+    /// None if there is nothing to do in a cluster.
+    pub controller: Option<controller::Options>,
+    pub listen: String,
+    pub health_listen: String,
+    pub certificate: Certificate,
+    pub client_ca: Option<PathBuf>,
+    pub shutdown_delay: Duration,
+    /// The file for exec probes, and how often to write it.
+    pub health_file: Option<(PathBuf, Duration)>,
+    pub recording: Option<RecorderOptions>,
+    pub expose_decisions: bool,
+}
+
+/// Where the serving certificate comes from.
+pub enum Certificate {
+    /// From the Secret that the leader keeps.
+    Managed,
+    Files {
+        certificate: PathBuf,
+        key: PathBuf,
+    },
+    /// Made at each start, for localhost.
+    Development {
+        state_dir: PathBuf,
+    },
+}

@@ -1,0 +1,185 @@
+//! Starting, serving and stopping.
+//!
+//! Probes are answered from the first moment, but the policy port only once the policies have
+//! loaded. A stop keeps serving for a while, since a Service takes time to forget a pod.
+
+use std::io;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::OptionFuture;
+use tokio::net::TcpListener;
+use tokio::runtime::Handle;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::oneshot;
+use tollgate_api::json::TREE_STACK_BYTES;
+use tollgate_cluster::controller::{Controller, InitTimeout};
+use tollgate_cluster::{Caches, ClusterError};
+use tollgate_engine::health::Health;
+use tollgate_engine::load::{Reloader, StartError};
+use tollgate_engine::rollout::{Recorder, RecorderOptions, Shadows};
+use tollgate_tls::{Tls, TlsError};
+
+use crate::config::{Certificate, Config};
+use crate::development::{self, DevelopmentError};
+use crate::health_file::HealthFile;
+use crate::pem_files::{PemError, PemFiles};
+use crate::ports::{Options, Server};
+
+#[derive(Debug, thiserror::Error)]
+pub enum ServeError {
+    #[error("cannot listen on {address} ({flag}): {cause}")]
+    Listen { address: String, flag: &'static str, cause: io::Error },
+    #[error("cannot {action} {} ({flag}): {cause}", path.display())]
+    File { action: &'static str, path: PathBuf, flag: &'static str, cause: io::Error },
+    #[error("the thread that loads policies has ended")]
+    Reloader,
+    #[error(transparent)]
+    System(#[from] io::Error),
+    #[error(transparent)]
+    Start(#[from] StartError),
+    #[error(transparent)]
+    Cluster(#[from] ClusterError),
+    #[error(transparent)]
+    InitTimeout(#[from] InitTimeout),
+    #[error(transparent)]
+    Pem(#[from] PemError),
+    #[error(transparent)]
+    Development(#[from] DevelopmentError),
+    #[error(transparent)]
+    Tls(#[from] TlsError),
+}
+
+/// Serves until SIGTERM or SIGINT.
+pub async fn run(config: Config) -> Result<(), ServeError> {
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let (listener, address) = bind(&config.listen, "--listen").await?;
+    let (health_listener, health_address) = bind(&config.health_listen, "--health-listen").await?;
+
+    let (health, tls) = (Arc::new(Health::default()), Arc::new(Tls::default()));
+    health.shut("policies", "loading");
+    health.report("policies", vec!["loading".into()]);
+    let caches = Arc::new(Caches::default());
+    let mut reloader = Reloader::new(config.loader.with_lookups(caches.clone()), config.sources);
+    config.resources.into_iter().for_each(|store| reloader.follow_resources(store));
+    let mut controller = None;
+    if let Some(options) = config.controller {
+        controller =
+            Some(Controller::new(options, reloader.catalog(), tls.clone(), health.clone()).await?);
+    }
+    let requires_client_certificate = config.client_ca.is_some();
+    if let Some(path) = config.client_ca {
+        PemFiles::ClientCa(path).follow(tls.clone(), health.clone())?;
+    }
+    load_certificate(config.certificate, &tls, &health)?;
+    let options = Options {
+        requires_client_certificate,
+        expose_decisions: config.expose_decisions,
+        shadows: Shadows::start()?,
+        recorder: config.recording.map(start_recorder).transpose()?,
+        caches,
+        leader: controller.as_ref().and_then(Controller::leader),
+    };
+    let server = Server::new(reloader.catalog(), health.clone(), tls, options);
+    server.serve_health(health_listener);
+    let _health_file = config.health_file.map(keep_health_file).transpose()?;
+
+    tokio::select! {
+        loaded = follow_sources(reloader, config.keep_going)? => loaded.map_err(|_| ServeError::Reloader)??,
+        _ = terminate.recv() => return Ok(()),
+        _ = interrupt.recv() => return Ok(()),
+    }
+    server.serve_policies(listener);
+    health.report("policies", Vec::new());
+    health.open("policies");
+    tracing::info!(%address, %health_address, "listening");
+
+    let ending = tokio::select! {
+        _ = terminate.recv() => Ok(config.shutdown_delay),
+        _ = interrupt.recv() => Ok(Duration::ZERO),
+        Some(late) = OptionFuture::from(controller.as_mut().map(Controller::run)) => Err(late),
+    };
+    let delay = ending.as_ref().copied().unwrap_or_default();
+    server.begin_draining();
+    tracing::info!(?delay, "shutting down");
+    let resigned = OptionFuture::from(controller.as_mut().map(Controller::resign));
+    let _ = tokio::join!(tokio::time::timeout(delay, interrupt.recv()), resigned);
+    tokio::select! {
+        () = server.stop() => {}
+        _ = interrupt.recv() => {}
+    }
+    if let Some(controller) = controller {
+        controller.leave().await;
+    }
+    Ok(ending.map(drop)?)
+}
+
+async fn bind(address: &str, flag: &'static str) -> Result<(TcpListener, SocketAddr), ServeError> {
+    let failed = |cause| ServeError::Listen { address: address.to_owned(), flag, cause };
+    let listener = crate::listen::bind(address).await.map_err(failed)?;
+    let bound = listener.local_addr()?;
+    Ok((listener, bound))
+}
+
+fn start_recorder(options: RecorderOptions) -> Result<Recorder, ServeError> {
+    let path = options.directory.clone();
+    Recorder::start(options).map_err(|cause| ServeError::File {
+        action: "record in",
+        path,
+        flag: "--record",
+        cause,
+    })
+}
+
+fn keep_health_file((path, interval): (PathBuf, Duration)) -> Result<HealthFile, ServeError> {
+    HealthFile::keep(path.clone(), interval).map_err(|cause| ServeError::File {
+        action: "write",
+        path,
+        flag: "--health-file",
+        cause,
+    })
+}
+
+fn load_certificate(
+    certificate: Certificate,
+    tls: &Arc<Tls>,
+    health: &Arc<Health>,
+) -> Result<(), ServeError> {
+    match certificate {
+        Certificate::Managed => return Ok(()),
+        Certificate::Files { certificate, key } => {
+            PemFiles::Serving { certificate, key }.follow(tls.clone(), health.clone())?;
+        }
+        Certificate::Development { state_dir } => {
+            tls.serve(development::identity(&state_dir)?)?;
+            health.report("certificate", Vec::new());
+            tracing::info!(ca = %state_dir.join("ca.crt").display(), "serving a development certificate for localhost");
+        }
+    }
+    health.open("certificate");
+    Ok(())
+}
+
+/// Loads and then reloads on a thread of its own, away from requests. Reports the first load.
+fn follow_sources(
+    mut reloader: Reloader,
+    keep_going: bool,
+) -> io::Result<oneshot::Receiver<Result<(), StartError>>> {
+    let (report, loaded) = oneshot::channel();
+    let runtime = Handle::current();
+    std::thread::Builder::new().name("reload".into()).stack_size(TREE_STACK_BYTES).spawn(
+        move || {
+            runtime.block_on(async {
+                let started = reloader.start(keep_going).await;
+                let succeeded = started.is_ok();
+                if report.send(started).is_ok() && succeeded {
+                    reloader.run().await;
+                }
+            });
+        },
+    )?;
+    Ok(loaded)
+}

@@ -1,0 +1,121 @@
+//! The state that the two ports share, and the first step of every request: which route it is for.
+
+use std::sync::Arc;
+
+use http::Request;
+use hyper::body::Incoming;
+use tokio::net::TcpListener;
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+use tollgate_cluster::Caches;
+use tollgate_engine::health::Health;
+use tollgate_engine::load::Catalog;
+use tollgate_engine::metrics::METRICS;
+use tollgate_engine::rollout::{Recorder, Shadows};
+use tollgate_tls::Tls;
+
+use crate::body::BodyBudget;
+use crate::reply::Reply;
+use crate::{accept, admin, admit};
+
+pub struct Server {
+    pub catalog: watch::Receiver<Arc<Catalog>>,
+    pub health: Arc<Health>,
+    pub tls: Arc<Tls>,
+    pub options: Options,
+    pub bodies: BodyBudget,
+    /// Still serving, but asking clients to go elsewhere.
+    pub draining: CancellationToken,
+    pub stopping: CancellationToken,
+    pub connections: TaskTracker,
+}
+
+pub struct Options {
+    pub requires_client_certificate: bool,
+    /// Whether the health port may show details of requests.
+    pub expose_decisions: bool,
+    pub shadows: Shadows,
+    pub recorder: Option<Recorder>,
+    pub caches: Arc<Caches>,
+    /// Who leads, if there is an election.
+    pub leader: Option<watch::Receiver<Option<String>>>,
+}
+
+/// Who is at the other end of a connection.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Peer {
+    HealthPort,
+    Anonymous,
+    Authenticated,
+}
+
+impl Server {
+    pub fn new(
+        catalog: watch::Receiver<Arc<Catalog>>,
+        health: Arc<Health>,
+        tls: Arc<Tls>,
+        options: Options,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            catalog,
+            health,
+            tls,
+            options,
+            bodies: BodyBudget::new(),
+            draining: CancellationToken::new(),
+            stopping: CancellationToken::new(),
+            connections: TaskTracker::new(),
+        })
+    }
+
+    /// Serves probes until the process ends.
+    pub fn serve_health(self: &Arc<Self>, listener: TcpListener) {
+        tokio::spawn(accept::health_port(self.clone(), listener));
+    }
+
+    pub fn serve_policies(self: &Arc<Self>, listener: TcpListener) {
+        self.connections.spawn(accept::policy_port(self.clone(), listener));
+        let (server, mut catalog) = (self.clone(), self.catalog.clone());
+        tokio::spawn(async move {
+            while catalog.changed().await.is_ok() {
+                let current = catalog.borrow().clone();
+                server.options.shadows.retain(&current.routes);
+            }
+        });
+    }
+
+    pub fn begin_draining(&self) {
+        self.draining.cancel();
+        self.health.begin_shutdown();
+    }
+
+    /// Stops accepting, and waits for the requests in flight.
+    pub async fn stop(&self) {
+        self.stopping.cancel();
+        self.connections.close();
+        self.connections.wait().await;
+        if let Some(recorder) = &self.options.recorder {
+            // A disk that hangs must not keep the process.
+            tokio::time::timeout(std::time::Duration::from_secs(5), recorder.flush()).await.ok();
+        }
+    }
+
+    pub async fn answer(self: &Arc<Self>, peer: Peer, request: Request<Incoming>) -> Reply {
+        let version = request.version();
+        let mut reply = match admin::answer(self, peer, &request) {
+            Some(reply) => reply,
+            None => {
+                let reply = admit::answer(self, peer, request).await;
+                METRICS.answered(reply.status().as_u16());
+                reply
+            }
+        };
+        if version < http::Version::HTTP_2 && self.draining.is_cancelled() {
+            reply
+                .headers_mut()
+                .insert(http::header::CONNECTION, http::HeaderValue::from_static("close"));
+        }
+        reply
+    }
+}

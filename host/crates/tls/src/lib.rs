@@ -1,0 +1,94 @@
+//! The serving certificate and the client CA, either of which can change under load.
+
+pub mod authority;
+mod identity;
+pub mod trust;
+
+use std::sync::Arc;
+
+pub use identity::{Identity, TlsError};
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
+use rustls::server::WebPkiClientVerifier;
+use rustls::server::danger::ClientCertVerifier;
+use rustls::sign::SingleCertAndKey;
+use rustls::{RootCertStore, ServerConfig};
+use tokio::sync::watch;
+
+use self::identity::provider;
+
+/// What new connections get. Open ones keep what they had.
+#[derive(Default)]
+pub struct Tls(watch::Sender<Current>);
+
+#[derive(Default)]
+pub struct Current {
+    identity: Option<Identity>,
+    verifier: Option<Arc<dyn ClientCertVerifier>>,
+    config: Option<Arc<ServerConfig>>,
+}
+
+impl Tls {
+    /// None until there is a certificate.
+    pub fn config(&self) -> Option<Arc<ServerConfig>> {
+        self.0.borrow().config.clone()
+    }
+
+    pub fn identity(&self) -> Option<Identity> {
+        self.0.borrow().identity.clone()
+    }
+
+    pub fn changes(&self) -> watch::Receiver<Current> {
+        self.0.subscribe()
+    }
+
+    /// An expired certificate never replaces a valid one.
+    pub fn serve(&self, identity: Identity) -> Result<(), TlsError> {
+        match self.identity() {
+            Some(serving) if serving.digest == identity.digest => return Ok(()),
+            Some(serving) if identity.is_expired() && !serving.is_expired() => {
+                return Err(TlsError::Expired(identity.not_after));
+            }
+            _ => {}
+        }
+        let (digest, expires) = (identity.digest, identity.not_after);
+        self.update(|current| current.identity = Some(identity));
+        tracing::info!(%digest, %expires, "certificate loaded");
+        Ok(())
+    }
+
+    pub fn trust_clients(&self, ca_pem: &[u8]) -> Result<(), TlsError> {
+        let mut roots = RootCertStore::empty();
+        for certificate in CertificateDer::pem_slice_iter(ca_pem) {
+            roots.add(certificate.map_err(TlsError::Certificate)?).map_err(TlsError::Unusable)?;
+        }
+        // Probes come without a certificate, so it is the policy paths that demand one.
+        let verifier = WebPkiClientVerifier::builder_with_provider(roots.into(), provider());
+        let verifier =
+            verifier.allow_unauthenticated().build().map_err(|_| TlsError::NoCertificate)?;
+        self.update(|current| current.verifier = Some(verifier));
+        Ok(())
+    }
+
+    fn update(&self, change: impl FnOnce(&mut Current)) {
+        self.0.send_modify(|current| {
+            change(current);
+            current.configure();
+        });
+    }
+}
+
+impl Current {
+    /// A new configuration also has a new session cache, so no client resumes past the change.
+    fn configure(&mut self) {
+        let Some(identity) = &self.identity else { return };
+        let verifier = self.verifier.clone().unwrap_or_else(WebPkiClientVerifier::no_client_auth);
+        let mut config = ServerConfig::builder_with_provider(provider())
+            .with_safe_default_protocol_versions()
+            .expect("the provider has TLS 1.2 and 1.3")
+            .with_client_cert_verifier(verifier)
+            .with_cert_resolver(Arc::new(SingleCertAndKey::from(identity.key.clone())));
+        config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
+        self.config = Some(Arc::new(config));
+    }
+}

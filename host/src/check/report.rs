@@ -1,0 +1,145 @@
+//! Results as text, JSON and YAML.
+
+use std::io::{self, Write};
+
+use bytes::Bytes;
+use json_patch::PatchOperation;
+use serde::Serialize;
+use serde_json::value::RawValue;
+use tollgate_api::document;
+use tollgate_api::json;
+use tollgate_api::review::{Outcome, PolicyOutcome};
+
+use super::Checked;
+use crate::style::{BAD, DIM, GOOD, NOTE, plain};
+
+impl Checked {
+    /// After mutation.
+    fn object(&self) -> Option<&Bytes> {
+        self.decision.mutated_object().or(self.subject.request.object.as_ref())
+    }
+
+    /// Such as `Pod demo/web`.
+    pub(super) fn title(&self) -> String {
+        let attributes = &self.subject.request.attributes;
+        let (kind, name) = (&attributes.kind.kind, &self.subject.name);
+        if attributes.is_namespaced() {
+            format!("{kind} {}/{name}", attributes.namespace)
+        } else {
+            format!("{kind} {name}")
+        }
+    }
+}
+
+pub fn summary(results: &[Checked]) -> String {
+    let count = |test: fn(&Checked) -> bool| results.iter().filter(|each| test(each)).count();
+    let denied = count(|each| !each.decision.allowed());
+    format!(
+        "{} {}: {} allowed, {denied} denied, {} mutated, {} matched no policy",
+        results.len(),
+        if results.len() == 1 { "object" } else { "objects" },
+        results.len() - denied,
+        count(|each| !each.decision.patch().is_empty()),
+        count(|each| each.decision.outcomes.is_empty()),
+    )
+}
+
+/// With `all` unset, only denials and warnings.
+pub fn text(results: &[Checked], all: bool, out: &mut dyn Write) -> io::Result<()> {
+    for checked @ Checked { file, line, decision, .. } in results {
+        if !all && decision.allowed() && decision.warnings().is_empty() {
+            continue;
+        }
+        let (style, word) = match decision {
+            _ if !decision.allowed() => (BAD, "denied"),
+            _ if decision.outcomes.is_empty() => (DIM, "no match"),
+            _ if decision.patch().is_empty() => (GOOD, "allowed"),
+            _ => (GOOD, "mutated"),
+        };
+        writeln!(
+            out,
+            "{style}{word:<8}{style:#} {} {DIM}{}:{line}{DIM:#}",
+            plain(&checked.title()),
+            plain(file)
+        )?;
+        for line in decision.denial().iter().flat_map(|(_, message)| message.lines()) {
+            writeln!(out, "         {}", plain(line))?;
+        }
+        for warning in decision.warnings() {
+            writeln!(out, "         {NOTE}warning:{NOTE:#} {warning}")?;
+        }
+        for PolicyOutcome { policy, outcome, denies, .. } in &decision.outcomes {
+            if let (Outcome::Patched(operations), true) = (outcome, all) {
+                for operation in operations {
+                    writeln!(
+                        out,
+                        "         {DIM}{policy}: {}{DIM:#}",
+                        plain(&operation.to_string())
+                    )?;
+                }
+            } else if let Outcome::Excepted(reason) = outcome {
+                writeln!(out, "         {NOTE}excepted:{NOTE:#} {policy}: {}", plain(reason))?;
+            } else if let Some(message) = outcome.message().filter(|_| !denies)
+                && decision.audit_annotations().contains_key(&**policy)
+            {
+                writeln!(out, "         {NOTE}audit:{NOTE:#} {policy}: {}", plain(&message))?;
+            }
+        }
+    }
+    writeln!(out, "{}", summary(results))
+}
+
+#[derive(Serialize)]
+struct Entry<'a> {
+    file: &'a str,
+    line: usize,
+    kind: &'a str,
+    namespace: Option<&'a str>,
+    name: &'a str,
+    allowed: bool,
+    code: Option<u16>,
+    message: Option<&'a str>,
+    warnings: &'a [String],
+    patch: &'a [PatchOperation],
+    object: Option<&'a RawValue>,
+    verdicts: &'a [PolicyOutcome],
+}
+
+/// One result on each line.
+pub fn json(results: &[Checked], out: &mut dyn Write) -> io::Result<()> {
+    write!(out, "{{\"results\": [")?;
+    for (index, checked @ Checked { file, line, subject, decision }) in results.iter().enumerate() {
+        let attributes = &subject.request.attributes;
+        let entry = Entry {
+            file,
+            line: *line,
+            kind: &attributes.kind.kind,
+            namespace: attributes.is_namespaced().then_some(&attributes.namespace),
+            name: &subject.name,
+            allowed: decision.allowed(),
+            code: decision.denial().map(|(code, _)| code),
+            message: decision.denial().map(|(_, message)| message),
+            warnings: decision.warnings(),
+            patch: decision.patch(),
+            object: checked.object().map(|object| serde_json::from_slice(object)).transpose()?,
+            verdicts: &decision.outcomes,
+        };
+        writeln!(out, "{}", if index == 0 { "" } else { "," })?;
+        out.write_all(&json::bytes(&entry))?;
+    }
+    writeln!(out, "\n]}}")
+}
+
+/// Denied objects are printed too, so that nothing is lost; the exit code tells of them.
+pub fn yaml(results: &[Checked], out: &mut dyn Write) -> io::Result<()> {
+    let objects = results.iter().filter_map(|checked| Some((checked, checked.object()?)));
+    for (index, (checked, object)) in objects.enumerate() {
+        let failed = |cause: &dyn std::error::Error| {
+            io::Error::other(format!("{}: line {}: {cause}", checked.file, checked.line))
+        };
+        let tree: serde_json::Value = json::tree(object).map_err(|error| failed(&error))?;
+        let text = document::to_yaml(&tree).map_err(|error| failed(&error))?;
+        write!(out, "{}{text}", if index == 0 { "" } else { "---\n" })?;
+    }
+    Ok(())
+}

@@ -1,0 +1,66 @@
+//! Files of manifests on the command line: files, directories, or `-`.
+
+use std::io::Read;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use tollgate_api::document::{self, Document, DocumentError, MAX_FILE_BYTES};
+use tollgate_engine::harness::Cluster;
+use tollgate_files::Files;
+use tollgate_sandbox::lookup::{NoContext, Provider, Snapshot};
+
+/// Every object, in order, with the name of its file.
+pub fn read(paths: &[PathBuf]) -> Result<Vec<(Arc<str>, Document)>> {
+    let mut documents = Vec::new();
+    each_file(paths, |name, contents| {
+        documents.extend(document::parse(contents)?.into_iter().map(|each| (name.clone(), each)));
+        Ok(())
+    })?;
+    Ok(documents)
+}
+
+/// Hands over the name and contents of each file, in order.
+pub fn each_file(
+    paths: &[PathBuf],
+    mut take: impl FnMut(&Arc<str>, &[u8]) -> Result<(), DocumentError>,
+) -> Result<()> {
+    let mut files = Files::default();
+    let mut pending: Vec<_> = paths.iter().rev().cloned().collect();
+    while let Some(path) = pending.pop() {
+        if path.is_dir() {
+            let mut entries = files.list(&path)?;
+            entries.extend(files.subdirectories(&path)?);
+            entries.sort();
+            pending.extend(entries.into_iter().rev());
+            continue;
+        }
+        let name: Arc<str> = path.to_string_lossy().into();
+        let contents =
+            if &*name == "-" { standard_input()? } else { files.read(&path, MAX_FILE_BYTES)? };
+        take(&name, &contents).with_context(|| name.clone())?;
+    }
+    Ok(())
+}
+
+/// The cluster that the `--context` files describe.
+pub fn context(paths: &[PathBuf]) -> Result<(Arc<dyn Provider>, Cluster)> {
+    let documents: Vec<_> = read(paths)?.into_iter().map(|(_, document)| document).collect();
+    let mut cluster = Cluster::default();
+    documents.iter().for_each(|document| cluster.learn(document));
+    Ok((
+        if paths.is_empty() { Arc::new(NoContext) } else { Arc::new(Snapshot::new(documents)) },
+        cluster,
+    ))
+}
+
+fn standard_input() -> Result<Vec<u8>> {
+    let mut contents = Vec::new();
+    std::io::stdin().take(MAX_FILE_BYTES + 1).read_to_end(&mut contents)?;
+    let limit = MAX_FILE_BYTES >> 20;
+    ensure!(
+        contents.len() as u64 <= MAX_FILE_BYTES,
+        "standard input is over the limit of {limit} MiB"
+    );
+    Ok(contents)
+}

@@ -1,0 +1,73 @@
+//! Logs, which go to standard error.
+
+use std::io::{IsTerminal, stderr};
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use clap::ValueEnum;
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+static JSON: AtomicBool = AtomicBool::new(false);
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Logs")]
+pub struct LogOptions {
+    /// How each line is written
+    #[arg(long, env = "TOLLGATE_LOG_FORMAT", value_name = "FORMAT", default_value = "text")]
+    log_format: Format,
+    /// error, warn, info, debug or trace; info logs each denial, patch and fault
+    #[arg(long, env = "TOLLGATE_LOG_LEVEL", value_name = "LEVEL", default_value = "info")]
+    log_level: LevelFilter,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Format {
+    Text,
+    Json,
+}
+
+impl LogOptions {
+    pub fn install(&self) {
+        // Libraries' debug logs can hold objects, which may be Secrets.
+        let filter = Targets::new()
+            .with_target("tollgate", self.log_level)
+            .with_default(self.log_level.min(LevelFilter::WARN));
+        let layer = tracing_subscriber::fmt::layer().with_writer(stderr).with_target(false);
+        let registry = tracing_subscriber::registry().with(filter);
+        JSON.store(self.log_format == Format::Json, Ordering::Relaxed);
+        match self.log_format {
+            Format::Json => registry.with(layer.json().flatten_event(true)).init(),
+            Format::Text => registry.with(layer.with_ansi(stderr().is_terminal())).init(),
+        }
+    }
+}
+
+/// Offline commands report decisions themselves, so they log only warnings and guests' output.
+pub fn for_offline_commands() {
+    let filter = Targets::new()
+        .with_target("tollgate_sandbox::runtime::output", LevelFilter::INFO)
+        .with_target("tollgate_engine::chain", LevelFilter::OFF)
+        // It remarks on registries' quirks, which it works around.
+        .with_target("oci_client", LevelFilter::ERROR)
+        .with_default(LevelFilter::WARN);
+    let layer =
+        tracing_subscriber::fmt::layer().with_writer(stderr).with_target(false).without_time();
+    tracing_subscriber::registry()
+        .with(filter)
+        .with(layer.with_ansi(stderr().is_terminal()))
+        .init();
+}
+
+pub fn fatal(error: &anyhow::Error) {
+    // Our own errors already quote their causes.
+    let error =
+        error.chain().skip(1).map(ToString::to_string).fold(error.to_string(), |all, cause| {
+            if all.contains(&cause) { all } else { format!("{all}: {cause}") }
+        });
+    if JSON.load(Ordering::Relaxed) && tracing::enabled!(tracing::Level::ERROR) {
+        tracing::error!(error, "cannot go on");
+    } else {
+        eprintln!("error: {error}");
+    }
+}

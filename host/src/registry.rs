@@ -1,0 +1,67 @@
+//! The flags for reaching registries and for checking signatures.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use tollgate_oci::{Access, Keyless, Signers};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Registries")]
+pub struct AccessOptions {
+    /// Also trust this CA for registries, in PEM; repeat it for more
+    #[arg(long, env = "TOLLGATE_REGISTRY_CA", value_name = "FILE")]
+    registry_ca: Vec<PathBuf>,
+    /// Speak plain HTTP to this registry; repeat it for more
+    #[arg(long, env = "TOLLGATE_INSECURE_REGISTRY", value_name = "HOST:PORT", value_delimiter = ',', value_parser = host)]
+    insecure_registry: Vec<String>,
+    /// Credentials in the form of Docker's config.json, tried before that file; repeat it for more
+    #[arg(long, env = "TOLLGATE_PULL_SECRET", value_name = "FILE")]
+    pull_secret: Vec<PathBuf>,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Registries")]
+pub struct SignerOptions {
+    /// Load only artifacts that cosign signed with this key; repeat it to accept any of several
+    #[arg(long, env = "TOLLGATE_VERIFY_KEY", value_name = "FILE")]
+    verify_key: Vec<PathBuf>,
+    /// Load only artifacts with a keyless signature from this OIDC issuer, or a --verify-key's
+    #[arg(long, env = "TOLLGATE_VERIFY_ISSUER", value_name = "URL", requires_all = ["verify_subject", "trusted_root"])]
+    verify_issuer: Option<String>,
+    /// The identity that a keyless signature must have, exactly
+    #[arg(
+        long,
+        env = "TOLLGATE_VERIFY_SUBJECT",
+        value_name = "IDENTITY",
+        requires = "verify_issuer"
+    )]
+    verify_subject: Option<String>,
+    /// Sigstore's trusted_root.json, against which keyless signatures are checked
+    #[arg(long, env = "TOLLGATE_TRUSTED_ROOT", value_name = "FILE", requires = "verify_issuer")]
+    trusted_root: Option<PathBuf>,
+}
+
+fn host(text: &str) -> Result<String> {
+    ensure!(!text.contains('/'), "give only the host and port, such as localhost:5000");
+    Ok(text.trim().to_owned())
+}
+
+impl AccessOptions {
+    pub fn access(&self) -> Access {
+        Access {
+            authorities: self.registry_ca.clone(),
+            insecure: self.insecure_registry.clone(),
+            pull_secrets: self.pull_secret.clone(),
+        }
+    }
+}
+
+impl SignerOptions {
+    pub fn signers(&self) -> Signers {
+        let identity = self.verify_issuer.clone().zip(self.verify_subject.clone());
+        let keyless = identity
+            .zip(self.trusted_root.clone())
+            .map(|((issuer, subject), trusted_root)| Keyless { issuer, subject, trusted_root });
+        Signers { keys: self.verify_key.clone(), keyless }
+    }
+}

@@ -1,0 +1,80 @@
+//! `tollgate replay`.
+
+mod summary;
+
+use std::fs::File;
+use std::io::Write;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use clap::ValueEnum;
+use tollgate_engine::rollout::history::{self, Entry, Reader};
+use tollgate_engine::rollout::replay::Replayer;
+
+use self::summary::Summary;
+use super::Finding;
+use super::options::PolicyOptions;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Recordings or Kubernetes audit logs: files, or directories of them
+    #[arg(value_name = "DIR", required = true)]
+    inputs: Vec<PathBuf>,
+    /// Write one request of each group as a PolicyTest that expects the recorded answer
+    #[arg(long, value_name = "FILE")]
+    save_tests: Option<PathBuf>,
+    /// Objects that are in the cluster, for look-ups and Namespace labels; repeatable
+    #[arg(long, value_name = "FILE")]
+    context: Vec<PathBuf>,
+    /// The form of the output
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    output: Format,
+    #[command(flatten)]
+    policies: PolicyOptions,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Format {
+    Text,
+    Json,
+}
+
+pub async fn run(args: Args) -> Result<Finding> {
+    let files = history::files(&args.inputs)?;
+    let (lookups, cluster) = super::input::context(&args.context)?;
+    let routes = args.policies.load(lookups).await?;
+    let replayer = Replayer::new(routes, &history::recorded_paths(&files)?, cluster);
+
+    let mut summary = Summary::new(args.save_tests.is_some());
+    for path in &files {
+        let mut reader = Reader::open(path)?;
+        while let Some(entry) = reader.next_entry()? {
+            match entry {
+                Entry::Past(past) => summary.add(&past, replayer.replay(&past).await, &replayer),
+                Entry::Bodiless => summary.without_body += 1,
+                Entry::Irrelevant => {}
+            }
+        }
+    }
+    ensure!(
+        summary.requests > 0,
+        "there is no request to replay; an audit log needs the level Request or RequestResponse"
+    );
+    super::print(|out| match args.output {
+        Format::Text => summary.write_text(out),
+        Format::Json => writeln!(out, "{:#}", summary.to_json()),
+    })?;
+    if let Some(path) = args.save_tests.filter(|_| summary.changed > 0) {
+        let path = if path.is_dir() { path.join("replay-tests.yaml") } else { path };
+        save(&path, &summary.tests()?)
+            .with_context(|| format!("cannot write {}", path.display()))?;
+        eprintln!("Wrote {}", path.display());
+    }
+    Ok(Finding::adverse_if(summary.changed > 0))
+}
+
+/// Private like the recording, and never over cases that someone may have edited.
+fn save(path: &Path, tests: &str) -> std::io::Result<()> {
+    File::options().write(true).create_new(true).mode(0o600).open(path)?.write_all(tests.as_bytes())
+}

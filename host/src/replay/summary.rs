@@ -1,0 +1,153 @@
+//! Differences, grouped by policy, namespace and message, in bounded memory.
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+
+use anyhow::Result;
+use serde_json::{Value, json};
+use tollgate_api::config::API_VERSION;
+use tollgate_api::document;
+use tollgate_engine::rollout::Change;
+use tollgate_engine::rollout::replay::{Difference, Past, Replayer};
+
+use crate::style::{BAD, DIM, GOOD, NOTE, plain};
+
+/// Past this many groups, further messages are counted together.
+const MAX_GROUPS: usize = 2000;
+const MAX_MESSAGE_CHARS: usize = 1000;
+const MAX_TESTS: usize = 200;
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Key {
+    policy: String,
+    namespace: String,
+    change: Change,
+    message: String,
+}
+
+struct Group {
+    count: u64,
+    /// The first object, as `KIND NAME`.
+    example: String,
+}
+
+#[derive(Default)]
+pub struct Summary {
+    pub requests: u64,
+    pub changed: u64,
+    pub without_body: u64,
+    groups: BTreeMap<Key, Group>,
+    /// None unless they are to be saved.
+    tests: Option<Vec<Value>>,
+}
+
+impl Summary {
+    pub fn new(keep_tests: bool) -> Self {
+        Self { tests: keep_tests.then(Vec::new), ..Self::default() }
+    }
+
+    pub fn add(&mut self, past: &Past, differences: Vec<Difference>, replayer: &Replayer) {
+        self.requests += 1;
+        self.changed += u64::from(!differences.is_empty());
+        let attributes = &past.subject.request.attributes;
+        for Difference { change, policy, message } in differences {
+            let message = message.chars().take(MAX_MESSAGE_CHARS).collect();
+            let mut key = Key { policy, namespace: attributes.namespace.clone(), change, message };
+            if self.groups.len() >= MAX_GROUPS && !self.groups.contains_key(&key) {
+                (key.namespace, key.message) = ("*".into(), "(further messages)".into());
+            }
+            let example = || format!("{} {}", attributes.kind.kind, past.subject.name);
+            if !self.groups.contains_key(&key) {
+                self.keep_test(&key, &example(), past, replayer);
+            }
+            self.groups
+                .entry(key)
+                .or_insert_with(|| Group { count: 0, example: example() })
+                .count += 1;
+        }
+    }
+
+    fn keep_test(&mut self, key: &Key, example: &str, past: &Past, replayer: &Replayer) {
+        let Some(tests) = self.tests.as_mut().filter(|tests| tests.len() < MAX_TESTS) else {
+            return;
+        };
+        // A test enforces every policy, so one that only warns would fail it for good.
+        let policies = replayer.policies(past).into_iter();
+        let names: Vec<_> = policies
+            .filter(|policy| {
+                policy.spec.mode == tollgate_api::config::Mode::Enforce
+                    || *policy.name == key.policy
+            })
+            .map(|policy| policy.name.clone())
+            .collect();
+        let case = past.as_case(&format!("{}: {example}", key.change.words()));
+        if let Some(case) = case.filter(|_| !names.is_empty()) {
+            tests.push(json!({
+                "apiVersion": API_VERSION,
+                "kind": "PolicyTest",
+                "metadata": {"name": format!("replay-{}", tests.len() + 1)},
+                "spec": {"policies": names, "cases": [case]},
+            }));
+        }
+    }
+
+    pub fn tests(&self) -> Result<String> {
+        let mut text = String::from(
+            "# Each case expects the answer that was recorded. Where the new one is right, change `expect`.\n",
+        );
+        for test in self.tests.iter().flatten() {
+            text.extend(["---\n", &document::to_yaml(test)?]);
+        }
+        Ok(text)
+    }
+
+    pub fn write_text(&self, out: &mut dyn Write) -> io::Result<()> {
+        let mut heading = (None, None);
+        for (Key { policy, namespace, change, message }, Group { count, example }) in &self.groups {
+            if heading.0 != Some(policy) {
+                writeln!(out, "policy {}", plain(policy))?;
+            }
+            if heading != (Some(policy), Some(namespace)) {
+                let place = if namespace.is_empty() {
+                    "cluster-scoped".into()
+                } else {
+                    format!("namespace {}", plain(namespace))
+                };
+                writeln!(out, "  {place}")?;
+            }
+            heading = (Some(policy), Some(namespace));
+            let style =
+                if matches!(change, Change::NewDenial | Change::Fault) { BAD } else { NOTE };
+            writeln!(
+                out,
+                "  {count:>7} {style}{}{style:#}: {} {DIM}(such as {}){DIM:#}",
+                change.words(),
+                plain(message),
+                plain(example)
+            )?;
+        }
+        let style = if self.changed == 0 { GOOD } else { BAD };
+        writeln!(
+            out,
+            "{style}{} of {} requests would change{style:#}",
+            self.changed, self.requests
+        )?;
+        if self.without_body > 0 {
+            writeln!(
+                out,
+                "{} writes were logged without their object, and are left out",
+                self.without_body
+            )?;
+        }
+        Ok(())
+    }
+
+    pub fn to_json(&self) -> Value {
+        let groups: Vec<_> = (self.groups.iter())
+            .map(|(Key { policy, namespace, change, message }, Group { count, example })| {
+                json!({"policy": policy, "namespace": namespace, "change": change, "message": message, "count": count, "example": example})
+            })
+            .collect();
+        json!({"requests": self.requests, "changed": self.changed, "withoutBody": self.without_body, "groups": groups})
+    }
+}

@@ -1,0 +1,69 @@
+//! Finding PolicyTests, and the policies beside them.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use tollgate_api::config::API_VERSION;
+use tollgate_api::document::MAX_FILE_BYTES;
+use tollgate_engine::load::{Loader, Pass};
+use tollgate_engine::source::{Definition, Source, SourceError, TestDocument, Unit};
+use tollgate_files::Files;
+
+#[derive(Default)]
+pub struct Folder {
+    pub definitions: Vec<Definition>,
+    pub tests: Vec<TestDocument>,
+}
+
+pub async fn all(path: &Path, loader: &mut Loader, pass: &mut Pass) -> Result<Vec<Folder>> {
+    let source @ Source::Artifact(_) = Source::from(&*path.to_string_lossy()) else {
+        return folders(path, &mut pass.reading.files);
+    };
+    let folder = |Unit { origin, definitions, tests, error, .. }| {
+        error.map_or(Ok(Folder { definitions, tests }), Err).context(origin)
+    };
+    loader.units(&source, pass).await.into_iter().map(folder).collect()
+}
+
+fn folders(path: &Path, files: &mut Files) -> Result<Vec<Folder>> {
+    if !path.is_dir() {
+        files.read(path, MAX_FILE_BYTES)?;
+        let directory = path.parent().filter(|parent| *parent != "").unwrap_or(Path::new("."));
+        let mut folder = read(directory, files)?;
+        folder.tests.retain(|test| test.file.file_name() == path.file_name());
+        return Ok(vec![folder]);
+    }
+    let mut found = vec![read(path, files)?];
+    for directory in files.subdirectories(path)? {
+        // Cargo marks its output so.
+        if !directory.join("CACHEDIR.TAG").exists() {
+            found.extend(folders(&directory, files)?);
+        }
+    }
+    Ok(found)
+}
+
+fn read(directory: &Path, files: &mut Files) -> Result<Folder> {
+    let mut folder = Folder::default();
+    let mut errors = Vec::new();
+    for unit in Unit::read_all(directory, files) {
+        let Unit { origin, definitions, tests, error, .. } = unit;
+        folder.definitions.extend(definitions);
+        folder.tests.extend(tests);
+        errors.extend(
+            error
+                .filter(|error| !matches!(error, SourceError::NoPolicy))
+                .map(|error| (origin, error)),
+        );
+    }
+    // Other files are none of our business, but a broken test must not vanish from the run.
+    for (origin, error) in errors {
+        let contents = std::fs::read(&origin).with_context(|| format!("cannot read {origin}"))?;
+        let text = encoding_rs::UTF_8.decode(&contents).0;
+        let is_ours = |line: &str| line.contains("kind") && line.contains("PolicyTest");
+        if text.lines().any(is_ours) || (!folder.tests.is_empty() && text.contains(API_VERSION)) {
+            return Err(error).context(origin);
+        }
+    }
+    Ok(folder)
+}

@@ -1,0 +1,160 @@
+//! `tollgate test`.
+
+mod discover;
+mod junit;
+mod report;
+mod update;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+use tollgate_engine::harness::{Failure, Suite};
+use tollgate_engine::load::{Loader, Pass};
+use tollgate_engine::policy::Policy;
+use tollgate_engine::source::TestDocument;
+use tollgate_files::Watcher;
+use tollgate_oci::SCHEME;
+
+use self::discover::Folder;
+use super::Finding;
+use super::options::LoadOptions;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Files of PolicyTest documents, directories to search for them, or oci:// bundles
+    #[arg(value_name = "PATH", default_value = ".")]
+    paths: Vec<PathBuf>,
+    /// Run only the cases whose "test/case" name holds this text
+    #[arg(long, value_name = "TEXT")]
+    filter: Option<String>,
+    /// Rewrite each expected object that differs from the result
+    #[arg(long)]
+    update: bool,
+    /// Run again whenever a test, a policy or a module changes
+    #[arg(long)]
+    watch: bool,
+    /// Also write the results to this file as JUnit XML
+    #[arg(long, value_name = "FILE")]
+    junit: Option<PathBuf>,
+    #[command(flatten)]
+    load: LoadOptions,
+}
+
+/// One case that ran.
+struct Ran {
+    file: PathBuf,
+    /// Where its test starts in the file, and which of the test's cases it is.
+    place: (usize, usize),
+    test: String,
+    case: String,
+    expected_file: Option<PathBuf>,
+    failures: Vec<Failure>,
+    updated: bool,
+    elapsed: Duration,
+}
+
+pub async fn run(args: Args) -> Result<Finding> {
+    let mut loader = args.load.loader()?;
+    if !args.watch {
+        return round(&args, &mut loader, &mut Pass::default()).await;
+    }
+    let mut watcher = Watcher::default();
+    loop {
+        let mut pass = Pass::default();
+        if let Err(error) = round(&args, &mut loader, &mut pass).await {
+            super::logging::fatal(&error);
+        }
+        super::print(|out| writeln!(out, "Watching for changes; Ctrl-C stops.\n"))?;
+        watcher.changed(&pass.reading.files).await;
+    }
+}
+
+async fn round(args: &Args, loader: &mut Loader, pass: &mut Pass) -> Result<Finding> {
+    let mut results = Vec::new();
+    for path in &args.paths {
+        for folder in discover::all(path, loader, pass).await? {
+            for test in &folder.tests {
+                let ran = run_test(args, &folder, test, loader, pass).await;
+                results.extend(
+                    ran.with_context(|| format!("{}: line {}", test.file.display(), test.line))?,
+                );
+            }
+        }
+    }
+    match &args.filter {
+        Some(filter) => ensure!(!results.is_empty(), "no case has {filter:?} in its name"),
+        None => ensure!(!results.is_empty(), "no PolicyTest was found"),
+    }
+    if args.update {
+        let is_remote = |path: &PathBuf| path.to_string_lossy().starts_with(SCHEME);
+        ensure!(
+            !args.paths.iter().any(is_remote),
+            "--update cannot change a bundle; pull it first"
+        );
+        update::expected_objects(&mut results)?;
+    }
+    super::print(|out| report::write(&results, out))?;
+    if let Some(path) = &args.junit {
+        std::fs::write(path, junit::render(&results)?)
+            .with_context(|| format!("cannot write {}", path.display()))?;
+    }
+    Ok(Finding::adverse_if(results.iter().any(|ran| !ran.failures.is_empty())))
+}
+
+async fn run_test(
+    args: &Args,
+    folder: &Folder,
+    TestDocument { file, line, test }: &TestDocument,
+    loader: &mut Loader,
+    pass: &mut Pass,
+) -> Result<Vec<Ran>> {
+    let wanted = |case: &str| {
+        args.filter.as_ref().is_none_or(|text| format!("{}/{case}", test.name).contains(text))
+    };
+    let cases: Vec<_> =
+        test.spec.cases.iter().enumerate().filter(|(_, case)| wanted(&case.name)).collect();
+    let mut suite = Suite { file, test, policies: Vec::new() };
+    for name in test.spec.policies.iter().filter(|_| !cases.is_empty()) {
+        suite.policies.push(policy(name, folder, loader, pass).await?);
+    }
+    let mut results = Vec::new();
+    for (index, case) in cases {
+        let started = Instant::now();
+        let failures = suite
+            .run(case, &mut pass.reading.files)
+            .await
+            .with_context(|| format!("case {:?}", case.name))?;
+        results.push(Ran {
+            file: file.clone(),
+            place: (*line, index),
+            test: test.name.clone(),
+            case: case.name.clone(),
+            expected_file: case
+                .expect
+                .as_ref()
+                .and_then(|expect| expect.object.as_ref()?.path(file)),
+            failures,
+            updated: false,
+            elapsed: started.elapsed(),
+        });
+    }
+    Ok(results)
+}
+
+async fn policy(
+    name: &str,
+    folder: &Folder,
+    loader: &mut Loader,
+    pass: &mut Pass,
+) -> Result<Arc<Policy>> {
+    let mut named = folder.definitions.iter().filter(|definition| definition.document.name == name);
+    match (named.next(), named.next()) {
+        (Some(definition), None) => Ok(loader.policy(definition, pass).await?),
+        (None, _) => bail!("no Policy named {name} is in the test's directory"),
+        (Some(_), Some(_)) => {
+            bail!("two policies in the test's directory are named {name}; rename one")
+        }
+    }
+}

@@ -1,0 +1,55 @@
+//! Results for people.
+
+use std::io::{self, Write};
+
+use anstyle::Style;
+use serde_json::Value;
+use similar::TextDiff;
+use tollgate_api::document;
+use tollgate_engine::harness::Failure;
+
+use super::Ran;
+use crate::style::{BAD, DIM, GOOD, NOTE, plain};
+
+pub fn write(results: &[Ran], out: &mut dyn Write) -> io::Result<()> {
+    for ran in results {
+        let (style, word) = match (ran.failures.is_empty(), ran.updated) {
+            (false, _) => (BAD, "FAIL"),
+            (true, true) => (NOTE, "updated"),
+            (true, false) => (GOOD, "ok"),
+        };
+        writeln!(out, "{style}{word:<7}{style:#} {}/{}", plain(&ran.test), plain(&ran.case))?;
+        if !ran.failures.is_empty() {
+            writeln!(out, "        {DIM}in {}{DIM:#}", ran.file.display())?;
+        }
+        for line in ran.failures.iter().flat_map(explain) {
+            let style = match line.chars().next() {
+                Some('-') => BAD,
+                Some('+') => GOOD,
+                Some('@') => DIM,
+                _ => Style::new(),
+            };
+            writeln!(out, "        {style}{}{style:#}", plain(&line))?;
+        }
+    }
+    let failed = results.iter().filter(|ran| !ran.failures.is_empty()).count();
+    writeln!(out, "\n{} passed, {failed} failed", results.len() - failed)
+}
+
+/// The failure, and then any difference as a unified diff.
+pub fn explain(failure: &Failure) -> Vec<String> {
+    let mut text = failure.to_string();
+    if let Some((wanted, got)) = failure.difference() {
+        let (wanted, got) = (sorted_yaml(wanted), sorted_yaml(got));
+        let diff = TextDiff::from_lines(&wanted, &got);
+        text += &format!("\n{}", diff.unified_diff().header("expected", "actual"));
+    }
+    text.lines().map(str::to_owned).collect()
+}
+
+/// The order of keys means nothing, so it must not show as a difference.
+fn sorted_yaml(value: &Value) -> String {
+    let mut value = value.clone();
+    value.sort_all_objects();
+    document::to_yaml(&value).unwrap_or_else(|_| format!("{value:#}"))
+}
