@@ -1,12 +1,16 @@
 //! Logs, which go to standard error.
+//!
+//! A server must answer even if nobody reads them, so it would rather lose lines than wait.
 
-use std::io::{IsTerminal, stderr};
+use std::io::{IsTerminal, Write, stderr};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use clap::ValueEnum;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
+
+use crate::log_queue::{self, Log};
 
 static JSON: AtomicBool = AtomicBool::new(false);
 
@@ -28,18 +32,20 @@ enum Format {
 }
 
 impl LogOptions {
-    pub fn install(&self) {
+    pub fn install(&self) -> std::io::Result<()> {
+        log_queue::start()?;
         // Libraries' debug logs can hold objects, which may be Secrets.
         let filter = Targets::new()
             .with_target("tollgate", self.log_level)
             .with_default(self.log_level.min(LevelFilter::WARN));
-        let layer = tracing_subscriber::fmt::layer().with_writer(stderr).with_target(false);
+        let layer = tracing_subscriber::fmt::layer().with_writer(|| Log).with_target(false);
         let registry = tracing_subscriber::registry().with(filter);
         JSON.store(self.log_format == Format::Json, Ordering::Relaxed);
         match self.log_format {
             Format::Json => registry.with(layer.json().flatten_event(true)).init(),
             Format::Text => registry.with(layer.with_ansi(stderr().is_terminal())).init(),
         }
+        Ok(())
     }
 }
 
@@ -68,6 +74,6 @@ pub fn fatal(error: &anyhow::Error) {
     if JSON.load(Ordering::Relaxed) && tracing::enabled!(tracing::Level::ERROR) {
         tracing::error!(error, "cannot go on");
     } else {
-        eprintln!("error: {error}");
+        let _ = Log.write_all(format!("error: {error}\n").as_bytes());
     }
 }

@@ -8,6 +8,7 @@ mod compile;
 mod import;
 mod input;
 mod inspect;
+mod log_queue;
 mod logging;
 mod manifests;
 mod new;
@@ -88,14 +89,16 @@ impl Finding {
 }
 
 fn main() -> ExitCode {
-    match run(Cli::parse().command) {
+    let code = match run(Cli::parse().command) {
         Ok(Finding::Clean) => ExitCode::SUCCESS,
         Ok(Finding::Adverse) => ExitCode::from(1),
         Err(error) => {
             logging::fatal(&error);
             ExitCode::from(2)
         }
-    }
+    };
+    log_queue::drain();
+    code
 }
 
 fn run(command: Command) -> Result<Finding> {

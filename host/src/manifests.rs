@@ -10,7 +10,7 @@ use rustls::pki_types::pem::PemObject;
 use serde_json::json;
 use tollgate_api::config::Phase;
 use tollgate_api::document;
-use tollgate_engine::webhooks::{Endpoint, Registration, Service};
+use tollgate_plan::{Endpoint, Layout, Registration, Service, Style};
 use tollgate_sandbox::lookup::NoContext;
 use url::Url;
 
@@ -35,6 +35,9 @@ pub struct Args {
     /// Also intercept requests in kube-system
     #[arg(long)]
     include_kube_system: bool,
+    /// Give one webhook to all policies that can share one, as --register-webhooks does
+    #[arg(long)]
+    shared: bool,
     /// The form of the output
     #[arg(short, long, value_name = "FORMAT", default_value = "yaml")]
     output: Format,
@@ -77,10 +80,12 @@ pub async fn run(args: Args) -> Result<Finding> {
         include_kube_system: args.include_kube_system,
     };
     let routes = args.policies.load(Arc::new(NoContext)).await?;
+    let layout = Layout::new(routes.policies().map(|policy| policy.version.clone()))?;
+    let style = if args.shared { Style::Shared } else { Style::Separate };
     let mut configurations = Vec::new();
     for phase in [Phase::Mutate, Phase::Validate] {
         if routes.chains().any(|(_, chain)| chain.phase == phase) {
-            configurations.push(registration.configuration(&routes, phase)?);
+            configurations.push(registration.configuration(&layout, style, phase)?);
         }
     }
     ensure!(

@@ -6,9 +6,10 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use tollgate_api::config::FeatureGates;
-use tollgate_engine::load::{Loader, Reloader};
+use tollgate_engine::load::{Loader, load_once};
 use tollgate_engine::routes::Routes;
 use tollgate_engine::source::{Source, Standard};
+use tollgate_files::state_dir;
 use tollgate_oci::{Fetcher, Registry};
 use tollgate_sandbox::Sandbox;
 use tollgate_sandbox::lookup::Provider;
@@ -28,10 +29,15 @@ pub struct StateOptions {
 impl StateOptions {
     fn directory(&self) -> Result<PathBuf> {
         let default = || Some(dirs::cache_dir()?.join("tollgate"));
-        self.state_dir
+        let directory = self
+            .state_dir
             .clone()
             .or_else(default)
-            .context("this user has no cache directory; set --state-dir")
+            .context("this user has no cache directory; set --state-dir")?;
+        for holder in ["", "compiled", "registry"] {
+            state_dir::check_private(&directory.join(holder))?;
+        }
+        Ok(directory)
     }
 
     pub fn sandbox(&self) -> Result<Arc<Sandbox>> {
@@ -89,7 +95,6 @@ pub struct PolicyOptions {
 
 impl PolicyOptions {
     pub async fn load(&self, lookups: Arc<dyn Provider>) -> Result<Routes> {
-        Ok(Reloader::load_once(self.load.loader()?.with_lookups(lookups), &self.sources, None)
-            .await?)
+        Ok(load_once(self.load.loader()?.with_lookups(lookups), &self.sources, None).await?)
     }
 }

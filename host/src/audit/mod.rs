@@ -9,7 +9,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use tollgate_api::config::Phase;
 use tollgate_cluster::audit::{Auditor, Reports, Target};
 use tollgate_cluster::{Caches, resources};
-use tollgate_engine::load::Reloader;
+use tollgate_engine::load::load_once;
 use tollgate_engine::routes::Routes;
 use tollgate_engine::source::Source;
 
@@ -91,7 +91,7 @@ async fn validators(args: &Args) -> Result<Routes> {
         store.settled().await;
         store.read(|_| ())?;
     }
-    let routes = Reloader::load_once(loader, &args.sources, store.as_deref()).await?;
+    let routes = load_once(loader, &args.sources, store.as_deref()).await?;
     let validators = routes.only(|_, chain| chain.phase == Phase::Validate);
     ensure!(validators.policies().next().is_some(), "there is no validating policy to audit with");
     Ok(validators)

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use clap::builder::BoolishValueParser;
 use tollgate_cluster::controller::{self, CertificateOptions, ElectionOptions};
-use tollgate_engine::webhooks::{Endpoint, Registration, Service};
+use tollgate_plan::{Endpoint, Registration, Service};
 use tollgate_sandbox::lookup::Store;
 
 use super::interval;
@@ -24,7 +24,7 @@ pub struct ClusterOptions {
     pub watch_cluster: bool,
     /// Elect one replica to reconcile, on the Lease NAME-leader
     #[arg(long, env = "TOLLGATE_LEADER_ELECT", value_parser = BoolishValueParser::new())]
-    leader_elect: bool,
+    pub leader_elect: bool,
     /// This replica's name [default: the variable POD_NAME]
     #[arg(long, env = "TOLLGATE_POD_NAME", value_name = "NAME")]
     pod_name: Option<String>,

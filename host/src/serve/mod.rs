@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use clap::builder::BoolishValueParser;
 use tollgate_cluster::resources;
-use tollgate_engine::load::{Reloader, StartError};
+use tollgate_engine::load::{Reloader, StartError, Tolerance};
 use tollgate_engine::source::Source;
 use tollgate_server::{Certificate, Config};
 
@@ -81,14 +81,19 @@ fn interval(text: &str) -> Result<Duration> {
 }
 
 pub async fn run(args: Args) -> Result<Finding> {
-    args.log.install();
+    args.log.install()?;
     let loader = args
         .load
         .loader_polling(Some(args.poll_interval))?
         .registering(args.cluster.registration()?);
+    let tolerance = match (args.keep_going, args.cluster.leader_elect && !args.dry_run) {
+        (true, _) => Tolerance::Everything,
+        (false, true) => Tolerance::Outages,
+        (false, false) => Tolerance::Nothing,
+    };
     if args.dry_run {
         args.cluster.controller(args.tls_cert.as_deref(), None)?;
-        match Reloader::new(loader, args.sources).start(args.keep_going).await {
+        match Reloader::new(loader, args.sources, None, tolerance).start().await {
             Err(StartError::NoPolicy) if args.cluster.watch_cluster => {}
             other => other?,
         }
@@ -105,7 +110,7 @@ pub async fn run(args: Args) -> Result<Finding> {
         loader,
         sources: args.sources,
         resources,
-        keep_going: args.keep_going,
+        tolerance,
         listen: args.listen,
         health_listen: args.health_listen,
         certificate,

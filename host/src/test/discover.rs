@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use tollgate_api::config::API_VERSION;
 use tollgate_api::document::MAX_FILE_BYTES;
 use tollgate_engine::load::{Loader, Pass};
-use tollgate_engine::source::{Definition, Source, SourceError, TestDocument, Unit};
+use tollgate_engine::source::{Contents, Definition, Source, SourceError, TestDocument};
 use tollgate_files::Files;
 
 #[derive(Default)]
@@ -19,7 +19,7 @@ pub async fn all(path: &Path, loader: &mut Loader, pass: &mut Pass) -> Result<Ve
     let source @ Source::Artifact(_) = Source::from(&*path.to_string_lossy()) else {
         return folders(path, &mut pass.reading.files);
     };
-    let folder = |Unit { origin, definitions, tests, error, .. }| {
+    let folder = |Contents { origin, definitions, tests, error, .. }| {
         error.map_or(Ok(Folder { definitions, tests }), Err).context(origin)
     };
     loader.units(&source, pass).await.into_iter().map(folder).collect()
@@ -46,8 +46,8 @@ fn folders(path: &Path, files: &mut Files) -> Result<Vec<Folder>> {
 fn read(directory: &Path, files: &mut Files) -> Result<Folder> {
     let mut folder = Folder::default();
     let mut errors = Vec::new();
-    for unit in Unit::read_all(directory, files) {
-        let Unit { origin, definitions, tests, error, .. } = unit;
+    for unit in Contents::read_all(directory, files) {
+        let Contents { origin, definitions, tests, error, .. } = unit;
         folder.definitions.extend(definitions);
         folder.tests.extend(tests);
         errors.extend(

@@ -22,10 +22,9 @@ pub struct Caches {
 }
 
 impl Caches {
-    /// Why each cache that cannot answer cannot.
-    pub fn errors(&self) -> Vec<String> {
-        let stores = lock(&self.stores);
-        stores.values().filter_map(|store| Some(store.read(|_| ()).err()?.to_string())).collect()
+    /// Every store that is being followed.
+    pub fn stores(&self) -> Vec<Arc<Store>> {
+        lock(&self.stores).values().cloned().collect()
     }
 }
 

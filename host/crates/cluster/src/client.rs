@@ -1,11 +1,16 @@
 //! The one connection to the API server, and what can go wrong with it.
 
+use bytes::Bytes;
+use http::Response;
+use http_body_util::BodyExt;
 use kube::api::{ApiResource, GroupVersionKind};
+use kube::client::{ClientBuilder, DynBody};
 use kube::discovery::pinned_kind;
 use kube::{Client, Config};
 use tokio::sync::OnceCell;
 use tollgate_api::config::LookupKind;
 use tollgate_api::kinds;
+use tower::util::MapResponseLayer;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ClusterError {
@@ -30,8 +35,29 @@ fn describe(error: &kube::Error) -> String {
 /// Connects on first use, so that a server with nothing to look up needs no cluster.
 pub async fn client() -> Result<Client, ClusterError> {
     static CLIENT: OnceCell<Client> = OnceCell::const_new();
-    let connect = || async { Ok::<_, ClusterError>(Client::try_from(Config::infer().await?)?) };
+    let connect = || async {
+        // kube would retry a 429 or a 503 for minutes in silence, while a cache went stale.
+        let config = Config { default_retry: false, ..Config::infer().await? };
+        Ok::<_, ClusterError>(
+            ClientBuilder::try_from(config)?.with_layer(&MapResponseLayer::new(as_text)).build(),
+        )
+    };
     CLIENT.get_or_try_init(connect).await.cloned()
+}
+
+/// Turns bytes that are not UTF-8 into U+FFFD. The API server stores them, as in a `managedFields`
+/// key, and kube would refuse the whole list for one such object.
+fn as_text(response: Response<Box<DynBody>>) -> Response<Box<DynBody>> {
+    let mut decoder = encoding_rs::UTF_8.new_decoder_without_bom_handling();
+    let mut decode = move |bytes: Bytes| {
+        let mut text =
+            String::with_capacity(decoder.max_utf8_buffer_length(bytes.len()).unwrap_or_default());
+        let _ = decoder.decode_to_string(&bytes, &mut text, false);
+        Bytes::from(text)
+    };
+    response.map(|body| {
+        Box::new(body.map_frame(move |frame| frame.map_data(&mut decode))) as Box<DynBody>
+    })
 }
 
 pub async fn discover(client: &Client, kind: &LookupKind) -> Result<ApiResource, ClusterError> {

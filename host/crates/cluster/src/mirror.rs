@@ -4,18 +4,14 @@
 //! server must not cost a request. After that it would rather fault than answer from old objects.
 
 use std::convert::Infallible;
-use std::time::Duration;
 
 use kube::Api;
 use kube::api::ApiResource;
-use tokio::time::Instant;
 use tollgate_sandbox::lookup::{Objects, Store};
 
 use crate::client::{self, ClusterError};
 use crate::follow::{Event, Filter, Follower, follow};
 use crate::raw::Raw;
-
-const GRACE: Duration = Duration::from_secs(15);
 
 /// Calls `filled` whenever the store has been filled anew.
 pub async fn mirror(store: &Store, filled: impl Fn() + Send) -> Infallible {
@@ -69,7 +65,7 @@ impl<F: Fn() + Send> Follower for Mirror<'_, F> {
 
 impl<F> Mirror<'_, F> {
     fn fail(&mut self, reason: String) {
-        self.store.fail(reason.clone(), Instant::now() + GRACE);
+        self.store.fail(reason.clone());
         if self.logged.as_ref() != Some(&reason) {
             tracing::warn!(kind = %self.store.kind, error = reason, "cannot watch; trying again");
             self.logged = Some(reason);

@@ -71,6 +71,14 @@ impl Health {
         self.state().parts.insert(part, errors.clone()) != Some(errors)
     }
 
+    /// For a part that is listed only while it is down.
+    pub fn report_fault(&self, part: &'static str, error: Option<String>) {
+        match error {
+            Some(error) => self.state().parts.insert(part, vec![error]),
+            None => self.state().parts.remove(part),
+        };
+    }
+
     pub fn parts(&self) -> BTreeMap<&'static str, Vec<String>> {
         self.state().parts.clone()
     }

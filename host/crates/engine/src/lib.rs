@@ -2,7 +2,7 @@
 //! into one decision.
 //!
 //! Every command evaluates through this crate, so a laptop and a cluster agree. It speaks neither
-//! HTTP nor to an API server, and leaves both to the crates below it.
+//! HTTP nor to an API server, and leaves both to `server` and `cluster`.
 
 pub mod chain;
 pub mod harness;
@@ -12,5 +12,5 @@ pub mod metrics;
 pub mod policy;
 pub mod rollout;
 pub mod routes;
+pub mod serving;
 pub mod source;
-pub mod webhooks;

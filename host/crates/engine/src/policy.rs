@@ -1,38 +1,37 @@
-//! One loaded policy: a module with its settings, limits and the requests that it is for.
+//! One loaded policy: a version, with the module that evaluates it and the metrics that count it.
 
-use std::sync::Arc;
+use std::ops::Deref;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use bytes::Bytes;
 use jiff::Timestamp;
 use tokio::time::Instant;
-use tollgate_api::config::{
-    ConfigError, FailurePolicy, Mode, Phase, PolicyDocument, PolicySpec, Rule,
-};
-use tollgate_api::digest::Digest;
+use tollgate_api::config::{ConfigError, Phase, PolicyDocument};
 use tollgate_api::json;
 use tollgate_api::matcher::Matcher;
 use tollgate_api::review::{Fault, Outcome, Request, Verdict};
-use tollgate_sandbox::lookup::{Grants, Provider};
-use tollgate_sandbox::{Allowance, Sandbox};
-use tollgate_sandbox::{Context, Module};
+use tollgate_plan::{Role, Version};
+use tollgate_sandbox::lookup::{Grants, LookupError, Provider};
+use tollgate_sandbox::{Allowance, Context, Module, Sandbox};
 
 use crate::metrics::{PolicyMetrics, Totals};
 
 pub struct Policy {
-    pub name: Arc<str>,
-    pub path: String,
-    pub spec: PolicySpec,
-    /// Changes whenever the spec or the module does.
-    pub revision: String,
+    pub version: Arc<Version>,
+    pub role: Role,
     pub loaded_at: Timestamp,
     /// None for a test or a shadow.
     metrics: Option<PolicyMetrics>,
     shadow: Option<Arc<Policy>>,
     pub matcher: Matcher,
-    /// For a policy that could not load, the fault of its every evaluation.
-    guest: Result<Guest, Fault>,
+    /// None if it could not load, so that its every evaluation faults.
+    guest: Option<Guest>,
+    /// Its module and its shadow's, each named by digest, as they were last fetched.
+    pins: Mutex<Pins>,
 }
+
+pub type Pins = [Option<String>; 2];
 
 #[derive(Clone)]
 struct Guest {
@@ -50,11 +49,19 @@ pub enum PolicyError {
     Fault(#[from] Fault),
 }
 
-/// What a policy is loaded as.
-pub enum Role {
+/// What a policy is loaded for.
+pub enum Purpose {
     /// To answer requests, perhaps with a shadow.
     Live(Option<Arc<Policy>>),
     Shadow,
+}
+
+impl Deref for Policy {
+    type Target = Version;
+
+    fn deref(&self) -> &Version {
+        &self.version
+    }
 }
 
 impl Policy {
@@ -65,7 +72,7 @@ impl Policy {
         module: Arc<Module>,
         wasm: &[u8],
         grants: Grants,
-        role: Role,
+        purpose: Purpose,
     ) -> Result<Self, PolicyError> {
         const QUEUEING: Duration = Duration::from_secs(30);
         let (spec, phases) = (&document.spec, module.phases());
@@ -82,8 +89,8 @@ impl Policy {
         let allowance = |timeout, is_shadow| {
             Allowance::new(document.name.as_str().into(), timeout, memory, is_shadow)
         };
-        // A moment's load on the machine must not refuse a good version for good. Nor may a reload
-        // wait for the shadows' room, which the shadows that it would replace may have filled.
+        // The check gets extra time, so that a busy machine does not refuse good settings. It does
+        // not run among the shadows, since those that it would replace may hold all their instances.
         let patient = allowance(timeout.max(Duration::from_secs(5)), false);
         let mut context = Context {
             sandbox: sandbox.clone(),
@@ -94,64 +101,62 @@ impl Policy {
         };
         module.check_settings(&context, Instant::now() + QUEUEING).await?;
         context.snapshot = module.snapshot(&context, wasm).await;
-        context.allowance = allowance(timeout, matches!(role, Role::Shadow));
-        let digest = module.digest;
-        let mut policy = Self::new(document, Ok(Guest { module, context }));
-        let Role::Live(shadow) = role else { return Ok(policy) };
-        let shadow_module = shadow.as_ref().and_then(|shadow| shadow.module());
-        policy.revision = Self::revision_of(
-            &policy.spec,
-            [Some(digest), shadow_module.map(|module| module.digest)],
-        );
-        Ok(Self { shadow, ..policy }.observed())
+        context.allowance = allowance(timeout, matches!(purpose, Purpose::Shadow));
+        let (metrics, shadow) = match purpose {
+            Purpose::Live(shadow) => (Some(PolicyMetrics::new(&document.name)), shadow),
+            Purpose::Shadow => (None, None),
+        };
+        let modules = [Some(module.digest), shadow.as_ref().and_then(|shadow| shadow.modules[0])];
+        let version = Version::new(document, &module.metadata.rules, modules);
+        Ok(Self { metrics, shadow, ..Self::new(version, Some(Guest { module, context })) })
     }
 
     /// A policy that faults on every request that it is for.
-    pub fn unavailable(document: PolicyDocument) -> Self {
-        let fault = Fault::Unavailable("it failed to load; see /policies".into());
-        Self::new(document, Err(fault)).observed()
+    pub fn unavailable(version: Arc<Version>, role: Role) -> Self {
+        Self { role, metrics: Some(PolicyMetrics::new(&version.name)), ..Self::new(version, None) }
+    }
+
+    /// This policy's module and settings, for a version that differs at most in its mode.
+    pub fn serving(&self, version: Arc<Version>, role: Role) -> Self {
+        Self {
+            role,
+            loaded_at: self.loaded_at,
+            metrics: Some(PolicyMetrics::new(&self.name)),
+            shadow: self.shadow.clone().filter(|_| role == Role::Current),
+            pins: self.pins().into(),
+            ..Self::new(version, self.guest.clone())
+        }
     }
 
     /// This policy for a test: its look-ups go to `provider`, and it is neither counted nor logged.
     pub fn rehearsal(&self, provider: &dyn Provider) -> Self {
         let mut guest = self.guest.clone();
-        if let Ok(guest) = &mut guest {
+        if let Some(guest) = &mut guest {
             guest.context.grants = Grants::open(provider, &self.spec.lookups);
         }
-        Self::new(self.document(), guest)
+        Self::new(self.version.clone(), guest)
     }
 
-    fn observed(self) -> Self {
-        Self { metrics: Some(PolicyMetrics::new(&self.name)), ..self }
-    }
-
-    fn new(document: PolicyDocument, guest: Result<Guest, Fault>) -> Self {
-        let module = guest.as_ref().ok().map(|guest| &*guest.module);
+    fn new(version: Arc<Version>, guest: Option<Guest>) -> Self {
         Self {
-            name: document.name.as_str().into(),
-            path: document.path(),
-            revision: Self::revision_of(&document.spec, [module.map(|module| module.digest), None]),
-            shadow: None,
+            role: Role::Current,
             loaded_at: Timestamp::now(),
             metrics: None,
-            matcher: Matcher::new(
-                &document.spec,
-                module.map_or(&[], |module| &module.metadata.rules),
-            ),
-            spec: document.spec,
+            shadow: None,
+            matcher: Matcher::new(&version.spec, &version.rules),
+            pins: Mutex::default(),
+            version,
             guest,
         }
     }
 
-    /// `modules` are its own and its shadow's.
-    pub fn revision_of(spec: &PolicySpec, modules: [Option<Digest>; 2]) -> String {
-        let mut identity = serde_json::json!([spec, modules]);
-        identity.sort_all_objects();
-        Digest::of(json::bytes(&identity)).short()
+    pub fn pins(&self) -> Pins {
+        self.pins.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
-    pub fn document(&self) -> PolicyDocument {
-        PolicyDocument { name: self.name.to_string(), spec: self.spec.clone() }
+    /// The same module may come in a new manifest, and the registry may then delete the old one.
+    pub(crate) fn pin(&self, pins: Pins) {
+        *self.pins.lock().unwrap_or_else(PoisonError::into_inner) = pins;
     }
 
     pub fn shadow(&self) -> Option<&Arc<Policy>> {
@@ -163,17 +168,12 @@ impl Policy {
     }
 
     pub fn module(&self) -> Option<&Arc<Module>> {
-        self.guest.as_ref().ok().map(|guest| &guest.module)
+        self.guest.as_ref().map(|guest| &guest.module)
     }
 
-    /// The spec's rules, else the module's. None means everything sent.
-    pub fn rules(&self) -> &[Rule] {
-        self.matcher.rules()
-    }
-
-    /// Whether a fault denies the request.
-    pub fn fails_closed(&self) -> bool {
-        self.spec.mode == Mode::Enforce && self.spec.failure_policy == FailurePolicy::Fail
+    /// Says why one of its look-ups would fault now.
+    pub fn check_lookups(&self) -> Result<(), LookupError> {
+        self.guest.as_ref().map_or(Ok(()), |guest| guest.context.grants.check())
     }
 
     pub fn applies_to(&self, request: &Request) -> bool {
@@ -195,7 +195,7 @@ impl Policy {
     }
 
     pub async fn admit(&self, request: &Request, deadline: Instant) -> Result<Verdict, Fault> {
-        let Guest { module, context } = self.guest.as_ref().map_err(Fault::clone)?;
+        let Guest { module, context } = self.guest()?;
         module.admit(context, deadline, self.spec.phase, request).await
     }
 
@@ -205,7 +205,13 @@ impl Policy {
         desired_api_version: &str,
         deadline: Instant,
     ) -> Result<Option<Vec<u8>>, Fault> {
-        let Guest { module, context } = self.guest.as_ref().map_err(Fault::clone)?;
+        let Guest { module, context } = self.guest()?;
         module.convert(context, deadline, object, desired_api_version).await
+    }
+
+    fn guest(&self) -> Result<&Guest, Fault> {
+        self.guest
+            .as_ref()
+            .ok_or_else(|| Fault::Unavailable("it failed to load; see /health".into()))
     }
 }

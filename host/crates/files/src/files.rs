@@ -1,14 +1,16 @@
-//! Reading files while remembering how they looked.
+//! Reading files while remembering how they looked, so that a later change to any of them is
+//! noticed.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::io::{self, Read};
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use super::tree::{Tree, inside, is_document};
+use crate::stamp::{Stamp, documents_in};
+use crate::tree::{Tree, inside, is_document};
+use crate::writes::{Doubt, Writes};
 
 /// Some file systems keep whole seconds, so a second write soon after the first leaves no trace.
 const COARSEST_CLOCK: Duration = Duration::from_secs(2);
@@ -19,6 +21,8 @@ pub enum ReadError {
     Io { path: PathBuf, cause: io::Error },
     #[error("{} is over the limit of {} MiB", path.display(), limit >> 20)]
     TooLarge { path: PathBuf, limit: u64 },
+    #[error("{} is still open for writing; it applies once it is closed", .0.display())]
+    BeingWritten(PathBuf),
 }
 
 /// The files and directories that one load looked at, missing ones included.
@@ -28,38 +32,33 @@ pub struct Files {
     /// When to read again because a stamp was too young to be trusted.
     second_look: Option<SystemTime>,
     mounts: BTreeMap<PathBuf, Arc<dyn Tree>>,
-}
-
-#[derive(PartialEq, Eq)]
-enum Stamp {
-    File {
-        device: u64,
-        inode: u64,
-        size: u64,
-        changed: (i64, i64),
-    },
-    /// Only the entries that count, so that an editor's swap file changes nothing.
-    Directory(Vec<PathBuf>),
-}
-
-impl Stamp {
-    /// Follows links, so it sees a ConfigMap's `..data` swap.
-    fn of(path: &Path) -> Option<Self> {
-        let metadata = fs::metadata(path).ok()?;
-        if metadata.is_dir() {
-            return documents_in(path).ok().map(Self::Directory);
-        }
-        // A pipe's times move as it is read.
-        metadata.is_file().then(|| Self::File {
-            device: metadata.dev(),
-            inode: metadata.ino(),
-            size: metadata.size(),
-            changed: (metadata.ctime(), metadata.ctime_nsec()),
-        })
-    }
+    /// None if files are taken as they are, whoever is writing them.
+    writes: Option<Writes>,
 }
 
 impl Files {
+    /// For a load that follows this one, and that must not take up half of a file.
+    pub fn for_next_load(&self) -> Self {
+        Self {
+            writes: Some(self.writes.as_ref().map(Writes::carried_over).unwrap_or_default()),
+            ..Self::default()
+        }
+    }
+
+    /// Takes the files that are open for writing to be whole, until they change again.
+    pub fn trust_open_files(&mut self) {
+        self.writes.iter_mut().for_each(Writes::trust_open_files);
+    }
+
+    pub fn has_open_files(&self) -> bool {
+        self.writes.as_ref().is_some_and(Writes::has_open_files)
+    }
+
+    /// Why more may yet be written to a file that was read. It is read again when the doubt ends.
+    pub fn doubt(&self, path: &Path) -> Option<Doubt> {
+        self.writes.as_ref()?.doubt(path)
+    }
+
     /// From now on, paths under `root` are the tree's.
     pub fn mount(&mut self, root: PathBuf, tree: Arc<dyn Tree>) {
         self.mounts.insert(root, tree);
@@ -85,6 +84,11 @@ impl Files {
             self.note(path);
             let file = File::open(path).map_err(failed)?;
             size = file.metadata().map_err(failed)?.len();
+            if let (Some(writes), Some(stamp)) = (&mut self.writes, &self.stamps[path])
+                && !writes.is_whole(path, &file, stamp)
+            {
+                return Err(ReadError::BeingWritten(path.to_owned()));
+            }
             if size <= limit {
                 contents.reserve_exact(size as usize);
                 file.take(limit + 1).read_to_end(&mut contents).map_err(failed)?;
@@ -145,7 +149,9 @@ impl Files {
     }
 
     pub(super) fn need_reading(&self) -> bool {
-        self.second_look.is_some_and(|at| at <= SystemTime::now()) || self.differ()
+        self.second_look.is_some_and(|at| at <= SystemTime::now())
+            || self.differ()
+            || self.writes.as_ref().is_some_and(Writes::have_ended)
     }
 
     pub(super) fn restamped(&self) -> Self {
@@ -165,16 +171,4 @@ impl Files {
         };
         self.stamps.iter().filter_map(directory).collect()
     }
-}
-
-fn documents_in(directory: &Path) -> io::Result<Vec<PathBuf>> {
-    let mut paths = Vec::new();
-    for entry in fs::read_dir(directory)? {
-        let path = entry?.path();
-        if is_document(&path) && !path.is_dir() {
-            paths.push(path);
-        }
-    }
-    paths.sort();
-    Ok(paths)
 }

@@ -5,10 +5,13 @@
 //! cost is one `stat` of each of them a second.
 
 mod files;
+mod stamp;
 pub mod state_dir;
 mod tree;
 mod watcher;
+mod writes;
 
 pub use files::{Files, ReadError};
 pub use tree::{Tree, inside, is_document};
 pub use watcher::Watcher;
+pub use writes::Doubt;

@@ -8,6 +8,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use notify::event::{AccessKind, AccessMode, EventKind};
 use notify::{RecommendedWatcher, RecursiveMode, Watcher as _};
 use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
@@ -30,7 +31,8 @@ impl Default for Watcher {
         let prompt = Arc::new(Notify::new());
         let sender = prompt.clone();
         let kernel = notify::recommended_watcher(move |event: notify::Result<notify::Event>| {
-            if !event.is_ok_and(|event| event.kind.is_access()) {
+            let is_closing = |kind| kind == EventKind::Access(AccessKind::Close(AccessMode::Write));
+            if !event.is_ok_and(|event| event.kind.is_access() && !is_closing(event.kind)) {
                 sender.notify_one();
             }
         })

@@ -29,7 +29,7 @@ pub struct Fetched {
     pub reference: OciRef,
     pub artifact: Arc<Artifact>,
     /// Why it may not be the latest.
-    pub trouble: Option<Arc<RegistryError>>,
+    pub outage: Option<Arc<RegistryError>>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -78,7 +78,7 @@ impl Registry {
         {
             self.follow(reference);
             self.changed.notify_one();
-            return Ok(Fetched { reference: reference.clone(), artifact, trouble: None });
+            return Ok(Fetched { reference: reference.clone(), artifact, outage: None });
         }
         let latest =
             self.followed.get(reference).and_then(|followed| followed.latest.borrow().clone());
@@ -129,7 +129,7 @@ async fn follow(
 ) {
     let (mut held, mut failures, mut told) = (None, 0, None);
     loop {
-        let trouble = match fetcher.fetch(&reference, held.as_ref(), &ProgressBar::hidden()).await {
+        let outage = match fetcher.fetch(&reference, held.as_ref(), &ProgressBar::hidden()).await {
             Ok(artifact) => {
                 held = Some(artifact);
                 None
@@ -137,17 +137,15 @@ async fn follow(
             Err(error) => Some(Arc::new(error)),
         };
         held = held.or_else(|| poll.and_then(|_| fetcher.kept(&reference)));
-        failures = if trouble.is_some() { failures + 1 } else { 0 };
-        let news = Some((
-            held.as_ref().map(|held| held.digest),
-            trouble.as_ref().map(ToString::to_string),
-        ));
+        failures = if outage.is_some() { failures + 1 } else { 0 };
+        let news =
+            Some((held.as_ref().map(|held| held.digest), outage.as_ref().map(ToString::to_string)));
         if std::mem::replace(&mut told, news) != told {
             latest.send_replace(match held.clone() {
                 Some(artifact) => {
-                    Some(Ok(Fetched { reference: reference.clone(), artifact, trouble }))
+                    Some(Ok(Fetched { reference: reference.clone(), artifact, outage }))
                 }
-                None => trouble.map(Err),
+                None => outage.map(Err),
             });
             changed.notify_one();
         }

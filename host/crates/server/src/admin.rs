@@ -6,6 +6,7 @@ use http::{Method, Request, StatusCode};
 use hyper::body::Incoming;
 use serde_json::{Map, json};
 use tollgate_engine::metrics::{self, METRICS};
+use tollgate_plan::Retiring;
 
 use super::ports::{Peer, Server};
 use super::reply::{self, Reply};
@@ -47,14 +48,30 @@ fn readiness(server: &Server, query: Option<&str>) -> Reply {
 /// Each part with its errors.
 pub fn parts(server: &Server) -> BTreeMap<&'static str, Vec<String>> {
     let mut parts = server.health.parts();
-    parts.entry("policies").or_default().extend(server.catalog.borrow().errors.clone());
+    let catalog = server.catalog.borrow().clone();
+    parts.entry("policies").or_default().extend(catalog.loaded.errors.clone());
     if let Some(expired) = server.tls.identity().filter(|identity| identity.is_expired()) {
         parts.entry("certificate").or_default().push(format!("expired at {}", expired.not_after));
     }
-    let unavailable = server.options.caches.errors();
-    if !unavailable.is_empty() {
-        parts.insert("lookups", unavailable);
-    }
+    let only_while_down = [
+        (
+            "lookups",
+            server.options.caches.stores().iter().filter_map(|store| store.problem()).collect(),
+        ),
+        (
+            "resources",
+            server
+                .options
+                .resources
+                .iter()
+                .filter_map(|store| store.staleness())
+                .map(|(reason, _)| format!("cannot follow the Policy resources: {reason}"))
+                .collect(),
+        ),
+        ("registration", catalog.stale_paths()),
+    ];
+    parts
+        .extend(only_while_down.into_iter().filter(|(_, errors): &(_, Vec<_>)| !errors.is_empty()));
     parts
 }
 
@@ -74,26 +91,39 @@ fn scrape(server: &Server) -> Reply {
     if let Some(identity) = server.tls.identity() {
         METRICS.certificate_expiry.set(identity.not_after.as_second());
     }
+    let stores = server.options.caches.stores().into_iter();
+    let staleness =
+        stores.map(|store| (store.kind.clone(), store.staleness().unwrap_or_default().1)).collect();
     let parts = parts(server).into_iter().map(|(part, errors)| (part, errors.is_empty()));
-    reply::with_type(StatusCode::OK, metrics::CONTENT_TYPE, METRICS.render(parts))
+    reply::with_type(StatusCode::OK, metrics::CONTENT_TYPE, METRICS.render(parts, staleness))
 }
 
 fn policies(server: &Server) -> Reply {
     let catalog = server.catalog.borrow().clone();
-    let policies: Vec<_> = (catalog.routes.policies())
-        .map(|policy| {
+    let (plan, layout) = (&catalog.plan, &catalog.plan.selection.layout);
+    let policies: Vec<_> = (catalog.loaded.policies.iter().zip(layout.placed()))
+        .map(|(policy, (_, chain))| {
             json!({
                 "name": policy.name,
                 "path": policy.path,
+                "sharedPath": chain.shared_path,
+                "state": plan.progress[&policy.name].to_string(),
                 "phase": policy.spec.phase,
                 "mode": policy.spec.mode,
                 "digest": policy.module().map(|module| module.digest),
                 "revision": policy.revision,
                 "loadedAt": policy.loaded_at,
-                "error": catalog.policy_errors.get(&policy.name),
+                "error": plan.selection.errors.get(&policy.name).cloned().or_else(|| Some(policy.check_lookups().err()?.to_string())),
                 "shadow": server.options.shadows.report(policy, server.options.expose_decisions),
             })
         })
         .collect();
-    reply::json(StatusCode::OK, tollgate_api::json::bytes(&json!({"policies": policies})))
+    let retiring = plan.retiring.iter().map(|Retiring { version, path, awaited, .. }| {
+        json!({"name": version.name, "path": path, "mode": version.spec.mode, "revision": version.revision, "waitingFor": awaited})
+    });
+    let retiring: Vec<_> = retiring.collect();
+    reply::json(
+        StatusCode::OK,
+        tollgate_api::json::bytes(&json!({"policies": policies, "retiring": retiring})),
+    )
 }

@@ -10,9 +10,10 @@ use http::{Method, Request, StatusCode};
 use hyper::body::Incoming;
 use tokio::time::Instant;
 use tollgate_api::config::Phase;
-use tollgate_api::review::ReviewError;
 use tollgate_api::review::conversion::ConversionReview;
-use tollgate_engine::chain::{Chain, Enforcement};
+use tollgate_api::review::{ReviewError, as_text};
+use tollgate_engine::chain::Chain;
+use tollgate_engine::serving::Route;
 
 use super::ports::{Peer, Server};
 use super::reply::{self, Reply};
@@ -32,37 +33,36 @@ enum Refusal {
 
 pub async fn answer(server: &Arc<Server>, peer: Peer, request: Request<Incoming>) -> Reply {
     let (head, mut incoming) = request.into_parts();
-    let now = Instant::now();
-    let deadline = now + budget(head.uri.query());
-    let admitted = match route(server, peer, &head, now) {
-        Ok(chain) => server
+    let deadline = Instant::now() + budget(head.uri.query());
+    let admitted = match find_route(server, peer, &head) {
+        Ok(route) => server
             .bodies
             .read(&mut incoming, deadline)
             .await
-            .map(|body| (chain, body))
+            .map(|body| (route, body))
             .map_err(Reply::from),
         Err(refusal) => Err(refusal.into()),
     };
-    let (chain, (body, _room)) = match admitted {
+    let (route, (body, _room)) = match admitted {
         Ok(admitted) => admitted,
         Err(refusal) => {
             body::discard(incoming);
             return refusal;
         }
     };
-    let answered = match chain.phase {
-        Phase::Convert => Box::pin(convert(&chain, &body, deadline)).await,
-        Phase::Validate | Phase::Mutate => admit(server, &chain, &body, deadline).await,
+    let answered = match route.phase {
+        Phase::Convert => Box::pin(convert(&route, &body, deadline)).await,
+        Phase::Validate | Phase::Mutate => admit(server, &route, &body, deadline).await,
     };
     answered.unwrap_or_else(|error| reply::text(StatusCode::BAD_REQUEST, error))
 }
 
-fn route(server: &Server, peer: Peer, head: &Parts, now: Instant) -> Result<Arc<Chain>, Refusal> {
+fn find_route(server: &Server, peer: Peer, head: &Parts) -> Result<Arc<Route>, Refusal> {
     if server.options.requires_client_certificate && peer != Peer::Authenticated {
         return Err(Refusal::Unauthenticated);
     }
-    let chain = server.catalog.borrow().routes.find(head.uri.path(), now.into_std()).cloned();
-    let chain = chain.ok_or(Refusal::UnknownPath)?;
+    let route = server.catalog.borrow().route(head.uri.path()).cloned();
+    let route = route.ok_or(Refusal::UnknownPath)?;
     if head.method != Method::POST {
         return Err(Refusal::Method);
     }
@@ -71,7 +71,8 @@ fn route(server: &Server, peer: Peer, head: &Parts, now: Instant) -> Result<Arc<
     if !media_type.is_some_and(|name| name.trim().eq_ignore_ascii_case("application/json")) {
         return Err(Refusal::ContentType);
     }
-    Ok(chain)
+    route.note_call();
+    Ok(route)
 }
 
 impl From<Refusal> for Reply {
@@ -103,20 +104,23 @@ fn budget(query: Option<&str>) -> Duration {
 
 async fn admit(
     server: &Arc<Server>,
-    chain: &Arc<Chain>,
+    route: &Arc<Route>,
     body: &Bytes,
     deadline: Instant,
 ) -> Result<Reply, ReviewError> {
-    let request = tollgate_sandbox::sized_work(body.len(), || chain.scan(body))?;
-    let decision = chain.admit(&request, deadline, Enforcement::Configured).await;
+    let request = tollgate_sandbox::sized_work(body.len(), || route.scan(body))?;
+    let decision = route.admit(&request, deadline).await;
     if decision.is_overloaded() {
         return Ok(reply::overloaded());
     }
-    Ok(reply::json(StatusCode::OK, afterwards::body(server, chain, request, decision)))
+    Ok(reply::json(StatusCode::OK, afterwards::body(server, route, request, decision)))
 }
 
-async fn convert(chain: &Chain, body: &Bytes, deadline: Instant) -> Result<Reply, ReviewError> {
-    let review = tollgate_sandbox::sized_work(body.len(), || ConversionReview::parse(body))?;
+async fn convert(route: &Route, body: &Bytes, deadline: Instant) -> Result<Reply, ReviewError> {
+    let body = as_text(body);
+    let review = tollgate_sandbox::sized_work(body.len(), || ConversionReview::parse(&body))?;
+    let vacant = Chain::new(Phase::Convert, Vec::new());
+    let chain = route.chains().first().map_or(&vacant, |chain| chain);
     let converted = chain.convert_all(&review.request, deadline).await;
     Ok(reply::json(StatusCode::OK, review.answer(converted)))
 }

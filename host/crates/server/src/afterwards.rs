@@ -5,8 +5,8 @@ use std::sync::Arc;
 use bytes::Bytes;
 use jiff::Timestamp;
 use tollgate_api::review::{Decision, Request};
-use tollgate_engine::chain::Chain;
 use tollgate_engine::rollout::record::Exchange;
+use tollgate_engine::serving::Route;
 
 use super::ports::Server;
 
@@ -14,26 +14,26 @@ use super::ports::Server;
 struct Answer {
     json: Vec<u8>,
     server: Arc<Server>,
-    chain: Arc<Chain>,
+    route: Arc<Route>,
     exchange: Option<(Request, Decision)>,
     record: bool,
 }
 
 pub fn body(
     server: &Arc<Server>,
-    chain: &Arc<Chain>,
+    route: &Arc<Route>,
     request: Request,
     decision: Decision,
 ) -> Bytes {
     let json = tollgate_api::review::encode(&request, &decision);
     let record = server.options.recorder.as_ref().is_some_and(|recorder| recorder.samples());
-    if !record && chain.members.iter().all(|policy| policy.shadow().is_none()) {
+    if !record && !route.has_shadows {
         return json.into();
     }
     Bytes::from_owner(Answer {
         json,
         server: server.clone(),
-        chain: chain.clone(),
+        route: route.clone(),
         exchange: Some((request, decision)),
         record,
     })
@@ -47,16 +47,27 @@ impl AsRef<[u8]> for Answer {
 
 impl Drop for Answer {
     fn drop(&mut self) {
-        let (Some((request, decision)), Some(member)) =
-            (self.exchange.take(), self.chain.members.first())
-        else {
-            return;
-        };
-        let (options, request) = (&self.server.options, Arc::new(request.detached()));
-        options.shadows.submit(&self.chain, &request, &decision);
-        if let Some(recorder) = options.recorder.as_ref().filter(|_| self.record) {
-            let (path, phase) = (member.path.clone(), self.chain.phase);
-            recorder.submit(Exchange { time: Timestamp::now(), path, phase, request, decision });
+        let Some((request, decision)) = self.exchange.take() else { return };
+        let (options, route, request) =
+            (&self.server.options, &self.route, Arc::new(request.detached()));
+        let chains = route.chains_for(&request);
+        options.shadows.submit(&chains, &request, &decision);
+        if let Some(recorder) =
+            options.recorder.as_ref().filter(|_| self.record && !route.chains().is_empty())
+        {
+            let mut paths: Vec<_> =
+                chains.iter().map(|chain| chain.members[0].path.clone()).collect();
+            if paths == [route.path.as_str()] {
+                paths.clear();
+            }
+            recorder.submit(Exchange {
+                time: Timestamp::now(),
+                path: route.path.clone(),
+                paths,
+                phase: route.phase,
+                request,
+                decision,
+            });
         }
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tollgate_cluster::controller;
-use tollgate_engine::load::Loader;
+use tollgate_engine::load::{Loader, Tolerance};
 use tollgate_engine::rollout::RecorderOptions;
 use tollgate_engine::source::Source;
 use tollgate_sandbox::lookup::Store;
@@ -15,7 +15,7 @@ pub struct Config {
     pub sources: Vec<Source>,
     /// The cluster's Policy resources, if they are to be served too.
     pub resources: Option<Arc<Store>>,
-    pub keep_going: bool,
+    pub tolerance: Tolerance,
     /// None if there is nothing to do in a cluster.
     pub controller: Option<controller::Options>,
     pub listen: String,

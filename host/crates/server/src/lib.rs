@@ -7,6 +7,7 @@ mod accept;
 mod admin;
 mod admit;
 mod afterwards;
+mod background;
 mod body;
 mod config;
 mod development;

@@ -11,15 +11,15 @@ use std::time::Duration;
 
 use futures_util::future::OptionFuture;
 use tokio::net::TcpListener;
-use tokio::runtime::Handle;
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::oneshot;
-use tollgate_api::json::TREE_STACK_BYTES;
+use tokio::sync::watch;
 use tollgate_cluster::controller::{Controller, InitTimeout};
 use tollgate_cluster::{Caches, ClusterError};
 use tollgate_engine::health::Health;
 use tollgate_engine::load::{Reloader, StartError};
 use tollgate_engine::rollout::{Recorder, RecorderOptions, Shadows};
+use tollgate_engine::serving::Publisher;
+use tollgate_plan::Neighbours;
 use tollgate_tls::{Tls, TlsError};
 
 use crate::config::{Certificate, Config};
@@ -27,6 +27,7 @@ use crate::development::{self, DevelopmentError};
 use crate::health_file::HealthFile;
 use crate::pem_files::{PemError, PemFiles};
 use crate::ports::{Options, Server};
+use crate::{background, listen};
 
 #[derive(Debug, thiserror::Error)]
 pub enum ServeError {
@@ -56,6 +57,7 @@ pub enum ServeError {
 pub async fn run(config: Config) -> Result<(), ServeError> {
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
+    listen::raise_open_file_limit();
     let (listener, address) = bind(&config.listen, "--listen").await?;
     let (health_listener, health_address) = bind(&config.health_listen, "--health-listen").await?;
 
@@ -63,13 +65,22 @@ pub async fn run(config: Config) -> Result<(), ServeError> {
     health.shut("policies", "loading");
     health.report("policies", vec!["loading".into()]);
     let caches = Arc::new(Caches::default());
-    let mut reloader = Reloader::new(config.loader.with_lookups(caches.clone()), config.sources);
-    config.resources.into_iter().for_each(|store| reloader.follow_resources(store));
+    let loader = config.loader.with_lookups(caches.clone());
+    let reloader =
+        Reloader::new(loader, config.sources, config.resources.clone(), config.tolerance);
+    let (publishing, catalog) = watch::channel(Arc::default());
+    let identity = reloader
+        .identity(config.controller.as_ref().is_some_and(|options| options.election.is_some()));
     let mut controller = None;
     if let Some(options) = config.controller {
         controller =
-            Some(Controller::new(options, reloader.catalog(), tls.clone(), health.clone()).await?);
+            Some(Controller::new(options, catalog.clone(), tls.clone(), health.clone()).await?);
     }
+    let neighbours = controller
+        .as_ref()
+        .map_or_else(|| watch::channel(Neighbours::none()).1, Controller::neighbours);
+    let publisher =
+        Publisher::new(identity, reloader.loaded(), neighbours, health.clone(), publishing);
     let requires_client_certificate = config.client_ca.is_some();
     if let Some(path) = config.client_ca {
         PemFiles::ClientCa(path).follow(tls.clone(), health.clone())?;
@@ -81,14 +92,15 @@ pub async fn run(config: Config) -> Result<(), ServeError> {
         shadows: Shadows::start()?,
         recorder: config.recording.map(start_recorder).transpose()?,
         caches,
+        resources: config.resources,
         leader: controller.as_ref().and_then(Controller::leader),
     };
-    let server = Server::new(reloader.catalog(), health.clone(), tls, options);
+    let server = Server::new(catalog.clone(), health.clone(), tls, options);
     server.serve_health(health_listener);
     let _health_file = config.health_file.map(keep_health_file).transpose()?;
 
     tokio::select! {
-        loaded = follow_sources(reloader, config.keep_going)? => loaded.map_err(|_| ServeError::Reloader)??,
+        loaded = background::start(reloader, publisher, catalog, health.clone())? => loaded.map_err(|_| ServeError::Reloader)??,
         _ = terminate.recv() => return Ok(()),
         _ = interrupt.recv() => return Ok(()),
     }
@@ -119,7 +131,7 @@ pub async fn run(config: Config) -> Result<(), ServeError> {
 
 async fn bind(address: &str, flag: &'static str) -> Result<(TcpListener, SocketAddr), ServeError> {
     let failed = |cause| ServeError::Listen { address: address.to_owned(), flag, cause };
-    let listener = crate::listen::bind(address).await.map_err(failed)?;
+    let listener = listen::bind(address).await.map_err(failed)?;
     let bound = listener.local_addr()?;
     Ok((listener, bound))
 }
@@ -161,25 +173,4 @@ fn load_certificate(
     }
     health.open("certificate");
     Ok(())
-}
-
-/// Loads and then reloads on a thread of its own, away from requests. Reports the first load.
-fn follow_sources(
-    mut reloader: Reloader,
-    keep_going: bool,
-) -> io::Result<oneshot::Receiver<Result<(), StartError>>> {
-    let (report, loaded) = oneshot::channel();
-    let runtime = Handle::current();
-    std::thread::Builder::new().name("reload".into()).stack_size(TREE_STACK_BYTES).spawn(
-        move || {
-            runtime.block_on(async {
-                let started = reloader.start(keep_going).await;
-                let succeeded = started.is_ok();
-                if report.send(started).is_ok() && succeeded {
-                    reloader.run().await;
-                }
-            });
-        },
-    )?;
-    Ok(loaded)
 }

@@ -10,9 +10,10 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tollgate_cluster::Caches;
 use tollgate_engine::health::Health;
-use tollgate_engine::load::Catalog;
 use tollgate_engine::metrics::METRICS;
 use tollgate_engine::rollout::{Recorder, Shadows};
+use tollgate_engine::serving::Catalog;
+use tollgate_sandbox::lookup::Store;
 use tollgate_tls::Tls;
 
 use crate::body::BodyBudget;
@@ -38,6 +39,8 @@ pub struct Options {
     pub shadows: Shadows,
     pub recorder: Option<Recorder>,
     pub caches: Arc<Caches>,
+    /// The cluster's Policy resources, if they are followed.
+    pub resources: Option<Arc<Store>>,
     /// Who leads, if there is an election.
     pub leader: Option<watch::Receiver<Option<String>>>,
 }
@@ -80,7 +83,7 @@ impl Server {
         tokio::spawn(async move {
             while catalog.changed().await.is_ok() {
                 let current = catalog.borrow().clone();
-                server.options.shadows.retain(&current.routes);
+                server.options.shadows.retain(&current.loaded.policies);
             }
         });
     }

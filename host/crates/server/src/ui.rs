@@ -3,9 +3,9 @@
 use http::StatusCode;
 use http::header::CONTENT_SECURITY_POLICY;
 use quick_xml::escape::escape;
-use tollgate_engine::load::Catalog;
 use tollgate_engine::policy::Policy;
 use tollgate_engine::rollout::TrialReport;
+use tollgate_engine::serving::Catalog;
 
 use super::ports::Server;
 use super::reply::{self, Reply};
@@ -31,9 +31,9 @@ pub fn page(server: &Server) -> Reply {
     body += &table(
         "policies",
         &headings,
-        catalog.routes.policies().map(|policy| policy_rows(policy, &catalog)),
+        catalog.loaded.policies.iter().map(|policy| policy_rows(policy, &catalog)),
     );
-    for policy in catalog.routes.policies() {
+    for policy in catalog.loaded.policies.iter() {
         if let Some(report) = server.options.shadows.report(policy, server.options.expose_decisions)
         {
             body += &shadow(policy, &report, server.options.expose_decisions);
@@ -94,7 +94,7 @@ fn overview(server: &Server, catalog: &Catalog) -> String {
     ];
     let errors = super::admin::parts(server).into_values().flatten();
     let elsewhere =
-        errors.filter(|error| !catalog.policy_errors.values().any(|shown| shown == error));
+        errors.filter(|error| !catalog.plan.selection.errors.values().any(|shown| shown == error));
     format!(
         "<dl>{}</dl>{}",
         facts.concat(),
@@ -126,7 +126,7 @@ fn policy_rows(policy: &Policy, catalog: &Catalog) -> String {
             totals.mean_latency.map_or("–".to_owned(), |mean| format!("{mean:.0?}")),
         ),
     ];
-    let error = catalog.policy_errors.get(&policy.name).map(|error| {
+    let error = catalog.plan.selection.errors.get(&policy.name).map(|error| {
         format!(
             "<tr class=\"note\"><td colspan=\"{}\">{}</td></tr>",
             cells.len(),

@@ -6,7 +6,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{API_VERSION, ConfigError, Exception, Limits, LookupKind, Rule, Selector, resource};
+use super::{
+    API_VERSION, ConfigError, Exception, Limits, LookupKind, Rule, Selector, names, resource,
+};
 
 const SERVER_PATHS: [&str; 8] =
     ["/", "/health", "/healthz", "/livez", "/metrics", "/policies", "/readyz", "/ui"];
@@ -100,7 +102,10 @@ pub enum Phase {
     Convert,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+// In order from the strictest. A doc comment here would go into the CRD.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize, JsonSchema,
+)]
 #[serde(rename_all = "lowercase")]
 pub enum Mode {
     #[default]
@@ -190,7 +195,7 @@ impl PolicyDocument {
             return fail("spec.module", "name a file, std:NAME or an oci:// reference".into());
         }
         let path = self.path();
-        if SERVER_PATHS.contains(&path.as_str()) {
+        if SERVER_PATHS.contains(&path.as_str()) || names::is_shared_path(&path) {
             return fail("spec.path", format!("the server itself uses {path}; choose another"));
         }
         if !path[1..].strip_suffix('/').unwrap_or(&path[1..]).split('/').all(is_segment) {
@@ -238,7 +243,7 @@ impl PolicyDocument {
                 return fail(
                     field,
                     format!(
-                        "{glob:?} can match no namespace; use lower-case letters, digits, `-`, `*` and `?`"
+                        "{glob:?} can match no namespace; use up to 63 lower-case letters, digits, `*`, `?` and inner `-`"
                     ),
                 );
             }
@@ -257,6 +262,8 @@ fn is_segment(text: &str) -> bool {
 }
 
 fn is_namespace_glob(text: &str) -> bool {
-    !text.is_empty()
-        && text.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || "-*?".contains(c))
+    let shortest_match = text.replace('?', "a").replace('*', "");
+    let is_short_enough = shortest_match.len() <= 63;
+    let example = text.replace(['*', '?'], "a");
+    is_short_enough && names::is_dns_word(&example)
 }

@@ -33,7 +33,9 @@ pub enum RuleOperation {
     Any,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize, JsonSchema,
+)]
 pub enum Scope {
     Cluster,
     Namespaced,
@@ -54,6 +56,8 @@ pub enum RuleError {
     Resource(String),
     #[error("{0:?} is no API group; write it without a version, and \"\" for the core group")]
     Group(String),
+    #[error("apiVersions holds an empty version; write one such as v1, or * for all")]
+    Version,
 }
 
 fn any_version() -> Vec<String> {
@@ -84,6 +88,9 @@ impl Rule {
         if let Some(group) = self.api_groups.iter().find(|g| *g == "v1" || !is_name_or_wildcard(g))
         {
             return Err(RuleError::Group(group.clone()));
+        }
+        if self.api_versions.iter().any(String::is_empty) {
+            return Err(RuleError::Version);
         }
         let well_formed = |resource: &&String| {
             resource.splitn(2, '/').all(|part| !part.is_empty() && is_name_or_wildcard(part))

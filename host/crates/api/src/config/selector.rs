@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::names;
 use crate::review::Labels;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
@@ -39,8 +40,16 @@ enum Operator {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("the expression for {0:?} needs values with In or NotIn, and none with any other operator")]
-pub struct SelectorError(String);
+pub enum SelectorError {
+    #[error(
+        "the expression for {0:?} needs values with In or NotIn, and none with any other operator"
+    )]
+    Values(String),
+    #[error("{0:?} is no label key; write one such as team or example.com/team")]
+    Key(String),
+    #[error("{0:?} is no label value; use up to 63 letters, digits and inner `-`, `_` and `.`")]
+    Value(String),
+}
 
 impl Selector {
     pub fn is_empty(&self) -> bool {
@@ -51,10 +60,19 @@ impl Selector {
         let wrong = |each: &&Requirement| {
             matches!(each.operator, Operator::In | Operator::NotIn) == each.values.is_empty()
         };
-        self.match_expressions
+        let (labels, expressions) = (&self.match_labels, &self.match_expressions);
+        let mut keys = labels.keys().chain(expressions.iter().map(|each| &each.key));
+        let mut values = labels.values().chain(expressions.iter().flat_map(|each| &each.values));
+        if let Some(key) = keys.find(|key| !names::is_label_key(key)) {
+            return Err(SelectorError::Key(key.clone()));
+        }
+        if let Some(value) = values.find(|value| !names::is_label_value(value)) {
+            return Err(SelectorError::Value(value.clone()));
+        }
+        expressions
             .iter()
             .find(wrong)
-            .map_or(Ok(()), |e| Err(SelectorError(e.key.clone())))
+            .map_or(Ok(()), |each| Err(SelectorError::Values(each.key.clone())))
     }
 
     pub fn matches(&self, Labels(labels): &Labels) -> bool {
@@ -68,6 +86,15 @@ impl Selector {
                     Operator::DoesNotExist => value.is_none(),
                 }
             })
+    }
+
+    /// Undoes [`Self::without_namespaces`].
+    pub fn split_namespaces(mut self) -> (Self, Vec<String>) {
+        let is_exclusion = |last: &mut Requirement| {
+            last.key == Labels::NAMESPACE_NAME && last.operator == Operator::NotIn
+        };
+        let excluded = self.match_expressions.pop_if(is_exclusion);
+        (self, excluded.map(|requirement| requirement.values).unwrap_or_default())
     }
 
     /// This namespace selector, less the namespaces named.

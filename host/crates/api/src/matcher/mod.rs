@@ -37,21 +37,16 @@ pub enum Mismatch {
 }
 
 impl Matcher {
-    /// `default_rules` are the module's, which hold when the spec has none.
-    pub fn new(spec: &PolicySpec, default_rules: &[Rule]) -> Self {
+    /// `rules` are those in force: the spec's, else the module's. With none, every request matches.
+    pub fn new(spec: &PolicySpec, rules: &[Rule]) -> Self {
         Self {
-            rules: if spec.rules.is_empty() { default_rules } else { &spec.rules }.to_vec(),
+            rules: rules.to_vec(),
             namespaces: Globs::new(&spec.namespaces),
             excluded_namespaces: Globs::new(&spec.exclude_namespaces),
             namespace_selector: spec.namespace_selector.clone(),
             object_selector: spec.object_selector.clone(),
             exceptions: Exceptions::new(&spec.exceptions),
         }
-    }
-
-    /// The rules in force. With none, every request that is sent matches.
-    pub fn rules(&self) -> &[Rule] {
-        &self.rules
     }
 
     /// Names the first condition that the request does not meet.
@@ -145,9 +140,9 @@ mod tests {
         ];
         for (field, met, unmet, mismatch) in cases {
             let check = |value| {
-                let spec =
+                let spec: PolicySpec =
                     serde_json::from_value(json!({"module": "std:any", field: value})).unwrap();
-                Matcher::new(&spec, &[]).check(&request)
+                Matcher::new(&spec, &spec.rules).check(&request)
             };
             assert_eq!((check(met), check(unmet)), (Ok(()), Err(mismatch)));
         }

@@ -188,7 +188,8 @@ impl Decision {
     }
 }
 
-fn clip(text: &str, max_bytes: usize) -> String {
+/// Cuts a text that is too long, and marks the cut.
+pub fn clip(text: &str, max_bytes: usize) -> String {
     if text.len() <= max_bytes {
         return text.to_owned();
     }

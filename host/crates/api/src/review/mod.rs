@@ -7,8 +7,8 @@ mod request;
 mod response;
 mod verdict;
 
-pub use decision::{Decision, Outcome, PolicyOutcome};
+pub use decision::{Decision, Outcome, PolicyOutcome, clip};
 pub use labels::Labels;
-pub use request::{Attributes, Operation, Request, ReviewError, assemble};
+pub use request::{Attributes, Operation, Request, ReviewError, as_text, assemble};
 pub use response::encode;
 pub use verdict::{Fault, Verdict};

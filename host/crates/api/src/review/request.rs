@@ -1,5 +1,6 @@
 //! An AdmissionReview, scanned once. The objects stay bytes.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -12,8 +13,6 @@ const VERSIONS: [&str; 2] = ["admission.k8s.io/v1", "admission.k8s.io/v1beta1"];
 
 #[derive(Debug, thiserror::Error)]
 pub enum ReviewError {
-    #[error("the body is not UTF-8")]
-    Encoding(#[from] std::str::Utf8Error),
     #[error("the body is not a JSON review: {0}")]
     Syntax(#[from] SyntaxError),
     #[error("expected {0}")]
@@ -99,7 +98,7 @@ impl Attributes {
 
 impl Request {
     pub fn scan(body: &Bytes, reads: Option<&Reads>) -> Result<Self, ReviewError> {
-        std::str::from_utf8(body)?;
+        let body = &as_text(body);
         let mut parts = Parts::default();
         let (mut version, mut kind): (&[u8], &[u8]) = (b"null", b"null");
         let mut cursor = Cursor::new(body);
@@ -201,6 +200,15 @@ impl Parts {
         })?;
         parts.envelope.push(b'}');
         Ok(parts)
+    }
+}
+
+/// The API server passes on bytes that are not UTF-8, as in a `managedFields` key. To refuse the
+/// review would allow the request under `Ignore`, so they become U+FFFD, as Go would read them.
+pub fn as_text(body: &Bytes) -> Bytes {
+    match encoding_rs::UTF_8.decode_without_bom_handling(body).0 {
+        Cow::Borrowed(_) => body.clone(),
+        Cow::Owned(text) => text.into(),
     }
 }
 

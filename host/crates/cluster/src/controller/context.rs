@@ -6,9 +6,10 @@ use std::time::Duration;
 
 use kube::Client;
 use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
 use tollgate_engine::health::Health;
-use tollgate_engine::load::Catalog;
-use tollgate_engine::webhooks::{Registration, Service};
+use tollgate_engine::serving::Catalog;
+use tollgate_plan::{Registration, Service};
 use tollgate_sandbox::lookup::Store;
 use tollgate_tls::Tls;
 
@@ -50,4 +51,6 @@ pub struct Context {
     pub catalog: watch::Receiver<Arc<Catalog>>,
     pub tls: Arc<Tls>,
     pub health: Arc<Health>,
+    /// Cancelled when the shutdown begins.
+    pub resigning: CancellationToken,
 }

@@ -12,7 +12,8 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 use tollgate_engine::health::Health;
-use tollgate_engine::webhooks::Service;
+use tollgate_engine::serving::Catalog;
+use tollgate_plan::Service;
 
 use super::context::{Context, ElectionOptions};
 use super::error::{ControllerError, Doing};
@@ -26,6 +27,7 @@ pub struct Election {
     identity: String,
     options: ElectionOptions,
     health: Arc<Health>,
+    catalog: watch::Receiver<Arc<Catalog>>,
     /// The record as last seen, and when it will have expired.
     observed: Option<(LeaseSpec, Instant)>,
     standing: watch::Sender<Standing>,
@@ -54,6 +56,7 @@ impl Election {
             identity: context.options.pod.clone(),
             options: *options,
             health: context.health.clone(),
+            catalog: context.catalog.clone(),
             observed: None,
             standing,
             holder,
@@ -120,7 +123,8 @@ impl Election {
             holder_of(spec).is_some_and(|holder| holder != self.identity)
                 && Instant::now() < *expiry
         };
-        if self.observed.as_ref().is_some_and(is_held) {
+        let is_fit_to_lead = self.catalog.borrow().plan.announcement.counts();
+        if self.observed.as_ref().is_some_and(is_held) || !is_fit_to_lead {
             return Ok(false);
         }
         let now = Some(MicroTime(Timestamp::now()));

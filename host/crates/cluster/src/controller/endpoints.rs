@@ -2,7 +2,7 @@
 
 use k8s_openapi::api::discovery::v1::{Endpoint, EndpointSlice};
 use kube::Api;
-use tollgate_engine::webhooks::Service;
+use tollgate_plan::Service;
 
 use super::context::Context;
 use super::observe::{Observer, Seen, observe};

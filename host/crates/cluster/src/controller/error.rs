@@ -51,7 +51,7 @@ impl ControllerError {
 
     /// The fault lies in one object, not in this replica or its rights.
     pub(super) fn is_invalid(&self) -> bool {
-        self.code() == Some(422) || matches!(self, Self::Entry { .. })
+        matches!(self.code(), Some(400 | 413 | 422)) || matches!(self, Self::Entry { .. })
     }
 }
 

@@ -9,7 +9,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use kube::api::{ApiResource, DynamicObject, PartialObjectMeta};
 use kube::{Api, ResourceExt};
 use serde_json::Value;
-use tollgate_engine::webhooks::Service;
+use tollgate_plan::Service;
 use tollgate_tls::trust;
 
 use super::certificates::chain_of;

@@ -1,5 +1,8 @@
-//! What a replica does in its cluster. All serve; the leader alone reconciles.
+//! What a replica does in its cluster. All replicas serve and watch, and the leader alone writes.
+//!
+//! The leader's loop reads what is there and writes what differs, so a new leader needs no history.
 
+mod announcer;
 mod certificates;
 mod context;
 mod election;
@@ -7,6 +10,7 @@ mod endpoints;
 mod error;
 mod inject;
 mod leading;
+mod neighbours;
 mod observe;
 mod pass;
 mod reconcile;
@@ -25,12 +29,13 @@ pub use error::InitTimeout;
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
-use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 use tollgate_engine::health::Health;
-use tollgate_engine::load::Catalog;
+use tollgate_engine::serving::Catalog;
+use tollgate_plan::Neighbours;
 use tollgate_tls::Tls;
 
+use self::announcer::Announcer;
 use self::context::Context;
 use self::election::Election;
 use self::leading::LEADER_GATE;
@@ -40,12 +45,14 @@ use crate::client::{ClusterError, client};
 
 /// The most that a shutdown waits for the API server.
 const FAREWELL: Duration = Duration::from_secs(2);
+
 pub struct Controller {
     context: Arc<Context>,
     holder: watch::Sender<Option<String>>,
-    resigning: CancellationToken,
     election: Option<JoinHandle<()>>,
-    replicas: Option<Arc<Replicas>>,
+    replicas: Replicas,
+    announcer: Option<Announcer>,
+    announcing: Option<AbortOnDropHandle<()>>,
     _secret: Option<AbortOnDropHandle<()>>,
 }
 
@@ -57,14 +64,38 @@ impl Controller {
         tls: Arc<Tls>,
         health: Arc<Health>,
     ) -> Result<Self, ClusterError> {
-        let context = Arc::new(Context { options, client: client().await?, catalog, tls, health });
+        let context = Arc::new(Context {
+            options,
+            client: client().await?,
+            catalog,
+            tls,
+            health,
+            resigning: Default::default(),
+        });
         if context.options.service.is_some() {
             context.health.shut(LEADER_GATE, "it does not yet know whether it leads");
         }
         context.health.set_standby(context.options.is_leader_only_ready);
-        let (holder, resigning) = Default::default();
+        let Options { service, election, .. } = &context.options;
+        let announcer = service
+            .as_ref()
+            .zip(*election)
+            .map(|(service, timing)| Announcer::new(context.clone(), service, timing));
+        let replicas = Replicas::follow(announcer.clone().zip(service.as_ref()));
         let _secret = secrets::serve_from_secret(&context);
-        Ok(Self { context, holder, resigning, election: None, replicas: None, _secret })
+        Ok(Self {
+            context,
+            holder: Default::default(),
+            election: None,
+            replicas,
+            announcer,
+            announcing: None,
+            _secret,
+        })
+    }
+
+    pub fn neighbours(&self) -> watch::Receiver<Neighbours> {
+        neighbours::follow(&self.context, self.replicas.clone())
     }
 
     /// Who holds the lease, if there is an election.
@@ -74,23 +105,35 @@ impl Controller {
 
     /// Call it once the policies are loaded. Dropping the future stops all writes.
     pub async fn run(&mut self) -> InitTimeout {
-        let replicas = self.replicas.insert(Replicas::join(self.context.clone()).await).clone();
+        if let Some(announcer) = self.announcer.clone() {
+            // Once before it can be ready, so that the leader knows of it by then.
+            let said = announcer.announce().await;
+            self.announcing =
+                Some(AbortOnDropHandle::new(tokio::spawn(announcer.keep_announcing(said))));
+        }
+        // A replica that lacks what the others have must not write its view over theirs.
+        self.context
+            .catalog
+            .clone()
+            .wait_for(|catalog| catalog.plan.announcement.counts())
+            .await
+            .ok();
         let Options { service, election, .. } = &self.context.options;
         let term = match service.as_ref().zip(election.as_ref()) {
             Some((service, options)) => {
                 let (election, term) =
                     Election::new(&self.context, service, options, self.holder.clone());
-                self.election = Some(tokio::spawn(election.run(self.resigning.clone())));
+                self.election = Some(tokio::spawn(election.run(self.context.resigning.clone())));
                 term
             }
             None => Term::unlimited(),
         };
-        leading::run(&self.context, &replicas, term, self.holder.subscribe()).await
+        leading::run(&self.context, &self.replicas, term, self.holder.subscribe()).await
     }
 
     /// Hands the lease over. The replica still serves, and still says what.
     pub async fn resign(&mut self) {
-        self.resigning.cancel();
+        self.context.resigning.cancel();
         if let Some(election) = self.election.take() {
             timeout(FAREWELL, election).await.ok();
         }
@@ -98,8 +141,9 @@ impl Controller {
 
     /// Tells the leader not to wait for this replica any more.
     pub async fn leave(self) {
-        if let Some(replicas) = self.replicas {
-            timeout(FAREWELL, replicas.leave()).await.ok();
+        drop(self.announcing);
+        if let Some(announcer) = self.announcer {
+            timeout(FAREWELL, announcer.withdraw()).await.ok();
         }
     }
 }

@@ -8,6 +8,7 @@ use std::fmt::Debug;
 use kube::{Api, Resource, ResourceExt};
 use serde::de::DeserializeOwned;
 use tokio::sync::watch;
+use tollgate_plan::View;
 
 use crate::client::ClusterError;
 use crate::follow::{Event, Filter, Follower, follow};
@@ -18,6 +19,16 @@ pub struct Seen<T> {
     pub objects: Option<BTreeMap<String, T>>,
     /// Why they are not followed at present.
     pub error: Option<String>,
+}
+
+impl<T> Seen<T> {
+    pub fn view<U>(&self, summarise: impl FnOnce(&BTreeMap<String, T>) -> U) -> View<U> {
+        match (&self.objects, &self.error) {
+            (Some(objects), _) => View::Seen(summarise(objects)),
+            (None, Some(error)) => View::Hidden(error.clone()),
+            (None, None) => View::Awaited,
+        }
+    }
 }
 
 pub type Observer<T> = watch::Receiver<Seen<T>>;

@@ -9,17 +9,19 @@ use k8s_openapi::api::core::v1::{Event, EventSource, ObjectReference};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::Api;
 use kube::api::ObjectMeta;
+use rustls::pki_types::CertificateDer;
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
-use tollgate_engine::webhooks::Service;
 use tollgate_files::{Files, Watcher};
+use tollgate_plan::{Roster, Service};
 
+use super::announcer::{announcement, certificate_chain};
 use super::context::Context;
 use super::error::ControllerError;
 use super::inject::Targets;
 use super::pass::Pass;
 use super::register::{Registered, Registrar};
-use super::replicas::{Replicas, Roster};
+use super::replicas::Replicas;
 use super::secrets::Secrets;
 use super::term::{Term, put};
 use super::{certificates, observe, status};
@@ -79,11 +81,11 @@ impl<'a> Reconciler<'a> {
     }
 
     pub async fn run(mut self, progress: watch::Sender<Progress>) -> Infallible {
-        let mut catalog = self.context.catalog.clone();
+        let (mut catalog, mut tls) = (self.context.catalog.clone(), self.context.tls.changes());
         let mut resources = self.context.options.resources.as_ref().map(|store| store.changes());
         let (mut files, mut failures) = (Watcher::default(), 0);
         loop {
-            let (roster, mut pass) = (self.replicas.roster(), Pass::default());
+            let (roster, mut pass) = (self.replicas.current(), Pass::default());
             match &roster {
                 Ok(roster) => {
                     let finished =
@@ -108,6 +110,7 @@ impl<'a> Reconciler<'a> {
                 () = sleep(pass.next.unwrap_or_default()) => {}
                 () = self.replicas.changed(&roster) => {}
                 () = observe::changed(Some(&mut catalog)) => {}
+                () = observe::changed(Some(&mut tls)) => {}
                 () = observe::changed(resources.as_mut()) => {}
                 () = files.changed(&self.ca_file) => {}
                 Some(()) = OptionFuture::from(self.secrets.as_mut().map(Secrets::changed)) => {}
@@ -117,15 +120,16 @@ impl<'a> Reconciler<'a> {
         }
     }
 
-    async fn pass(&mut self, roster: &Roster, pass: &mut Pass, progress: &watch::Sender<Progress>) {
-        let bundle = self.keep_trust(roster, pass).await;
-        let has_certificate = !roster[&self.context.options.pod].certificate.is_empty();
-        if !has_certificate {
+    async fn pass(&mut self, peers: &Roster, pass: &mut Pass, progress: &watch::Sender<Progress>) {
+        let own = announcement(self.context);
+        let served = peers.values().chain([&own]).map(certificate_chain).collect();
+        let bundle = self.keep_trust(served, pass).await;
+        if own.certificate.is_empty() {
             pass.waiting.get_or_insert_with(|| "it has no certificate yet".into());
         }
         let registered = match &mut self.registrar {
-            Some(registrar) => registrar.keep(&self.term, roster, bundle.as_deref(), pass).await,
-            None => Registered::NotOurs,
+            Some(registrar) => registrar.keep(&self.term, peers, bundle.as_deref(), pass).await,
+            None => Registered::default(),
         };
         // One object that the API server refuses must not keep every leader from starting.
         let obstacle =
@@ -136,16 +140,20 @@ impl<'a> Reconciler<'a> {
                 *progress = now;
             }
         });
-        status::keep(self.context, &self.term, roster, &registered, pass).await;
+        status::keep(self.context, &self.term, peers, &registered, pass).await;
         pass.note(self.replicas.bury(&self.term).await);
     }
 
-    /// Keeps the certificates and the caBundles. Returns the bundle, if it is known.
-    async fn keep_trust(&mut self, roster: &Roster, pass: &mut Pass) -> Option<String> {
+    /// Keeps the certificates and the caBundles, given the chain that each replica serves. Returns the
+    /// bundle, if it is known.
+    async fn keep_trust(
+        &mut self,
+        served: Vec<Vec<CertificateDer<'static>>>,
+        pass: &mut Pass,
+    ) -> Option<String> {
         let (term, targets) = (&self.term, self.targets.as_mut()?);
         let found = targets.read(pass).await;
-        let (trusted, served) =
-            (found.bundles(), roster.values().map(|serving| serving.chain()).collect::<Vec<_>>());
+        let trusted = found.bundles();
         let Some(secrets) = &mut self.secrets else {
             self.ca_file = Files::default();
             let pem = self.ca_file.read(self.context.options.ca_file.as_ref()?, 4 << 20);

@@ -9,7 +9,7 @@ use kube::{Api, ResourceExt};
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 use tollgate_engine::metrics::METRICS;
-use tollgate_engine::webhooks::Service;
+use tollgate_plan::Service;
 use tollgate_tls::Identity;
 use tollgate_tls::authority::{self, Pair};
 

@@ -1,113 +1,95 @@
-//! The status of each Policy resource.
+//! Writing the status of each Policy resource, from the leader's plan.
+
+use std::collections::HashMap;
 
 use jiff::Timestamp;
 use kube::Api;
 use kube::api::{DynamicObject, PostParams};
 use serde_json::{Value, json};
-use tollgate_api::config::{Condition, Phase, PolicyStatus};
+use tollgate_api::config::{Condition, PolicyStatus};
 use tollgate_api::json;
-use tollgate_engine::load::{Generation, ResourceState};
+use tollgate_api::review::clip;
+use tollgate_engine::load::{Generation, record_last_good};
+use tollgate_engine::policy::Policy;
+use tollgate_plan::{Reason, Roster, readiness};
 
 use super::context::Context;
 use super::error::{ControllerError, Doing};
 use super::pass::Pass;
-use super::register::{EntryState, Registered};
-use super::replicas::Roster;
+use super::register::Registered;
 use super::term::Term;
 use crate::resources::api_resource;
 
-const ENFORCED: &str = "Enforced";
-const PROPAGATING: &str = "Propagating";
+/// So that thousands of resources do not keep the leader from its other work.
+const MAX_WRITES_IN_A_PASS: usize = 100;
+/// An error may quote the settings, and the object has to fit in etcd.
+const MAX_MESSAGE_BYTES: usize = 4 << 10;
 
 pub async fn keep(
     context: &Context,
     term: &Term,
-    roster: &Roster,
+    peers: &Roster,
     registered: &Registered,
     pass: &mut Pass,
 ) {
     let Some(store) = &context.options.resources else { return };
-    let (catalog, objects) = (context.catalog.borrow().clone(), store.last_known());
-    for state in &catalog.resources {
-        let name = &state.generation.name;
+    let (catalog, objects, mut writes) = (context.catalog.borrow().clone(), store.last_known(), 0);
+    let policies: HashMap<_, _> =
+        catalog.loaded.policies.iter().map(|policy| (&policy.name, &**policy)).collect();
+    for generation in &catalog.loaded.generations {
+        let (name, origin) = (&generation.name, generation.origin());
         let current =
-            objects.get("", name).filter(|json| Generation::of(name, json) == state.generation);
+            objects.get("", name).filter(|json| Generation::of(name, json) == *generation);
         let Some(object) = current.and_then(|json| json::tree::<Value>(json).ok()) else {
             continue;
         };
         let stored: PolicyStatus = json::typed(&object["status"]).unwrap_or_default();
-        let status =
-            status_of(state, &object["spec"], &stored, readiness(state, roster, registered));
+        let serving =
+            catalog.plan.selection.of(&origin).first().map(|version| policies[&version.name]);
+        let readiness =
+            readiness(&origin, &catalog.plan, peers, &registered.refusals, &registered.paused);
+        let status = status_of(
+            generation,
+            serving.filter(|policy| policy.is_available()),
+            &stored,
+            readiness,
+        );
         if status != stored {
-            pass.note(write(context, term, &object, &status).await);
+            // One that cannot be written must not use up the turn of those that follow it.
+            writes +=
+                usize::from(pass.note(write(context, term, &object, &status).await).is_some());
+        }
+        if writes == MAX_WRITES_IN_A_PASS {
+            return pass.again_in(std::time::Duration::ZERO);
         }
     }
 }
 
-/// The reason and the message of the Ready condition.
-fn readiness(
-    state: &ResourceState,
-    roster: &Roster,
-    registered: &Registered,
-) -> (&'static str, String) {
-    let policy = match (&state.error, &state.serving) {
-        (Some(error), _) if state.is_pending => return (PROPAGATING, error.clone()),
-        (Some(error), _) => return ("LoadFailed", error.clone()),
-        (None, None) => return ("GatedOff", "its feature gate is off".into()),
-        (None, Some(policy)) => policy,
-    };
-    let behind = roster
-        .iter()
-        .filter(|(_, replica)| replica.policies.get(&*policy.name) != Some(&policy.revision));
-    let behind: Vec<_> = behind.map(|(pod, _)| pod.as_str()).collect();
-    if !behind.is_empty() {
-        return (PROPAGATING, format!("waiting for {}", behind.join(", ")));
-    }
-    let entry = match registered {
-        Registered::Paths(paths) if policy.spec.phase != Phase::Convert => paths.get(&policy.path),
-        _ => Some(&EntryState::Current),
-    };
-    match entry {
-        Some(EntryState::Current) => (ENFORCED, "every replica serves it".into()),
-        Some(EntryState::Paused) => ("Paused", "its webhook configuration is paused".into()),
-        Some(EntryState::Refused(cause)) => ("Unregistrable", cause.clone()),
-        Some(EntryState::Waiting) | None => (PROPAGATING, "waiting for its webhook entry".into()),
-    }
-}
-
 fn status_of(
-    state: &ResourceState,
-    spec: &Value,
+    generation: &Generation,
+    serving: Option<&Policy>,
     stored: &PolicyStatus,
-    (reason, message): (&str, String),
+    (reason, message): (Reason, String),
 ) -> PolicyStatus {
-    let status = if reason == ENFORCED { "True" } else { "False" };
+    let status = if reason == Reason::Enforced { "True" } else { "False" };
     let unchanged =
         stored.conditions.iter().find(|old| old.type_ == "Ready" && old.status == status);
-    let observed_generation = Some(state.generation.number);
-    let has_loaded = state.error.is_none() && state.serving.is_some();
+    let now = Timestamp::now().round(jiff::Unit::Second).unwrap_or_default();
+    let (observed_generation, message) =
+        (Some(generation.number), clip(&message, MAX_MESSAGE_BYTES));
     PolicyStatus {
         observed_generation,
+        error: (reason == Reason::LoadFailed).then(|| message.clone()),
         conditions: vec![Condition {
             type_: "Ready".into(),
             status: status.into(),
-            reason: reason.into(),
+            reason: format!("{reason:?}"),
             message,
             observed_generation,
-            last_transition_time: unchanged
-                .map_or(Timestamp::now().round(jiff::Unit::Second).unwrap_or_default(), |old| {
-                    old.last_transition_time
-                }),
+            last_transition_time: unchanged.map_or(now, |old| old.last_transition_time),
         }],
-        digest: state
-            .serving
-            .as_ref()
-            .and_then(|policy| policy.module())
-            .map(|module| module.digest.to_string()),
-        error: state.error.clone().filter(|_| !state.is_pending),
-        last_good: has_loaded
-            .then(|| json!({"spec": spec, "module": state.pinned_module}))
-            .or(stored.last_good.clone()),
+        digest: serving.and_then(|policy| policy.modules[0]).map(|digest| digest.to_string()),
+        last_good: serving.map(record_last_good).or_else(|| stored.last_good.clone()),
     }
 }
 

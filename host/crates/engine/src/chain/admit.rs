@@ -9,6 +9,7 @@ use tokio::time::Instant;
 use tollgate_api::config::{Mode, Phase};
 use tollgate_api::json;
 use tollgate_api::review::{Decision, Fault, Outcome, Request, Verdict};
+use tollgate_plan::Role;
 
 use super::Chain;
 use super::enforce::{self, Enforcement};
@@ -90,7 +91,7 @@ async fn judge(
     if !allowed {
         return Ok(Judgement::Unchanged(Outcome::denied(code, message)));
     }
-    let patched = match patch.filter(|patch| !patch.is_empty()) {
+    let patched = match patch.filter(|patch| !patch.is_empty() && policy.role != Role::Superseded) {
         Some(patch) => {
             let size = patch.len() + request.object.as_ref().map_or(0, Bytes::len);
             tollgate_sandbox::sized_work(size, || trees.patched(request, &patch))?

@@ -12,13 +12,14 @@ use tollgate_api::json;
 use tollgate_api::review::conversion::ConversionReview;
 use tollgate_api::review::{Decision, Operation, Outcome};
 use tollgate_files::{Files, ReadError};
+use tollgate_plan::Conflict;
 use tollgate_sandbox::lookup::Snapshot;
 
 use super::dispatch::CALL_TIMEOUT;
 use super::expect::{self, Failure};
 use super::subject::SubjectError;
 use super::{Circumstances, Cluster, Subject, dispatch};
-use crate::chain::{Conflict, ConvertError, Enforcement};
+use crate::chain::{ConvertError, Enforcement};
 use crate::policy::Policy;
 use crate::routes::Routes;
 

@@ -7,7 +7,7 @@ use tollgate_api::config::Phase;
 use tollgate_api::review::{Decision, Request};
 
 use super::{Cluster, Subject};
-use crate::chain::{Chain, Enforcement};
+use crate::chain::{Chain, Enforcement, Rounds};
 use crate::routes::Routes;
 
 /// The longest that the API server waits for one webhook.
@@ -20,51 +20,38 @@ pub async fn dispatch(
     subject: &Subject,
     enforcement: Enforcement,
 ) -> Decision {
-    let chains =
-        |phase| routes.chains().map(|(_, chain)| chain).filter(move |chain| chain.phase == phase);
-    let mut run = Run {
-        cluster,
-        enforcement,
-        request: subject.request.clone(),
-        decision: Decision::default(),
-    };
-
-    // Each mutator with the number of changes that the object had seen when it finished.
-    let mut mutators: Vec<_> = chains(Phase::Mutate).map(|chain| (chain, None)).collect();
-    let mut changes = 0;
-    for _round in 0..2 {
-        for (chain, seen) in &mut mutators {
-            if *seen != Some(changes) && run.decision.allowed() {
-                changes += usize::from(run.call(chain).await);
-                *seen = Some(changes);
-            }
-        }
-    }
-    if run.decision.allowed() {
-        for chain in chains(Phase::Validate) {
-            run.call(chain).await;
-        }
-    }
-    run.decision
+    call_all(routes, Some(cluster), &subject.request, enforcement).await
 }
 
-struct Run<'a> {
-    cluster: &'a Cluster,
+/// Without a `cluster`, namespace selectors are taken to have matched already.
+pub(crate) async fn call_all(
+    routes: &Routes,
+    cluster: Option<&Cluster>,
+    request: &Request,
     enforcement: Enforcement,
-    request: Request,
-    decision: Decision,
-}
-
-impl Run<'_> {
-    /// Returns whether the chain changed the object.
-    async fn call(&mut self, chain: &Chain) -> bool {
-        let mut request = chain.narrow(&self.request);
+) -> Decision {
+    let chains = |phase| {
+        routes.chains().map(|(_, chain)| &**chain).filter(move |chain| chain.phase == phase)
+    };
+    let prepared = |chain: &Chain, request: &Request| {
+        let mut request = chain.narrow(request);
         if chain.members.iter().any(|policy| !policy.spec.namespace_selector.is_empty()) {
-            request.namespace_labels = self.cluster.namespace_labels(&request).map(Into::into);
+            request.namespace_labels =
+                cluster.and_then(|cluster| cluster.namespace_labels(&request)).map(Into::into);
         }
-        let answer = chain.admit(&request, Instant::now() + CALL_TIMEOUT, self.enforcement).await;
-        let mutated = answer.mutated_object().cloned();
-        self.decision.absorb(answer);
-        mutated.map(|object| self.request = self.request.with_object(object)).is_some()
+        request
+    };
+    let deadline = || Instant::now() + CALL_TIMEOUT;
+    let mut rounds = Rounds::new(chains(Phase::Mutate), request.clone());
+    while let Some((chain, _)) = rounds.next_turn() {
+        let answer = chain.admit(&prepared(chain, &rounds.request), deadline(), enforcement).await;
+        rounds.record(answer);
     }
+    let Rounds { request, mut decision, .. } = rounds;
+    if decision.allowed() {
+        for chain in chains(Phase::Validate) {
+            decision.absorb(chain.admit(&prepared(chain, &request), deadline(), enforcement).await);
+        }
+    }
+    decision
 }

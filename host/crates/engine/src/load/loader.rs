@@ -1,23 +1,22 @@
-//! Turning units into policies: fetch, compile, check settings.
+//! Turning one definition into a policy: fetch its module, compile it, and check its settings.
+//!
+//! The loader remembers every module and policy that is still in use, so a reload pays only for
+//! what has changed.
 
 use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 
-use tollgate_api::config::{FeatureGates, Phase, PolicyDocument};
+use tollgate_api::config::{FeatureGates, PolicyDocument};
 use tollgate_api::digest::Digest;
-use tollgate_files::Files;
-use tollgate_oci::{Fetched, Registry, Wait};
-use tollgate_sandbox::Sandbox;
+use tollgate_oci::Registry;
+use tollgate_plan::{Registration, Version};
 use tollgate_sandbox::lookup::{Grants, NoContext, Provider};
-use tollgate_sandbox::{Module, ModuleError};
+use tollgate_sandbox::{Module, ModuleError, Sandbox};
 
-use super::attempt::{Attempt, LoadError, ObtainError};
-use super::resources::Resource;
-use crate::chain::Chain;
-use crate::policy::{Policy, Role};
-use crate::source::{Definition, ModuleRef, Reading, Source, SourceError, Standard, Unit};
-use crate::webhooks::Registration;
+use super::error::{LoadError, ObtainError};
+use crate::policy::{Policy, Purpose};
+use crate::source::{Contents, Definition, ModuleRef, Reading, Source, SourceError, Standard};
 
 pub struct Loader {
     sandbox: Arc<Sandbox>,
@@ -26,7 +25,7 @@ pub struct Loader {
     lookups: Arc<dyn Provider>,
     pub(super) registry: Registry,
     /// If the server registers its webhooks, a policy must fit an entry.
-    registration: Option<Registration>,
+    pub(crate) registration: Option<Registration>,
     /// So that policies with one module share its code.
     modules: HashMap<Digest, Weak<Module>>,
     /// By name and revision, so that an unchanged policy is not loaded again.
@@ -41,14 +40,17 @@ pub struct Loader {
 #[derive(Default)]
 pub struct Pass {
     pub reading: Reading,
+    /// Whether a policy loads only once its look-ups can answer. Otherwise it faults until they can.
+    pub(super) needs_caches: bool,
     modules: HashMap<ModuleRef, Result<Arc<Module>, Arc<ObtainError>>>,
     /// The bytes of those modules, which outlive no pass.
     wasm: HashMap<Digest, Cow<'static, [u8]>>,
 }
 
 impl Pass {
-    pub(super) fn is_reload(&self) -> bool {
-        self.reading.wait == Wait::Briefly
+    /// The module that this reading got, if it got one.
+    pub(super) fn module(&self, reference: &ModuleRef) -> Option<&Arc<Module>> {
+        self.modules.get(reference)?.as_ref().ok()
     }
 }
 
@@ -81,35 +83,22 @@ impl Loader {
         Self { registration, ..self }
     }
 
-    pub async fn units(&mut self, source: &Source, pass: &mut Pass) -> Vec<Unit> {
+    pub async fn units(&mut self, source: &Source, pass: &mut Pass) -> Vec<Contents> {
         pass.reading.units(source, &mut self.registry).await
     }
 
-    pub(super) async fn attempt_all(
-        &mut self,
-        sources: &[Source],
-        resources: &[Resource],
-        wait: Wait,
-    ) -> (Vec<Attempt>, Files) {
-        let _awaited = std::mem::take(&mut self.awaited);
+    /// Forgets what is no longer in use. The caches that it returns must be kept through the pass.
+    pub(super) fn begin_pass(&mut self) -> Vec<Grants> {
         self.modules.retain(|_, module| module.strong_count() > 0);
         self.policies.retain(|_, policy| policy.strong_count() > 0);
         self.gates_named.clear();
-        let (mut attempts, mut pass) = (Vec::new(), Pass::default());
-        pass.reading.wait = wait;
-        for reference in resources.iter().filter_map(Resource::artifact) {
-            self.registry.follow(&reference);
-        }
-        for (index, source) in sources.iter().enumerate() {
-            for unit in self.units(source, &mut pass).await {
-                attempts.push(self.attempt(index, unit, &mut pass).await);
-            }
-        }
-        for resource in resources {
-            attempts.push(self.attempt_resource(resource, &mut pass).await);
-        }
-        self.registry.sweep();
-        (attempts, pass.reading.files)
+        std::mem::take(&mut self.awaited)
+    }
+
+    /// Equal for loaders that make the same policies of the same documents.
+    pub(super) fn basis(&self) -> String {
+        let modules = self.standard.0.iter().map(|(_, wasm)| Digest::of(wasm));
+        format!("{:?} {:?}", self.gates, modules.collect::<Vec<_>>())
     }
 
     /// Returns when a cache has filled that a policy is waiting for.
@@ -125,36 +114,7 @@ impl Loader {
         self.gates.names().filter(|gate| !self.gates_named.iter().any(|named| named == gate))
     }
 
-    pub(super) async fn attempt(&mut self, source: usize, unit: Unit, pass: &mut Pass) -> Attempt {
-        let Unit { origin, digest, bundle, definitions, salvaged, tests, error } = unit;
-        let error = error.map(LoadError::from);
-        let tests = tests.into_iter().map(Arc::new).collect();
-        let mut attempt = Attempt { source, origin, digest, error, tests, ..Attempt::default() };
-        attempt.unloaded.extend(salvaged.into_iter().filter(|document| self.is_wanted(document)));
-        for definition in definitions {
-            if !self.is_wanted(&definition.document) {
-                attempt.gated_off.push(definition.document.name);
-                continue;
-            }
-            let loaded = self.policy(&definition, pass).await;
-            let modules = definition.shadow_module.iter().chain([&definition.module]);
-            let fetched = modules.filter_map(|module| pass.reading.fetched(module)).chain(&bundle);
-            let name = &definition.document.name;
-            attempt.artifacts.extend(fetched.map(|each: &Fetched| (name.clone(), each.clone())));
-            attempt.pinned_module =
-                Some(definition.module.pinned(pass.reading.fetched(&definition.module)));
-            match loaded {
-                Ok(policy) => attempt.policies.push(policy),
-                Err(error) => {
-                    attempt.unloaded.push(definition.document);
-                    attempt.error.get_or_insert(error);
-                }
-            }
-        }
-        attempt
-    }
-
-    fn is_wanted(&mut self, document: &PolicyDocument) -> bool {
+    pub(super) fn is_wanted(&mut self, document: &PolicyDocument) -> bool {
         self.gates_named.extend(document.spec.gate.clone());
         document.spec.gate.as_ref().is_none_or(|gate| self.gates.is_open(gate))
     }
@@ -180,8 +140,11 @@ impl Loader {
             candidate = Some((promoted, self.module_of(&shadow_name, reference, pass).await?));
         }
         let digests = [Some(module.digest), candidate.as_ref().map(|(_, module)| module.digest)];
-        let key = (name.clone(), Policy::revision_of(&document.spec, digests));
+        let pinned = |module: &ModuleRef| module.pinned(pass.reading.fetched(module));
+        let pins = [Some(pinned(reference)), definition.shadow_module.as_ref().map(pinned)];
+        let key = (name.clone(), Version::revision_of(&document.spec, digests));
         if let Some(unchanged) = self.policies.get(&key).and_then(Weak::upgrade) {
+            unchanged.pin(pins);
             return Ok(unchanged);
         }
 
@@ -189,22 +152,26 @@ impl Loader {
         let mut shadow = None;
         if let Some((document, module)) = candidate {
             let wasm = &pass.wasm[&module.digest];
-            let loaded =
-                Policy::load(&self.sandbox, document, module, wasm, grants.clone(), Role::Shadow)
-                    .await;
+            let loaded = Policy::load(
+                &self.sandbox,
+                document,
+                module,
+                wasm,
+                grants.clone(),
+                Purpose::Shadow,
+            )
+            .await;
             shadow = Some(Arc::new(
                 loaded.map_err(|cause| LoadError::Policy { policy: shadow_name, cause })?,
             ));
         }
         let wasm = &pass.wasm[&module.digest];
         let loaded =
-            Policy::load(&self.sandbox, document, module, wasm, grants, Role::Live(shadow)).await;
+            Policy::load(&self.sandbox, document, module, wasm, grants, Purpose::Live(shadow))
+                .await;
         let policy = Arc::new(loaded.map_err(refused)?);
-        if let Some(registration) =
-            self.registration.as_ref().filter(|_| policy.spec.phase != Phase::Convert)
-        {
-            registration.entry(&policy.path, &Chain::of(policy.clone()))?;
-        }
+        self.registration.iter().try_for_each(|registration| registration.check(&policy))?;
+        policy.pin(pins);
         self.policies.insert(key, Arc::downgrade(&policy));
         Ok(policy)
     }
@@ -216,8 +183,7 @@ impl Loader {
     ) -> Result<Grants, LoadError> {
         let grants = Grants::open(&*self.lookups, &document.spec.lookups);
         match grants.ready().await {
-            // At start it serves without its caches, and faults.
-            Err(cause) if pass.is_reload() => {
+            Err(cause) if pass.needs_caches => {
                 self.awaited.push(grants);
                 Err(LoadError::Lookup { policy: document.name.clone(), cause })
             }

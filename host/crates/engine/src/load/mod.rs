@@ -1,16 +1,22 @@
-//! From sources to routes: once for the offline commands, and again on each change for `serve`.
+//! From sources to loaded policies: once for the offline commands, and on each change for `serve`.
 //!
-//! Loading reads files and compiles, so its futures belong on a thread that may block.
+//! This is the I/O around `tollgate_plan::choose`. It reads files and compiles, so its futures
+//! belong on a thread that may block.
 
-mod attempt;
-mod catalog;
-mod compose;
-mod gate;
+mod error;
+mod last_good;
 mod loader;
+mod pool;
 mod reload;
 mod resources;
+mod select;
+mod start;
+mod survey;
 
-pub use catalog::{Catalog, ResourceState};
+pub use last_good::record_last_good;
 pub use loader::{Loader, Pass};
-pub use reload::{Reloader, StartError};
+pub(crate) use pool::Pool;
+pub use reload::Reloader;
 pub use resources::Generation;
+pub use select::Loaded;
+pub use start::{StartError, Tolerance, load_once};

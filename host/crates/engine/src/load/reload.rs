@@ -1,245 +1,235 @@
-//! Keeping the catalog in step with the sources.
+//! Loading again whenever a file, an artifact or a resource changes, or a failure is due a retry.
+//!
+//! Every load reads everything, and unchanged policies are found in the loader's memory. That costs
+//! a parse of each file, and leaves no state that a missed event could put out of step.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::Duration;
 
+use futures_util::FutureExt;
 use tokio::sync::watch;
+use tokio::time::{sleep, timeout};
 use tollgate_api::digest::Digest;
 use tollgate_files::{Files, Watcher};
 use tollgate_oci::Wait;
+use tollgate_plan::{Identity, Origin};
 use tollgate_sandbox::lookup::Store;
 
-use super::attempt::Attempt;
-use super::catalog::Catalog;
-use super::compose::{Entry, compose};
-use super::gate::{Composition, Tests, compose_tested};
 use super::loader::Loader;
-use super::resources::{self, Generation, Resource};
+use super::resources::{self, Generation};
+use super::select::Loaded;
+use super::start::{self, StartError, Tolerance};
+use super::survey::{Manner, Survey};
+use crate::health::Health;
 use crate::metrics::METRICS;
-use crate::routes::Routes;
 use crate::source::Source;
 
-#[derive(Debug, thiserror::Error)]
-pub enum StartError {
-    #[error("{}", .0.join("\n"))]
-    Broken(Vec<String>),
-    #[error("no policy is loaded: for those that have a gate, set --feature-gates GATE=true")]
-    NoPolicy,
-}
+const FIRST_RETRY: Duration = Duration::from_secs(1);
+const LONGEST_RETRY: Duration = Duration::from_secs(60);
+/// At the start, a file that is open for writing but has been still for this long is taken as it is.
+const WRITER_PATIENCE: Duration = Duration::from_secs(10);
+/// Between two looks at the resources, since each write of a status prompts one.
+const RESOURCES_REST: Duration = Duration::from_millis(20);
 
 pub struct Reloader {
     loader: Loader,
     sources: Vec<Source>,
-    serving: Vec<Entry>,
-    tests: Tests,
-    /// The cluster's Policy resources, and their generations as last read.
-    resources: Option<(Arc<Store>, Vec<Generation>)>,
+    resources: Option<Arc<Store>>,
+    tolerance: Tolerance,
+    /// Each resource as last read, with a digest of its status.
+    read: HashMap<String, (Generation, Digest)>,
     files: Files,
     /// Of each file as last logged.
-    digests: HashMap<String, Digest>,
-    catalog: watch::Sender<Arc<Catalog>>,
+    digests: BTreeMap<Origin, Digest>,
+    loaded: watch::Sender<Arc<Loaded>>,
 }
 
 impl Reloader {
-    pub fn new(loader: Loader, sources: Vec<Source>) -> Self {
-        let (serving, tests, files, digests, catalog) = Default::default();
-        Self { loader, sources, serving, tests, resources: None, files, digests, catalog }
+    /// `resources` holds the cluster's Policy resources, if they are to be served too.
+    pub fn new(
+        loader: Loader,
+        sources: Vec<Source>,
+        resources: Option<Arc<Store>>,
+        tolerance: Tolerance,
+    ) -> Self {
+        let (read, files, digests, loaded) = Default::default();
+        Self { loader, sources, resources, tolerance, read, files, digests, loaded }
     }
 
-    /// Also loads the Policy resources in this store.
-    pub fn follow_resources(&mut self, store: Arc<Store>) {
-        self.resources = Some((store, Vec::new()));
+    pub fn loaded(&self) -> watch::Receiver<Arc<Loaded>> {
+        self.loaded.subscribe()
     }
 
-    /// Loads the sources once, refusing any that is broken. Their tests are not run.
-    pub async fn load_once(
-        mut loader: Loader,
-        sources: &[Source],
-        resources: Option<&Store>,
-    ) -> Result<Routes, StartError> {
-        let resources = resources.map(resources::read).unwrap_or_default();
-        let (mut attempts, _) = loader.attempt_all(sources, &resources, Wait::UntilFetched).await;
-        let (entries, catalog) = compose(&[], &mut attempts);
-        check_start(&loader, &attempts, entries.is_empty(), false)?;
-        Ok(catalog.routes)
+    /// Only a replica with peers needs a true basis, which takes a hash of every standard policy.
+    pub fn identity(&self, has_peers: bool) -> Identity {
+        let basis =
+            || format!("{} {:?} {}", self.loader.basis(), self.sources, self.resources.is_some());
+        let basis = Digest::of(has_peers.then(basis).unwrap_or_default()).short();
+        Identity { basis, registration: self.loader.registration.clone() }
     }
 
-    pub fn catalog(&self) -> watch::Receiver<Arc<Catalog>> {
-        self.catalog.subscribe()
-    }
-
-    pub async fn start(&mut self, keep_going: bool) -> Result<(), StartError> {
-        if let Some((store, _)) = &self.resources {
+    pub async fn start(&mut self) -> Result<(), StartError> {
+        if let Some(store) = &self.resources {
             store.filled().await;
         }
-        let Err(error) = self.try_start(Wait::UntilFetched, false).await else { return Ok(()) };
+        let Err(error) = self.try_start(Wait::UntilFetched, Tolerance::Nothing).await else {
+            return Ok(());
+        };
         // A bad push must not stop a restart. The reload that follows reports it.
-        if self.try_start(Wait::PreferKept, false).await.is_ok() {
+        if self.try_start(Wait::PreferKept, Tolerance::Nothing).await.is_ok() {
             return Ok(());
         }
-        if keep_going { self.try_start(Wait::UntilFetched, true).await } else { Err(error) }
+        match self.tolerance {
+            Tolerance::Nothing => Err(error),
+            tolerance => self.try_start(Wait::UntilFetched, tolerance).await,
+        }
     }
 
-    async fn try_start(&mut self, wait: Wait, keep_going: bool) -> Result<(), StartError> {
-        let mut attempts = self.attempt_all(wait).await;
-        if keep_going {
-            attempts
-                .iter_mut()
-                .filter(|each| each.resource.is_none())
-                .for_each(Attempt::keep_going);
+    async fn try_start(&mut self, wait: Wait, tolerance: Tolerance) -> Result<(), StartError> {
+        let (mut survey, mut loaded) = self.load(wait, true).await;
+        while self.files.has_open_files() {
+            tracing::info!("waiting for a file to be closed by its writer");
+            if timeout(WRITER_PATIENCE, Watcher::default().changed(&self.files)).await.is_err() {
+                self.files.trust_open_files();
+            }
+            (survey, loaded) = self.load(wait, true).await;
         }
-        let outcome =
-            compose_tested(&self.serving, &self.tests, &mut attempts, &mut self.files).await;
-        check_start(
-            &self.loader,
-            &attempts,
-            outcome.entries.is_empty() && self.resources.is_none(),
-            keep_going,
-        )?;
-        self.publish(outcome, &attempts);
-        release_memory();
+        start::check(&self.loader, &loaded, tolerance, self.resources.is_some())?;
+        self.publish(loaded, survey);
         Ok(())
     }
 
-    pub async fn run(mut self) {
-        let mut watcher = Watcher::default();
-        // Holds on to what a discarded reading compiled, for the next one.
-        let mut _discarded = Vec::new();
+    /// `is_starting` says whether the replica has yet to serve.
+    pub async fn run(mut self, health: &Health, is_starting: impl Fn() -> bool) {
+        let (mut watcher, mut retry, mut has_panicked) = (Watcher::default(), FIRST_RETRY, false);
+        // Holds on to what a discarded survey compiled, for the next one.
+        let mut _discarded = None;
         loop {
-            tokio::select! {
-                () = watcher.changed(&self.files) => {}
-                () = self.resources_changed() => {}
-                () = self.loader.cache_filled() => {}
-                () = self.loader.registry.changed() => {}
-            }
-            let mut attempts = self.attempt_all(Wait::Briefly).await;
-            let outcome =
-                compose_tested(&self.serving, &self.tests, &mut attempts, &mut self.files).await;
+            // Nothing says whether a cause will pass, so every failure is tried again.
+            let is_failing = has_panicked || !self.loaded.borrow().selection.failures.is_empty();
+            retry = tokio::select! {
+                () = watcher.changed(&self.files) => FIRST_RETRY,
+                () = self.resources_changed() => FIRST_RETRY,
+                () = self.loader.cache_filled() => retry,
+                () = self.loader.registry.changed() => FIRST_RETRY,
+                () = sleep(retry), if is_failing => LONGEST_RETRY.min(retry * 2),
+            };
+            // What made one replica panic would end them all, so the last good policies serve on.
+            let attempt =
+                AssertUnwindSafe(self.load(Wait::Briefly, is_starting())).catch_unwind().await;
+            has_panicked = attempt.is_err();
+            let panic = has_panicked
+                .then(|| "loading panicked, and is tried again; the log has the cause".to_owned());
+            health.report_fault("reload", panic);
+            let Ok((survey, loaded)) = attempt else { continue };
             // What was read across a change may be half of one version and half of another.
             if self.files.differ() {
-                _discarded = attempts;
+                _discarded = Some(survey);
                 continue;
             }
-            let Published { swapped, newly_failed } = self.publish(outcome, &attempts);
-            for (happened, succeeded) in [(swapped, true), (newly_failed, false)] {
-                if happened {
-                    METRICS.reloaded("policies", succeeded);
-                }
-            }
-            _discarded = Vec::new();
-            drop(attempts);
-            release_memory();
+            _discarded = None;
+            count(&self.loaded.borrow(), &loaded);
+            self.publish(loaded, survey);
         }
     }
 
-    async fn attempt_all(&mut self, wait: Wait) -> Vec<Attempt> {
-        let mut resources: Vec<Resource> = Vec::new();
-        if let Some((store, generations)) = &mut self.resources {
-            resources = resources::read(store);
-            *generations = resources.iter().map(|resource| resource.generation.clone()).collect();
-        }
-        let (attempts, files) = self.loader.attempt_all(&self.sources, &resources, wait).await;
-        self.files = files;
-        attempts
-    }
-
-    /// A change of status alone is no change.
-    async fn resources_changed(&self) {
-        let Some((store, read)) = &self.resources else { return std::future::pending().await };
-        store
-            .holds(|objects| {
-                let now: Vec<_> =
-                    objects.iter(None).map(|(_, name, json)| Generation::of(name, json)).collect();
-                now.len() != read.len() || now.iter().any(|generation| !read.contains(generation))
-            })
-            .await;
-    }
-
-    /// An artifact is good once all that use it have loaded.
-    fn keep_artifacts(&self, attempts: &[Attempt]) {
-        let used_by = |failed: bool| {
-            let attempts = attempts.iter().filter(move |each| each.error.is_some() == failed);
-            attempts.flat_map(|each| &each.artifacts).map(|(_, fetched)| fetched)
+    async fn load(&mut self, wait: Wait, is_starting: bool) -> (Survey, Loaded) {
+        // As last seen, since losing the API server must not remove a policy.
+        let resources = self
+            .resources
+            .as_ref()
+            .map(|store| resources::read(&store.last_known()))
+            .unwrap_or_default();
+        let read = resources.iter().map(|each| {
+            (each.generation.name.clone(), (each.generation.clone(), each.status_digest))
+        });
+        self.read = read.collect();
+        let serving = self.loaded.borrow().clone();
+        let manner = Manner {
+            wait,
+            is_starting,
+            keeps_going: self.tolerance == Tolerance::Everything,
+            is_serving: true,
         };
-        let mut passed: HashSet<_> = used_by(true).map(|fetched| &fetched.reference).collect();
-        for fetched in used_by(false).filter(|fetched| passed.insert(&fetched.reference)) {
+        let files = self.files.for_next_load();
+        let mut survey = Survey::take(
+            &mut self.loader,
+            &self.sources,
+            &resources,
+            manner,
+            serving.pool(),
+            files,
+        )
+        .await;
+        survey.hold_back_unfinished_files(&serving.selection);
+        let loaded = serving.next(&mut survey, is_starting).await;
+        self.files = std::mem::take(&mut survey.files);
+        (survey, loaded)
+    }
+
+    /// A change of status counts only for a resource that fails, where it says what is to serve.
+    async fn resources_changed(&self) {
+        let Some(store) = &self.resources else { return std::future::pending().await };
+        let (mut changes, selection) = (store.changes(), self.loaded.borrow().selection.clone());
+        let is_as_read = |(_, name, json): (&str, &str, &bytes::Bytes)| {
+            self.read.get(name).is_some_and(|(generation, status)| {
+                *generation == Generation::of(name, json)
+                    && (!selection.failures.contains_key(&generation.origin())
+                        || *status == resources::status_digest(json))
+            })
+        };
+        loop {
+            let objects = store.last_known();
+            if objects.iter(None).count() != self.read.len() || !objects.iter(None).all(is_as_read)
+            {
+                return;
+            }
+            changes.changed().await.ok();
+            sleep(RESOURCES_REST).await;
+        }
+    }
+
+    fn publish(&mut self, loaded: Loaded, survey: Survey) {
+        let has_failed = |origin: &Origin| loaded.selection.failures.contains_key(origin);
+        // An artifact is good once all that use it have loaded.
+        let (refused, used): (Vec<_>, Vec<_>) =
+            survey.artifacts.iter().partition(|(origin, _)| has_failed(origin));
+        let mut passed: HashSet<_> =
+            refused.iter().map(|(_, fetched)| &fetched.reference).collect();
+        for (_, fetched) in used.iter().filter(|(_, fetched)| passed.insert(&fetched.reference)) {
             self.loader.registry.keep(fetched);
         }
-    }
-
-    fn publish(&mut self, outcome: Composition, attempts: &[Attempt]) -> Published {
-        let Composition { entries, mut catalog, tests } = outcome;
-        self.tests = tests;
-        let previous = self.catalog.borrow().clone();
-        catalog.routes = catalog.routes.succeeding(&previous.routes, Instant::now());
-        let catalog = Arc::new(catalog);
-        self.catalog.send_replace(catalog.clone());
-        self.serving = entries;
-        self.keep_artifacts(attempts);
-
-        for Attempt { origin, digest, .. } in attempts.iter().filter(|each| each.error.is_none()) {
-            if let Some(digest) = *digest
-                && self.digests.insert(origin.clone(), digest) != Some(digest)
-            {
-                tracing::info!(file = origin, %digest, "configuration loaded");
+        for (origin, digest) in survey.digests.iter().filter(|(origin, _)| !has_failed(origin)) {
+            if self.digests.insert(origin.clone(), *digest) != Some(*digest) {
+                tracing::info!(file = origin.to_string(), %digest, "configuration loaded");
             }
         }
-        self.digests.retain(|origin, _| attempts.iter().any(|each| each.origin == *origin));
-        let new_errors = catalog.errors.iter().filter(|error| !previous.errors.contains(error));
-        let logged =
-            new_errors.map(|error| tracing::error!(error, "cannot load; what was serving stays"));
-        Published {
-            newly_failed: logged.count() > 0,
-            swapped: log_swaps(&previous.routes, &catalog.routes),
+        self.digests.retain(|origin, _| loaded.selection.tests.contains_key(origin));
+        for error in
+            loaded.errors.iter().filter(|error| !self.loaded.borrow().errors.contains(error))
+        {
+            tracing::error!(error, "cannot load; what was serving stays");
         }
+        self.loaded.send_replace(loaded.into());
+        drop(survey);
+        release_memory();
     }
 }
 
-/// A broken resource never stops a start: it is for the cluster's users to mend.
-fn check_start(
-    loader: &Loader,
-    attempts: &[Attempt],
-    has_no_policy: bool,
-    keep_going: bool,
-) -> Result<(), StartError> {
-    let errors: Vec<_> = attempts
+fn count(before: &Loaded, after: &Loaded) {
+    if !before
+        .policies
         .iter()
-        .filter(|each| each.resource.is_none())
-        .filter_map(Attempt::message)
-        .collect();
-    for gate in loader.idle_gates().filter(|_| errors.is_empty()) {
-        tracing::warn!(gate, "no policy has this feature gate");
+        .map(|each| &each.version)
+        .eq(after.policies.iter().map(|each| &each.version))
+    {
+        METRICS.reloaded("policies", true);
     }
-    match errors.is_empty() {
-        false if !keep_going => Err(StartError::Broken(errors)),
-        true if has_no_policy => Err(StartError::NoPolicy),
-        _ => Ok(()),
+    if after.errors.iter().any(|error| !before.errors.contains(error)) {
+        METRICS.reloaded("policies", false);
     }
-}
-
-struct Published {
-    swapped: bool,
-    newly_failed: bool,
-}
-
-/// Returns whether there were any.
-fn log_swaps(before: &Routes, after: &Routes) -> bool {
-    let versions: HashSet<_> = before.policies().map(Arc::as_ptr).collect();
-    let names: HashSet<_> = after.policies().map(|policy| &policy.name).collect();
-    let mut swapped = false;
-    for policy in after.policies().filter(|policy| !versions.contains(&Arc::as_ptr(policy))) {
-        if let Some(module) = policy.module() {
-            let (path, revision) = (&policy.path, &policy.revision);
-            tracing::info!(policy = &*policy.name, path, digest = %module.digest, revision, "policy loaded");
-        }
-        swapped = true;
-    }
-    for policy in before.policies().filter(|policy| !names.contains(&policy.name)) {
-        tracing::info!(policy = &*policy.name, path = policy.path, "policy removed");
-        swapped = true;
-    }
-    swapped
 }
 
 /// glibc would otherwise keep the hundred or so MiB that compiling has freed.

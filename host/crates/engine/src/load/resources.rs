@@ -1,21 +1,16 @@
-//! Policy resources as units. Each stands alone: a broken one holds up nothing else.
+//! Reading the cluster's Policy resources. Each is a unit, so a broken one holds up no other.
 
 use std::path::Path;
-use std::sync::Arc;
 
 use serde_json::Value;
-use tollgate_api::config::{ConfigError, PolicyDocument};
+use tollgate_api::config::{ConfigError, Mode, PolicyDocument};
+use tollgate_api::digest::Digest;
 use tollgate_api::json;
 use tollgate_oci::OciRef;
-use tollgate_sandbox::lookup::Store;
+use tollgate_plan::Origin;
+use tollgate_sandbox::lookup::Objects;
 
-use super::attempt::Attempt;
-use super::loader::{Loader, Pass};
-use crate::policy::Policy;
-use crate::source::{Definition, ModuleRef, SourceError, Unit};
-
-/// In place of the index of a source.
-pub const RESOURCES: usize = usize::MAX;
+use crate::source::{Contents, Definition, ModuleRef, SourceError};
 
 /// One generation of a Policy resource.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -26,6 +21,10 @@ pub struct Generation {
 }
 
 impl Generation {
+    pub fn origin(&self) -> Origin {
+        Origin::Resource { name: self.name.clone(), uid: self.uid.clone() }
+    }
+
     pub fn of(name: &str, resource: &[u8]) -> Self {
         let metadata: Value = json::member(resource, "metadata")
             .and_then(|raw| json::tree(raw).ok())
@@ -39,19 +38,22 @@ impl Generation {
     }
 }
 
-pub struct Resource {
+pub(super) struct Resource {
     pub generation: Generation,
     /// Null if it is too deep to read.
-    document: Value,
+    pub document: Value,
+    /// Stands for the parts of its status that decide what serves if it fails.
+    pub status_digest: Digest,
 }
 
-/// As last seen, since losing the API server must not remove a policy.
-pub fn read(store: &Store) -> Vec<Resource> {
-    let mut resources = Vec::new();
-    for (_, name, json) in store.last_known().iter(None) {
-        let generation = Generation::of(name, json);
-        resources.push(Resource { generation, document: json::tree(json).unwrap_or_default() });
-    }
+/// In order of precedence.
+pub(super) fn read(objects: &Objects) -> Vec<Resource> {
+    let resource = |(_, name, json): (_, _, &bytes::Bytes)| Resource {
+        generation: Generation::of(name, json),
+        document: json::tree(json).unwrap_or_default(),
+        status_digest: status_digest(json),
+    };
+    let mut resources: Vec<_> = objects.iter(None).map(resource).collect();
     // Of two in conflict the later is refused, and a new replica must choose as the others did.
     resources.sort_by_cached_key(|Resource { document, .. }| {
         (
@@ -62,38 +64,42 @@ pub fn read(store: &Store) -> Vec<Resource> {
     resources
 }
 
+pub(super) fn status_digest(resource: &[u8]) -> Digest {
+    let status = json::member(resource, "status").unwrap_or_default();
+    Digest::of(
+        ["observedGeneration", "lastGood"]
+            .map(|field| json::member(status, field).unwrap_or_default())
+            .concat(),
+    )
+}
+
 impl Resource {
-    pub(super) fn artifact(&self) -> Option<OciRef> {
+    pub fn artifact(&self) -> Option<OciRef> {
         ModuleRef::parse(self.document["spec"]["module"].as_str()?, Path::new("")).artifact()?.ok()
     }
 
-    fn unit(&self) -> Unit {
-        let mut unit =
-            Unit { origin: format!("Policy {}", self.generation.name), ..Unit::default() };
-        match definition(&self.generation.name, &self.document["spec"]) {
-            Ok(definition) => unit.definitions.push(definition),
-            Err(cause) => {
-                unit.salvaged.extend(PolicyDocument::salvage(&self.document));
-                unit.error = Some(SourceError::Resource(cause));
-            }
-        }
-        unit
+    pub fn mode(&self) -> Option<Mode> {
+        json::typed(&self.document["spec"]["mode"]).ok()
     }
 
-    fn last_good(&self) -> Option<Definition> {
-        let last_good = &self.document["status"]["lastGood"];
-        let mut pinned_spec = last_good["spec"].clone();
-        *pinned_spec.get_mut("module")? = last_good["module"].clone();
-        let pinned = definition(&self.generation.name, &pinned_spec).ok()?;
-        // The spec stays as written, so that the revision is the one that other replicas serve.
-        Some(Definition {
-            module: pinned.module,
-            ..definition(&self.generation.name, &last_good["spec"]).ok()?
-        })
+    pub fn is_status_current(&self) -> bool {
+        self.document["status"]["observedGeneration"] == self.generation.number
+    }
+
+    pub fn contents(&self) -> Contents {
+        let mut contents = Contents::default();
+        match definition(&self.generation.name, &self.document["spec"]) {
+            Ok(definition) => contents.definitions.push(definition),
+            Err(cause) => {
+                contents.salvaged.extend(PolicyDocument::salvage(&self.document));
+                contents.error = Some(SourceError::Resource(cause));
+            }
+        }
+        contents
     }
 }
 
-fn definition(name: &str, spec: &Value) -> Result<Definition, ConfigError> {
+pub(super) fn definition(name: &str, spec: &Value) -> Result<Definition, ConfigError> {
     let document = PolicyDocument::named(name, spec)?;
     let shadow = document.spec.shadow.as_ref().and_then(|shadow| shadow.module.as_ref());
     let is_remote = |module: &String| module.starts_with("std:") || module.starts_with("oci://");
@@ -104,29 +110,4 @@ fn definition(name: &str, spec: &Value) -> Result<Definition, ConfigError> {
         ));
     }
     Ok(Definition::new(document, Path::new("")))
-}
-
-impl Loader {
-    pub(super) async fn attempt_resource(
-        &mut self,
-        resource: &Resource,
-        pass: &mut Pass,
-    ) -> Attempt {
-        let mut attempt = self.attempt(RESOURCES, resource.unit(), pass).await;
-        attempt.resource = Some(resource.generation.clone());
-        let is_gated_off = attempt.error.is_none() && attempt.policies.is_empty();
-        if !pass.is_reload() && !is_gated_off {
-            match resource.last_good() {
-                Some(last_good) => {
-                    let loaded = self.policy(&last_good, pass).await;
-                    attempt.stand_ins.push(
-                        loaded
-                            .unwrap_or_else(|_| Arc::new(Policy::unavailable(last_good.document))),
-                    );
-                }
-                None => attempt.keep_going(),
-            }
-        }
-        attempt
-    }
 }

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use bytes::Bytes;
 use serde::Deserialize;
 use tollgate_api::config::Phase;
+use tollgate_api::review;
 
 use crate::harness::{Subject, SubjectError};
 use crate::rollout::audit_log::{Event, Reading};
@@ -61,6 +62,8 @@ struct Head {
     version: Option<u32>,
     kind: Option<String>,
     path: Option<String>,
+    #[serde(default)]
+    paths: Vec<String>,
     phase: Option<Phase>,
 }
 
@@ -93,7 +96,8 @@ pub fn recorded_paths(files: &[PathBuf]) -> Result<BTreeMap<String, Phase>> {
     for file in files {
         let mut reader = Reader { quiet: true, ..Reader::open(file)? };
         while let Some(head) = reader.head()? {
-            paths.extend(head.path.zip(head.phase));
+            let Some((path, phase)) = head.path.zip(head.phase) else { continue };
+            paths.extend(record::own_paths(path, head.paths).into_iter().map(|path| (path, phase)));
         }
     }
     Ok(paths)
@@ -135,6 +139,7 @@ impl<'a> Reader<'a> {
                 _ if self.text().is_empty() => continue,
                 _ => {}
             }
+            self.line = review::as_text(&std::mem::take(&mut self.line).into()).into();
             return match serde_json::from_slice(self.text()) {
                 Ok(head) => Ok(Some(head)),
                 // A writer was stopped, or is still at it.
@@ -172,9 +177,9 @@ impl<'a> Reader<'a> {
 fn entry(head: &Head, line: &[u8]) -> Result<Entry, LineError> {
     let (call, review, answer) = match (head.version, head.kind.as_deref()) {
         (Some(record::VERSION), _) => {
-            let Record { path, phase, answer, review, .. } = serde_json::from_slice(line)?;
+            let Record { path, paths, phase, answer, review, .. } = serde_json::from_slice(line)?;
             (
-                Some((path.into_owned(), phase)),
+                Some((record::own_paths(path.into_owned(), paths), phase)),
                 Bytes::copy_from_slice(review.get().as_bytes()),
                 answer,
             )

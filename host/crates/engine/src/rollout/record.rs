@@ -21,6 +21,9 @@ pub struct Record<'a> {
     pub version: u32,
     pub time: Timestamp,
     pub path: Cow<'a, str>,
+    /// For a shared entry, the own paths of the policies that the request was for.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub paths: Vec<String>,
     pub phase: Phase,
     /// Whether secret values, and the messages that could quote them, were taken out.
     #[serde(default)]
@@ -52,6 +55,11 @@ pub struct Verdict {
     pub denies: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
+}
+
+/// The own paths of the policies that a record is about.
+pub fn own_paths(path: String, paths: Vec<String>) -> Vec<String> {
+    if paths.is_empty() { vec![path] } else { paths }
 }
 
 impl Answer {
@@ -87,6 +95,7 @@ pub fn review_of(request: &Request) -> bytes::Bytes {
 pub struct Exchange {
     pub time: Timestamp,
     pub path: String,
+    pub paths: Vec<String>,
     pub phase: Phase,
     pub request: Arc<Request>,
     pub decision: Decision,
@@ -99,6 +108,7 @@ impl Exchange {
             version: VERSION,
             time: self.time,
             path: self.path.as_str().into(),
+            paths: self.paths.clone(),
             phase: self.phase,
             redacted,
             answer: Answer::new(&self.decision, redacted),

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use tokio::time::Instant;
 use tollgate_api::config::Phase;
 use tollgate_api::review::{Decision, Outcome};
 
@@ -11,7 +10,7 @@ use super::change::{self, Change, Effect};
 use super::record::Answer;
 use super::redact;
 use crate::chain::Enforcement;
-use crate::harness::{self, CALL_TIMEOUT, Cluster, Subject};
+use crate::harness::{self, Cluster, Subject};
 use crate::policy::Policy;
 use crate::routes::Routes;
 
@@ -24,8 +23,8 @@ pub struct Replayer {
 
 /// A request from the past.
 pub struct Past {
-    /// Where it was recorded; none if it comes from an audit log.
-    pub call: Option<(String, Phase)>,
+    /// The own paths of the policies that it was sent to. None if it comes from an audit log.
+    pub call: Option<(Vec<String>, Phase)>,
     pub subject: Subject,
     pub answer: Answer,
 }
@@ -49,15 +48,17 @@ impl Replayer {
 
     /// The policies that a request is put to.
     pub fn policies(&self, past: &Past) -> Vec<Arc<Policy>> {
-        let own = past
-            .call
-            .as_ref()
-            .and_then(|(path, _)| self.routes.chains().find(|(each, _)| each == path));
-        let own = own.into_iter().flat_map(|(_, chain)| &chain.members);
-        own.chain(self.others(past).policies())
+        self.called(past)
+            .policies()
+            .chain(self.others(past).policies())
             .filter(|policy| policy.spec.phase != Phase::Convert)
             .cloned()
             .collect()
+    }
+
+    fn called(&self, past: &Past) -> Routes {
+        let paths = past.call.as_ref().map_or(&[][..], |(paths, _)| paths);
+        self.routes.only(|path, _| paths.iter().any(|called| called == path))
     }
 
     fn others(&self, past: &Past) -> &Routes {
@@ -68,18 +69,11 @@ impl Replayer {
 
     /// One for each policy that makes the answer differ.
     pub async fn replay(&self, past: &Past) -> Vec<Difference> {
-        let mut decision = Decision::default();
         let mut subject = Subject { request: past.subject.request.clone(), name: String::new() };
-        // The API server sent it to this path, so the path's namespace selector has had its say.
-        if let Some(chain) = past
-            .call
-            .as_ref()
-            .and_then(|(path, _)| self.routes.find(path, std::time::Instant::now()))
-        {
-            let request = chain.narrow(&subject.request);
-            decision =
-                chain.admit(&request, Instant::now() + CALL_TIMEOUT, Enforcement::Configured).await;
-        }
+        // The API server sent it to these paths, so it has applied their namespace selectors.
+        let mut decision =
+            harness::call_all(&self.called(past), None, &subject.request, Enforcement::Configured)
+                .await;
         if let Some(object) = decision.mutated_object() {
             subject.request = subject.request.with_object(object.clone());
         }

@@ -14,7 +14,6 @@ use super::background::{self, Backlog, Place};
 use super::trial::{Trial, TrialReport, lock};
 use crate::chain::Chain;
 use crate::policy::Policy;
-use crate::routes::Routes;
 
 /// Of one shadow's queue.
 const QUEUE_BYTES: usize = 16 << 20;
@@ -55,9 +54,9 @@ impl Shadows {
     }
 
     /// Queues the request for each member's shadow, or counts it as dropped. It never waits.
-    pub fn submit(&self, chain: &Chain, request: &Arc<Request>, decision: &Decision) {
+    pub fn submit(&self, chains: &[&Arc<Chain>], request: &Arc<Request>, decision: &Decision) {
         let mut request = request.clone();
-        for policy in &chain.members {
+        for policy in chains.iter().flat_map(|chain| &chain.members) {
             let live = decision.outcomes.iter().find(|each| each.policy == policy.name);
             if let Some(shadow) = policy.shadow()
                 && (live.is_some() || shadow.applies_to(&request))
@@ -68,7 +67,7 @@ impl Shadows {
             if let Some(object) = live.and_then(|live| live.object.clone()) {
                 request = Arc::new(request.with_object(object));
             }
-            if chain.phase == Phase::Mutate && live.is_some_and(|live| live.denies) {
+            if policy.spec.phase == Phase::Mutate && live.is_some_and(|live| live.denies) {
                 return;
             }
         }
@@ -98,11 +97,9 @@ impl Shadows {
     }
 
     /// Stops the candidates that are no longer being tried.
-    pub fn retain(&self, routes: &Routes) {
+    pub fn retain(&self, policies: &[Arc<Policy>]) {
         lock(&self.queues).retain(|name, queue| {
-            routes
-                .policies()
-                .any(|policy| policy.name == *name && policy.revision == queue.revision)
+            policies.iter().any(|policy| policy.name == *name && policy.revision == queue.revision)
         });
     }
 }

@@ -8,10 +8,10 @@ use tollgate_api::MAX_MODULE_BYTES;
 use tollgate_files::{Files, ReadError, inside};
 use tollgate_oci::{Fetched, MAX_BUNDLE_BYTES, RegistryError};
 
-use super::{ModuleRef, SourceError, Unit};
+use super::{Contents, ModuleRef, SourceError};
 
 /// The files that a unit's documents name: modules, and the inputs of tests.
-fn named_files(unit: &Unit) -> impl Iterator<Item = PathBuf> {
+fn named_files(unit: &Contents) -> impl Iterator<Item = PathBuf> {
     let modules =
         unit.definitions.iter().flat_map(|each| each.shadow_module.iter().chain([&each.module]));
     let modules = modules.filter_map(|module| match module {
@@ -33,15 +33,15 @@ pub(super) fn mount(fetched: &Fetched, files: &mut Files) -> PathBuf {
 }
 
 /// The whole bundle as one unit. `folder` is where in it the documents are.
-pub(super) fn read(fetched: &Fetched, folder: &Path, files: &mut Files) -> Unit {
+pub(super) fn read(fetched: &Fetched, folder: &Path, files: &mut Files) -> Contents {
     let root = mount(fetched, files);
-    let mut whole = Unit {
+    let mut whole = Contents {
         origin: fetched.reference.to_string(),
         digest: Some(fetched.artifact.digest),
         bundle: Some(fetched.clone()),
-        ..Unit::default()
+        ..Contents::default()
     };
-    for mut unit in Unit::read_all(&root.join(folder), files) {
+    for mut unit in Contents::read_all(&root.join(folder), files) {
         let outside = named_files(&unit).find(|path| inside(&root, path).is_none());
         if let Some(outside) = outside {
             unit.error = Some(escape(&outside));
@@ -65,7 +65,7 @@ pub(super) fn read(fetched: &Fetched, folder: &Path, files: &mut Files) -> Unit 
 /// The files of the bundle that a directory makes, by name.
 pub fn pack(directory: &Path) -> Result<BTreeMap<String, Bytes>, SourceError> {
     let (mut files, mut paths) = (Files::default(), BTreeSet::new());
-    for unit in Unit::read_all(directory, &mut files) {
+    for unit in Contents::read_all(directory, &mut files) {
         paths.extend(named_files(&unit).chain([PathBuf::from(&unit.origin)]));
         if let Some(cause) = unit.error {
             return Err(SourceError::InFile { file: unit.origin.into(), cause: cause.into() });

@@ -1,21 +1,21 @@
 //! Where policies and modules come from.
 
 pub mod bundle;
+mod contents;
 mod embedded;
 mod reading;
-mod unit;
 
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+pub use contents::{Contents, Definition, TestDocument};
 pub use embedded::Standard;
 pub use reading::Reading;
 use tollgate_api::config::ConfigError;
 use tollgate_api::document::DocumentError;
 use tollgate_files::ReadError;
 use tollgate_oci::{Fetched, OciRef, RegistryError, SCHEME};
-pub use unit::{Definition, TestDocument, Unit};
 
 /// A SOURCE on the command line.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -8,7 +8,7 @@ use tollgate_api::MAX_MODULE_BYTES;
 use tollgate_files::Files;
 use tollgate_oci::{Fetched, OciRef, Registry, RegistryError, Wait};
 
-use super::{ModuleRef, Source, SourceError, Standard, Unit, bundle};
+use super::{Contents, ModuleRef, Source, SourceError, Standard, bundle};
 
 #[derive(Default)]
 pub struct Reading {
@@ -19,20 +19,20 @@ pub struct Reading {
 
 impl Reading {
     /// A source's parts, each of which loads whole or not at all. There is at least one.
-    pub async fn units(&mut self, source: &Source, registry: &mut Registry) -> Vec<Unit> {
+    pub async fn units(&mut self, source: &Source, registry: &mut Registry) -> Vec<Contents> {
         match source {
-            Source::Documents(path) => Unit::read_all(path, &mut self.files),
-            Source::Module(module) => vec![Unit::bare(module)],
+            Source::Documents(path) => Contents::read_all(path, &mut self.files),
+            Source::Module(module) => vec![Contents::bare(module)],
             Source::Artifact(text) => {
                 let module = ModuleRef::Oci(text.clone());
                 let unit = match self.artifact(&module, registry).await {
                     Ok(fetched) => match fetched.artifact.root() {
                         Some(folder) => bundle::read(&fetched, folder, &mut self.files),
-                        None => Unit::bare(&module),
+                        None => Contents::bare(&module),
                     },
-                    Err(error) => Unit { error: Some(error), ..Unit::default() },
+                    Err(error) => Contents { error: Some(error), ..Contents::default() },
                 };
-                vec![Unit { origin: text.clone(), ..unit }]
+                vec![Contents { origin: text.clone(), ..unit }]
             }
         }
     }
@@ -80,7 +80,7 @@ impl Reading {
     /// The module of one of a bundle's policies.
     fn member(&mut self, fetched: &Fetched, name: &str) -> Result<ModuleRef, SourceError> {
         let folder = fetched.artifact.root().ok_or(SourceError::IsModule)?;
-        let Unit { definitions, error, .. } = bundle::read(fetched, folder, &mut self.files);
+        let Contents { definitions, error, .. } = bundle::read(fetched, folder, &mut self.files);
         error.map_or(Ok(()), Err)?;
         match definitions.iter().find(|each| each.document.name == name) {
             Some(found) if found.module.member().is_none() => Ok(found.module.clone()),

@@ -33,13 +33,17 @@ pub enum LookupError {
     NotGranted(LookupKind),
     #[error("cannot look up {kind}: {reason}")]
     Unavailable { kind: LookupKind, reason: String },
+    #[error("cannot look up {0}: its cache is still filling")]
+    Filling(LookupKind),
 }
 
 impl From<LookupError> for Fault {
     fn from(error: LookupError) -> Self {
         match error {
             LookupError::NotGranted(_) => Self::Error(error.to_string()),
-            LookupError::Unavailable { .. } => Self::Unavailable(error.to_string()),
+            LookupError::Unavailable { .. } | LookupError::Filling(_) => {
+                Self::Unavailable(error.to_string())
+            }
         }
     }
 }
@@ -57,9 +61,13 @@ impl Grants {
     pub async fn ready(&self) -> Result<(), LookupError> {
         for store in self.stores() {
             store.settled_or_slow().await;
-            store.read(|_| ())?;
         }
-        Ok(())
+        self.check()
+    }
+
+    /// Says why a store cannot answer now.
+    pub fn check(&self) -> Result<(), LookupError> {
+        self.stores().iter().try_for_each(|store| store.read(|_| ()))
     }
 
     /// A cluster-scoped object has no namespace.

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use serde_json::Value;
-use tokio::time::Instant;
 use tollgate_api::config::LookupKind;
 use tollgate_api::document::Document;
 use tollgate_api::json;
@@ -49,9 +48,7 @@ impl Provider for Snapshot {
         let store = Store::new(kind.clone());
         match self.objects(kind) {
             Ok(objects) => store.fill(objects),
-            Err(error) => {
-                store.fail(format!("an object in the context is {error}"), Instant::now())
-            }
+            Err(error) => store.fail(format!("an object in the context is {error}")),
         }
         store.into()
     }
@@ -63,10 +60,7 @@ pub struct NoContext;
 impl Provider for NoContext {
     fn open(&self, kind: &LookupKind) -> Arc<Store> {
         let store = Store::new(kind.clone());
-        store.fail(
-            "there is no cluster to ask; give the objects with --context FILE".into(),
-            Instant::now(),
-        );
+        store.fail("there is no cluster to ask; give the objects with --context FILE".into());
         store.into()
     }
 }

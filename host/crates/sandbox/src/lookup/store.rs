@@ -12,6 +12,8 @@ use super::LookupError;
 
 /// How long a load waits for a new store.
 const FILL_TIME: Duration = Duration::from_secs(10);
+/// How long a store answers without its watch, so that a restart of the API server costs no request.
+const MAX_STALENESS: Duration = Duration::from_secs(15);
 
 pub struct Store {
     opened: Instant,
@@ -23,8 +25,8 @@ pub struct Store {
 pub struct State {
     /// None until it has been filled.
     objects: Option<Objects>,
-    /// Why the objects are no longer followed, and until when they may still answer.
-    trouble: Option<(String, Instant)>,
+    /// Why the objects are no longer followed, and since when.
+    outage: Option<(String, Instant)>,
 }
 
 /// As JSON without `managedFields`, by namespace and name.
@@ -80,14 +82,15 @@ impl Store {
     }
 
     pub fn fill(&self, objects: Objects) {
-        self.state.send_replace(State { objects: Some(objects), trouble: None });
+        self.state.send_replace(State { objects: Some(objects), outage: None });
     }
 
-    /// From `at` on, or from the time of an earlier failure, a look-up is a fault.
-    pub fn fail(&self, reason: String, at: Instant) {
+    /// Says that changes are being missed, until the store is next filled.
+    pub fn fail(&self, reason: String) {
+        let at = Instant::now();
         self.state.send_modify(|state| {
-            state.trouble =
-                Some((reason, state.trouble.as_ref().map_or(at, |(_, earlier)| *earlier)));
+            state.outage =
+                Some((reason, state.outage.as_ref().map_or(at, |(_, earlier)| *earlier)));
         });
     }
 
@@ -97,7 +100,7 @@ impl Store {
 
     /// Waits until it is full or known to be unavailable.
     pub async fn settled(&self) {
-        self.until(|state| state.objects.is_some() || state.trouble.is_some()).await;
+        self.until(|state| state.objects.is_some() || state.outage.is_some()).await;
     }
 
     pub(super) async fn settled_or_slow(&self) {
@@ -121,6 +124,18 @@ impl Store {
         self.state.subscribe().wait_for(test).await.ok();
     }
 
+    /// Why changes are being missed, and for how long they have been.
+    pub fn staleness(&self) -> Option<(String, Duration)> {
+        self.state.borrow().outage.as_ref().map(|(reason, since)| (reason.clone(), since.elapsed()))
+    }
+
+    /// Why a look-up faults, or else why it is answered from old objects.
+    pub fn problem(&self) -> Option<String> {
+        let stale =
+            || Some(format!("the cache of {} is stale: {}", self.kind, self.staleness()?.0));
+        self.read(|_| ()).err().map(|error| error.to_string()).or_else(stale)
+    }
+
     /// The objects, however stale.
     pub fn last_known(&self) -> Objects {
         self.state.borrow().objects.clone().unwrap_or_default()
@@ -128,14 +143,14 @@ impl Store {
 
     pub fn read<T>(&self, read: impl FnOnce(&Objects) -> T) -> Result<T, LookupError> {
         let state = self.state.borrow();
-        let reason = match (&state.objects, &state.trouble) {
-            (Some(objects), trouble)
-                if trouble.as_ref().is_none_or(|(_, at)| Instant::now() < *at) =>
+        let reason = match (&state.objects, &state.outage) {
+            (Some(objects), outage)
+                if outage.as_ref().is_none_or(|(_, since)| since.elapsed() < MAX_STALENESS) =>
             {
                 return Ok(read(objects));
             }
             (_, Some((reason, _))) => reason.clone(),
-            (_, None) => "its cache is still filling".to_owned(),
+            (_, None) => return Err(LookupError::Filling(self.kind.clone())),
         };
         Err(LookupError::Unavailable { kind: self.kind.clone(), reason })
     }

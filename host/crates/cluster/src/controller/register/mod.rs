@@ -1,46 +1,39 @@
-//! Keeping the two webhook configurations in step with what the replicas serve.
+//! Writing the two webhook configurations, with the entries that `tollgate_plan::register` gives.
 
-mod entries;
+mod refusals;
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-pub use entries::EntryState;
 use futures_util::future::select_all;
-use k8s_openapi::api::admissionregistration::v1::{
-    MutatingWebhookConfiguration, ValidatingWebhookConfiguration,
-};
 use k8s_openapi::api::core::v1::Service as ServiceObject;
 use kube::api::{ApiResource, DynamicObject, ObjectMeta};
 use kube::{Api, ResourceExt};
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::time::Instant;
 use tollgate_api::config::Phase;
-use tollgate_engine::webhooks::{Registration, Service};
+use tollgate_plan::{Entry, Plan, Refusals, Registration, Roster, Service, register};
 
-use self::entries::Entries;
+use self::refusals::{Refused, Written};
 use super::context::Context;
 use super::error::{ControllerError, Doing};
 use super::inject;
+use super::neighbours::configuration_kinds;
 use super::observe::{self, Observer, observe};
 use super::pass::Pass;
-use super::replicas::Roster;
-use super::term::{Term, put};
+use super::term::Term;
 use crate::follow::Filter;
 
 const PAUSED: &str = "tollgate.dev/paused";
-/// For every API server to learn of an entry, before a status says that it is enforced.
-const SETTLING: Duration = Duration::from_secs(1);
 /// An uninstall deletes the configurations first and the Service soon after. Coming back in
 /// between would leave a webhook that nothing answers.
 const UNINSTALL: Duration = Duration::from_secs(3);
 
-pub enum Registered {
-    /// Someone else writes the configurations.
-    NotOurs,
-    /// A path that is absent could not be looked at.
-    Paths(BTreeMap<String, EntryState>),
+/// What keeps entries out of the configurations.
+#[derive(Default)]
+pub struct Registered {
+    pub refusals: Refusals,
+    pub paused: Vec<Phase>,
 }
 
 pub struct Registrar<'a> {
@@ -48,8 +41,7 @@ pub struct Registrar<'a> {
     service: &'a Service,
     registration: &'a Registration,
     configurations: [Configuration; 2],
-    /// The paths whose entries it has changed, and when.
-    changed: BTreeMap<String, Instant>,
+    refused: Refused,
 }
 
 struct Configuration {
@@ -64,11 +56,7 @@ struct Configuration {
 
 impl<'a> Registrar<'a> {
     pub fn new(context: &'a Context, service: &'a Service, registration: &'a Registration) -> Self {
-        let kinds = [
-            (Phase::Validate, ApiResource::erase::<ValidatingWebhookConfiguration>(&())),
-            (Phase::Mutate, ApiResource::erase::<MutatingWebhookConfiguration>(&())),
-        ];
-        let configurations = kinds.map(|(phase, resource)| {
+        let configurations = configuration_kinds().map(|(phase, resource)| {
             let api = Api::all_with(context.client.clone(), &resource);
             let version = observe(
                 api.clone(),
@@ -77,7 +65,7 @@ impl<'a> Registrar<'a> {
             );
             Configuration { phase, resource, api, version, last_seen: None, missing_since: None }
         });
-        Self { context, service, registration, configurations, changed: BTreeMap::new() }
+        Self { context, service, registration, configurations, refused: Refused::default() }
     }
 
     pub async fn changed(&mut self) {
@@ -93,95 +81,121 @@ impl<'a> Registrar<'a> {
     pub async fn keep(
         &mut self,
         term: &Term,
-        roster: &Roster,
+        peers: &Roster,
         bundle: Option<&str>,
         pass: &mut Pass,
     ) -> Registered {
-        let mut paths = BTreeMap::new();
+        let (catalog, mut paused) = (self.context.catalog.borrow().clone(), Vec::new());
         for index in 0..self.configurations.len() {
-            let states = self.keep_one(index, term, roster, bundle, pass).await;
-            paths.extend(pass.note(states).unwrap_or_default());
-        }
-        self.changed.retain(|_, at| at.elapsed() < SETTLING);
-        for (path, state) in &mut paths {
-            if let EntryState::Refused(cause) = state {
-                pass.note::<()>(Err(ControllerError::Entry {
-                    path: path.clone(),
-                    cause: cause.clone(),
-                }));
-            } else if let Some(at) =
-                self.changed.get(path).filter(|_| *state == EntryState::Current)
-            {
-                *state = EntryState::Waiting;
-                pass.again_in(SETTLING.saturating_sub(at.elapsed()));
+            let stored = self.read(index, pass).await;
+            let Some(stored) = pass.note(stored).flatten() else { continue };
+            if stored.annotations().get(PAUSED).is_some_and(|value| value != "false") {
+                paused.push(self.configurations[index].phase);
+                pass.note(self.write(index, term, &stored, &[]).await);
+            } else {
+                pass.note(self.fill(index, term, &stored, (&catalog.plan, peers), bundle).await);
             }
         }
-        Registered::Paths(paths)
+        let refusals = self.refused.current(&catalog.plan.announcement.paths);
+        pass.errors.extend(
+            refusals
+                .clone()
+                .into_iter()
+                .map(|(path, cause)| ControllerError::Entry { path, cause }),
+        );
+        Registered { refusals, paused }
     }
 
-    async fn keep_one(
+    async fn fill(
         &mut self,
         index: usize,
         term: &Term,
-        roster: &Roster,
+        stored: &DynamicObject,
+        (plan, peers): (&Plan, &Roster),
         bundle: Option<&str>,
-        pass: &mut Pass,
-    ) -> Result<BTreeMap<String, EntryState>, ControllerError> {
-        let Some(stored) = self.read(index, pass).await? else { return Ok(BTreeMap::new()) };
-        let Configuration { phase, resource, api, .. } = &self.configurations[index];
-        let existing = stored.data["webhooks"].as_array().cloned().unwrap_or_default();
-        let catalog = self.context.catalog.borrow().clone();
-        let bundle = match bundle {
-            Some(pem) => Some(BASE64_STANDARD.encode(pem).into()),
-            None => {
-                existing.iter().find_map(|entry| entry["clientConfig"].get("caBundle").cloned())
-            }
-        };
-        let options = &self.context.options;
-        let lacks_bundle =
-            bundle.is_none() && (options.certificates.is_some() || options.ca_file.is_some());
-        let mut entries = Entries::new(
-            self.registration,
-            &catalog,
-            roster,
-            *phase,
-            &existing,
-            bundle,
-            lacks_bundle,
-        );
-        if stored.annotations().get(PAUSED).is_some_and(|value| value != "false") {
-            entries.pause();
-        }
-
-        let holding = |webhooks: Vec<Value>| {
-            let mut object = stored.clone();
-            object.annotations_mut().insert(inject::ANNOTATION.into(), self.service.to_string());
-            object.data = if webhooks.is_empty() {
-                serde_json::json!({})
-            } else {
-                serde_json::json!({"webhooks": webhooks})
+    ) -> Result<(), ControllerError> {
+        let (phase, fits) = (self.configurations[index].phase, &plan.announcement.paths);
+        let webhooks = stored.data["webhooks"].as_array().map_or(&[][..], Vec::as_slice);
+        let stored_bundle =
+            || webhooks.iter().find_map(|entry| entry["clientConfig"].get("caBundle").cloned());
+        let bundle = bundle.map(|pem| BASE64_STANDARD.encode(pem).into()).or_else(stored_bundle);
+        let existing = self.registration.read(phase, &stored.data);
+        loop {
+            let entries = match self.can_be_called(peers, bundle.as_ref()) {
+                true => register(plan, peers, phase, &existing, &self.refused.current(fits)),
+                false => existing.clone(),
             };
-            object
-        };
-        // One entry that the API server refuses must not keep the others out.
-        for (path, entry) in entries.new_ones() {
-            let tried = put(api, &holding(vec![entry]), true).await;
-            if let Err(kube::Error::Api(status)) = tried
-                && matches!(status.code, 400 | 422)
-            {
-                entries.refuse(&path, status.message.clone());
+            let (written, mut refusals) = self.as_written(&entries, bundle.as_ref());
+            let is_stored = |(path, _): &Written| existing.iter().any(|entry| entry.path == *path);
+            let (kept, added): (Vec<_>, Vec<_>) = written.iter().cloned().partition(is_stored);
+            refusals.extend(refusals::beyond_the_limit(&kept, &added));
+            if self.refused.add(refusals, fits) {
+                continue;
+            }
+            match self.write(index, term, stored, &written).await {
+                Err(error) if error.is_invalid() => {
+                    let changed: Vec<_> = written
+                        .into_iter()
+                        .filter(|(_, entry)| !webhooks.contains(entry))
+                        .collect();
+                    let refusals =
+                        refusals::find(&self.configurations[index].api, stored, &changed).await;
+                    if !self.refused.add(refusals, fits) {
+                        return Err(error);
+                    }
+                }
+                other => return other,
             }
         }
-        let object = holding(entries.list());
-        if object != stored || stored.resource_version().is_none() {
-            term.write(api, &resource.kind, &object).await?;
-            self.changed
-                .extend(entries.new_ones().into_iter().map(|(path, _)| (path, Instant::now())));
-        }
-        Ok(entries.states)
     }
 
-    /// One that is absent is a blank one to create, or none if it is not yet to be created.
+    /// Whether the API server would trust every replica.
+    fn can_be_called(&self, peers: &Roster, bundle: Option<&Value>) -> bool {
+        let options = &self.context.options;
+        (bundle.is_some() || (options.certificates.is_none() && options.ca_file.is_none()))
+            && self.context.tls.identity().is_some()
+            && peers.values().all(|peer| !peer.counts() || !peer.certificate.is_empty())
+    }
+
+    fn as_written(&self, entries: &[Entry], bundle: Option<&Value>) -> (Vec<Written>, Refusals) {
+        let (mut written, mut refusals) = (Vec::new(), Refusals::new());
+        for entry in entries {
+            match self.registration.write(entry) {
+                Ok(mut json) => {
+                    bundle
+                        .into_iter()
+                        .for_each(|bundle| json["clientConfig"]["caBundle"] = bundle.clone());
+                    written.push((entry.path.clone(), json));
+                }
+                Err(error) => drop(refusals.insert(entry.path.clone(), error.to_string())),
+            }
+        }
+        (written, refusals)
+    }
+
+    /// Writes nothing if nothing differs.
+    async fn write(
+        &self,
+        index: usize,
+        term: &Term,
+        stored: &DynamicObject,
+        entries: &[Written],
+    ) -> Result<(), ControllerError> {
+        let webhooks: Vec<_> = entries.iter().map(|(_, entry)| entry).collect();
+        let mut object = stored.clone().data(if webhooks.is_empty() {
+            json!({})
+        } else {
+            json!({"webhooks": webhooks})
+        });
+        object.annotations_mut().insert(inject::ANNOTATION.into(), self.service.to_string());
+        if object == *stored && stored.resource_version().is_some() {
+            return Ok(());
+        }
+        let Configuration { api, resource, .. } = &self.configurations[index];
+        term.write(api, &resource.kind, &object).await
+    }
+
+    /// For a configuration that is missing, gives a blank one to create, or none if it is too soon.
     async fn read(
         &mut self,
         index: usize,

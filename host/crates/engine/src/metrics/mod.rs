@@ -1,6 +1,9 @@
 //! Prometheus metrics. No label ever holds text from a request.
 
+mod policy;
+
 use std::sync::LazyLock;
+use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
 use prometheus_client::metrics::counter::Counter;
@@ -8,7 +11,10 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
-use tollgate_api::review::Outcome;
+use tollgate_api::config::LookupKind;
+
+use self::policy::Users;
+pub use self::policy::{PolicyMetrics, Totals};
 
 pub const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
@@ -32,6 +38,9 @@ pub struct Metrics {
     reloads: Family<[(&'static str, &'static str); 2], Counter>,
     requests: Family<[(&'static str, u16); 1], Counter>,
     parts: Family<[(&'static str, &'static str); 1], Gauge>,
+    staleness: Family<Labels<2>, Gauge<f64, AtomicU64>>,
+    users: Users,
+    pub dropped_log_lines: Counter,
     pub certificate_expiry: Gauge,
     pub leader: Gauge,
 }
@@ -97,12 +106,35 @@ impl Metrics {
                 "Whether each part of /health is up",
                 Family::default(),
             ),
+            staleness: register(
+                all,
+                "lookup_staleness_seconds",
+                "How long each cache has been without its watch",
+                Family::default(),
+            ),
+            dropped_log_lines: register(
+                all,
+                "log_lines_dropped",
+                "Lines that standard error did not take in time",
+                Counter::default(),
+            ),
+            users: Users::default(),
             leader: register(all, "leader", "Whether this replica reconciles", Gauge::default()),
             registry,
         }
     }
 
-    pub fn render(&self, parts: impl Iterator<Item = (&'static str, bool)>) -> String {
+    pub fn render(
+        &self,
+        parts: impl Iterator<Item = (&'static str, bool)>,
+        caches: Vec<(LookupKind, Duration)>,
+    ) -> String {
+        self.staleness.clear();
+        for (LookupKind { api_version, kind }, staleness) in caches {
+            self.staleness
+                .get_or_create(&[("api_version", api_version), ("kind", kind)])
+                .set(staleness.as_secs_f64());
+        }
         self.parts.clear();
         for (part, is_up) in parts {
             self.parts.get_or_create(&[("part", part)]).set(is_up.into());
@@ -119,9 +151,7 @@ impl Metrics {
     }
 
     pub fn shadowed(&self, policy: &str, result: &str) {
-        self.shadows
-            .get_or_create(&[("policy", policy.to_owned()), ("result", result.to_owned())])
-            .inc();
+        self.users.count(&self.shadows, policy, ("result", result));
     }
 
     pub fn recorded(&self, written: bool, records: u64) {
@@ -132,69 +162,5 @@ impl Metrics {
 
     pub fn answered(&self, code: u16) {
         self.requests.get_or_create(&[("code", code)]).inc();
-    }
-}
-
-/// One policy's series, looked up at load rather than on each request.
-pub struct PolicyMetrics {
-    policy: String,
-    allowed: Counter,
-    denied: Counter,
-    patched: Counter,
-    excepted: Counter,
-    fault: Counter,
-    latency: Histogram,
-    nanoseconds: Counter,
-}
-
-/// Since the process started.
-#[derive(Default)]
-pub struct Totals {
-    pub allowed: u64,
-    pub denied: u64,
-    pub patched: u64,
-    pub faults: u64,
-    pub mean_latency: Option<Duration>,
-}
-
-impl PolicyMetrics {
-    pub fn new(policy: &str) -> Self {
-        let label = || ("policy", policy.to_owned());
-        let decisions = |outcome: &str| {
-            METRICS.decisions.get_or_create_owned(&[label(), ("outcome", outcome.to_owned())])
-        };
-        Self {
-            policy: policy.to_owned(),
-            allowed: decisions("allowed"),
-            denied: decisions("denied"),
-            patched: decisions("patched"),
-            excepted: decisions("excepted"),
-            fault: decisions("fault"),
-            nanoseconds: METRICS.nanoseconds.get_or_create_owned(&[label()]),
-            latency: METRICS.latency.get_or_create_owned(&[label()]),
-        }
-    }
-
-    pub fn totals(&self) -> Totals {
-        let allowed = self.allowed.get() + self.excepted.get();
-        let (denied, patched, faults) = (self.denied.get(), self.patched.get(), self.fault.get());
-        let mean = self.nanoseconds.get().checked_div(allowed + denied + patched + faults);
-        Totals { allowed, denied, patched, faults, mean_latency: mean.map(Duration::from_nanos) }
-    }
-
-    pub fn observe(&self, outcome: &Outcome, elapsed: Duration) {
-        self.latency.observe(elapsed.as_secs_f64());
-        self.nanoseconds.inc_by(elapsed.as_nanos() as u64);
-        match outcome {
-            Outcome::Allowed => self.allowed.inc(),
-            Outcome::Denied { .. } => self.denied.inc(),
-            Outcome::Patched(_) => self.patched.inc(),
-            Outcome::Excepted(_) => self.excepted.inc(),
-            Outcome::Fault(fault) => {
-                let labels = [("policy", self.policy.clone()), ("cause", fault.cause().to_owned())];
-                METRICS.faults.get_or_create(&labels).inc();
-                self.fault.inc()
-            }
-        };
     }
 }

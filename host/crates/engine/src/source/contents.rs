@@ -1,4 +1,5 @@
-//! A unit is what swaps whole or not at all: one file, one bundle, or one bare module.
+//! The documents of one unit, as read and before any is loaded. A unit is what swaps whole or not
+//! at all: one file, one bundle or one bare module.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -16,7 +17,7 @@ use super::{ModuleRef, SourceError};
 const MAX_FILE_BYTES: u64 = 16 << 20;
 
 #[derive(Default)]
-pub struct Unit {
+pub struct Contents {
     /// Names it in messages, and from one reload to the next.
     pub origin: String,
     pub digest: Option<Digest>,
@@ -53,7 +54,7 @@ pub struct TestDocument {
     pub test: PolicyTest,
 }
 
-impl Unit {
+impl Contents {
     pub(super) fn bare(module: &ModuleRef) -> Self {
         let spec = PolicySpec { module: module.to_string(), ..PolicySpec::default() };
         let document = PolicyDocument { name: module.policy_name(), spec };

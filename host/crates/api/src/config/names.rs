@@ -1,0 +1,39 @@
+//! Kubernetes' rules for names and labels, and the paths that the server keeps for itself.
+//!
+//! The API server refuses a whole webhook configuration for one bad name, so each is checked when
+//! its policy loads.
+
+/// Under here are the paths of the webhook entries that policies share.
+pub const SHARED_PATHS: &str = "/entries/";
+
+/// Whether it has the form `/entries/PHASE/DIGEST`, with perhaps one more segment.
+pub fn is_shared_path(path: &str) -> bool {
+    let digest = path.strip_prefix(SHARED_PATHS).and_then(|rest| rest.split('/').nth(1));
+    digest.is_some_and(|digest| digest.len() == 16 && digest.chars().all(|c| c.is_ascii_hexdigit()))
+}
+
+/// As the name of a namespace or a Service must be.
+pub fn is_dns_label(text: &str) -> bool {
+    text.len() <= 63 && is_dns_word(text)
+}
+
+pub(super) fn is_label_key(text: &str) -> bool {
+    let (prefix, name) =
+        text.split_once('/').map_or((None, text), |(prefix, name)| (Some(prefix), name));
+    prefix.is_none_or(|prefix| prefix.len() <= 253 && prefix.split('.').all(is_dns_word))
+        && !name.is_empty()
+        && is_label_value(name)
+}
+
+pub(super) fn is_label_value(text: &str) -> bool {
+    const INNER: [char; 3] = ['-', '_', '.'];
+    text.len() <= 63
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || INNER.contains(&c))
+        && text.trim_matches(INNER) == text
+}
+
+pub(super) fn is_dns_word(text: &str) -> bool {
+    !text.is_empty()
+        && text.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-')
+        && text.trim_matches('-') == text
+}

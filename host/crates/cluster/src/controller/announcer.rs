@@ -1,0 +1,122 @@
+//! Telling the other replicas what this one serves, in a Lease of its own.
+
+use std::sync::Arc;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use jiff::Timestamp;
+use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+use kube::api::DeleteParams;
+use kube::{Api, ResourceExt};
+use rustls::pki_types::CertificateDer;
+use tokio::time::timeout;
+use tollgate_plan::{Announcement, Service, Stage};
+
+use super::context::{Context, ElectionOptions};
+use super::error::{ControllerError, Doing};
+use super::observe;
+use super::term::put;
+
+pub const LABEL: &str = "tollgate.dev/replica-of";
+pub const ANNOTATION: &str = "tollgate.dev/serving";
+
+#[derive(Clone)]
+pub struct Announcer {
+    context: Arc<Context>,
+    pub api: Api<Lease>,
+    /// Of its Lease.
+    pub name: String,
+    service: String,
+    timing: ElectionOptions,
+}
+
+/// What this replica has to say now.
+pub fn announcement(context: &Context) -> Announcement {
+    let mut announcement = context.catalog.borrow().plan.announcement.clone();
+    let chain =
+        context.tls.identity().map(|identity| identity.chain().to_vec()).unwrap_or_default();
+    announcement.certificate = chain.iter().map(|der| BASE64_STANDARD.encode(der)).collect();
+    if context.resigning.is_cancelled() && announcement.counts() {
+        announcement.stage = Stage::Draining;
+    }
+    announcement
+}
+
+pub fn certificate_chain(replica: &Announcement) -> Vec<CertificateDer<'static>> {
+    replica
+        .certificate
+        .iter()
+        .filter_map(|text| Some(BASE64_STANDARD.decode(text).ok()?.into()))
+        .collect()
+}
+
+impl Announcer {
+    pub fn new(context: Arc<Context>, service: &Service, timing: ElectionOptions) -> Self {
+        Self {
+            api: Api::namespaced(context.client.clone(), &service.namespace),
+            name: format!("{}-replica-{}", service.name, context.options.pod),
+            service: service.name.clone(),
+            timing,
+            context,
+        }
+    }
+
+    /// Renews the Lease, and writes it at once when there is news. `said` is what it holds now.
+    pub async fn keep_announcing(self, mut said: Option<Announcement>) {
+        let context = &self.context;
+        let (mut catalog, mut tls) = (context.catalog.clone(), context.tls.changes());
+        loop {
+            let pause = if said.is_some() {
+                self.timing.lease_duration / 3
+            } else {
+                self.timing.retry_period
+            };
+            let known = said.unwrap_or_else(|| announcement(context));
+            let news = async {
+                while announcement(context) == known {
+                    tokio::select! {
+                        () = observe::changed(Some(&mut catalog)) => {}
+                        () = observe::changed(Some(&mut tls)) => {}
+                        () = context.resigning.cancelled(), if !context.resigning.is_cancelled() => {}
+                    }
+                }
+            };
+            timeout(pause, news).await.ok();
+            said = self.announce().await;
+        }
+    }
+
+    /// Returns what it has written, if it could.
+    pub async fn announce(&self) -> Option<Announcement> {
+        let announcement = announcement(&self.context);
+        let written = timeout(self.timing.renew_deadline / 2, self.write(&announcement)).await;
+        let error = written.unwrap_or(Err(ControllerError::Silent)).err();
+        self.context.health.report("replica", error.iter().map(ToString::to_string).collect());
+        error.is_none().then_some(announcement)
+    }
+
+    pub async fn withdraw(&self) {
+        self.api.delete(&self.name, &DeleteParams::default()).await.ok();
+    }
+
+    async fn write(&self, announcement: &Announcement) -> Result<(), ControllerError> {
+        let mut lease = self
+            .api
+            .get_opt(&self.name)
+            .await
+            .doing("read the Lease", &self.name)?
+            .unwrap_or_default();
+        lease.metadata.name = Some(self.name.clone());
+        lease.labels_mut().insert(LABEL.into(), self.service.clone());
+        lease
+            .annotations_mut()
+            .insert(ANNOTATION.into(), serde_json::json!(announcement).to_string());
+        lease.spec = Some(LeaseSpec {
+            holder_identity: Some(self.context.options.pod.clone()),
+            lease_duration_seconds: Some(self.timing.lease_seconds()),
+            renew_time: Some(MicroTime(Timestamp::now())),
+            ..LeaseSpec::default()
+        });
+        put(&self.api, &lease, false).await.doing("write the Lease", &self.name).map(drop)
+    }
+}

@@ -1,0 +1,91 @@
+//! Finding the entries that the API server will not take, so that they keep no other out.
+//!
+//! A configuration is written whole, and only if that fails are its new entries tried in halves.
+//! The usual write thus costs one request, however many entries it has.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use kube::Api;
+use kube::api::DynamicObject;
+use serde_json::{Value, json};
+use tokio::time::Instant;
+use tollgate_api::json;
+use tollgate_plan::Refusals;
+
+use crate::controller::term::put;
+
+/// After this a refused entry is tried again, since the API server may have been upgraded.
+const MEMORY: Duration = Duration::from_secs(60);
+/// etcd takes 1.5 MiB by default.
+const MAX_CONFIGURATION_BYTES: usize = 1400 << 10;
+/// What the API server adds to each entry in `managedFields`.
+const BYTES_ADDED_TO_AN_ENTRY: usize = 700;
+
+/// An entry as it is to be written, with its path.
+pub type Written = (String, Value);
+
+#[derive(Default)]
+pub struct Refused(BTreeMap<String, Refusal>);
+
+struct Refusal {
+    /// The digest of the entry that was wanted there.
+    fit: Option<String>,
+    cause: String,
+    at: Instant,
+}
+
+impl Refused {
+    /// Those that still hold. `fits` has the digest of the entry that is wanted on each path.
+    pub fn current(&mut self, fits: &BTreeMap<String, String>) -> Refusals {
+        self.0
+            .retain(|path, each| each.at.elapsed() < MEMORY && fits.get(path) == each.fit.as_ref());
+        self.0.iter().map(|(path, each)| (path.clone(), each.cause.clone())).collect()
+    }
+
+    /// Returns whether any of them is news.
+    pub fn add(&mut self, refusals: Refusals, fits: &BTreeMap<String, String>) -> bool {
+        let known = self.0.len();
+        for (path, cause) in refusals {
+            let fit = fits.get(&path).cloned();
+            self.0.entry(path).or_insert(Refusal { fit, cause, at: Instant::now() });
+        }
+        self.0.len() > known
+    }
+}
+
+/// The new entries for which there is no room beside the `kept` ones.
+pub fn beyond_the_limit(kept: &[Written], new: &[Written]) -> Refusals {
+    let size = |(_, entry): &Written| json::bytes(entry).len() + BYTES_ADDED_TO_AN_ENTRY;
+    let mut total: usize = kept.iter().map(size).sum();
+    let is_beyond = |entry: &&Written| {
+        total += size(entry);
+        total > MAX_CONFIGURATION_BYTES
+    };
+    let cause = "the configuration is full; let more policies share a namespaceSelector";
+    new.iter().filter(is_beyond).map(|(path, _)| (path.clone(), cause.to_owned())).collect()
+}
+
+/// The entries that a dry run refuses even alone.
+pub async fn find(
+    api: &Api<DynamicObject>,
+    stored: &DynamicObject,
+    entries: &[Written],
+) -> Refusals {
+    let (mut refusals, mut suspects) = (Refusals::new(), vec![entries]);
+    while let Some(entries) = suspects.pop() {
+        let webhooks: Vec<_> = entries.iter().map(|(_, entry)| entry).collect();
+        let tried = put(api, &stored.clone().data(json!({"webhooks": webhooks})), true).await;
+        let Err(kube::Error::Api(status)) = tried else { continue };
+        match (status.code, entries) {
+            (400 | 413 | 422, [(path, _)]) => {
+                drop(refusals.insert(path.clone(), status.message.clone()))
+            }
+            (400 | 413 | 422, [_, _, ..]) => {
+                suspects.extend(entries.chunks(entries.len().div_ceil(2)))
+            }
+            _ => {}
+        }
+    }
+    refusals
+}

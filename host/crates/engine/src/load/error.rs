@@ -1,0 +1,67 @@
+//! Why a policy does not load, and whether time could mend that.
+
+use std::sync::Arc;
+
+use tollgate_oci::RegistryError;
+use tollgate_plan::{Cause, Failure, WebhookError};
+use tollgate_sandbox::ModuleError;
+use tollgate_sandbox::lookup::LookupError;
+
+use crate::policy::PolicyError;
+use crate::source::{ModuleRef, SourceError};
+
+#[derive(Debug, thiserror::Error)]
+pub enum LoadError {
+    #[error(transparent)]
+    Source(#[from] SourceError),
+    #[error("policy {policy}: module {module}: {cause}")]
+    Module { policy: String, module: ModuleRef, cause: Arc<ObtainError> },
+    #[error("policy {policy}: {cause}")]
+    Policy { policy: String, cause: PolicyError },
+    #[error("policy {policy}: {cause}")]
+    Lookup { policy: String, cause: LookupError },
+    #[error(transparent)]
+    Webhook(#[from] WebhookError),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ObtainError {
+    #[error(transparent)]
+    Fetch(#[from] SourceError),
+    #[error(transparent)]
+    Load(#[from] ModuleError),
+}
+
+impl From<LoadError> for Failure {
+    fn from(error: LoadError) -> Self {
+        let cause = match &error {
+            LoadError::Source(error) => cause_of(error),
+            LoadError::Module { cause, .. } if let ObtainError::Fetch(error) = &**cause => {
+                cause_of(error)
+            }
+            LoadError::Lookup { cause: LookupError::Filling(_), .. } => Cause::Pending,
+            LoadError::Lookup { .. } => Cause::Unreachable,
+            _ => Cause::Invalid,
+        };
+        Self { message: error.to_string(), cause }
+    }
+}
+
+fn cause_of(error: &SourceError) -> Cause {
+    use RegistryError::{
+        Corrupt, Credentials, Failed, NotFound, Pending, Unauthorized, Unreachable,
+    };
+    match error {
+        SourceError::Registry(error) => match **error {
+            Pending => Cause::Pending,
+            Unreachable(_)
+            | Unauthorized
+            | NotFound
+            | Failed(_)
+            | Corrupt(_)
+            | Credentials { .. } => Cause::Unreachable,
+            _ => Cause::Invalid,
+        },
+        _ => Cause::Invalid,
+    }
+}

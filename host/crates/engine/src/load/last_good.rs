@@ -1,0 +1,101 @@
+//! `status.lastGood`: the version of a resource that replicas serve while a later one is broken.
+//!
+//! An object may hold about 1.5 MiB, so large settings cannot stand in it twice. They are deflated
+//! if that is enough, and otherwise named by a digest, which finds them in the spec or in a running
+//! policy. Such a record has `largeSpec` for `spec`, so that no older replica loads it without them.
+
+use std::io::Read;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use flate2::Compression;
+use flate2::read::{DeflateDecoder, DeflateEncoder};
+use serde_json::{Value, json};
+use tollgate_api::config::Rule;
+use tollgate_api::digest::Digest;
+use tollgate_api::json;
+
+use crate::policy::{Pins, Policy};
+
+const MAX_RECORDED_SETTINGS_BYTES: usize = 384 << 10;
+/// More than any object can hold.
+const MAX_INFLATED_BYTES: u64 = 4 << 20;
+
+pub(super) struct LastGood {
+    pub spec: Value,
+    /// False if the spec lacks its settings, since they are nowhere to be had.
+    pub is_whole: bool,
+    pub pins: Pins,
+    /// Its module's, so that it can fault on the right requests when the module cannot be had.
+    pub rules: Vec<Rule>,
+}
+
+pub fn record_last_good(policy: &Policy) -> Value {
+    let [module, shadow_module] = policy.pins();
+    let (mut spec, mut record) =
+        (json!(policy.spec), json!({"module": module, "rules": policy.rules}));
+    if let Some(shadow_module) = shadow_module {
+        record["shadowModule"] = shadow_module.into();
+    }
+    let settings = settings_of(&spec);
+    if settings.len() <= MAX_RECORDED_SETTINGS_BYTES {
+        record["spec"] = spec;
+        return record;
+    }
+    let mut deflated = Vec::new();
+    DeflateEncoder::new(&settings[..], Compression::fast())
+        .read_to_end(&mut deflated)
+        .expect("memory can be read");
+    if deflated.len() <= MAX_RECORDED_SETTINGS_BYTES {
+        record["settingsDeflated"] = BASE64_STANDARD.encode(deflated).into();
+    }
+    record["settingsDigest"] = json!(Digest::of(&settings));
+    put_settings(&mut spec, Default::default());
+    record["largeSpec"] = spec;
+    record
+}
+
+impl LastGood {
+    /// `other_specs` are searched for settings that the record names only by their digest.
+    pub fn read(record: &Value, other_specs: impl Iterator<Item = Value>) -> Option<Self> {
+        let pins =
+            ["module", "shadowModule"].map(|field| record[field].as_str().map(str::to_owned));
+        let rules = json::typed(&record["rules"]).unwrap_or_default();
+        if let Some(spec) = record.get("spec") {
+            return Some(Self { spec: spec.clone(), is_whole: true, pins, rules });
+        }
+        let mut spec = record.get("largeSpec").filter(|spec| spec.is_object())?.clone();
+        let mut candidates = inflate(&record["settingsDeflated"])
+            .into_iter()
+            .chain(other_specs.map(|spec| settings_of(&spec)));
+        let found =
+            candidates.find(|settings| record["settingsDigest"] == json!(Digest::of(settings)));
+        let is_whole = found
+            .and_then(|found| json::tree(&found).ok())
+            .map(|both| put_settings(&mut spec, both))
+            .is_some();
+        Some(Self { spec, is_whole, pins, rules })
+    }
+}
+
+/// The policy's settings and its shadow's, as JSON.
+fn settings_of(spec: &Value) -> Vec<u8> {
+    let mut both = json!([spec["settings"], spec["shadow"]["settings"]]);
+    both.sort_all_objects();
+    json::bytes(&both)
+}
+
+/// Null takes them out.
+fn put_settings(spec: &mut Value, both: [Value; 2]) {
+    for (holder, settings) in ["", "/shadow"].into_iter().zip(both) {
+        if let Some(holder) = spec.pointer_mut(holder).and_then(Value::as_object_mut) {
+            holder.insert("settings".into(), settings);
+            holder.retain(|_, value| !value.is_null());
+        }
+    }
+}
+
+fn inflate(text: &Value) -> Option<Vec<u8>> {
+    let (deflated, mut settings) = (BASE64_STANDARD.decode(text.as_str()?).ok()?, Vec::new());
+    DeflateDecoder::new(&deflated[..]).take(MAX_INFLATED_BYTES).read_to_end(&mut settings).ok()?;
+    Some(settings)
+}

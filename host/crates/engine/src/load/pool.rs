@@ -1,0 +1,42 @@
+//! The loaded policies behind the versions that a plan names.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use tollgate_plan::{Role, Version};
+
+use crate::policy::Policy;
+
+#[derive(Default)]
+pub struct Pool(HashMap<Arc<str>, Vec<Arc<Policy>>>);
+
+impl Pool {
+    pub fn named(&self, name: &str) -> &[Arc<Policy>] {
+        self.0.get(name).map_or(&[], Vec::as_slice)
+    }
+
+    /// A plan names only versions that loaded, those in another mode, and unavailable ones.
+    pub fn policy(&mut self, version: &Arc<Version>, role: Role) -> Arc<Policy> {
+        let known = self.0.entry(version.name.clone()).or_default();
+        if let Some(same) = known.iter().find(|each| each.version == *version && each.role == role)
+        {
+            return same.clone();
+        }
+        let policy = Arc::new(
+            match known.iter().find(|each| each.version.with_mode(version.spec.mode) == *version) {
+                Some(alike) => alike.serving(version.clone(), role),
+                None => Policy::unavailable(version.clone(), role),
+            },
+        );
+        known.push(policy.clone());
+        policy
+    }
+}
+
+impl<'a> Extend<&'a Arc<Policy>> for Pool {
+    fn extend<I: IntoIterator<Item = &'a Arc<Policy>>>(&mut self, policies: I) {
+        for policy in policies {
+            self.0.entry(policy.name.clone()).or_default().push(policy.clone());
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! From a survey to the policies that are to serve, running the tests that the choice asks for.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use tollgate_plan::{Role, Selection, TestRun, Verdicts, choose};
+
+use super::pool::Pool;
+use super::resources::Generation;
+use super::survey::Survey;
+use crate::harness::Suite;
+use crate::policy::Policy;
+use crate::source::TestDocument;
+
+/// What one load came to.
+#[derive(Default)]
+pub struct Loaded {
+    pub selection: Arc<Selection>,
+    /// The selected policies, in order of path.
+    pub policies: Vec<Arc<Policy>>,
+    /// One for each unit that fails, and for each artifact that may be out of date.
+    pub errors: Vec<String>,
+    /// Of the cluster's Policy resources.
+    pub generations: Vec<Generation>,
+    /// The tests in force, by id.
+    tests: HashMap<String, Arc<TestDocument>>,
+}
+
+impl Loaded {
+    pub(crate) fn pool(&self) -> Pool {
+        let mut pool = Pool::default();
+        pool.extend(&self.policies);
+        pool
+    }
+
+    /// What is to follow this load.
+    pub(super) async fn next(&self, survey: &mut Survey, is_starting: bool) -> Self {
+        survey.tests.extend(self.tests.clone());
+        let mut verdicts = Verdicts::default();
+        let selection = loop {
+            match choose(&self.selection, &survey.units, &verdicts, is_starting) {
+                Ok(selection) => break selection,
+                Err(runs) => {
+                    for run in runs {
+                        verdicts.record(&run, failure(&run, survey).await);
+                    }
+                }
+            }
+        };
+        let failures =
+            survey.units.iter().filter_map(|unit| selection.failures.get_key_value(&unit.origin));
+        let outages: BTreeSet<_> = survey
+            .units
+            .iter()
+            .flat_map(|unit| &unit.from_copies)
+            .map(|(_, why)| why.clone())
+            .collect();
+        let tests = selection.tests.values().flatten();
+        Self {
+            policies: selection
+                .layout
+                .placed()
+                .map(|(version, _)| survey.pool.policy(version, Role::Current))
+                .collect(),
+            errors: failures
+                .map(|(origin, failure)| format!("{origin}: {}", failure.message))
+                .chain(outages)
+                .collect(),
+            generations: survey.generations.clone(),
+            tests: tests.map(|test| (test.id.clone(), survey.tests[&test.id].clone())).collect(),
+            selection: selection.into(),
+        }
+    }
+}
+
+/// Describes the first case that fails.
+async fn failure(run: &TestRun, survey: &mut Survey) -> Option<String> {
+    let TestDocument { file, test, .. } = &*survey.tests[&run.test];
+    let policies =
+        run.versions.iter().map(|version| survey.pool.policy(version, Role::Current)).collect();
+    let suite = Suite { file, test, policies };
+    for case in &test.spec.cases {
+        let reason = match suite.run(case, &mut survey.files).await {
+            Ok(failures) => failures.first().map(ToString::to_string),
+            Err(error) => Some(error.to_string()),
+        };
+        if let Some(reason) = reason {
+            return Some(format!("PolicyTest {}: case {:?} fails: {reason}", test.name, case.name));
+        }
+    }
+    None
+}

@@ -1,0 +1,238 @@
+//! One look at every source and resource: what loads, and why the rest does not.
+//!
+//! A survey decides nothing. Each unit is loaded on its own, whatever became of the others.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::path::Path;
+use std::sync::Arc;
+
+use serde_json::json;
+use tollgate_api::digest::Digest;
+use tollgate_files::{Doubt, Files};
+use tollgate_oci::{Fetched, Wait};
+use tollgate_plan::{Cause, Failure, Fallback, Origin, Selection, Test, Unit, Version};
+
+use super::error::LoadError;
+use super::last_good::LastGood;
+use super::loader::{Loader, Pass};
+use super::pool::Pool;
+use super::resources::{self, Generation, Resource};
+use crate::source::{Contents, ModuleRef, Source, TestDocument};
+
+/// How a survey goes about it.
+#[derive(Clone, Copy)]
+pub(super) struct Manner {
+    pub wait: Wait,
+    /// Whether the replica has yet to serve.
+    pub is_starting: bool,
+    /// Whether the policies of a broken file fault at the start, as under `--keep-going`.
+    pub keeps_going: bool,
+    /// False for a command that runs once, and so cannot wait for a cache.
+    pub is_serving: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Survey {
+    /// In order of precedence.
+    pub units: Vec<Unit>,
+    pub pool: Pool,
+    /// By the id of each test.
+    pub tests: HashMap<String, Arc<TestDocument>>,
+    /// What each unit took from registries.
+    pub artifacts: Vec<(Origin, Fetched)>,
+    /// Of each file and bundle.
+    pub digests: BTreeMap<Origin, Digest>,
+    pub generations: Vec<Generation>,
+    pub files: Files,
+}
+
+struct Surveyor<'a> {
+    loader: &'a mut Loader,
+    manner: Manner,
+    pass: Pass,
+    found: Survey,
+}
+
+impl Survey {
+    /// `pool` holds the policies that are serving, and `files` is what reads the sources.
+    pub async fn take(
+        loader: &mut Loader,
+        sources: &[Source],
+        resources: &[Resource],
+        manner: Manner,
+        pool: Pool,
+        files: Files,
+    ) -> Self {
+        let _caches = loader.begin_pass();
+        for reference in resources.iter().filter_map(Resource::artifact) {
+            loader.registry.follow(&reference);
+        }
+        let mut pass = Pass::default();
+        (pass.reading.wait, pass.reading.files) = (manner.wait, files);
+        let mut surveyor =
+            Surveyor { loader, manner, pass, found: Self { pool, ..Self::default() } };
+        for (position, source) in sources.iter().enumerate() {
+            surveyor.source(position, source).await;
+        }
+        for resource in resources {
+            surveyor.resource(resource).await;
+        }
+        surveyor.loader.registry.sweep();
+        Self { files: surveyor.pass.reading.files, ..surveyor.found }
+    }
+
+    /// Leaves a file as it was serving while its writer may have more to write. A file whose
+    /// writer has closed it is held back only if it would remove a policy or a test.
+    pub fn hold_back_unfinished_files(&mut self, serving: &Selection) {
+        let defined: HashSet<_> = self
+            .units
+            .iter()
+            .flat_map(|unit| &unit.versions)
+            .map(|each| each.name.clone())
+            .collect();
+        for unit in self.units.iter_mut().filter(|unit| unit.failure.is_none()) {
+            let (Origin::Source { name, .. }, Some(tests)) =
+                (&unit.origin, serving.tests.get(&unit.origin))
+            else {
+                continue;
+            };
+            let running = serving.of(&unit.origin);
+            let removes = running.iter().any(|each| !defined.contains(&each.name))
+                || unit.tests.len() < tests.len();
+            if self
+                .files
+                .doubt(Path::new(name))
+                .is_some_and(|doubt| removes || doubt == Doubt::MayBeOpen)
+            {
+                (unit.versions, unit.tests) = (running.to_vec(), tests.clone());
+                unit.failure = serving.failures.get(&unit.origin).cloned();
+                self.digests.remove(&unit.origin);
+            }
+        }
+    }
+}
+
+impl Surveyor<'_> {
+    async fn source(&mut self, position: usize, source: &Source) {
+        for contents in self.loader.units(source, &mut self.pass).await {
+            let origin = Origin::Source { source: position, name: contents.origin.clone() };
+            self.pass.needs_caches = !self.manner.is_starting;
+            let mut unit = self.unit(origin, contents).await;
+            if self.manner.keeps_going
+                || unit.failure.as_ref().is_some_and(|each| each.cause != Cause::Invalid)
+            {
+                unit.fallback = Fallback::RunningOrFaulting;
+            }
+            self.found.units.push(unit);
+        }
+    }
+
+    async fn resource(&mut self, resource: &Resource) {
+        self.pass.needs_caches = self.manner.is_serving;
+        let mut unit = self.unit(resource.generation.origin(), resource.contents()).await;
+        if unit.gated_off.is_empty() {
+            let version = self.last_good(resource).await;
+            unit.fallback = Fallback::LastGood {
+                version,
+                is_current: resource.is_status_current(),
+                mode: resource.mode(),
+            };
+        }
+        self.found.units.push(unit);
+        self.found.generations.push(resource.generation.clone());
+    }
+
+    async fn unit(&mut self, origin: Origin, contents: Contents) -> Unit {
+        let Contents { digest, bundle, definitions, salvaged, tests, error, .. } = contents;
+        self.found.digests.extend(digest.map(|digest| (origin.clone(), digest)));
+        let salvaged = salvaged.into_iter().filter(|document| self.loader.is_wanted(document));
+        let mut unit = Unit {
+            versions: salvaged.map(|document| Version::unavailable(document, &[])).collect(),
+            tests: tests
+                .into_iter()
+                .enumerate()
+                .map(|(at, test)| self.test(format!("{origin:?} {digest:?} {at}"), test))
+                .collect(),
+            failure: error.map(|error| LoadError::from(error).into()),
+            gated_off: Vec::new(),
+            from_copies: Vec::new(),
+            fallback: Fallback::Running,
+            origin,
+        };
+        for definition in definitions {
+            if !self.loader.is_wanted(&definition.document) {
+                unit.gated_off.push(definition.document.name);
+                continue;
+            }
+            let version = match self.loader.policy(&definition, &mut self.pass).await {
+                Ok(policy) => {
+                    self.found.pool.extend([&policy]);
+                    policy.version.clone()
+                }
+                Err(error) => {
+                    // What is wrong with the unit itself matters more than what may pass.
+                    let failures = unit.failure.take().into_iter().chain([Failure::from(error)]);
+                    unit.failure = failures.min_by_key(|failure| failure.cause != Cause::Invalid);
+                    let rules = self
+                        .pass
+                        .module(&definition.module)
+                        .map(|module| &module.metadata.rules[..]);
+                    Version::unavailable(definition.document.clone(), rules.unwrap_or_default())
+                }
+            };
+            let modules = definition.shadow_module.iter().chain([&definition.module]);
+            for fetched in
+                modules.filter_map(|module| self.pass.reading.fetched(module)).chain(&bundle)
+            {
+                let outage =
+                    fetched.outage.as_ref().map(|error| format!("{}: {error}", fetched.reference));
+                unit.from_copies.extend(outage.map(|outage| (version.name.clone(), outage)));
+                self.found.artifacts.push((unit.origin.clone(), fetched.clone()));
+            }
+            unit.versions.push(version);
+        }
+        unit
+    }
+
+    fn test(&mut self, id: String, document: TestDocument) -> Test {
+        let test = Test {
+            id,
+            name: document.test.name.clone(),
+            policies: document.test.spec.policies.clone(),
+        };
+        self.found.tests.insert(test.id.clone(), document.into());
+        test
+    }
+
+    /// Unavailable if it cannot be loaded here, and none if the resource has never loaded.
+    async fn last_good(&mut self, resource: &Resource) -> Option<Arc<Version>> {
+        let (name, document) = (&resource.generation.name, &resource.document);
+        let loaded = self.found.pool.named(name);
+        let specs = loaded
+            .iter()
+            .map(|policy| json!(policy.spec))
+            .chain(std::iter::once_with(|| document["spec"].clone()));
+        let LastGood { spec, is_whole, pins, rules } =
+            LastGood::read(&document["status"]["lastGood"], specs)?;
+        // The spec stays as written, so that the revision is the one that other replicas serve.
+        let mut definition = resources::definition(name, &spec).ok()?;
+        let same = loaded.iter().find(|each| {
+            each.is_available() && each.spec == definition.document.spec && each.pins() == pins
+        });
+        if let Some(policy) = same.filter(|_| is_whole) {
+            return Some(policy.version.clone());
+        }
+        let [module, shadow_module] =
+            pins.map(|pin| pin.map(|pin| ModuleRef::parse(&pin, Path::new(""))));
+        let [module, shadow_module] =
+            [module, shadow_module].map(|pin| pin.filter(|pin| !matches!(pin, ModuleRef::File(_))));
+        (definition.module, definition.shadow_module) =
+            (module?, shadow_module.or(definition.shadow_module));
+        self.pass.needs_caches = !self.manner.is_starting;
+        if is_whole && let Ok(policy) = self.loader.policy(&definition, &mut self.pass).await {
+            self.found.pool.extend([&policy]);
+            return Some(policy.version.clone());
+        }
+        Some(Version::unavailable(definition.document, &rules))
+    }
+}

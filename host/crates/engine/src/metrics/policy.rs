@@ -1,0 +1,128 @@
+//! One policy's series, which exist for as long as any version of the policy does.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::histogram::Histogram;
+use tollgate_api::review::Outcome;
+
+use super::{Labels, METRICS};
+
+/// By policy name.
+#[derive(Default)]
+pub(super) struct Users(Mutex<HashMap<String, Usage>>);
+
+#[derive(Default)]
+struct Usage {
+    versions: usize,
+    /// The second label of each series that has two.
+    labels: HashSet<(&'static str, String)>,
+}
+
+impl Users {
+    /// Adds one to a series that is made when it is first needed.
+    pub fn count(
+        &self,
+        family: &Family<Labels<2>, Counter>,
+        policy: &str,
+        (key, value): (&'static str, &str),
+    ) {
+        if let Some(usage) = self.lock().get_mut(policy) {
+            usage.labels.insert((key, value.to_owned()));
+            family.get_or_create(&[("policy", policy.to_owned()), (key, value.to_owned())]).inc();
+        }
+    }
+
+    fn lock(&self) -> MutexGuard<'_, HashMap<String, Usage>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// One policy's series, looked up at load rather than on each request.
+pub struct PolicyMetrics {
+    policy: String,
+    allowed: Counter,
+    denied: Counter,
+    patched: Counter,
+    excepted: Counter,
+    fault: Counter,
+    latency: Histogram,
+    nanoseconds: Counter,
+}
+
+/// Since the policy was first loaded.
+#[derive(Default)]
+pub struct Totals {
+    pub allowed: u64,
+    pub denied: u64,
+    pub patched: u64,
+    pub faults: u64,
+    pub mean_latency: Option<Duration>,
+}
+
+impl PolicyMetrics {
+    pub fn new(policy: &str) -> Self {
+        let label = || ("policy", policy.to_owned());
+        let mut users = METRICS.users.lock();
+        let usage = users.entry(policy.to_owned()).or_default();
+        usage.versions += 1;
+        let mut decisions = |outcome: &str| {
+            usage.labels.insert(("outcome", outcome.to_owned()));
+            METRICS.decisions.get_or_create_owned(&[label(), ("outcome", outcome.to_owned())])
+        };
+        Self {
+            policy: policy.to_owned(),
+            allowed: decisions("allowed"),
+            denied: decisions("denied"),
+            patched: decisions("patched"),
+            excepted: decisions("excepted"),
+            fault: decisions("fault"),
+            nanoseconds: METRICS.nanoseconds.get_or_create_owned(&[label()]),
+            latency: METRICS.latency.get_or_create_owned(&[label()]),
+        }
+    }
+
+    pub fn totals(&self) -> Totals {
+        let allowed = self.allowed.get() + self.excepted.get();
+        let (denied, patched, faults) = (self.denied.get(), self.patched.get(), self.fault.get());
+        let mean = self.nanoseconds.get().checked_div(allowed + denied + patched + faults);
+        Totals { allowed, denied, patched, faults, mean_latency: mean.map(Duration::from_nanos) }
+    }
+
+    pub fn observe(&self, outcome: &Outcome, elapsed: Duration) {
+        self.latency.observe(elapsed.as_secs_f64());
+        self.nanoseconds.inc_by(elapsed.as_nanos() as u64);
+        match outcome {
+            Outcome::Allowed => self.allowed.inc(),
+            Outcome::Denied { .. } => self.denied.inc(),
+            Outcome::Patched(_) => self.patched.inc(),
+            Outcome::Excepted(_) => self.excepted.inc(),
+            Outcome::Fault(fault) => {
+                METRICS.users.count(&METRICS.faults, &self.policy, ("cause", fault.cause()));
+                self.fault.inc()
+            }
+        };
+    }
+}
+
+impl Drop for PolicyMetrics {
+    fn drop(&mut self) {
+        let mut users = METRICS.users.lock();
+        let Some(usage) = users.get_mut(&self.policy) else { return };
+        usage.versions -= 1;
+        if usage.versions > 0 {
+            return;
+        }
+        let policy = || ("policy", self.policy.clone());
+        for label in users.remove(&self.policy).into_iter().flat_map(|usage| usage.labels) {
+            for family in [&METRICS.decisions, &METRICS.faults, &METRICS.shadows] {
+                family.remove(&[policy(), label.clone()]);
+            }
+        }
+        METRICS.nanoseconds.remove(&[policy()]);
+        METRICS.latency.remove(&[policy()]);
+    }
+}

@@ -1,0 +1,67 @@
+//! One state of the server: its routes, and the plan and the load that they come from.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use tollgate_plan::{Calls, Member, Plan, Retiring};
+
+use super::route::Route;
+use crate::chain::Chain;
+use crate::load::Loaded;
+
+/// A change makes a new one, and a request keeps the route that it began with.
+#[derive(Default)]
+pub struct Catalog {
+    pub plan: Plan,
+    pub loaded: Arc<Loaded>,
+    routes: HashMap<String, Arc<Route>>,
+}
+
+impl Catalog {
+    pub fn route(&self, path: &str) -> Option<&Arc<Route>> {
+        self.routes.get(path)
+    }
+
+    /// One for each old path that a webhook which was registered by hand still calls.
+    pub fn stale_paths(&self) -> Vec<String> {
+        let stale = self.plan.retiring.iter().filter(|retiring| retiring.needs_registering);
+        let describe = |each: &Retiring| {
+            format!(
+                "{} is still called, so policy {} still judges there as it was; register the webhooks again",
+                each.path, each.version.name
+            )
+        };
+        stale.map(describe).collect()
+    }
+
+    pub(super) fn calls(&self) -> Calls {
+        self.routes
+            .iter()
+            .filter_map(|(path, route)| Some((path.clone(), route.last_call()?)))
+            .collect()
+    }
+
+    pub(super) fn next(&self, plan: Plan, loaded: Arc<Loaded>) -> Self {
+        let mut pool = loaded.pool();
+        let own_routes = self.routes.values().flat_map(|route| route.chains());
+        pool.extend(own_routes.flat_map(|chain| &chain.members));
+        let mut routes = HashMap::new();
+        for (path, planned) in &plan.routes {
+            let earlier = self.routes.get(path);
+            let route = match earlier.filter(|_| self.plan.routes.get(path) == Some(planned)) {
+                Some(unchanged) => unchanged.clone(),
+                None => {
+                    let chain = |members: &Vec<Member>| {
+                        let policies =
+                            members.iter().map(|member| pool.policy(&member.version, member.role));
+                        Arc::new(Chain::new(planned.phase, policies.collect()))
+                    };
+                    let chains = planned.chains.values().map(chain).collect();
+                    Arc::new(Route::new(path, planned.phase, chains, earlier.map(|route| &**route)))
+                }
+            };
+            routes.insert(path.clone(), route);
+        }
+        Self { plan, loaded, routes }
+    }
+}

@@ -1,0 +1,113 @@
+//! Stepping the planner whenever anything that it looks at changes, and publishing what it plans.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::watch;
+use tokio::time::sleep;
+use tollgate_plan::{Identity, Neighbours, Planner, Surroundings};
+
+use super::catalog::Catalog;
+use super::route::now;
+use crate::health::Health;
+use crate::load::Loaded;
+
+/// The readiness gate that is shut until this replica agrees with the others.
+const GATE: &str = "replicas";
+const TICK_IN_MOTION: Duration = Duration::from_millis(200);
+/// Look-ups go stale with no event, so they are polled.
+const TICK_AT_REST: Duration = Duration::from_secs(1);
+
+pub struct Publisher {
+    planner: Planner,
+    loaded: watch::Receiver<Arc<Loaded>>,
+    neighbours: watch::Receiver<Neighbours>,
+    health: Arc<Health>,
+    without_lookups: BTreeMap<Arc<str>, String>,
+    catalog: watch::Sender<Arc<Catalog>>,
+}
+
+impl Publisher {
+    /// It publishes to `catalog`, and nothing until its first [`Self::step`].
+    pub fn new(
+        identity: Identity,
+        loaded: watch::Receiver<Arc<Loaded>>,
+        neighbours: watch::Receiver<Neighbours>,
+        health: Arc<Health>,
+        catalog: watch::Sender<Arc<Catalog>>,
+    ) -> Self {
+        Self {
+            planner: Planner::new(identity),
+            loaded,
+            neighbours,
+            health,
+            without_lookups: BTreeMap::new(),
+            catalog,
+        }
+    }
+
+    pub async fn run(mut self) {
+        loop {
+            let is_in_motion = self.catalog.borrow().plan.is_in_motion;
+            let has_news = tokio::select! {
+                Ok(()) = self.loaded.changed() => true,
+                Ok(()) = self.neighbours.changed() => true,
+                () = sleep(if is_in_motion { TICK_IN_MOTION } else { TICK_AT_REST }) => is_in_motion,
+            };
+            if has_news || without_lookups(&self.catalog.borrow().loaded) != self.without_lookups {
+                self.step();
+            }
+        }
+    }
+
+    pub fn step(&mut self) {
+        let (loaded, neighbours) =
+            (self.loaded.borrow_and_update().clone(), self.neighbours.borrow_and_update().clone());
+        let before = self.catalog.borrow().clone();
+        self.without_lookups = without_lookups(&loaded);
+        let around = Surroundings {
+            neighbours: &neighbours,
+            calls: &before.calls(),
+            without_lookups: &self.without_lookups,
+            now: now(),
+        };
+        let plan = self.planner.step(&loaded.selection, &around);
+        if plan == before.plan {
+            return;
+        }
+        let (obstacle, was_held) = (plan.obstacle.clone(), before.plan.obstacle.is_some());
+        self.catalog.send_replace(before.next(plan, loaded.clone()).into());
+        log_swaps(&before.loaded, &loaded);
+        match obstacle {
+            Some(reason) => self.health.shut(GATE, &reason),
+            None if was_held => self.health.open(GATE),
+            None => {}
+        }
+    }
+}
+
+fn without_lookups(loaded: &Loaded) -> BTreeMap<Arc<str>, String> {
+    let failing =
+        loaded.policies.iter().filter_map(|policy| Some((policy, policy.check_lookups().err()?)));
+    failing
+        .map(|(policy, error)| (policy.name.clone(), format!("policy {}: {error}", policy.name)))
+        .collect()
+}
+
+fn log_swaps(before: &Loaded, after: &Loaded) {
+    let versions: HashSet<_> =
+        before.policies.iter().map(|policy| (&policy.name, &policy.revision)).collect();
+    let names: HashSet<_> = after.policies.iter().map(|policy| &policy.name).collect();
+    for policy in
+        after.policies.iter().filter(|policy| !versions.contains(&(&policy.name, &policy.revision)))
+    {
+        if let Some(module) = policy.module() {
+            let (path, revision) = (&policy.path, &policy.revision);
+            tracing::info!(policy = &*policy.name, path, digest = %module.digest, revision, "policy loaded");
+        }
+    }
+    for policy in before.policies.iter().filter(|policy| !names.contains(&policy.name)) {
+        tracing::info!(policy = &*policy.name, path = policy.path, "policy removed");
+    }
+}

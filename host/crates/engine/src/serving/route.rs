@@ -1,0 +1,164 @@
+//! What answers on one path. For a shared entry that is many chains, run as the API server would
+//! run them if each had a webhook of its own.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, LazyLock};
+use std::task::Poll;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::future::Either;
+use futures_util::{FutureExt, poll};
+use tokio::time::Instant;
+use tokio_util::task::AbortOnDropHandle;
+use tollgate_api::config::Phase;
+use tollgate_api::json::Reads;
+use tollgate_api::review::{Decision, Labels, Request, ReviewError};
+use tollgate_plan::Moment;
+
+use crate::chain::{self, Chain, Enforcement, Rounds};
+
+/// What a mutator must leave of the request's time for each one that follows it.
+const RESERVE: Duration = Duration::from_millis(250);
+
+static STARTED: LazyLock<Instant> = LazyLock::new(Instant::now);
+
+pub(super) fn now() -> Moment {
+    STARTED.elapsed()
+}
+
+pub struct Route {
+    pub path: String,
+    pub phase: Phase,
+    pub has_shadows: bool,
+    /// In order of their own paths.
+    chains: Vec<Arc<Chain>>,
+    /// The positions of the chains that name each resource, and of those that are for any.
+    by_resource: HashMap<String, Vec<usize>>,
+    for_any_resource: Vec<usize>,
+    reads: Option<Reads>,
+    /// In microseconds, and zero if there was none. It lasts as long as the path does.
+    last_call: Arc<AtomicU64>,
+}
+
+impl Route {
+    pub(super) fn new(
+        path: &str,
+        phase: Phase,
+        chains: Vec<Arc<Chain>>,
+        earlier: Option<&Self>,
+    ) -> Self {
+        let (mut by_resource, mut for_any_resource) = (HashMap::<_, Vec<_>>::new(), Vec::new());
+        for (position, chain) in chains.iter().enumerate() {
+            let rules = chain.members.iter().flat_map(|policy| &policy.rules);
+            let mut resources: Vec<_> = rules
+                .flat_map(|rule| &rule.resources)
+                .filter_map(|each| each.split('/').next())
+                .collect();
+            resources.sort_unstable();
+            resources.dedup();
+            if resources.contains(&"*")
+                || chain.members.iter().any(|policy| policy.rules.is_empty())
+            {
+                for_any_resource.push(position);
+            } else {
+                resources.into_iter().for_each(|name| {
+                    by_resource.entry(name.to_owned()).or_default().push(position)
+                });
+            }
+        }
+        let policies = || chains.iter().flat_map(|chain| &chain.members);
+        Self {
+            path: path.to_owned(),
+            has_shadows: policies().any(|policy| policy.shadow().is_some()),
+            reads: chain::reads(phase, policies()),
+            last_call: earlier.map(|earlier| earlier.last_call.clone()).unwrap_or_default(),
+            phase,
+            chains,
+            by_resource,
+            for_any_resource,
+        }
+    }
+
+    pub fn chains(&self) -> &[Arc<Chain>] {
+        &self.chains
+    }
+
+    /// Those that the request's resource could match, in order.
+    pub fn chains_for(&self, request: &Request) -> Vec<&Arc<Chain>> {
+        let named =
+            self.by_resource.get(&request.attributes.resource.resource).into_iter().flatten();
+        let mut positions: Vec<_> = named.chain(&self.for_any_resource).collect();
+        positions.sort();
+        positions.into_iter().map(|position| &self.chains[*position]).collect()
+    }
+
+    pub fn note_call(&self) {
+        self.last_call.store(now().as_micros() as u64 + 1, Ordering::Relaxed);
+    }
+
+    pub(super) fn last_call(&self) -> Option<Moment> {
+        Some(self.last_call.load(Ordering::Relaxed))
+            .filter(|micros| *micros > 0)
+            .map(Duration::from_micros)
+    }
+
+    pub fn scan(&self, body: &Bytes) -> Result<Request, ReviewError> {
+        Request::scan(body, self.reads.as_ref())
+    }
+
+    pub async fn admit(&self, request: &Request, deadline: Instant) -> Decision {
+        match (&self.chains[..], self.phase) {
+            ([only], _) => only.admit(request, deadline, Enforcement::Configured).await,
+            (_, Phase::Mutate) => {
+                Box::pin(mutate(self.chains_for(request), request, deadline)).await
+            }
+            _ => Box::pin(validate(self.chains_for(request), request, deadline)).await,
+        }
+    }
+}
+
+/// Most validators finish without ever yielding, and cost no task. One that yields moves to a task
+/// of its own, so that it holds up no other.
+async fn validate(chains: Vec<&Arc<Chain>>, request: &Request, deadline: Instant) -> Decision {
+    let (request, mut answers) = (Arc::new(request.clone()), Vec::new());
+    for chain in chains {
+        let (chain, request) = (chain.clone(), request.clone());
+        let mut answer =
+            async move { chain.admit(&request, deadline, Enforcement::Configured).await }.boxed();
+        answers.push(match poll!(&mut answer) {
+            Poll::Ready(answer) => Either::Left(answer),
+            Poll::Pending => Either::Right(AbortOnDropHandle::new(tokio::spawn(answer))),
+        });
+    }
+    let mut decision = Decision::default();
+    for answer in answers {
+        decision.absorb(match answer {
+            Either::Left(answer) => answer,
+            Either::Right(task) => {
+                task.await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
+            }
+        });
+    }
+    decision
+}
+
+async fn mutate(chains: Vec<&Arc<Chain>>, request: &Request, deadline: Instant) -> Decision {
+    let mut rounds = Rounds::new(chains.into_iter().map(|chain| &**chain), request.clone());
+    while let Some((chain, following)) = rounds.next_turn() {
+        let left = deadline.saturating_duration_since(Instant::now());
+        let own_deadline = deadline - (RESERVE * following as u32).min(left / 2);
+        let answer = chain.admit(&rounds.request, own_deadline, Enforcement::Configured).await;
+        // A Namespace is selected by its own labels, which the API server would now look at again.
+        if rounds.record(answer) && request.attributes.is_core("namespaces") {
+            rounds.request.namespace_labels =
+                rounds.request.object.as_deref().and_then(Labels::of).map(Arc::new);
+        }
+    }
+    let mut decision = rounds.decision;
+    if !decision.allowed() {
+        decision.discard_mutation();
+    }
+    decision
+}

@@ -1,0 +1,66 @@
+//! What a replica tells the others about itself, in an annotation of its Lease.
+//!
+//! Replicas of different releases read one another's, so fields may only be added.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+/// Live replicas by name.
+pub type Roster = BTreeMap<String, Announcement>;
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Announcement {
+    /// Revisions by name.
+    pub policies: BTreeMap<String, String>,
+    /// For each path, a digest of the webhook entry that would fit it.
+    pub paths: BTreeMap<String, String>,
+    /// The Policy resources that it knows of and has gated off.
+    pub gated_off: BTreeSet<String>,
+    /// Whether it knows of every policy, so that what it lacks is meant to be gone.
+    pub is_complete: bool,
+    /// The chain, in DER and base64.
+    pub certificate: Vec<String>,
+    pub stage: Stage,
+    /// Equal among replicas that were started alike. Empty before shared entries existed.
+    pub basis: String,
+    /// The members of each entry, as positions in `policies`, which keeps the Lease small.
+    pub members: BTreeMap<String, Vec<usize>>,
+    /// The policies and sources on which it faults.
+    pub faulting: BTreeSet<String>,
+    /// The policies of which an earlier version still judges.
+    pub retiring: BTreeSet<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Stage {
+    /// It is unready, and the others do not wait for it.
+    Waiting,
+    /// It is about to be ready, so the others wait for it.
+    Joining,
+    /// It still answers, but is shutting down.
+    Draining,
+    #[default]
+    #[serde(other)]
+    Serving,
+}
+
+impl Announcement {
+    /// Whether requests reach it, or soon will.
+    pub fn counts(&self) -> bool {
+        self.stage != Stage::Waiting
+    }
+
+    pub(crate) fn knows_shared_paths(&self) -> bool {
+        !self.basis.is_empty()
+    }
+
+    /// The entry path of each policy.
+    pub(crate) fn entry_paths(&self) -> BTreeMap<&str, &str> {
+        let names: Vec<_> = self.policies.keys().collect();
+        let placed = self.members.iter().flat_map(|(path, at)| at.iter().map(move |at| (at, path)));
+        placed.filter_map(|(at, path)| Some((names.get(*at)?.as_str(), path.as_str()))).collect()
+    }
+}

@@ -1,0 +1,117 @@
+//! Whether policies can be sent the same version of an object.
+//!
+//! One call brings one version, which the API server picks from all the rules of the entry. A
+//! policy that wants another would misread the object and allow it, so the two must not share a call.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+use tollgate_api::config::Rule;
+
+use crate::coverage::{Coverage, split};
+
+/// Built-in groups that serve `v1` alone, so that `v1` and `*` mean the same there.
+const V1_ONLY: [&str; 5] = ["", "apps", "batch", "policy", "rbac.authorization.k8s.io"];
+/// The API server converts Events between these two groups as it does between versions.
+const EVENT_GROUPS: [&str; 2] = ["", "events.k8s.io"];
+
+/// Sets of rules with equal keys can share an entry.
+pub fn key<'a>(rules: impl Iterator<Item = &'a Rule> + Clone) -> Value {
+    let lists: BTreeSet<_> = rules.clone().map(versions).collect();
+    let events = EVENT_GROUPS.map(|group| rules.clone().any(|rule| covers_events(rule, group)));
+    let lone_event_group = (events[0] != events[1]).then_some(events);
+    match lists.first() {
+        None => json!([["*"], null]),
+        Some(only) if lists.len() == 1 => json!([only, lone_event_group]),
+        Some(_) => json!(Coverage::of(rules).rules()),
+    }
+}
+
+/// A resource that both sets of rules cover, but in different versions.
+pub fn clash<'a>(first: &'a [Rule], second: &'a [Rule]) -> Option<&'a str> {
+    let differs = |group: &str, resource: &str| {
+        let [one, other] = [first, second].map(|rules| wanted(rules, group, resource));
+        let is_v1 = |set: &BTreeSet<&str>| set.contains("*") || set.contains("v1");
+        one != other && !(V1_ONLY.contains(&group) && is_v1(&one) && is_v1(&other))
+    };
+    for (one, other) in first.iter().flat_map(|one| second.iter().map(move |other| (one, other))) {
+        for group in common(&one.api_groups, &other.api_groups, narrower) {
+            let mut resources = common(&one.resources, &other.resources, narrower_resource);
+            if let Some(resource) = resources.find(|resource| differs(group, resource)) {
+                return Some(resource);
+            }
+        }
+    }
+    None
+}
+
+fn versions(rule: &Rule) -> BTreeSet<&str> {
+    rule.api_versions.iter().map(String::as_str).collect()
+}
+
+/// The versions in which the rules ask for a resource.
+fn wanted<'a>(rules: &'a [Rule], group: &str, resource: &str) -> BTreeSet<&'a str> {
+    let covers = |rule: &&Rule| {
+        rule.covers_group(group)
+            && rule.resources.iter().any(|each| narrower_resource(each, resource).is_some())
+    };
+    let all: BTreeSet<_> = rules.iter().filter(covers).flat_map(versions).collect();
+    if all.contains("*") { ["*"].into() } else { all }
+}
+
+fn covers_events(rule: &Rule, group: &str) -> bool {
+    rule.covers_group(group)
+        && rule.resources.iter().any(|each| narrower_resource(each, "events").is_some())
+}
+
+fn common<'a>(
+    first: &'a [String],
+    second: &'a [String],
+    overlap: fn(&'a str, &'a str) -> Option<&'a str>,
+) -> impl Iterator<Item = &'a str> {
+    first.iter().flat_map(move |one| second.iter().filter_map(move |other| overlap(one, other)))
+}
+
+/// None if no name fits both patterns.
+fn narrower<'a>(one: &'a str, other: &'a str) -> Option<&'a str> {
+    if one == "*" { Some(other) } else { (other == "*" || one == other).then_some(one) }
+}
+
+fn narrower_resource<'a>(one: &'a str, other: &'a str) -> Option<&'a str> {
+    let ((name, sub), (other_name, other_sub)) = (split(one), split(other));
+    narrower(name, other_name).and(narrower(sub, other_sub))?;
+    Some(if name == "*" { other } else { one })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn rules(group: &str, version: &str, resource: &str) -> Vec<Rule> {
+        let rule = json!({"apiGroups": [group], "apiVersions": [version], "resources": [resource], "operations": ["*"]});
+        vec![serde_json::from_value(rule).unwrap()]
+    }
+
+    #[test]
+    fn a_named_version_clashes_with_any_other_way_to_ask_for_the_resource() {
+        let named = rules("example.com", "v1", "widgets");
+        for other in [
+            rules("example.com", "*", "widgets"),
+            rules("*", "*", "*"),
+            rules("example.com", "v2", "widgets/*"),
+        ] {
+            assert!(clash(&named, &other).is_some() && clash(&other, &named).is_some());
+            assert_ne!(key(named.iter()), key(other.iter()));
+        }
+        assert_eq!(clash(&named, &rules("example.com", "*", "gadgets")), None);
+        assert_eq!(clash(&rules("", "v1", "pods"), &rules("", "*", "pods")), None);
+    }
+
+    #[test]
+    fn events_of_one_group_share_no_entry_with_those_of_the_other() {
+        let keys =
+            [rules("", "*", "events"), rules("events.k8s.io", "*", "events"), rules("*", "*", "*")];
+        let keys: BTreeSet<_> = keys.iter().map(|rules| key(rules.iter()).to_string()).collect();
+        assert_eq!(keys.len(), 3);
+    }
+}

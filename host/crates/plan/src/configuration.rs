@@ -1,0 +1,232 @@
+//! Entries as the JSON of a webhook configuration, and back.
+//!
+//! The API server's defaults are written out, so that what it stores equals what was sent and the
+//! leader writes only when something differs.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Value, json};
+use tollgate_api::config::{Phase, Rule, Selector, is_dns_label};
+use tollgate_api::digest::Digest;
+use tollgate_api::json;
+
+use crate::entry::Entry;
+use crate::layout::{Layout, Style};
+use crate::version::Version;
+
+/// Groups, or one resource of them, that a cluster and Tollgate itself need in order to recover.
+const NEVER_INTERCEPTED: [(&str, Option<&str>); 4] = [
+    ("tollgate.dev", None),
+    ("coordination.k8s.io", Some("leases")),
+    ("authentication.k8s.io", None),
+    ("authorization.k8s.io", None),
+];
+
+#[derive(Clone)]
+pub struct Registration {
+    /// Of both configurations.
+    pub name: String,
+    pub endpoint: Endpoint,
+    /// PEM.
+    pub ca_bundle: Option<Vec<u8>>,
+    pub include_kube_system: bool,
+}
+
+#[derive(Clone)]
+pub enum Endpoint {
+    /// Without a trailing slash.
+    Url(String),
+    Service(Service),
+}
+
+/// `NAMESPACE/NAME[:PORT]`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Service {
+    pub namespace: String,
+    pub name: String,
+    pub port: u16,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum WebhookError {
+    #[error("policy {0} has no rules, nor has its module; say in spec.rules what it is to be sent")]
+    NoRules(Arc<str>),
+    #[error(
+        "a Service's path may hold only lower-case letters, digits, `-` and `.`; change {0} in spec.path"
+    )]
+    Path(String),
+    #[error("expected NAMESPACE/NAME or NAMESPACE/NAME:PORT")]
+    Service,
+}
+
+impl Service {
+    /// The name that the API server verifies.
+    pub fn dns_name(&self) -> String {
+        format!("{}.{}.svc", self.name, self.namespace)
+    }
+}
+
+impl fmt::Display for Service {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.namespace, self.name)
+    }
+}
+
+impl FromStr for Service {
+    type Err = WebhookError;
+
+    fn from_str(text: &str) -> Result<Self, WebhookError> {
+        let (names, port) = text.split_once(':').unwrap_or((text, "443"));
+        match (names.split_once('/'), port.parse()) {
+            (Some((namespace, name)), Ok(port @ 1..))
+                if is_dns_label(namespace) && is_dns_label(name) =>
+            {
+                Ok(Self { namespace: namespace.into(), name: name.into(), port })
+            }
+            _ => Err(WebhookError::Service),
+        }
+    }
+}
+
+impl Registration {
+    /// Says why a policy could never be registered.
+    pub fn check(&self, version: &Version) -> Result<(), WebhookError> {
+        if version.spec.phase == Phase::Convert {
+            return Ok(());
+        }
+        if version.rules.is_empty() {
+            return Err(WebhookError::NoRules(version.name.clone()));
+        }
+        version.spec.path.as_ref().map_or(Ok(()), |_| self.client_config(&version.path).map(drop))
+    }
+
+    /// The whole configuration for `Validate` or `Mutate`.
+    pub fn configuration(
+        &self,
+        layout: &Layout,
+        style: Style,
+        phase: Phase,
+    ) -> Result<Value, WebhookError> {
+        layout.placed().try_for_each(|(version, _)| self.check(version))?;
+        let entries = layout.entries(style).into_iter().filter(|entry| entry.phase == phase);
+        let entries: Vec<_> = entries.map(|entry| self.write(&entry)).collect::<Result<_, _>>()?;
+        let kind = if phase == Phase::Mutate { "Mutating" } else { "Validating" };
+        Ok(json!({
+            "apiVersion": "admissionregistration.k8s.io/v1",
+            "kind": format!("{kind}WebhookConfiguration"),
+            "metadata": {"name": self.name},
+            "webhooks": entries,
+        }))
+    }
+
+    pub fn write(&self, entry: &Entry) -> Result<Value, WebhookError> {
+        let excluded = &entry.excluded | &self.always_excluded();
+        let mut written = json!({
+            "name": entry_name(&entry.path),
+            "clientConfig": self.client_config(&entry.path)?,
+            "rules": entry.rules,
+            "failurePolicy": if entry.fails_closed { "Fail" } else { "Ignore" },
+            "matchPolicy": "Equivalent",
+            "namespaceSelector": entry.namespace_selector.clone().without_namespaces(excluded.into_iter().collect()),
+            "objectSelector": entry.object_selector,
+            "sideEffects": "None",
+            "timeoutSeconds": entry.timeout_seconds,
+            "admissionReviewVersions": ["v1", "v1beta1"],
+        });
+        if entry.phase == Phase::Mutate {
+            written["reinvocationPolicy"] = "IfNeeded".into();
+        }
+        if let Some(expression) = exclusion(&entry.rules) {
+            written["matchConditions"] =
+                json!([{"name": "never-intercepted", "expression": expression}]);
+        }
+        Ok(written)
+    }
+
+    /// The entries of a stored configuration that lead to a path behind a Service.
+    pub fn read(&self, phase: Phase, configuration: &Value) -> Vec<Entry> {
+        let always_excluded = self.always_excluded();
+        let read = |stored: &Value| {
+            let selector =
+                |field: &str| json::typed::<Selector>(&stored[field]).unwrap_or_default();
+            let (namespace_selector, excluded) = selector("namespaceSelector").split_namespaces();
+            Some(Entry {
+                path: stored["clientConfig"]["service"]["path"].as_str()?.to_owned(),
+                phase,
+                rules: json::typed(&stored["rules"]).ok()?,
+                fails_closed: stored["failurePolicy"] != "Ignore",
+                namespace_selector,
+                excluded: excluded
+                    .into_iter()
+                    .filter(|each| !always_excluded.contains(each))
+                    .collect(),
+                object_selector: selector("objectSelector"),
+                timeout_seconds: stored["timeoutSeconds"].as_u64().unwrap_or(10),
+            })
+        };
+        configuration["webhooks"].as_array().into_iter().flatten().filter_map(read).collect()
+    }
+
+    /// A digest of the entry as written, by which replicas tell that they want the same one.
+    pub fn fit(&self, entry: &Entry) -> String {
+        self.write(entry)
+            .map(|written| Digest::of(json::bytes(&written)).short())
+            .unwrap_or_default()
+    }
+
+    fn client_config(&self, path: &str) -> Result<Value, WebhookError> {
+        let mut config = match &self.endpoint {
+            Endpoint::Url(base) => json!({"url": format!("{base}{path}")}),
+            Endpoint::Service(Service { namespace, name, port }) => {
+                if !path.trim_matches('/').split(['/', '.']).all(is_dns_label) {
+                    return Err(WebhookError::Path(path.to_owned()));
+                }
+                json!({"service": {"namespace": namespace, "name": name, "path": path, "port": port}})
+            }
+        };
+        if let Some(pem) = &self.ca_bundle {
+            config["caBundle"] = BASE64_STANDARD.encode(pem).into();
+        }
+        Ok(config)
+    }
+
+    /// The namespaces that must stay writable while the server is down.
+    fn always_excluded(&self) -> BTreeSet<String> {
+        let own = match &self.endpoint {
+            Endpoint::Service(service) => Some(service.namespace.clone()),
+            Endpoint::Url(_) => None,
+        };
+        own.into_iter().chain((!self.include_kube_system).then(|| "kube-system".into())).collect()
+    }
+}
+
+/// A CEL condition, if the rules could reach what must never be intercepted.
+fn exclusion(rules: &[Rule]) -> Option<String> {
+    let reached = NEVER_INTERCEPTED
+        .iter()
+        .filter(|(group, _)| rules.iter().any(|rule| rule.covers_group(group)));
+    let terms: Vec<_> = reached
+        .map(|(group, resource)| match resource {
+            None => format!("request.resource.group != '{group}'"),
+            Some(name) => {
+                format!(
+                    "(request.resource.group != '{group}' || request.resource.resource != '{name}')"
+                )
+            }
+        })
+        .collect();
+    (!terms.is_empty()).then(|| terms.join(" && "))
+}
+
+/// `/validate/pods` is `validate.pods.tollgate.dev`. Paths that make no such name get a digest.
+fn entry_name(path: &str) -> String {
+    let segments = &path[1..];
+    if segments.len() < 200 && segments.split('/').all(is_dns_label) {
+        return format!("{}.tollgate.dev", segments.replace('/', "."));
+    }
+    format!("{}.path.tollgate.dev", Digest::of(path).short())
+}

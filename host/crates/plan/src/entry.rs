@@ -1,0 +1,99 @@
+//! One entry of a webhook configuration: a path, and the requests that the API server sends there.
+//!
+//! An entry may send more than a member is for, since the host matches each request again. Only
+//! the namespace selector is left to the API server alone.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use tollgate_api::config::{Phase, Rule, Selector, is_shared_path};
+
+use crate::coverage::{Coverage, without_overlap};
+use crate::version::Version;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Entry {
+    pub path: String,
+    pub phase: Phase,
+    pub rules: Vec<Rule>,
+    pub fails_closed: bool,
+    pub namespace_selector: Selector,
+    /// Namespaces that every member leaves out, so that they are free while the server is down.
+    pub excluded: BTreeSet<String>,
+    pub object_selector: Selector,
+    pub timeout_seconds: u64,
+}
+
+impl Entry {
+    /// There must be a member.
+    pub(crate) fn of(path: &str, members: &[&Version]) -> Self {
+        let (first, is_shared) = (&members[0].spec, is_shared_path(path));
+        let is_excluded_by_all = |namespace: &&String| {
+            !namespace.contains(['*', '?'])
+                && members.iter().all(|member| member.spec.exclude_namespaces.contains(namespace))
+        };
+        // A mutator can add the label that the next one selects, but only if the first ran.
+        let has_one_selector =
+            members.iter().all(|member| member.spec.object_selector == first.object_selector);
+        let timeouts = members.iter().filter_map(|member| member.spec.limits.timeout().ok());
+        let needed: Duration = match first.phase {
+            Phase::Mutate if is_shared => timeouts.sum(),
+            _ => timeouts.max().unwrap_or_default(),
+        };
+        let rules = members.iter().flat_map(|member| &member.rules);
+        Self {
+            path: path.to_owned(),
+            phase: first.phase,
+            rules: if is_shared { Coverage::of(rules).rules() } else { as_written(rules) },
+            fails_closed: members.iter().any(|member| member.fails_closed()),
+            namespace_selector: first.namespace_selector.clone(),
+            excluded: first.exclude_namespaces.iter().filter(is_excluded_by_all).cloned().collect(),
+            object_selector: if has_one_selector {
+                first.object_selector.clone()
+            } else {
+                Selector::default()
+            },
+            timeout_seconds: (needed.as_secs() + 2).clamp(10, 30),
+        }
+    }
+
+    /// Whether it sends every request that the version is for, and fails as the version would.
+    /// `coverage` is that of its own rules.
+    pub(crate) fn serves(&self, coverage: &Coverage, version: &Version) -> bool {
+        let spec = &version.spec;
+        self.phase == spec.phase
+            && (self.fails_closed || !version.fails_closed())
+            && self.namespace_selector == spec.namespace_selector
+            && self.excluded.iter().all(|namespace| spec.exclude_namespaces.contains(namespace))
+            && (self.object_selector.is_empty() || self.object_selector == spec.object_selector)
+            && coverage.includes(&version.rules)
+    }
+
+    /// This entry, made to send all that `earlier` sends as well.
+    pub(crate) fn widened_by(mut self, earlier: &Self) -> Self {
+        if Coverage::of(&self.rules).includes(&earlier.rules) {
+            // Its own rules will do.
+        } else if Coverage::of(&earlier.rules).includes(&self.rules) {
+            self.rules = earlier.rules.clone();
+        } else {
+            self.rules = Coverage::of(self.rules.iter().chain(&earlier.rules)).rules();
+        }
+        if self.object_selector != earlier.object_selector {
+            self.object_selector = Selector::default();
+        }
+        self.excluded.retain(|namespace| earlier.excluded.contains(namespace));
+        self.fails_closed |= earlier.fails_closed;
+        self.timeout_seconds = self.timeout_seconds.max(earlier.timeout_seconds);
+        self
+    }
+}
+
+fn as_written<'a>(rules: impl Iterator<Item = &'a Rule>) -> Vec<Rule> {
+    let mut distinct = Vec::new();
+    for rule in rules.map(without_overlap) {
+        if !distinct.contains(&rule) {
+            distinct.push(rule);
+        }
+    }
+    distinct
+}

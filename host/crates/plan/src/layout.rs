@@ -1,0 +1,171 @@
+//! Where each policy is served: on its own path, and on the path of the entry that it shares.
+//!
+//! A call from the API server costs far more than a policy, so policies share an entry wherever
+//! that changes no verdict. A shared path is named after what its members have in common and not
+//! after them, so a rename moves nothing.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
+
+use tollgate_api::config::{Phase, SHARED_PATHS};
+use tollgate_api::digest::Digest;
+use tollgate_api::json;
+
+use crate::api_versions;
+use crate::entry::Entry;
+use crate::version::Version;
+
+/// With more entries than this a configuration nears etcd's limit on an object, so even chains
+/// with a `path` of their own then share.
+const MAX_OWN_ENTRIES: usize = 200;
+
+#[derive(Debug, Default)]
+pub struct Layout {
+    /// In lexical order of their paths, which is the order in which mutators run.
+    pub chains: Vec<Chain>,
+}
+
+/// The policies that have one path as their own.
+#[derive(Debug)]
+pub struct Chain {
+    pub path: String,
+    pub phase: Phase,
+    /// In the order in which they run.
+    pub members: Vec<Arc<Version>>,
+    pub shared_path: Option<String>,
+}
+
+/// How webhook entries are given out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Style {
+    /// One for each chain.
+    Separate,
+    Shared,
+}
+
+/// Two policies that cannot be served together.
+#[derive(Debug, thiserror::Error)]
+#[error("{reason}")]
+pub struct Conflict {
+    pub between: [Arc<str>; 2],
+    reason: String,
+}
+
+impl Layout {
+    pub fn new(versions: impl IntoIterator<Item = Arc<Version>>) -> Result<Self, Conflict> {
+        let mut names = HashSet::new();
+        let mut by_path: BTreeMap<String, Vec<Arc<Version>>> = BTreeMap::new();
+        for version in versions {
+            let name = &version.name;
+            if !names.insert(name.clone()) {
+                let reason = format!("two policies are named {name}; rename one");
+                return Err(Conflict { between: [name.clone(), name.clone()], reason });
+            }
+            by_path.entry(version.path.clone()).or_default().push(version);
+        }
+        let chains = by_path.into_iter().map(|(path, members)| Chain::new(path, members));
+        let mut layout = Self { chains: chains.collect::<Result<_, _>>()? };
+        layout.share(Phase::Validate);
+        layout.share(Phase::Mutate);
+        Ok(layout)
+    }
+
+    /// Each version with its chain.
+    pub fn placed(&self) -> impl Iterator<Item = (&Arc<Version>, &Chain)> {
+        self.chains.iter().flat_map(|chain| chain.members.iter().map(move |member| (member, chain)))
+    }
+
+    /// The webhook entries, with those of mutators in the order in which they must be called.
+    pub fn entries(&self, style: Style) -> Vec<Entry> {
+        let (mut paths, mut members) = (Vec::new(), HashMap::<_, Vec<_>>::new());
+        for (version, chain) in self.placed().filter(|(_, chain)| chain.phase != Phase::Convert) {
+            let path = if style == Style::Shared { chain.entry_path() } else { &chain.path };
+            let first = || {
+                paths.push(path);
+                Vec::new()
+            };
+            members.entry(path).or_insert_with(first).push(&**version);
+        }
+        paths.into_iter().map(|path| Entry::of(path, &members[path])).collect()
+    }
+
+    fn share(&mut self, phase: Phase) {
+        let own = self.chains.iter().filter(|chain| chain.phase == phase && chain.names_its_path());
+        let all_share = own.count() > MAX_OWN_ENTRIES;
+        let (mut runs, mut previous) = (HashMap::<String, usize>::new(), None);
+        for chain in self.chains.iter_mut().filter(|chain| chain.phase == phase) {
+            let key = (all_share || !chain.names_its_path()).then(|| chain.key());
+            chain.shared_path = key.as_ref().map(|key| {
+                if phase == Phase::Validate {
+                    return format!("{SHARED_PATHS}{phase}/{key}");
+                }
+                // Mutators run in order of path, so one of another kind between two parts them.
+                let run = runs.entry(key.clone()).or_default();
+                *run += usize::from(previous.as_ref() != Some(key));
+                format!("{SHARED_PATHS}{phase}/{key}/{run}")
+            });
+            previous = key;
+        }
+    }
+}
+
+impl Chain {
+    fn new(path: String, mut members: Vec<Arc<Version>>) -> Result<Self, Conflict> {
+        members.sort_by(|a, b| (a.spec.order, &a.name).cmp(&(b.spec.order, &b.name)));
+        // Members mostly repeat a few sets of rules, and one of each is enough to compare with.
+        let mut earlier: Vec<&Version> = Vec::new();
+        for member in &members {
+            for other in &earlier {
+                check_pair(other, member)?;
+            }
+            if earlier.iter().all(|other| other.rules != member.rules) {
+                earlier.push(member);
+            }
+        }
+        Ok(Self { path, phase: members[0].spec.phase, members, shared_path: None })
+    }
+
+    /// Where a shared registration has the API server call it.
+    pub fn entry_path(&self) -> &str {
+        self.shared_path.as_ref().unwrap_or(&self.path)
+    }
+
+    /// Every path on which it answers.
+    pub fn paths(&self) -> impl Iterator<Item = &String> {
+        std::iter::once(&self.path).chain(&self.shared_path)
+    }
+
+    pub fn answers_on(&self, path: &str) -> bool {
+        self.paths().any(|own| own == path)
+    }
+
+    fn names_its_path(&self) -> bool {
+        self.members.iter().any(|member| member.spec.path.is_some())
+    }
+
+    /// Stands for all that the API server decides once for a whole entry. It is part of a
+    /// registered path, so it must stay the same from one release to the next.
+    fn key(&self) -> String {
+        let fails_closed = self.members.iter().any(|member| member.fails_closed());
+        let versions = api_versions::key(self.members.iter().flat_map(|member| &member.rules));
+        let selector = &self.members[0].spec.namespace_selector;
+        Digest::of(json::bytes(&(fails_closed, selector, versions))).short()
+    }
+}
+
+fn check_pair(first: &Version, second: &Version) -> Result<(), Conflict> {
+    let difference = if first.spec.phase != second.spec.phase {
+        "not a phase".to_owned()
+    } else if first.spec.namespace_selector != second.spec.namespace_selector {
+        "not a namespaceSelector".to_owned()
+    } else if let Some(resource) = api_versions::clash(&first.rules, &second.rules) {
+        format!("name different versions of {resource}")
+    } else {
+        return Ok(());
+    };
+    let reason = format!(
+        "policies {} and {} share the path {} but {difference}; give one a path of its own",
+        first.name, second.name, first.path
+    );
+    Err(Conflict { between: [first.name.clone(), second.name.clone()], reason })
+}

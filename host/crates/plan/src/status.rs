@@ -1,0 +1,70 @@
+//! Status is true: the Ready condition of a Policy resource says what is enforced, not what was
+//! asked for.
+
+use tollgate_api::config::Phase;
+
+use crate::announcement::Roster;
+use crate::planner::Plan;
+use crate::reach::Progress;
+use crate::register::Refusals;
+use crate::unit::{Cause, Origin};
+
+/// The condition's reason, under the name of the variant. Only `Enforced` is ready.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reason {
+    Enforced,
+    Propagating,
+    LoadFailed,
+    Faulting,
+    Unregistrable,
+    GatedOff,
+    Paused,
+}
+
+/// The reason and the message for one resource, from the leader's plan. `paused` lists the phases
+/// whose configuration is paused.
+pub fn readiness(
+    origin: &Origin,
+    plan: &Plan,
+    peers: &Roster,
+    refusals: &Refusals,
+    paused: &[Phase],
+) -> (Reason, String) {
+    let version = match (plan.selection.failures.get(origin), plan.selection.of(origin).first()) {
+        (Some(failure), _) if failure.cause == Cause::Pending => {
+            return (Reason::Propagating, failure.message.clone());
+        }
+        (Some(failure), _) => return (Reason::LoadFailed, failure.message.clone()),
+        (None, None) => return (Reason::GatedOff, "its feature gate is off".into()),
+        (None, Some(version)) => version,
+    };
+    let name = &*version.name;
+    let replicas = || peers.values().filter(|peer| peer.counts()).chain([&plan.announcement]);
+    let refusal = || {
+        let chains = &plan.selection.layout.chains;
+        chains[chains.binary_search_by_key(&&version.path, |chain| &chain.path).ok()?]
+            .paths()
+            .find_map(|path| refusals.get(path))
+    };
+    match &plan.progress[name] {
+        progress @ Progress::Missing(_) => (Reason::Propagating, progress.to_string()),
+        _ if paused.contains(&version.spec.phase) => {
+            (Reason::Paused, "its webhook configuration is paused".into())
+        }
+        Progress::Unregistered if let Some(cause) = refusal() => {
+            (Reason::Unregistrable, cause.clone())
+        }
+        progress @ (Progress::Unregistered | Progress::Settling) => {
+            (Reason::Propagating, progress.to_string())
+        }
+        _ if replicas().any(|replica| replica.faulting.contains(name)) => (
+            Reason::Faulting,
+            "its look-ups cannot answer on some replica; see /health there".into(),
+        ),
+        _ if replicas().any(|replica| replica.retiring.contains(name)) => (
+            Reason::Propagating,
+            "its last version judges until earlier changes are live; see /policies".into(),
+        ),
+        Progress::Live | Progress::Uncalled => (Reason::Enforced, "every replica serves it".into()),
+    }
+}

@@ -1,0 +1,135 @@
+//! What loading found, as the input to [`choose`](crate::choose).
+//!
+//! A unit is what swaps whole or not at all: one file, one bundle, one bare module or one resource.
+
+use std::fmt;
+use std::sync::Arc;
+
+use tollgate_api::config::Mode;
+
+use crate::gate::Test;
+use crate::version::Version;
+
+#[derive(Clone, Debug)]
+pub struct Unit {
+    pub origin: Origin,
+    /// Every policy that it names and that is not gated off, unavailable if it did not load.
+    pub versions: Vec<Arc<Version>>,
+    pub gated_off: Vec<String>,
+    pub tests: Vec<Test>,
+    pub failure: Option<Failure>,
+    /// Its policies that loaded from a copy because their registry does not answer, each with why.
+    pub from_copies: Vec<(Arc<str>, String)>,
+    pub fallback: Fallback,
+}
+
+/// Names a unit from one load to the next.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Origin {
+    /// `source` is the position of its SOURCE on the command line.
+    Source {
+        source: usize,
+        name: String,
+    },
+    Resource {
+        name: String,
+        uid: String,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Failure {
+    pub message: String,
+    pub cause: Cause,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cause {
+    /// A module or a cache is still on its way.
+    Pending,
+    /// A registry or the API server does not give what is needed.
+    Unreachable,
+    /// The unit itself is wrong.
+    Invalid,
+}
+
+/// What serves for a unit that fails.
+#[derive(Clone, Debug)]
+pub enum Fallback {
+    /// What it defined before.
+    Running,
+    /// The same, or else its versions as they are, with those that did not load faulting.
+    RunningOrFaulting,
+    /// The version that a resource's status records, so that all replicas choose alike.
+    LastGood {
+        /// None if the resource has never loaded.
+        version: Option<Arc<Version>>,
+        /// Whether the status is about the generation that fails. Until then it may lag.
+        is_current: bool,
+        /// That of the failing generation, so that `mode: audit` always frees a cluster.
+        mode: Option<Mode>,
+    },
+}
+
+impl Origin {
+    pub fn is_resource(&self) -> bool {
+        matches!(self, Self::Resource { .. })
+    }
+
+    pub(crate) fn source(&self) -> Option<usize> {
+        match self {
+            Self::Source { source, .. } => Some(*source),
+            Self::Resource { .. } => None,
+        }
+    }
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Source { name, .. } => f.write_str(name),
+            Self::Resource { name, .. } => write!(f, "Policy {name}"),
+        }
+    }
+}
+
+impl Failure {
+    pub(crate) fn invalid(message: impl ToString) -> Self {
+        Self { message: message.to_string(), cause: Cause::Invalid }
+    }
+}
+
+impl Unit {
+    /// What serves if it fails. `running` is what serves for it now. Only a replica that
+    /// `is_starting` takes up a version that faults: one that serves would lose requests by it.
+    pub(crate) fn fall_back(
+        &self,
+        running: &[Arc<Version>],
+        is_starting: bool,
+    ) -> Vec<Arc<Version>> {
+        match &self.fallback {
+            Fallback::RunningOrFaulting if is_starting && running.is_empty() => {
+                // Had the unit failed to load, these are what it left. Otherwise a test refused them.
+                let refused = |version: &Arc<Version>| {
+                    Version::unavailable(version.document(), &version.rules)
+                };
+                if self.failure.is_some() {
+                    self.versions.clone()
+                } else {
+                    self.versions.iter().map(refused).collect()
+                }
+            }
+            Fallback::Running | Fallback::RunningOrFaulting => running.to_vec(),
+            Fallback::LastGood { version: None, is_current: true, .. } => Vec::new(),
+            Fallback::LastGood { version, is_current, mode } => {
+                let (recorded, running) = (version.as_ref(), running.first());
+                let order = if *is_current { [recorded, running] } else { [running, recorded] };
+                let working = order.into_iter().flatten().find(|version| version.is_available());
+                let faulting = recorded.filter(|_| is_starting || running.is_some());
+                let in_mode =
+                    |version: &Arc<Version>| version.with_mode(mode.unwrap_or(version.spec.mode));
+                working.or(faulting).map(in_mode).into_iter().collect()
+            }
+        }
+    }
+}

@@ -1,0 +1,77 @@
+//! One version of one policy, as far as planning needs to know it.
+
+use std::sync::Arc;
+
+use tollgate_api::config::{FailurePolicy, Mode, PolicyDocument, PolicySpec, Rule};
+use tollgate_api::digest::Digest;
+use tollgate_api::json;
+
+#[derive(Debug)]
+pub struct Version {
+    pub name: Arc<str>,
+    /// The policy's own path.
+    pub path: String,
+    pub spec: PolicySpec,
+    /// The spec's rules, else the module's. With none, every request that is sent matches.
+    pub rules: Vec<Rule>,
+    /// Its module and its shadow's. A version that could not load has neither.
+    pub modules: [Option<Digest>; 2],
+    /// Changes whenever the spec or a module does. Replicas of different releases compare it.
+    pub revision: String,
+}
+
+impl Version {
+    pub fn new(
+        document: PolicyDocument,
+        module_rules: &[Rule],
+        modules: [Option<Digest>; 2],
+    ) -> Arc<Self> {
+        let (path, PolicyDocument { name, spec }) = (document.path(), document);
+        let rules = if spec.rules.is_empty() { module_rules } else { &spec.rules }.to_vec();
+        let revision = Self::revision_of(&spec, modules);
+        Arc::new(Self { name: name.into(), path, spec, rules, modules, revision })
+    }
+
+    /// A version that could not load, and so faults on every request that it is for.
+    pub fn unavailable(document: PolicyDocument, module_rules: &[Rule]) -> Arc<Self> {
+        Self::new(document, module_rules, [None; 2])
+    }
+
+    pub fn revision_of(spec: &PolicySpec, modules: [Option<Digest>; 2]) -> String {
+        let mut identity = serde_json::json!([spec, modules]);
+        identity.sort_all_objects();
+        Digest::of(json::bytes(&identity)).short()
+    }
+
+    pub fn document(&self) -> PolicyDocument {
+        PolicyDocument { name: self.name.to_string(), spec: self.spec.clone() }
+    }
+
+    pub fn with_mode(self: &Arc<Self>, mode: Mode) -> Arc<Self> {
+        if mode == self.spec.mode {
+            return self.clone();
+        }
+        let mut document = self.document();
+        document.spec.mode = mode;
+        Self::new(document, &self.rules, self.modules)
+    }
+
+    pub fn is_available(&self) -> bool {
+        self.modules[0].is_some()
+    }
+
+    pub fn enforces(&self) -> bool {
+        self.spec.mode == Mode::Enforce
+    }
+
+    /// Whether a fault denies the request.
+    pub fn fails_closed(&self) -> bool {
+        self.enforces() && self.spec.failure_policy == FailurePolicy::Fail
+    }
+}
+
+impl PartialEq for Version {
+    fn eq(&self, other: &Self) -> bool {
+        self.revision == other.revision && self.name == other.name
+    }
+}
