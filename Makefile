@@ -14,7 +14,7 @@ HOST_CRATES := $(addprefix tollgate-,$(notdir $(wildcard host/crates/*)))
 NATIVE := --workspace $(addprefix --exclude ,tollgate tollgate-tests $(HOST_CRATES) $(TEST_GUESTS))
 SKIPPED := target/skipped-tests
 
-.PHONY: build policies test-guests debug install dist run peers generated test lint bench soak fuzz
+.PHONY: build policies test-guests debug install dist run peers generated last-release test lint bench soak fuzz
 .NOTPARALLEL:
 
 # target/release/tollgate, with the standard policies inside.
@@ -56,7 +56,11 @@ generated: debug
 	target/debug/tollgate crd >deploy/chart/crds/policies.yaml
 	target/debug/tollgate reference >docs/reference.md
 
-test: peers debug
+# target/last-release/tollgate, which the upgrade tests run beside today's binary.
+last-release: policies
+	scripts/build-last-release.sh
+
+test: peers debug last-release
 	@rm -f $(SKIPPED)
 	$(EMBED) cargo test --no-fail-fast
 	cargo test --no-fail-fast $(NATIVE) --features tollgate-sdk/k8s-openapi

@@ -1,14 +1,16 @@
 //! The Helm chart, installed for real. With no kubelet, a test plays its part and runs the pods.
 
-use std::{fs, path::PathBuf};
+use std::{fs, path::PathBuf, process::Command};
 
 use base64::prelude::*;
+use reqwest::Method;
 use serde_json::{Value, json};
 
 use crate::{
     cli::{Running, Tollgate},
     client::Endpoint,
     cluster::{ApiResponse, Cluster},
+    documents::Policy,
     folder::{Folder, Update},
     paths,
     process::{self, Output},
@@ -26,12 +28,15 @@ pub const MUTATING: &str =
     "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations/tollgate";
 pub const LEASES: &str = "/apis/coordination.k8s.io/v1/namespaces/tollgate/leases";
 pub const SECRETS: &str = "/api/v1/namespaces/tollgate/secrets";
+pub const POLICIES: &str = "/apis/tollgate.dev/v1/policies";
 pub const DEPLOYMENT: &str = "/apis/apps/v1/namespaces/tollgate/deployments/tollgate";
 
 pub struct Release {
     pub cluster: Cluster,
     /// Where the Service leads.
     pub proxy: Proxy,
+    /// What pods run from now on.
+    pub binary: PathBuf,
     values: Value,
 }
 
@@ -73,7 +78,7 @@ impl Release {
         let loopback = json!({"spec": {"type": "ExternalName", "externalName": "localhost", "clusterIP": null, "clusterIPs": null, "ipFamilies": null, "ipFamilyPolicy": null}});
         cluster.merge_patch("/api/v1/namespaces/tollgate/services/tollgate", &loopback).is(200);
         cluster.wait_for_crds();
-        Some(Self { cluster, proxy, values })
+        Some(Self { cluster, proxy, binary: paths::binary(), values })
     }
 
     /// What the chart renders with one value changed.
@@ -99,7 +104,7 @@ impl Release {
     pub fn command(&self, name: &str, pod: &Value) -> Tollgate {
         let container = &pod["containers"][0];
         let arguments: Vec<String> = serde_json::from_value(container["args"].clone()).unwrap();
-        let mut tollgate = Tollgate::new(&arguments[0]).env("POD_NAME", name);
+        let mut tollgate = Tollgate::from_command(Command::new(&self.binary), &arguments[0]).env("POD_NAME", name);
         for mount in container["volumeMounts"].as_array().unwrap() {
             let volume = pod["volumes"]
                 .as_array()
@@ -186,6 +191,37 @@ impl Release {
     /// A replica as the API server would call it now.
     pub fn endpoint_of(&self, replica: &Server) -> Endpoint {
         Endpoint { address: replica.endpoint.address, ca: self.ca_bundle() }
+    }
+
+    /// Creates or replaces a Policy resource.
+    #[track_caller]
+    pub fn apply(&self, policy: &Policy) {
+        let path = format!("{POLICIES}/{}?fieldManager=test&force=true", policy.name());
+        let request = self.cluster.request(Method::PATCH, &path).body(policy.0.to_string());
+        let answer = ApiResponse::to(request.header("content-type", "application/apply-patch+yaml"));
+        assert!(answer.status < 300, "{}", answer.body);
+    }
+
+    #[track_caller]
+    pub fn enforce(&self, policy: &Policy) {
+        self.apply(policy);
+        self.wait_for_reason(policy.name(), "Enforced");
+    }
+
+    #[track_caller]
+    pub fn delete(&self, policy: &str) {
+        self.cluster.delete(&format!("{POLICIES}/{policy}")).is(200);
+    }
+
+    /// Waits until the status is about the current generation and gives this reason. Returns it.
+    #[track_caller]
+    pub fn wait_for_reason(&self, policy: &str, reason: &str) -> Value {
+        wait::for_value(&format!("{policy} is {reason}"), || {
+            let mut stored = self.cluster.get(&format!("{POLICIES}/{policy}")).body;
+            let status = stored["status"].take();
+            let is_current = status["observedGeneration"] == stored["metadata"]["generation"];
+            (is_current && status["conditions"][0]["reason"] == reason).then_some(status)
+        })
     }
 
     pub fn try_pod(&self, is_privileged: bool) -> ApiResponse {

@@ -1,6 +1,6 @@
 //! Running the `tollgate` binary.
 
-use std::{env, ffi::OsStr, fs, os::unix::fs::symlink, path::PathBuf, process::Command};
+use std::{env, ffi::OsStr, fs, os::unix::fs::symlink, path::PathBuf, process::{Command, Stdio}};
 
 use crate::{
     documents::{Policy, yaml},
@@ -27,7 +27,8 @@ impl Tollgate {
         Self::from_command(tools::pinned(cpus, paths::binary()), subcommand)
     }
 
-    fn from_command(mut command: Command, subcommand: &str) -> Self {
+    /// For another binary, or one that a wrapper runs.
+    pub fn from_command(mut command: Command, subcommand: &str) -> Self {
         let (state, work) = (Folder::default(), Folder::default());
         // Tests share compiled code, as an unoptimised host takes seconds over each module.
         let cache = paths::root("target/test-cache");
@@ -103,6 +104,12 @@ impl Tollgate {
         Process::spawn_with_input(self.command, input.as_ref()).finish()
     }
 
+    /// Spawns it with a standard error that is not the usual file.
+    pub fn spawn_logging_to(self, stderr: impl Into<Stdio>) -> Running {
+        let process = Process::spawn_with(self.command, b"", Some(stderr.into()));
+        Running { process, state: self.state, work: self.work }
+    }
+
     pub fn spawn(self) -> Running {
         Running { process: Process::spawn(self.command), state: self.state, work: self.work }
     }
@@ -125,7 +132,7 @@ pub fn serve_pinned(cpus: &str) -> Tollgate {
     for_serving(Tollgate::pinned(cpus, "serve"))
 }
 
-fn for_serving(tollgate: Tollgate) -> Tollgate {
+pub fn for_serving(tollgate: Tollgate) -> Tollgate {
     tollgate
         .env("TOLLGATE_LISTEN", "127.0.0.1:0")
         .env("TOLLGATE_HEALTH_LISTEN", "127.0.0.1:0")

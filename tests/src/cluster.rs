@@ -203,6 +203,11 @@ impl Admin {
     }
 
     #[track_caller]
+    pub fn delete(&self, path: &str) -> ApiResponse {
+        ApiResponse::to(self.request(Method::DELETE, path))
+    }
+
+    #[track_caller]
     pub fn merge_patch(&self, path: &str, patch: &Value) -> ApiResponse {
         let request = self.request(Method::PATCH, path).body(patch.to_string());
         ApiResponse::to(request.header("content-type", "application/merge-patch+json"))
@@ -217,7 +222,8 @@ impl ApiResponse {
         Self {
             warnings: warnings.map(|text| String::from_utf8_lossy(text.as_ref()).into()).collect(),
             status: response.status().as_u16(),
-            body: response.json().unwrap(),
+            // The API server passes on bytes that are not UTF-8.
+            body: serde_json::from_str(&String::from_utf8_lossy(&response.bytes().unwrap())).unwrap(),
         }
     }
 

@@ -55,6 +55,10 @@ impl Policy {
         Self::new(name, paths::guest(guest).to_str().unwrap())
     }
 
+    pub fn name(&self) -> &str {
+        self.0["metadata"]["name"].as_str().unwrap()
+    }
+
     /// Sets a field of `spec`.
     #[must_use]
     pub fn with(mut self, field: &str, value: impl Into<Value>) -> Self {

@@ -10,6 +10,7 @@ pub mod client;
 pub mod cluster;
 pub mod connection;
 pub mod documents;
+pub mod fleet;
 pub mod folder;
 pub mod load;
 pub mod markdown;

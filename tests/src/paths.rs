@@ -24,6 +24,11 @@ pub fn guest(name: &str) -> PathBuf {
     built(root(&format!("target/test-guests/{name}.wasm")))
 }
 
+/// The binary of the last release, if `make last-release` could build it.
+pub fn last_release() -> PathBuf {
+    root("target/last-release/tollgate")
+}
+
 fn built(path: PathBuf) -> PathBuf {
     assert!(path.exists(), "{} is missing: run `make debug`", path.display());
     path

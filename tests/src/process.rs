@@ -35,11 +35,16 @@ impl Process {
         Self::spawn_with_input(command, b"")
     }
 
-    pub fn spawn_with_input(mut command: Command, input: &[u8]) -> Self {
+    pub fn spawn_with_input(command: Command, input: &[u8]) -> Self {
+        Self::spawn_with(command, input, None)
+    }
+
+    pub fn spawn_with(mut command: Command, input: &[u8], other_stderr: Option<Stdio>) -> Self {
         let [stdin, stdout, stderr] = [(); 3].map(|()| NamedTempFile::new().unwrap());
         fs::write(&stdin, input).unwrap();
         let open = |file: &NamedTempFile| Stdio::from(file.reopen().unwrap());
-        command.stdin(open(&stdin)).stdout(open(&stdout)).stderr(open(&stderr));
+        command.stdin(open(&stdin)).stdout(open(&stdout));
+command.stderr(other_stderr.unwrap_or_else(|| open(&stderr)));
         let name = command.get_program().display().to_string();
         let child = spawn_tied(command).unwrap_or_else(|error| panic!("{name}: {error}"));
         Self { name, child, stdout, stderr }

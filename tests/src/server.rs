@@ -66,6 +66,11 @@ impl Server {
     /// at the first 200 from `/readyz`.
     #[track_caller]
     pub fn start_probed(serve: Tollgate) -> Self {
+        Self::start_probed_by(serve, Tollgate::spawn)
+    }
+
+    #[track_caller]
+    pub fn start_probed_by(serve: Tollgate, spawn: impl FnOnce(Tollgate) -> Running) -> Self {
         let (port, health_port, authority) =
             (Port::reserve(), Port::reserve(), Authority::default());
         let files = authority.issue(&LOOPBACK).install(&serve.state, Update::Rename);
@@ -74,7 +79,7 @@ impl Server {
             .flag("--listen", port.address().to_string())
             .flag("--health-listen", health_port.address().to_string());
         let endpoint = Endpoint { address: port.address(), ca: authority.pem() };
-        let mut server = Self::at(serve.spawn(), endpoint, health_port.address());
+        let mut server = Self::at(spawn(serve), endpoint, health_port.address());
         server.wait_until_ready();
         server
     }
@@ -133,6 +138,18 @@ impl Server {
     pub fn policies(&self) -> Vec<Value> {
         let body: Value = self.probe("/policies").json().unwrap();
         body["policies"].as_array().unwrap().clone()
+    }
+
+    /// The versions that `/policies` lists as still judging on paths that they have left.
+    pub fn retiring(&self) -> Vec<Value> {
+        let body: Value = self.probe("/policies").json().unwrap();
+        body["retiring"].as_array().unwrap().clone()
+    }
+
+    /// Waits until `/readyz?verbose` holds the fragment.
+    #[track_caller]
+    pub fn wait_for_check(&self, fragment: &str) {
+        wait::until(fragment, || self.probe("/readyz?verbose").text().unwrap().contains(fragment));
     }
 
     /// One entry of `/policies`; null if there is none.

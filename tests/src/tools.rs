@@ -33,8 +33,12 @@ pub fn skip_without(names: &[&str]) -> bool {
         return false;
     };
     assert!(!env::var("CI").is_ok_and(|ci| ci == "true"), "{missing} is not installed");
+    note_skipped(missing);
+    true
+}
+
+pub fn note_skipped(missing: &str) {
     let line = format!("{} needs {missing}\n", thread::current().name().unwrap_or("a test"));
     let list = File::options().create(true).append(true).open(paths::root("target/skipped-tests"));
     list.unwrap().write_all(line.as_bytes()).unwrap();
-    true
 }

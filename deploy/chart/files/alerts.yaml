@@ -19,6 +19,18 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Tollgate reports {{ $labels.part }} as down; /health says why"
+      - alert: TollgateLookupStale
+        expr: max by (namespace, kind) (tollgate_lookup_staleness_seconds) > 15
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "The cache of {{ $labels.kind }} no longer follows the cluster, so look-ups in it fault"
+      - alert: TollgateLogLinesDropped
+        expr: sum by (namespace) (rate(tollgate_log_lines_dropped_total[5m])) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Tollgate's log is not read as fast as it is written
       - alert: TollgateNoLeader
         expr: max by (namespace) (tollgate_leader) == 0
         for: 5m

@@ -81,12 +81,12 @@ fn a_leader_that_wakes_after_losing_its_lease_writes_nothing() {
     let (mut old, new) = leader_and_follower(&release);
     old.process.signal(libc::SIGSTOP);
     // The new leader's world differs from the old one's in its CA and in its policies.
-    new.work.write("etc/tollgate/config/policies.yaml", r#"{"apiVersion": "tollgate.dev/v1", "kind": "Policy", "metadata": {"name": "renamed"}, "spec": {"module": "std:no-privileged"}}"#);
+    new.work.write("etc/tollgate/config/policies.yaml", r#"{"apiVersion": "tollgate.dev/v1", "kind": "Policy", "metadata": {"name": "renamed"}, "spec": {"module": "std:no-privileged", "path": "/renamed"}}"#);
     let bundle = release.ca_bundle();
     wait::until("b leads", || release.leader() == "b");
     release.cluster.kubectl(&["delete", "secret", "tollgate-ca", "-n", "tollgate"], "").exits(0);
     wait::until("b has its way", || {
-        release.paths(VALIDATING) == ["/validate/renamed"] && !release.ca_bundle().contains(&bundle)
+        release.paths(VALIDATING) == ["/renamed"] && !release.ca_bundle().contains(&bundle)
     });
 
     let (writes, ca) =

@@ -1,12 +1,18 @@
 //! The chart and the controller, against kube-apiserver and etcd.
 
 mod certificates;
+mod changes;
 mod chart;
+mod entries;
+mod fallback;
 mod leadership;
 mod monitoring;
 mod readiness;
+mod registrable;
 mod registration;
 mod resources;
+mod scale;
+mod upgrade;
 
 use serde_json::{Value, json};
 use tollgate_tests::{chart::Release, client::Failure, load::Load, review::pod_manifest};

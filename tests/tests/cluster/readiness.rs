@@ -3,21 +3,16 @@ use tollgate_tests::{
     assert_contains,
     chart::{Release, SECRETS},
     server::Server,
-    wait,
 };
 
 use crate::{values, values_with};
-
-fn wait_for_check(replica: &Server, fragment: &str) {
-    wait::until(fragment, || replica.probe("/readyz?verbose").text().unwrap().contains(fragment));
-}
 
 #[test]
 fn one_replica_starts_from_an_empty_cluster_once_the_service_names_it() {
     let Some(release) = Release::install_without_endpoint(values()) else { return };
     let mut leader = Server::ready(release.spawn("a"), Some(""));
     release.route_to(&[&leader]);
-    wait_for_check(&leader, "[-]service failed: the Service tollgate/tollgate has no endpoint");
+    leader.wait_for_check("[-]service failed: the Service tollgate/tollgate has no endpoint");
     assert!(leader.logged("not ready").iter().any(|line| line["gate"] == "service"));
 
     // A follower needs no endpoint, and another pod's counts only if it is ready.
@@ -93,8 +88,8 @@ fn under_leader_only_a_standby_is_unready_until_it_leads() {
     };
     let [mut active] = release.start(["a"]);
     let mut standby = Server::ready(release.spawn("b"), Some(""));
-    wait_for_check(&standby, "[+]certificate ok\n[+]leader ok");
-    wait_for_check(&standby, "[-]active failed");
+    standby.wait_for_check("[+]certificate ok\n[+]leader ok");
+    standby.wait_for_check("[-]active failed");
     assert_eq!(standby.probe("/readyz").status(), 503);
     active.stop();
     standby.wait_until_ready();

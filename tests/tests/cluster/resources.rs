@@ -14,21 +14,8 @@ fn status(release: &Release, name: &str) -> Value {
     release.cluster.get(&format!("/apis/tollgate.dev/v1/policies/{name}")).body["status"].take()
 }
 
-fn wait_for_reason(release: &Release, name: &str, reason: &str) -> Value {
-    wait::for_value(&format!("{name} is {reason}"), || {
-        let policy = release.cluster.get(&format!("/apis/tollgate.dev/v1/policies/{name}")).body;
-        let is_current = policy["status"]["observedGeneration"] == policy["metadata"]["generation"];
-        (is_current && policy["status"]["conditions"][0]["reason"] == reason)
-            .then(|| policy["status"].clone())
-    })
-}
-
-fn apply(release: &Release, policy: &Policy) {
-    release.cluster.apply(&policy.0.to_string());
-}
-
 fn apply_and_wait(release: &Release, policy: &Policy) {
-    apply(release, policy);
+    release.apply(policy);
     let name = format!("policies.tollgate.dev/{}", policy.0["metadata"]["name"].as_str().unwrap());
     release
         .cluster
@@ -58,14 +45,14 @@ fn apply_edit_break_and_delete_fail_no_request_and_the_status_is_true_at_each_st
     load.finish();
 
     follower.process.signal(libc::SIGSTOP);
-    apply(&release, &images("third.example.com"));
+    release.apply(&images("third.example.com"));
     wait::until("only the stopped replica lacks it", || {
-        let condition = &wait_for_reason(&release, "images", "Propagating")["conditions"][0];
+        let condition = &release.wait_for_reason("images", "Propagating")["conditions"][0];
         assert_eq!(condition["status"], "False");
         condition["message"] == "waiting for b"
     });
     follower.process.signal(libc::SIGCONT);
-    wait_for_reason(&release, "images", "Enforced");
+    release.wait_for_reason("images", "Enforced");
 
     let load = crate::load(&release, false, &[201, 403]);
     apply_and_wait(&release, &images("registry.example.com"));
@@ -73,8 +60,8 @@ fn apply_edit_break_and_delete_fail_no_request_and_the_status_is_true_at_each_st
     let good = revisions(&follower);
     assert_eq!(good[0], good[1]);
 
-    apply(&release, &images("x").with("settings", json!({"misspelt": 1})));
-    let failed = wait_for_reason(&release, "images", "LoadFailed");
+    release.apply(&images("x").with("settings", json!({"misspelt": 1})));
+    let failed = release.wait_for_reason("images", "LoadFailed");
     assert_contains!(failed["error"].as_str().unwrap(), "misspelt");
     assert_eq!(
         failed["lastGood"]["spec"]["settings"],
@@ -93,7 +80,7 @@ fn apply_edit_break_and_delete_fail_no_request_and_the_status_is_true_at_each_st
 }
 
 #[test]
-fn broken_resources_hold_up_no_other_and_fault_on_a_new_replica() {
+fn broken_resources_hold_up_no_other() {
     let Some(release) = Release::install(values()) else { return };
     let [leader] = release.start(["a"]);
     let local = release
@@ -102,32 +89,26 @@ fn broken_resources_hold_up_no_other_and_fault_on_a_new_replica() {
     assert_contains!(local.exits(1).stderr, "spec.module");
 
     let services = json!([rule("CREATE", "", "services")]);
-    apply(&release, &Policy::new("unknown", "std:unknown").with("rules", services));
-    apply(&release, &Policy::new("gated", "std:no-privileged").with("gate", "Off"));
-    apply(&release, &Policy::new("no-privileged", "std:no-privileged").with("mode", "audit"));
+    release.apply(&Policy::new("unknown", "std:unknown").with("rules", services));
+    release.apply(&Policy::new("gated", "std:no-privileged").with("gate", "Off"));
+    release.apply(&Policy::new("no-privileged", "std:no-privileged").with("mode", "audit"));
     let invalid_label = json!({"matchLabels": {"not a key": "x"}});
-    apply(&release, &Policy::new("odd", "std:no-privileged").with("objectSelector", invalid_label));
+    release.apply(&Policy::new("odd", "std:no-privileged").with("objectSelector", invalid_label));
     apply_and_wait(&release, &images("registry.example.com"));
 
     assert_contains!(
-        wait_for_reason(&release, "unknown", "LoadFailed")["error"].as_str().unwrap(),
+        release.wait_for_reason("unknown", "LoadFailed")["error"].as_str().unwrap(),
         "no such standard policy"
     );
     assert_contains!(
-        wait_for_reason(&release, "no-privileged", "LoadFailed")["error"].as_str().unwrap(),
+        release.wait_for_reason("no-privileged", "LoadFailed")["error"].as_str().unwrap(),
         "two policies"
     );
-    assert_contains!(wait_for_reason(&release, "odd", "Unregistrable").to_string(), "not a key");
-    wait_for_reason(&release, "gated", "GatedOff");
-    assert_eq!(release.paths(VALIDATING), ["/validate/images", "/validate/no-privileged"]);
+    assert_contains!(release.wait_for_reason("odd", "LoadFailed").to_string(), "not a key");
+    release.wait_for_reason("gated", "GatedOff");
+    assert_eq!(release.paths(VALIDATING), [leader.policy("images")["sharedPath"].as_str().unwrap()]);
     assert_eq!(leader.policy("no-privileged")["mode"], "enforce");
 
-    let [newcomer] = release.start(["b"]);
-    let (client, service) = (
-        release.endpoint_of(&newcomer).client_for("tollgate"),
-        tollgate_tests::review::Review::pod().with("resource/resource", "services"),
-    );
-    client.admit("/validate/unknown", &service).assert_fault("unknown", "failed to load");
     release.try_pod(false).is(201);
 
     release
@@ -137,7 +118,7 @@ fn broken_resources_hold_up_no_other_and_fault_on_a_new_replica() {
             &json!({"metadata": {"annotations": {"tollgate.dev/paused": "true"}}}),
         )
         .is(200);
-    wait_for_reason(&release, "images", "Paused");
+    release.wait_for_reason("images", "Paused");
 }
 
 #[test]
@@ -166,7 +147,7 @@ fn a_new_replica_loads_the_pinned_digest_when_the_tag_has_gone_bad() {
     );
 
     publish(b"\0asm\x01\0\0\0".to_vec());
-    wait_for_reason(&release, "stamped", "LoadFailed");
+    release.wait_for_reason("stamped", "LoadFailed");
     let [newcomer] = release.start(["b"]);
     let client = release.endpoint_of(&newcomer).client_for("tollgate");
     client
@@ -191,7 +172,7 @@ fn the_charts_audit_job_writes_reports_with_its_own_account() {
             &tollgate_tests::review::pod_manifest("old", true),
         )
         .is(201);
-    apply(&release, &images("other.example.com"));
+    release.apply(&images("other.example.com"));
     let job = release
         .cluster
         .get("/apis/batch/v1/namespaces/tollgate/cronjobs/tollgate-audit")

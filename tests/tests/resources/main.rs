@@ -3,6 +3,8 @@
 mod audit;
 mod exceptions;
 mod lookups;
+mod odd_bytes;
+mod staleness;
 
 use serde_json::{Value, json};
 use tollgate_tests::documents::Policy;

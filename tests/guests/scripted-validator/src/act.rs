@@ -31,6 +31,8 @@ pub enum Act {
     Recurse,
     Panic,
     Fail(String),
+    /// Fails before this second of the Unix epoch.
+    FailUntil(u64),
     Log(String),
     Print(String),
     FloodLog,
@@ -60,6 +62,10 @@ impl Act {
             Self::Recurse => recurse(),
             Self::Panic => panic!("as scripted"),
             Self::Fail(why) => return Err(why.clone()),
+            Self::FailUntil(second) if wall_clock::now().seconds < *second => {
+                return Err("not yet".into());
+            }
+            Self::FailUntil(_) => {}
             Self::Log(text) => log(Level::Info, text),
             Self::Print(text) => stdout::get_stdout()
                 .blocking_write_and_flush(text.as_bytes())

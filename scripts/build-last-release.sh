@@ -1,0 +1,23 @@
+#!/usr/bin/env bash
+# Builds the last release from the history into target/last-release/tollgate, for the upgrade tests.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+commit=2319b7e
+out=$PWD/target/last-release
+
+[[ ! -f $out/$commit ]] || exit 0
+if ! git cat-file -e "$commit^{commit}" 2>/dev/null; then
+  echo "The history lacks $commit, so the upgrade tests will be skipped." >&2
+  exit 0
+fi
+source=$(mktemp -d)
+trap 'rm -rf "$source"' EXIT
+git archive "$commit" | tar -x -C "$source"
+# Under another name it can share the compiled dependencies without replacing today's binary.
+sed -i '/^\[\[bin\]\]/,/^name/ s/^name = .*/name = "tollgate-last"/' "$source/host/Cargo.toml"
+TOLLGATE_EMBED_DIR=$PWD/target/policies \
+  cargo build --locked --manifest-path "$source/Cargo.toml" --target-dir target --bin tollgate-last
+mkdir -p "$out"
+mv target/debug/tollgate-last "$out/tollgate"
+touch "$out/$commit"

@@ -1,0 +1,44 @@
+//! The last release's binary and this one, side by side.
+
+use serde_json::json;
+use tollgate_tests::{chart::VALIDATING, documents::Policy, fleet::Fleet, paths, tools, wait};
+
+use crate::values;
+
+#[test]
+fn an_upgrade_moves_to_shared_entries_and_a_rollback_moves_back_with_no_gap() {
+    if !paths::last_release().exists() {
+        return tools::note_skipped("`make last-release`");
+    }
+    let Some(mut fleet) = Fleet::install(values()) else { return };
+    fleet.release.binary = paths::last_release();
+    fleet.grow();
+    fleet.grow();
+    let images = Policy::new("images", "std:trusted-images");
+    let trusting = images.clone().with("settings", json!({"registries": ["registry.example.com"]}));
+    fleet.release.enforce(&trusting);
+    // The new replicas must find its last good version in the status that the old ones wrote.
+    fleet.release.apply(&images.with("settings", json!({"misspelt": 1})));
+    fleet.release.wait_for_reason("images", "LoadFailed");
+    let separate = ["/validate/images", "/validate/no-privileged"];
+    assert_eq!(fleet.release.paths(VALIDATING), separate);
+    let traffic = fleet.traffic();
+
+    fleet.release.binary = paths::binary();
+    fleet.restart();
+    fleet.wait_until_live(&["images", "no-privileged"]);
+    let shared = fleet.replicas[0].policy("images")["sharedPath"].take();
+    wait::until("they share", || fleet.release.paths(VALIDATING) == [shared.as_str().unwrap()]);
+    traffic.wait_for_calls(50);
+
+    fleet.release.binary = paths::last_release();
+    let old = fleet.spawn();
+    // The last release is ready without regard to the entries, so here the test waits for it.
+    wait::until("they part", || fleet.release.paths(VALIDATING) == separate);
+    traffic.wait_for_calls(50);
+    fleet.add(old);
+    fleet.terminate_oldest();
+    fleet.terminate_oldest();
+    traffic.wait_for_calls(50);
+    traffic.finish();
+}
