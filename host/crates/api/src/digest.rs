@@ -1,4 +1,4 @@
-//! Content digests.
+//! A SHA-256 digest identifies a module, an artifact or a revision by its content.
 
 use std::fmt;
 use std::io::{self, Read};
@@ -34,7 +34,7 @@ impl Digest {
         hex::encode(self.0)
     }
 
-    /// Enough digits to tell versions apart.
+    /// The first 16 hex digits, which are enough to tell versions apart.
     pub fn short(&self) -> String {
         hex::encode(&self.0[..8])
     }

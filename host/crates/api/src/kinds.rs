@@ -1,4 +1,6 @@
-//! What the API server knows of a kind: its plural and its scope.
+//! This module gives the plural and scope of a kind without asking an API server.
+//!
+//! It knows the built-in kinds and any CRD that it is shown, and guesses for the rest.
 
 use std::collections::HashMap;
 
@@ -43,7 +45,7 @@ pub struct Resource {
     pub namespaced: bool,
 }
 
-/// The built-in kinds, and the custom ones whose definitions it has seen.
+/// The plurals and scopes of custom kinds, learnt from CRDs or from discovery.
 #[derive(Default)]
 pub struct Kinds(HashMap<(String, String), Resource>);
 
@@ -61,7 +63,7 @@ impl Kinds {
         self.0.extend(text("/spec/group").zip(text("/spec/names/kind")).zip(resource));
     }
 
-    /// Whether it has seen this kind's definition.
+    /// Whether this kind has been learnt, so that its plural is not a guess.
     pub fn has(&self, group: &str, kind: &str) -> bool {
         self.0.contains_key(&(group.to_owned(), kind.to_owned()))
     }
@@ -82,7 +84,8 @@ pub fn split(api_version: &str) -> (&str, &str) {
     api_version.rsplit_once('/').unwrap_or(("", api_version))
 }
 
-/// Whether no API server could have this kind. Policies would pass it over as one they do not know.
+/// Whether no API server could have this kind. A policy would ignore such an object as an unknown
+/// kind, and so allow it.
 pub fn is_misspelt(api_version: &str, kind: &str) -> bool {
     let group = split(api_version).0;
     let is_built_in = !group.contains('.') || group == "admission.k8s.io";
@@ -90,14 +93,14 @@ pub fn is_misspelt(api_version: &str, kind: &str) -> bool {
     !kind.chars().all(|c| c.is_ascii_alphanumeric() || c == '-') || (is_built_in && !is_camel_case)
 }
 
-/// Exact for the built-in kinds.
+/// Uses English plurals and the tables above, which is exact for the built-in kinds.
 fn guess(group: &str, kind: &str) -> Resource {
     let cluster_scoped = CLUSTER_SCOPED_GROUPS.contains(&group)
         || CLUSTER_SCOPED.iter().any(|(known, kinds)| *known == group && kinds.contains(&kind));
     Resource { plural: plural(&kind.to_lowercase()), namespaced: !cluster_scoped }
 }
 
-/// The resource whose subresource an object of this kind is sent for, and that subresource.
+/// For a kind that is sent only to a subresource, the resource and that subresource.
 pub fn parent(group: &str, kind: &str) -> Option<(&'static str, &'static str)> {
     Some(match (group, kind) {
         ("", "PodExecOptions") => ("pods", "exec"),

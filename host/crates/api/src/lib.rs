@@ -1,8 +1,8 @@
-//! The data that every other crate passes around: Policy documents, admission reviews, JSON, and
-//! the rule that says which requests reach a policy.
+//! This crate holds the data that the other crates pass around: Policy documents, admission
+//! reviews, JSON, and the matcher that says which requests reach a policy.
 //!
-//! The crate does no I/O and has no heavy dependency, so it builds and tests in seconds. For that
-//! it writes out the few Kubernetes types that it needs instead of importing them.
+//! The crate does no I/O and has no heavy dependency, so it builds and tests in seconds. The price
+//! is that it defines the few Kubernetes types that it needs instead of importing them.
 
 pub mod config;
 pub mod digest;

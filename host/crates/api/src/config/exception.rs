@@ -1,4 +1,4 @@
-//! `spec.exceptions`.
+//! An entry of `spec.exceptions` exempts some requests from a policy, for a stated reason.
 
 use jiff::Timestamp;
 use jiff::civil::Date;

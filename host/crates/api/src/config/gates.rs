@@ -1,4 +1,4 @@
-//! `--feature-gates`.
+//! `--feature-gates` turns on the policies that name a gate in `spec.gate`.
 
 use std::collections::BTreeMap;
 use std::str::FromStr;

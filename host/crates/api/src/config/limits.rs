@@ -1,4 +1,4 @@
-//! `spec.limits`.
+//! `spec.limits` bounds the time and memory of one evaluation of a policy.
 
 use std::time::Duration;
 
@@ -6,7 +6,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(1);
-/// The API server waits no longer for any webhook.
+/// The API server waits at most this long for any webhook.
 const MAX_TIMEOUT: Duration = Duration::from_secs(30);
 const DEFAULT_MEMORY: usize = 128 << 20;
 const MEMORY_RANGE: std::ops::RangeInclusive<u64> = 64 << 10..=4 << 30;

@@ -1,4 +1,4 @@
-//! `spec.lookups`.
+//! `spec.lookups` lists the kinds of cluster objects that a policy may read.
 
 use std::fmt;
 
@@ -23,7 +23,7 @@ impl LookupKind {
         Self { api_version, kind: kind.into() }
     }
 
-    /// They become part of a URL.
+    /// Both fields become part of a URL, so only the characters of a name are allowed.
     pub(super) fn is_well_formed(&self) -> bool {
         let is_name = |text: &str| {
             text.starts_with(|c: char| c.is_ascii_alphanumeric())

@@ -1,4 +1,6 @@
-//! Policy documents as plain data, validated once.
+//! This module defines the Policy and PolicyTest documents as plain data, validated when parsed.
+//!
+//! The doc comments on types that derive `JsonSchema` go into the CRD and docs/reference.md.
 
 mod exception;
 mod gates;

@@ -1,18 +1,18 @@
-//! Kubernetes' rules for names and labels, and the paths that the server keeps for itself.
+//! This module checks names and labels by Kubernetes' rules, and recognises reserved paths.
 //!
 //! The API server refuses a whole webhook configuration for one bad name, so each is checked when
 //! its policy loads.
 
-/// Under here are the paths of the webhook entries that policies share.
+/// The prefix of the paths of webhook entries that several policies share.
 pub const SHARED_PATHS: &str = "/entries/";
 
-/// Whether it has the form `/entries/PHASE/DIGEST`, with perhaps one more segment.
+/// Whether `path` starts with `/entries/PHASE/DIGEST`.
 pub fn is_shared_path(path: &str) -> bool {
     let digest = path.strip_prefix(SHARED_PATHS).and_then(|rest| rest.split('/').nth(1));
     digest.is_some_and(|digest| digest.len() == 16 && digest.chars().all(|c| c.is_ascii_hexdigit()))
 }
 
-/// As the name of a namespace or a Service must be.
+/// Whether `text` is an RFC 1123 label, as the name of a namespace or a Service must be.
 pub fn is_dns_label(text: &str) -> bool {
     text.len() <= 63 && is_dns_word(text)
 }

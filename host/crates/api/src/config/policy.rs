@@ -1,4 +1,4 @@
-//! The Policy document.
+//! A Policy document names a module, its settings and the requests that it judges.
 
 use std::fmt;
 
@@ -156,7 +156,8 @@ impl PolicyDocument {
         Some(Self { name: self.name.clone(), spec })
     }
 
-    /// As much of an invalid document as says where it is served, so that it can fault there.
+    /// Keeps the valid fields of an invalid document, so that the policy can fault on its own path
+    /// and requests instead of vanishing.
     pub fn salvage(document: &Value) -> Option<Self> {
         let name = document.pointer("/metadata/name")?.as_str()?;
         let mut kept = serde_json::json!({"module": "unknown"});

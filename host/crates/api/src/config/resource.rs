@@ -1,4 +1,4 @@
-//! What Tollgate's documents have in common with any Kubernetes resource.
+//! This module parses what every Tollgate document has: `apiVersion`, `kind` and `metadata`.
 
 use std::collections::BTreeMap;
 

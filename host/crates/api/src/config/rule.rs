@@ -1,4 +1,4 @@
-//! Which requests a policy is for, written as in a webhook configuration.
+//! A rule says which requests a policy is for, in the syntax of a webhook configuration.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -101,7 +101,7 @@ impl Rule {
         }
     }
 
-    /// Versions are left out: the API server may have converted the object to reach us.
+    /// Ignores `apiVersions`, since the API server may have converted the object before the call.
     pub fn matches(&self, request: &Attributes) -> bool {
         let operation = match request.operation {
             Operation::Create => RuleOperation::Create,

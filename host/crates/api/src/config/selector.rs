@@ -1,4 +1,4 @@
-//! Kubernetes label selectors.
+//! This module validates and matches Kubernetes label selectors.
 
 use std::collections::BTreeMap;
 

@@ -1,4 +1,4 @@
-//! The status of a Policy in a cluster.
+//! The status of a Policy resource says which version is served, and why a newer one is not.
 
 use jiff::Timestamp;
 use schemars::JsonSchema;

@@ -1,4 +1,4 @@
-//! The PolicyTest document.
+//! A PolicyTest document lists requests, and the answers that its policies must give to them.
 
 use std::path::{Path, PathBuf};
 
@@ -18,7 +18,7 @@ pub struct PolicyTest {
 #[serde(deny_unknown_fields)]
 pub struct TestSpec {
     pub policies: Vec<String>,
-    /// The cluster that every case sees.
+    /// The cluster objects that every case sees.
     #[serde(default, deserialize_with = "one_or_many")]
     pub context: Vec<Input>,
     pub cases: Vec<Case>,
@@ -100,7 +100,7 @@ impl PolicyTest {
         Ok(Self { name, spec })
     }
 
-    /// Every file that it names, given the file that holds it.
+    /// The paths of all the files that the test refers to. `test_file` is the test's own file.
     pub fn files(&self, test_file: &Path) -> Vec<PathBuf> {
         let of_cases = self.spec.cases.iter().flat_map(|case| {
             let expected = case.expect.as_ref().and_then(|expect| expect.object.as_ref());
@@ -116,7 +116,7 @@ impl PolicyTest {
 }
 
 impl Case {
-    /// As written, else what the objects given imply.
+    /// The case's `operation`, or else the one that its `object` and `oldObject` imply.
     pub fn operation(&self) -> Operation {
         self.operation.unwrap_or(match (&self.object, &self.old_object) {
             (Some(_), Some(_)) => Operation::Update,

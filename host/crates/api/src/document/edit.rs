@@ -1,4 +1,4 @@
-//! Replacing one value in a file and leaving the rest, comments included, as it was.
+//! This module replaces one value in a YAML or JSON file, and keeps the rest, comments included.
 
 use std::ops::Range;
 
@@ -50,9 +50,9 @@ struct Place {
     in_block: bool,
 }
 
-/// One open container: where it is, and how far into it the parser has come.
+/// A mapping or sequence that the parser is inside.
 struct Frame {
-    /// Relative to the wanted document, if inside it.
+    /// The container's JSON Pointer in the wanted document. None outside that document.
     pointer: Option<String>,
     is_mapping: bool,
     nodes: usize,

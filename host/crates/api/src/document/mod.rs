@@ -1,4 +1,5 @@
-//! YAML and JSON files as people have them, read the way kubectl reads them.
+//! This module reads YAML and JSON files the way kubectl does, so that a manifest means the same to
+//! Tollgate as to a cluster.
 
 mod edit;
 mod scalar;
@@ -10,14 +11,14 @@ use serde::{Deserialize, Serialize};
 
 use crate::json::{self, Cursor, SyntaxError};
 
-/// The largest file of documents.
+/// The size limit for one file of documents.
 pub const MAX_FILE_BYTES: u64 = 512 << 20;
 
 /// One object from a file.
 #[derive(Clone, Debug)]
 pub struct Document {
     pub json: Bytes,
-    /// Where it starts, from 1.
+    /// The line on which the object starts, counted from 1.
     pub line: usize,
     pub api_version: String,
     pub kind: String,
@@ -36,7 +37,7 @@ impl DocumentError {
     }
 }
 
-/// A document before lists are opened.
+/// A document before any `List` is split into its items.
 struct Parsed {
     json: Bytes,
     line: usize,
@@ -61,7 +62,7 @@ pub fn values(file: &[u8]) -> Result<Vec<(usize, serde_json::Value)>, DocumentEr
     split(file)?.into_iter().map(tree).collect()
 }
 
-/// One YAML document, in which kubectl reads every scalar as it was meant.
+/// Writes one YAML document, quoting each string that kubectl would read as another type.
 pub fn to_yaml(value: &impl Serialize) -> Result<String, serde_saphyr::SerializeError> {
     serde_saphyr::to_string(value)
 }
@@ -153,7 +154,7 @@ fn flatten(
         _ => return Err(fail("the object has no kind")),
     };
 
-    // As for kubectl, `items` make a list: a custom kind may end in List and be none.
+    // As in kubectl, a list must have `items`: the name of a custom kind may also end in `List`.
     let items = json::member(&json, "items").filter(|items| items[0] == b'[');
     let Some(items) = items.filter(|_| kind.ends_with("List")) else {
         if kind != "List" {

@@ -1,4 +1,4 @@
-//! What an unquoted YAML scalar means to kubectl, which follows YAML 1.1 and Go's number syntax.
+//! This module resolves unquoted YAML scalars as kubectl does: by YAML 1.1 and Go's number syntax.
 
 use serde_json::{Number, Value};
 

@@ -1,4 +1,4 @@
-//! YAML events to JSON, keeping line numbers and bounding what aliases expand to.
+//! This module turns YAML events into JSON. It keeps line numbers, and bounds alias expansion.
 
 use std::collections::{HashMap, HashSet};
 
@@ -10,7 +10,7 @@ use super::{DocumentError, Parsed, scalar};
 use crate::json::patch::{Extent, measure};
 use crate::json::{self, MAX_DEPTH};
 
-/// Anchors and aliases may take this much memory, and [`ALIAS_RATIO`] times the file's size.
+/// Anchors and aliases may take this much memory, plus [`ALIAS_RATIO`] times the file's size.
 const ALIAS_BYTES: usize = 32 << 20;
 const ALIAS_RATIO: usize = 100;
 
@@ -133,7 +133,8 @@ impl Builder {
         if self.open.len() > MAX_DEPTH { Err(Problem::TooDeep) } else { Ok(()) }
     }
 
-    /// Puts a finished value where it belongs. An anchor of 0 is none.
+    /// Adds a finished value to its container, or ends the document. `anchor` is 0 if there is
+    /// none.
     fn place(&mut self, value: Value, anchor: usize, line: usize) -> Result<(), Problem> {
         if anchor != 0 {
             let extent = measure(&value);

@@ -1,4 +1,5 @@
-//! A validating JSON scanner that yields raw slices. It does not recurse, so any nesting passes.
+//! `Cursor` validates JSON and yields raw slices of it. It does not recurse, so no depth of nesting
+//! can overflow the stack.
 
 use std::borrow::Cow;
 
@@ -42,7 +43,7 @@ impl<'a> Cursor<'a> {
         self.offset
     }
 
-    /// The deepest nesting within any value passed so far.
+    /// The deepest nesting within any value consumed so far.
     pub fn deepest(&self) -> usize {
         self.deepest
     }
@@ -59,7 +60,7 @@ impl<'a> Cursor<'a> {
         self.peek().map_or(Ok(()), |_| Err(expected("the end", self.offset)))
     }
 
-    /// Passes one value and returns its text.
+    /// Consumes one value and returns its text.
     pub fn value(&mut self) -> Result<&'a [u8]> {
         self.peek();
         let (input, start) = (self.input, self.offset);
@@ -98,7 +99,7 @@ impl<'a> Cursor<'a> {
         }
     }
 
-    /// Passes an object. `each` must pass the member's value.
+    /// Consumes an object. `each` must consume the member's value.
     pub fn members(
         &mut self,
         mut each: impl FnMut(Key<'a>, &mut Self) -> Result<()>,
@@ -110,7 +111,7 @@ impl<'a> Cursor<'a> {
         })
     }
 
-    /// Passes an array. `each` must pass the item.
+    /// Consumes an array. `each` must consume the item.
     pub fn items(&mut self, each: impl FnMut(&mut Self) -> Result<()>) -> Result<()> {
         self.sequence(b'[', b']', "an array", each)
     }
@@ -133,7 +134,7 @@ impl<'a> Cursor<'a> {
         Ok(())
     }
 
-    /// Passes the next token if it is `byte`.
+    /// Consumes the next token if it is `byte`.
     fn eat(&mut self, byte: u8) -> bool {
         let found = self.peek() == Some(byte);
         self.offset += usize::from(found);

@@ -1,4 +1,6 @@
-//! JSON as bytes: scanning without a tree, and the few places that need one.
+//! This module handles JSON as bytes, and builds a tree only where one is needed.
+//!
+//! Most requests are only forwarded to a guest, and a scan costs far less than a tree.
 
 mod cursor;
 pub mod patch;
@@ -14,7 +16,7 @@ pub use token::SyntaxError;
 
 /// The deepest nesting for which a tree is built. Scanning has no limit.
 pub const MAX_DEPTH: usize = 512;
-/// The stack of a thread that builds such trees, also in a build without optimisation.
+/// The stack size that a thread needs for trees of [`MAX_DEPTH`], even in a debug build.
 pub const TREE_STACK_BYTES: usize = 16 << 20;
 
 #[derive(Debug, thiserror::Error)]

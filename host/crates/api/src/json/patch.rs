@@ -1,4 +1,4 @@
-//! Applying an untrusted JSON Patch within bounds of depth and size.
+//! This module applies an untrusted JSON Patch within bounds on depth and size.
 
 use json_patch::{PatchErrorKind, PatchOperation};
 use serde_json::Value;

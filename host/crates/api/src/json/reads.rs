@@ -1,14 +1,16 @@
-//! Cutting an object down to the parts that validators say they read.
+//! This module cuts an object down to the parts that validators declare in their `reads` hint, so
+//! that a guest has less to parse.
 
 use super::{Cursor, SyntaxError};
 
 const ALWAYS: [&str; 5] =
     ["/apiVersion", "/kind", "/metadata/name", "/metadata/generateName", "/metadata/namespace"];
 
-/// Below this many keys a subtree is sent whole, which bounds the recursion.
+/// A pointer is cut off after this many keys, and the subtree there is sent whole. That bounds the
+/// recursion.
 const MAX_KEYS: usize = 32;
 
-/// A set of JSON Pointers in which arrays are transparent.
+/// A set of JSON Pointers without array indices: a pointer applies to every item of an array.
 #[derive(Debug, Default)]
 pub struct Reads {
     whole: bool,
@@ -19,7 +21,7 @@ impl Reads {
     pub fn new<'a>(pointers: impl IntoIterator<Item = &'a str>) -> Self {
         let mut root = Self::default();
         for pointer in pointers.into_iter().chain(ALWAYS) {
-            // What is no pointer hints at nothing, so it keeps the whole object.
+            // A string that is not a JSON Pointer has no keys, so it keeps the whole object.
             let keys = pointer.strip_prefix('/').into_iter().flat_map(|rest| rest.split('/'));
             let leaf = keys.take(MAX_KEYS).fold(&mut root, |node, key| {
                 node.child(key.replace("~1", "/").replace("~0", "~").into_bytes())
@@ -37,7 +39,7 @@ impl Reads {
         &mut self.children[index].1
     }
 
-    /// Passes one value, appending the wanted parts of it to `out`.
+    /// Consumes one value, and appends its wanted parts to `out`.
     pub fn cut(&self, cursor: &mut Cursor<'_>, out: &mut Vec<u8>) -> Result<(), SyntaxError> {
         if self.whole || cursor.peek() != Some(b'[') {
             return self.cut_item(cursor, out);

@@ -1,7 +1,7 @@
-//! JSON's tokens. Each function takes the offset at which one starts and returns the offset after it.
+//! These functions scan JSON tokens. Each takes a token's offset, and returns the offset after it.
 //!
-//! A review has a token every few bytes. Inlined, these keep the offset in a register, which halves
-//! the time of a scan.
+//! A review has a token every few bytes. Inlining keeps the offset in a register, which halves the
+//! time of a scan.
 
 use wide::u8x16;
 
@@ -19,7 +19,7 @@ pub fn expected(expected: &'static str, offset: usize) -> SyntaxError {
     SyntaxError { expected, offset }
 }
 
-/// Passes white space, and returns the next token's offset and first byte.
+/// Skips white space, and returns the next token's offset and first byte.
 #[inline(always)]
 pub fn next(input: &[u8], mut at: usize) -> (usize, Option<u8>) {
     loop {
@@ -31,7 +31,7 @@ pub fn next(input: &[u8], mut at: usize) -> (usize, Option<u8>) {
     }
 }
 
-/// Passes a key and its colon. Also returns the key, quotes included.
+/// Consumes a key and its colon. Also returns the key, quotes included.
 #[inline(always)]
 pub fn key(input: &[u8], at: usize) -> Result<(usize, &[u8])> {
     let (start, Some(b'"')) = next(input, at) else { return Err(expected("a quoted key", at)) };
@@ -42,7 +42,7 @@ pub fn key(input: &[u8], at: usize) -> Result<(usize, &[u8])> {
     }
 }
 
-/// Passes a comma or `closing`, and says whether it was the comma.
+/// Consumes a comma or `closing`, and says whether it was the comma.
 #[inline(always)]
 pub fn separator(input: &[u8], at: usize, closing: u8) -> Result<(usize, bool)> {
     match next(input, at) {

@@ -1,4 +1,4 @@
-//! Whether a request is excepted from a policy.
+//! This module decides whether an entry of `spec.exceptions` exempts a request from a policy.
 
 use jiff::Timestamp;
 
@@ -11,7 +11,7 @@ pub struct Exceptions(Vec<Compiled>);
 
 struct Compiled {
     namespaces: Globs,
-    /// Each against `KIND/NAME`.
+    /// Matched against `KIND/NAME`.
     objects: Globs,
     users: Globs,
     groups: Globs,
@@ -34,7 +34,7 @@ impl Exceptions {
         Self(exceptions.iter().map(compiled).collect())
     }
 
-    /// The reason of the first one that covers the request now.
+    /// The reason of the first unexpired exception that covers the request.
     pub fn covering(&self, request: &Request) -> Option<&str> {
         let attributes = &request.attributes;
         let covers = |compiled: &&Compiled| {
@@ -48,7 +48,8 @@ impl Exceptions {
     }
 }
 
-/// A collection delete names no object, and a name still to be generated has only its prefix.
+/// The object's `KIND/NAME`. A collection delete has no name in its request, so the object's own is
+/// used, or else its `generateName`.
 fn qualified_name(request: &Request) -> Option<String> {
     let attributes = &request.attributes;
     let from_object = || {

@@ -1,4 +1,4 @@
-//! Lists of patterns with `*` and `?`, compiled once when a policy loads.
+//! `Globs` is a list of patterns with `*` and `?`, compiled once when a policy loads.
 
 use wildmatch::WildMatch;
 

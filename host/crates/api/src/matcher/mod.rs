@@ -1,4 +1,4 @@
-//! The one place that decides whether a request reaches a policy.
+//! This module is the one place that decides whether a request reaches a policy.
 //!
 //! `serve`, `check`, `test`, `replay` and `audit` all ask a [`Matcher`], so they cannot disagree.
 //! The conditions run from the cheapest to the dearest, and the first that fails is the answer.
@@ -11,7 +11,7 @@ use self::globs::Globs;
 use crate::config::{PolicySpec, Rule, Selector};
 use crate::review::{Labels, Request};
 
-/// The conditions of one policy, ready to be put to many requests.
+/// The match conditions of one policy, compiled once for many requests.
 pub struct Matcher {
     rules: Vec<Rule>,
     namespaces: Globs,
@@ -71,7 +71,7 @@ impl Matcher {
         self.exceptions.covering(request)
     }
 
-    /// Whether any request about this API group could match. A conversion names no more than that.
+    /// Whether any rule covers this API group. Converters are matched by group alone.
     pub fn covers_group(&self, group: &str) -> bool {
         self.some_rule(|rule| rule.covers_group(group))
     }

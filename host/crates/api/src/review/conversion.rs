@@ -1,4 +1,4 @@
-//! ConversionReview, in and out.
+//! This module parses a ConversionReview and writes its response.
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
@@ -66,7 +66,7 @@ impl<'a> ConversionReview<'a> {
     }
 }
 
-/// What names an object. A conversion may change only `api_version`.
+/// The fields that identify an object. Of these, a conversion may change only `api_version`.
 #[derive(Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Identity {

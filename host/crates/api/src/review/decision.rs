@@ -1,4 +1,6 @@
-//! The answer to a request. Whatever goes in comes out acceptable to the API server.
+//! A `Decision` is the answer to one request, gathered from the outcomes of all its policies.
+//!
+//! Its methods clip and clean what policies say, so that the API server always accepts the answer.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -11,7 +13,7 @@ use super::Fault;
 
 const MAX_MESSAGE_BYTES: usize = 64 << 10;
 const MAX_NOTE_BYTES: usize = 16 << 10;
-/// Of warnings, and of audit annotations.
+/// The most warnings in one answer, and also the most audit annotations.
 const MAX_NOTES: usize = 512;
 const MAX_ANNOTATION_KEY: usize = 63;
 
@@ -21,9 +23,9 @@ pub struct Decision {
     warnings: Vec<String>,
     audit_annotations: BTreeMap<String, String>,
     patch: Vec<PatchOperation>,
-    /// The object after mutation, if that differs.
+    /// The object after mutation. None if it is unchanged.
     object: Option<Bytes>,
-    /// One for each policy that ran.
+    /// One outcome for each policy that matched the request.
     pub outcomes: Vec<PolicyOutcome>,
 }
 
@@ -34,7 +36,7 @@ pub struct PolicyOutcome {
     pub outcome: Outcome,
     /// Whether this outcome denied the request.
     pub denies: bool,
-    /// The object as it left this policy, if its patch was applied.
+    /// The object after this policy's patch, if the patch was applied.
     pub object: Option<Bytes>,
 }
 
@@ -47,7 +49,7 @@ pub enum Outcome {
     },
     Patched(Vec<PatchOperation>),
     Fault(Fault),
-    /// The policy did not run, for this reason.
+    /// An exception with this reason covered the request, so the policy did not run.
     Excepted(String),
 }
 
@@ -117,7 +119,7 @@ impl Decision {
         self.object.as_ref()
     }
 
-    /// Whether the request is denied only because there was no room to evaluate it.
+    /// Whether the request is denied only because its policies got no free instance in time.
     pub fn is_overloaded(&self) -> bool {
         let mut denying = self.outcomes.iter().filter(|each| each.denies);
         !self.allowed()
@@ -131,7 +133,7 @@ impl Decision {
         }
     }
 
-    /// The API server would drop a warning that holds a control character.
+    /// Replaces control characters, since the API server would drop a warning that holds one.
     pub fn warn(&mut self, text: &str) {
         if self.warnings.len() >= MAX_NOTES {
             return;
@@ -142,7 +144,7 @@ impl Decision {
         }
     }
 
-    /// The API server would drop an annotation whose key is not a qualified name.
+    /// Makes `key` a qualified name, since the API server would otherwise drop the annotation.
     pub fn annotate(&mut self, key: &str, value: &str) {
         if self.audit_annotations.len() >= MAX_NOTES {
             return;
@@ -157,7 +159,7 @@ impl Decision {
         self.audit_annotations.insert(name.to_owned(), clip(value, MAX_NOTE_BYTES));
     }
 
-    /// Adds operations that apply after the earlier ones, and give `object`.
+    /// Appends `operations` to the patch. `object` is the result of the whole patch.
     pub fn mutate(&mut self, operations: &[PatchOperation], object: Bytes) {
         self.patch.extend_from_slice(operations);
         self.object = Some(object);

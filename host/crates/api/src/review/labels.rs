@@ -1,4 +1,4 @@
-//! An object's labels, read from its JSON without building a tree of the whole object.
+//! This module reads an object's labels from its JSON without building a tree of the whole object.
 
 use std::collections::BTreeMap;
 
@@ -11,7 +11,7 @@ impl Labels {
     /// The label that the API server gives every namespace.
     pub const NAMESPACE_NAME: &str = "kubernetes.io/metadata.name";
 
-    /// None for what cannot have labels, such as the options of an exec.
+    /// None for an object without `metadata`, such as the options of an exec.
     pub fn of(object: &[u8]) -> Option<Self> {
         let metadata = json::member(object, "metadata")?;
         let labels: BTreeMap<String, serde_json::Value> = json::member(metadata, "labels")

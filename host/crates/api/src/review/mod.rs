@@ -1,4 +1,7 @@
-//! What the API server sends and accepts, and what a policy can say. No I/O.
+//! This module defines the reviews that the API server sends, and the answers to them.
+//!
+//! A guest returns a `Verdict` or ends in a `Fault`. Either becomes the policy's `Outcome`, and the
+//! outcomes of all policies make one `Decision`.
 
 pub mod conversion;
 mod decision;

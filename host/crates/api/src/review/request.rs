@@ -1,4 +1,5 @@
-//! An AdmissionReview, scanned once. The objects stay bytes.
+//! This module scans an AdmissionReview once. The objects stay bytes, since the host mostly
+//! forwards them.
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -30,8 +31,8 @@ pub struct Request {
     pub envelope: Bytes,
     pub object: Option<Bytes>,
     pub old_object: Option<Bytes>,
-    /// `object` cut down to the [`Reads`] given to [`Self::scan`]. Never with an old object, which
-    /// a policy may compare with the whole of the new one.
+    /// `object` cut down to the [`Reads`] given to [`Self::scan`]. None if there is an old object,
+    /// which a policy may compare with the whole of the new one.
     pub excerpt: Option<Bytes>,
     /// The labels for a `namespaceSelector` to match. None when the API server has applied the
     /// selector before it called, and for an object in no namespace.
@@ -90,7 +91,7 @@ impl Attributes {
         self.resource.group.is_empty() && self.resource.resource == resource
     }
 
-    /// A Namespace's request names a namespace, its own, although it is in none.
+    /// A request about a Namespace has its name in `namespace`, although it is cluster-scoped.
     pub fn is_namespaced(&self) -> bool {
         !self.namespace.is_empty() && !self.is_core("namespaces")
     }
@@ -142,8 +143,8 @@ impl Request {
         self.object.iter().chain(&self.old_object).chain([&self.envelope]).map(Bytes::len).sum()
     }
 
-    /// For keeping. Small objects are copied out, since they share a connection's larger buffer.
-    /// The excerpt goes, since whoever reads the request next may read more.
+    /// Prepares the request to be queued. Small objects are copied, since they would keep a
+    /// connection's larger buffer alive. The excerpt is dropped, since a shadow may read more.
     pub fn detached(self) -> Self {
         const MAX_COPIED_BYTES: usize = 128 << 10;
         let copies = self.size() <= MAX_COPIED_BYTES;
@@ -203,8 +204,8 @@ impl Parts {
     }
 }
 
-/// The API server passes on bytes that are not UTF-8, as in a `managedFields` key. To refuse the
-/// review would allow the request under `Ignore`, so they become U+FFFD, as Go would read them.
+/// Replaces bytes that are not UTF-8 with U+FFFD, as Go does. The API server passes such bytes on,
+/// as in a `managedFields` key, and refusing the review would allow the request under `Ignore`.
 pub fn as_text(body: &Bytes) -> Bytes {
     match encoding_rs::UTF_8.decode_without_bom_handling(body).0 {
         Cow::Borrowed(_) => body.clone(),

@@ -1,4 +1,4 @@
-//! Writing an AdmissionReview's response.
+//! This module encodes a decision as the response to an AdmissionReview.
 
 use std::collections::BTreeMap;
 

@@ -1,11 +1,11 @@
-//! What one evaluation of one policy comes to.
+//! One evaluation of one policy ends in a `Verdict` if the policy decided, or else in a `Fault`.
 
 use std::time::Duration;
 
 use crate::json::TreeError;
 use crate::json::patch::PatchError;
 
-/// A policy's decision, as the guest gave it.
+/// What a guest returned, before the host has checked it or applied the policy's mode.
 #[derive(Clone, Debug, Default)]
 pub struct Verdict {
     pub allowed: bool,
@@ -17,7 +17,7 @@ pub struct Verdict {
     pub patch: Option<Vec<u8>>,
 }
 
-/// A policy failed to decide.
+/// Why a policy failed to decide.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Fault {
     #[error("it trapped: {0}")]
