@@ -1,4 +1,4 @@
-//! Reading files while remembering how they looked, so that a later change to any of them is
+//! `Files` reads files and remembers their stamps, so that a later change to any of them is
 //! noticed.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -32,12 +32,12 @@ pub struct Files {
     /// When to read again because a stamp was too young to be trusted.
     second_look: Option<SystemTime>,
     mounts: BTreeMap<PathBuf, Arc<dyn Tree>>,
-    /// None if files are taken as they are, whoever is writing them.
+    /// Tracks files that are being written. None if files are read without that check.
     writes: Option<Writes>,
 }
 
 impl Files {
-    /// For a load that follows this one, and that must not take up half of a file.
+    /// An empty set for the next load, which will refuse files that are open for writing.
     pub fn for_next_load(&self) -> Self {
         Self {
             writes: Some(self.writes.as_ref().map(Writes::carried_over).unwrap_or_default()),
@@ -45,7 +45,7 @@ impl Files {
         }
     }
 
-    /// Takes the files that are open for writing to be whole, until they change again.
+    /// Treats the files that are open for writing as complete, until they change again.
     pub fn trust_open_files(&mut self) {
         self.writes.iter_mut().for_each(Writes::trust_open_files);
     }
@@ -54,12 +54,13 @@ impl Files {
         self.writes.as_ref().is_some_and(Writes::has_open_files)
     }
 
-    /// Why more may yet be written to a file that was read. It is read again when the doubt ends.
+    /// Why a file that was read may be incomplete. The watcher reports a change when the doubt
+    /// ends.
     pub fn doubt(&self, path: &Path) -> Option<Doubt> {
         self.writes.as_ref()?.doubt(path)
     }
 
-    /// From now on, paths under `root` are the tree's.
+    /// Makes paths under `root` read from `tree` instead of the disk.
     pub fn mount(&mut self, root: PathBuf, tree: Arc<dyn Tree>) {
         self.mounts.insert(root, tree);
     }
@@ -116,7 +117,7 @@ impl Files {
         documents_in(directory).map_err(|cause| ReadError::Io { path: directory.to_owned(), cause })
     }
 
-    /// Without hidden ones and links, so that a walk has no cycle.
+    /// Leaves out hidden directories, and also links, so that a walk has no cycle.
     pub fn subdirectories(&self, directory: &Path) -> Result<Vec<PathBuf>, ReadError> {
         let failed = |cause| ReadError::Io { path: directory.to_owned(), cause };
         let mut found = Vec::new();
@@ -132,7 +133,8 @@ impl Files {
         Ok(found)
     }
 
-    /// The stamp comes before the read, so a write between the two shows as a change.
+    /// Records the path's stamp. Call it before reading, so that a write in between shows as a
+    /// change.
     fn note(&mut self, path: &Path) {
         let stamp = self.stamps.entry(path.to_owned()).or_insert_with(|| Stamp::of(path));
         if let Some(Stamp::File { changed: (seconds, 0), .. }) = *stamp {
@@ -143,7 +145,7 @@ impl Files {
         }
     }
 
-    /// Whether any has changed since it was read.
+    /// Whether any file or directory has changed since it was read.
     pub fn differ(&self) -> bool {
         self.stamps.iter().any(|(path, stamp)| Stamp::of(path) != *stamp)
     }
@@ -159,7 +161,7 @@ impl Files {
         Self { stamps, ..Self::default() }
     }
 
-    /// Where a change to any of them would show.
+    /// The directories to watch for changes to these files.
     pub(super) fn directories(&self) -> BTreeSet<PathBuf> {
         let directory = |(path, stamp): (&PathBuf, &Option<Stamp>)| {
             let path = std::path::absolute(path).ok()?;

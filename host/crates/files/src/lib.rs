@@ -1,8 +1,8 @@
-//! The file system: reading policies and certificates, noticing that they have changed, and
-//! writing under the state directory.
+//! This crate reads policies and certificates from disk, notices when they change, and writes under
+//! the state directory.
 //!
-//! Every read is remembered, so a reload depends on exactly the files that the last one used. The
-//! cost is one `stat` of each of them a second.
+//! Every read is remembered, so the next reload is triggered by exactly the files that the last one
+//! used. The cost is one `stat` of each file every second.
 
 mod files;
 mod stamp;

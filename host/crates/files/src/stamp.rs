@@ -1,4 +1,4 @@
-//! How a file or a directory looks from outside, which is enough to tell that it has changed.
+//! A stamp is enough of a file's or directory's metadata to tell that it has changed.
 
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -14,7 +14,7 @@ pub enum Stamp {
         size: u64,
         changed: (i64, i64),
     },
-    /// Only the entries that count, so that an editor's swap file changes nothing.
+    /// Lists only YAML and JSON files, so that an editor's swap file changes nothing.
     Directory(Vec<PathBuf>),
 }
 
@@ -33,7 +33,7 @@ impl Stamp {
         if metadata.is_dir() {
             return documents_in(path).ok().map(Self::Directory);
         }
-        // A pipe's times move as it is read.
+        // A pipe gets no stamp, since reading it changes its times.
         metadata.is_file().then(|| Self::File {
             device: metadata.dev(),
             inode: metadata.ino(),

@@ -1,4 +1,4 @@
-//! Writing under `--state-dir`: private to the user, and never half a file.
+//! This module writes under `--state-dir`. Files are private to the user, and appear atomically.
 
 use std::fs::DirBuilder;
 use std::io::{self, Write};

@@ -1,4 +1,5 @@
-//! Files that are not on disk, such as a bundle's, and the rules for names that all files share.
+//! A `Tree` holds files that are not on disk, such as a bundle's. This module also has the rules
+//! for file names that trees and directories share.
 
 use std::io;
 use std::path::{Component, Path, PathBuf};
@@ -6,11 +7,12 @@ use std::path::{Component, Path, PathBuf};
 pub trait Tree: Send + Sync {
     fn names(&self) -> Vec<&Path>;
 
-    /// May stop once it is past `limit`.
+    /// Reads a file. An implementation may stop early once it has more than `limit` bytes.
     fn read(&self, name: &Path, limit: u64) -> io::Result<Vec<u8>>;
 }
 
-/// The name of `path` under `root`, without `.` or `..`, unless it leads outside. Links are not followed.
+/// `path` relative to `root`, without `.` or `..`. None if it leads outside. Links are not
+/// followed.
 pub fn inside(root: &Path, path: &Path) -> Option<PathBuf> {
     let mut name = PathBuf::new();
     for component in path.strip_prefix(root).ok()?.components() {
@@ -24,7 +26,7 @@ pub fn inside(root: &Path, path: &Path) -> Option<PathBuf> {
     name.file_name().is_some().then_some(name)
 }
 
-/// Whether a directory's file of this name is read: YAML or JSON, and not hidden.
+/// Whether a file of this name is read as part of its directory: YAML or JSON, and not hidden.
 pub fn is_document(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
     [".yaml", ".yml", ".json"].iter().any(|ending| name.ends_with(ending)) && !name.starts_with('.')

@@ -1,7 +1,7 @@
-//! Noticing that files have changed, however they were replaced.
+//! `Watcher` notices that files have changed, however they were replaced.
 //!
-//! Events from the kernel only prompt a look, and a poll prompts one too. What decides is whether
-//! the files that were read still look the same, so no missed event can lose a change.
+//! Kernel events and a poll only prompt a comparison of the files' stamps. The comparison decides,
+//! so a missed event delays a change but cannot lose it.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -17,7 +17,7 @@ use crate::Files;
 
 const DEBOUNCE: Duration = Duration::from_millis(100);
 const POLL: Duration = Duration::from_secs(1);
-/// Files that never rest are read all the same after this many debounces.
+/// Files that keep changing are read anyway after this many debounces.
 const MAX_DEBOUNCES: usize = 10;
 
 pub struct Watcher {
@@ -42,7 +42,7 @@ impl Default for Watcher {
 }
 
 impl Watcher {
-    /// Returns once any of `files` differs from when it was read, and has come to rest.
+    /// Returns once any of `files` needs reading again and has stopped changing.
     pub async fn changed(&mut self, files: &Files) {
         self.watch(files.directories());
         while !files.need_reading() {

@@ -1,8 +1,8 @@
-//! Telling a whole file from one that is still being written in place.
+//! This module tells a complete file from one that is still being written in place.
 //!
-//! Linux can say whether any process has a file open for writing. It cannot for another user's file
-//! or another machine's writer, and a writer may also append in several goes, so a file that was
-//! changed in place stays in doubt until it has been still for a while.
+//! Linux can say whether any process has a file open for writing, but not for another user's file
+//! or another machine's writer. A writer may also close a file and append later. So a file that was
+//! changed in place stays in doubt until it has been unchanged for a few seconds.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -15,15 +15,15 @@ const STILLNESS: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Doubt {
-    /// Its writer has closed it, but may come back to append.
+    /// The writer has closed the file, but may come back to append.
     MayGrow,
-    /// Whether its writer has closed it cannot be seen.
+    /// The kernel cannot say whether the writer has closed the file.
     MayBeOpen,
 }
 
 #[derive(Default)]
 pub struct Writes {
-    /// Each file as the last load took it, and as this one has.
+    /// The files as the previous load read them. `taken` holds the same for this load.
     earlier: BTreeMap<PathBuf, Taken>,
     taken: BTreeMap<PathBuf, Taken>,
     /// The files that were refused, since they were open for writing.
@@ -52,7 +52,7 @@ impl Writes {
         !self.open.is_empty()
     }
 
-    /// Takes note of a file that is about to be read. False if it is open for writing.
+    /// Records a file that is about to be read. Returns false if the file is open for writing.
     pub fn is_whole(&mut self, path: &Path, file: &File, stamp: &Stamp) -> bool {
         let earlier = self.earlier.get(path);
         let doubt = match earlier.filter(|earlier| earlier.stamp == *stamp) {
@@ -78,7 +78,7 @@ impl Writes {
         Some(self.taken.get(path)?.doubt?.0)
     }
 
-    /// Whether a file that was refused or in doubt could now be taken whole.
+    /// Whether a file that was refused or in doubt can now be read as complete.
     pub fn have_ended(&self) -> bool {
         let is_closed =
             |path: &PathBuf| File::open(path).is_ok_and(|file| has_writer(&file) != Some(true));
@@ -87,7 +87,8 @@ impl Writes {
     }
 }
 
-/// None if it cannot be seen. The kernel grants a read lease only on a file that has no writer.
+/// The kernel grants a read lease only on a file that has no writer. None if that test is not
+/// possible.
 #[cfg(target_os = "linux")]
 fn has_writer(file: &File) -> Option<bool> {
     use std::os::fd::AsRawFd;
