@@ -1,8 +1,8 @@
-//! Running WebAssembly policies. This is the only crate that names wasmtime.
+//! This crate runs WebAssembly policies. It is the only crate that names wasmtime.
 //!
 //! `runtime` gives each call a fresh instance with a deadline and a memory cap, `guest` has one
-//! folder for each ABI, and `lookup` is the trait behind which a cluster's objects sit. A fresh
-//! instance costs some microseconds a request, and in return no request can see another's data.
+//! folder for each ABI, and `lookup` gives guests cluster objects through a trait. A fresh instance
+//! costs some microseconds a request, and in return no request can see another's data.
 
 mod blocking;
 mod guest;

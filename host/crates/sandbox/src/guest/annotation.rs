@@ -1,4 +1,4 @@
-//! The metadata that `kwctl annotate` adds to a Kubewarden module.
+//! This module reads the metadata that `kwctl annotate` adds to a Kubewarden module.
 
 use std::collections::BTreeMap;
 
@@ -85,15 +85,16 @@ impl Annotation {
         }
     }
 
-    /// Kubewarden never matches on these, so some modules have rules that could match nothing.
-    /// With no default rules a policy gets everything sent, which is never weaker.
+    /// The module's rules, or none if any is invalid. Kubewarden never matches on them, so some
+    /// modules ship rules that match nothing. With no rules a policy judges everything sent, which
+    /// is safe.
     fn rules(&self) -> Vec<Rule> {
         let rules = self.rules.as_ref().and_then(|rules| Vec::<Rule>::deserialize(rules).ok());
         rules.filter(|rules| rules.iter().all(|rule| rule.validate().is_ok())).unwrap_or_default()
     }
 }
 
-/// A name, or a `namespace/*` that Tollgate answers in.
+/// Whether Tollgate has this capability, given by its name or as `namespace/*`.
 pub fn is_offered(capability: &str) -> bool {
     CAPABILITIES.contains(&capability) || ["kubernetes/*", "tracing/*"].contains(&capability)
 }

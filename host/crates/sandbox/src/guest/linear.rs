@@ -1,4 +1,5 @@
-//! What the ABIs of core modules have in common: bytes in linear memory, and a request as JSON.
+//! This module holds what the Kubewarden and Rego ABIs share: bounds-checked access to linear
+//! memory, and the request as one JSON document.
 
 use std::ops::Range;
 
@@ -6,7 +7,8 @@ use tollgate_api::json::{self, Cursor};
 use tollgate_api::review::{Fault, Request, Verdict};
 use wasmtime::{Caller, Extern, Memory, format_err};
 
-/// The most that such a module may say at once. The API server stores 1.5 MiB of an object.
+/// The most bytes that a core module may hand over at once. The API server stores objects of up to
+/// 1.5 MiB.
 pub const MAX_REPLY_BYTES: usize = 16 << 20;
 
 pub fn memory<T>(caller: &mut Caller<'_, T>) -> wasmtime::Result<Memory> {
@@ -46,12 +48,12 @@ fn too_long(limit: usize) -> Fault {
     Fault::Output(format!("it is over {} MiB", limit >> 20))
 }
 
-/// What becomes of the members of a request that are null.
+/// Whether the null members of a request are sent to the guest.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Nulls {
-    /// As the API server sends them.
+    /// Nulls stay, as the API server sends them.
     Kept,
-    /// As Kubewarden does, whose SDK cannot read them.
+    /// Nulls are left out, as in Kubewarden, whose SDK cannot read them.
     Dropped,
 }
 
@@ -87,7 +89,8 @@ pub fn input(
     out
 }
 
-/// A module that was not loaded as a mutator must not pass as if its change had been made.
+/// The denial for a validator that returns a patch. Allowing the request would admit the object
+/// without the change that the policy wanted.
 pub fn unpermitted_change() -> Verdict {
     let message = "the policy wants to change the object, and may not without `phase: mutate`";
     Verdict { message: Some(message.into()), ..Default::default() }

@@ -1,4 +1,4 @@
-//! What a module says of itself, readable without running it.
+//! This module reads a component's `tollgate.metadata` section, which needs no instance.
 
 use serde::{Deserialize, Serialize};
 use tollgate_api::config::Rule;

@@ -1,4 +1,4 @@
-//! A compiled policy module. Nothing above this knows which ABI it speaks.
+//! `Module` is a compiled policy module. It hides which ABI the module speaks from all its callers.
 
 mod annotation;
 mod component;
@@ -69,7 +69,7 @@ enum Abi {
 pub struct Context {
     pub sandbox: Arc<Sandbox>,
     pub allowance: Arc<Allowance>,
-    /// JSON, `{}` without any.
+    /// The settings as JSON, or `{}` if the policy has none.
     pub settings: Bytes,
     pub grants: Grants,
     /// The module with these settings already applied, where applying them is slow.
@@ -77,7 +77,7 @@ pub struct Context {
 }
 
 impl Module {
-    /// It blocks while it compiles.
+    /// Detects the ABI and compiles the module. Blocks while compiling.
     pub fn load(sandbox: &Sandbox, wasm: &[u8]) -> Result<Self, ModuleError> {
         if !wasm.starts_with(b"\0asm") {
             return Err(ModuleError::NotWasm);
@@ -109,7 +109,7 @@ impl Module {
                 Abi::Rego(RegoGuest::load(sandbox, wasm, annotation)?)
             }
         };
-        // They have one entry point for both.
+        // Kubewarden and Rego modules validate and mutate through the same entry point.
         let mut phases = vec![Phase::Validate, Phase::Mutate];
         if annotation.is_some_and(|annotation| annotation.mutating) {
             phases.reverse();
@@ -118,8 +118,8 @@ impl Module {
         Ok(Self { digest: Digest::of(wasm), metadata, phases, abi })
     }
 
-    /// Whether a module would load and accept empty settings. Only an instance of Rego can say
-    /// which builtins it needs.
+    /// Checks that a module loads and accepts empty settings. Compiling is not enough, since only a
+    /// running Rego instance can say which builtins it needs.
     pub async fn try_out(sandbox: &Arc<Sandbox>, wasm: &[u8]) -> Result<(), String> {
         const PATIENCE: Duration = Duration::from_secs(30);
         let module = Self::load(sandbox, wasm).map_err(|error| error.to_string())?;
@@ -143,7 +143,7 @@ impl Module {
         }
     }
 
-    /// The phases in which it can run, the one that it is meant for first; never none.
+    /// The phases in which the module can run. There is at least one, and the default comes first.
     pub fn phases(&self) -> Vec<Phase> {
         self.phases.clone()
     }
@@ -156,7 +156,8 @@ impl Module {
         }
     }
 
-    /// Spares each request a slow `configure`, if it can. `wasm` is the module's own bytes.
+    /// Makes a snapshot if `configure` is slow enough to need one. `wasm` is the module's own
+    /// bytes.
     pub async fn snapshot(&self, context: &Context, wasm: &[u8]) -> Option<Arc<ComponentGuest>> {
         if !matches!(&self.abi, Abi::Component(guest) if guest.deserves_snapshot(context).await) {
             return None;

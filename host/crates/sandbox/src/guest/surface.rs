@@ -1,10 +1,10 @@
-//! What a module asks of its host, and what it offers.
+//! This module lists a WebAssembly binary's imports and exports without compiling it.
 
 use wasmparser::{Parser, Payload};
 
 use super::ModuleError;
 
-/// A component's interfaces, or a core module's names, those of imports as `module.name`.
+/// A component's interfaces, or a core module's items. A core import is written `module.name`.
 #[derive(Default)]
 pub struct Surface {
     pub imports: Vec<String>,

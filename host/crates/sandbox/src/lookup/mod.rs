@@ -1,4 +1,6 @@
-//! Cluster objects that a policy may read. Answers come from memory, never from the API server.
+//! A look-up lets a policy read cluster objects of the kinds in its `spec.lookups`.
+//!
+//! Answers come from memory, so they never wait for the API server but may lag behind it.
 
 mod offline;
 mod store;
@@ -12,18 +14,18 @@ use tokio::sync::Notify;
 use tollgate_api::config::LookupKind;
 use tollgate_api::review::Fault;
 
-/// Where the objects come from.
+/// A supplier of stores: watch caches in a cluster, or manifests offline.
 pub trait Provider: Send + Sync {
     /// Returns at once; the store may fill later.
     fn open(&self, kind: &LookupKind) -> Arc<Store>;
 
-    /// For stores that fill later, notified when one has.
+    /// Notified whenever a store has filled. None if stores are complete when opened.
     fn filled(&self) -> Option<Arc<Notify>> {
         None
     }
 }
 
-/// The kinds in one policy's `spec.lookups`.
+/// The stores that one policy may read: one for each kind in its `spec.lookups`.
 #[derive(Clone, Default)]
 pub struct Grants(Arc<[Arc<Store>]>);
 
@@ -57,7 +59,7 @@ impl Grants {
         &self.0
     }
 
-    /// Waits a while for the stores to fill, and says why one cannot answer.
+    /// Waits a bounded time for the stores to fill, then fails if any cannot answer.
     pub async fn ready(&self) -> Result<(), LookupError> {
         for store in self.stores() {
             store.settled_or_slow().await;
@@ -65,12 +67,12 @@ impl Grants {
         self.check()
     }
 
-    /// Says why a store cannot answer now.
+    /// Fails if any store cannot answer now.
     pub fn check(&self) -> Result<(), LookupError> {
         self.stores().iter().try_for_each(|store| store.read(|_| ()))
     }
 
-    /// A cluster-scoped object has no namespace.
+    /// `namespace` is None for a cluster-scoped object.
     pub fn get(
         &self,
         api_version: &str,

@@ -1,4 +1,4 @@
-//! Look-ups with no cluster.
+//! These providers answer look-ups for tests and commands that have no cluster.
 
 use std::sync::Arc;
 
@@ -10,7 +10,7 @@ use tollgate_api::kinds::Kinds;
 
 use super::{Objects, Provider, Store};
 
-/// Manifests that stand for all that a cluster holds.
+/// Manifests that are treated as the whole contents of a cluster.
 pub struct Snapshot {
     documents: Vec<Document>,
     kinds: Kinds,

@@ -1,4 +1,4 @@
-//! The objects of one kind.
+//! A `Store` holds the objects of one kind in memory, and knows whether they are current.
 
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
@@ -23,13 +23,13 @@ pub struct Store {
 
 #[derive(Default)]
 pub struct State {
-    /// None until it has been filled.
+    /// None until the store is first filled.
     objects: Option<Objects>,
     /// Why the objects are no longer followed, and since when.
     outage: Option<(String, Instant)>,
 }
 
-/// As JSON without `managedFields`, by namespace and name.
+/// Objects by namespace and name, as JSON without `managedFields`.
 #[derive(Clone, Default)]
 pub struct Objects {
     /// The kind's plural, such as `ingresses`.
@@ -60,7 +60,7 @@ impl Objects {
         self.namespaces.get(namespace)?.get(name)
     }
 
-    /// Namespace, name and JSON, in that order, of those in one namespace or all.
+    /// The namespace, name and JSON of each object, sorted. `only` limits them to one namespace.
     pub fn iter<'a>(
         &'a self,
         only: Option<&'a str>,
@@ -85,7 +85,7 @@ impl Store {
         self.state.send_replace(State { objects: Some(objects), outage: None });
     }
 
-    /// Says that changes are being missed, until the store is next filled.
+    /// Records that changes are being missed, until the store is next filled.
     pub fn fail(&self, reason: String) {
         let at = Instant::now();
         self.state.send_modify(|state| {
@@ -98,7 +98,7 @@ impl Store {
         self.state.send_modify(|state| state.objects.iter_mut().next().map_or((), change));
     }
 
-    /// Waits until it is full or known to be unavailable.
+    /// Waits until the store is filled or has failed.
     pub async fn settled(&self) {
         self.until(|state| state.objects.is_some() || state.outage.is_some()).await;
     }

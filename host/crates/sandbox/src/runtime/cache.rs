@@ -1,4 +1,4 @@
-//! Compiled code on disk, by the digest of its module.
+//! This module caches compiled code on disk, by the digest of its module.
 //!
 //! An entry is wasmtime's serialised code followed by a checksum of that code and the entry's name.
 
@@ -14,7 +14,7 @@ use tollgate_files::state_dir;
 use wasmtime::component::Component;
 use wasmtime::{Engine, Module};
 
-/// Past this, the entries unused for longest go.
+/// Past this total size, the least recently used entries are deleted.
 const MAX_BYTES: u64 = 1 << 30;
 
 pub trait Compiled: Sized {
@@ -112,7 +112,7 @@ fn read(path: &Path, digest: Digest) -> Option<Vec<u8>> {
         tracing::warn!(path = %path.display(), "the cached code is corrupt; compiling again");
         return None;
     }
-    // A read-only cache still serves; its entries just do not show their use.
+    // The modification time records the last use. A read-only cache works without it.
     File::open(path).and_then(|file| file.set_modified(SystemTime::now())).ok();
     Some(code)
 }

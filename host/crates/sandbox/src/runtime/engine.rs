@@ -1,11 +1,13 @@
-//! wasmtime's configuration.
+//! This module holds all of wasmtime's configuration.
+//!
+//! Instances come from a pool, which reserves much address space so that each starts quickly.
 
 use wasmtime::{Config, Enabled, Engine, InstanceAllocationStrategy, PoolingAllocationConfig};
 
 /// Instances that can exist at once.
 pub const SLOTS: u32 = 128;
 
-// What one component may be made of. A Python component links a few dozen modules.
+// Limits for one component. A Python component links a few dozen modules.
 const MEMORIES: u32 = 2;
 const TABLES: u32 = 8;
 const CORE_INSTANCES: u32 = 128;
@@ -20,7 +22,7 @@ pub fn build() -> wasmtime::Result<Engine> {
     })
 }
 
-/// For one compilation: an engine keeps the compiler's working memory for as long as it lives.
+/// A throwaway engine for one compilation, since an engine never frees the compiler's memory.
 pub fn compiler() -> wasmtime::Result<Engine> {
     Engine::new(&config())
 }

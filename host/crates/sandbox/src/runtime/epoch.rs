@@ -1,4 +1,5 @@
-//! The thread that makes guests yield. It sleeps while the server is idle.
+//! One thread advances wasmtime's epoch, which makes guests yield. It parks while the server is
+//! idle.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
@@ -9,7 +10,7 @@ use std::time::Duration;
 use wasmtime::Engine;
 
 const TICK: Duration = Duration::from_millis(1);
-/// Parking between requests would make each one pay for a wake-up.
+/// The ticks between checks for idleness. Parking sooner would make each request pay for a wake-up.
 const IDLE_TICKS: u32 = 100;
 
 pub struct Ticker {

@@ -1,8 +1,8 @@
-//! Sharing time and memory so that one policy cannot starve the rest.
+//! This module shares time and memory so that one policy cannot starve the rest.
 //!
-//! An evaluation starts at once. If it proves slow it needs one of its policy's few permits, and if
-//! it proves large, also its whole memory limit from a budget that all policies share. Waiting for
-//! either counts against the request's deadline but not against the policy's timeout.
+//! An evaluation that has an instance starts at once. A slow one then needs one of its policy's few
+//! permits, and a large one also reserves its memory limit from a budget that all policies share.
+//! Waiting for either counts against the request's deadline but not the policy's timeout.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -15,7 +15,8 @@ use tollgate_api::review::Fault;
 pub const SMALL_MEMORY_BYTES: usize = 4 << 20;
 const INSTANCES_OF_ONE_POLICY: usize = 32;
 
-/// Instances, and memory for the large ones among them.
+/// Capacity that policies share: instance slots, and a memory budget for large evaluations. Live
+/// policies have one room, and shadows another.
 pub struct Room {
     /// One permit for each slot of the pool, so that a full pool means waiting.
     pub slots: Semaphore,
@@ -33,12 +34,12 @@ impl Room {
     }
 }
 
-/// What all the evaluations of one policy may use.
+/// One policy's limits: time and memory for each evaluation, and how many may run at once.
 pub struct Allowance {
     pub policy: Arc<str>,
     pub timeout: Duration,
     pub memory: usize,
-    /// Whether it runs in the room kept for shadows, so that it can hold up no answer.
+    /// Whether the policy runs in the shadows' room, where it cannot hold up an answer.
     pub is_shadow: bool,
     pub(super) instances: Semaphore,
     slow: Arc<Semaphore>,
@@ -58,12 +59,12 @@ impl Allowance {
     }
 }
 
-/// One evaluation's account.
+/// The deadlines and permits of one evaluation.
 pub struct Meter {
     pub allowance: Arc<Allowance>,
     room: Arc<Room>,
     request_deadline: Instant,
-    /// When the policy's timeout passes; none while it waits for a permit.
+    /// When the policy's timeout expires. None while the evaluation waits for a permit.
     timeout_at: Mutex<Option<Instant>>,
     slow_permit: Permit,
     memory_permit: Permit,
@@ -103,7 +104,7 @@ impl Meter {
         self.hold(&self.slow_permit, &self.allowance.slow, 1).await;
     }
 
-    /// Reserves all that it may ever need, so that two large guests cannot wait on each other.
+    /// Reserves the guest's whole memory limit at once, so that two large guests cannot deadlock.
     pub async fn run_large(&self) {
         self.run_slow().await;
         let mebibytes = self.allowance.memory.div_ceil(1 << 20).min(self.room.mebibytes);

@@ -1,4 +1,4 @@
-//! Where guests run: a fresh instance for each call, with a deadline and a memory cap.
+//! `Sandbox` runs each call of a guest in a fresh instance, with a deadline and a memory cap.
 
 mod cache;
 mod engine;
@@ -59,12 +59,12 @@ impl Sandbox {
         &self.engine
     }
 
-    /// Compiles, or reads what was compiled before. It blocks.
+    /// Compiles `wasm`, or loads its code from the cache. Blocks meanwhile.
     pub fn compile<C: Compiled>(&self, wasm: &[u8]) -> wasmtime::Result<C> {
         self.cache.load_or_compile(&self.engine, Digest::of(wasm), wasm)
     }
 
-    /// Runs `call` in a fresh store. `abi` is whatever its host functions need.
+    /// Runs `call` in a fresh store. `abi` is the state that the ABI's host functions need.
     pub async fn run<A, T, F>(
         &self,
         allowance: &Arc<Allowance>,
@@ -83,8 +83,8 @@ impl Sandbox {
 
         let meter = Meter::start(allowance.clone(), room.clone(), deadline)?;
         let mut evaluation = pin!(call(self.store(&meter, abi)));
-        // An epoch cannot interrupt a sleep, so time is kept out here. A guest that returns without
-        // yielding never sets the timer.
+        // An epoch cannot interrupt a sleeping guest, so a timer outside the guest enforces the
+        // deadline. A guest that returns without yielding never sets the timer.
         let mut timer = pin!(None);
         std::future::poll_fn(|context| {
             if let Poll::Ready(result) = evaluation.as_mut().poll(context) {
@@ -102,7 +102,8 @@ impl Sandbox {
         let mut store = Store::new(&self.engine, State::new(meter.clone(), abi));
         store.limiter_async(|state| &mut state.limiter);
         store.set_hostcall_fuel(MAX_RETURNED_BYTES);
-        // The next tick may be a moment away, so a whole first tick takes two.
+        // The next tick may be a moment away, so it takes two to guarantee one whole tick of
+        // running.
         store.set_epoch_deadline(2);
         store.epoch_deadline_callback(|store| {
             let meter = store.data().limiter.meter.clone();

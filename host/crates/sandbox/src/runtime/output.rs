@@ -1,4 +1,4 @@
-//! A guest's output on its way to the log, capped for each evaluation.
+//! This module sends a guest's output to the log, up to a cap for each evaluation.
 
 use std::io;
 use std::pin::Pin;

@@ -1,4 +1,4 @@
-//! What a store holds: its limits, its log, and WASI with clocks and randomness only.
+//! `State` is the data of a wasmtime store: the guest's limits, its log and the ABI's own state.
 
 use std::sync::Arc;
 
@@ -27,9 +27,9 @@ impl<A> State<A> {
 }
 
 impl Output {
-    /// WASI that writes here, and has no files, sockets, environment or input.
+    /// A WASI context that writes to this output, and has no files, sockets, environment or input.
     pub fn wasi(&self) -> WasiCtxBuilder {
-        // The host fills these without yielding.
+        // The host generates random bytes without yielding, so one request for them must be small.
         const MAX_RANDOM_BYTES: u64 = 1 << 20;
         let mut wasi = WasiCtxBuilder::new();
         wasi.stdout(self.clone())
@@ -44,9 +44,10 @@ impl Output {
 
 pub(super) struct Limiter {
     pub meter: Arc<Meter>,
-    /// Over all the instance's memories.
+    /// The bytes in all the instance's memories.
     total: usize,
-    /// Past their initial sizes, which are mostly an image that instances share.
+    /// The bytes beyond the memories' initial sizes, which are mostly an image that instances
+    /// share.
     grown: usize,
 }
 

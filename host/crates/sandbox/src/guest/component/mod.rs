@@ -1,4 +1,4 @@
-//! Tollgate's own ABI: components built against `wit/`.
+//! This module runs Tollgate's own ABI: components built against `wit/`.
 
 mod snapshot;
 
@@ -70,7 +70,7 @@ pub struct ComponentGuest {
     pre: InstancePre<Host>,
     configure: ComponentExportIndex,
     entries: Vec<(Phase, ComponentExportIndex)>,
-    /// Whether it is a snapshot.
+    /// Whether the component is a snapshot, whose settings are already applied.
     is_configured: bool,
 }
 

@@ -1,6 +1,8 @@
-//! Paying for slow settings once: a component whose initial state is the configured one.
+//! A snapshot is a component whose initial state already has its settings applied, so that requests
+//! skip a slow `configure`.
 //!
-//! It costs a compile for each value of the settings, so it is made only where that pays.
+//! A snapshot costs a compile for each value of the settings, so it is made only where `configure`
+//! is measured to be slow.
 
 use std::time::Duration;
 
@@ -11,10 +13,10 @@ use wasmtime_wizer::{ComponentInstanceState, Wizer};
 
 use super::{ComponentGuest, Context, Host, Imports};
 
-/// About the cost of a whole request. It is added to a multiple of the time to instantiate, which
-/// stands for the speed of the machine.
+/// `configure` is slow if it takes this long, about the cost of a whole request, plus a multiple of
+/// the time to instantiate. The multiple adjusts for the speed of the machine.
 const SLOW: Duration = Duration::from_micros(60);
-/// The compile would hold up the swap for too long.
+/// Compiling a snapshot of a larger module would hold up a reload for too long.
 const MAX_MODULE_BYTES: usize = 8 << 20;
 const PATIENCE: Duration = Duration::from_secs(30);
 
@@ -52,7 +54,7 @@ impl ComponentGuest {
         configuring > SLOW + 4 * instantiating
     }
 
-    /// It blocks while it compiles.
+    /// Configures an instance, and compiles its state as a new component. Blocks while compiling.
     pub async fn snapshot(context: &Context, wasm: &[u8]) -> wasmtime::Result<Self> {
         wasmtime::ensure!(wasm.len() <= MAX_MODULE_BYTES, "the module is over 8 MiB");
         let (sandbox, mut wizer) = (&context.sandbox, Wizer::new());
@@ -77,7 +79,7 @@ impl ComponentGuest {
 struct Reader {
     store: Store<Host>,
     instance: Instance,
-    /// The trait has no way to fail, so the first failure waits here.
+    /// `ComponentInstanceState` cannot return errors, so the first one is kept here.
     failure: Option<wasmtime::Error>,
 }
 

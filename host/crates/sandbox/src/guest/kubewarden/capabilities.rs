@@ -1,4 +1,4 @@
-//! The calls that a Kubewarden module may make to its host.
+//! This module answers the calls that a Kubewarden module makes to its host.
 
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -13,9 +13,10 @@ use crate::lookup::Grants;
 use crate::runtime::Output;
 
 enum Failure {
-    /// For the guest to handle.
+    /// An error that is returned to the guest.
     Told(String),
-    /// A look-up that cannot be answered, which no guest may take for "not found".
+    /// A look-up that cannot be answered. It ends the evaluation, or a guest could take it for "not
+    /// found".
     Fatal(Fault),
 }
 
@@ -25,7 +26,7 @@ impl From<crate::lookup::LookupError> for Failure {
     }
 }
 
-/// Field masks only save memory, so they are passed over.
+/// The payload of a look-up. Its field masks only save memory, so they are ignored.
 #[derive(Deserialize)]
 struct Query {
     api_version: String,

@@ -1,4 +1,5 @@
-//! Kubewarden's WASI mode: a command that reads standard input and writes standard output.
+//! This module runs Kubewarden's WASI mode, in which a policy is a command that reads standard
+//! input and writes standard output.
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -18,7 +19,7 @@ use crate::guest::{Context, linear};
 use crate::lookup::Grants;
 use crate::runtime::State;
 
-/// Answers to host calls that the guest has yet to read, which lie outside its memory cap.
+/// The limit on host-call answers that the guest has not read, which lie outside its memory cap.
 const MAX_UNREAD_BYTES: usize = 64 << 20;
 
 type Host = State<Streams>;
@@ -94,7 +95,7 @@ fn host_call(mut caller: Caller<'_, Host>, spans: [(u32, u32); 4]) -> wasmtime::
     Ok(failed.into())
 }
 
-/// Input that can go on after it has ended.
+/// Standard input that can grow after its end was read, since host calls append their answers.
 #[derive(Clone)]
 struct Stdin(Arc<Mutex<VecDeque<u8>>>);
 

@@ -1,4 +1,4 @@
-//! Kubewarden's protocol: JSON in and out, over waPC or a WASI command's standard streams.
+//! This module speaks Kubewarden's protocol: JSON in and out, over waPC or standard streams.
 
 mod capabilities;
 mod command;
@@ -122,7 +122,7 @@ fn difference(request: &Request, mutated: &[u8]) -> Result<Option<Vec<u8>>, Faul
     Ok((!patch.is_empty()).then(|| json::bytes(&patch)))
 }
 
-/// Runs an export that takes nothing, if there is one. To exit with 0 is to return.
+/// Runs the export `name`, if there is one. An exit with status 0 counts as a normal return.
 async fn start<T: Send>(
     store: &mut Store<T>,
     instance: Instance,

@@ -1,4 +1,4 @@
-//! Label and field selectors in their text form, as in `kubectl get -l`.
+//! This module parses label and field selectors in their text form, as in `kubectl get -l`.
 
 use std::sync::LazyLock;
 

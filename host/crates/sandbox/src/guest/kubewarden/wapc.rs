@@ -1,4 +1,5 @@
-//! waPC: the guest pulls its input and pushes its reply through host functions.
+//! This module runs waPC, in which the guest pulls its input and pushes its reply through host
+//! functions.
 
 use tokio::time::Instant;
 use tollgate_api::review::Fault;
@@ -22,7 +23,7 @@ struct Exchange {
     input: Vec<u8>,
     reply: Vec<u8>,
     error: Vec<u8>,
-    /// Of the guest's last call to the host.
+    /// The reply to the guest's last host call. `host_error` holds its error.
     host_reply: Vec<u8>,
     host_error: Vec<u8>,
     /// Made on first use.

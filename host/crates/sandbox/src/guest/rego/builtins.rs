@@ -1,4 +1,4 @@
-//! The builtins that OPA leaves to the host.
+//! This module implements Rego builtins that OPA does not compile into a module.
 
 use std::collections::BTreeMap;
 
@@ -20,15 +20,15 @@ use crate::runtime::Output;
 
 pub struct Call<'a> {
     pub arguments: Vec<Term>,
-    /// The same throughout one evaluation.
+    /// The time, which stays the same throughout one evaluation.
     pub now: Timestamp,
     pub output: &'a Output,
 }
 
-/// None is undefined.
+/// A result of None is Rego's undefined.
 pub type Builtin = fn(&Call) -> Result<Option<Term>, Fault>;
 
-/// The builtins that a module lists, by its ids for them.
+/// Maps a module's builtin ids to implementations. Fails if Tollgate lacks any.
 pub fn resolve(wanted: BTreeMap<String, u32>) -> Result<BTreeMap<u32, Builtin>, Fault> {
     let missing: Vec<_> = wanted.keys().filter(|name| named(name).is_none()).cloned().collect();
     if !missing.is_empty() {
@@ -204,7 +204,7 @@ fn glob_escaped(text: &str) -> String {
     text.chars().flat_map(escaped).collect()
 }
 
-/// Unlike Rust's, Go's makes no empty piece for an empty match at either end.
+/// Splits as Go does, which unlike Rust makes no empty piece for an empty match at either end.
 fn split<'a>(regex: &Regex, text: &'a str) -> Vec<&'a str> {
     let is_cut = |found: &regex::Match| found.end() > 0 && found.start() < text.len();
     let (mut pieces, mut start) = (Vec::new(), 0);
@@ -220,7 +220,7 @@ fn version(text: &str) -> Option<Version> {
     text.strip_prefix('v').unwrap_or(text).parse().ok()
 }
 
-/// Of nanoseconds, or of those and a time zone.
+/// The year, month and day of `moment`, which is nanoseconds or `[nanoseconds, time zone]`.
 fn date(moment: &Term) -> Option<[i16; 3]> {
     let (nanoseconds, zone) = match moment {
         Term::Array(parts) => (parts.first()?, parts.get(1).map_or(Some(""), Term::as_str)?),

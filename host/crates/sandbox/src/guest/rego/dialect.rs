@@ -1,4 +1,4 @@
-//! Where a Rego policy finds its request, and how it states its verdict.
+//! A dialect says where a Rego policy finds its request, and how the policy states its verdict.
 
 use std::collections::BTreeMap;
 
@@ -110,8 +110,8 @@ fn result<T: DeserializeOwned>(results: &[u8], expected: &str) -> Result<T, Faul
     let wrong = |cause: &str| Fault::Output(format!("expected {expected}, but {cause}"));
     let sets: Vec<ResultSet<T>> =
         serde_json::from_slice(results).map_err(|error| wrong(&format!("found {error}")))?;
-    let outcome = sets.into_iter().next();
-    outcome.map(|each| each.result).ok_or_else(|| wrong("the entrypoint is undefined"))
+    let first_set = sets.into_iter().next();
+    first_set.map(|each| each.result).ok_or_else(|| wrong("the entrypoint is undefined"))
 }
 
 impl Response {

@@ -1,4 +1,4 @@
-//! The granted objects, laid out where Rego policies look for them.
+//! This module lays out a policy's granted objects where Rego looks for them in `data`.
 
 use std::collections::BTreeMap;
 

@@ -1,4 +1,5 @@
-//! OPA's modules import their memory, which would miss the pool and copy-on-write.
+//! This module rewrites an OPA module to define its memory instead of importing it. An imported
+//! memory would get neither the instance pool nor copy-on-write.
 
 use wasm_encoder::reencode::{Reencode, RoundtripReencoder};
 use wasm_encoder::{ImportSection, MemorySection, Module, RawSection};
@@ -9,7 +10,7 @@ use crate::guest::ModuleError;
 /// Heap enough for a usual request, since each growth is a system call.
 const HEAP_PAGES: u64 = 6;
 
-/// The same module with a memory of its own. As that is its only one, no index changes.
+/// Returns the module with its memory defined. A module has only one memory, so no index changes.
 pub fn defined(wasm: &[u8]) -> Result<Vec<u8>, ModuleError> {
     let (mut module, mut memories) = (Module::new(), MemorySection::new());
     for payload in Parser::new(0).parse_all(wasm) {
@@ -30,7 +31,7 @@ pub fn defined(wasm: &[u8]) -> Result<Vec<u8>, ModuleError> {
             module.section(&imports);
             continue;
         }
-        // One of these comes next after the place of the memory section.
+        // The memory section must come just before the global section, or else the export section.
         if matches!(payload, Payload::GlobalSection(_) | Payload::ExportSection(_))
             && !memories.is_empty()
         {

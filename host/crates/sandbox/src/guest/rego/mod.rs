@@ -1,4 +1,4 @@
-//! Rego compiled by `opa build -t wasm`, in the two conventions that Kubewarden knows.
+//! This module runs Rego that `opa build -t wasm` compiled, in OPA's or Gatekeeper's dialect.
 
 mod builtins;
 mod dialect;
@@ -27,11 +27,11 @@ use crate::runtime::Sandbox;
 
 pub struct RegoGuest {
     pre: InstancePre<Host>,
-    /// None without Kubewarden's metadata.
+    /// The dialect that Kubewarden's metadata states, if the module has that metadata.
     declared: Option<Dialect>,
-    /// The kinds that its metadata says it reads.
+    /// The kinds that the module reads, according to its metadata.
     needs: Vec<LookupKind>,
-    /// Known only once an instance has been asked.
+    /// Filled on first use, since only a running instance can list its entrypoints and builtins.
     tables: OnceCell<Tables>,
 }
 
@@ -107,7 +107,7 @@ impl RegoGuest {
     }
 }
 
-/// A term reads back from its source, and any format takes any arguments.
+/// Asserts that a term parses back from its source, and that `sprintf` never panics.
 #[cfg(feature = "fuzz")]
 pub fn fuzz(input: &[u8]) {
     use self::term::Term;

@@ -1,4 +1,4 @@
-//! Rego's `sprintf`, which is Go's, down to how it reports a verb that does not fit.
+//! This module implements Rego's `sprintf`, which is Go's, down to its errors for a wrong verb.
 
 use std::iter::Peekable;
 use std::str::Chars;
@@ -10,7 +10,7 @@ use super::term::{Term, go_quoted};
 const MAX_BYTES: usize = 4 << 20;
 const MAX_WIDTH: usize = 10_000;
 
-/// OPA hands Go a number, or else the text of the value.
+/// OPA passes a number to Go's `Sprintf` as a number, and any other value as its text.
 enum Operand {
     Int(i128),
     Float(f64),

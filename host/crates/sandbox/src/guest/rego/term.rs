@@ -1,4 +1,4 @@
-//! A Rego value: JSON, with sets, and with keys of any type.
+//! A `Term` is a Rego value: JSON with sets, and with keys of any type.
 
 use std::cmp::Ordering;
 use std::collections::{BTreeMap, BTreeSet};
@@ -8,7 +8,7 @@ use serde_json::Value;
 use tollgate_api::json::Cursor;
 use tollgate_api::review::Fault;
 
-/// Terms are built on the guest's stack.
+/// Bounds the parser's recursion, which runs on the guest's stack.
 const MAX_DEPTH: usize = 128;
 
 /// The variants are in the order in which OPA sorts them.
@@ -23,7 +23,7 @@ pub enum Term {
     Set(BTreeSet<Term>),
 }
 
-/// As it was written, which is how OPA prints it.
+/// A number kept as written, which is how OPA prints it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Number(pub String);
 
@@ -91,7 +91,7 @@ impl Term {
         }
     }
 
-    /// What `opa_value_parse` reads.
+    /// The term in the syntax that `opa_value_parse` reads.
     pub fn source(&self) -> String {
         fmt::from_fn(|f| self.write(f, |text| Value::from(text).to_string())).to_string()
     }
@@ -122,7 +122,7 @@ impl Term {
     }
 }
 
-/// As OPA prints it.
+/// Prints the term as OPA does.
 impl fmt::Display for Term {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.write(f, go_quoted)

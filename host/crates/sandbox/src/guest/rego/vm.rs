@@ -1,4 +1,4 @@
-//! OPA's WebAssembly ABI, from version 1.1 on.
+//! This module drives OPA's WebAssembly ABI, from version 1.1 on.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -17,7 +17,7 @@ use super::term::Term;
 use crate::guest::linear::{self, MAX_REPLY_BYTES};
 use crate::runtime::State;
 
-/// The first that was given to `opa build`.
+/// The id of the first entrypoint that was given to `opa build`.
 pub const ENTRYPOINT: u32 = 0;
 /// Builtins run outside the guest's memory cap, and nothing interrupts them.
 const MAX_ARGUMENT_BYTES: usize = 4 << 20;
