@@ -1,4 +1,4 @@
-//! The spec of a Gatekeeper Constraint.
+//! This module parses the spec of a Gatekeeper Constraint.
 
 use serde::Deserialize;
 use serde_json::Value;
@@ -41,7 +41,7 @@ pub struct KindMatch {
     pub kinds: Vec<String>,
 }
 
-/// The strongest comes last.
+/// Ordered from weakest to strongest.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[serde(rename_all = "lowercase")]
 enum Action {
@@ -64,7 +64,7 @@ struct EnforcementPoint {
 }
 
 impl Constraint {
-    /// None for the default, which is to enforce.
+    /// The Policy's mode. None stands for the default, `enforce`.
     pub fn mode(&self) -> Result<Option<Mode>, Reason> {
         if self.matching.source.as_deref() == Some("Generated") {
             return unsupported("match.source is Generated, and Tollgate expands no workloads");

@@ -1,4 +1,4 @@
-//! Joining Gatekeeper's Constraints to their templates, and to the cluster's settings.
+//! This module makes a Policy of each Gatekeeper Constraint, from its template and any Config.
 
 use std::collections::HashMap;
 
@@ -11,17 +11,17 @@ use super::selection::Selection;
 use super::template::Template;
 use super::{Host, Import, Input, Reason, opa, unsupported};
 
-/// What the inputs hold besides Constraints.
+/// The templates, CRDs and Gatekeeper settings among the inputs, which Constraints depend on.
 #[derive(Default)]
 pub struct Library<'a> {
-    /// By the kind that each defines.
+    /// Templates by the kind that each defines.
     templates: HashMap<&'a str, &'a Input>,
     constraints: Vec<&'a str>,
     kinds: Kinds,
-    /// From a Config or SyncSets.
+    /// The kinds that a Config or SyncSet puts in `data.inventory`.
     synced: Vec<LookupKind>,
     excluded_namespaces: Vec<String>,
-    /// By kind, for the Constraints that need no filter.
+    /// Compiled templates by kind, shared by the Constraints that need no filter.
     compiled: HashMap<&'a str, Vec<u8>>,
 }
 
@@ -56,7 +56,7 @@ impl<'a> Library<'a> {
     ) -> Result<(), Reason> {
         match input.group().unwrap_or_default() {
             "constraints.gatekeeper.sh" => self.import_constraint(input, host, import).await,
-            // By itself it enforces nothing, there or here.
+            // A template without a Constraint enforces nothing in Gatekeeper either.
             "templates.gatekeeper.sh" if !self.constraints.contains(&defined_kind(input)) => {
                 tracing::warn!(template = input.name(), "no Constraint uses this template");
                 Ok(())

@@ -1,4 +1,4 @@
-//! Kubewarden's `policies.yml`, and its AdmissionPolicy and ClusterAdmissionPolicy.
+//! This module imports Kubewarden's `policies.yml`, AdmissionPolicy and ClusterAdmissionPolicy.
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -10,7 +10,7 @@ use super::{Host, Import, Input, Reason, unsupported};
 
 const GROUP: &str = "it is a policy group, and Tollgate has no expressions over policies";
 
-/// The fields of an entry of the file, and those of a resource's spec.
+/// An entry of `policies.yml`, or the spec of a resource. Aliases cover the names that differ.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 struct Spec {
@@ -31,7 +31,7 @@ struct Spec {
     object_selector: Option<Value>,
     namespace_selector: Option<Value>,
     match_conditions: Option<Vec<IgnoredAny>>,
-    // None of these can make a policy refuse more.
+    // These fields are ignored, since none of them can make a policy refuse more.
     #[serde(rename = "policyServer")]
     _policy_server: Option<IgnoredAny>,
     #[serde(rename = "backgroundAudit")]
@@ -72,7 +72,7 @@ fn import_entry(
         return unsupported(GROUP);
     }
     let mut spec = json::typed::<Spec>(entry)?.carried(host)?;
-    // Where the existing webhook configuration sends it.
+    // The existing webhook configuration calls `/validate/ID` even for a mutator.
     if spec["phase"] == "mutate" {
         spec["path"] = format!("/validate/{id}").into();
     }
@@ -91,7 +91,7 @@ pub fn import_resource(input: &Input, host: &impl Host, import: &mut Import) -> 
     };
     let mut spec: Spec = input.spec()?;
     if namespace.is_some() {
-        // A policy's namespaces do not keep it from cluster-scoped objects.
+        // `spec.namespaces` does not exclude cluster-scoped objects, so the rules must.
         for rule in spec.rules.iter_mut().flatten() {
             rule.insert("scope".into(), json!(Scope::Namespaced));
         }

@@ -1,4 +1,6 @@
-//! Other engines' configuration, as Policy documents. Nothing is carried over in a weaker form.
+//! This crate translates Kubewarden's and Gatekeeper's configuration into Policy documents.
+//!
+//! A policy that cannot be translated in full is reported and left out, never weakened.
 
 mod constraint;
 mod gatekeeper;
@@ -14,18 +16,18 @@ use serde_json::{Value, json};
 use tollgate_api::config::{API_VERSION, ConfigError, PolicyDocument};
 use tollgate_api::json::{self, ShapeError};
 
-/// What a translation asks of the sandbox. As a trait, it spares this crate's build wasmtime.
+/// What a translation needs from the sandbox. The trait keeps wasmtime out of this crate's build.
 pub trait Host {
     /// Whether Tollgate has one of Kubewarden's host capabilities.
     fn has_capability(&self, name: &str) -> bool;
 
-    /// Says why a compiled template could not run.
+    /// Fails if a compiled template could not run.
     fn try_out(&self, wasm: &[u8]) -> impl Future<Output = Result<(), String>>;
 }
 
 /// One document of an input file.
 pub struct Input {
-    /// Its file and line.
+    /// The document's file and line.
     pub origin: String,
     pub value: Value,
 }
@@ -73,7 +75,7 @@ impl Import {
                     let outcome = gatekeeper.import(input, host, &mut import).await;
                     import.report(input, input.title(), outcome);
                 }
-                // They only tell the plurals of custom kinds.
+                // CRDs only supply the plurals of custom kinds.
                 Some("apiextensions.k8s.io") => {}
                 Some(_) => {
                     let outcome = unsupported("it is neither Kubewarden's nor Gatekeeper's");
@@ -93,7 +95,7 @@ impl Import {
         self.omissions.extend(outcome.err().map(|reason| Omission { origin, name, reason }));
     }
 
-    /// `name`, or if that is taken, `name` after `qualifier`.
+    /// `name`, or `QUALIFIER-NAME` if `name` is taken.
     fn free_name(&self, name: &str, qualifier: &str) -> Result<String, Reason> {
         let candidates = [name.to_owned(), format!("{}-{name}", qualifier.to_lowercase())];
         let free = candidates.into_iter().find(|name| !self.policies.contains(name));
@@ -107,7 +109,7 @@ impl Import {
         let document = json!({
             "apiVersion": API_VERSION, "kind": "Policy", "metadata": {"name": name}, "spec": spec,
         });
-        // This also shows that the name is safe as a file's.
+        // Parsing also proves that the name is safe to use as a file name.
         PolicyDocument::parse(&document)?;
         let yaml = tollgate_api::document::to_yaml(&document)
             .map_err(|error| Reason::Unsupported(error.to_string()))?;
@@ -122,7 +124,7 @@ impl Input {
         self.value.pointer(pointer)?.as_str()
     }
 
-    /// None for what is no Kubernetes object.
+    /// The API group. None if the document is not a Kubernetes object.
     fn group(&self) -> Option<&str> {
         Some(tollgate_api::kinds::split(self.text("/apiVersion")?).0)
     }

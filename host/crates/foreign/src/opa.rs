@@ -1,4 +1,4 @@
-//! Compiling a template with the `opa` on PATH.
+//! This module compiles a ConstraintTemplate to WebAssembly with the `opa` on PATH.
 
 use std::fs::{self, File};
 use std::io::{self, Read};
@@ -21,7 +21,7 @@ pub enum OpaError {
     Files(#[from] io::Error),
 }
 
-/// With a `filter`, the module finds violations only in what that matches.
+/// With a `filter`, the module reports violations only for objects that the filter matches.
 pub fn compile(template: &Template, filter: Option<&Value>) -> Result<Vec<u8>, Reason> {
     let package = template.package()?;
     let filter = filter.map(|filter| {

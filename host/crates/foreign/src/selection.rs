@@ -1,4 +1,7 @@
-//! A Constraint matches kinds and names, and a Policy matches resources.
+//! This module turns the kinds and name that a Constraint matches into a Policy's rules.
+//!
+//! Rules match only resources. Where they cannot be exact they are made wider, and a filter that is
+//! compiled into the module does the rest.
 
 use serde_json::{Value, json};
 use tollgate_api::kinds::Kinds;
@@ -42,7 +45,7 @@ const WELL_KNOWN: [&str; 12] = [
 
 pub struct Selection {
     pub rules: Vec<Value>,
-    /// For `filter.rego`, where the rules must let in more than the Constraint matches.
+    /// The input of `filter.rego`, if the rules match more than the Constraint does.
     pub filter: Option<Value>,
 }
 
@@ -92,7 +95,7 @@ fn widen(list: &mut Vec<String>) {
     }
 }
 
-/// None where it would be a guess, and a wrong guess would match nothing.
+/// None if the plural would be a guess, since a wrong guess would match nothing.
 fn plural(known: &Kinds, group: &str, kind: &str) -> Option<String> {
     let api_version = format!("{group}/v1");
     let is_sure = match group {

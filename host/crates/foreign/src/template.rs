@@ -1,4 +1,4 @@
-//! A Gatekeeper ConstraintTemplate.
+//! This module reads a Gatekeeper ConstraintTemplate: its Rego, defaults and inventory needs.
 
 use std::cmp::Reverse;
 
@@ -22,7 +22,7 @@ pub struct Source {
     pub rego: String,
     #[serde(default, deserialize_with = "json::or_default")]
     pub libs: Vec<String>,
-    /// Of the language: `v0` unless it says `v1`.
+    /// The Rego version. Anything but `v1` means `v0`.
     pub version: Option<String>,
 }
 
@@ -63,7 +63,8 @@ impl<'a> Template<'a> {
         name.map_or_else(|| unsupported("the Rego of its template names no package"), Ok)
     }
 
-    /// The API server fills these in when the Constraint is stored.
+    /// Adds the schema's defaults to `parameters`, as the API server does when it stores a
+    /// Constraint.
     pub fn with_defaults(&self, parameters: Value) -> Value {
         let mut parameters = if parameters.is_null() { json!({}) } else { parameters };
         let schema = &self.input.value["spec"]["crd"]["spec"]["validation"]["openAPIV3Schema"];
@@ -104,7 +105,7 @@ impl<'a> Template<'a> {
         Ok(kinds)
     }
 
-    /// Of the alternatives for each kind, the one that a cluster of today serves.
+    /// The kinds in `requires-sync-data`. Among alternatives, the newest stable version is taken.
     fn required_kinds(&self) -> Result<Vec<LookupKind>, Reason> {
         let Some(text) = self.input.text(SYNC_ANNOTATION) else { return Ok(Vec::new()) };
         let lists: Vec<Vec<SyncRequirement>> = serde_json::from_str(text.trim().trim_matches('"'))
