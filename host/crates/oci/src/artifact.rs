@@ -1,4 +1,5 @@
-//! An artifact's files. Each is a blob in the store, so no name in it ever reaches the file system.
+//! An `Artifact` is the files of one OCI manifest. Each file is a blob that is stored by digest, so
+//! no name from a registry ever becomes a path on disk.
 
 use std::collections::BTreeMap;
 use std::io::{self, Read};
@@ -20,7 +21,7 @@ const MAX_FILES: usize = 10_000;
 const UNPACK: &str = "io.deis.oras.content.unpack";
 
 pub struct Artifact {
-    /// Of its manifest.
+    /// The digest of the manifest.
     pub digest: Digest,
     files: BTreeMap<PathBuf, Digest>,
     layers: Vec<Digest>,
@@ -99,7 +100,7 @@ pub(super) fn plan(manifest: &[u8]) -> Result<OciImageManifest, RegistryError> {
 }
 
 impl Artifact {
-    /// The layers must be in the store. It blocks.
+    /// Indexes and unpacks the layers, which must already be in the store. Blocks meanwhile.
     pub(super) fn assemble(
         digest: Digest,
         manifest: &OciImageManifest,
@@ -117,7 +118,7 @@ impl Artifact {
                 continue;
             }
             check_size(title, is_wasm(layer), layer.size.unsigned_abs(), &mut total)?;
-            // A lone module needs no name, and other tools give it all sorts.
+            // A lone module's title does not matter, and other tools set all sorts of titles.
             let is_lone = is_wasm(layer) && manifest.layers.len() == 1;
             let is_usable = || {
                 inside(Path::new(""), Path::new(title)).is_some_and(|name| is_module_name(&name))
@@ -167,7 +168,8 @@ impl Artifact {
         Ok(())
     }
 
-    /// If it is a bundle, the folder of its documents: oras pushes a directory under its name.
+    /// The folder that holds a bundle's documents, since oras pushes a directory under its name.
+    /// None if the artifact is not a bundle.
     pub fn root(&self) -> Option<&Path> {
         let folders =
             self.files.keys().filter(|name| is_document(name)).filter_map(|name| name.parent());
@@ -175,7 +177,7 @@ impl Artifact {
         folders.clone().all(|folder| folder.starts_with(topmost)).then_some(topmost)
     }
 
-    /// If it is a module, that file's name.
+    /// The module's file name, if the artifact is a single module.
     pub fn module(&self) -> Option<&Path> {
         let mut modules = self.files.keys().filter(|name| is_module_name(name));
         modules
@@ -184,7 +186,7 @@ impl Artifact {
             .map(PathBuf::as_path)
     }
 
-    /// Everything in the store that it needs.
+    /// Every blob in the store that the artifact needs.
     pub(super) fn blobs(&self) -> Vec<Digest> {
         self.files.values().chain(&self.layers).copied().chain([self.digest]).collect()
     }

@@ -1,4 +1,5 @@
-//! Credentials in Docker's format, read anew for each conversation with a registry.
+//! This module finds credentials in Docker's format. They are read anew for each fetch or push, so
+//! a rotated secret needs no restart.
 
 use std::path::PathBuf;
 
@@ -7,8 +8,8 @@ use oci_client::secrets::RegistryAuth;
 
 use super::RegistryError;
 
-/// The first that names the host: the pull secrets in order, then Docker's own file.
-/// It blocks while a credential helper runs.
+/// The first credentials for `host`: from the pull secrets in order, then from Docker's own file.
+/// Blocks while a credential helper runs.
 pub fn find(pull_secrets: &[PathBuf], host: &str) -> Result<RegistryAuth, RegistryError> {
     let docker = std::env::var_os("DOCKER_CONFIG")
         .map(PathBuf::from)
@@ -26,7 +27,7 @@ pub fn find(pull_secrets: &[PathBuf], host: &str) -> Result<RegistryAuth, Regist
             Ok(DockerCredential::UsernamePassword(user, password)) => {
                 return Ok(RegistryAuth::Basic(user, password));
             }
-            // Azure, which issues these, takes one as the password of this user.
+            // Azure issues identity tokens, and accepts one as the password of this user.
             Ok(DockerCredential::IdentityToken(token)) => {
                 return Ok(RegistryAuth::Basic(
                     "00000000-0000-0000-0000-000000000000".into(),

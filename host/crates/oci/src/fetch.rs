@@ -1,4 +1,5 @@
-//! From a reference to an artifact: manifest, signature, then blobs, each from the store if it can.
+//! `Fetcher` turns a reference into an artifact. It gets the manifest, checks the signature, and
+//! only then downloads the blobs that the store lacks.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -14,7 +15,7 @@ use super::store::Store;
 use super::{Access, OciRef, RegistryError, Remote, Signers, signature};
 
 const MAX_MANIFEST_BYTES: u64 = 4 << 20;
-/// For the whole of one fetch, since a trickle passes every other timeout.
+/// The limit for a whole fetch, since a slow trickle of bytes never trips the other timeouts.
 const LONGEST: Duration = Duration::from_secs(600);
 
 pub struct Fetcher {
@@ -60,7 +61,8 @@ impl Fetcher {
         tokio::time::timeout(LONGEST, fetch).await.map_err(slow)?
     }
 
-    /// The last version that served, if all of it is here and its signature is still accepted.
+    /// The last artifact that served for `reference`, if the store has all of it and its signature
+    /// is still accepted.
     pub fn kept(&self, reference: &OciRef) -> Option<Arc<Artifact>> {
         self.stored(self.store.kept(reference)?)
     }

@@ -1,4 +1,5 @@
-//! The artifacts in use. Each has a task of its own, so that one slow registry holds up no other.
+//! `Registry` keeps the artifacts in use up to date. Each reference is polled by its own task, so
+//! one slow registry holds up no other.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -18,7 +19,8 @@ const MAX_BACKOFF: u32 = 8;
 
 pub struct Registry {
     fetcher: Arc<Fetcher>,
-    /// Only a server polls, and only a server falls back on what it kept.
+    /// The poll interval. None for offline commands, which fetch once and never fall back on a kept
+    /// artifact.
     poll: Option<Duration>,
     followed: HashMap<OciRef, Followed>,
     changed: Arc<Notify>,
@@ -28,7 +30,7 @@ pub struct Registry {
 pub struct Fetched {
     pub reference: OciRef,
     pub artifact: Arc<Artifact>,
-    /// Why it may not be the latest.
+    /// Why the latest fetch failed, in which case the artifact may be out of date.
     pub outage: Option<Arc<RegistryError>>,
 }
 
@@ -55,7 +57,7 @@ impl Registry {
         Self { fetcher: Arc::new(fetcher), poll, followed: HashMap::new(), changed: Arc::default() }
     }
 
-    /// Starts fetching, if it has not.
+    /// Starts fetching `reference`, unless it is followed already.
     pub fn follow(&mut self, reference: &OciRef) {
         let start = || {
             let (sender, latest) = watch::channel(None);
@@ -96,7 +98,7 @@ impl Registry {
         fetched.unwrap_or_else(|| Err(RegistryError::Pending.into()))
     }
 
-    /// Stops following what has not been asked for since the last sweep.
+    /// Stops following the references that have not been asked for since the last sweep.
     pub fn sweep(&mut self) {
         self.followed.retain(|_, followed| std::mem::take(&mut followed.is_used));
     }
@@ -106,7 +108,7 @@ impl Registry {
         self.changed.notified().await;
     }
 
-    /// Records that this version serves, for a start at which the registry does not.
+    /// Records the artifact as last good, so that the server can start while the registry is down.
     pub fn keep(&self, Fetched { reference, artifact, .. }: &Fetched) {
         let store = &self.fetcher.store;
         if store.kept(reference) == Some(artifact.digest) {
@@ -152,7 +154,7 @@ async fn follow(
         let is_settled = reference.digest().is_some() && held.is_some();
         let Some(interval) = poll.filter(|_| !is_settled) else { return };
         fetcher.store.touch(&reference);
-        // With nothing to serve there is more hurry.
+        // Retry sooner while there is no artifact to serve.
         let first = if held.is_some() { interval } else { interval.min(FIRST_RETRY) };
         let backed_off =
             first.saturating_mul(2_u32.saturating_pow(u32::saturating_sub(failures, 1)));

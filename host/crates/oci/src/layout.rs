@@ -1,4 +1,5 @@
-//! What `tollgate push` sends. Nothing in it depends on the time or the machine.
+//! This module builds the artifacts that `tollgate push` sends. Nothing in them depends on the time
+//! or the machine, so the same files give the same digest.
 
 use std::collections::BTreeMap;
 

@@ -1,4 +1,7 @@
-//! OCI registries: a reference turned into verified files, and files pushed as an artifact.
+//! This crate pulls verified files from OCI registries, and pushes modules and bundles. It is the
+//! only crate that names oci-client and Sigstore.
+//!
+//! Artifacts are kept in the state directory, so a server can restart while its registry is down.
 
 mod artifact;
 mod credentials;
@@ -65,7 +68,7 @@ impl RegistryError {
     }
 }
 
-/// An artifact from its manifest alone, for which the store is never written.
+/// Assembles an artifact from its manifest alone, without writing to any store.
 #[cfg(feature = "fuzz")]
 pub fn assemble_unfetched(manifest: &[u8]) -> Result<artifact::Artifact, RegistryError> {
     let store = store::Store("/nonexistent".into());

@@ -1,4 +1,4 @@
-//! `oci://HOST/REPOSITORY[:TAG][@DIGEST]`.
+//! An `OciRef` names an artifact as `oci://HOST/REPOSITORY[:TAG][@DIGEST]`.
 
 use std::fmt;
 use std::str::FromStr;

@@ -1,4 +1,4 @@
-//! One conversation with a registry about one repository.
+//! A `Remote` is an authenticated client for one fetch from, or push to, one repository.
 
 use std::io::Write;
 use std::path::PathBuf;
@@ -20,9 +20,9 @@ use tollgate_api::digest::Digest;
 use super::layout::Upload;
 use super::{OciRef, RegistryError, credentials};
 
-/// For a connection, a credential helper, or the next bytes of an answer.
+/// The timeout for a connection, a credential helper, or the next bytes of an answer.
 const PATIENCE: Duration = Duration::from_secs(15);
-/// An upload sends for as long as it takes before there is anything to read.
+/// The read timeout for a push, which gets no answer until its whole upload is sent.
 const UPLOAD_PATIENCE: Duration = Duration::from_secs(600);
 const MANIFEST_TYPES: [&str; 4] = [
     manifest::OCI_IMAGE_MEDIA_TYPE,
@@ -31,7 +31,7 @@ const MANIFEST_TYPES: [&str; 4] = [
     manifest::IMAGE_MANIFEST_LIST_MEDIA_TYPE,
 ];
 
-/// How to reach registries. The files are read for each conversation.
+/// How to reach registries. The files are read again for each fetch or push.
 #[derive(Clone, Default)]
 pub struct Access {
     pub authorities: Vec<PathBuf>,
@@ -97,18 +97,18 @@ impl Remote {
         Ok(Self { client, auth, reference: reference.clone() })
     }
 
-    /// What the tag names now.
+    /// The digest that the tag names now.
     pub async fn resolve(&self) -> Result<Digest, RegistryError> {
         let digest = self.client.fetch_manifest_digest(&self.reference.0, &self.auth).await?;
         digest.parse().map_err(|error| RegistryError::Failed(format!("{error}")))
     }
 
-    /// The client checks one that is asked for by digest.
+    /// Fetches a manifest. If `reference` has a digest, the client verifies it.
     pub async fn manifest(&self, reference: &OciRef) -> Result<Bytes, RegistryError> {
         Ok(self.client.pull_manifest_raw(&reference.0, &self.auth, &MANIFEST_TYPES).await?.0)
     }
 
-    /// The manifests whose subject is this one.
+    /// The manifests whose subject is `digest`.
     pub async fn referrers(
         &self,
         digest: Digest,

@@ -1,4 +1,4 @@
-//! Blobs under the state directory, named by digest and checked at every use.
+//! `Store` keeps blobs under the state directory, named by digest and checked at every use.
 //!
 //! `blobs/HEX` is a blob or a manifest, and `blobs/HEX.signatures` the signatures that came with a
 //! manifest. `kept/HEX` records the last version of one reference that served.
@@ -18,9 +18,9 @@ use tollgate_files::state_dir;
 use super::signature::Proof;
 use super::{Artifact, OciRef};
 
-/// What no record needs goes after this: another process may be about to use it.
+/// A blob that no record needs is kept for this long, since another process may be about to use it.
 const GRACE: Duration = Duration::from_secs(600);
-/// A record goes when no server has used it for this long.
+/// A record is deleted when no server has used it for this long.
 const RECORD_LIFE: Duration = Duration::from_secs(30 * 24 * 3600);
 
 #[derive(Clone)]
@@ -43,7 +43,7 @@ impl Store {
         self.0.join("kept").join(Digest::of(reference.to_string()).hex())
     }
 
-    /// Unchecked: ask [`Self::holds`] first.
+    /// Opens a blob without checking its digest, so call [`Self::holds`] first.
     pub fn open(&self, digest: Digest) -> io::Result<File> {
         let file = File::open(self.blob(digest))?;
         file.set_modified(SystemTime::now()).ok();
@@ -75,7 +75,7 @@ impl Store {
         NamedTempFile::new_in(blobs)
     }
 
-    /// Files it under the digest that it really has.
+    /// Stores a staged file under the digest of its actual contents.
     pub fn commit(&self, staged: NamedTempFile) -> io::Result<Digest> {
         let digest = Digest::of_reader(staged.reopen()?)?;
         staged.persist(self.blob(digest))?;
@@ -111,7 +111,7 @@ impl Store {
         state_dir::write(&self.record(reference), &json::bytes(&record))
     }
 
-    /// Shows that a record is still in use.
+    /// Marks the record of `reference` as still in use.
     pub fn touch(&self, reference: &OciRef) {
         File::open(self.record(reference))
             .and_then(|file| file.set_modified(SystemTime::now()))

@@ -1,4 +1,4 @@
-//! Finding a manifest's signatures in its repository.
+//! This module fetches a manifest's signatures, from cosign's `.sig` tag and from its referrers.
 
 use indicatif::ProgressBar;
 use oci_client::manifest::{OciDescriptor, OciImageManifest};
@@ -19,7 +19,7 @@ pub async fn gather(
     digest: Digest,
 ) -> Result<Vec<Proof>, RegistryError> {
     let mut holders = vec![repository.at_tag(format!("sha256-{}.sig", digest.hex()))];
-    // The type in a registry's index of referrers is often the config's, so it cannot filter.
+    // Registries often list a referrer under its config's media type, so the type is no filter.
     let referrers = remote.referrers(digest).await?;
     let referrers = referrers.iter().filter_map(|entry| entry.digest.parse().ok());
     holders.extend(referrers.take(MAX_SIGNATURES).map(|digest| repository.at_digest(digest)));

@@ -1,4 +1,5 @@
-//! Signatures by an identity, which a certificate from a trusted root vouches for.
+//! This module verifies keyless signatures, in which a certificate from a trusted root vouches for
+//! the signer's identity.
 
 use std::path::PathBuf;
 
@@ -71,7 +72,7 @@ impl Verifier {
     }
 }
 
-/// The older format holds what a bundle of version 0.1 does.
+/// Converts cosign's older signature format to a Sigstore bundle 0.1, which holds the same data.
 fn as_bundle(signed: Digest, annotations: &Value) -> Option<Value> {
     let text = |name: &str| annotations[format!("dev.sigstore.cosign/{name}")].as_str();
     let certificate = CertificateDer::from_pem_slice(text("certificate")?.as_bytes()).ok()?;

@@ -1,4 +1,4 @@
-//! cosign's signatures, checked offline.
+//! This module verifies cosign's signatures offline, without asking a transparency log.
 
 mod gather;
 mod keyless;
@@ -16,11 +16,12 @@ use tollgate_api::digest::Digest;
 
 use super::RegistryError;
 
-/// An attestation by the same signer, such as a scan's report, is no approval.
+/// The only predicate that counts as a signature. Another attestation by the same signer, such as a
+/// scan's report, approves nothing.
 const PREDICATE: &str = "https://sigstore.dev/cosign/sign/v1";
 const IN_TOTO: &str = "application/vnd.in-toto+json";
 
-/// A signature as the registry had it, not yet believed.
+/// A signature as fetched from the registry, not yet verified.
 #[derive(Clone, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Proof {
@@ -30,7 +31,7 @@ pub enum Proof {
     Simple { payload: String, annotations: Value },
 }
 
-/// Whose signature an artifact needs: any one of these. With none it needs no signature.
+/// The accepted signers. An artifact needs a signature from any one, or none if there are none.
 #[derive(Default)]
 pub struct Signers {
     pub keys: Vec<PathBuf>,
@@ -42,7 +43,7 @@ impl Signers {
         self.keys.is_empty() && self.keyless.is_none()
     }
 
-    /// Fails if one of the files is unusable. They are read anew for each verification.
+    /// Fails if a key file or the trusted root is unusable. Each verification reads them anew.
     pub fn check_files(&self) -> Result<(), RegistryError> {
         self.keys.iter().try_for_each(|file| read_key(file).map(drop))?;
         self.keyless.iter().try_for_each(|keyless| keyless.verifier().map(drop))
