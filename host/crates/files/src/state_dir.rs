@@ -17,8 +17,8 @@ pub struct NotPrivate(PathBuf);
 
 /// Refuses a directory that is another user's, or that another user can write to.
 ///
-/// A pod's volume passes. The kubelet makes it root's and writable by all or by the pod's group, but
-/// only the pod can reach it.
+/// A pod's volume is accepted. The kubelet makes it root's and writable by all or by the pod's
+/// group, but only the pod can reach it.
 pub fn check_private(directory: &Path) -> Result<(), NotPrivate> {
     const GROUP_OR_OTHERS_WRITE: u32 = 0o022;
     let Ok(own) = directory.metadata() else { return Ok(()) };
