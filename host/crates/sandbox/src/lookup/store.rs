@@ -12,7 +12,7 @@ use super::LookupError;
 
 /// How long a load waits for a new store.
 const FILL_TIME: Duration = Duration::from_secs(10);
-/// How long a store answers without its watch, so that a restart of the API server costs no request.
+/// How long a store answers without its watch, so that an API server restart fails no request.
 const MAX_STALENESS: Duration = Duration::from_secs(15);
 
 pub struct Store {

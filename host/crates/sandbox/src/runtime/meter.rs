@@ -15,8 +15,8 @@ use tollgate_api::review::Fault;
 pub const SMALL_MEMORY_BYTES: usize = 4 << 20;
 const INSTANCES_OF_ONE_POLICY: usize = 32;
 
-/// Capacity that policies share: instance slots, and a memory budget for large evaluations. Live
-/// policies have one room, and shadows another.
+/// Capacity that policies share: instance slots, and a memory budget for large evaluations.
+/// Shadows have a room of their own.
 pub struct Room {
     /// One permit for each slot of the pool, so that a full pool means waiting.
     pub slots: Semaphore,
