@@ -1,4 +1,7 @@
-//! Readiness, for probes, and the state of each part, for people.
+//! `Health` holds readiness, for probes, and the errors of each part of the server, for people.
+//!
+//! A server that was once ready stays ready when a part fails, since it still has policies to
+//! serve.
 
 use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -10,9 +13,9 @@ pub struct Health(Mutex<State>);
 
 #[derive(Default)]
 struct State {
-    /// Each with why it is shut, if it is.
+    /// The conditions for readiness by name. A gate that is shut holds the reason.
     gates: BTreeMap<&'static str, Option<String>>,
-    /// Once ready, only shutdown makes the server unready.
+    /// Whether all gates have been open at once. After that no gate can shut again.
     was_ready: bool,
     shutting_down: bool,
     /// Under `--readiness leader-only`, while another replica leads.
@@ -26,7 +29,8 @@ pub struct Readiness {
 }
 
 impl Health {
-    /// Holds readiness back. All gates must be shut before the last one opens.
+    /// Holds readiness back until `gate` opens. It has no effect once the server has been ready, so
+    /// every gate must be shut before all the others have opened.
     pub fn shut(&self, gate: &'static str, reason: &str) {
         let mut state = self.state();
         if !state.was_ready
@@ -66,12 +70,12 @@ impl Health {
         }
     }
 
-    /// A part with no errors is up. Returns whether this is news.
+    /// Sets the errors of a part, which is up if it has none. Returns whether they changed.
     pub fn report(&self, part: &'static str, errors: Vec<String>) -> bool {
         self.state().parts.insert(part, errors.clone()) != Some(errors)
     }
 
-    /// For a part that is listed only while it is down.
+    /// Like [`Self::report`], for a part that is listed only while it is down.
     pub fn report_fault(&self, part: &'static str, error: Option<String>) {
         match error {
             Some(error) => self.state().parts.insert(part, vec![error]),

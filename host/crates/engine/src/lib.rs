@@ -1,8 +1,8 @@
-//! From sources to answers: loading policies, routing a request to them, and turning what they say
-//! into one decision.
+//! This crate loads policies from their sources, routes each request to them, and turns their
+//! verdicts into one decision.
 //!
-//! Every command evaluates through this crate, so a laptop and a cluster agree. It speaks neither
-//! HTTP nor to an API server, and leaves both to `server` and `cluster`.
+//! Every command evaluates through this crate, so a laptop and a cluster agree. The crate neither
+//! serves HTTP nor calls an API server: `server` and `cluster` do that.
 
 pub mod chain;
 pub mod harness;

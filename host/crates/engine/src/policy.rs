@@ -1,4 +1,4 @@
-//! One loaded policy: a version, with the module that evaluates it and the metrics that count it.
+//! A `Policy` is a loaded version, with the module that evaluates it and the metrics that count it.
 
 use std::ops::Deref;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -25,9 +25,9 @@ pub struct Policy {
     metrics: Option<PolicyMetrics>,
     shadow: Option<Arc<Policy>>,
     pub matcher: Matcher,
-    /// None if it could not load, so that its every evaluation faults.
+    /// None if the policy could not load, so that every evaluation faults.
     guest: Option<Guest>,
-    /// Its module and its shadow's, each named by digest, as they were last fetched.
+    /// References to its module and its shadow's, pinned to the digests that were last fetched.
     pins: Mutex<Pins>,
 }
 
@@ -89,8 +89,8 @@ impl Policy {
         let allowance = |timeout, is_shadow| {
             Allowance::new(document.name.as_str().into(), timeout, memory, is_shadow)
         };
-        // The check gets extra time, so that a busy machine does not refuse good settings. It does
-        // not run among the shadows, since those that it would replace may hold all their instances.
+        // The settings check gets extra time, so that a busy machine does not refuse good settings.
+        // It never runs in the shadows' room, which the shadows being replaced may have filled.
         let patient = allowance(timeout.max(Duration::from_secs(5)), false);
         let mut context = Context {
             sandbox: sandbox.clone(),
@@ -116,7 +116,7 @@ impl Policy {
         Self { role, metrics: Some(PolicyMetrics::new(&version.name)), ..Self::new(version, None) }
     }
 
-    /// This policy's module and settings, for a version that differs at most in its mode.
+    /// A copy of this policy in `role`, for a `version` that differs at most in its mode.
     pub fn serving(&self, version: Arc<Version>, role: Role) -> Self {
         Self {
             role,
@@ -128,7 +128,7 @@ impl Policy {
         }
     }
 
-    /// This policy for a test: its look-ups go to `provider`, and it is neither counted nor logged.
+    /// A copy for a test: its look-ups go to `provider`, and it is neither counted nor logged.
     pub fn rehearsal(&self, provider: &dyn Provider) -> Self {
         let mut guest = self.guest.clone();
         if let Some(guest) = &mut guest {
@@ -154,7 +154,8 @@ impl Policy {
         self.pins.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
-    /// The same module may come in a new manifest, and the registry may then delete the old one.
+    /// Updates the pins. An unchanged module may arrive in a new manifest, and the registry may
+    /// then delete the old manifest.
     pub(crate) fn pin(&self, pins: Pins) {
         *self.pins.lock().unwrap_or_else(PoisonError::into_inner) = pins;
     }
@@ -171,7 +172,7 @@ impl Policy {
         self.guest.as_ref().map(|guest| &guest.module)
     }
 
-    /// Says why one of its look-ups would fault now.
+    /// Fails if any of the policy's look-ups would fault now.
     pub fn check_lookups(&self) -> Result<(), LookupError> {
         self.guest.as_ref().map_or(Ok(()), |guest| guest.context.grants.check())
     }

@@ -1,4 +1,5 @@
-//! A fixed set of policies by their own paths, for the commands that load once and exit.
+//! `Routes` is a fixed set of chains by their own paths, for the commands that load once and exit.
+//! A server uses `serving::Catalog` instead.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;

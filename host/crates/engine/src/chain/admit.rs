@@ -1,4 +1,4 @@
-//! Running validators and mutators.
+//! This module runs a chain of validators or mutators on one request.
 
 use std::borrow::Cow;
 
@@ -15,7 +15,7 @@ use super::Chain;
 use super::enforce::{self, Enforcement};
 use crate::policy::Policy;
 
-/// The trees of the object as it came and as mutated so far, built only once a patch needs them.
+/// The original and the mutated object as trees, which are built only once a patch needs them.
 #[derive(Default)]
 struct Trees {
     original: Option<Value>,

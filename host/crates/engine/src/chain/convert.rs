@@ -1,4 +1,4 @@
-//! Running converters.
+//! This module runs a chain of converters on the objects of a ConversionReview.
 
 use std::sync::Arc;
 
@@ -71,7 +71,7 @@ impl Chain {
     }
 }
 
-/// Holds the result to what the API server accepts, so that the error can name the policy.
+/// Checks the converted object as the API server would, so that the error can name the policy.
 fn check(json: Vec<u8>, before: &Identity, desired: &str) -> Result<Box<RawValue>, Fault> {
     let invalid = |error: serde_json::Error| Fault::Output(error.to_string());
     let converted: Box<RawValue> = serde_json::from_slice(&json).map_err(invalid)?;

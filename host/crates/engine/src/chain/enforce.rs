@@ -1,4 +1,4 @@
-//! What an outcome does to the answer, by the policy's mode and failure policy.
+//! This module adds a policy's outcome to the decision, as its mode and failure policy direct.
 
 use tollgate_api::config::Mode;
 use tollgate_api::review::{Attributes, Decision, Outcome, PolicyOutcome};
@@ -7,9 +7,9 @@ use crate::policy::Policy;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Enforcement {
-    /// As each policy says.
+    /// Each policy has its own mode and failure policy.
     Configured,
-    /// As `enforce` and `Fail`, whatever the policy says: how tests run.
+    /// Every policy runs as `enforce` and `Fail`. Tests and shadows run this way.
     Strict,
 }
 
@@ -40,7 +40,7 @@ pub(super) fn apply(
 ) {
     let (name, mode) = (&policy.name, enforcement.mode(policy));
     let reason = || outcome.message().unwrap_or_default();
-    // What to tell the user, and the code with which that denies.
+    // The message for the user, with a status code if the outcome would deny under `enforce`.
     let finding = match &outcome {
         Outcome::Allowed => None,
         Outcome::Excepted(reason) => {
@@ -91,7 +91,7 @@ fn log(policy: &Policy, request: &Attributes, outcome: &Outcome) {
                 namespace = request.namespace,
                 name = request.name,
                 cause = $cause,
-                // A policy's words may quote the object.
+                // A policy's message may quote the object, so none is logged for a Secret.
                 reason = outcome.message().filter(|_| !request.is_core("secrets")),
                 "{}",
                 outcome.name()

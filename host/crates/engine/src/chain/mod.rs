@@ -1,4 +1,6 @@
-//! The policies on one path, and the one evaluation path that every command takes through them.
+//! A `Chain` is the policies that have the same own path, in the order in which they run.
+//!
+//! Every command evaluates policies through a chain, so the server and the offline commands agree.
 
 mod admit;
 mod convert;
@@ -33,7 +35,8 @@ impl Chain {
         Self::new(policy.spec.phase, vec![policy])
     }
 
-    /// The request as the server would have scanned it, so that a wrong hint shows offline too.
+    /// Gives the request the excerpt that the server's scan would, so that a wrong `reads` hint
+    /// also shows offline.
     pub fn narrow(&self, request: &Request) -> Request {
         let cut = |(reads, object): (&Reads, &Bytes)| {
             let mut excerpt = Vec::new();
@@ -44,7 +47,7 @@ impl Chain {
     }
 }
 
-/// All that the validators with a `reads` hint read of an object.
+/// The union of the policies' `reads` hints. None unless they are validators and one has a hint.
 pub(crate) fn reads<'a>(
     phase: Phase,
     policies: impl Iterator<Item = &'a Arc<Policy>>,

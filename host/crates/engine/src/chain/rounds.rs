@@ -1,7 +1,8 @@
-//! The order in which the API server calls mutating webhooks under `reinvocationPolicy: IfNeeded`.
+//! `Rounds` orders mutating chains as the API server orders webhooks under
+//! `reinvocationPolicy: IfNeeded`.
 //!
-//! Each is called in turn. One that was called is called once more if another changed the object
-//! after it. A denial ends it all.
+//! Each chain is called in turn, and once more if another chain changed the object after it. A
+//! denial ends both rounds.
 
 use tollgate_api::review::{Decision, Request};
 
@@ -38,14 +39,15 @@ impl<'a> Rounds<'a> {
         None
     }
 
-    /// Takes the answer of the chain whose turn it was. Returns whether that changed the object.
+    /// Records the decision of the chain whose turn it was. Returns whether the object changed.
     pub fn record(&mut self, answer: Decision) -> bool {
         let position = (self.turns_taken - 1) % self.chains.len();
         let (chain, seen) = &mut self.chains[position];
         let mutated =
             answer.mutated_object().map(|object| self.request.with_object(object.clone()));
         self.changes += usize::from(mutated.is_some());
-        // The API server passes over a chain for its object selector only if all members share it.
+        // A chain counts as called unless the API server would have skipped its webhook. An object
+        // selector causes that only if all members share it.
         let mut pairs = chain.members.windows(2);
         if !answer.outcomes.is_empty()
             || pairs.any(|pair| pair[0].spec.object_selector != pair[1].spec.object_selector)

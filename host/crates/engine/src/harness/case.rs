@@ -1,4 +1,4 @@
-//! Running one case of a PolicyTest.
+//! This module runs one case of a PolicyTest. A mutated object is run again, and must not change.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -49,17 +49,18 @@ pub struct Suite<'a> {
     pub policies: Vec<Arc<Policy>>,
 }
 
-/// What the policies made of a case.
+/// The result of running a case, before it is compared with `expect`.
 pub(super) struct Observation {
     pub decision: Decision,
-    /// None if there is no object, or if it was denied.
+    /// The resulting object. None if the request has no object or was denied.
     pub object: Option<Value>,
-    /// Reasons to fail whatever is expected.
+    /// Failures that hold whatever the case expects, such as a fault.
     pub failures: Vec<Failure>,
 }
 
 impl Suite<'_> {
-    /// Runs as `enforce`, with look-ups answered from the case's context. No failure is a pass.
+    /// Runs the case as `enforce`, with look-ups answered from its context. Returns its failures,
+    /// so an empty list is a pass.
     pub async fn run(&self, case: &Case, files: &mut Files) -> Result<Vec<Failure>, CaseError> {
         let mut context = Vec::new();
         for input in self.test.spec.context.iter().chain(&case.context) {
@@ -111,7 +112,7 @@ impl Suite<'_> {
         Ok(expect::compare(&expect, expected_object, observation))
     }
 
-    /// Null for what is still to be written, so that `--update` can write it.
+    /// The expected object. Null if its file is missing or empty, so that `--update` can write it.
     fn expected(&self, input: &Input, files: &mut Files) -> Result<Value, CaseError> {
         if let Input::Inline(object) = input {
             return Ok(object.clone().into());

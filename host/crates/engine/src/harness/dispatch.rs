@@ -1,4 +1,4 @@
-//! Calling every path in the order in which the API server would.
+//! This module calls every chain in the order in which the API server would call their webhooks.
 
 use std::time::Duration;
 

@@ -1,4 +1,4 @@
-//! Holding what happened against what a case expects.
+//! This module compares the result of a test case with what the case expects.
 
 use serde_json::Value;
 use tollgate_api::config::Expectation;
@@ -28,7 +28,7 @@ pub enum Failure {
 }
 
 impl Failure {
-    /// The objects to show side by side: what should be, and what is.
+    /// The expected and the actual object, for a failure that can be shown as a diff.
     pub fn difference(&self) -> Option<(&Value, &Value)> {
         match self {
             Self::Object { expected, actual } if !expected.is_null() => Some((expected, actual)),

@@ -1,4 +1,7 @@
-//! Standing in for the API server, so that files meet the policies that requests do.
+//! The harness plays the API server's part for `check`, `test`, `replay` and `audit`: it builds
+//! requests and calls the chains in order.
+//!
+//! The API server's defaulting and built-in admission are not imitated.
 
 mod case;
 mod dispatch;

@@ -1,4 +1,4 @@
-//! From a manifest to the review that the API server would send for it.
+//! This module builds the AdmissionReview that the API server would send for a manifest.
 
 use std::collections::HashMap;
 
@@ -19,11 +19,11 @@ pub struct Cluster {
     pub kinds: Kinds,
 }
 
-/// What a request holds that a manifest does not.
+/// The parts of a request that a manifest does not give.
 #[derive(Clone)]
 pub struct Circumstances {
     pub operation: Operation,
-    /// For objects that name none.
+    /// The namespace of objects that name none.
     pub namespace: String,
     pub user_info: Value,
     pub sub_resource: Option<String>,
@@ -32,7 +32,7 @@ pub struct Circumstances {
 /// A request to judge offline.
 pub struct Subject {
     pub request: Request,
-    /// For people: the name, or the prefix from which one would be generated.
+    /// The name to display: the object's name, or else its `generateName`.
     pub name: String,
 }
 
@@ -101,7 +101,8 @@ impl Cluster {
 }
 
 impl Subject {
-    /// An AdmissionReview as it is; a manifest as the object, the old one or both, by operation.
+    /// Takes an AdmissionReview as it is. A manifest becomes the object, the old object or both,
+    /// depending on the operation.
     pub fn new(
         document: &Document,
         circumstances: &Circumstances,

@@ -1,4 +1,5 @@
-//! Why a policy does not load, and whether time could mend that.
+//! This module says why a policy does not load, and classes the cause as pending, unreachable or
+//! invalid. Only an invalid policy needs an edit before it can load.
 
 use std::sync::Arc;
 

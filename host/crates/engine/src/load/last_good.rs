@@ -1,8 +1,10 @@
-//! `status.lastGood`: the version of a resource that replicas serve while a later one is broken.
+//! `status.lastGood` records the version of a resource that replicas serve while a later one is
+//! broken.
 //!
-//! An object may hold about 1.5 MiB, so large settings cannot stand in it twice. They are deflated
-//! if that is enough, and otherwise named by a digest, which finds them in the spec or in a running
-//! policy. Such a record has `largeSpec` for `spec`, so that no older replica loads it without them.
+//! An object may hold about 1.5 MiB, so large settings do not fit in both spec and status. The
+//! record deflates them if that is enough, and otherwise holds only their digest, by which they are
+//! found in the spec or in a running policy. Such a record has `largeSpec` in place of `spec`, so
+//! that an older replica does not load the policy without its settings.
 
 use std::io::Read;
 
@@ -22,10 +24,11 @@ const MAX_INFLATED_BYTES: u64 = 4 << 20;
 
 pub(super) struct LastGood {
     pub spec: Value,
-    /// False if the spec lacks its settings, since they are nowhere to be had.
+    /// False if the settings could not be recovered, so that `spec` lacks them.
     pub is_whole: bool,
     pub pins: Pins,
-    /// Its module's, so that it can fault on the right requests when the module cannot be had.
+    /// The rules in force, so that the policy faults on the right requests if its module is
+    /// missing.
     pub rules: Vec<Rule>,
 }
 
@@ -84,7 +87,7 @@ fn settings_of(spec: &Value) -> Vec<u8> {
     json::bytes(&both)
 }
 
-/// Null takes them out.
+/// Sets the policy's settings and its shadow's. A null removes the field.
 fn put_settings(spec: &mut Value, both: [Value; 2]) {
     for (holder, settings) in ["", "/shadow"].into_iter().zip(both) {
         if let Some(holder) = spec.pointer_mut(holder).and_then(Value::as_object_mut) {

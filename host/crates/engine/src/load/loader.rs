@@ -1,4 +1,5 @@
-//! Turning one definition into a policy: fetch its module, compile it, and check its settings.
+//! `Loader` turns a definition into a policy: it fetches and compiles the module, and checks the
+//! settings.
 //!
 //! The loader remembers every module and policy that is still in use, so a reload pays only for
 //! what has changed.
@@ -26,13 +27,13 @@ pub struct Loader {
     pub(super) registry: Registry,
     /// If the server registers its webhooks, a policy must fit an entry.
     pub(crate) registration: Option<Registration>,
-    /// So that policies with one module share its code.
+    /// Compiled modules by digest, so that policies with the same module share its code.
     modules: HashMap<Digest, Weak<Module>>,
     /// By name and revision, so that an unchanged policy is not loaded again.
     policies: HashMap<(String, String), Weak<Policy>>,
-    /// The gates that the last pass found on policies.
+    /// The feature gates that policies named in the last pass.
     gates_named: Vec<String>,
-    /// The caches that refused policies are waiting for, which must go on filling.
+    /// The caches that refused policies are waiting for. Holding them keeps them filling.
     awaited: Vec<Grants>,
 }
 
@@ -40,15 +41,16 @@ pub struct Loader {
 #[derive(Default)]
 pub struct Pass {
     pub reading: Reading,
-    /// Whether a policy loads only once its look-ups can answer. Otherwise it faults until they can.
+    /// Whether a policy loads only once its look-ups can answer. Otherwise it loads at once, and
+    /// faults until they can.
     pub(super) needs_caches: bool,
     modules: HashMap<ModuleRef, Result<Arc<Module>, Arc<ObtainError>>>,
-    /// The bytes of those modules, which outlive no pass.
+    /// The bytes of `modules`, which are dropped with the pass.
     wasm: HashMap<Digest, Cow<'static, [u8]>>,
 }
 
 impl Pass {
-    /// The module that this reading got, if it got one.
+    /// The module for `reference`, if this pass has fetched and compiled it.
     pub(super) fn module(&self, reference: &ModuleRef) -> Option<&Arc<Module>> {
         self.modules.get(reference)?.as_ref().ok()
     }
@@ -87,7 +89,8 @@ impl Loader {
         pass.reading.units(source, &mut self.registry).await
     }
 
-    /// Forgets what is no longer in use. The caches that it returns must be kept through the pass.
+    /// Forgets unused modules and policies. The caller must hold the returned caches until the pass
+    /// ends, or they could stop filling.
     pub(super) fn begin_pass(&mut self) -> Vec<Grants> {
         self.modules.retain(|_, module| module.strong_count() > 0);
         self.policies.retain(|_, policy| policy.strong_count() > 0);
@@ -95,7 +98,8 @@ impl Loader {
         std::mem::take(&mut self.awaited)
     }
 
-    /// Equal for loaders that make the same policies of the same documents.
+    /// The loader's part of a replica's basis. Two loaders with the same basis make the same
+    /// policies from the same documents.
     pub(super) fn basis(&self) -> String {
         let modules = self.standard.0.iter().map(|(_, wasm)| Digest::of(wasm));
         format!("{:?} {:?}", self.gates, modules.collect::<Vec<_>>())
@@ -119,7 +123,7 @@ impl Loader {
         document.spec.gate.as_ref().is_none_or(|gate| self.gates.is_open(gate))
     }
 
-    /// Loads one policy, whatever its gate.
+    /// Loads one policy, even if its feature gate is off.
     pub async fn policy(
         &mut self,
         definition: &Definition,

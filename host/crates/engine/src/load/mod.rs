@@ -1,7 +1,8 @@
-//! From sources to loaded policies: once for the offline commands, and on each change for `serve`.
+//! This module loads policies from sources: once for offline commands, and on each change for
+//! `serve`.
 //!
-//! This is the I/O around `tollgate_plan::choose`. It reads files and compiles, so its futures
-//! belong on a thread that may block.
+//! It is the I/O around `tollgate_plan::choose`. It reads files and compiles, so its futures belong
+//! on a thread that may block.
 
 mod error;
 mod last_good;

@@ -1,4 +1,4 @@
-//! The loaded policies behind the versions that a plan names.
+//! A plan names versions, which are plain data. `Pool` finds the loaded policy for each version.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -15,7 +15,8 @@ impl Pool {
         self.0.get(name).map_or(&[], Vec::as_slice)
     }
 
-    /// A plan names only versions that loaded, those in another mode, and unavailable ones.
+    /// The policy that runs `version` in `role`. A plan names only a loaded version, a loaded
+    /// version in another mode, or an unavailable one, so anything else is taken as unavailable.
     pub fn policy(&mut self, version: &Arc<Version>, role: Role) -> Arc<Policy> {
         let known = self.0.entry(version.name.clone()).or_default();
         if let Some(same) = known.iter().find(|each| each.version == *version && each.role == role)

@@ -1,7 +1,7 @@
-//! Loading again whenever a file, an artifact or a resource changes, or a failure is due a retry.
+//! `Reloader` loads again whenever a file, an artifact or a resource changes, or a retry is due.
 //!
-//! Every load reads everything, and unchanged policies are found in the loader's memory. That costs
-//! a parse of each file, and leaves no state that a missed event could put out of step.
+//! Every load reads every source, and reuses the unchanged policies. That costs a parse of each
+//! file, and leaves no state that a missed event could put out of step.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::panic::AssertUnwindSafe;
@@ -28,9 +28,9 @@ use crate::source::Source;
 
 const FIRST_RETRY: Duration = Duration::from_secs(1);
 const LONGEST_RETRY: Duration = Duration::from_secs(60);
-/// At the start, a file that is open for writing but has been still for this long is taken as it is.
+/// At startup, a file that is open for writing is read anyway once it is unchanged for this long.
 const WRITER_PATIENCE: Duration = Duration::from_secs(10);
-/// Between two looks at the resources, since each write of a status prompts one.
+/// The pause between two checks of the resources, since each write of a status prompts a check.
 const RESOURCES_REST: Duration = Duration::from_millis(20);
 
 pub struct Reloader {
@@ -41,7 +41,7 @@ pub struct Reloader {
     /// Each resource as last read, with a digest of its status.
     read: HashMap<String, (Generation, Digest)>,
     files: Files,
-    /// Of each file as last logged.
+    /// The digest of each file or bundle as last logged.
     digests: BTreeMap<Origin, Digest>,
     loaded: watch::Sender<Arc<Loaded>>,
 }
@@ -62,7 +62,8 @@ impl Reloader {
         self.loaded.subscribe()
     }
 
-    /// Only a replica with peers needs a true basis, which takes a hash of every standard policy.
+    /// The replica's identity for the planner. Only a replica with peers computes a real basis,
+    /// since that hashes every standard policy.
     pub fn identity(&self, has_peers: bool) -> Identity {
         let basis =
             || format!("{} {:?} {}", self.loader.basis(), self.sources, self.resources.is_some());
@@ -77,7 +78,8 @@ impl Reloader {
         let Err(error) = self.try_start(Wait::UntilFetched, Tolerance::Nothing).await else {
             return Ok(());
         };
-        // A bad push must not stop a restart. The reload that follows reports it.
+        // A bad push must not stop a restart, so try the last good artifacts. The next reload
+        // reports the error.
         if self.try_start(Wait::PreferKept, Tolerance::Nothing).await.is_ok() {
             return Ok(());
         }
@@ -101,13 +103,13 @@ impl Reloader {
         Ok(())
     }
 
-    /// `is_starting` says whether the replica has yet to serve.
+    /// Reloads on every change, forever. `is_starting` says whether the replica has yet to serve.
     pub async fn run(mut self, health: &Health, is_starting: impl Fn() -> bool) {
         let (mut watcher, mut retry, mut has_panicked) = (Watcher::default(), FIRST_RETRY, false);
-        // Holds on to what a discarded survey compiled, for the next one.
+        // Keeps a discarded survey's compiled modules alive for the next survey.
         let mut _discarded = None;
         loop {
-            // Nothing says whether a cause will pass, so every failure is tried again.
+            // Any failure may be temporary, so all of them are retried.
             let is_failing = has_panicked || !self.loaded.borrow().selection.failures.is_empty();
             retry = tokio::select! {
                 () = watcher.changed(&self.files) => FIRST_RETRY,
@@ -116,7 +118,8 @@ impl Reloader {
                 () = self.loader.registry.changed() => FIRST_RETRY,
                 () = sleep(retry), if is_failing => LONGEST_RETRY.min(retry * 2),
             };
-            // What made one replica panic would end them all, so the last good policies serve on.
+            // An input that panics one replica would panic them all, so catch the panic and keep
+            // serving.
             let attempt =
                 AssertUnwindSafe(self.load(Wait::Briefly, is_starting())).catch_unwind().await;
             has_panicked = attempt.is_err();
@@ -124,7 +127,7 @@ impl Reloader {
                 .then(|| "loading panicked, and is tried again; the log has the cause".to_owned());
             health.report_fault("reload", panic);
             let Ok((survey, loaded)) = attempt else { continue };
-            // What was read across a change may be half of one version and half of another.
+            // A file changed during the load, which may have mixed old and new files.
             if self.files.differ() {
                 _discarded = Some(survey);
                 continue;
@@ -136,7 +139,7 @@ impl Reloader {
     }
 
     async fn load(&mut self, wait: Wait, is_starting: bool) -> (Survey, Loaded) {
-        // As last seen, since losing the API server must not remove a policy.
+        // Use the resources as last seen, since losing the API server must not remove a policy.
         let resources = self
             .resources
             .as_ref()
@@ -169,7 +172,8 @@ impl Reloader {
         (survey, loaded)
     }
 
-    /// A change of status counts only for a resource that fails, where it says what is to serve.
+    /// Returns when a resource differs from the last load. A change of status counts only for a
+    /// failing resource, whose status says which version to serve.
     async fn resources_changed(&self) {
         let Some(store) = &self.resources else { return std::future::pending().await };
         let (mut changes, selection) = (store.changes(), self.loaded.borrow().selection.clone());
@@ -193,7 +197,7 @@ impl Reloader {
 
     fn publish(&mut self, loaded: Loaded, survey: Survey) {
         let has_failed = |origin: &Origin| loaded.selection.failures.contains_key(origin);
-        // An artifact is good once all that use it have loaded.
+        // An artifact becomes the last good one only if every unit that uses it has loaded.
         let (refused, used): (Vec<_>, Vec<_>) =
             survey.artifacts.iter().partition(|(origin, _)| has_failed(origin));
         let mut passed: HashSet<_> =
@@ -232,7 +236,7 @@ fn count(before: &Loaded, after: &Loaded) {
     }
 }
 
-/// glibc would otherwise keep the hundred or so MiB that compiling has freed.
+/// Returns freed memory to the system. glibc would keep the hundred or so MiB that compiling used.
 fn release_memory() {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     // SAFETY: malloc_trim has no preconditions and is thread-safe.

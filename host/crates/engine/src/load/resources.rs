@@ -1,4 +1,5 @@
-//! Reading the cluster's Policy resources. Each is a unit, so a broken one holds up no other.
+//! This module reads the cluster's Policy resources. Each resource is a unit of its own, so a
+//! broken one holds up no other.
 
 use std::path::Path;
 
@@ -40,13 +41,13 @@ impl Generation {
 
 pub(super) struct Resource {
     pub generation: Generation,
-    /// Null if it is too deep to read.
+    /// The whole resource, or null if it is nested too deeply to parse.
     pub document: Value,
-    /// Stands for the parts of its status that decide what serves if it fails.
+    /// A digest of the status fields that decide which version serves if the resource fails.
     pub status_digest: Digest,
 }
 
-/// In order of precedence.
+/// The resources in order of precedence: those that have loaded before first, then by age.
 pub(super) fn read(objects: &Objects) -> Vec<Resource> {
     let resource = |(_, name, json): (_, _, &bytes::Bytes)| Resource {
         generation: Generation::of(name, json),
@@ -54,7 +55,7 @@ pub(super) fn read(objects: &Objects) -> Vec<Resource> {
         status_digest: status_digest(json),
     };
     let mut resources: Vec<_> = objects.iter(None).map(resource).collect();
-    // Of two in conflict the later is refused, and a new replica must choose as the others did.
+    // In a conflict the later resource is refused, and a new replica must choose as the others did.
     resources.sort_by_cached_key(|Resource { document, .. }| {
         (
             !document["status"]["error"].is_null() || document["status"]["lastGood"].is_null(),

@@ -1,4 +1,5 @@
-//! From a survey to the policies that are to serve, running the tests that the choice asks for.
+//! This module has `tollgate_plan::choose` select the versions to serve from a survey, and runs the
+//! PolicyTests that the choice asks for.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
@@ -12,15 +13,15 @@ use crate::harness::Suite;
 use crate::policy::Policy;
 use crate::source::TestDocument;
 
-/// What one load came to.
+/// The result of one load: the selection, and the loaded policies behind it.
 #[derive(Default)]
 pub struct Loaded {
     pub selection: Arc<Selection>,
     /// The selected policies, in order of path.
     pub policies: Vec<Arc<Policy>>,
-    /// One for each unit that fails, and for each artifact that may be out of date.
+    /// A message for each unit that fails, and for each artifact that may be out of date.
     pub errors: Vec<String>,
-    /// Of the cluster's Policy resources.
+    /// The generation of each Policy resource that this load read.
     pub generations: Vec<Generation>,
     /// The tests in force, by id.
     tests: HashMap<String, Arc<TestDocument>>,
@@ -33,7 +34,7 @@ impl Loaded {
         pool
     }
 
-    /// What is to follow this load.
+    /// Selects from `survey` the load that replaces this one. A failing unit may keep its versions.
     pub(super) async fn next(&self, survey: &mut Survey, is_starting: bool) -> Self {
         survey.tests.extend(self.tests.clone());
         let mut verdicts = Verdicts::default();

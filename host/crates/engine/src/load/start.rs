@@ -1,4 +1,5 @@
-//! The first load, at which a broken source ends the process instead of leaving an old version.
+//! This module checks the first load. No old version exists yet to fall back on, so a broken source
+//! ends the process unless its failure is tolerated.
 
 use tollgate_files::Files;
 use tollgate_oci::Wait;
@@ -21,11 +22,12 @@ pub enum StartError {
     NoPolicy,
 }
 
-/// Which failures of a source a server starts in spite of.
+/// Which failures of a source still let a server start.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Tolerance {
     Nothing,
-    /// Those of a registry. A replica can ask the others whether it is needed.
+    /// A registry or API server that does not answer. The replica starts, and stays unready if its
+    /// peers serve what it lacks.
     Outages,
     Everything,
 }
@@ -58,7 +60,8 @@ pub async fn load_once(
     Routes::new(loaded.policies).map_err(|conflict| StartError::Broken(vec![conflict.to_string()]))
 }
 
-/// A broken resource never stops a start: it is for the cluster's users to mend.
+/// Fails if the first load must not serve. A broken resource never stops a start, since the
+/// cluster's users must mend it.
 pub(super) fn check(
     loader: &Loader,
     loaded: &Loaded,

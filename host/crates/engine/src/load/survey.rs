@@ -1,6 +1,7 @@
-//! One look at every source and resource: what loads, and why the rest does not.
+//! A survey tries to load every source and resource once, and records each unit's versions or
+//! failure.
 //!
-//! A survey decides nothing. Each unit is loaded on its own, whatever became of the others.
+//! A survey does not decide what serves. Each unit is loaded whether or not the others fail.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::Path;
@@ -19,7 +20,7 @@ use super::pool::Pool;
 use super::resources::{self, Generation, Resource};
 use crate::source::{Contents, ModuleRef, Source, TestDocument};
 
-/// How a survey goes about it.
+/// The options of one survey.
 #[derive(Clone, Copy)]
 pub(super) struct Manner {
     pub wait: Wait,
@@ -33,14 +34,14 @@ pub(super) struct Manner {
 
 #[derive(Default)]
 pub(super) struct Survey {
-    /// In order of precedence.
+    /// The units in order of precedence.
     pub units: Vec<Unit>,
     pub pool: Pool,
-    /// By the id of each test.
+    /// Test documents by test id.
     pub tests: HashMap<String, Arc<TestDocument>>,
-    /// What each unit took from registries.
+    /// The artifacts that each unit took from registries.
     pub artifacts: Vec<(Origin, Fetched)>,
-    /// Of each file and bundle.
+    /// The digest of each file and bundle.
     pub digests: BTreeMap<Origin, Digest>,
     pub generations: Vec<Generation>,
     pub files: Files,
@@ -81,8 +82,8 @@ impl Survey {
         Self { files: surveyor.pass.reading.files, ..surveyor.found }
     }
 
-    /// Leaves a file as it was serving while its writer may have more to write. A file whose
-    /// writer has closed it is held back only if it would remove a policy or a test.
+    /// Keeps a file's serving versions while the file may be incomplete. A file that its writer is
+    /// known to have closed is held back only if it would remove a policy or a test.
     pub fn hold_back_unfinished_files(&mut self, serving: &Selection) {
         let defined: HashSet<_> = self
             .units
@@ -170,7 +171,8 @@ impl Surveyor<'_> {
                     policy.version.clone()
                 }
                 Err(error) => {
-                    // What is wrong with the unit itself matters more than what may pass.
+                    // An invalid unit is reported as invalid, even if it also has a temporary
+                    // failure.
                     let failures = unit.failure.take().into_iter().chain([Failure::from(error)]);
                     unit.failure = failures.min_by_key(|failure| failure.cause != Cause::Invalid);
                     let rules = self
@@ -204,7 +206,8 @@ impl Surveyor<'_> {
         test
     }
 
-    /// Unavailable if it cannot be loaded here, and none if the resource has never loaded.
+    /// The version in the resource's `status.lastGood`. It is unavailable if this replica cannot
+    /// load it, and None if the resource has never loaded.
     async fn last_good(&mut self, resource: &Resource) -> Option<Arc<Version>> {
         let (name, document) = (&resource.generation.name, &resource.document);
         let loaded = self.found.pool.named(name);

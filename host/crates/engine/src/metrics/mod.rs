@@ -1,4 +1,5 @@
-//! Prometheus metrics. No label ever holds text from a request.
+//! This module holds the Prometheus metrics. No label ever holds text from a request, so a client
+//! cannot multiply the series.
 
 mod policy;
 
@@ -28,7 +29,8 @@ type Labels<const N: usize> = [(&'static str, String); N];
 
 pub struct Metrics {
     registry: Registry,
-    /// For the status page, since a histogram cannot be read back. Not exported.
+    /// Total evaluation time for the status page, since a histogram cannot be read back. Not
+    /// exported.
     nanoseconds: Family<Labels<1>, Counter>,
     decisions: Family<Labels<2>, Counter>,
     latency: Family<Labels<1>, Histogram, fn() -> Histogram>,

@@ -1,4 +1,4 @@
-//! One policy's series, which exist for as long as any version of the policy does.
+//! Each policy has its own metric series, which are removed when its last version is dropped.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -11,7 +11,7 @@ use tollgate_api::review::Outcome;
 
 use super::{Labels, METRICS};
 
-/// By policy name.
+/// For each policy name, how many versions use its series, and which series exist.
 #[derive(Default)]
 pub(super) struct Users(Mutex<HashMap<String, Usage>>);
 
@@ -23,7 +23,7 @@ struct Usage {
 }
 
 impl Users {
-    /// Adds one to a series that is made when it is first needed.
+    /// Increments a series of the policy, creating it on first use.
     pub fn count(
         &self,
         family: &Family<Labels<2>, Counter>,
@@ -53,7 +53,7 @@ pub struct PolicyMetrics {
     nanoseconds: Counter,
 }
 
-/// Since the policy was first loaded.
+/// A policy's counts since it was first loaded.
 #[derive(Default)]
 pub struct Totals {
     pub allowed: u64,

@@ -1,4 +1,4 @@
-//! Kubernetes audit events as requests.
+//! This module rebuilds admission requests from Kubernetes audit events, for `tollgate replay`.
 
 use bytes::Bytes;
 use serde::Deserialize;
@@ -76,7 +76,8 @@ impl Event<'_> {
         else {
             return Reading::Irrelevant;
         };
-        // The stored object has its defaults, as at admission. Of a patch it is the only whole one.
+        // Prefer the stored object: it has its defaults, as at admission, and for a patch it is the
+        // only whole object.
         let sent = self.request_object.filter(|_| matches!(&*self.verb, "create" | "update"));
         let typed = |raw: &'_ RawValue| {
             serde_json::from_str::<Type>(raw.get()).ok().filter(|t| t.kind != "Status")

@@ -1,11 +1,13 @@
-//! Keeping work on answered requests out of the way of those that still wait.
+//! These helpers keep shadows and the recorder from slowing the requests that await an answer.
+//!
+//! Background work has bounded queues and the lowest priority, so under load it is dropped.
 
 use std::sync::Arc;
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tollgate_api::review::Request;
 
-/// What a request counts as, however small it is.
+/// A smaller request still takes this much of a backlog.
 const MIN_REQUEST_BYTES: usize = 16 << 10;
 
 /// A bound on the bytes in a queue.
@@ -19,7 +21,7 @@ impl Backlog {
         Self(Arc::new(Semaphore::new(bytes)))
     }
 
-    /// None if there is no room. It never waits.
+    /// Reserves the request's share without waiting. None if the backlog is full.
     pub fn place_for(&self, request: &Request) -> Option<Place> {
         let size = request.size().max(MIN_REQUEST_BYTES).try_into().ok()?;
         self.0.clone().try_acquire_many_owned(size).ok()
@@ -35,8 +37,8 @@ pub fn take_lowest_priority() {
     }
 }
 
-/// For after each job. Even at the lowest priority a thread gets a turn now and then, and would
-/// keep the core for milliseconds.
+/// Call this after each job. Even at the lowest priority a thread gets a turn now and then, and
+/// would keep the core for milliseconds.
 pub fn yield_to_requests() {
     std::thread::yield_now();
 }

@@ -1,4 +1,4 @@
-//! How one answer differs from another.
+//! This module classifies how two answers to the same request differ, for shadows and replay.
 
 use json_patch::PatchOperation;
 use serde::Serialize;
@@ -19,7 +19,7 @@ pub enum Change {
 pub type Effect<'a> = Option<&'a [PatchOperation]>;
 
 impl Change {
-    /// None if they agree. Patches agree if they give the same object.
+    /// None if the answers agree. Two patches agree if they give the same object.
     pub fn between(object: Option<&[u8]>, before: Effect<'_>, after: Effect<'_>) -> Option<Self> {
         match (before, after) {
             (None, None) => None,

@@ -1,4 +1,4 @@
-//! Reading recordings and audit logs, a line at a time.
+//! This module reads recordings and audit logs a line at a time, so their size does not matter.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -15,7 +15,7 @@ use crate::rollout::audit_log::{Event, Reading};
 use crate::rollout::record::{self, Record};
 use crate::rollout::replay::Past;
 
-/// Room for the largest body that the server takes, with its answer.
+/// Enough for the largest body that the server accepts, with its answer.
 const MAX_LINE_BYTES: u64 = 64 << 20;
 
 #[derive(Debug, thiserror::Error)]
@@ -56,7 +56,7 @@ pub enum Entry {
     Irrelevant,
 }
 
-/// Enough of a line to tell what it is.
+/// The fields that tell a record from an audit event, and say which paths a record is about.
 #[derive(Deserialize)]
 struct Head {
     version: Option<u32>,
@@ -142,7 +142,7 @@ impl<'a> Reader<'a> {
             self.line = review::as_text(&std::mem::take(&mut self.line).into()).into();
             return match serde_json::from_slice(self.text()) {
                 Ok(head) => Ok(Some(head)),
-                // A writer was stopped, or is still at it.
+                // The last line is cut short: its writer was stopped, or is still writing.
                 Err(error)
                     if error.is_eof()
                         && self.text().len() > 1

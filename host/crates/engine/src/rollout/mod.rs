@@ -1,4 +1,5 @@
-//! Knowing what a change will do before it does it: shadows, recordings and their replay.
+//! This module shows what a change would do before it is enforced, through shadows, recordings and
+//! replay.
 
 pub mod audit_log;
 mod background;

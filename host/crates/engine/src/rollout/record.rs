@@ -1,4 +1,4 @@
-//! One line of a recording.
+//! A `Record` is one line of a recording: a request and its answer. Later releases must read it.
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -57,7 +57,7 @@ pub struct Verdict {
     pub message: Option<String>,
 }
 
-/// The own paths of the policies that a record is about.
+/// The own paths of a record's policies: `paths` for a shared entry, and otherwise `path`.
 pub fn own_paths(path: String, paths: Vec<String>) -> Vec<String> {
     if paths.is_empty() { vec![path] } else { paths }
 }
@@ -84,7 +84,7 @@ impl Answer {
     }
 }
 
-/// The AdmissionReview of a request, fit to be written down.
+/// The request as an AdmissionReview, with secret values redacted.
 pub fn review_of(request: &Request) -> bytes::Bytes {
     let redacted = redact::is_needed(&request.attributes).then(|| redact::request(request));
     let request = redacted.as_ref().unwrap_or(request);
@@ -114,7 +114,7 @@ impl Exchange {
             answer: Answer::new(&self.decision, redacted),
             review: RawValue::NULL,
         });
-        // The review has been scanned once, and serde would scan it again.
+        // Splice the review in as bytes, since serde would validate it a second time.
         line.truncate(line.len() - "null}".len());
         line.extend_from_slice(&review_of(&self.request));
         // In JSON a raw newline can only be white space.

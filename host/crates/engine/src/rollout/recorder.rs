@@ -1,4 +1,5 @@
-//! Writing a recording, off the request path.
+//! `Recorder` writes requests to rotating files on its own thread. It drops records when it falls
+//! behind, so a slow disk never delays an answer.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -21,9 +22,9 @@ use crate::metrics::METRICS;
 const QUEUE_BYTES: usize = 64 << 20;
 /// Records are written together, since each write has a fixed cost in the file system.
 const BATCH_BYTES: usize = 128 << 10;
-/// The writer looks this often rather than being woken, which each request would pay for.
+/// The writer polls at this interval, since waking it would cost each request some time.
 const IDLE: Duration = Duration::from_millis(5);
-/// The oldest file goes when the recording is full, so each holds this share of it.
+/// A recording is split into about this many files. The oldest is deleted when it is full.
 const FILES: u64 = 8;
 const PREFIX: &str = "requests-";
 const SUFFIX: &str = ".jsonl";
@@ -71,7 +72,7 @@ impl Recorder {
         fastrand::f64() < self.sample
     }
 
-    /// Queues it, or counts it as dropped. It never waits.
+    /// Queues the exchange without waiting, or counts it as dropped if the backlog is full.
     pub fn submit(&self, exchange: Exchange) {
         let place = self.backlog.place_for(&exchange.request);
         if place
@@ -162,7 +163,8 @@ impl Writer {
             current => current.insert((rotate(&self.options, share.max(size))?, 0)),
         };
         if let Err(error) = file.write_all(lines) {
-            // Half a line would spoil the next one, once there is room again.
+            // Remove any partial line, which would corrupt the next record once the disk has space
+            // again.
             if file.set_len(*length).is_err() {
                 self.current = None;
             }

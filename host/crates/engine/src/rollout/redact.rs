@@ -1,4 +1,4 @@
-//! Taking secret values out of what is written to disk.
+//! This module removes the values of Secrets and tokens from requests before they go to disk.
 
 use bytes::Bytes;
 use json_patch::PatchOperation;
@@ -28,7 +28,7 @@ pub fn request(request: &Request) -> Request {
     }
 }
 
-/// Each value is redacted as it would be where the operation puts it.
+/// Redacts each operation's value as if it were in the object, at the operation's path.
 pub fn patch(operations: &mut [PatchOperation]) {
     for operation in operations {
         let (path, value) = match operation {

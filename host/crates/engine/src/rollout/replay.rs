@@ -1,4 +1,4 @@
-//! Putting past requests to other policies.
+//! `Replayer` runs past requests through other policies, and reports the answers that would change.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -16,14 +16,15 @@ use crate::routes::Routes;
 
 pub struct Replayer {
     routes: Routes,
-    /// The paths that the recording never saw, to run on its mutating and its validating calls.
+    /// The chains whose paths are not in the recording. The first set runs on recorded mutating
+    /// calls, and the second on validating calls.
     unseen: [Routes; 2],
     cluster: Cluster,
 }
 
-/// A request from the past.
+/// A recorded or audited request, with the answer that it got.
 pub struct Past {
-    /// The own paths of the policies that it was sent to. None if it comes from an audit log.
+    /// The own paths and phase of the policies that were called. None for an audit event.
     pub call: Option<(Vec<String>, Phase)>,
     pub subject: Subject,
     pub answer: Answer,
@@ -38,7 +39,8 @@ pub struct Difference {
 impl Replayer {
     pub fn new(routes: Routes, recorded: &BTreeMap<String, Phase>, cluster: Cluster) -> Self {
         let unseen = [Phase::Mutate, Phase::Validate].map(|calls| {
-            // A new path sees the calls of its own phase, or if there were none, the others.
+            // A new path gets the calls of its own phase, or of the other phase if the recording
+            // has none.
             let sees =
                 |phase| phase == calls || !recorded.values().any(|recorded| *recorded == phase);
             routes.only(|path, chain| !recorded.contains_key(path) && sees(chain.phase))
@@ -46,7 +48,7 @@ impl Replayer {
         Self { routes, unseen, cluster }
     }
 
-    /// The policies that a request is put to.
+    /// The policies that replaying `past` runs.
     pub fn policies(&self, past: &Past) -> Vec<Arc<Policy>> {
         self.called(past)
             .policies()
@@ -67,7 +69,7 @@ impl Replayer {
             .map_or(&self.routes, |(_, phase)| &self.unseen[usize::from(*phase != Phase::Mutate)])
     }
 
-    /// One for each policy that makes the answer differ.
+    /// Replays `past`, and says how the answer differs and because of which policies.
     pub async fn replay(&self, past: &Past) -> Vec<Difference> {
         let mut subject = Subject { request: past.subject.request.clone(), name: String::new() };
         // The API server sent it to these paths, so it has applied their namespace selectors.

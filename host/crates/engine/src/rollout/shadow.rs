@@ -1,4 +1,6 @@
-//! Queueing answered requests for candidates, which run on a thread of their own.
+//! A shadow is a candidate version that runs on its policy's requests after they are answered.
+//!
+//! All shadows share one thread of the lowest priority, and drop requests when they fall behind.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -15,7 +17,7 @@ use super::trial::{Trial, TrialReport, lock};
 use crate::chain::Chain;
 use crate::policy::Policy;
 
-/// Of one shadow's queue.
+/// The size limit of one shadow's queue.
 const QUEUE_BYTES: usize = 16 << 20;
 
 pub struct Shadows {
@@ -96,7 +98,7 @@ impl Shadows {
         Some(report)
     }
 
-    /// Stops the candidates that are no longer being tried.
+    /// Ends the trials whose revisions are not among `policies`.
     pub fn retain(&self, policies: &[Arc<Policy>]) {
         lock(&self.queues).retain(|name, queue| {
             policies.iter().any(|policy| policy.name == *name && policy.revision == queue.revision)

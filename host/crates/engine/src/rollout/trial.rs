@@ -1,4 +1,4 @@
-//! Comparing a candidate's verdicts with its policy's, and keeping the score.
+//! A `Trial` compares a shadow's outcomes with the live policy's, and counts the differences.
 
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -20,12 +20,13 @@ const KEPT_DIFFERENCES: usize = 20;
 const MAX_DETAIL_CHARS: usize = 500;
 const DEADLINE: Duration = Duration::from_secs(30);
 
-/// One revision of a policy against its shadow.
+/// The comparison of one revision of a policy with its shadow.
 pub struct Trial {
     policy: Arc<str>,
     candidate: Chain,
     report: Mutex<TrialReport>,
-    /// Not in the report, whose lock the shadow's thread may hold while it waits for a core.
+    /// Kept outside `report`, so that a request never waits for a lock that the low-priority shadow
+    /// thread holds.
     dropped: AtomicU64,
 }
 
@@ -102,7 +103,7 @@ impl Trial {
             match self.effect(live).zip(self.effect(candidate)).filter(|_| change != Change::Fault)
             {
                 Some((before, after)) => differing_paths(before, after),
-                // A policy's words may quote the object.
+                // A policy's message may quote the object, so none is kept for a Secret.
                 None if attributes.is_core("secrets") => String::new(),
                 None => candidate.message().or_else(|| live.message()).unwrap_or_default(),
             };

@@ -1,4 +1,5 @@
-//! One state of the server: its routes, and the plan and the load that they come from.
+//! A `Catalog` is what the server answers with at one moment: its routes, and the plan and the load
+//! that they come from.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -9,7 +10,8 @@ use super::route::Route;
 use crate::chain::Chain;
 use crate::load::Loaded;
 
-/// A change makes a new one, and a request keeps the route that it began with.
+/// A catalog is immutable. A change makes a new one, and a request keeps the route that it began
+/// with.
 #[derive(Default)]
 pub struct Catalog {
     pub plan: Plan,
@@ -22,7 +24,7 @@ impl Catalog {
         self.routes.get(path)
     }
 
-    /// One for each old path that a webhook which was registered by hand still calls.
+    /// A message for each vacated path that a manually registered webhook still calls.
     pub fn stale_paths(&self) -> Vec<String> {
         let stale = self.plan.retiring.iter().filter(|retiring| retiring.needs_registering);
         let describe = |each: &Retiring| {

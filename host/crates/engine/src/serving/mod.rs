@@ -1,6 +1,6 @@
-//! What a server answers with: the routes that a plan gives, swapped whole as the plan changes.
+//! This module turns each plan into the routes that a server answers with, and swaps them whole.
 //!
-//! This is the I/O around `tollgate_plan::Planner`. It runs apart from loading, so a slow compile
+//! It is the I/O around `tollgate_plan::Planner`. It runs apart from loading, so a slow compile
 //! never keeps a retired policy judging or a new replica waiting.
 
 mod catalog;

@@ -1,4 +1,5 @@
-//! Stepping the planner whenever anything that it looks at changes, and publishing what it plans.
+//! `Publisher` steps the planner whenever one of its inputs changes, and publishes a new catalog if
+//! the plan differs.
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
@@ -29,7 +30,7 @@ pub struct Publisher {
 }
 
 impl Publisher {
-    /// It publishes to `catalog`, and nothing until its first [`Self::step`].
+    /// Nothing is sent to `catalog` until the first [`Self::step`].
     pub fn new(
         identity: Identity,
         loaded: watch::Receiver<Arc<Loaded>>,

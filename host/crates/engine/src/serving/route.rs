@@ -1,5 +1,5 @@
-//! What answers on one path. For a shared entry that is many chains, run as the API server would
-//! run them if each had a webhook of its own.
+//! A `Route` answers on one path. The route of a shared entry has many chains, and runs them as the
+//! API server would if each had a webhook of its own.
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -19,7 +19,7 @@ use tollgate_plan::Moment;
 
 use crate::chain::{self, Chain, Enforcement, Rounds};
 
-/// What a mutator must leave of the request's time for each one that follows it.
+/// The time that a mutating chain must leave for each chain that follows it.
 const RESERVE: Duration = Duration::from_millis(250);
 
 static STARTED: LazyLock<Instant> = LazyLock::new(Instant::now);
@@ -34,11 +34,12 @@ pub struct Route {
     pub has_shadows: bool,
     /// In order of their own paths.
     chains: Vec<Arc<Chain>>,
-    /// The positions of the chains that name each resource, and of those that are for any.
+    /// Indices into `chains` by the resource that their rules name. `for_any_resource` has the
+    /// rest.
     by_resource: HashMap<String, Vec<usize>>,
     for_any_resource: Vec<usize>,
     reads: Option<Reads>,
-    /// In microseconds, and zero if there was none. It lasts as long as the path does.
+    /// The time of the last call in microseconds, or zero. Later routes on the same path share it.
     last_call: Arc<AtomicU64>,
 }
 
@@ -85,7 +86,7 @@ impl Route {
         &self.chains
     }
 
-    /// Those that the request's resource could match, in order.
+    /// The chains whose rules could match the request's resource, in order.
     pub fn chains_for(&self, request: &Request) -> Vec<&Arc<Chain>> {
         let named =
             self.by_resource.get(&request.attributes.resource.resource).into_iter().flatten();
@@ -119,8 +120,8 @@ impl Route {
     }
 }
 
-/// Most validators finish without ever yielding, and cost no task. One that yields moves to a task
-/// of its own, so that it holds up no other.
+/// Runs the chains concurrently. Most finish without yielding and cost no task. A chain that yields
+/// moves to a task of its own, so that it holds up no other.
 async fn validate(chains: Vec<&Arc<Chain>>, request: &Request, deadline: Instant) -> Decision {
     let (request, mut answers) = (Arc::new(request.clone()), Vec::new());
     for chain in chains {

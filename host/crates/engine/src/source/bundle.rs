@@ -1,4 +1,5 @@
-//! Bundles: a directory of documents with the files that they name, and nothing outside it.
+//! A bundle is a directory of documents with the files that they name. This module packs and reads
+//! bundles, and refuses any reference to a file outside one.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -32,7 +33,7 @@ pub(super) fn mount(fetched: &Fetched, files: &mut Files) -> PathBuf {
     root
 }
 
-/// The whole bundle as one unit. `folder` is where in it the documents are.
+/// Reads the whole bundle as one unit. `folder` is the bundle's folder of documents.
 pub(super) fn read(fetched: &Fetched, folder: &Path, files: &mut Files) -> Contents {
     let root = mount(fetched, files);
     let mut whole = Contents {
@@ -62,7 +63,7 @@ pub(super) fn read(fetched: &Fetched, folder: &Path, files: &mut Files) -> Conte
     whole
 }
 
-/// The files of the bundle that a directory makes, by name.
+/// Collects a directory's documents and the files that they name, by their names in the bundle.
 pub fn pack(directory: &Path) -> Result<BTreeMap<String, Bytes>, SourceError> {
     let (mut files, mut paths) = (Files::default(), BTreeSet::new());
     for unit in Contents::read_all(directory, &mut files) {

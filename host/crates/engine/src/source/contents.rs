@@ -1,5 +1,5 @@
-//! The documents of one unit, as read and before any is loaded. A unit is what swaps whole or not
-//! at all: one file, one bundle or one bare module.
+//! `Contents` holds the parsed documents of one unit, before any module is loaded. A unit swaps
+//! whole or not at all, and is one file, bundle, bare module or Policy resource.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -18,13 +18,13 @@ const MAX_FILE_BYTES: u64 = 16 << 20;
 
 #[derive(Default)]
 pub struct Contents {
-    /// Names it in messages, and from one reload to the next.
+    /// The unit's name, which appears in messages and identifies it from one reload to the next.
     pub origin: String,
     pub digest: Option<Digest>,
     pub bundle: Option<Fetched>,
     pub definitions: Vec<Definition>,
     pub tests: Vec<TestDocument>,
-    /// What could be made out of its invalid Policy documents.
+    /// The valid parts of the unit's invalid Policy documents.
     pub salvaged: Vec<PolicyDocument>,
     pub error: Option<SourceError>,
 }
@@ -32,14 +32,14 @@ pub struct Contents {
 pub struct Definition {
     pub document: PolicyDocument,
     pub module: ModuleRef,
-    /// The module of its shadow, if that names one.
+    /// The shadow's module, if the shadow names one.
     pub shadow_module: Option<ModuleRef>,
-    /// A bare module takes the phase that it exports.
+    /// Whether the SOURCE is a module with no document. The module then decides the phase.
     pub bare: bool,
 }
 
 impl Definition {
-    /// Its files are taken relative to `directory`.
+    /// Relative module paths are resolved against `directory`.
     pub fn new(document: PolicyDocument, directory: &Path) -> Self {
         let module = ModuleRef::parse(&document.spec.module, directory);
         let shadow = document.spec.shadow.as_ref().and_then(|shadow| shadow.module.as_ref());
@@ -130,7 +130,7 @@ impl Contents {
         Ok(())
     }
 
-    /// Whether it holds nothing of Tollgate's. Only such a file can be left out as a test's input.
+    /// Whether the file holds no Tollgate document. Only such a file is skipped as a test's input.
     fn is_foreign(&self) -> bool {
         self.definitions.is_empty() && self.salvaged.is_empty() && self.tests.is_empty()
     }

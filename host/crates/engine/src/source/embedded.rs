@@ -1,4 +1,4 @@
-//! The standard policies, which `std:NAME` names.
+//! `Standard` holds the standard policies, which `std:NAME` names.
 //!
 //! The binary holds their bytes and hands them in, so a change to one rebuilds no library crate.
 

@@ -1,4 +1,4 @@
-//! Where policies and modules come from.
+//! This module reads documents and modules from their sources: files, registries and the binary.
 
 pub mod bundle;
 mod contents;
@@ -102,7 +102,7 @@ impl ModuleRef {
         }
     }
 
-    /// The name of the policy that it stands for as a SOURCE.
+    /// The name of the policy that this module becomes when it is given as a SOURCE.
     fn policy_name(&self) -> String {
         match self {
             Self::Standard(name) => name.clone(),
@@ -114,19 +114,20 @@ impl ModuleRef {
         }
     }
 
-    /// None unless it is in a registry.
+    /// The registry reference. None for a file or a standard policy.
     pub fn artifact(&self) -> Option<Result<OciRef, RegistryError>> {
         let Self::Oci(text) = self else { return None };
         Some(text.split('#').next()?.parse())
     }
 
-    /// The bundled policy whose module it is.
+    /// The `#NAME` part, which picks the module of one policy in a bundle.
     fn member(&self) -> Option<&str> {
         let Self::Oci(text) = self else { return None };
         Some(text.split_once('#')?.1)
     }
 
-    /// Written so that it goes on naming what was fetched for it.
+    /// The reference with its tag replaced by the fetched digest, so that it always names this
+    /// module.
     pub fn pinned(&self, fetched: Option<&Fetched>) -> String {
         let Some(Fetched { reference, artifact, .. }) = fetched else { return self.to_string() };
         let member = self.member().map(|name| format!("#{name}")).unwrap_or_default();

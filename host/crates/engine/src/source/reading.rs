@@ -1,4 +1,5 @@
-//! One reading of the sources, which sees one version of each artifact.
+//! A `Reading` is one pass over the sources. It remembers each artifact that it fetches, so a tag
+//! that moves meanwhile cannot mix two versions.
 
 use std::borrow::Cow;
 use std::collections::HashMap;
@@ -18,7 +19,7 @@ pub struct Reading {
 }
 
 impl Reading {
-    /// A source's parts, each of which loads whole or not at all. There is at least one.
+    /// The units of a source, of which there is at least one.
     pub async fn units(&mut self, source: &Source, registry: &mut Registry) -> Vec<Contents> {
         match source {
             Source::Documents(path) => Contents::read_all(path, &mut self.files),
@@ -59,7 +60,7 @@ impl Reading {
         Ok(self.files.read(&path, MAX_MODULE_BYTES)?.into())
     }
 
-    /// What this reading got for a module in a registry.
+    /// The artifact that this reading fetched for `module`, if any.
     pub fn fetched(&self, module: &ModuleRef) -> Option<&Fetched> {
         self.artifacts.get(&module.artifact()?.ok()?)?.as_ref().ok()
     }
