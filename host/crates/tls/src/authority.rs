@@ -1,4 +1,4 @@
-//! A certificate authority of our own. New keys are ECDSA P-256.
+//! This module creates a certificate authority and issues certificates. New keys are ECDSA P-256.
 
 use std::time::{Duration, SystemTime};
 

@@ -1,4 +1,4 @@
-//! A certificate chain with the key that fits it.
+//! An `Identity` is a certificate chain with a private key that is known to match it.
 
 use std::sync::Arc;
 
@@ -32,7 +32,7 @@ pub enum TlsError {
 #[derive(Clone)]
 pub struct Identity {
     pub(super) key: Arc<CertifiedKey>,
-    /// Of the chain in DER.
+    /// The digest of the chain in DER.
     pub digest: Digest,
     pub not_after: Timestamp,
 }

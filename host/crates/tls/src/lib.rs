@@ -1,4 +1,7 @@
-//! The serving certificate and the client CA, either of which can change under load.
+//! This crate holds the serving certificate and the client CA, and can issue certificates.
+//!
+//! Either can be replaced under load. Only new connections see the change, so no request is cut
+//! off.
 
 pub mod authority;
 mod identity;
@@ -17,7 +20,7 @@ use tokio::sync::watch;
 
 use self::identity::provider;
 
-/// What new connections get. Open ones keep what they had.
+/// The TLS configuration for new connections. An open connection keeps the one that it began with.
 #[derive(Default)]
 pub struct Tls(watch::Sender<Current>);
 
@@ -42,7 +45,7 @@ impl Tls {
         self.0.subscribe()
     }
 
-    /// An expired certificate never replaces a valid one.
+    /// Starts serving `identity`, unless it has expired and the current certificate has not.
     pub fn serve(&self, identity: Identity) -> Result<(), TlsError> {
         match self.identity() {
             Some(serving) if serving.digest == identity.digest => return Ok(()),

@@ -1,4 +1,4 @@
-//! Judging certificates as a client would.
+//! This module verifies certificates as the API server's Go client would.
 
 use std::ops::Range;
 
@@ -41,7 +41,7 @@ pub fn vouches(root: &CertificateDer, chain: &[CertificateDer], name: &str) -> b
             )
             .ok()
     };
-    // Unlike rustls, Go also holds a root to its dates.
+    // Unlike rustls, Go also checks the root's own validity period.
     validity(root).is_some_and(|validity| validity.contains(&Timestamp::now()))
         && verified().is_some()
 }
