@@ -1,4 +1,5 @@
-//! Watch caches, started on demand, shared, and stopped when no policy needs them.
+//! `Caches` gives look-ups one watch cache for each kind. A cache starts on demand, is shared
+//! between policies, and stops when none needs it.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -10,7 +11,8 @@ use tollgate_sandbox::lookup::{Provider, Store};
 
 use super::mirror::mirror;
 
-/// A reload lets go of a cache for a moment, which must not cost a new list.
+/// The interval between checks for an unused cache. A reload lets go of a cache for a moment, which
+/// must not cost a new list.
 const SWEEP: Duration = Duration::from_secs(30);
 
 type Stores = Mutex<HashMap<LookupKind, Arc<Store>>>;

@@ -1,4 +1,4 @@
-//! The one connection to the API server, and what can go wrong with it.
+//! This module holds the one client for the API server, and describes its errors.
 
 use bytes::Bytes;
 use http::Response;

@@ -1,4 +1,4 @@
-//! The Policy CustomResourceDefinition, generated from the type that files are read into.
+//! This module generates the Policy CRD from the types that parse Policy files, so the two agree.
 
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;

@@ -1,4 +1,4 @@
-//! The one list-and-watch loop, for look-up caches and for the controller alike.
+//! This module is the one list-and-watch loop, for look-up caches and the controller alike.
 //!
 //! Any failure is reported at once and starts over with a list. That costs the API server more than
 //! resuming a watch would, but a follower always knows whether its copy is current.
@@ -17,7 +17,7 @@ use tokio::time::{sleep, timeout};
 use crate::client::ClusterError;
 
 const PAGE_SIZE: u32 = 500;
-/// For discovery, and for each page of a list.
+/// The timeout for discovery, and for each page of a list.
 const PATIENCE: Duration = Duration::from_secs(60);
 /// The API server ends each watch after this, so a connection that died in silence is noticed.
 const WATCH_SECONDS: u32 = 30;
@@ -25,7 +25,7 @@ const LONGEST_SILENCE: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 5);
 const RETRY: Duration = Duration::from_secs(1);
 
 pub enum Event<K> {
-    /// A list begins. It replaces all that was known, but only once it is `Listed`.
+    /// A list begins. Its items replace the follower's copy, but only at `Listed`.
     Listing,
     Item(K),
     Listed,

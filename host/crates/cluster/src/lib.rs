@@ -1,4 +1,4 @@
-//! Everything that talks to an API server. This is the only crate that names kube.
+//! This crate does everything that talks to an API server. It is the only crate that names kube.
 //!
 //! Objects are followed by list and watch, so no admission request ever waits for the API server.
 //! The price is memory for each watched kind, and answers that may lag by a moment.

@@ -1,7 +1,7 @@
-//! Keeping a store in step with one kind in the cluster.
+//! This module keeps a store in step with one kind in the cluster.
 //!
 //! A store that loses its watch goes on answering for a short while, since a restart of the API
-//! server must not cost a request. After that it would rather fault than answer from old objects.
+//! server must not fail a request. After that, look-ups fault instead of returning old objects.
 
 use std::convert::Infallible;
 
@@ -13,7 +13,7 @@ use crate::client::{self, ClusterError};
 use crate::follow::{Event, Filter, Follower, follow};
 use crate::raw::Raw;
 
-/// Calls `filled` whenever the store has been filled anew.
+/// Follows the store's kind forever, and calls `filled` after each complete list.
 pub async fn mirror(store: &Store, filled: impl Fn() + Send) -> Infallible {
     let mirror = Mirror { store, filled, resource: None, listed: Objects::default(), logged: None };
     follow(mirror, Filter::default()).await

@@ -1,4 +1,5 @@
-//! An object of any kind, kept as bytes, so that no nesting in one can break a whole list.
+//! `Raw` keeps an object of any kind as bytes, so that one deeply nested object cannot break a
+//! list.
 
 use std::borrow::Cow;
 
@@ -12,7 +13,7 @@ use tollgate_api::json::{self, Cursor};
 
 #[derive(Clone, Debug)]
 pub struct Raw {
-    /// Only what identifies it and its version.
+    /// Only the fields that identify the object and its version.
     pub metadata: ObjectMeta,
     json: Box<RawValue>,
 }
@@ -58,7 +59,8 @@ impl Raw {
         self.metadata.namespace.as_deref().unwrap_or_default()
     }
 
-    /// With the type that a list's items lack, and without `managedFields`.
+    /// The object's JSON without `managedFields`, and with the `apiVersion` and `kind` that a
+    /// list's items lack.
     pub fn document(&self, resource: &ApiResource) -> Bytes {
         let mut out = json::bytes(
             &serde_json::json!({"apiVersion": resource.api_version, "kind": resource.kind}),

@@ -1,4 +1,4 @@
-//! The cluster's Policy resources.
+//! This module watches the cluster's Policy resources, for the engine to load.
 
 use std::sync::Arc;
 
@@ -14,7 +14,7 @@ pub fn api_resource() -> ApiResource {
     ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group, version, "Policy"), "policies")
 }
 
-/// A store that follows them for as long as the process runs.
+/// A store that follows the Policy resources for as long as the process runs.
 pub fn watch() -> Arc<Store> {
     let store =
         Arc::new(Store::new(LookupKind { api_version: API_VERSION.into(), kind: "Policy".into() }));

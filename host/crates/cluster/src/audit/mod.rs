@@ -1,4 +1,5 @@
-//! Running validators over what a cluster already holds.
+//! An audit runs validators over the objects that a cluster already holds. It lists a page at a
+//! time, so its memory does not grow with the cluster.
 
 mod reports;
 mod targets;
@@ -114,7 +115,7 @@ impl Auditor {
         Pages::new(&self.client, &target.resource, namespace, "")
     }
 
-    /// As a CREATE, since an UPDATE that changes nothing is let through.
+    /// Judges the object as a CREATE, since validators allow an UPDATE that changes nothing.
     pub async fn judge(
         &self,
         object: &Raw,

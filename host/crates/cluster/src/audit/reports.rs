@@ -1,4 +1,5 @@
-//! One PolicyReport for each namespace, of bounded size: one for each object can fill etcd.
+//! This module writes one PolicyReport of bounded size for each namespace. A report for each object
+//! could fill etcd.
 
 use std::collections::BTreeMap;
 
@@ -17,14 +18,14 @@ const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 const MAX_RESULT_BYTES: usize = 256 << 10;
 const MAX_MESSAGE_CHARS: usize = 1000;
 
-/// By namespace; what is cluster-scoped is under `""`.
+/// Reports by namespace. Cluster-scoped objects are under `""`.
 #[derive(Default)]
 pub struct Reports(BTreeMap<String, Report>);
 
 #[derive(Default)]
 struct Report {
     summary: Summary,
-    /// All but passes, until they fill the report.
+    /// Every result but the passes, up to the size limit.
     results: Vec<Box<RawValue>>,
     bytes: usize,
     omitted: u64,
@@ -53,7 +54,7 @@ impl Reports {
             };
             *count += 1;
             let Some(message) = each.outcome.message() else { continue };
-            // Whoever may read a report may not be one who may read the Secret that it could quote.
+            // A message could quote a Secret, which the report's readers may have no right to see.
             let shown = if object.kind == "Secret" { 0 } else { MAX_MESSAGE_CHARS };
             let message: String = message.chars().take(shown).collect();
             let entry = json!({"source": NAME, "policy": each.policy, "result": result, "message": message, "resources": [object]});
@@ -67,7 +68,8 @@ impl Reports {
         }
     }
 
-    /// Writes them, and removes earlier ones about nothing that was audited now.
+    /// Writes the reports, and deletes those of namespaces with no results now. `only` limits the
+    /// deletion to one namespace.
     pub async fn write(&self, only: Option<&str>) -> Result<(), ClusterError> {
         let client = &crate::client::client().await?;
         let params = PatchParams::apply(NAME).force();

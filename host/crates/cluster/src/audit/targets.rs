@@ -1,4 +1,4 @@
-//! Which kinds to list, and in which version.
+//! This module discovers which kinds an audit must list, and in which API version.
 
 use kube::Client;
 use kube::api::ApiResource;
@@ -11,7 +11,7 @@ use crate::ClusterError;
 pub struct Target {
     pub resource: ApiResource,
     pub namespaced: bool,
-    /// The chains that want it in this version.
+    /// The paths of the chains that judge this kind in this version.
     pub paths: Vec<String>,
 }
 

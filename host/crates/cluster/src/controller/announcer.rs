@@ -1,4 +1,4 @@
-//! Telling the other replicas what this one serves, in a Lease of its own.
+//! Each replica announces what it serves in a Lease of its own, which the other replicas watch.
 
 use std::sync::Arc;
 
@@ -24,13 +24,14 @@ pub const ANNOTATION: &str = "tollgate.dev/serving";
 pub struct Announcer {
     context: Arc<Context>,
     pub api: Api<Lease>,
-    /// Of its Lease.
+    /// The name of this replica's Lease.
     pub name: String,
     service: String,
     timing: ElectionOptions,
 }
 
-/// What this replica has to say now.
+/// This replica's current announcement: the plan's, with its certificate and whether it is
+/// draining.
 pub fn announcement(context: &Context) -> Announcement {
     let mut announcement = context.catalog.borrow().plan.announcement.clone();
     let chain =
@@ -61,7 +62,8 @@ impl Announcer {
         }
     }
 
-    /// Renews the Lease, and writes it at once when there is news. `said` is what it holds now.
+    /// Renews the Lease, and writes it at once when the announcement changes. `said` is the
+    /// announcement that the Lease holds now.
     pub async fn keep_announcing(self, mut said: Option<Announcement>) {
         let context = &self.context;
         let (mut catalog, mut tls) = (context.catalog.clone(), context.tls.changes());
@@ -86,7 +88,7 @@ impl Announcer {
         }
     }
 
-    /// Returns what it has written, if it could.
+    /// Writes the announcement and returns it, or None if the write failed.
     pub async fn announce(&self) -> Option<Announcement> {
         let announcement = announcement(&self.context);
         let written = timeout(self.timing.renew_deadline / 2, self.write(&announcement)).await;

@@ -1,6 +1,6 @@
-//! When to renew, and whom to trust meanwhile. No I/O.
+//! This module decides, without I/O, when to renew certificates and which CAs to trust meanwhile.
 //!
-//! A rotation keeps no state. The bundle is always the current CA, and any known CA that a
+//! A rotation keeps no state. The caBundle is always the current CA plus any known CA that a
 //! certificate in use still needs, so it is right after any crash or deletion.
 
 use std::time::Duration;
@@ -11,7 +11,7 @@ use rustls::pki_types::pem::PemObject;
 use tollgate_tls::authority::{self, Pair};
 use tollgate_tls::{Identity, TlsError, trust};
 
-/// For every API server to learn of a new caBundle.
+/// The time that every API server is given to learn of a new caBundle.
 const SETTLING: Duration = Duration::from_secs(5);
 
 pub struct CertificateOptions {
@@ -22,7 +22,7 @@ pub struct CertificateOptions {
     pub lifetime: Duration,
     /// The share of its lifetime that is left when a certificate is renewed.
     pub renew_before: f64,
-    /// What the serving certificate is for.
+    /// The DNS names of the serving certificate.
     pub names: Vec<String>,
 }
 
@@ -37,11 +37,11 @@ fn until(moment: Timestamp) -> Duration {
 }
 
 impl CertificateOptions {
-    /// None if it is unusable, zero if it is due.
+    /// The time until `pair` is due for renewal. None if it is unusable.
     fn renewal_in(&self, pair: &Pair, lifetime: Duration) -> Option<Duration> {
         let identity = Identity::from_pem(pair.certificate.as_bytes(), pair.key.as_bytes()).ok()?;
         let validity = trust::validity(identity.chain().first()?)?;
-        // One that someone else made may be shorter-lived than ours.
+        // A certificate that someone else issued may have a shorter lifetime than ours.
         let own: Duration = validity.end.duration_since(validity.start).try_into().ok()?;
         Some(until(validity.end).saturating_sub(lifetime.min(own).mul_f64(self.renew_before)))
     }
@@ -67,8 +67,9 @@ impl CertificateOptions {
         self.names.iter().all(|name| roots.iter().any(|root| trust::vouches(root, chain, name)))
     }
 
-    /// How long before a certificate from `authority` may replace those in use, given for how long
-    /// every caBundle has held it. It never waits past their end.
+    /// How long to wait before a certificate from `authority` may replace those in use.
+    /// `trusted_for` is how long every caBundle has held that CA. The wait ends before a
+    /// certificate in use expires.
     pub fn hold_back(
         &self,
         authority: &Pair,
@@ -101,7 +102,7 @@ impl CertificateOptions {
     }
 }
 
-/// `current`, and those of the `known` CAs without which a certificate in use would be refused.
+/// The caBundle: `current`, plus each of the `known` CAs that a certificate in use still needs.
 pub fn bundle(
     current: &[u8],
     known: &[u8],

@@ -1,4 +1,4 @@
-//! The controller's options, and the handles that all its parts share.
+//! This module defines the controller's options, and the handles that all its parts share.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -16,15 +16,15 @@ use tollgate_tls::Tls;
 use super::certificates::CertificateOptions;
 
 pub struct Options {
-    /// Needed by all but `resources`.
+    /// Every feature but `resources` needs the Service.
     pub service: Option<Service>,
     pub pod: String,
     pub election: Option<ElectionOptions>,
     pub certificates: Option<CertificateOptions>,
-    /// The CA of a certificate that is not ours to manage.
+    /// The CA file for a serving certificate that Tollgate does not manage.
     pub ca_file: Option<PathBuf>,
     pub registration: Option<Registration>,
-    /// The Policy resources whose status to keep.
+    /// The Policy resources whose status the leader writes.
     pub resources: Option<Arc<Store>>,
     pub is_leader_only_ready: bool,
     pub init_timeout: Duration,

@@ -1,5 +1,5 @@
-//! Leader election on a Lease, as client-go does it. Clocks are never compared: a lease expires
-//! its duration after this replica last saw it change.
+//! This module elects a leader on a Lease, as client-go does. Clocks are never compared: a Lease
+//! expires once this replica has seen no change to it for its duration.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -78,7 +78,8 @@ impl Election {
     }
 
     async fn campaign(&mut self) {
-        // Only a prompt to look: it lets a follower time the lease exactly.
+        // The watch only prompts a read, so that a follower knows exactly when the Lease was
+        // renewed.
         let mut writes =
             observe(self.api.clone(), Filter::named(&self.name), Lease::resource_version);
         loop {

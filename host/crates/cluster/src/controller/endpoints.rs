@@ -1,4 +1,4 @@
-//! Whether the Service leads anywhere.
+//! This module checks that the Service has an endpoint, without which no webhook call arrives.
 
 use k8s_openapi::api::discovery::v1::{Endpoint, EndpointSlice};
 use kube::Api;
@@ -8,7 +8,8 @@ use super::context::Context;
 use super::observe::{Observer, Seen, observe};
 use crate::follow::Filter;
 
-/// The slices that have a usable endpoint. This pod counts while unready, or it would wait for itself.
+/// Watches for slices with a usable endpoint. This pod counts even while unready, or it would wait
+/// for itself.
 pub fn watch(context: &Context, service: &Service) -> Observer<()> {
     let pod = context.options.pod.clone();
     let counts = move |endpoint: &Endpoint| {

@@ -1,4 +1,4 @@
-//! What can go wrong in a cluster.
+//! The controller's errors name the action that failed, and say whether a retry can help.
 
 use std::time::Duration;
 
@@ -44,12 +44,12 @@ impl ControllerError {
         Some(status.code)
     }
 
-    /// Someone else wrote first, so reading again is all that it takes.
+    /// Whether another client wrote first, so that reading again and retrying is enough.
     pub(super) fn is_conflict(&self) -> bool {
         self.code() == Some(409)
     }
 
-    /// The fault lies in one object, not in this replica or its rights.
+    /// Whether the API server refused the object itself, as opposed to this replica or its rights.
     pub(super) fn is_invalid(&self) -> bool {
         matches!(self.code(), Some(400 | 413 | 422)) || matches!(self, Self::Entry { .. })
     }

@@ -1,4 +1,5 @@
-//! Keeping the caBundle and the Service right in whatever is annotated for it.
+//! This module keeps the caBundle and the Service current in each webhook configuration and CRD
+//! that has the annotation `tollgate.dev/inject`.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use futures_util::future::select_all;
@@ -30,7 +31,7 @@ pub struct Targets<'a> {
 struct Kind {
     name: String,
     api: Api<DynamicObject>,
-    /// The versions of those that are annotated. Only metadata is watched: CRDs are large.
+    /// The resource versions of the annotated objects. Only metadata is watched, as CRDs are large.
     annotated: Observer<String>,
 }
 
@@ -127,7 +128,7 @@ impl<'a> Targets<'a> {
         found
     }
 
-    /// Returns whether all of them hold the bundle now.
+    /// Writes `bundle` into the objects found. Returns whether every annotated object now holds it.
     pub async fn inject(&self, term: &Term, found: Found, bundle: &str, pass: &mut Pass) -> bool {
         let mut is_everywhere = found.is_complete;
         for (index, stored) in found.objects {

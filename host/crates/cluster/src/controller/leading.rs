@@ -1,4 +1,4 @@
-//! Following and leading in turn, and the readiness that goes with each.
+//! This module switches a replica between following and leading, and sets its readiness to match.
 
 use std::convert::Infallible;
 
@@ -13,7 +13,7 @@ use super::replicas::Replicas;
 use super::term::Term;
 use super::{endpoints, observe};
 
-/// The gate that is shut until a replica knows its part and, if it leads, has reconciled once.
+/// The gate that is shut until a replica knows whether it leads and, if so, has reconciled once.
 pub const LEADER_GATE: &str = "leader";
 const SERVICE_GATE: &str = "service";
 
@@ -58,7 +58,8 @@ async fn take_turns(
     }
 }
 
-/// Only a replica that has never been ready gives up: one that serves must not end over this.
+/// Opens the leader's gates after its first reconcile. Only a replica that has never been ready can
+/// time out, since a slow reconcile must not end one that serves.
 async fn become_ready(
     context: &Context,
     mut progress: watch::Receiver<Progress>,
@@ -103,7 +104,8 @@ async fn report_service(context: &Context, lack: watch::Sender<Option<String>>) 
     }
 }
 
-/// It goes by who was last seen to hold the lease, so losing the API server changes nothing.
+/// Keeps a non-leader unready under `--readiness leader-only`. It goes by the last holder seen, so
+/// losing the API server changes nothing.
 async fn stand_by(context: &Context, mut holder: watch::Receiver<Option<String>>) -> Infallible {
     loop {
         let is_active = holder.borrow_and_update().as_ref() == Some(&context.options.pod);
@@ -112,7 +114,7 @@ async fn stand_by(context: &Context, mut holder: watch::Receiver<Option<String>>
     }
 }
 
-/// Shows a term in the log, the metrics and `/health`, however it ends.
+/// A guard that shows a term as leader in the log, the metrics and `/health`, however it ends.
 struct Leading<'a>(&'a Context);
 
 impl<'a> Leading<'a> {

@@ -1,6 +1,7 @@
-//! What a replica does in its cluster. All replicas serve and watch, and the leader alone writes.
+//! The controller does a replica's work in its cluster. Every replica announces itself and watches,
+//! and only the leader writes certificates, webhook configurations and statuses.
 //!
-//! The leader's loop reads what is there and writes what differs, so a new leader needs no history.
+//! The leader's loop reads the cluster and writes what differs, so a new leader needs no history.
 
 mod announcer;
 mod certificates;
@@ -57,7 +58,7 @@ pub struct Controller {
 }
 
 impl Controller {
-    /// Shuts its readiness gates, and starts to follow the serving Secret.
+    /// Shuts the controller's readiness gates, and starts to follow the serving Secret.
     pub async fn new(
         options: Options,
         catalog: watch::Receiver<Arc<Catalog>>,
@@ -103,15 +104,17 @@ impl Controller {
         self.context.options.election.as_ref().map(|_| self.holder.subscribe())
     }
 
-    /// Call it once the policies are loaded. Dropping the future stops all writes.
+    /// Announces this replica, and takes part in the election. Call it once the policies are
+    /// loaded. Dropping the future stops the leader's loop.
     pub async fn run(&mut self) -> InitTimeout {
         if let Some(announcer) = self.announcer.clone() {
-            // Once before it can be ready, so that the leader knows of it by then.
+            // Announce once before the replica can be ready, so that the leader knows of it by
+            // then.
             let said = announcer.announce().await;
             self.announcing =
                 Some(AbortOnDropHandle::new(tokio::spawn(announcer.keep_announcing(said))));
         }
-        // A replica that lacks what the others have must not write its view over theirs.
+        // A replica that lacks its peers' policies must not lead, or it would remove their entries.
         self.context
             .catalog
             .clone()
@@ -131,7 +134,7 @@ impl Controller {
         leading::run(&self.context, &self.replicas, term, self.holder.subscribe()).await
     }
 
-    /// Hands the lease over. The replica still serves, and still says what.
+    /// Releases the leader's Lease. The replica goes on serving and announcing.
     pub async fn resign(&mut self) {
         self.context.resigning.cancel();
         if let Some(election) = self.election.take() {

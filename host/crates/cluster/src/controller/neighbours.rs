@@ -1,4 +1,5 @@
-//! What every replica, leader or not, must see in order to plan: the others, and the webhook entries.
+//! This module watches the other replicas and the webhook entries, which every replica needs in
+//! order to plan.
 
 use k8s_openapi::api::admissionregistration::v1::{
     MutatingWebhookConfiguration, ValidatingWebhookConfiguration,
@@ -24,7 +25,7 @@ pub fn configuration_kinds() -> [(Phase, ApiResource); 2] {
     ]
 }
 
-/// Follows them for as long as the process runs, since a replica plans until it has drained.
+/// Follows the neighbours until the process ends, since a replica plans until it has drained.
 pub fn follow(context: &Context, mut replicas: Replicas) -> watch::Receiver<Neighbours> {
     let mut configurations = context.options.registration.as_ref().map(|registration| {
         configuration_kinds().map(|(phase, kind)| {

@@ -1,4 +1,4 @@
-//! Watching the few objects that the controller acts on.
+//! This module watches the few objects that the controller acts on.
 //!
 //! Only a small projection of each object is kept, and a change that leaves it alone wakes nobody.
 
@@ -15,9 +15,9 @@ use crate::follow::{Event, Filter, Follower, follow};
 
 #[derive(Clone, PartialEq)]
 pub struct Seen<T> {
-    /// By name. None until they have been listed.
+    /// The projections by object name. None until the first list completes.
     pub objects: Option<BTreeMap<String, T>>,
-    /// Why they are not followed at present.
+    /// Why the watch is broken, if it is.
     pub error: Option<String>,
 }
 
@@ -94,7 +94,7 @@ where
     }
 }
 
-/// Never returns for what is not watched.
+/// Waits for a change. Never returns if there is no receiver, or if its sender is gone.
 pub async fn changed<T>(receiver: Option<&mut watch::Receiver<T>>) {
     if let Some(receiver) = receiver
         && receiver.changed().await.is_ok()

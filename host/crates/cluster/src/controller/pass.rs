@@ -1,20 +1,20 @@
-//! What one pass of the leader's loop collects as it goes, so that one failure stops no other step.
+//! A `Pass` collects the errors of one run of the leader's loop, so that a failed step stops no
+//! other.
 
 use std::time::Duration;
 
 use super::error::ControllerError;
 
-/// What one pass leaves behind.
 #[derive(Default)]
 pub struct Pass {
     pub errors: Vec<ControllerError>,
-    /// What it waits for, although nothing is wrong.
+    /// What the pass is waiting for, if that is not an error.
     pub waiting: Option<String>,
     pub next: Option<Duration>,
 }
 
 impl Pass {
-    /// Keeps the error, so that one failure does not stop the rest.
+    /// Records an error, and returns None in its place.
     pub fn note<T>(&mut self, result: Result<T, ControllerError>) -> Option<T> {
         result.map_err(|error| self.errors.push(error)).ok()
     }

@@ -1,4 +1,4 @@
-//! The leader's loop: read the cluster, write what differs, and wait for a reason to look again.
+//! The leader's loop reads the cluster, writes what differs, and waits for a reason to look again.
 
 use std::convert::Infallible;
 use std::time::Duration;
@@ -26,7 +26,7 @@ use super::secrets::Secrets;
 use super::term::{Term, put};
 use super::{certificates, observe, status};
 
-/// Between passes, so that a fight with another controller stays cheap.
+/// The least time between passes, so that a fight with another controller stays cheap.
 const REST: Duration = Duration::from_millis(50);
 const RETRY: Duration = Duration::from_secs(1);
 const LONGEST_PASS: Duration = Duration::from_secs(60);
@@ -144,8 +144,8 @@ impl<'a> Reconciler<'a> {
         pass.note(self.replicas.bury(&self.term).await);
     }
 
-    /// Keeps the certificates and the caBundles, given the chain that each replica serves. Returns the
-    /// bundle, if it is known.
+    /// Reconciles the certificates and the caBundles, given the certificate chain that each replica
+    /// serves. Returns the caBundle, if it is known.
     async fn keep_trust(
         &mut self,
         served: Vec<Vec<CertificateDer<'static>>>,
@@ -192,7 +192,8 @@ impl<'a> Reconciler<'a> {
     }
 }
 
-/// About the Service: an event about a cluster-scoped object would go to another namespace.
+/// A warning Event about the Service. An Event about a cluster-scoped object would go to another
+/// namespace.
 fn warning(service: &Service, pod: &str, message: String) -> Event {
     let now = Some(Time(Timestamp::now()));
     Event {

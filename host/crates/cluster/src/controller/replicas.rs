@@ -1,4 +1,4 @@
-//! The other replicas, as their Leases show them.
+//! This module learns from their Leases which other replicas are alive, and what each serves.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -16,7 +16,7 @@ use super::observe::{self, Observer, observe};
 use super::term::Term;
 use crate::follow::Filter;
 
-/// None without an election: the replica then takes itself for the only one.
+/// Holds None without an election, and the replica then assumes that it is the only one.
 #[derive(Clone)]
 pub struct Replicas(Option<(Announcer, Observer<Sighting>)>);
 
@@ -37,7 +37,7 @@ impl Replicas {
         }))
     }
 
-    /// The live ones, as last seen.
+    /// The other live replicas, as last seen.
     pub fn view(&self) -> View<Roster> {
         let Some((own, leases)) = &self.0 else { return View::Seen(Roster::new()) };
         leases.borrow().view(|leases| {
@@ -48,7 +48,8 @@ impl Replicas {
         })
     }
 
-    /// Fails while they cannot be seen: for the leader to act then would be to leave them out.
+    /// Like [`Self::view`], but fails while the watch is broken, since the leader must not act on a
+    /// roster that may lack a replica.
     pub fn current(&self) -> Result<Roster, String> {
         let error = self.0.as_ref().and_then(|(_, leases)| leases.borrow().error.clone());
         match (self.view(), error) {
@@ -73,7 +74,7 @@ impl Replicas {
         observe::changed(self.0.as_mut().map(|(_, leases)| leases)).await;
     }
 
-    /// Deletes the leases of replicas that died without a word.
+    /// Deletes the Leases of replicas that died without withdrawing them.
     pub async fn bury(&self, term: &Term) -> Result<(), ControllerError> {
         let Some((own, leases)) = &self.0 else { return Ok(()) };
         let leases = leases.borrow().objects.clone().unwrap_or_default();
@@ -90,8 +91,8 @@ impl Replicas {
     }
 }
 
-/// Time is told by this replica's own renewals, as they come through the same watch. A stalled
-/// watch, a stopped process or an outage of the API server thus kills nobody.
+/// Whether `other` has stopped renewing. The clock is this replica's own renewals, seen through the
+/// same watch, so a stalled watch, a stopped process or an API server outage expires no replica.
 fn has_lapsed(other: &Sighting, own: &Announcer, leases: &BTreeMap<String, Sighting>) -> bool {
     leases.get(&own.name).is_some_and(|own| own.at > other.at + other.duration)
 }

@@ -1,4 +1,5 @@
-//! The two TLS Secrets: the CA's, whose `ca.crt` is the whole bundle, and the serving certificate's.
+//! This module reconciles two TLS Secrets: the serving certificate's, and the CA's, whose `ca.crt`
+//! is the whole caBundle.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -61,7 +62,8 @@ impl<'a> Secrets<'a> {
         }
     }
 
-    /// `trusted` is what the caBundles hold, and `in_use` what the replicas serve.
+    /// Renews the CA if it is due, and works out the caBundle. `trusted` is the CAs in the
+    /// caBundles now, and `in_use` is the certificate chains that the replicas serve.
     pub async fn keep_authority(
         &self,
         term: &Term,
@@ -92,7 +94,8 @@ impl<'a> Secrets<'a> {
         Ok(Plan { authority, bundle, serving, in_use })
     }
 
-    /// `is_trusted` says that every caBundle holds the plan's. Returns when to look again.
+    /// Renews the serving certificate if it is due. `is_trusted` says that every caBundle holds the
+    /// plan's bundle. Returns the time until the next check.
     pub async fn keep_certificate(
         &mut self,
         term: &Term,
@@ -121,7 +124,7 @@ impl<'a> Secrets<'a> {
         Ok(wait.min(options.authority_renewal_in(authority)))
     }
 
-    /// One that is absent is a blank one to create.
+    /// Reads a Secret, or returns a blank one to create if it does not exist.
     async fn read(&self, name: &str) -> Result<Secret, ControllerError> {
         let mut blank = Secret { type_: Some("kubernetes.io/tls".into()), ..Secret::default() };
         blank.metadata.name = Some(name.to_owned());
@@ -146,7 +149,8 @@ impl<'a> Secrets<'a> {
     }
 }
 
-/// Every replica takes its certificate from the Secret. One that is gone or corrupt changes nothing.
+/// Serves the certificate in the Secret, on every replica. If the Secret is deleted or corrupt, the
+/// current certificate stays.
 pub fn serve_from_secret(context: &Arc<Context>) -> Option<AbortOnDropHandle<()>> {
     let name = context.options.certificates.as_ref()?.serving_secret.clone();
     let api = Api::namespaced(context.client.clone(), &context.options.service.as_ref()?.namespace);

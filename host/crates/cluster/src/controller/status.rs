@@ -1,4 +1,4 @@
-//! Writing the status of each Policy resource, from the leader's plan.
+//! The leader writes the status of each Policy resource from its own plan.
 
 use std::collections::HashMap;
 
@@ -20,7 +20,7 @@ use super::register::Registered;
 use super::term::Term;
 use crate::resources::api_resource;
 
-/// So that thousands of resources do not keep the leader from its other work.
+/// A limit, so that thousands of resources do not keep the leader from its other work.
 const MAX_WRITES_IN_A_PASS: usize = 100;
 /// An error may quote the settings, and the object has to fit in etcd.
 const MAX_MESSAGE_BYTES: usize = 4 << 10;
@@ -55,7 +55,7 @@ pub async fn keep(
             readiness,
         );
         if status != stored {
-            // One that cannot be written must not use up the turn of those that follow it.
+            // Only successful writes count, so that failing ones cannot starve the later resources.
             writes +=
                 usize::from(pass.note(write(context, term, &object, &status).await).is_some());
         }

@@ -1,4 +1,5 @@
-//! The right to write. A lease does not fence, so each write is also conditional on what was read.
+//! A `Term` is the leader's right to write. A Lease cannot stop a deposed leader's late write, so
+//! each write is also conditional on the version that was read.
 
 use std::fmt::Debug;
 
@@ -18,7 +19,7 @@ pub enum Standing {
     LeaderUntil(Instant),
 }
 
-/// None without an election.
+/// Holds None without an election, and the term then never ends.
 #[derive(Clone)]
 pub struct Term(Option<watch::Receiver<Standing>>);
 
@@ -71,7 +72,8 @@ impl Term {
         }
     }
 
-    /// Ask just before each write: the process may have been stopped since it read.
+    /// Fails if the term is over. Call it just before each write, since the process may have been
+    /// suspended after its read.
     pub fn check(&self) -> Result<(), ControllerError> {
         self.is_running().then_some(()).ok_or(ControllerError::Deposed)
     }

@@ -1,4 +1,5 @@
-//! Writing the two webhook configurations, with the entries that `tollgate_plan::register` gives.
+//! This module writes the two webhook configurations, with the entries from
+//! `tollgate_plan::register`.
 
 mod refusals;
 
@@ -25,11 +26,12 @@ use super::term::Term;
 use crate::follow::Filter;
 
 const PAUSED: &str = "tollgate.dev/paused";
-/// An uninstall deletes the configurations first and the Service soon after. Coming back in
-/// between would leave a webhook that nothing answers.
+/// The wait before a deleted configuration is recreated. An uninstall deletes the Service soon
+/// after the configurations, and recreating one in between would leave a webhook that nothing
+/// answers.
 const UNINSTALL: Duration = Duration::from_secs(3);
 
-/// What keeps entries out of the configurations.
+/// Why entries are missing from the configurations: they were refused, or their phase is paused.
 #[derive(Default)]
 pub struct Registered {
     pub refusals: Refusals,
@@ -49,7 +51,7 @@ struct Configuration {
     resource: ApiResource,
     api: Api<DynamicObject>,
     version: Observer<String>,
-    /// Its labels and annotations, to bring back with it.
+    /// The last metadata seen, whose labels and annotations a recreated configuration gets back.
     last_seen: Option<ObjectMeta>,
     missing_since: Option<Instant>,
 }
@@ -77,7 +79,7 @@ impl<'a> Registrar<'a> {
         .await;
     }
 
-    /// Without a `bundle`, entries keep the one that they have.
+    /// Reconciles both configurations. Without a `bundle`, entries keep their stored caBundle.
     pub async fn keep(
         &mut self,
         term: &Term,
@@ -195,7 +197,8 @@ impl<'a> Registrar<'a> {
         term.write(api, &resource.kind, &object).await
     }
 
-    /// For a configuration that is missing, gives a blank one to create, or none if it is too soon.
+    /// Reads a configuration. If it is missing, returns a blank one to create, or None while an
+    /// uninstall may be under way.
     async fn read(
         &mut self,
         index: usize,

@@ -1,4 +1,4 @@
-//! Finding the entries that the API server will not take, so that they keep no other out.
+//! This module finds the webhook entries that the API server refuses, so the rest can be written.
 //!
 //! A configuration is written whole, and only if that fails are its new entries tried in halves.
 //! The usual write thus costs one request, however many entries it has.
@@ -29,21 +29,23 @@ pub type Written = (String, Value);
 pub struct Refused(BTreeMap<String, Refusal>);
 
 struct Refusal {
-    /// The digest of the entry that was wanted there.
+    /// The digest of the refused entry. The refusal lapses when another entry is wanted on its
+    /// path.
     fit: Option<String>,
     cause: String,
     at: Instant,
 }
 
 impl Refused {
-    /// Those that still hold. `fits` has the digest of the entry that is wanted on each path.
+    /// The refusals that still hold. `fits` has the digest of the entry that is wanted on each
+    /// path.
     pub fn current(&mut self, fits: &BTreeMap<String, String>) -> Refusals {
         self.0
             .retain(|path, each| each.at.elapsed() < MEMORY && fits.get(path) == each.fit.as_ref());
         self.0.iter().map(|(path, each)| (path.clone(), each.cause.clone())).collect()
     }
 
-    /// Returns whether any of them is news.
+    /// Records refusals, and returns whether any is new.
     pub fn add(&mut self, refusals: Refusals, fits: &BTreeMap<String, String>) -> bool {
         let known = self.0.len();
         for (path, cause) in refusals {
@@ -54,7 +56,7 @@ impl Refused {
     }
 }
 
-/// The new entries for which there is no room beside the `kept` ones.
+/// The `new` entries that would take the configuration over its size limit, beside the `kept` ones.
 pub fn beyond_the_limit(kept: &[Written], new: &[Written]) -> Refusals {
     let size = |(_, entry): &Written| json::bytes(entry).len() + BYTES_ADDED_TO_AN_ENTRY;
     let mut total: usize = kept.iter().map(size).sum();
@@ -66,7 +68,7 @@ pub fn beyond_the_limit(kept: &[Written], new: &[Written]) -> Refusals {
     new.iter().filter(is_beyond).map(|(path, _)| (path.clone(), cause.to_owned())).collect()
 }
 
-/// The entries that a dry run refuses even alone.
+/// Bisects `entries` with dry runs, and returns those that the API server refuses even alone.
 pub async fn find(
     api: &Api<DynamicObject>,
     stored: &DynamicObject,
