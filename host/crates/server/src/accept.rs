@@ -1,4 +1,4 @@
-//! Accepting connections, and closing them without losing a request.
+//! This module accepts connections, and closes them at shutdown without losing a request.
 
 use std::convert::Infallible;
 use std::pin::pin;
@@ -17,9 +17,10 @@ use tokio_rustls::TlsAcceptor;
 use super::ports::{Peer, Server};
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
-/// Longer than the API server's 90 s: it does not retry a request that meets our closing.
+/// Longer than the API server's own 90 s, since it does not retry a request that races with our
+/// close.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
-/// For a request that is already on the wire when the server stops.
+/// The grace for a request that is already on the wire when the server stops.
 const LAST_CALL: Duration = Duration::from_millis(250);
 /// No webhook call lasts longer.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(30);
@@ -55,7 +56,7 @@ async fn accept(listener: &TcpListener) -> TcpStream {
                 stream.set_nodelay(true).ok();
                 return stream;
             }
-            // Most likely out of descriptors, which passes as connections time out.
+            // The process is most likely out of descriptors, which ends as connections time out.
             Err(error) => {
                 if !std::mem::replace(&mut reported, true) {
                     tracing::warn!(%error, "cannot accept connections");

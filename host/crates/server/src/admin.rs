@@ -1,4 +1,4 @@
-//! Probes, status and metrics.
+//! This module answers probes on both ports, and status and metrics on the health port only.
 
 use std::collections::BTreeMap;
 
@@ -45,7 +45,7 @@ fn readiness(server: &Server, query: Option<&str>) -> Reply {
     reply::text(status(readiness.ready), checks.collect::<String>() + summary)
 }
 
-/// Each part with its errors.
+/// The errors of each part that `/health` lists.
 pub fn parts(server: &Server) -> BTreeMap<&'static str, Vec<String>> {
     let mut parts = server.health.parts();
     let catalog = server.catalog.borrow().clone();

@@ -1,4 +1,4 @@
-//! A POST to a policy's path.
+//! This module handles a POST to a policy's path: it finds the route, reads the body and answers.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -21,7 +21,7 @@ use super::{afterwards, body};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_TIMEOUT: Duration = Duration::from_secs(30);
-/// For the answer to travel: a late denial is lost.
+/// The time kept back for the answer to travel, since the API server ignores a late denial.
 const MARGIN: Duration = Duration::from_millis(500);
 
 enum Refusal {

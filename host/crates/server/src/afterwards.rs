@@ -1,4 +1,5 @@
-//! Handing a request to shadows and the recorder once its answer has gone out.
+//! This module hands a request to shadows and the recorder only after its answer is written, so
+//! neither adds latency.
 
 use std::sync::Arc;
 
@@ -10,7 +11,8 @@ use tollgate_engine::serving::Route;
 
 use super::ports::Server;
 
-/// The answer's bytes, which the connection drops when it has written them.
+/// The answer's bytes. The connection drops them once they are written, and `drop` then submits the
+/// exchange.
 struct Answer {
     json: Vec<u8>,
     server: Arc<Server>,

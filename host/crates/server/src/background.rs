@@ -1,7 +1,7 @@
-//! The two threads that keep the routes current, away from requests: one loads and one plans.
+//! Two threads keep the routes current, away from requests: one loads and one plans.
 //!
-//! If either ends, the server goes on with the routes that it has and says so in `/health`. To exit
-//! would be worse, since whatever ended the thread would end every replica.
+//! If either thread dies, the server keeps its current routes and says so in `/health`. Exiting
+//! would be worse, since the same cause would probably end every replica.
 
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -14,7 +14,7 @@ use tollgate_engine::health::Health;
 use tollgate_engine::load::{Reloader, StartError};
 use tollgate_engine::serving::{Catalog, Publisher};
 
-/// Reports once the first routes are published, or why they cannot be.
+/// Starts both threads. The receiver learns when the first routes are published, or why not.
 pub fn start(
     mut reloader: Reloader,
     mut publisher: Publisher,

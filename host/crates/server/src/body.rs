@@ -1,4 +1,4 @@
-//! Reading request bodies within a bound on all the bytes in flight.
+//! This module reads request bodies within a bound on all the bytes in flight.
 
 use std::time::Duration;
 
@@ -94,7 +94,8 @@ impl BodyBudget {
     }
 }
 
-/// Reads on for a moment, so that a client that is still sending gets the refusal and no reset.
+/// Reads and drops the rest of a body for a moment, so that a client that is still sending gets the
+/// refusal instead of a reset.
 pub fn discard(mut body: Incoming) {
     const LINGER: Duration = Duration::from_secs(5);
     if !body.is_end_stream() {

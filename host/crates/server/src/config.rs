@@ -1,4 +1,4 @@
-//! All that a server is started with. The command line fills it in and checks it.
+//! `Config` is everything that a server starts with. The command line fills it in and checks it.
 
 use std::path::PathBuf;
 use std::sync::Arc;

@@ -1,4 +1,4 @@
-//! A certificate for localhost, for running without one.
+//! This module issues a certificate for localhost when the server is given none.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -21,7 +21,7 @@ pub enum DevelopmentError {
 
 /// The CA outlives restarts, so that clients go on trusting `ca.crt`.
 pub fn identity(state_directory: &Path) -> Result<Identity, DevelopmentError> {
-    // One file for both halves, so that servers that start together agree on a pair.
+    // The certificate and key share a file, so that servers that start together agree on a pair.
     let path = state_directory.join("development-ca.pem");
     let unwritable = |cause| DevelopmentError::Io { path: path.clone(), cause };
     let unusable = |cause| DevelopmentError::Authority { path: path.clone(), cause };

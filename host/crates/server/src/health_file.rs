@@ -1,9 +1,9 @@
-//! `--health-file`.
+//! `--health-file` keeps a file fresh for exec probes.
 
 use std::path::PathBuf;
 use std::time::Duration;
 
-/// Written while the runtime turns, and removed at exit.
+/// A file that is rewritten for as long as the async runtime makes progress, and removed on drop.
 pub struct HealthFile(PathBuf, tokio::task::JoinHandle<()>);
 
 impl HealthFile {

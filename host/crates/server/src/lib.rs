@@ -1,7 +1,7 @@
-//! The HTTPS port for the API server, the plain port for probes and people, and the life cycle of
-//! the process. This is the only crate that names hyper.
+//! This crate serves the HTTPS port for the API server and the plain port for probes and people,
+//! and runs the life cycle of the process. It is the only crate that names hyper.
 //!
-//! There is no web framework: a request meets one match on its path, which keeps it cheap.
+//! There is no web framework: routing is a `match` and a map look-up, which keeps a request cheap.
 
 mod accept;
 mod admin;

@@ -1,7 +1,8 @@
-//! Starting, serving and stopping.
+//! This module starts the server's parts in order, and stops them on a signal.
 //!
 //! Probes are answered from the first moment, but the policy port only once the policies have
-//! loaded. A stop keeps serving for a while, since a Service takes time to forget a pod.
+//! loaded. After SIGTERM the server goes on serving for a while, since a Service takes time to
+//! forget a pod.
 
 use std::io;
 use std::net::SocketAddr;

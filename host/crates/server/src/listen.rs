@@ -1,4 +1,4 @@
-//! Opening a listening socket, with room for the bursts of connections that an API server makes.
+//! This module opens listening sockets that can take an API server's bursts of connections.
 
 use std::io;
 use std::net::SocketAddr;

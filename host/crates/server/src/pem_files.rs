@@ -1,4 +1,5 @@
-//! Certificates from files, reloaded when those change.
+//! This module loads the serving certificate and the client CA from files, and follows their
+//! changes.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -26,7 +27,7 @@ pub enum PemError {
 }
 
 impl PemFiles {
-    /// Loads the files now, and again whenever they change. A later failure changes nothing.
+    /// Loads the files now, and again whenever they change. If a reload fails, the old ones stay.
     pub fn follow(self, tls: Arc<Tls>, health: Arc<Health>) -> Result<(), PemError> {
         let part = match self {
             Self::Serving { .. } => "certificate",

@@ -1,4 +1,4 @@
-//! The state that the two ports share, and the first step of every request: which route it is for.
+//! `Server` is the state that the two ports share. It sends each request to `admin` or to `admit`.
 
 use std::sync::Arc;
 
@@ -26,7 +26,7 @@ pub struct Server {
     pub tls: Arc<Tls>,
     pub options: Options,
     pub bodies: BodyBudget,
-    /// Still serving, but asking clients to go elsewhere.
+    /// Cancelled when shutdown begins. The server still answers, but asks clients to disconnect.
     pub draining: CancellationToken,
     pub stopping: CancellationToken,
     pub connections: TaskTracker,
@@ -99,7 +99,7 @@ impl Server {
         self.connections.close();
         self.connections.wait().await;
         if let Some(recorder) = &self.options.recorder {
-            // A disk that hangs must not keep the process.
+            // A disk that hangs must not keep the process from exiting.
             tokio::time::timeout(std::time::Duration::from_secs(5), recorder.flush()).await.ok();
         }
     }

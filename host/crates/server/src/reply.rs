@@ -1,4 +1,4 @@
-//! HTTP responses.
+//! These functions build the server's HTTP responses.
 
 use bytes::Bytes;
 use http::header::{ALLOW, CONTENT_TYPE, RETRY_AFTER, X_CONTENT_TYPE_OPTIONS};
@@ -31,7 +31,7 @@ pub fn wrong_method(allowed: &'static str) -> Reply {
     with_header(text(StatusCode::METHOD_NOT_ALLOWED, format!("use {allowed}")), ALLOW, allowed)
 }
 
-/// The API server tries again only if it is told when.
+/// A 429 with `Retry-After`, without which the API server would not retry.
 pub fn overloaded() -> Reply {
     with_header(text(StatusCode::TOO_MANY_REQUESTS, "Tollgate is overloaded"), RETRY_AFTER, "1")
 }

@@ -1,4 +1,4 @@
-//! The status page. It has no script, and all text reaches it through [`cell`].
+//! This module renders the status page. The page has no script, and [`cell`] escapes all its text.
 
 use http::StatusCode;
 use http::header::CONTENT_SECURITY_POLICY;
@@ -51,7 +51,7 @@ pub fn page(server: &Server) -> Reply {
     )
 }
 
-/// An element that holds text.
+/// An HTML element with `text` escaped.
 fn cell(tag: &'static str, class: &'static str, text: impl ToString) -> String {
     format!("<{tag} class=\"{class}\">{}</{tag}>", escape(text.to_string()))
 }
