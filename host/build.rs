@@ -1,4 +1,4 @@
-//! Lists the files that go into the binary: the standard policies, and the SDK for `tollgate new`.
+//! This script lists the files to embed: the standard policies, and the SDK for `tollgate new`.
 //!
 //! `make` builds the policies first and names their folder. Under plain cargo, as in
 //! `cargo install`, this script builds them if the Wasm target is there, and else leaves them out.
@@ -42,7 +42,7 @@ fn has_guest_target() -> io::Result<bool> {
     Ok(Path::new(String::from_utf8_lossy(&output.stdout).trim()).is_dir())
 }
 
-/// Returns the folder that holds them.
+/// Builds the standard policies, and returns the folder of their modules.
 fn build_policies() -> io::Result<PathBuf> {
     println!("cargo::rerun-if-changed=../policies");
     let modules = out_dir().join("policies");
@@ -78,7 +78,7 @@ fn find(directory: &Path, extensions: &[&str], found: &mut Vec<PathBuf>) -> io::
     Ok(())
 }
 
-/// Writes a slice of names and contents.
+/// Writes Rust source for a slice of each file's name and bytes.
 fn write_list(
     file: &str,
     mut paths: Vec<PathBuf>,

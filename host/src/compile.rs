@@ -1,4 +1,4 @@
-//! `tollgate build`.
+//! `tollgate build` compiles a Rust policy with cargo, and wraps the module as a component.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -61,7 +61,7 @@ pub fn run(Args { project, output }: Args) -> Result<Finding> {
         .context("cargo made no module; put crate-type = [\"cdylib\"] under [lib] in Cargo.toml")?;
     let component = componentize(&module)?;
 
-    // In one step, as a server may be watching the file.
+    // Write and rename, since a server may be watching the file.
     let output = output.unwrap_or_else(|| project.join(format!("{package}.wasm")));
     let staged = output.with_added_extension("partial");
     fs::write(&staged, &component)

@@ -1,4 +1,4 @@
-//! `tollgate import`.
+//! `tollgate import` writes the Policy documents that `tollgate_foreign` translates.
 
 use std::fs;
 use std::path::PathBuf;

@@ -1,4 +1,4 @@
-//! Files of manifests on the command line: files, directories, or `-`.
+//! This module reads the manifests that a command line names: files, directories, or `-`.
 
 use std::io::Read;
 use std::path::PathBuf;
@@ -20,7 +20,7 @@ pub fn read(paths: &[PathBuf]) -> Result<Vec<(Arc<str>, Document)>> {
     Ok(documents)
 }
 
-/// Hands over the name and contents of each file, in order.
+/// Calls `take` with the name and contents of each file, in order.
 pub fn each_file(
     paths: &[PathBuf],
     mut take: impl FnMut(&Arc<str>, &[u8]) -> Result<(), DocumentError>,

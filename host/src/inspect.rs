@@ -1,4 +1,4 @@
-//! `tollgate inspect`.
+//! `tollgate inspect` shows a module's ABI, imports and metadata.
 
 use std::io::{self, Write};
 use std::path::Path;

@@ -1,7 +1,7 @@
-//! The queue between a server's threads and its standard error.
+//! A queue keeps a server's threads from blocking on standard error.
 //!
-//! A write to a pipe that nobody reads never returns. Only one thread makes such writes, and when
-//! it falls too far behind, lines are dropped and counted.
+//! A write to a full pipe that nobody reads never returns, so only one thread writes. When that
+//! thread falls too far behind, lines are dropped and counted.
 
 use std::fs::File;
 use std::io::{self, Write, stderr};

@@ -1,6 +1,6 @@
-//! Logs, which go to standard error.
+//! This module sets up logging to standard error.
 //!
-//! A server must answer even if nobody reads them, so it would rather lose lines than wait.
+//! A server must answer even if nobody reads its log, so it drops lines instead of waiting.
 
 use std::io::{IsTerminal, Write, stderr};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -54,7 +54,7 @@ pub fn for_offline_commands() {
     let filter = Targets::new()
         .with_target("tollgate_sandbox::runtime::output", LevelFilter::INFO)
         .with_target("tollgate_engine::chain", LevelFilter::OFF)
-        // It remarks on registries' quirks, which it works around.
+        // oci-client warns of registries' quirks that it works around anyway.
         .with_target("oci_client", LevelFilter::ERROR)
         .with_default(LevelFilter::WARN);
     let layer =

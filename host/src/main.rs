@@ -1,4 +1,4 @@
-//! The `tollgate` command: its arguments, its output, and the wiring between the crates.
+//! This crate is the `tollgate` command: its arguments, its output, and the wiring of the crates.
 //!
 //! A command decides nothing about policies itself, so `serve` and the offline commands agree.
 
@@ -74,7 +74,7 @@ enum Command {
     },
 }
 
-/// How a command that could do its work ended. One that could not exits with 2.
+/// The result of a command that ran to its end, which exits with 0 or 1. An error exits with 2.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Finding {
     Clean,
@@ -130,7 +130,7 @@ fn run(command: Command) -> Result<Finding> {
             Command::Completions { shell } => completions(shell),
         }
     });
-    // The process ends next. Shutting down would panic the threads that still use its timers.
+    // The process is about to exit. Dropping the runtime would panic threads that use its timers.
     std::mem::forget(runtime);
     finding
 }
@@ -148,7 +148,7 @@ fn completions(shell: clap_complete::Shell) -> Result<Finding> {
     Ok(Finding::Clean)
 }
 
-/// Writes to standard output. A reader that has had enough, such as `head`, is no error.
+/// Writes to standard output. A pipe that its reader has closed, as `head` does, is not an error.
 fn print(write: impl FnOnce(&mut dyn std::io::Write) -> std::io::Result<()>) -> Result<()> {
     use std::io::Write;
     let colour = anstream::AutoStream::choice(&std::io::stdout());

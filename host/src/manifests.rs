@@ -1,4 +1,4 @@
-//! `tollgate manifests`.
+//! `tollgate manifests` prints webhook configurations, for registering policies by hand.
 
 use std::path::PathBuf;
 use std::sync::Arc;

@@ -1,4 +1,5 @@
-//! `tollgate new`.
+//! `tollgate new` writes a Rust project for a policy. The project gets a copy of the SDK, which is
+//! on no registry.
 
 use std::fs;
 use std::path::{Path, PathBuf};

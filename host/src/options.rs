@@ -1,4 +1,4 @@
-//! The flags of every command that loads policies.
+//! This module defines the flags that every command that loads policies shares.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -16,7 +16,7 @@ use tollgate_sandbox::lookup::Provider;
 
 use super::registry::{AccessOptions, SignerOptions};
 
-/// Listed by the build script.
+/// The standard policies that the build script embeds.
 const STANDARD: Standard = Standard(include!(concat!(env!("OUT_DIR"), "/embedded.rs")));
 
 #[derive(clap::Args)]

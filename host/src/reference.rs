@@ -1,4 +1,5 @@
-//! docs/reference.md, from the definitions of the flags and of the Policy.
+//! The hidden `tollgate reference` writes docs/reference.md from the doc comments of the flags and
+//! of the Policy's fields.
 
 use std::io::{self, Write};
 

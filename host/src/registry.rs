@@ -1,4 +1,4 @@
-//! The flags for reaching registries and for checking signatures.
+//! This module defines the flags for reaching registries and for checking signatures.
 
 use std::path::PathBuf;
 

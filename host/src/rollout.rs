@@ -1,4 +1,4 @@
-//! The flags of `serve` for recording and for showing requests.
+//! This module defines the flags of `serve` for recording and for showing requests.
 
 use std::path::PathBuf;
 

@@ -1,4 +1,4 @@
-//! SARIF 2.1.0, for code review tools, written as the findings come.
+//! This module streams findings as SARIF 2.1.0, for code review tools.
 
 use std::collections::BTreeSet;
 use std::io::{self, Write};
@@ -20,7 +20,8 @@ impl Sarif {
         Ok(Self::default())
     }
 
-    /// A denial that stands is an error. One that its mode lets pass is a warning.
+    /// An outcome that denies the request is an error. One that the policy's mode or failure policy
+    /// lets pass is a warning.
     pub fn add(
         &mut self,
         title: &str,

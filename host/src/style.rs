@@ -1,4 +1,4 @@
-//! Text for terminals.
+//! This module holds the colours for terminal output, and makes untrusted text safe to print.
 
 use anstyle::{AnsiColor, Style};
 

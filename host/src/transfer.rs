@@ -1,4 +1,4 @@
-//! `tollgate push` and `tollgate pull`.
+//! `tollgate push` and `tollgate pull` move modules and bundles to and from registries.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -84,7 +84,7 @@ pub async fn pull(PullArgs { reference, output, load }: PullArgs) -> Result<Find
         }
         Some(name) => write(name, &output)?,
         None => {
-            // Old files would pass for the bundle's, and an old link could lead anywhere.
+            // Old files would be mistaken for the bundle's, and an old link could lead anywhere.
             let is_free = !output.exists()
                 || fs::read_dir(&output).is_ok_and(|mut entries| entries.next().is_none());
             ensure!(is_free, "{} is in the way; give a new or empty directory", output.display());

@@ -1,4 +1,4 @@
-//! `tollgate audit`.
+//! `tollgate audit` runs validators over the objects that are already in a cluster.
 
 mod output;
 

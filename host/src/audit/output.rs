@@ -1,4 +1,4 @@
-//! Findings, printed as they come.
+//! This module prints an audit's findings as they come, so that it need not keep them.
 
 use std::io::{self, Write};
 

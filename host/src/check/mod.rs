@@ -1,4 +1,4 @@
-//! `tollgate check`.
+//! `tollgate check` runs manifests or AdmissionReviews through policies, with no cluster.
 
 mod report;
 mod sarif;
@@ -52,7 +52,7 @@ fn operation(text: &str) -> Result<Operation, serde_json::Error> {
     serde_json::from_value(text.to_uppercase().into())
 }
 
-/// One object, and what became of it.
+/// One input object, with the decision on it.
 struct Checked {
     file: Arc<str>,
     line: usize,

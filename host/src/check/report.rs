@@ -1,4 +1,4 @@
-//! Results as text, JSON and YAML.
+//! This module prints the results of `check` as text, JSON or YAML.
 
 use std::io::{self, Write};
 
@@ -14,7 +14,7 @@ use super::Checked;
 use crate::style::{BAD, DIM, GOOD, NOTE, plain};
 
 impl Checked {
-    /// After mutation.
+    /// The object after mutation.
     fn object(&self) -> Option<&Bytes> {
         self.decision.mutated_object().or(self.subject.request.object.as_ref())
     }
@@ -44,7 +44,7 @@ pub fn summary(results: &[Checked]) -> String {
     )
 }
 
-/// With `all` unset, only denials and warnings.
+/// Prints each result. Unless `all` is set, only those with a denial or a warning are printed.
 pub fn text(results: &[Checked], all: bool, out: &mut dyn Write) -> io::Result<()> {
     for checked @ Checked { file, line, decision, .. } in results {
         if !all && decision.allowed() && decision.warnings().is_empty() {
@@ -130,7 +130,7 @@ pub fn json(results: &[Checked], out: &mut dyn Write) -> io::Result<()> {
     writeln!(out, "\n]}}")
 }
 
-/// Denied objects are printed too, so that nothing is lost; the exit code tells of them.
+/// Denied objects are printed too, so that none is lost. The exit code reports the denial.
 pub fn yaml(results: &[Checked], out: &mut dyn Write) -> io::Result<()> {
     let objects = results.iter().filter_map(|checked| Some((checked, checked.object()?)));
     for (index, (checked, object)) in objects.enumerate() {

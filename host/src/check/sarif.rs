@@ -1,4 +1,4 @@
-//! Results as SARIF, with file and line.
+//! This module prints the results of `check` as SARIF, with each object's file and line.
 
 use std::io::{self, Write};
 

@@ -1,4 +1,4 @@
-//! `tollgate replay`.
+//! `tollgate replay` reports which recorded answers other policies would change.
 
 mod summary;
 
@@ -74,7 +74,8 @@ pub async fn run(args: Args) -> Result<Finding> {
     Ok(Finding::adverse_if(summary.changed > 0))
 }
 
-/// Private like the recording, and never over cases that someone may have edited.
+/// Writes a file that is private, like the recording. It never overwrites one, whose cases someone
+/// may have edited.
 fn save(path: &Path, tests: &str) -> std::io::Result<()> {
     File::options().write(true).create_new(true).mode(0o600).open(path)?.write_all(tests.as_bytes())
 }

@@ -1,4 +1,4 @@
-//! Differences, grouped by policy, namespace and message, in bounded memory.
+//! `Summary` groups a replay's differences by policy, namespace and message, in bounded memory.
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
@@ -37,7 +37,7 @@ pub struct Summary {
     pub changed: u64,
     pub without_body: u64,
     groups: BTreeMap<Key, Group>,
-    /// None unless they are to be saved.
+    /// The PolicyTests for `--save-tests`. None without that flag.
     tests: Option<Vec<Value>>,
 }
 
@@ -71,7 +71,8 @@ impl Summary {
         let Some(tests) = self.tests.as_mut().filter(|tests| tests.len() < MAX_TESTS) else {
             return;
         };
-        // A test enforces every policy, so one that only warns would fail it for good.
+        // A test runs every policy as `enforce`, so an unrelated one that only warns would always
+        // fail it.
         let policies = replayer.policies(past).into_iter();
         let names: Vec<_> = policies
             .filter(|policy| {

@@ -1,4 +1,4 @@
-//! The flags of `serve` for running in a cluster.
+//! This module defines and checks the flags of `serve` for running in a cluster.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -118,7 +118,7 @@ fn percentage(text: &str) -> Result<f64> {
 }
 
 impl ClusterOptions {
-    /// None if no flag needs it.
+    /// The value of `--service`. None if no other flag needs it.
     fn service(&self) -> Result<Option<&Service>> {
         let flags = [
             (self.leader_elect, "--leader-elect"),

@@ -1,4 +1,4 @@
-//! `tollgate serve`.
+//! `tollgate serve` turns its flags into a `tollgate_server::Config`, and runs the server.
 
 mod cluster;
 

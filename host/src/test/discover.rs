@@ -1,4 +1,4 @@
-//! Finding PolicyTests, and the policies beside them.
+//! This module finds PolicyTests, and the policies in the same directories.
 
 use std::path::Path;
 
@@ -35,7 +35,7 @@ fn folders(path: &Path, files: &mut Files) -> Result<Vec<Folder>> {
     }
     let mut found = vec![read(path, files)?];
     for directory in files.subdirectories(path)? {
-        // Cargo marks its output so.
+        // Cargo marks its `target` directory with this file.
         if !directory.join("CACHEDIR.TAG").exists() {
             found.extend(folders(&directory, files)?);
         }
@@ -56,7 +56,7 @@ fn read(directory: &Path, files: &mut Files) -> Result<Folder> {
                 .map(|error| (origin, error)),
         );
     }
-    // Other files are none of our business, but a broken test must not vanish from the run.
+    // Errors in unrelated files are ignored, but a broken test must not vanish from the run.
     for (origin, error) in errors {
         let contents = std::fs::read(&origin).with_context(|| format!("cannot read {origin}"))?;
         let text = encoding_rs::UTF_8.decode(&contents).0;

@@ -1,4 +1,4 @@
-//! Results as JUnit XML, for CI systems.
+//! This module renders test results as JUnit XML, for CI systems.
 
 use anyhow::Result;
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};

@@ -1,4 +1,4 @@
-//! `tollgate test`.
+//! `tollgate test` runs PolicyTests through the same harness as the server's test gate.
 
 mod discover;
 mod junit;

@@ -1,4 +1,4 @@
-//! Results for people.
+//! This module prints test results for people, with a diff where objects differ.
 
 use std::io::{self, Write};
 

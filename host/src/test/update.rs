@@ -1,4 +1,4 @@
-//! `--update`.
+//! `--update` rewrites each case's expected object to match the result.
 
 use std::fs;
 use std::path::Path;
@@ -12,7 +12,7 @@ use super::Ran;
 
 /// Rewrites the expected object of each case that fails for that reason alone.
 pub fn expected_objects(results: &mut [Ran]) -> Result<()> {
-    // From the last, so that an edit moves no test that is still to be edited.
+    // Go backwards, so that an edit does not move the line of a test that is still to be edited.
     for ran in results.iter_mut().rev() {
         let [Failure::Object { actual: actual @ Value::Object(_), .. }] = &ran.failures[..] else {
             continue;
