@@ -1,0 +1,137 @@
+//! What the server's loader would find in a pod's view of the files and resources.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use tollgate_plan::{
+    Cause, Failure, Fallback, Origin, Reason, Selection, Test, Unit, Verdicts, Version, choose,
+};
+
+use crate::edits::TESTED_RESOURCE;
+use crate::policy::{BUILT_IN, Defect, Policy};
+use crate::probes;
+use crate::wanted::Files;
+
+pub type Resources = BTreeMap<String, Resource>;
+
+#[derive(Clone, PartialEq)]
+pub struct Resource {
+    pub policy: Policy,
+    pub generation: u32,
+    pub status: Status,
+}
+
+#[derive(Clone, Default, PartialEq)]
+pub struct Status {
+    pub observed_generation: u32,
+    pub reason: Option<Reason>,
+    pub last_good: Option<Arc<Version>>,
+}
+
+/// One load.
+pub struct Loader<'a> {
+    /// The modules that the pod has fetched.
+    pub modules: &'a mut BTreeSet<String>,
+    pub is_registry_up: bool,
+    /// Only the first load of a process waits for its modules.
+    pub waits: bool,
+    /// The modules that this load has asked the registry for.
+    pub requested: BTreeSet<String>,
+}
+
+pub fn origin_of(resource: &str) -> Origin {
+    Origin::Resource { name: resource.into(), uid: String::new() }
+}
+
+impl Loader<'_> {
+    pub fn select(
+        &mut self,
+        (files, resources): (&Files, &Resources),
+        serving: &Selection,
+        is_starting: bool,
+    ) -> Selection {
+        let mut units: Vec<_> = (0..).zip(files).map(|(at, file)| self.file(at, file)).collect();
+        if resources.contains_key(TESTED_RESOURCE) {
+            units[0].tests.push(test_of(TESTED_RESOURCE));
+        }
+        units.extend(resources.values().map(|resource| self.resource(resource)));
+        let mut verdicts = Verdicts::default();
+        loop {
+            let runs = match choose(serving, &units, &verdicts, is_starting) {
+                Ok(selection) => return selection,
+                Err(runs) => runs,
+            };
+            for run in runs {
+                let fails = run.versions.iter().any(|each| each.spec.settings == probes::ALL);
+                verdicts.record(&run, fails.then(|| "it denies a flawless request".into()));
+            }
+        }
+    }
+
+    fn file(&mut self, position: usize, policies: &[Policy]) -> Unit {
+        let origin = Origin::Source { source: 0, name: format!("file-{position}") };
+        let mut unit = self.unit(origin, policies);
+        unit.tests = policies.iter().map(|policy| test_of(&policy.name)).collect();
+        if unit.failure.as_ref().is_some_and(|failure| failure.cause != Cause::Invalid) {
+            unit.fallback = Fallback::RunningOrFaulting;
+        }
+        unit
+    }
+
+    fn resource(&mut self, Resource { policy, generation, status }: &Resource) -> Unit {
+        let mut unit = self.unit(origin_of(&policy.name), std::slice::from_ref(policy));
+        let load = |last: &Arc<Version>| match self.fetch(&last.spec.module) {
+            Ok(()) => last.clone(),
+            Err(_) => Version::unavailable(last.document(), &last.rules),
+        };
+        unit.fallback = Fallback::LastGood {
+            version: status.last_good.as_ref().map(load),
+            is_current: status.observed_generation == *generation,
+            mode: Some(policy.mode()),
+        };
+        unit
+    }
+
+    fn unit(&mut self, origin: Origin, policies: &[Policy]) -> Unit {
+        let (mut versions, mut causes, mut from_copies) = (Vec::new(), Vec::new(), Vec::new());
+        for policy in policies {
+            let cause = match policy.defect {
+                Some(Defect::DoesNotLoad) => Some(Cause::Invalid),
+                _ => self.fetch(&policy.module).err(),
+            };
+            if cause.is_none() && !self.is_registry_up && policy.module != BUILT_IN {
+                from_copies.push((policy.name.as_str().into(), "the registry is down".into()));
+            }
+            versions.push(policy.version(cause.is_none()));
+            causes.extend(cause);
+        }
+        let cause = causes.into_iter().min_by_key(|cause| *cause != Cause::Invalid);
+        Unit {
+            origin,
+            versions,
+            from_copies,
+            failure: cause.map(|cause| Failure { message: format!("{cause:?}"), cause }),
+            gated_off: Vec::new(),
+            tests: Vec::new(),
+            fallback: Fallback::Running,
+        }
+    }
+
+    fn fetch(&mut self, module: &str) -> Result<(), Cause> {
+        if module == BUILT_IN || self.modules.contains(module) {
+            Ok(())
+        } else if !self.is_registry_up {
+            Err(Cause::Unreachable)
+        } else if self.waits {
+            self.modules.insert(module.into());
+            Ok(())
+        } else {
+            self.requested.insert(module.into());
+            Err(Cause::Pending)
+        }
+    }
+}
+
+fn test_of(policy: &str) -> Test {
+    Test { id: policy.into(), name: policy.into(), policies: vec![policy.into()] }
+}

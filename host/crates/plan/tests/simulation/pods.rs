@@ -1,0 +1,183 @@
+//! The life of pods: starts, reloads, crashes, and rollouts that replace them one by one.
+
+use std::time::Duration;
+
+use tollgate_plan::Announcement;
+
+use crate::cluster::{Cluster, Event, PodId};
+use crate::loader::Resources;
+use crate::replica::{Pod, Seen};
+use crate::wanted::Files;
+
+pub const LEASE_DURATION: Duration = Duration::from_secs(15);
+const START: Duration = Duration::from_secs(3);
+const FETCH: Duration = Duration::from_secs(4);
+const DRAIN: Duration = Duration::from_secs(3);
+
+#[derive(Default)]
+pub struct Rollout {
+    /// That of new pods.
+    pub release: u32,
+    /// The pods that are yet to be replaced.
+    pub old: Vec<PodId>,
+    /// The extra pod that must be ready before an old one goes.
+    surge: Option<PodId>,
+    created: usize,
+}
+
+impl Cluster {
+    /// A new pod has the newest files and no modules.
+    pub fn create_pod(&mut self) -> PodId {
+        let id = self.rollout.created;
+        self.rollout.created += 1;
+        let pod = Pod {
+            name: format!("pod-{id}"),
+            release: self.rollout.release,
+            files: self.files.clone(),
+            modules: Default::default(),
+            server: None,
+            is_crash_looping: false,
+        };
+        self.pods.insert(id, pod);
+        self.start_soon(id);
+        id
+    }
+
+    pub fn start(&mut self, id: PodId) -> Result<(), String> {
+        let Some(pod) = self.pods.get_mut(&id).filter(|pod| pod.server.is_none()) else {
+            return Ok(());
+        };
+        pod.start(self.resources.clone(), self.is_by_hand, self.now);
+        self.trace(|| format!("pod-{id} starts"));
+        self.deliver(Event::Leases(id, self.leases.clone()));
+        for phase in 0..2 {
+            self.deliver(Event::Entries(id, phase, self.entries[phase].clone()));
+        }
+        self.reload(id)
+    }
+
+    pub fn receive_files(&mut self, id: PodId, news: Seen<Files>) -> Result<(), String> {
+        let Some(pod) = self.pods.get_mut(&id) else { return Ok(()) };
+        if !pod.files.catch_up(news) {
+            return Ok(());
+        }
+        if pod.is_crash_looping {
+            self.start_soon(id);
+        }
+        self.reload(id)
+    }
+
+    /// As in the server, a new status causes a reload only for a resource that fails.
+    pub fn receive_resources(&mut self, id: PodId, news: Seen<Resources>) -> Result<(), String> {
+        let Some(server) = self.server(id) else { return Ok(()) };
+        let before = server.resources.value.clone();
+        if !server.resources.catch_up(news) {
+            return Ok(());
+        }
+        let after = &server.resources.value;
+        let is_as_read = before.len() == after.len()
+            && before.iter().zip(after.iter()).all(|((name, old), (new_name, new))| {
+                (name, old.generation) == (new_name, new.generation)
+                    && (old.status == new.status
+                        || !server.selection.failures.contains_key(&crate::loader::origin_of(name)))
+            });
+        self.prompt_leader(id);
+        if is_as_read { Ok(()) } else { self.reload(id) }
+    }
+
+    pub fn reload(&mut self, id: PodId) -> Result<(), String> {
+        let Some(pod) = self.pods.get_mut(&id) else { return Ok(()) };
+        for module in pod.load(!self.is_registry_down) {
+            let delay = self.up_to(FETCH);
+            self.after(delay, Event::Fetched(id, module));
+        }
+        self.step(id, Duration::ZERO)
+    }
+
+    pub fn announce(&mut self, id: PodId) {
+        let Pod { name, server: Some(server), .. } = &self.pods[&id] else { return };
+        self.write_lease(&name.clone(), Some(server.announcement()));
+    }
+
+    pub fn write_lease(&mut self, name: &str, announcement: Option<Announcement>) {
+        if self.leases.value.get(name) == announcement.as_ref() {
+            return;
+        }
+        let mut roster = (*self.leases.value).clone();
+        match announcement {
+            Some(announcement) => roster.insert(name.into(), announcement),
+            None => roster.remove(name),
+        };
+        self.leases.write(roster);
+        let others = self.servers().map(|(id, _)| id).filter(|id| self.pods[id].name != name);
+        for id in others.collect::<Vec<_>>() {
+            self.deliver(Event::Leases(id, self.leases.clone()));
+        }
+    }
+
+    /// Its Lease stays until it lapses. A warm restart keeps the pod, with its files and modules.
+    pub fn crash(&mut self, id: PodId, is_warm: bool) {
+        self.trace(|| format!("pod-{id} crashes"));
+        let pod = self.pods.get_mut(&id).unwrap();
+        pod.server = None;
+        let lapse = Event::LeaseLapses(id, pod.name.clone());
+        self.after(LEASE_DURATION, lapse);
+        self.depose(id, LEASE_DURATION);
+        if is_warm {
+            self.start_soon(id);
+        } else {
+            self.pods.remove(&id);
+            self.replace(id);
+        }
+    }
+
+    /// Deletes a pod without waiting for the one that takes its place.
+    pub fn evict(&mut self, id: PodId) {
+        self.drain(id);
+        self.replace(id);
+    }
+
+    /// Takes the rollout a step further, if it can go on.
+    pub fn roll_on(&mut self) {
+        if let Some(surge) = self.rollout.surge
+            && self.ready().any(|(id, _)| id == surge)
+        {
+            self.rollout.surge = None;
+            let old = self.rollout.old.remove(0);
+            self.drain(old);
+        }
+        if self.rollout.surge.is_none() && !self.rollout.old.is_empty() {
+            self.rollout.surge = Some(self.create_pod());
+        }
+    }
+
+    pub fn exit(&mut self, id: PodId) {
+        if let Some(pod) = self.pods.remove(&id) {
+            self.trace(|| format!("pod-{id} exits"));
+            self.write_lease(&pod.name, None);
+        }
+    }
+
+    fn drain(&mut self, id: PodId) {
+        self.trace(|| format!("pod-{id} drains"));
+        let Some(server) = self.server(id).filter(|server| server.ready_since.is_some()) else {
+            self.depose(id, Duration::ZERO);
+            return self.exit(id);
+        };
+        server.is_draining = true;
+        self.announce(id);
+        self.depose(id, Duration::ZERO);
+        self.after(DRAIN, Event::Exit(id));
+    }
+
+    fn replace(&mut self, id: PodId) {
+        let new = self.create_pod();
+        let Rollout { old, surge, .. } = &mut self.rollout;
+        old.iter_mut().chain(surge).filter(|each| **each == id).for_each(|each| *each = new);
+    }
+
+    fn start_soon(&mut self, id: PodId) {
+        let delay = self.up_to(START);
+        self.after(delay, Event::Start(id));
+    }
+}
