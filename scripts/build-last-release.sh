@@ -15,7 +15,7 @@ source=$(mktemp -d)
 trap 'rm -rf "$source"' EXIT
 git archive "$commit" | tar -x -C "$source"
 # Under another name it can share the compiled dependencies without replacing today's binary.
-sed -i '/^\[\[bin\]\]/,/^name/ s/^name = .*/name = "tollgate-last"/' "$source/host/Cargo.toml"
+sed -i '/^\[\[bin\]\]/,/^name/ s|^name = .*|name = "tollgate-last"\npath = "src/main.rs"|' "$source/host/Cargo.toml"
 TOLLGATE_EMBED_DIR=$PWD/target/policies \
   cargo build --locked --manifest-path "$source/Cargo.toml" --target-dir target --bin tollgate-last
 mkdir -p "$out"

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use tollgate_api::document::{self, Document, DocumentError, MAX_FILE_BYTES};
 use tollgate_engine::harness::Cluster;
 use tollgate_files::Files;
-use tollgate_sandbox::lookup::{NoContext, Provider, Snapshot};
+use tollgate_sandbox::lookup::{NoContext, OfflineLookups, Provider};
 
 /// Every object, in order, with the name of its file.
 pub fn read(paths: &[PathBuf]) -> Result<Vec<(Arc<str>, Document)>> {
@@ -49,7 +49,11 @@ pub fn context(paths: &[PathBuf]) -> Result<(Arc<dyn Provider>, Cluster)> {
     let mut cluster = Cluster::default();
     documents.iter().for_each(|document| cluster.learn(document));
     Ok((
-        if paths.is_empty() { Arc::new(NoContext) } else { Arc::new(Snapshot::new(documents)) },
+        if paths.is_empty() {
+            Arc::new(NoContext)
+        } else {
+            Arc::new(OfflineLookups::new(documents))
+        },
         cluster,
     ))
 }

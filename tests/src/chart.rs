@@ -104,7 +104,8 @@ impl Release {
     pub fn command(&self, name: &str, pod: &Value) -> Tollgate {
         let container = &pod["containers"][0];
         let arguments: Vec<String> = serde_json::from_value(container["args"].clone()).unwrap();
-        let mut tollgate = Tollgate::from_command(Command::new(&self.binary), &arguments[0]).env("POD_NAME", name);
+        let mut tollgate =
+            Tollgate::from_command(Command::new(&self.binary), &arguments[0]).env("POD_NAME", name);
         for mount in container["volumeMounts"].as_array().unwrap() {
             let volume = pod["volumes"]
                 .as_array()
@@ -198,7 +199,8 @@ impl Release {
     pub fn apply(&self, policy: &Policy) {
         let path = format!("{POLICIES}/{}?fieldManager=test&force=true", policy.name());
         let request = self.cluster.request(Method::PATCH, &path).body(policy.0.to_string());
-        let answer = ApiResponse::to(request.header("content-type", "application/apply-patch+yaml"));
+        let answer =
+            ApiResponse::to(request.header("content-type", "application/apply-patch+yaml"));
         assert!(answer.status < 300, "{}", answer.body);
     }
 

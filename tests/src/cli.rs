@@ -1,6 +1,13 @@
 //! Running the `tollgate` binary.
 
-use std::{env, ffi::OsStr, fs, os::unix::fs::symlink, path::PathBuf, process::{Command, Stdio}};
+use std::{
+    env,
+    ffi::OsStr,
+    fs,
+    os::unix::fs::symlink,
+    path::PathBuf,
+    process::{Command, Stdio},
+};
 
 use crate::{
     documents::{Policy, yaml},

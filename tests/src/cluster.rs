@@ -223,7 +223,8 @@ impl ApiResponse {
             warnings: warnings.map(|text| String::from_utf8_lossy(text.as_ref()).into()).collect(),
             status: response.status().as_u16(),
             // The API server passes on bytes that are not UTF-8.
-            body: serde_json::from_str(&String::from_utf8_lossy(&response.bytes().unwrap())).unwrap(),
+            body: serde_json::from_str(&String::from_utf8_lossy(&response.bytes().unwrap()))
+                .unwrap(),
         }
     }
 

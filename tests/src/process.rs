@@ -44,7 +44,7 @@ impl Process {
         fs::write(&stdin, input).unwrap();
         let open = |file: &NamedTempFile| Stdio::from(file.reopen().unwrap());
         command.stdin(open(&stdin)).stdout(open(&stdout));
-command.stderr(other_stderr.unwrap_or_else(|| open(&stderr)));
+        command.stderr(other_stderr.unwrap_or_else(|| open(&stderr)));
         let name = command.get_program().display().to_string();
         let child = spawn_tied(command).unwrap_or_else(|error| panic!("{name}: {error}"));
         Self { name, child, stdout, stderr }

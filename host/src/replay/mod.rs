@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
-use tollgate_engine::rollout::history::{self, Entry, Reader};
+use tollgate_engine::rollout::history::{self, Line, Reader};
 use tollgate_engine::rollout::replay::Replayer;
 
 use self::summary::Summary;
@@ -51,9 +51,9 @@ pub async fn run(args: Args) -> Result<Finding> {
         let mut reader = Reader::open(path)?;
         while let Some(entry) = reader.next_entry()? {
             match entry {
-                Entry::Past(past) => summary.add(&past, replayer.replay(&past).await, &replayer),
-                Entry::Bodiless => summary.without_body += 1,
-                Entry::Irrelevant => {}
+                Line::Past(past) => summary.add(&past, replayer.replay(&past).await, &replayer),
+                Line::Bodiless => summary.without_body += 1,
+                Line::Irrelevant => {}
             }
         }
     }

@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use tollgate_api::config::API_VERSION;
 use tollgate_api::document::MAX_FILE_BYTES;
-use tollgate_engine::load::{Loader, Pass};
+use tollgate_engine::load::{LoadRound, Loader};
 use tollgate_engine::source::{Contents, Definition, Source, SourceError, TestDocument};
 use tollgate_files::Files;
 
@@ -15,7 +15,7 @@ pub struct Folder {
     pub tests: Vec<TestDocument>,
 }
 
-pub async fn all(path: &Path, loader: &mut Loader, pass: &mut Pass) -> Result<Vec<Folder>> {
+pub async fn all(path: &Path, loader: &mut Loader, pass: &mut LoadRound) -> Result<Vec<Folder>> {
     let source @ Source::Artifact(_) = Source::from(&*path.to_string_lossy()) else {
         return folders(path, &mut pass.reading.files);
     };

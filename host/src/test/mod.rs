@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use tollgate_engine::harness::{Failure, Suite};
-use tollgate_engine::load::{Loader, Pass};
+use tollgate_engine::load::{LoadRound, Loader};
 use tollgate_engine::policy::Policy;
 use tollgate_engine::source::TestDocument;
 use tollgate_files::Watcher;
@@ -58,11 +58,11 @@ struct Ran {
 pub async fn run(args: Args) -> Result<Finding> {
     let mut loader = args.load.loader()?;
     if !args.watch {
-        return round(&args, &mut loader, &mut Pass::default()).await;
+        return round(&args, &mut loader, &mut LoadRound::default()).await;
     }
     let mut watcher = Watcher::default();
     loop {
-        let mut pass = Pass::default();
+        let mut pass = LoadRound::default();
         if let Err(error) = round(&args, &mut loader, &mut pass).await {
             super::logging::fatal(&error);
         }
@@ -71,7 +71,7 @@ pub async fn run(args: Args) -> Result<Finding> {
     }
 }
 
-async fn round(args: &Args, loader: &mut Loader, pass: &mut Pass) -> Result<Finding> {
+async fn round(args: &Args, loader: &mut Loader, pass: &mut LoadRound) -> Result<Finding> {
     let mut results = Vec::new();
     for path in &args.paths {
         for folder in discover::all(path, loader, pass).await? {
@@ -108,7 +108,7 @@ async fn run_test(
     folder: &Folder,
     TestDocument { file, line, test }: &TestDocument,
     loader: &mut Loader,
-    pass: &mut Pass,
+    pass: &mut LoadRound,
 ) -> Result<Vec<Ran>> {
     let wanted = |case: &str| {
         args.filter.as_ref().is_none_or(|text| format!("{}/{case}", test.name).contains(text))
@@ -147,7 +147,7 @@ async fn policy(
     name: &str,
     folder: &Folder,
     loader: &mut Loader,
-    pass: &mut Pass,
+    pass: &mut LoadRound,
 ) -> Result<Arc<Policy>> {
     let mut named = folder.definitions.iter().filter(|definition| definition.document.name == name);
     match (named.next(), named.next()) {

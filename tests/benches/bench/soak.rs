@@ -9,7 +9,7 @@ use serde_json::json;
 use tollgate_tests::{
     chart::Release,
     client::Failure,
-    documents::{digest, rule, stamp, stamped},
+    documents::{Policy, digest, rule, stamp, stamped},
     load::Load,
     registry::{Format, Registry},
     review::pod_manifest,
@@ -33,7 +33,9 @@ fn load(release: &Release, live: &Arc<AtomicUsize>) -> Load {
             (oldest..=live.load(SeqCst) + 1).any(|n| stamping.message().contains(&stamp(n)));
         let [allowed, denied] =
             [false, true].map(|privileged| create("pods", pod_manifest("load", privileged)));
+        let unlabelled = create("secrets", json!({"metadata": {"name": "load"}}));
         let wrong = [
+            (unlabelled.status == 403 && unlabelled.message().contains("team"), unlabelled),
             (is_current, stamping),
             (allowed.status == 201, allowed),
             (denied.message().contains("is privileged"), denied),
@@ -45,6 +47,17 @@ fn load(release: &Release, live: &Arc<AtomicUsize>) -> Load {
             None => Ok(()),
         }
     })
+}
+
+/// Each version has another name, and every second one a webhook entry of its own.
+fn renamed(version: usize) -> Policy {
+    let policy = Policy::new(&format!("labels-{version}"), "std:required-metadata")
+        .with("settings", json!({"labels": {"team": ""}}))
+        .with("rules", json!([rule("CREATE", "", "secrets")]));
+    match version % 2 {
+        0 => policy.with("path", format!("/labels/{version}")),
+        _ => policy,
+    }
 }
 
 pub fn run() {
@@ -73,6 +86,10 @@ pub fn run() {
     let mut replicas: Vec<Server> =
         ["a", "b"].into_iter().flat_map(|name| release.start([name])).collect();
     release.wait_until_enforced();
+    release.enforce(&renamed(1));
+    // It would deny every pod if any replica, running or new, took it up.
+    release.apply(&Policy::new("misspelt", "std:pod-security").with("settings", json!({"lvl": 1})));
+    release.wait_for_reason("misspelt", "LoadFailed");
 
     let (live, mut authorities, mut calls) = (Arc::new(AtomicUsize::new(1)), HashSet::new(), 0);
     // A call in flight to a killed process is lost whatever it does, so the leader that gets SIGKILL
@@ -107,6 +124,8 @@ pub fn run() {
                 replicas.iter().all(|each| each.policy("stamped")["digest"] == expected)
             });
             live.store(next, SeqCst);
+            release.apply(&renamed(next));
+            release.delete(renamed(next - 1).name());
             authorities.extend(
                 release
                     .ca_bundle()
@@ -115,11 +134,11 @@ pub fn run() {
                     .map(String::from),
             );
         }
-        calls += 3 * load.finish();
+        calls += 4 * load.finish();
     }
     let swaps = live.load(SeqCst) - 1;
     println!(
-        "{calls} requests in {seconds} s, across {swaps} swaps, as many bad pushes and {} CA rotations: none failed or got a wrong verdict.",
+        "{calls} requests in {seconds} s, across {swaps} swaps, as many renames and bad pushes, and {} CA rotations: none failed or got a wrong verdict.",
         authorities.len() - 1
     );
 }

@@ -103,18 +103,23 @@ fn a_deleted_policy_stops_once_earlier_additions_are_live_and_its_path_then_allo
     let Some(fleet) = Fleet::start(values()) else { return };
     let traffic = fleet.traffic();
     let services = json!([rule("CREATE", "", "services")]);
-    let added = Policy::denying("added", "no services").with("rules", services).with("path", "/added");
+    let added =
+        Policy::denying("added", "no services").with("rules", services).with("path", "/added");
     fleet.configure(&[added]);
     fleet.deliver(0);
     let retiring = wait::for_value("it retires", || fleet.replicas[0].retiring().pop());
-    assert_eq!((&retiring["name"], &retiring["waitingFor"]), (&json!("no-privileged"), &json!(["added"])));
+    assert_eq!(
+        (&retiring["name"], &retiring["waitingFor"]),
+        (&json!("no-privileged"), &json!(["added"]))
+    );
     traffic.wait_for_calls(100);
     traffic.finish();
 
     fleet.deliver(1);
     wait::until("it stops", || fleet.release.try_pod(true).status == 201);
     let service = json!({"metadata": {"name": "a"}, "spec": {"type": "ExternalName", "externalName": "localhost"}});
-    let refused = fleet.release.cluster.create("/api/v1/namespaces/default/services?dryRun=All", &service);
+    let refused =
+        fleet.release.cluster.create("/api/v1/namespaces/default/services?dryRun=All", &service);
     assert_contains!(refused.message(), "no services");
     for replica in &fleet.replicas {
         let client = fleet.release.endpoint_of(replica).client_for("tollgate");
@@ -131,7 +136,8 @@ fn with_webhooks_registered_by_hand_the_old_path_judges_while_it_is_called() {
     };
     let register = |path: &str| {
         let port = fleet.release.proxy.address.port();
-        let service = json!({"namespace": "tollgate", "name": "tollgate", "path": path, "port": port});
+        let service =
+            json!({"namespace": "tollgate", "name": "tollgate", "path": path, "port": port});
         let secret = fleet.release.cluster.get("/api/v1/namespaces/tollgate/secrets/tollgate-ca");
         let configuration = json!({
             "apiVersion": "admissionregistration.k8s.io/v1",
@@ -153,7 +159,11 @@ fn with_webhooks_registered_by_hand_the_old_path_judges_while_it_is_called() {
     (0..2).for_each(|replica| fleet.deliver(replica));
     wait::until("/health names the old path", || {
         fleet.replicas.iter().any(|replica| {
-            replica.probe("/health").text().unwrap().contains("/validate/no-privileged is still called")
+            replica
+                .probe("/health")
+                .text()
+                .unwrap()
+                .contains("/validate/no-privileged is still called")
         })
     });
     traffic.wait_for_calls(200);
@@ -168,8 +178,10 @@ fn with_webhooks_registered_by_hand_the_old_path_judges_while_it_is_called() {
 fn a_file_that_is_being_written_in_place_drops_none_of_its_policies() {
     let Some(fleet) = Fleet::start(values()) else { return };
     let traffic = fleet.traffic();
-    let first = Policy::validator("first", json!({})).with("rules", json!([rule("CREATE", "", "pods")]));
-    let files = fleet.replicas.iter().map(|each| File::create(each.work.join(POLICY_FILE)).unwrap());
+    let first =
+        Policy::validator("first", json!({})).with("rules", json!([rule("CREATE", "", "pods")]));
+    let files =
+        fleet.replicas.iter().map(|each| File::create(each.work.join(POLICY_FILE)).unwrap());
     let mut files: Vec<_> = files.collect();
     let mut append = |policy: Policy| {
         let text = yaml(&[policy]);

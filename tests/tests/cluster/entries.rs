@@ -77,11 +77,16 @@ fn verdicts_order_and_reinvocation_are_those_of_separate_entries() {
         let server = Server::with(&random_policies(&mut Rng::with_seed(seed)));
         let [separate, shared] = [false, true].map(|is_shared| {
             let list = register(&cluster, &server, is_shared);
-            let entries = list["items"].as_array().unwrap().iter().map(|it| it["webhooks"].as_array().unwrap().len());
+            let entries = list["items"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .map(|it| it["webhooks"].as_array().unwrap().len());
             assert_eq!(entries.sum::<usize>(), if is_shared { 3 } else { 7 });
             [json!({"z": "z"}), json!({"a": "z"}), json!({"b": "z", "c": "z"})].map(|labels| {
                 let answer = try_pod(&cluster, labels);
-                let verdict = answer.message().split_once("denied the request").map(|it| it.1.to_owned());
+                let verdict =
+                    answer.message().split_once("denied the request").map(|it| it.1.to_owned());
                 (answer.status, verdict, answer.body["metadata"]["labels"].clone())
             })
         });
@@ -102,7 +107,9 @@ fn a_slow_member_leaves_the_others_their_time_and_one_that_cannot_match_does_not
         sleeper("a-slow"),
         sleeper("b-slow"),
         on_pods(Policy::denying("c-strict", "refused")).with("failurePolicy", "Ignore"),
-        Policy::denying("d-other", "unused").with("failurePolicy", "Ignore").with("rules", json!([rule("CREATE", "", "services")])),
+        Policy::denying("d-other", "unused")
+            .with("failurePolicy", "Ignore")
+            .with("rules", json!([rule("CREATE", "", "services")])),
     ]);
     register(&cluster, &server, true);
     // One after the other, the two would outlast the entry's ten seconds, and the pod would pass.
@@ -123,16 +130,23 @@ fn a_policy_for_any_version_is_never_sent_an_object_converted_for_another() {
     let echoing = |name, version| {
         let mut rule = rule("CREATE", "example.com", "widgets");
         rule["apiVersions"] = json!([version]);
-        Policy::validator(name, json!({"echo": true})).with("mode", "warn").with("rules", json!([rule]))
+        Policy::validator(name, json!({"echo": true}))
+            .with("mode", "warn")
+            .with("rules", json!([rule]))
     };
     let policies = [echoing("any", "*"), echoing("named", "v1")];
     let chained = policies.clone().map(|policy| policy.with("path", "/widgets"));
-    assert_contains!(cli::serve().policies(&chained).run().exits(2).stderr, "different versions of widgets");
+    assert_contains!(
+        cli::serve().policies(&chained).run().exits(2).stderr,
+        "different versions of widgets"
+    );
 
     let server = Server::with(&policies);
     register(&cluster, &server, true);
-    let widget = json!({"apiVersion": "example.com/v2", "kind": "Widget", "metadata": {"name": "a"}});
-    let warnings = cluster.create("/apis/example.com/v2/widgets?dryRun=All", &widget).is(201).warnings;
+    let widget =
+        json!({"apiVersion": "example.com/v2", "kind": "Widget", "metadata": {"name": "a"}});
+    let warnings =
+        cluster.create("/apis/example.com/v2/widgets?dryRun=All", &widget).is(201).warnings;
     for (policy, version) in [("any", "v2"), ("named", "v1")] {
         let echo = warnings.iter().find(|text| text.contains(&format!("{policy}: "))).unwrap();
         let first_version = echo.split("version").nth(1).unwrap();

@@ -135,7 +135,9 @@ fn a_replica_without_a_resources_module_or_its_cache_stays_unready() {
     let Some((registry, values)) = registry() else { return };
     let Some(mut fleet) = Fleet::start(values) else { return };
     allow_ingresses(&fleet, true);
-    fleet.release.enforce(&looking_up_ingresses(Policy::new("guard", &registry.reference("guard:v1"))));
+    fleet
+        .release
+        .enforce(&looking_up_ingresses(Policy::new("guard", &registry.reference("guard:v1"))));
     let traffic = fleet.traffic();
 
     registry.proxy.set(Fault::Down);
@@ -161,7 +163,9 @@ fn a_resource_that_failed_in_an_outage_is_tried_again_with_no_edit() {
     let traffic = fleet.traffic();
     registry.proxy.set(Fault::Status(503));
     let maps = json!([rule("CREATE", "", "configmaps")]);
-    fleet.release.apply(&Policy::new("maps", &registry.reference("stamped:v1")).with("rules", maps));
+    fleet
+        .release
+        .apply(&Policy::new("maps", &registry.reference("stamped:v1")).with("rules", maps));
     fleet.release.wait_for_reason("maps", "LoadFailed");
     registry.proxy.set(Fault::None);
     fleet.release.wait_for_reason("maps", "Enforced");

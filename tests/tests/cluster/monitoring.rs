@@ -2,8 +2,8 @@ use std::fs;
 
 use serde_json::{Value, json};
 use tollgate_tests::{
-    cli, client, documents::Policy, folder::Folder, paths, port::Port, process::Process,
-    review::Review, server::Server, tools, wait,
+    cli, client, cluster::Cluster, documents::Policy, folder::Folder, paths, port::Port,
+    process::Process, review::Review, server::Server, tools, wait,
 };
 
 /// What Prometheus itself adds to a series.
@@ -28,15 +28,18 @@ fn queries() -> Vec<String> {
 }
 
 /// A scrape in which every family has a series.
-fn scrape() -> String {
+fn scrape(cluster: &Cluster) -> String {
+    let lookups = json!([{"apiVersion": "v1", "kind": "Namespace"}]);
     let policies = [
         Policy::no_privileged().with("shadow", json!({"settings": {}})),
         Policy::validator("broken", json!({"act": {"fail": "no"}})),
+        Policy::new("looking", "std:no-privileged").with("lookups", lookups),
     ];
-    let server = Server::start(cli::serve().flag("--record", "recording").policies(&policies));
+    let serve = cli::serve().env("KUBECONFIG", cluster.kubeconfig());
+    let server = Server::start(serve.flag("--record", "recording").policies(&policies));
     server.admit("/validate/no-privileged", &Review::pod()).assert_passed();
     assert!(!server.admit("/validate/broken", &Review::pod()).allowed);
-    server.rewrite(&policies[..1]);
+    server.rewrite(&[&policies[..], &[Policy::denying("added", "no")]].concat());
     wait::for_value("every family has a series", || {
         let metrics = server.metrics();
         let families = ["reloads", "records", "shadow_evaluations"];
@@ -49,7 +52,8 @@ fn scrape() -> String {
 
 #[test]
 fn every_query_names_only_metrics_and_labels_that_the_server_exports() {
-    let (scrape, queries) = (scrape(), queries());
+    let Some(cluster) = Cluster::start() else { return };
+    let (scrape, queries) = (scrape(&cluster), queries());
     assert!(queries.len() > 10);
     for query in queries {
         let is_word = |c: char| c.is_ascii_alphanumeric() || c == '_';

@@ -28,7 +28,8 @@ fn some(rng: &mut Rng, good: &[&str], bad: &[&str]) -> Vec<String> {
 
 fn selector(rng: &mut Rng) -> Value {
     let long = "x".repeat(64);
-    let keys = some(rng, &["a", "example.com/a_b", "A.1"], &["", "a b", "a/b/c", "UP.com/a", "-a", &long]);
+    let keys =
+        some(rng, &["a", "example.com/a_b", "A.1"], &["", "a b", "a/b/c", "UP.com/a", "-a", &long]);
     let values = some(rng, &["", "a", "A_1.b"], &["a b", "-", "é", &long]);
     match rng.u8(..4) {
         0 => json!({"matchLabels": {&keys[0]: values[0]}}),
@@ -70,7 +71,9 @@ fn every_policy_that_loads_is_accepted_by_the_api_server() {
         serve.work.write(&format!("{}.yaml", policy.name()), policy.0.to_string());
     }
     let listed = Server::start(serve).policies();
-    let loads = |policy: &Policy| listed.iter().any(|it| it["name"] == policy.name() && it["error"].is_null());
+    let loads = |policy: &Policy| {
+        listed.iter().any(|it| it["name"] == policy.name() && it["error"].is_null())
+    };
     let loaded: Vec<_> = all.into_iter().filter(loads).collect();
     assert!((100..390).contains(&loaded.len()), "{} loaded", loaded.len());
     for style in [None, Some("--shared")] {
@@ -84,9 +87,11 @@ fn every_policy_that_loads_is_accepted_by_the_api_server() {
 fn an_entry_that_the_cluster_refuses_keeps_no_other_out_and_is_named_in_the_status() {
     let Some(fleet) = Fleet::start(values()) else { return };
     let cluster = &fleet.release.cluster;
-    let rules = json!([rule("*", "admissionregistration.k8s.io", "validatingwebhookconfigurations")]);
+    let rules =
+        json!([rule("*", "admissionregistration.k8s.io", "validatingwebhookconfigurations")]);
     let expression = "object.?webhooks.orValue([]).all(w, w.rules.all(r, !('*' in r.resources)))";
-    let validation = json!({"expression": expression, "message": "no wildcards here", "reason": "Forbidden"});
+    let validation =
+        json!({"expression": expression, "message": "no wildcards here", "reason": "Forbidden"});
     let refuser = json!({
         "apiVersion": "admissionregistration.k8s.io/v1", "kind": "ValidatingAdmissionPolicy",
         "metadata": {"name": "no-wildcards"},
@@ -106,10 +111,16 @@ fn an_entry_that_the_cluster_refuses_keeps_no_other_out_and_is_named_in_the_stat
     });
     let traffic = fleet.traffic();
 
-    let on = |name, resource| Policy::new(name, "std:no-privileged").with("rules", json!([rule("CREATE", "apps", resource)]));
+    let on = |name, resource| {
+        Policy::new(name, "std:no-privileged")
+            .with("rules", json!([rule("CREATE", "apps", resource)]))
+    };
     fleet.release.apply(&on("wild", "*").with("path", "/wild"));
     fleet.release.enforce(&on("tame", "deployments").with("path", "/tame"));
-    assert_contains!(fleet.release.wait_for_reason("wild", "Unregistrable").to_string(), "no wildcards here");
+    assert_contains!(
+        fleet.release.wait_for_reason("wild", "Unregistrable").to_string(),
+        "no wildcards here"
+    );
     // Nor may it keep out the other members of a shared entry.
     fleet.release.apply(&on("wild", "*"));
     fleet.release.wait_for_reason("wild", "Unregistrable");

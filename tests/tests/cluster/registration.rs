@@ -50,10 +50,11 @@ fn a_new_path_or_a_wider_rule_waits_for_every_replica() {
     assert_eq!(release.cluster.get(VALIDATING).body, before);
 
     mount(&follower, &policies);
-    wait::until("it is registered", || {
-        release.paths(VALIDATING).len() == 2
-    });
-    assert_contains!(release.cluster.get(VALIDATING).body["webhooks"][1]["rules"].to_string(), "services");
+    wait::until("it is registered", || release.paths(VALIDATING).len() == 2);
+    assert_contains!(
+        release.cluster.get(VALIDATING).body["webhooks"][1]["rules"].to_string(),
+        "services"
+    );
 
     let load = load(&release, true, &[403]);
     mount(&follower, &policies[1..]);

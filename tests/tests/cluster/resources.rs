@@ -106,7 +106,10 @@ fn broken_resources_hold_up_no_other() {
     );
     assert_contains!(release.wait_for_reason("odd", "LoadFailed").to_string(), "not a key");
     release.wait_for_reason("gated", "GatedOff");
-    assert_eq!(release.paths(VALIDATING), [leader.policy("images")["sharedPath"].as_str().unwrap()]);
+    assert_eq!(
+        release.paths(VALIDATING),
+        [leader.policy("images")["sharedPath"].as_str().unwrap()]
+    );
     assert_eq!(leader.policy("no-privileged")["mode"], "enforce");
 
     release.try_pod(false).is(201);

@@ -33,9 +33,11 @@ fn an_object_with_one_is_judged_cached_and_audited_like_any_other() {
     assert!(stored.contains(&0xff), "the API server no longer keeps the byte");
 
     let lenient = [unique_hosts().with("failurePolicy", "Ignore")];
-    let server = Server::start(cli::serve().env("KUBECONFIG", cluster.kubeconfig()).policies(&lenient));
+    let server =
+        Server::start(cli::serve().env("KUBECONFIG", cluster.kubeconfig()).policies(&lenient));
     let claim = |host: &str| {
-        let review = creating_ingress("new", host).with("object/metadata/managedFields", json!([{"fieldsV1": {"f:a~": {}}}]));
+        let review = creating_ingress("new", host)
+            .with("object/metadata/managedFields", json!([{"fieldsV1": {"f:a~": {}}}]));
         server.client.try_admit_body("/validate/hosts", &review, with_odd_byte(&review.0)).unwrap()
     };
     claim("a.example.com").assert_denied("already");
@@ -44,5 +46,8 @@ fn an_object_with_one_is_judged_cached_and_audited_like_any_other() {
     wait::until("the watch brings it", || !claim("b.example.com").allowed);
 
     let audit = Tollgate::new("audit").env("KUBECONFIG", cluster.kubeconfig()).arg("-p");
-    assert_contains!(audit.policies(&lenient).run().exits(1).stdout, "3 objects audited, 2 violations");
+    assert_contains!(
+        audit.policies(&lenient).run().exits(1).stdout,
+        "3 objects audited, 2 violations"
+    );
 }

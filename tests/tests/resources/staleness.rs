@@ -36,12 +36,14 @@ fn a_watch_that_gets_429_or_503_shows_as_stale_and_then_faults() {
             "clusters": [{"name": "a", "cluster": {"server": format!("http://{}", proxy.address)}}],
         });
         let kubeconfig = folder.write(&status.to_string(), config.to_string());
-        let server = Server::start(cli::serve().env("KUBECONFIG", kubeconfig).policies(&[unique_hosts()]));
+        let server =
+            Server::start(cli::serve().env("KUBECONFIG", kubeconfig).policies(&[unique_hosts()]));
         server.wait_for_health(200);
         proxy.set(Fault::Status(status));
         (server, proxy)
     });
-    let claim = |server: &Server| server.admit("/validate/hosts", &creating_ingress("a", "a.example.com"));
+    let claim =
+        |server: &Server| server.admit("/validate/hosts", &creating_ingress("a", "a.example.com"));
     drop(front);
     for (server, _) in &servers {
         assert_contains!(server.wait_for_health(503)["parts"]["lookups"].to_string(), "Ingress");

@@ -22,7 +22,8 @@ use tollgate_tests::{
 #[test]
 fn with_a_log_that_nobody_reads_it_answers_counts_the_lost_lines_and_stops() {
     let (_unread, stderr) = std::io::pipe().unwrap();
-    let serve = cli::serve().policies(&[Policy::validator("loud", json!({"act": "floodLog", "deny": "no"}))]);
+    let serve = cli::serve()
+        .policies(&[Policy::validator("loud", json!({"act": "floodLog", "deny": "no"}))]);
     let mut server = Server::start_probed_by(serve, |serve| serve.spawn_logging_to(stderr));
     wait::until("lines are dropped", || {
         (0..20).for_each(|_| server.admit("/validate/loud", &Review::pod()).assert_denied("no"));
@@ -53,7 +54,9 @@ fn a_low_limit_on_open_files_is_raised_and_a_burst_of_connections_is_queued() {
 fn more_policies_than_instances_wait_their_turn() {
     let sleeper = |n| {
         let policy = Policy::validator(&format!("p{n}"), json!({"act": {"sleepMillis": 300}}));
-        policy.with("rules", json!([rule("CREATE", "", "pods")])).with("limits", json!({"timeout": "25s"}))
+        policy
+            .with("rules", json!([rule("CREATE", "", "pods")]))
+            .with("limits", json!({"timeout": "25s"}))
     };
     let server = Server::with(&(0..300).map(sleeper).collect::<Vec<_>>());
     let shared = server.policy("p0")["sharedPath"].take();
@@ -76,7 +79,10 @@ fn a_state_directory_that_others_can_write_is_refused() {
     for mode in [0o777, 0o770, 0o1777] {
         let open = Folder::default();
         fs::set_permissions(open.path(), Permissions::from_mode(mode)).unwrap();
-        for command in [cli::serve().policies(&[Policy::no_privileged()]), cli::check(&[Policy::no_privileged()]).arg("-")] {
+        for command in [
+            cli::serve().policies(&[Policy::no_privileged()]),
+            cli::check(&[Policy::no_privileged()]).arg("-"),
+        ] {
             let refused = command.flag("--state-dir", open.path()).run().exits(2);
             assert_contains!(refused.stderr, "another user can write", "--state-dir");
         }

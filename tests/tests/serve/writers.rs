@@ -33,7 +33,9 @@ fn wait_for_a_reload(server: &Server) {
 
 fn wait_until_new(server: &Server) {
     wait::until("both are new", || {
-        ["/validate/a", "/validate/z"].iter().all(|path| server.admit(path, &Review::pod()).message.contains("new"))
+        ["/validate/a", "/validate/z"]
+            .iter()
+            .all(|path| server.admit(path, &Review::pod()).message.contains("new"))
     });
 }
 

@@ -37,7 +37,8 @@ pub async fn client() -> Result<Client, ClusterError> {
     static CLIENT: OnceCell<Client> = OnceCell::const_new();
     let connect = || async {
         // kube would retry a 429 or a 503 for minutes in silence, while a cache went stale.
-        let config = Config { default_retry: false, ..Config::infer().await? };
+        let mut config = Config::infer().await?;
+        config.default_retry = false;
         Ok::<_, ClusterError>(
             ClientBuilder::try_from(config)?.with_layer(&MapResponseLayer::new(as_text)).build(),
         )

@@ -20,12 +20,12 @@ pub struct Raw {
 
 #[derive(Deserialize)]
 struct Head {
-    metadata: Identity,
+    metadata: ObjectIdentity,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Identity {
+struct ObjectIdentity {
     name: Option<String>,
     namespace: Option<String>,
     uid: Option<String>,
@@ -37,7 +37,7 @@ impl<'de> Deserialize<'de> for Raw {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let json = Box::<RawValue>::deserialize(deserializer)?;
         let head: Head = serde_json::from_str(json.get()).map_err(D::Error::custom)?;
-        let Identity { name, namespace, uid, resource_version, generation } = head.metadata;
+        let ObjectIdentity { name, namespace, uid, resource_version, generation } = head.metadata;
         let metadata = ObjectMeta {
             name,
             namespace,

@@ -76,7 +76,7 @@ impl Health {
     }
 
     /// Like [`Self::report`], for a part that is listed only while it is down.
-    pub fn report_fault(&self, part: &'static str, error: Option<String>) {
+    pub fn report_while_down(&self, part: &'static str, error: Option<String>) {
         match error {
             Some(error) => self.state().parts.insert(part, vec![error]),
             None => self.state().parts.remove(part),

@@ -185,7 +185,7 @@ impl Policy {
         mismatch.is_none()
     }
 
-    pub fn is_rehearsal(&self) -> bool {
+    pub fn is_off_the_record(&self) -> bool {
         self.metrics.is_none()
     }
 

@@ -7,7 +7,7 @@ use tollgate_api::config::LookupKind;
 use tollgate_api::kinds::Kinds;
 
 use super::constraint::Constraint;
-use super::selection::Selection;
+use super::selection::Targets;
 use super::template::Template;
 use super::{Host, Import, Input, Reason, opa, unsupported};
 
@@ -80,7 +80,7 @@ impl<'a> Library<'a> {
             return unsupported("its ConstraintTemplate is not among the files");
         };
         let (template, constraint) = (Template::read(template)?, input.spec::<Constraint>()?);
-        let selection = Selection::of(&constraint.matching, &self.kinds);
+        let selection = Targets::of(&constraint.matching, &self.kinds);
         let name = import.free_name(input.name(), kind)?;
         let (file, wasm) = match &selection.filter {
             Some(filter) => (format!("{name}.filtered"), opa::compile(&template, Some(filter))?),

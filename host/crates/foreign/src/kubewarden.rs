@@ -53,12 +53,12 @@ enum Mode {
 
 pub fn import_list(input: &Input, host: &impl Host, import: &mut Import) {
     let Some(entries) = input.value.as_object() else {
-        let outcome = unsupported("it is neither a Kubernetes object nor a map of policies");
-        return import.report(input, "the document".into(), outcome);
+        let imported = unsupported("it is neither a Kubernetes object nor a map of policies");
+        return import.report(input, "the document".into(), imported);
     };
     for (id, entry) in entries {
-        let outcome = import_entry(id, entry, host, import);
-        import.report(input, id.clone(), outcome);
+        let imported = import_entry(id, entry, host, import);
+        import.report(input, id.clone(), imported);
     }
 }
 

@@ -68,18 +68,18 @@ impl Import {
             match input.group() {
                 None => kubewarden::import_list(input, host, &mut import),
                 Some("policies.kubewarden.io") => {
-                    let outcome = kubewarden::import_resource(input, host, &mut import);
-                    import.report(input, input.title(), outcome);
+                    let imported = kubewarden::import_resource(input, host, &mut import);
+                    import.report(input, input.title(), imported);
                 }
                 Some(group) if group.ends_with("gatekeeper.sh") => {
-                    let outcome = gatekeeper.import(input, host, &mut import).await;
-                    import.report(input, input.title(), outcome);
+                    let imported = gatekeeper.import(input, host, &mut import).await;
+                    import.report(input, input.title(), imported);
                 }
                 // CRDs only supply the plurals of custom kinds.
                 Some("apiextensions.k8s.io") => {}
                 Some(_) => {
-                    let outcome = unsupported("it is neither Kubewarden's nor Gatekeeper's");
-                    import.report(input, input.title(), outcome);
+                    let imported = unsupported("it is neither Kubewarden's nor Gatekeeper's");
+                    import.report(input, input.title(), imported);
                 }
             }
         }
@@ -90,9 +90,9 @@ impl Import {
         self.policies.len()
     }
 
-    fn report(&mut self, input: &Input, name: String, outcome: Result<(), Reason>) {
+    fn report(&mut self, input: &Input, name: String, imported: Result<(), Reason>) {
         let origin = input.origin.clone();
-        self.omissions.extend(outcome.err().map(|reason| Omission { origin, name, reason }));
+        self.omissions.extend(imported.err().map(|reason| Omission { origin, name, reason }));
     }
 
     /// `name`, or `QUALIFIER-NAME` if `name` is taken.

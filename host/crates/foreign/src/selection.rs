@@ -43,13 +43,13 @@ const WELL_KNOWN: [&str; 12] = [
     "StatefulSet",
 ];
 
-pub struct Selection {
+pub struct Targets {
     pub rules: Vec<Value>,
     /// The input of `filter.rego`, if the rules match more than the Constraint does.
     pub filter: Option<Value>,
 }
 
-impl Selection {
+impl Targets {
     pub fn of(matching: &Match, known: &Kinds) -> Self {
         let mut entries = matching.kinds.clone().unwrap_or_default();
         if entries.is_empty() {

@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
-use crate::gate::{ByName, Suspect, Test, TestRun, Verdicts};
+use crate::gate::{ByName, Suspect, Test, TestResults, TestRun};
 use crate::layout::{Conflict, Layout};
 use crate::selection::Selection;
 use crate::unit::{Cause, Failure, Fallback, Origin, Unit};
@@ -15,11 +15,11 @@ use crate::version::Version;
 type Versions = BTreeMap<Origin, Vec<Arc<Version>>>;
 
 /// `units` are in order of precedence. A replica `is_starting` until it first serves. The error
-/// lists the tests to run and record in `verdicts` before asking again.
+/// lists the tests to run and record in `results` before asking again.
 pub fn choose(
     serving: &Selection,
     units: &[Unit],
-    verdicts: &Verdicts,
+    results: &TestResults,
     is_starting: bool,
 ) -> Result<Selection, Vec<TestRun>> {
     let failures =
@@ -36,7 +36,7 @@ pub fn choose(
         match Layout::new(versions.values().flatten().cloned()) {
             Err(conflict) => choice.resolve(&conflict, &versions),
             Ok(layout) => {
-                if choice.passes_tests(&layout, verdicts)? {
+                if choice.passes_tests(&layout, results)? {
                     return Ok(choice.finish(layout, versions));
                 }
             }
@@ -138,7 +138,11 @@ impl Choice<'_> {
     }
 
     /// False if it has refused a unit, so that the choice must be made again.
-    fn passes_tests(&mut self, layout: &Layout, verdicts: &Verdicts) -> Result<bool, Vec<TestRun>> {
+    fn passes_tests(
+        &mut self,
+        layout: &Layout,
+        results: &TestResults,
+    ) -> Result<bool, Vec<TestRun>> {
         let chosen: ByName =
             layout.placed().map(|(version, _)| (&*version.name, version)).collect();
         let tests = self
@@ -148,7 +152,7 @@ impl Choice<'_> {
             .flat_map(|(at, unit)| self.tests(unit).iter().map(move |test| (at, test)));
         let (mut failed, mut needed) = (Vec::new(), Vec::new());
         for (owner, test) in tests {
-            match test.run_on(&chosen).map(|run| verdicts.failure(run)) {
+            match test.run_on(&chosen).map(|run| results.failure(run)) {
                 Some(Ok(failure)) => {
                     failed.extend(failure.map(|failure| (owner, test, failure.clone())))
                 }
@@ -163,7 +167,7 @@ impl Choice<'_> {
         }
         for (owner, test, failure) in failed {
             let mut blamed =
-                verdicts.blame(test, &chosen, &self.suspects(test)).map_err(|run| vec![run])?;
+                results.blame(test, &chosen, &self.suspects(test)).map_err(|run| vec![run])?;
             // With no new version to blame, it is the test that is new.
             if blamed.is_empty() && self.is_accepted(&self.units[owner]) {
                 blamed.push(owner);

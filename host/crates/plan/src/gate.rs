@@ -25,7 +25,7 @@ pub struct TestRun {
 
 /// For each run so far, why it failed, if it did.
 #[derive(Default)]
-pub struct Verdicts(BTreeMap<(String, Vec<String>), Option<String>>);
+pub struct TestResults(BTreeMap<(String, Vec<String>), Option<String>>);
 
 /// What one unit would serve instead, if it were refused.
 pub(crate) struct Suspect {
@@ -36,7 +36,7 @@ pub(crate) struct Suspect {
 
 pub(crate) type ByName<'a> = BTreeMap<&'a str, &'a Arc<Version>>;
 
-impl Verdicts {
+impl TestResults {
     pub fn record(&mut self, run: &TestRun, failure: Option<String>) {
         self.0.insert(run.key(), failure);
     }

@@ -180,7 +180,7 @@ impl Handover {
 impl Retiree {
     fn advance(&mut self, scene: &Scene, is_vacated: bool) -> Option<Retiring> {
         let Surroundings { neighbours, calls, now, .. } = *scene.around;
-        let Self { path, successors, .. } = &*self;
+        let (path, successors) = (&self.path, &self.successors);
         // With no entry at all, as in a pause, nothing is called that could lapse.
         let is_by_hand = neighbours.is_by_hand(self.version.spec.phase);
         if scene.is_served(&self.version, path)

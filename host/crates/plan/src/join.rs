@@ -42,7 +42,7 @@ impl Membership {
         let is_patient = now < candidate.loaded_at + DIFFERENCE_PATIENCE;
         let difference = || candidate.difference(neighbours).filter(|_| is_patient);
         if let Some(reason) = candidate
-            .blindness(neighbours)
+            .lack_of_view(neighbours)
             .or_else(|| candidate.shortfall(neighbours))
             .or_else(difference)
         {
@@ -84,7 +84,7 @@ impl Membership {
 
 impl Candidate<'_> {
     /// One that cannot see the others may start if it has all it needs, as it could do no better.
-    fn blindness(&self, neighbours: &Neighbours) -> Option<String> {
+    fn lack_of_view(&self, neighbours: &Neighbours) -> Option<String> {
         match (&neighbours.peers, &neighbours.webhooks) {
             (View::Awaited, _) | (_, Webhooks::Registered(View::Awaited)) => {
                 Some("the API server has not answered".into())

@@ -77,8 +77,14 @@ impl Layout {
 
     /// The webhook entries, with those of mutators in the order in which they must be called.
     pub fn entries(&self, style: Style) -> Vec<Entry> {
+        self.entries_for(style, |_| true)
+    }
+
+    /// The entries that would serve only the chains that are `included`.
+    pub fn entries_for(&self, style: Style, included: impl Fn(&Chain) -> bool) -> Vec<Entry> {
+        let is_registered = |chain: &Chain| chain.phase != Phase::Convert && included(chain);
         let (mut paths, mut members) = (Vec::new(), HashMap::<_, Vec<_>>::new());
-        for (version, chain) in self.placed().filter(|(_, chain)| chain.phase != Phase::Convert) {
+        for (version, chain) in self.placed().filter(|(_, chain)| is_registered(chain)) {
             let path = if style == Style::Shared { chain.entry_path() } else { &chain.path };
             let first = || {
                 paths.push(path);

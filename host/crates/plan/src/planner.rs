@@ -22,7 +22,7 @@ use crate::surroundings::{Moment, Surroundings};
 const MAX_ANNOUNCED_CHAINS: usize = 500;
 
 /// What stays the same for as long as a replica runs.
-pub struct Identity {
+pub struct Setup {
     /// Equal among replicas that were started alike. It must not be empty.
     pub basis: String,
     /// None if webhooks are registered by hand.
@@ -30,7 +30,7 @@ pub struct Identity {
 }
 
 pub struct Planner {
-    identity: Identity,
+    setup: Setup,
     selection: Arc<Selection>,
     /// The part of the announcement that follows from the selection alone.
     selected: Announcement,
@@ -71,9 +71,9 @@ impl PartialEq for Plan {
 }
 
 impl Planner {
-    pub fn new(identity: Identity) -> Self {
+    pub fn new(setup: Setup) -> Self {
         Self {
-            identity,
+            setup,
             selection: Arc::default(),
             selected: Announcement::default(),
             loaded_at: None,
@@ -91,7 +91,7 @@ impl Planner {
         let before = std::mem::replace(&mut self.selection, selection.clone());
         let is_new = !Arc::ptr_eq(&before, selection);
         if is_new {
-            self.selected = self.identity.announce(selection);
+            self.selected = self.setup.announce(selection);
         }
         let entries = neighbours.entries().unwrap_or_default();
         self.note_entries(entries, around);
@@ -168,7 +168,7 @@ impl Planner {
     }
 }
 
-impl Identity {
+impl Setup {
     fn announce(&self, selection: &Selection) -> Announcement {
         let layout = &selection.layout;
         let placed: BTreeMap<_, _> =

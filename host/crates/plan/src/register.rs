@@ -9,11 +9,12 @@ use tollgate_api::config::{Phase, is_shared_path};
 
 use crate::announcement::{Announcement, Roster};
 use crate::entry::Entry;
-use crate::layout::Style;
+use crate::layout::{Chain, Style};
 use crate::planner::Plan;
 use crate::reach::Progress;
 
-/// The paths whose new entries the API server will not take, each with its reason.
+/// The paths whose new entries the API server will not take, each with its reason. A chain whose
+/// own path is here is also left out of the entry that it would share.
 pub type Refusals = BTreeMap<String, String>;
 
 /// The entries for one phase, in order. `plan` is the leader's, and `existing` is what is stored.
@@ -35,7 +36,11 @@ pub fn register(
     } else {
         Style::Separate
     };
-    let mut wanted = plan.selection.layout.entries(style);
+    let layout = &plan.selection.layout;
+    let is_left_out = |chain: &Chain| {
+        style == Style::Shared && chain.shared_path.is_some() && refusals.contains_key(&chain.path)
+    };
+    let mut wanted = layout.entries_for(style, |chain| !is_left_out(chain));
     wanted.retain(|entry| entry.phase == phase && !entry.rules.is_empty());
     let is_served = |entry: &Entry| {
         let fit = own.paths.get(&entry.path);
@@ -43,7 +48,8 @@ pub fn register(
             && peers.iter().all(|peer| peer.paths.get(&entry.path) == fit)
             && !refusals.contains_key(&entry.path)
     };
-    let all_served = wanted.iter().all(is_served);
+    let all_served = wanted.iter().all(is_served)
+        && !layout.chains.iter().any(|chain| chain.phase == phase && is_left_out(chain));
     let agrees = |peer: &&Announcement| peer.is_complete && peer.policies == own.policies;
     if all_served && own.is_complete && peers.iter().all(agrees) && is_other_phase_live(plan, phase)
     {

@@ -8,8 +8,8 @@ use serde_json::{Value, from_value, json};
 use tollgate_api::config::{Phase, PolicyDocument};
 use tollgate_api::digest::Digest;
 use tollgate_plan::{
-    Announcement, Calls, Endpoint, Identity, Layout, Neighbours, Plan, Planner, Refusals,
-    Registration, Roster, Selection, Stage, Style, Surroundings, Version, register,
+    Announcement, Calls, Endpoint, Layout, Neighbours, Plan, Planner, Refusals, Registration,
+    Roster, Selection, Setup, Stage, Style, Surroundings, Version, register,
 };
 
 fn plain(name: &str, phase: &str) -> Arc<Version> {
@@ -34,7 +34,7 @@ fn plan() -> Plan {
         without_lookups: &BTreeMap::new(),
         now: Duration::ZERO,
     };
-    let identity = Identity { basis: "basis".into(), registration: Some(registration) };
+    let identity = Setup { basis: "basis".into(), registration: Some(registration) };
     Planner::new(identity).step(&selection.into(), &around)
 }
 

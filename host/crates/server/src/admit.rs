@@ -43,7 +43,7 @@ pub async fn answer(server: &Arc<Server>, peer: Peer, request: Request<Incoming>
             .map_err(Reply::from),
         Err(refusal) => Err(refusal.into()),
     };
-    let (route, (body, _room)) = match admitted {
+    let (route, (body, _permit)) = match admitted {
         Ok(admitted) => admitted,
         Err(refusal) => {
             body::discard(incoming);

@@ -53,7 +53,7 @@ fn supervise(
                 "the {name} thread has died, so no change takes effect; restart this replica"
             );
             tracing::error!(error, "cannot follow changes");
-            health.report_fault(name, Some(error));
+            health.report_while_down(name, Some(error));
         }
     })
 }

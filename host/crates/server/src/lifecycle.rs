@@ -70,8 +70,8 @@ pub async fn run(config: Config) -> Result<(), ServeError> {
     let reloader =
         Reloader::new(loader, config.sources, config.resources.clone(), config.tolerance);
     let (publishing, catalog) = watch::channel(Arc::default());
-    let identity = reloader
-        .identity(config.controller.as_ref().is_some_and(|options| options.election.is_some()));
+    let setup = reloader
+        .setup(config.controller.as_ref().is_some_and(|options| options.election.is_some()));
     let mut controller = None;
     if let Some(options) = config.controller {
         controller =
@@ -81,7 +81,7 @@ pub async fn run(config: Config) -> Result<(), ServeError> {
         .as_ref()
         .map_or_else(|| watch::channel(Neighbours::none()).1, Controller::neighbours);
     let publisher =
-        Publisher::new(identity, reloader.loaded(), neighbours, health.clone(), publishing);
+        Publisher::new(setup, reloader.loaded(), neighbours, health.clone(), publishing);
     let requires_client_certificate = config.client_ca.is_some();
     if let Some(path) = config.client_ca {
         PemFiles::ClientCa(path).follow(tls.clone(), health.clone())?;

@@ -38,10 +38,11 @@ impl Exceptions {
     pub fn covering(&self, request: &Request) -> Option<&str> {
         let attributes = &request.attributes;
         let covers = |compiled: &&Compiled| {
-            compiled.namespaces.admit([&attributes.namespace])
-                && compiled.users.admit([&attributes.user_info.username])
-                && compiled.groups.admit(&attributes.user_info.groups)
-                && (compiled.objects.is_empty() || compiled.objects.admit(&qualified_name(request)))
+            compiled.namespaces.match_any_or_are_empty([&attributes.namespace])
+                && compiled.users.match_any_or_are_empty([&attributes.user_info.username])
+                && compiled.groups.match_any_or_are_empty(&attributes.user_info.groups)
+                && (compiled.objects.is_empty()
+                    || compiled.objects.match_any_or_are_empty(&qualified_name(request)))
                 && Timestamp::now() < compiled.expiry
         };
         self.0.iter().find(covers).map(|compiled| compiled.reason.as_str())

@@ -20,7 +20,10 @@ impl Globs {
     }
 
     /// Like [`Self::match_any`], but an empty list sets no condition.
-    pub(super) fn admit<'a>(&self, values: impl IntoIterator<Item = &'a String>) -> bool {
+    pub(super) fn match_any_or_are_empty<'a>(
+        &self,
+        values: impl IntoIterator<Item = &'a String>,
+    ) -> bool {
         self.is_empty() || self.match_any(values)
     }
 }

@@ -57,7 +57,7 @@ impl Matcher {
         // As with a namespace selector, an object in no namespace is never left out.
         if !attributes.namespace.is_empty() {
             let namespace = [&attributes.namespace];
-            require(self.namespaces.admit(namespace), Mismatch::Namespaces)?;
+            require(self.namespaces.match_any_or_are_empty(namespace), Mismatch::Namespaces)?;
             require(!self.excluded_namespaces.match_any(namespace), Mismatch::ExcludeNamespaces)?;
         }
         if let Some(labels) = &request.namespace_labels {

@@ -69,7 +69,7 @@ impl<'a> ConversionReview<'a> {
 /// The fields that identify an object. Of these, a conversion may change only `api_version`.
 #[derive(Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Identity {
+pub struct ObjectIdentity {
     pub api_version: String,
     pub kind: String,
     #[serde(default)]

@@ -12,7 +12,7 @@ use tollgate_tls::authority::{self, Pair};
 use tollgate_tls::{Identity, TlsError, trust};
 
 /// The time that every API server is given to learn of a new caBundle.
-const SETTLING: Duration = Duration::from_secs(5);
+const TRUST_DELAY: Duration = Duration::from_secs(5);
 
 pub struct CertificateOptions {
     pub ca_secret: String,
@@ -26,9 +26,9 @@ pub struct CertificateOptions {
     pub names: Vec<String>,
 }
 
-pub type Chain = Vec<CertificateDer<'static>>;
+pub type CertificateChain = Vec<CertificateDer<'static>>;
 
-pub fn chain_of(pem: &[u8]) -> Chain {
+pub fn chain_of(pem: &[u8]) -> CertificateChain {
     CertificateDer::pem_slice_iter(pem).map_while(Result::ok).collect()
 }
 
@@ -62,7 +62,7 @@ impl CertificateOptions {
         self.renewal_in(serving, self.lifetime).filter(|_| fits).unwrap_or_default()
     }
 
-    fn fits(&self, authority: &Pair, chain: &Chain) -> bool {
+    fn fits(&self, authority: &Pair, chain: &CertificateChain) -> bool {
         let roots = chain_of(authority.certificate.as_bytes());
         self.names.iter().all(|name| roots.iter().any(|root| trust::vouches(root, chain, name)))
     }
@@ -74,12 +74,12 @@ impl CertificateOptions {
         &self,
         authority: &Pair,
         bundle: &str,
-        in_use: &[Chain],
+        in_use: &[CertificateChain],
         name: &str,
         trusted_for: Option<Duration>,
     ) -> Duration {
         let settling =
-            SETTLING.min(self.ca_lifetime.min(self.lifetime).mul_f64(self.renew_before / 4.0));
+            TRUST_DELAY.min(self.ca_lifetime.min(self.lifetime).mul_f64(self.renew_before / 4.0));
         let (current, roots) =
             (chain_of(authority.certificate.as_bytes()), chain_of(bundle.as_bytes()));
         let mut ends = Vec::new();
@@ -106,7 +106,7 @@ impl CertificateOptions {
 pub fn bundle(
     current: &[u8],
     known: &[u8],
-    in_use: &[Chain],
+    in_use: &[CertificateChain],
     name: &str,
 ) -> Result<String, TlsError> {
     let (mut roots, known) = (chain_of(current), chain_of(known));

@@ -5,6 +5,9 @@ use std::time::Duration;
 use tollgate_files::ReadError;
 use tollgate_tls::TlsError;
 
+/// The codes with which the API server, or an admission check on it, refuses what is in an object.
+pub(super) const CONTENT_CODES: [u16; 4] = [400, 403, 413, 422];
+
 #[derive(Debug, thiserror::Error)]
 pub enum ControllerError {
     #[error("cannot {action}: {}", describe(.cause))]
@@ -47,6 +50,11 @@ impl ControllerError {
     /// Whether another client wrote first, so that reading again and retrying is enough.
     pub(super) fn is_conflict(&self) -> bool {
         self.code() == Some(409)
+    }
+
+    /// Whether other content might be accepted. A 403 can also mean that a right is missing.
+    pub(super) fn may_be_about_content(&self) -> bool {
+        self.code().is_some_and(|code| CONTENT_CODES.contains(&code))
     }
 
     /// Whether the API server refused the object itself, as opposed to this replica or its rights.

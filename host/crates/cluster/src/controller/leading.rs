@@ -8,7 +8,7 @@ use tollgate_engine::metrics::METRICS;
 
 use super::context::Context;
 use super::error::InitTimeout;
-use super::reconcile::{Progress, Reconciler};
+use super::reconcile::{FirstReconcile, Reconciler};
 use super::replicas::Replicas;
 use super::term::Term;
 use super::{endpoints, observe};
@@ -47,7 +47,7 @@ async fn take_turns(
             term.begun().await;
         }
         let _leading = Leading::begin(context);
-        let (progress, reported) = watch::channel(Progress::default());
+        let (progress, reported) = watch::channel(FirstReconcile::default());
         let reconciler = Reconciler::new(context, replicas, term.clone());
         tokio::select! {
             biased;
@@ -62,7 +62,7 @@ async fn take_turns(
 /// time out, since a slow reconcile must not end one that serves.
 async fn become_ready(
     context: &Context,
-    mut progress: watch::Receiver<Progress>,
+    mut progress: watch::Receiver<FirstReconcile>,
     lack: &mut watch::Receiver<Option<String>>,
 ) -> Option<InitTimeout> {
     let Context { health, options, .. } = context;

@@ -45,7 +45,7 @@ use self::term::Term;
 use crate::client::{ClusterError, client};
 
 /// The most that a shutdown waits for the API server.
-const FAREWELL: Duration = Duration::from_secs(2);
+const LEAVING_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub struct Controller {
     context: Arc<Context>,
@@ -138,7 +138,7 @@ impl Controller {
     pub async fn resign(&mut self) {
         self.context.resigning.cancel();
         if let Some(election) = self.election.take() {
-            timeout(FAREWELL, election).await.ok();
+            timeout(LEAVING_TIMEOUT, election).await.ok();
         }
     }
 
@@ -146,7 +146,7 @@ impl Controller {
     pub async fn leave(self) {
         drop(self.announcing);
         if let Some(announcer) = self.announcer {
-            timeout(FAREWELL, announcer.withdraw()).await.ok();
+            timeout(LEAVING_TIMEOUT, announcer.withdraw()).await.ok();
         }
     }
 }

@@ -20,7 +20,7 @@ use super::context::Context;
 use super::error::ControllerError;
 use super::inject::Targets;
 use super::pass::Pass;
-use super::register::{Registered, Registrar};
+use super::register::{Omissions, Registrar};
 use super::replicas::Replicas;
 use super::secrets::Secrets;
 use super::term::{Term, put};
@@ -33,7 +33,7 @@ const LONGEST_PASS: Duration = Duration::from_secs(60);
 
 /// How far the first reconcile of a term has come.
 #[derive(Clone, Default)]
-pub enum Progress {
+pub enum FirstReconcile {
     #[default]
     Started,
     Held(String),
@@ -50,7 +50,7 @@ pub struct Reconciler<'a> {
     ca_file: Files,
 }
 
-impl Progress {
+impl FirstReconcile {
     pub fn unfinished(&self) -> Option<String> {
         match self {
             Self::Started => Some("the API server has not answered".into()),
@@ -80,7 +80,7 @@ impl<'a> Reconciler<'a> {
         }
     }
 
-    pub async fn run(mut self, progress: watch::Sender<Progress>) -> Infallible {
+    pub async fn run(mut self, progress: watch::Sender<FirstReconcile>) -> Infallible {
         let (mut catalog, mut tls) = (self.context.catalog.clone(), self.context.tls.changes());
         let mut resources = self.context.options.resources.as_ref().map(|store| store.changes());
         let (mut files, mut failures) = (Watcher::default(), 0);
@@ -92,7 +92,7 @@ impl<'a> Reconciler<'a> {
                         timeout(LONGEST_PASS, self.pass(roster, &mut pass, &progress)).await;
                     pass.note(finished.map_err(|_| ControllerError::Silent));
                 }
-                Err(reason) => drop(progress.send_replace(Progress::Held(reason.clone()))),
+                Err(reason) => drop(progress.send_replace(FirstReconcile::Held(reason.clone()))),
             }
             if pass.errors.iter().any(ControllerError::is_conflict) {
                 pass.again_in(REST);
@@ -120,28 +120,34 @@ impl<'a> Reconciler<'a> {
         }
     }
 
-    async fn pass(&mut self, peers: &Roster, pass: &mut Pass, progress: &watch::Sender<Progress>) {
+    async fn pass(
+        &mut self,
+        peers: &Roster,
+        pass: &mut Pass,
+        progress: &watch::Sender<FirstReconcile>,
+    ) {
         let own = announcement(self.context);
         let served = peers.values().chain([&own]).map(certificate_chain).collect();
         let bundle = self.keep_trust(served, pass).await;
         if own.certificate.is_empty() {
             pass.waiting.get_or_insert_with(|| "it has no certificate yet".into());
         }
-        let registered = match &mut self.registrar {
+        let omissions = match &mut self.registrar {
             Some(registrar) => registrar.keep(&self.term, peers, bundle.as_deref(), pass).await,
-            None => Registered::default(),
+            None => Omissions::default(),
         };
         // One object that the API server refuses must not keep every leader from starting.
         let obstacle =
             pass.errors.iter().find(|error| !error.is_invalid()).map(ToString::to_string);
-        let now = obstacle.or(pass.waiting.take()).map_or(Progress::Done, Progress::Held);
+        let now =
+            obstacle.or(pass.waiting.take()).map_or(FirstReconcile::Done, FirstReconcile::Held);
         progress.send_modify(|progress| {
-            if !matches!(progress, Progress::Done) {
+            if !matches!(progress, FirstReconcile::Done) {
                 *progress = now;
             }
         });
-        status::keep(self.context, &self.term, peers, &registered, pass).await;
-        pass.note(self.replicas.bury(&self.term).await);
+        status::keep(self.context, &self.term, peers, &omissions, pass).await;
+        pass.note(self.replicas.remove_dead(&self.term).await);
     }
 
     /// Reconciles the certificates and the caBundles, given the certificate chain that each replica

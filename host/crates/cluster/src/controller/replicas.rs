@@ -75,7 +75,7 @@ impl Replicas {
     }
 
     /// Deletes the Leases of replicas that died without withdrawing them.
-    pub async fn bury(&self, term: &Term) -> Result<(), ControllerError> {
+    pub async fn remove_dead(&self, term: &Term) -> Result<(), ControllerError> {
         let Some((own, leases)) = &self.0 else { return Ok(()) };
         let leases = leases.borrow().objects.clone().unwrap_or_default();
         for (name, lapsed) in leases.iter().filter(|(_, each)| has_lapsed(each, own, &leases)) {

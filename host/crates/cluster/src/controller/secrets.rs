@@ -14,7 +14,7 @@ use tollgate_plan::Service;
 use tollgate_tls::Identity;
 use tollgate_tls::authority::{self, Pair};
 
-use super::certificates::{self, CertificateOptions, Chain, chain_of};
+use super::certificates::{self, CertificateChain, CertificateOptions, chain_of};
 use super::context::Context;
 use super::error::{ControllerError, Doing};
 use super::observe::{self, Observer, Seen, observe};
@@ -30,11 +30,11 @@ pub struct Secrets<'a> {
     trusted: Option<(String, Instant)>,
 }
 
-pub struct Plan {
+pub struct Rotation {
     authority: Pair,
     pub bundle: String,
     serving: Secret,
-    in_use: Vec<Chain>,
+    in_use: Vec<CertificateChain>,
 }
 
 fn text(secret: &Secret, key: &str) -> String {
@@ -68,8 +68,8 @@ impl<'a> Secrets<'a> {
         &self,
         term: &Term,
         trusted: &[u8],
-        mut in_use: Vec<Chain>,
-    ) -> Result<Plan, ControllerError> {
+        mut in_use: Vec<CertificateChain>,
+    ) -> Result<Rotation, ControllerError> {
         let options = self.options;
         let (stored, serving) =
             (self.read(&options.ca_secret).await?, self.read(&options.serving_secret).await?);
@@ -91,7 +91,7 @@ impl<'a> Secrets<'a> {
             &self.service.dns_name(),
         )?;
         self.write(term, &stored, &authority, &bundle).await?;
-        Ok(Plan { authority, bundle, serving, in_use })
+        Ok(Rotation { authority, bundle, serving, in_use })
     }
 
     /// Renews the serving certificate if it is due. `is_trusted` says that every caBundle holds the
@@ -99,10 +99,10 @@ impl<'a> Secrets<'a> {
     pub async fn keep_certificate(
         &mut self,
         term: &Term,
-        plan: &Plan,
+        plan: &Rotation,
         is_trusted: bool,
     ) -> Result<Duration, ControllerError> {
-        let (options, Plan { authority, bundle, serving, in_use }) = (self.options, plan);
+        let (options, Rotation { authority, bundle, serving, in_use }) = (self.options, plan);
         let since = self
             .trusted
             .take()

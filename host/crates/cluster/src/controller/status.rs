@@ -16,7 +16,7 @@ use tollgate_plan::{Reason, Roster, readiness};
 use super::context::Context;
 use super::error::{ControllerError, Doing};
 use super::pass::Pass;
-use super::register::Registered;
+use super::register::Omissions;
 use super::term::Term;
 use crate::resources::api_resource;
 
@@ -29,7 +29,7 @@ pub async fn keep(
     context: &Context,
     term: &Term,
     peers: &Roster,
-    registered: &Registered,
+    omissions: &Omissions,
     pass: &mut Pass,
 ) {
     let Some(store) = &context.options.resources else { return };
@@ -47,7 +47,7 @@ pub async fn keep(
         let serving =
             catalog.plan.selection.of(&origin).first().map(|version| policies[&version.name]);
         let readiness =
-            readiness(&origin, &catalog.plan, peers, &registered.refusals, &registered.paused);
+            readiness(&origin, &catalog.plan, peers, &omissions.refusals, &omissions.paused);
         let status = status_of(
             generation,
             serving.filter(|policy| policy.is_available()),

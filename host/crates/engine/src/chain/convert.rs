@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::value::RawValue;
 use tokio::time::Instant;
-use tollgate_api::review::conversion::{ConversionRequest, Identity};
+use tollgate_api::review::conversion::{ConversionRequest, ObjectIdentity};
 use tollgate_api::review::{Fault, Outcome};
 
 use super::Chain;
@@ -39,7 +39,7 @@ impl Chain {
         desired_api_version: &str,
         deadline: Instant,
     ) -> Result<Box<RawValue>, ConvertError> {
-        let before: Identity =
+        let before: ObjectIdentity =
             serde_json::from_str(object.get()).map_err(|_| ConvertError::Object)?;
         if before.api_version == desired_api_version {
             return Ok(object.to_owned());
@@ -72,10 +72,10 @@ impl Chain {
 }
 
 /// Checks the converted object as the API server would, so that the error can name the policy.
-fn check(json: Vec<u8>, before: &Identity, desired: &str) -> Result<Box<RawValue>, Fault> {
+fn check(json: Vec<u8>, before: &ObjectIdentity, desired: &str) -> Result<Box<RawValue>, Fault> {
     let invalid = |error: serde_json::Error| Fault::Output(error.to_string());
     let converted: Box<RawValue> = serde_json::from_slice(&json).map_err(invalid)?;
-    let after: Identity = serde_json::from_str(converted.get()).map_err(invalid)?;
+    let after: ObjectIdentity = serde_json::from_str(converted.get()).map_err(invalid)?;
     if after.api_version != desired {
         return Err(Fault::Output(format!("it returned {}, not {desired}", after.api_version)));
     }

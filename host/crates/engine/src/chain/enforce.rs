@@ -71,7 +71,7 @@ pub(super) fn apply(
         }
         (Mode::Audit, Some(_)) => {}
     }
-    if !policy.is_rehearsal() {
+    if !policy.is_off_the_record() {
         log(policy, request, &outcome);
     }
     let applied = mode == Mode::Enforce && matches!(outcome, Outcome::Patched(_));

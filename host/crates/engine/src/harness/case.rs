@@ -13,7 +13,7 @@ use tollgate_api::review::conversion::ConversionReview;
 use tollgate_api::review::{Decision, Operation, Outcome};
 use tollgate_files::{Files, ReadError};
 use tollgate_plan::Conflict;
-use tollgate_sandbox::lookup::Snapshot;
+use tollgate_sandbox::lookup::OfflineLookups;
 
 use super::dispatch::CALL_TIMEOUT;
 use super::expect::{self, Failure};
@@ -68,7 +68,7 @@ impl Suite<'_> {
         }
         let mut cluster = Cluster::default();
         context.iter().for_each(|document| cluster.learn(document));
-        let snapshot = Snapshot::new(context);
+        let snapshot = OfflineLookups::new(context);
         let routes =
             Routes::new(self.policies.iter().map(|policy| Arc::new(policy.rehearsal(&snapshot))))?;
 

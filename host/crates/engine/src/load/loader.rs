@@ -39,7 +39,7 @@ pub struct Loader {
 
 /// One reading of the sources, in which each module is fetched once.
 #[derive(Default)]
-pub struct Pass {
+pub struct LoadRound {
     pub reading: Reading,
     /// Whether a policy loads only once its look-ups can answer. Otherwise it loads at once, and
     /// faults until they can.
@@ -49,7 +49,7 @@ pub struct Pass {
     wasm: HashMap<Digest, Cow<'static, [u8]>>,
 }
 
-impl Pass {
+impl LoadRound {
     /// The module for `reference`, if this pass has fetched and compiled it.
     pub(super) fn module(&self, reference: &ModuleRef) -> Option<&Arc<Module>> {
         self.modules.get(reference)?.as_ref().ok()
@@ -85,7 +85,7 @@ impl Loader {
         Self { registration, ..self }
     }
 
-    pub async fn units(&mut self, source: &Source, pass: &mut Pass) -> Vec<Contents> {
+    pub async fn units(&mut self, source: &Source, pass: &mut LoadRound) -> Vec<Contents> {
         pass.reading.units(source, &mut self.registry).await
     }
 
@@ -127,7 +127,7 @@ impl Loader {
     pub async fn policy(
         &mut self,
         definition: &Definition,
-        pass: &mut Pass,
+        pass: &mut LoadRound,
     ) -> Result<Arc<Policy>, LoadError> {
         let (mut document, reference) = (definition.document.clone(), &definition.module);
         let name = document.name.clone();
@@ -183,7 +183,7 @@ impl Loader {
     async fn grants(
         &mut self,
         document: &PolicyDocument,
-        pass: &Pass,
+        pass: &LoadRound,
     ) -> Result<Grants, LoadError> {
         let grants = Grants::open(&*self.lookups, &document.spec.lookups);
         match grants.ready().await {
@@ -199,7 +199,7 @@ impl Loader {
         &mut self,
         policy: &str,
         reference: &ModuleRef,
-        pass: &mut Pass,
+        pass: &mut LoadRound,
     ) -> Result<Arc<Module>, LoadError> {
         let failed = |cause| LoadError::Module {
             policy: policy.to_owned(),
@@ -212,7 +212,7 @@ impl Loader {
     async fn module(
         &mut self,
         reference: &ModuleRef,
-        pass: &mut Pass,
+        pass: &mut LoadRound,
     ) -> Result<Arc<Module>, Arc<ObtainError>> {
         if let Some(obtained) = pass.modules.get(reference) {
             return obtained.clone();
@@ -232,7 +232,7 @@ impl Loader {
     pub async fn fetch(
         &mut self,
         reference: &ModuleRef,
-        pass: &mut Pass,
+        pass: &mut LoadRound,
     ) -> Result<Cow<'static, [u8]>, SourceError> {
         pass.reading.module(reference, self.standard, &mut self.registry).await
     }

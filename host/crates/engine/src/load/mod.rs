@@ -15,8 +15,7 @@ mod start;
 mod survey;
 
 pub use last_good::record_last_good;
-pub use loader::{Loader, Pass};
-pub(crate) use pool::Pool;
+pub use loader::{LoadRound, Loader};
 pub use reload::Reloader;
 pub use resources::Generation;
 pub use select::Loaded;

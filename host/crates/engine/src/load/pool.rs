@@ -1,4 +1,4 @@
-//! A plan names versions, which are plain data. `Pool` finds the loaded policy for each version.
+//! A plan names versions, which are plain data. `KnownPolicies` finds the loaded policy for each version.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -8,9 +8,9 @@ use tollgate_plan::{Role, Version};
 use crate::policy::Policy;
 
 #[derive(Default)]
-pub struct Pool(HashMap<Arc<str>, Vec<Arc<Policy>>>);
+pub struct KnownPolicies(HashMap<Arc<str>, Vec<Arc<Policy>>>);
 
-impl Pool {
+impl KnownPolicies {
     pub fn named(&self, name: &str) -> &[Arc<Policy>] {
         self.0.get(name).map_or(&[], Vec::as_slice)
     }
@@ -34,7 +34,7 @@ impl Pool {
     }
 }
 
-impl<'a> Extend<&'a Arc<Policy>> for Pool {
+impl<'a> Extend<&'a Arc<Policy>> for KnownPolicies {
     fn extend<I: IntoIterator<Item = &'a Arc<Policy>>>(&mut self, policies: I) {
         for policy in policies {
             self.0.entry(policy.name.clone()).or_default().push(policy.clone());

@@ -14,7 +14,7 @@ use tokio::time::{sleep, timeout};
 use tollgate_api::digest::Digest;
 use tollgate_files::{Files, Watcher};
 use tollgate_oci::Wait;
-use tollgate_plan::{Identity, Origin};
+use tollgate_plan::{Origin, Setup};
 use tollgate_sandbox::lookup::Store;
 
 use super::loader::Loader;
@@ -62,13 +62,13 @@ impl Reloader {
         self.loaded.subscribe()
     }
 
-    /// The replica's identity for the planner. Only a replica with peers computes a real basis,
+    /// The replica's setup for the planner. Only a replica with peers computes a real basis,
     /// since that hashes every standard policy.
-    pub fn identity(&self, has_peers: bool) -> Identity {
+    pub fn setup(&self, has_peers: bool) -> Setup {
         let basis =
             || format!("{} {:?} {}", self.loader.basis(), self.sources, self.resources.is_some());
         let basis = Digest::of(has_peers.then(basis).unwrap_or_default()).short();
-        Identity { basis, registration: self.loader.registration.clone() }
+        Setup { basis, registration: self.loader.registration.clone() }
     }
 
     pub async fn start(&mut self) -> Result<(), StartError> {
@@ -125,7 +125,7 @@ impl Reloader {
             has_panicked = attempt.is_err();
             let panic = has_panicked
                 .then(|| "loading panicked, and is tried again; the log has the cause".to_owned());
-            health.report_fault("reload", panic);
+            health.report_while_down("reload", panic);
             let Ok((survey, loaded)) = attempt else { continue };
             // A file changed during the load, which may have mixed old and new files.
             if self.files.differ() {

@@ -4,9 +4,9 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use tollgate_plan::{Role, Selection, TestRun, Verdicts, choose};
+use tollgate_plan::{Role, Selection, TestResults, TestRun, choose};
 
-use super::pool::Pool;
+use super::pool::KnownPolicies;
 use super::resources::Generation;
 use super::survey::Survey;
 use crate::harness::Suite;
@@ -28,8 +28,8 @@ pub struct Loaded {
 }
 
 impl Loaded {
-    pub(crate) fn pool(&self) -> Pool {
-        let mut pool = Pool::default();
+    pub(crate) fn pool(&self) -> KnownPolicies {
+        let mut pool = KnownPolicies::default();
         pool.extend(&self.policies);
         pool
     }
@@ -37,7 +37,7 @@ impl Loaded {
     /// Selects from `survey` the load that replaces this one. A failing unit may keep its versions.
     pub(super) async fn next(&self, survey: &mut Survey, is_starting: bool) -> Self {
         survey.tests.extend(self.tests.clone());
-        let mut verdicts = Verdicts::default();
+        let mut verdicts = TestResults::default();
         let selection = loop {
             match choose(&self.selection, &survey.units, &verdicts, is_starting) {
                 Ok(selection) => break selection,

@@ -7,7 +7,7 @@ use tollgate_plan::Cause;
 use tollgate_sandbox::lookup::Store;
 
 use super::loader::Loader;
-use super::pool::Pool;
+use super::pool::KnownPolicies;
 use super::resources;
 use super::select::Loaded;
 use super::survey::{Manner, Survey};
@@ -45,9 +45,15 @@ pub async fn load_once(
         keeps_going: false,
         is_serving: false,
     };
-    let mut survey =
-        Survey::take(&mut loader, sources, &resources, manner, Pool::default(), Files::default())
-            .await;
+    let mut survey = Survey::take(
+        &mut loader,
+        sources,
+        &resources,
+        manner,
+        KnownPolicies::default(),
+        Files::default(),
+    )
+    .await;
     survey.units.iter_mut().for_each(|unit| unit.tests.clear());
     let loaded = Loaded::default().next(&mut survey, true).await;
     check(&loader, &loaded, Tolerance::Nothing, false)?;

@@ -15,8 +15,8 @@ use tollgate_plan::{Cause, Failure, Fallback, Origin, Selection, Test, Unit, Ver
 
 use super::error::LoadError;
 use super::last_good::LastGood;
-use super::loader::{Loader, Pass};
-use super::pool::Pool;
+use super::loader::{LoadRound, Loader};
+use super::pool::KnownPolicies;
 use super::resources::{self, Generation, Resource};
 use crate::source::{Contents, ModuleRef, Source, TestDocument};
 
@@ -36,7 +36,7 @@ pub(super) struct Manner {
 pub(super) struct Survey {
     /// The units in order of precedence.
     pub units: Vec<Unit>,
-    pub pool: Pool,
+    pub pool: KnownPolicies,
     /// Test documents by test id.
     pub tests: HashMap<String, Arc<TestDocument>>,
     /// The artifacts that each unit took from registries.
@@ -50,7 +50,7 @@ pub(super) struct Survey {
 struct Surveyor<'a> {
     loader: &'a mut Loader,
     manner: Manner,
-    pass: Pass,
+    pass: LoadRound,
     found: Survey,
 }
 
@@ -61,14 +61,14 @@ impl Survey {
         sources: &[Source],
         resources: &[Resource],
         manner: Manner,
-        pool: Pool,
+        pool: KnownPolicies,
         files: Files,
     ) -> Self {
         let _caches = loader.begin_pass();
         for reference in resources.iter().filter_map(Resource::artifact) {
             loader.registry.follow(&reference);
         }
-        let mut pass = Pass::default();
+        let mut pass = LoadRound::default();
         (pass.reading.wait, pass.reading.files) = (manner.wait, files);
         let mut surveyor =
             Surveyor { loader, manner, pass, found: Self { pool, ..Self::default() } };

@@ -53,7 +53,7 @@ struct Type {
     kind: String,
 }
 
-pub enum Reading {
+pub enum AuditLine {
     /// An AdmissionReview, and what the cluster answered.
     Write(Bytes, Answer),
     /// A write whose object the audit policy left out.
@@ -63,18 +63,18 @@ pub enum Reading {
 }
 
 impl Event<'_> {
-    pub fn read(self) -> Reading {
+    pub fn read(self) -> AuditLine {
         let operation = match self.verb.as_str() {
             "create" => "CREATE",
             "update" | "patch" if self.response_status.code == 201 => "CREATE",
             "update" | "patch" => "UPDATE",
             "delete" => "DELETE",
-            _ => return Reading::Irrelevant,
+            _ => return AuditLine::Irrelevant,
         };
         let (Some(target), Some(answer), "ResponseComplete") =
             (&self.object_ref, self.answer(), &*self.stage)
         else {
-            return Reading::Irrelevant;
+            return AuditLine::Irrelevant;
         };
         // Prefer the stored object: it has its defaults, as at admission, and for a patch it is the
         // only whole object.
@@ -86,7 +86,7 @@ impl Event<'_> {
         let Some((object, Type { api_version, kind })) =
             objects.find_map(|raw| Some((raw, typed(raw)?)))
         else {
-            return Reading::Bodiless;
+            return AuditLine::Bodiless;
         };
         let (group, version) = kinds::split(&api_version);
         let kind = json!({"group": group, "version": version, "kind": kind});
@@ -105,7 +105,7 @@ impl Event<'_> {
         });
         let object = Some(object.get().as_bytes());
         let objects = if operation == "DELETE" { [None, object] } else { [object, None] };
-        Reading::Write(review::assemble(&json::bytes(&envelope), objects), answer)
+        AuditLine::Write(review::assemble(&json::bytes(&envelope), objects), answer)
     }
 
     fn answer(&self) -> Option<Answer> {

@@ -11,7 +11,7 @@ use tollgate_api::config::Phase;
 use tollgate_api::review;
 
 use crate::harness::{Subject, SubjectError};
-use crate::rollout::audit_log::{Event, Reading};
+use crate::rollout::audit_log::{AuditLine, Event};
 use crate::rollout::record::{self, Record};
 use crate::rollout::replay::Past;
 
@@ -50,7 +50,7 @@ fn unreadable(path: &Path) -> impl Fn(io::Error) -> HistoryError {
     move |cause| HistoryError::Io { path: path.to_owned(), cause }
 }
 
-pub enum Entry {
+pub enum Line {
     Past(Box<Past>),
     Bodiless,
     Irrelevant,
@@ -123,7 +123,7 @@ impl<'a> Reader<'a> {
         })
     }
 
-    pub fn next_entry(&mut self) -> Result<Option<Entry>> {
+    pub fn next_entry(&mut self) -> Result<Option<Line>> {
         let Some(head) = self.head()? else { return Ok(None) };
         entry(&head, self.text()).map_err(|cause| self.at_line(cause)).map(Some)
     }
@@ -174,7 +174,7 @@ impl<'a> Reader<'a> {
     }
 }
 
-fn entry(head: &Head, line: &[u8]) -> Result<Entry, LineError> {
+fn entry(head: &Head, line: &[u8]) -> Result<Line, LineError> {
     let (call, review, answer) = match (head.version, head.kind.as_deref()) {
         (Some(record::VERSION), _) => {
             let Record { path, paths, phase, answer, review, .. } = serde_json::from_slice(line)?;
@@ -186,11 +186,11 @@ fn entry(head: &Head, line: &[u8]) -> Result<Entry, LineError> {
         }
         (Some(other), _) => return Err(LineError::Version(other)),
         (None, Some("Event")) => match serde_json::from_slice::<Event>(line)?.read() {
-            Reading::Write(review, answer) => (None, review, answer),
-            Reading::Bodiless => return Ok(Entry::Bodiless),
-            Reading::Irrelevant => return Ok(Entry::Irrelevant),
+            AuditLine::Write(review, answer) => (None, review, answer),
+            AuditLine::Bodiless => return Ok(Line::Bodiless),
+            AuditLine::Irrelevant => return Ok(Line::Irrelevant),
         },
         _ => return Err(LineError::Unknown),
     };
-    Ok(Entry::Past(Box::new(Past { call, subject: Subject::from_review(review)?, answer })))
+    Ok(Line::Past(Box::new(Past { call, subject: Subject::from_review(review)?, answer })))
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use tokio::sync::watch;
 use tokio::time::sleep;
-use tollgate_plan::{Identity, Neighbours, Planner, Surroundings};
+use tollgate_plan::{Neighbours, Planner, Setup, Surroundings};
 
 use super::catalog::Catalog;
 use super::route::now;
@@ -32,14 +32,14 @@ pub struct Publisher {
 impl Publisher {
     /// Nothing is sent to `catalog` until the first [`Self::step`].
     pub fn new(
-        identity: Identity,
+        setup: Setup,
         loaded: watch::Receiver<Arc<Loaded>>,
         neighbours: watch::Receiver<Neighbours>,
         health: Arc<Health>,
         catalog: watch::Sender<Arc<Catalog>>,
     ) -> Self {
         Self {
-            planner: Planner::new(identity),
+            planner: Planner::new(setup),
             loaded,
             neighbours,
             health,

@@ -96,7 +96,8 @@ impl Cluster {
             return;
         }
         let registration = registration();
-        let written: Vec<_> = entries.iter().map(|each| registration.write(each).unwrap()).collect();
+        let written: Vec<_> =
+            entries.iter().map(|each| registration.write(each).unwrap()).collect();
         let mut configuration = json!({});
         configuration["webhooks"] = written.into();
         self.entries[at].write(registration.read(PHASES[at], &configuration));
@@ -122,16 +123,17 @@ pub fn separate_entries(layout: &Layout, at: usize) -> Vec<Entry> {
 /// The statuses that differ. A write from an outdated view of a resource would meet a conflict.
 fn statuses(leader: &Server, peers: &Roster, stored: &Resources) -> Vec<(String, Status)> {
     let seen = leader.resources.value.iter();
-    let statuses = seen.filter(|(name, seen)| stored.get(*name) == Some(seen)).map(|(name, seen)| {
-        let origin = origin_of(name);
-        let serving = leader.selection.of(&origin).first().filter(|each| each.is_available());
-        let status = Status {
-            observed_generation: seen.generation,
-            reason: Some(readiness(&origin, &leader.plan, peers, &Refusals::new(), &[]).0),
-            last_good: serving.or(seen.status.last_good.as_ref()).cloned(),
-        };
-        (name.clone(), status)
-    });
+    let statuses =
+        seen.filter(|(name, seen)| stored.get(*name) == Some(seen)).map(|(name, seen)| {
+            let origin = origin_of(name);
+            let serving = leader.selection.of(&origin).first().filter(|each| each.is_available());
+            let status = Status {
+                observed_generation: seen.generation,
+                reason: Some(readiness(&origin, &leader.plan, peers, &Refusals::new(), &[]).0),
+                last_good: serving.or(seen.status.last_good.as_ref()).cloned(),
+            };
+            (name.clone(), status)
+        });
     statuses.filter(|(name, status)| stored[name].status != *status).collect()
 }
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use tollgate_plan::{
-    Cause, Failure, Fallback, Origin, Reason, Selection, Test, Unit, Verdicts, Version, choose,
+    Cause, Failure, Fallback, Origin, Reason, Selection, Test, TestResults, Unit, Version, choose,
 };
 
 use crate::edits::TESTED_RESOURCE;
@@ -55,7 +55,7 @@ impl Loader<'_> {
             units[0].tests.push(test_of(TESTED_RESOURCE));
         }
         units.extend(resources.values().map(|resource| self.resource(resource)));
-        let mut verdicts = Verdicts::default();
+        let mut verdicts = TestResults::default();
         loop {
             let runs = match choose(serving, &units, &verdicts, is_starting) {
                 Ok(selection) => return selection,

@@ -121,7 +121,12 @@ impl Policy {
 impl fmt::Debug for Policy {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { name, flaws, resources, module, .. } = self;
-        write!(f, "{} {module} flaws {flaws:?} of {}", label(&self.version(true)), resources.join("+"))?;
+        write!(
+            f,
+            "{} {module} flaws {flaws:?} of {}",
+            label(&self.version(true)),
+            resources.join("+")
+        )?;
         let traits = [
             self.selects.map(|at| format!("only in {}", NAMESPACES[at])),
             self.excludes.map(|name| format!("not in {name}")),

@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use tollgate_api::config::is_shared_path;
 use tollgate_plan::{
-    Announcement, Calls, Cause, Endpoint, Entry, Identity, Neighbours, Plan, Planner, Registration,
-    Role, Roster, Selection, Stage, Surroundings, Version, View, Webhooks,
+    Announcement, Calls, Cause, Endpoint, Entry, Neighbours, Plan, Planner, Registration, Role,
+    Roster, Selection, Setup, Stage, Surroundings, Version, View, Webhooks,
 };
 
 use crate::loader::{Loader, Resources};
@@ -88,7 +88,7 @@ pub fn registration() -> Registration {
 
 impl Pod {
     pub fn start(&mut self, resources: Seen<Resources>, is_by_hand: bool, now: Duration) {
-        let identity = Identity {
+        let identity = Setup {
             basis: format!("release {}", self.release),
             registration: (!is_by_hand).then(registration),
         };

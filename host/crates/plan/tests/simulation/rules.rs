@@ -20,7 +20,8 @@ const PATIENCE: Duration = Duration::from_secs(90);
 impl Cluster {
     /// Call it after every step.
     pub fn check(&mut self) -> Result<(), String> {
-        self.may_fault |= self.ready().all(|(_, server)| server.is_draining);
+        let is_none_left = self.ready().all(|(_, server)| server.is_draining);
+        self.may_fault |= is_none_left;
         let ready: Vec<_> = self.ready().collect();
         if ready.is_empty() {
             return Ok(());
@@ -174,6 +175,7 @@ impl Cluster {
     fn can_supply(&self, module: &str) -> bool {
         module == BUILT_IN
             || !self.is_registry_down
-            || (!self.may_fault && self.ready().all(|(id, _)| self.pods[&id].modules.contains(module)))
+            || (!self.may_fault
+                && self.ready().all(|(id, _)| self.pods[&id].modules.contains(module)))
     }
 }

@@ -95,7 +95,8 @@ fn bounds_of(history: &[Vec<Policy>], audits: Option<bool>, supply: Supply) -> B
         None if audits.unwrap_or(policy.audits) => Bounds::default(),
         None => Bounds { must_deny: policy.objections(), may_deny: policy.objections() },
     };
-    let of_state = |all: &Vec<Policy>| all.iter().map(of_policy).fold(Bounds::default(), Bounds::and);
+    let of_state =
+        |all: &Vec<Policy>| all.iter().map(of_policy).fold(Bounds::default(), Bounds::and);
     let candidates = if loads(history, supply) { &history[history.len() - 1..] } else { history };
     candidates.iter().map(of_state).reduce(Bounds::or).unwrap_or_default()
 }

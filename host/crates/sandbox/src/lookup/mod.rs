@@ -8,7 +8,7 @@ mod store;
 use std::sync::Arc;
 
 use bytes::Bytes;
-pub use offline::{NoContext, Snapshot};
+pub use offline::{NoContext, OfflineLookups};
 pub use store::{Objects, Store};
 use tokio::sync::Notify;
 use tollgate_api::config::LookupKind;

@@ -11,12 +11,12 @@ use tollgate_api::kinds::Kinds;
 use super::{Objects, Provider, Store};
 
 /// Manifests that are treated as the whole contents of a cluster.
-pub struct Snapshot {
+pub struct OfflineLookups {
     documents: Vec<Document>,
     kinds: Kinds,
 }
 
-impl Snapshot {
+impl OfflineLookups {
     pub fn new(documents: Vec<Document>) -> Self {
         let mut kinds = Kinds::default();
         documents.iter().for_each(|document| kinds.learn(document));
@@ -43,7 +43,7 @@ impl Snapshot {
     }
 }
 
-impl Provider for Snapshot {
+impl Provider for OfflineLookups {
     fn open(&self, kind: &LookupKind) -> Arc<Store> {
         let store = Store::new(kind.clone());
         match self.objects(kind) {

@@ -41,19 +41,19 @@ impl Output {
 
     pub fn log(&self, level: Level, text: &[u8]) {
         let mut log = self.lock();
-        let text = log.admit(text);
+        let text = log.within_cap(text);
         log.emit(level, text);
     }
 
     pub fn last_words(&self, text: &[u8]) {
         let mut log = self.lock();
-        let text = log.admit(text);
+        let text = log.within_cap(text);
         log.last_words.extend_from_slice(text);
     }
 
     fn stream(&self, bytes: &[u8]) {
         let mut log = self.lock();
-        let bytes = log.admit(bytes);
+        let bytes = log.within_cap(bytes);
         log.streamed.extend_from_slice(bytes);
     }
 
@@ -64,7 +64,7 @@ impl Output {
 
 impl Log {
     /// The part of `bytes` that fits under the cap.
-    fn admit<'a>(&mut self, bytes: &'a [u8]) -> &'a [u8] {
+    fn within_cap<'a>(&mut self, bytes: &'a [u8]) -> &'a [u8] {
         let length = bytes.len().min(self.bytes_left);
         self.bytes_left -= length;
         self.truncated |= length < bytes.len();

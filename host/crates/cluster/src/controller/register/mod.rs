@@ -13,7 +13,7 @@ use kube::{Api, ResourceExt};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 use tollgate_api::config::Phase;
-use tollgate_plan::{Entry, Plan, Refusals, Registration, Roster, Service, register};
+use tollgate_plan::{Entry, Plan, Refusals, Registration, Roster, Service, Style, register};
 
 use self::refusals::{Refused, Written};
 use super::context::Context;
@@ -33,7 +33,7 @@ const UNINSTALL: Duration = Duration::from_secs(3);
 
 /// Why entries are missing from the configurations: they were refused, or their phase is paused.
 #[derive(Default)]
-pub struct Registered {
+pub struct Omissions {
     pub refusals: Refusals,
     pub paused: Vec<Phase>,
 }
@@ -86,7 +86,7 @@ impl<'a> Registrar<'a> {
         peers: &Roster,
         bundle: Option<&str>,
         pass: &mut Pass,
-    ) -> Registered {
+    ) -> Omissions {
         let (catalog, mut paused) = (self.context.catalog.borrow().clone(), Vec::new());
         for index in 0..self.configurations.len() {
             let stored = self.read(index, pass).await;
@@ -105,7 +105,7 @@ impl<'a> Registrar<'a> {
                 .into_iter()
                 .map(|(path, cause)| ControllerError::Entry { path, cause }),
         );
-        Registered { refusals, paused }
+        Omissions { refusals, paused }
     }
 
     async fn fill(
@@ -135,13 +135,12 @@ impl<'a> Registrar<'a> {
                 continue;
             }
             match self.write(index, term, stored, &written).await {
-                Err(error) if error.is_invalid() => {
+                Err(error) if error.may_be_about_content() => {
                     let changed: Vec<_> = written
                         .into_iter()
                         .filter(|(_, entry)| !webhooks.contains(entry))
                         .collect();
-                    let refusals =
-                        refusals::find(&self.configurations[index].api, stored, &changed).await;
+                    let refusals = self.find_refused(index, stored, &changed, plan).await;
                     if !self.refused.add(refusals, fits) {
                         return Err(error);
                     }
@@ -149,6 +148,26 @@ impl<'a> Registrar<'a> {
                 other => return other,
             }
         }
+    }
+
+    /// Of a shared entry, only the members that are refused even alone are blamed, if there are any.
+    async fn find_refused(
+        &mut self,
+        index: usize,
+        stored: &DynamicObject,
+        entries: &[Written],
+        plan: &Plan,
+    ) -> Refusals {
+        let (api, mut refusals) = (&self.configurations[index].api, Refusals::new());
+        let known = self.refused.current(&plan.announcement.paths);
+        for (path, cause) in refusals::find(api, stored, entries).await {
+            let members = plan.selection.layout.entries_for(Style::Separate, |chain| {
+                chain.shared_path.as_ref() == Some(&path) && !known.contains_key(&chain.path)
+            });
+            let blamed = refusals::find(api, stored, &self.as_written(&members, None).0).await;
+            refusals.extend(if blamed.is_empty() { [(path, cause)].into() } else { blamed });
+        }
+        refusals
     }
 
     /// Whether the API server would trust every replica.

@@ -13,6 +13,7 @@ use tokio::time::Instant;
 use tollgate_api::json;
 use tollgate_plan::Refusals;
 
+use crate::controller::error::CONTENT_CODES;
 use crate::controller::term::put;
 
 /// After this a refused entry is tried again, since the API server may have been upgraded.
@@ -74,20 +75,33 @@ pub async fn find(
     stored: &DynamicObject,
     entries: &[Written],
 ) -> Refusals {
-    let (mut refusals, mut suspects) = (Refusals::new(), vec![entries]);
+    let mut refusals = Refusals::new();
+    // If even an empty configuration is refused, the cause is another, such as a missing right.
+    if entries.is_empty() || refusal(api, stored, &[]).await.is_some() {
+        return refusals;
+    }
+    let mut suspects = vec![entries];
     while let Some(entries) = suspects.pop() {
-        let webhooks: Vec<_> = entries.iter().map(|(_, entry)| entry).collect();
-        let tried = put(api, &stored.clone().data(json!({"webhooks": webhooks})), true).await;
-        let Err(kube::Error::Api(status)) = tried else { continue };
-        match (status.code, entries) {
-            (400 | 413 | 422, [(path, _)]) => {
-                drop(refusals.insert(path.clone(), status.message.clone()))
-            }
-            (400 | 413 | 422, [_, _, ..]) => {
-                suspects.extend(entries.chunks(entries.len().div_ceil(2)))
-            }
-            _ => {}
+        match (refusal(api, stored, entries).await, entries) {
+            (Some(cause), [(path, _)]) => drop(refusals.insert(path.clone(), cause)),
+            (Some(_), _) => suspects.extend(entries.chunks(entries.len().div_ceil(2))),
+            (None, _) => {}
         }
     }
     refusals
+}
+
+/// Why the API server would not take a configuration of just these entries.
+async fn refusal(
+    api: &Api<DynamicObject>,
+    stored: &DynamicObject,
+    entries: &[Written],
+) -> Option<String> {
+    let webhooks: Vec<_> = entries.iter().map(|(_, entry)| entry).collect();
+    match put(api, &stored.clone().data(json!({"webhooks": webhooks})), true).await {
+        Err(kube::Error::Api(status)) if CONTENT_CODES.contains(&status.code) => {
+            Some(status.message)
+        }
+        _ => None,
+    }
 }

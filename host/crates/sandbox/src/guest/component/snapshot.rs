@@ -17,7 +17,7 @@ use super::{ComponentGuest, Context, Host, Imports};
 /// the time to instantiate. The multiple adjusts for the speed of the machine.
 const SLOW: Duration = Duration::from_micros(60);
 /// Compiling a snapshot of a larger module would hold up a reload for too long.
-const MAX_MODULE_BYTES: usize = 8 << 20;
+const MAX_SNAPSHOTTED_BYTES: usize = 8 << 20;
 const PATIENCE: Duration = Duration::from_secs(30);
 
 impl ComponentGuest {
@@ -56,7 +56,7 @@ impl ComponentGuest {
 
     /// Configures an instance, and compiles its state as a new component. Blocks while compiling.
     pub async fn snapshot(context: &Context, wasm: &[u8]) -> wasmtime::Result<Self> {
-        wasmtime::ensure!(wasm.len() <= MAX_MODULE_BYTES, "the module is over 8 MiB");
+        wasmtime::ensure!(wasm.len() <= MAX_SNAPSHOTTED_BYTES, "the module is over 8 MiB");
         let (sandbox, mut wizer) = (&context.sandbox, Wizer::new());
         let wizer = &*wizer.keep_init_func(true);
         let (layout, instrumented) = wizer.instrument_component(wasm)?;

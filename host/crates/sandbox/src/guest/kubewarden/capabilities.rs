@@ -6,7 +6,7 @@ use tollgate_api::json;
 use tollgate_api::review::Fault;
 use tracing::Level;
 
-use super::selectors::Selection;
+use super::selectors::Selectors;
 use crate::guest::annotation::CAPABILITIES;
 use crate::guest::linear;
 use crate::lookup::Grants;
@@ -110,7 +110,7 @@ fn get(payload: &[u8], grants: &Grants) -> Result<Vec<u8>, Failure> {
 
 fn list(payload: &[u8], grants: &Grants) -> Result<Vec<u8>, Failure> {
     let query: Query = parse(payload)?;
-    let selection = Selection::parse(
+    let selection = Selectors::parse(
         query.label_selector.as_deref().unwrap_or_default(),
         query.field_selector.as_deref().unwrap_or_default(),
     )

@@ -26,7 +26,7 @@ static REQUIREMENT: LazyLock<Regex> = LazyLock::new(|| {
 #[error("invalid selector at {0:?}")]
 pub struct SelectorError(String);
 
-pub struct Selection {
+pub struct Selectors {
     labels: Selector,
     fields: Vec<Field>,
 }
@@ -37,7 +37,7 @@ struct Field {
     is_equal: bool,
 }
 
-impl Selection {
+impl Selectors {
     pub fn parse(labels: &str, fields: &str) -> Result<Self, SelectorError> {
         if labels.len() + fields.len() > MAX_BYTES {
             return Err(SelectorError("its first 16 KiB".into()));
@@ -116,7 +116,7 @@ mod tests {
             ("", "spec.hostNetwork=false", true),
             ("app", "metadata.name!=web", false),
         ] {
-            let selection = Selection::parse(labels, fields).unwrap();
+            let selection = Selectors::parse(labels, fields).unwrap();
             assert_eq!(selection.holds(POD), expected, "{labels} {fields}");
         }
     }
@@ -124,7 +124,7 @@ mod tests {
     #[test]
     fn refuses_what_it_cannot_read() {
         for (labels, fields) in [("app>1", ""), ("app in shop", ""), ("=x", ""), ("", "name")] {
-            assert!(Selection::parse(labels, fields).is_err(), "{labels} {fields}");
+            assert!(Selectors::parse(labels, fields).is_err(), "{labels} {fields}");
         }
     }
 }

@@ -11,7 +11,7 @@ use crate::guest::ModuleError;
 const HEAP_PAGES: u64 = 6;
 
 /// Returns the module with its memory defined. A module has only one memory, so no index changes.
-pub fn defined(wasm: &[u8]) -> Result<Vec<u8>, ModuleError> {
+pub fn with_own_memory(wasm: &[u8]) -> Result<Vec<u8>, ModuleError> {
     let (mut module, mut memories) = (Module::new(), MemorySection::new());
     for payload in Parser::new(0).parse_all(wasm) {
         let payload = payload?;

@@ -46,7 +46,8 @@ impl RegoGuest {
         wasm: &[u8],
         annotation: Option<&Annotation>,
     ) -> Result<Self, ModuleError> {
-        let module = sandbox.compile(&memory::defined(wasm)?).map_err(ModuleError::Compile)?;
+        let module =
+            sandbox.compile(&memory::with_own_memory(wasm)?).map_err(ModuleError::Compile)?;
         Ok(Self {
             pre: vm::link(&module).map_err(ModuleError::Contract)?,
             declared: annotation.map(|annotation| match annotation.execution_mode {
