@@ -40,7 +40,7 @@ fn an_object_with_one_is_judged_cached_and_audited_like_any_other() {
             .with("object/metadata/managedFields", json!([{"fieldsV1": {"f:a~": {}}}]));
         server.client.try_admit_body("/validate/hosts", &review, with_odd_byte(&review.0)).unwrap()
     };
-    claim("a.example.com").assert_denied("already");
+    claim("a.example.com").assert_denied("belongs to Ingress default/listed");
     claim("b.example.com").assert_passed();
     create_odd(&cluster, "watched", "b.example.com").is(201);
     wait::until("the watch brings it", || !claim("b.example.com").allowed);

@@ -14,7 +14,7 @@ use tollgate_tests::{
     documents::{Policy, rule},
     folder::Folder,
     paths,
-    review::Review,
+    review::{Review, pod_manifest},
     server::Server,
     wait,
 };
@@ -81,7 +81,8 @@ fn a_state_directory_that_others_can_write_is_refused() {
         fs::set_permissions(open.path(), Permissions::from_mode(mode)).unwrap();
         for command in [
             cli::serve().policies(&[Policy::no_privileged()]),
-            cli::check(&[Policy::no_privileged()]).arg("-"),
+            cli::check(&[Policy::no_privileged()])
+                .file("pod.json", pod_manifest("web", false).to_string()),
         ] {
             let refused = command.flag("--state-dir", open.path()).run().exits(2);
             assert_contains!(refused.stderr, "another user can write", "--state-dir");

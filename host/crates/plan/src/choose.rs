@@ -131,10 +131,17 @@ impl Choice<'_> {
     }
 
     fn tests<'a>(&'a self, unit: &'a Unit) -> &'a [Test] {
-        match self.is_accepted(unit) {
+        // A file that lacks only a module still gates the other units, as it does on the peers.
+        let has_no_others =
+            unit.failure.is_some() && !unit.tests.is_empty() && !self.had_loaded(&unit.origin);
+        match self.is_accepted(unit) || has_no_others {
             true => &unit.tests,
             false => self.serving.tests.get(&unit.origin).map_or(&[], Vec::as_slice),
         }
+    }
+
+    fn had_loaded(&self, origin: &Origin) -> bool {
+        self.serving.tests.contains_key(origin) && !self.serving.never_loaded.contains(origin)
     }
 
     /// False if it has refused a unit, so that the choice must be made again.
@@ -217,10 +224,8 @@ impl Choice<'_> {
         };
         let arriving = self.units.iter().filter(is_pending).flat_map(|unit| &unit.versions);
         let has_never_loaded = |origin: &&Origin| {
-            let had_loaded = self.serving.tests.contains_key(origin)
-                && !self.serving.never_loaded.contains(origin);
             !origin.is_resource()
-                && !had_loaded
+                && !self.had_loaded(origin)
                 && (self.is_starting || self.serving.never_loaded.contains(origin))
         };
         let resources = self.units.iter().filter(|unit| unit.origin.is_resource());

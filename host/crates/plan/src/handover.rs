@@ -117,8 +117,17 @@ impl<'a> Scene<'a> {
 }
 
 impl Handover {
-    /// Replaces all retirees with these versions, each of which waits for itself to be live.
-    pub fn start_with(&mut self, stand_ins: Vec<(Arc<Version>, String)>, now: Moment) {
+    /// Replaces the retirees with these versions, each of which waits for itself to be live. An
+    /// earlier stand-in stays while its version does, as some API server may still call its entry.
+    pub fn start_with(&mut self, mut stand_ins: Vec<(Arc<Version>, String)>, scene: &Scene) {
+        let now = scene.around.now;
+        for Retiree { version, path, .. } in std::mem::take(&mut self.retirees) {
+            let is_current = scene.current.get(&*version.name).is_some_and(|it| *it.0 == version);
+            let earlier = (version, path);
+            if is_current && !stand_ins.contains(&earlier) {
+                stand_ins.push(earlier);
+            }
+        }
         let retiree = |(version, path): (Arc<Version>, String)| Retiree {
             successors: [version.name.clone()].into(),
             version,

@@ -9,6 +9,7 @@ use std::time::Duration;
 use crate::announcement::{Announcement, Stage};
 use crate::reach::{Progress, Reach};
 use crate::selection::Selection;
+use crate::stand_in::Arrival;
 use crate::surroundings::{Moment, Neighbours, SETTLING, View, Webhooks};
 
 /// Outlasts the kubelet's delay in updating a ConfigMap, and the default `--poll-interval`.
@@ -34,17 +35,23 @@ pub(crate) struct Candidate<'a> {
     pub loaded_at: Moment,
 }
 
+/// Whether a replica that loaded its policies at `loaded_at` still waits for peers that differ.
+pub(crate) fn is_patient(loaded_at: Moment, now: Moment) -> bool {
+    now < loaded_at + DIFFERENCE_PATIENCE
+}
+
 impl Membership {
     pub fn next(&self, candidate: &Candidate, neighbours: &Neighbours, now: Moment) -> Self {
         if *self == Self::Serving {
             return Self::Serving;
         }
-        let is_patient = now < candidate.loaded_at + DIFFERENCE_PATIENCE;
+        let is_patient = is_patient(candidate.loaded_at, now);
         let difference = || candidate.difference(neighbours).filter(|_| is_patient);
         if let Some(reason) = candidate
             .lack_of_view(neighbours)
             .or_else(|| candidate.shortfall(neighbours))
             .or_else(difference)
+            .or_else(|| candidate.gap(neighbours, is_patient))
         {
             return Self::Waiting { reason };
         }
@@ -149,9 +156,16 @@ impl Candidate<'_> {
         )
     }
 
-    /// Whether all replicas want entries that are not there yet, so the leader is about to write.
+    fn gap(&self, neighbours: &Neighbours, is_patient: bool) -> Option<String> {
+        let arrival = Arrival::new(&self.selection.layout, neighbours);
+        let name = &arrival.stranded(&self.own.basis, is_patient)?.name;
+        Some(format!("policy {name} may have moved, and is not live in its new place yet"))
+    }
+
+    /// Whether all replicas want entries that the leader is about to write, or has only just written.
     fn expects_entries(&self, neighbours: &Neighbours) -> bool {
-        let is_due = |progress: &Progress| *progress == Progress::Unregistered;
+        let is_due =
+            |progress: &Progress| matches!(progress, Progress::Unregistered | Progress::Settling);
         self.own.is_complete
             && neighbours.entries().is_some_and(|entries| !entries.is_empty())
             && self.reach.progress.values().any(is_due)

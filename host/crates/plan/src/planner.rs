@@ -9,12 +9,12 @@ use crate::announcement::{Announcement, Stage};
 use crate::configuration::Registration;
 use crate::entry::Entry;
 use crate::handover::{FAREWELL, Handover, Retiring, Scene};
-use crate::join::{Candidate, Membership};
+use crate::join::{Candidate, Membership, is_patient};
 use crate::layout::Style;
 use crate::reach::{Progress, Reach};
 use crate::routing::{self, Route};
 use crate::selection::Selection;
-use crate::stand_in::stand_ins;
+use crate::stand_in::Arrival;
 use crate::surroundings::{Moment, Surroundings};
 
 /// Past this many, chains that share an entry are not announced singly. Only a leader from before
@@ -101,14 +101,17 @@ impl Planner {
         let scene = Scene::new(selection, &self.reach, around, &self.registered);
         let is_first_sight =
             neighbours.entries().is_some() && !std::mem::replace(&mut self.has_seen_entries, true);
+        let loaded_at = *self.loaded_at.get_or_insert(now);
         if is_starting || is_first_sight {
-            self.handover.start_with(stand_ins(&selection.layout, neighbours), now);
+            let arrival = Arrival::new(&selection.layout, neighbours);
+            self.handover
+                .start_with(arrival.stand_ins(!is_starting || !is_patient(loaded_at, now)), &scene);
         } else if is_new {
             self.handover.follow(&before, &scene);
         }
         let retiring = self.handover.advance(&scene);
         let mut routes = routing::routes(selection, &retiring, entries);
-        let has_farewells = self.keep_answering(&mut routes, now);
+        let has_farewells = self.keep_answering(&mut routes, around);
 
         let faults = faults(selection, around);
         let waiting = retiring
@@ -119,7 +122,6 @@ impl Planner {
             retiring: waiting.map(|each| each.version.name.to_string()).collect(),
             ..self.selected.clone()
         };
-        let loaded_at = *self.loaded_at.get_or_insert(now);
         let candidate = Candidate {
             own: &announcement,
             selection,
@@ -153,9 +155,17 @@ impl Planner {
             .retain(|path, at| now < calls.get(path).map_or(*at, |call| *call.max(at)) + FAREWELL);
     }
 
-    /// Adds an empty route for each path that was needed of late. Returns whether there is any.
-    fn keep_answering(&mut self, routes: &mut BTreeMap<String, Route>, now: Moment) -> bool {
-        self.answering.values_mut().for_each(|(_, needed_at)| *needed_at = now.min(*needed_at));
+    /// Adds an empty route for each path that was needed or called of late. Returns whether there
+    /// is any.
+    fn keep_answering(
+        &mut self,
+        routes: &mut BTreeMap<String, Route>,
+        around: &Surroundings,
+    ) -> bool {
+        let Surroundings { calls, now, .. } = *around;
+        for (path, (_, needed_at)) in &mut self.answering {
+            *needed_at = now.min(*needed_at).max(calls.get(path).copied().unwrap_or_default());
+        }
         self.answering.retain(|_, (_, needed_at)| now < *needed_at + FAREWELL);
         // These are needed until the next step, however far off that is.
         self.answering

@@ -16,7 +16,6 @@ pub const TESTED_RESOURCE: &str = "tested0";
 const FIRST_IN_FILES: usize = 3;
 
 pub struct Editor {
-    pub may_rename: bool,
     pub may_change_selectors: bool,
     pub may_share_paths: bool,
     /// The old halves of renames that were begun by creating the new policy.
@@ -26,13 +25,7 @@ pub struct Editor {
 
 impl Editor {
     pub fn new() -> Self {
-        Self {
-            may_rename: true,
-            may_change_selectors: true,
-            may_share_paths: true,
-            to_delete: Vec::new(),
-            serial: 0,
-        }
+        Self { may_change_selectors: true, may_share_paths: true, to_delete: Vec::new(), serial: 0 }
     }
 
     pub fn populate(&mut self, wanted: &mut Wanted, rng: &mut Rng) {
@@ -58,7 +51,7 @@ impl Editor {
             0 => return self.add(wanted, None, rng),
             1 => return self.add(wanted, Some(Defect::DoesNotLoad), rng),
             2 if !is_pinned => return remove(wanted, &old_name),
-            3..=6 if self.may_rename && !is_pinned => {
+            3..=6 if !is_pinned => {
                 policy.name = self.name(policy.family, rng);
                 file = rng.usize(..2);
                 if rng.bool() {

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tollgate_plan::{Layout, Reason, SETTLING, Style, Version};
+use tollgate_plan::{Cause, Layout, Reason, SETTLING, Style, Version};
 
 use crate::cluster::{Cluster, PodId};
 use crate::leader::PHASES;
@@ -92,7 +92,13 @@ impl Cluster {
         self.widen_bounds();
         let newcomer = self.pods[&id].server.as_ref().unwrap();
         let known = self.now.saturating_sub(SETTLING);
-        let is_running = |server: &Server| !server.is_draining && server.ready_since < Some(known);
+        // A replica that is still fetching a module is about to serve something else.
+        let is_running = |server: &Server| {
+            let is_fetching =
+                server.selection.failures.values().any(|it| it.cause == Cause::Pending);
+            !server.is_draining && server.ready_since < Some(known) && !is_fetching
+        };
+        let mut unlike = None;
         for (peer_id, peer) in self.ready().filter(|(_, server)| is_running(server)) {
             let is_alike = self.pods[&peer_id].release == self.pods[&id].release
                 && self.now < newcomer.started_at + PATIENCE;
@@ -108,11 +114,13 @@ impl Cluster {
                 })
             };
             let first = peer.history.iter().rposition(|(since, _)| *since < known).unwrap_or(0);
-            if !peer.history[first..].iter().any(|(_, served)| agrees(served)) {
-                return Err(format!("disagreement: pod-{id} is ready, but unlike pod-{peer_id}"));
+            // Where the running ones differ among themselves, it can match only some.
+            if peer.history[first..].iter().any(|(_, served)| agrees(served)) {
+                return Ok(());
             }
+            unlike = Some(format!("disagreement: pod-{id} is ready, but unlike pod-{peer_id}"));
         }
-        Ok(())
+        unlike.map_or(Ok(()), Err)
     }
 
     /// Call it whenever what is wanted, or what can load, has changed.

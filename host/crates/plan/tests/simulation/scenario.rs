@@ -26,16 +26,12 @@ impl Cluster {
         self.rollout.release = if is_upgrade { OLD_RELEASE } else { OLD_RELEASE + 1 };
         // With webhooks registered by hand, a restart loses the old paths. That is a known limit.
         let has_restarts = !self.is_by_hand && self.rng.u8(..3) > 0;
-        if has_restarts {
-            // A new replica cannot tell where a policy was if both its name and its selector are
-            // new. That is a known limit.
-            editor.may_rename = self.rng.bool();
-            editor.may_change_selectors = !editor.may_rename;
-        } else if self.is_by_hand {
+        if self.is_by_hand {
             // Each policy is then called on its own path, which cannot change its selector.
             (editor.may_change_selectors, editor.may_share_paths) = (false, false);
         }
 
+        self.trace(|| format!("by hand: {}, busy: {}", self.is_by_hand, self.is_busy));
         editor.populate(&mut self.wanted, &mut self.rng);
         self.publish();
         for _ in 0..self.rng.choice([1, 2, 2, 2, 2, 3]).unwrap() {
@@ -99,8 +95,17 @@ impl Cluster {
             return Ok(());
         }
         let layout = Layout::new(self.wanted.policies().map(|each| each.version(true))).unwrap();
-        (0..2).for_each(|at| self.write_entries(at, separate_entries(&layout, at)));
-        self.run_until(Duration::MAX)?;
+        // The two configurations cannot be written at once, so what is new goes in first.
+        for keeps_old in [true, false] {
+            for at in 0..2 {
+                let mut entries = separate_entries(&layout, at);
+                let mut old = self.entries[at].value.to_vec();
+                old.retain(|old| keeps_old && entries.iter().all(|new| new.path != old.path));
+                entries.extend(old);
+                self.write_entries(at, entries);
+            }
+            self.run_until(Duration::MAX)?;
+        }
         // No watch tells the replicas, and their ticks have stopped by now.
         self.pass_time(self.now + Duration::from_millis(200));
         for id in self.pods.keys().copied().collect::<Vec<_>>() {

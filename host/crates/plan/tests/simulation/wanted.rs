@@ -89,14 +89,18 @@ fn loads(history: &[Vec<Policy>], supply: Supply) -> bool {
 
 /// Edits can follow faster than they load, so when the latest fails, any earlier state may serve.
 fn bounds_of(history: &[Vec<Policy>], audits: Option<bool>, supply: Supply) -> Bounds {
-    let of_policy = |policy: &Policy| match policy.defect {
+    let of_policy = |policy: &Policy, all: &[Policy]| match policy.defect {
+        Some(_) if all.iter().any(|it| it.family == policy.family && it.defect.is_none()) => {
+            Bounds::default()
+        }
         // It never serves, so the other states decide about its family.
         Some(_) => Bounds { must_deny: probes::of_family(policy.family), may_deny: 0 },
         None if audits.unwrap_or(policy.audits) => Bounds::default(),
         None => Bounds { must_deny: policy.objections(), may_deny: policy.objections() },
     };
-    let of_state =
-        |all: &Vec<Policy>| all.iter().map(of_policy).fold(Bounds::default(), Bounds::and);
+    let of_state = |all: &Vec<Policy>| {
+        all.iter().map(|each| of_policy(each, all)).fold(Bounds::default(), Bounds::and)
+    };
     let candidates = if loads(history, supply) { &history[history.len() - 1..] } else { history };
     candidates.iter().map(of_state).reduce(Bounds::or).unwrap_or_default()
 }
