@@ -1,4 +1,4 @@
-//! One HTTP/1.1 connection, for tests that must know which connection and which bytes are used.
+//! One connection, for tests that must know which connection and which bytes are used.
 
 use std::{
     collections::BTreeMap,
@@ -15,6 +15,13 @@ use rustls::{
 
 use crate::{client::Endpoint, wait::PATIENCE};
 
+/// Kinds of HTTP/2 frame.
+pub const DATA: u8 = 0;
+pub const HEADERS: u8 = 1;
+pub const RST_STREAM: u8 = 3;
+pub const SETTINGS: u8 = 4;
+pub const GOAWAY: u8 = 7;
+
 pub struct Connection(BufReader<StreamOwned<ClientConnection, TcpStream>>);
 
 #[derive(Debug)]
@@ -27,15 +34,45 @@ pub struct Reply {
 
 impl Connection {
     pub fn open(endpoint: &Endpoint) -> Self {
+        Self::offering(endpoint, &[])
+    }
+
+    /// Starts HTTP/2, for `send_frame` and `frame`.
+    pub fn open_http2(endpoint: &Endpoint) -> Self {
+        let mut connection = Self::offering(endpoint, &["h2"]);
+        connection.send("PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n").unwrap();
+        connection.send_frame(SETTINGS, 0, 0, &[]);
+        connection
+    }
+
+    pub fn send_frame(&mut self, kind: u8, flags: u8, stream: u32, payload: &[u8]) {
+        let length = &(payload.len() as u32).to_be_bytes()[1..];
+        self.send([length, &[kind, flags], &stream.to_be_bytes(), payload].concat()).unwrap();
+    }
+
+    /// The kind of the next frame, or None once the server has closed the connection.
+    pub fn frame(&mut self) -> Option<u8> {
+        let mut head = [0; 9];
+        match self.0.read_exact(&mut head) {
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => panic!("it stays open"),
+            other => other.ok()?,
+        }
+        let length = u32::from_be_bytes([0, head[0], head[1], head[2]]);
+        self.0.read_exact(&mut vec![0; length as usize]).ok()?;
+        Some(head[3])
+    }
+
+    fn offering(endpoint: &Endpoint, protocols: &[&str]) -> Self {
         let mut roots = RootCertStore::empty();
         for certificate in CertificateDer::pem_slice_iter(endpoint.ca.as_bytes()) {
             roots.add(certificate.unwrap()).unwrap();
         }
-        let config = ClientConfig::builder_with_provider(aws_lc_rs::default_provider().into())
+        let mut config = ClientConfig::builder_with_provider(aws_lc_rs::default_provider().into())
             .with_safe_default_protocol_versions()
             .unwrap()
             .with_root_certificates(roots)
             .with_no_client_auth();
+        config.alpn_protocols = protocols.iter().map(|name| name.as_bytes().into()).collect();
         let tls = ClientConnection::new(Arc::new(config), "localhost".try_into().unwrap()).unwrap();
         let socket = TcpStream::connect(endpoint.address).unwrap();
         socket.set_read_timeout(Some(PATIENCE)).unwrap();

@@ -238,8 +238,8 @@ spec:
                       The policy's own time for one request, such as `250ms`. Default `1s`, at most
                       `30s`.
                   memory:
-                    description: Its memory, such as `64Mi`. Default `128Mi`, at most `4Gi`.
                     x-kubernetes-int-or-string: true
+                    description: Its memory, such as `64Mi`. Default `128Mi`, at most `4Gi`.
               gate:
                 type: string
                 description: The policy loads only under `--feature-gates GATE=true`.

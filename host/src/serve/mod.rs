@@ -43,6 +43,9 @@ pub struct Args {
     /// Require a client certificate from this CA on policy paths
     #[arg(long, env = "TOLLGATE_CLIENT_CA", value_name = "FILE")]
     client_ca: Option<PathBuf>,
+    /// Close a connection between requests once it is about this old, so that new replicas get some
+    #[arg(long, env = "TOLLGATE_MAX_CONNECTION_AGE", value_name = "DURATION", default_value = "2m", value_parser = interval)]
+    max_connection_age: Duration,
     /// How long to go on serving, unready, after SIGTERM
     #[arg(long, env = "TOLLGATE_SHUTDOWN_DELAY", value_name = "DURATION", default_value = "5s", value_parser = humantime::parse_duration)]
     shutdown_delay: Duration,
@@ -115,6 +118,7 @@ pub async fn run(args: Args) -> Result<Finding> {
         health_listen: args.health_listen,
         certificate,
         client_ca: args.client_ca,
+        max_connection_age: args.max_connection_age,
         shutdown_delay: args.shutdown_delay,
         health_file: args.health_file.map(|path| (path, args.health_file_interval)),
         recording: args.rollout.recording(),

@@ -88,7 +88,7 @@ fn under_leader_only_a_standby_is_unready_until_it_leads() {
     };
     let [mut active] = release.start(["a"]);
     let mut standby = Server::ready(release.spawn("b"), Some(""));
-    standby.wait_for_check("[+]certificate ok\n[+]leader ok");
+    standby.wait_for_check("[+]certificate ok\n[+]leader ok\n[+]policies ok\n[+]replicas ok");
     standby.wait_for_check("[-]active failed");
     assert_eq!(standby.probe("/readyz").status(), 503);
     active.stop();

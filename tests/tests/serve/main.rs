@@ -6,6 +6,7 @@ mod chains;
 mod check;
 mod client_ca;
 mod cluster;
+mod connections;
 mod http;
 mod lifecycle;
 mod manifests;

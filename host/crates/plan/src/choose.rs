@@ -30,6 +30,7 @@ pub fn choose(
         is_starting,
         failures: failures.collect(),
         displaced: HashSet::new(),
+        failed_tests: BTreeSet::new(),
     };
     loop {
         let versions = choice.versions();
@@ -51,6 +52,8 @@ struct Choice<'a> {
     failures: BTreeMap<Origin, Failure>,
     /// Versions that were fallen back on, but that conflict with another.
     displaced: HashSet<(Arc<str>, String)>,
+    /// Units that loaded only in part, and of which that part fails a test.
+    failed_tests: BTreeSet<Origin>,
 }
 
 impl Choice<'_> {
@@ -59,7 +62,8 @@ impl Choice<'_> {
     }
 
     fn fallback(&self, unit: &Unit) -> Vec<Arc<Version>> {
-        unit.fall_back(self.serving.of(&unit.origin), self.is_starting)
+        let has_failed_a_test = self.failed_tests.contains(&unit.origin);
+        unit.fall_back(self.serving.of(&unit.origin), self.is_starting, has_failed_a_test)
     }
 
     /// Whether some replica can be taken to serve the version already.
@@ -173,6 +177,10 @@ impl Choice<'_> {
             return Err(needed);
         }
         for (owner, test, failure) in failed {
+            if let Some(origin) = self.partly_served(test) {
+                self.failed_tests.insert(origin);
+                return Ok(false);
+            }
             let mut blamed =
                 results.blame(test, &chosen, &self.suspects(test)).map_err(|run| vec![run])?;
             // With no new version to blame, it is the test that is new.
@@ -187,6 +195,17 @@ impl Choice<'_> {
             }
         }
         Ok(true)
+    }
+
+    /// A starting replica serves what it can of a unit that lacks a module, but not past a test.
+    fn partly_served(&self, test: &Test) -> Option<Origin> {
+        let is_partly_served = |unit: &&Unit| {
+            unit.failure.is_some()
+                && matches!(unit.fallback, Fallback::RunningOrFaulting)
+                && self.serving.of(&unit.origin).is_empty()
+                && self.fallback(unit).iter().any(|each| each.is_available() && test.names(each))
+        };
+        self.units.iter().find(is_partly_served).map(|unit| unit.origin.clone())
     }
 
     fn suspects(&self, test: &Test) -> Vec<Suspect> {

@@ -31,7 +31,7 @@ pub(crate) struct Candidate<'a> {
     pub reach: &'a Reach,
     /// Why it faults on each policy or source on which it does.
     pub faults: &'a BTreeMap<String, String>,
-    /// When its policies first loaded.
+    /// When its policies last changed.
     pub loaded_at: Moment,
 }
 
@@ -58,8 +58,8 @@ impl Membership {
         let since = if let Self::Joining { since } = *self { since } else { now };
         let is_first =
             neighbours.peers().next().is_none() && neighbours.entries().is_none_or(<[_]>::is_empty);
-        // The others must have heard of this replica before any request can reach it.
-        let is_known = now >= since + SETTLING;
+        // The others must have heard of this replica, and it of what they wrote until then.
+        let is_known = now >= since + 2 * SETTLING;
         let is_registered =
             now >= since + REGISTRATION_PATIENCE || !candidate.expects_entries(neighbours);
         if is_first || (is_known && is_registered) {

@@ -34,7 +34,8 @@ pub struct Planner {
     selection: Arc<Selection>,
     /// The part of the announcement that follows from the selection alone.
     selected: Announcement,
-    loaded_at: Option<Moment>,
+    /// When the selected versions last changed.
+    loaded_at: Moment,
     membership: Membership,
     has_seen_entries: bool,
     reach: Reach,
@@ -76,7 +77,7 @@ impl Planner {
             setup,
             selection: Arc::default(),
             selected: Announcement::default(),
-            loaded_at: None,
+            loaded_at: Moment::ZERO,
             membership: Membership::Waiting { reason: String::new() },
             has_seen_entries: false,
             reach: Reach::default(),
@@ -91,7 +92,10 @@ impl Planner {
         let before = std::mem::replace(&mut self.selection, selection.clone());
         let is_new = !Arc::ptr_eq(&before, selection);
         if is_new {
-            self.selected = self.setup.announce(selection);
+            let earlier = std::mem::replace(&mut self.selected, self.setup.announce(selection));
+            if earlier.policies != self.selected.policies {
+                self.loaded_at = now;
+            }
         }
         let entries = neighbours.entries().unwrap_or_default();
         self.note_entries(entries, around);
@@ -101,7 +105,7 @@ impl Planner {
         let scene = Scene::new(selection, &self.reach, around, &self.registered);
         let is_first_sight =
             neighbours.entries().is_some() && !std::mem::replace(&mut self.has_seen_entries, true);
-        let loaded_at = *self.loaded_at.get_or_insert(now);
+        let loaded_at = self.loaded_at;
         if is_starting || is_first_sight {
             let arrival = Arrival::new(&selection.layout, neighbours);
             self.handover

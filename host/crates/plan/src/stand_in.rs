@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use tollgate_api::config::{Phase, is_shared_path};
 
-use crate::announcement::Announcement;
+use crate::announcement::{Announcement, Stage};
 use crate::api_versions;
 use crate::entry::Entry;
 use crate::layout::{Chain, Layout};
@@ -73,11 +73,12 @@ impl<'a> Arrival<'a> {
         }
         let unlike = self.peers.iter().filter(|(peer, _)| is_patient && peer.basis != basis);
         let retiring: Vec<_> = unlike.flat_map(|(peer, _)| &peer.retiring).collect();
+        let has_ready_peer = self.peers.iter().any(|(peer, _)| peer.stage != Stage::Joining);
         let may_have_left = |version: &Version, entry: &Entry| {
             let names = vacated.get(entry.path.as_str()).into_iter().flatten().copied();
             let mut names = names.chain(retiring.iter().map(|name| name.as_str()));
             names.any(|name| *name == *version.name || !chains.contains_key(name))
-                || (is_patient && !self.peers.is_empty() && !occupied.contains(&entry.path))
+                || (is_patient && has_ready_peer && !occupied.contains(&entry.path))
         };
         let moving = self.layout.placed().filter(|placed| !self.is_in_place(*placed));
         moving.map(|(version, _)| &**version).find(|version| {

@@ -106,14 +106,14 @@ impl Unit {
         &self,
         running: &[Arc<Version>],
         is_starting: bool,
+        has_failed_a_test: bool,
     ) -> Vec<Arc<Version>> {
         match &self.fallback {
             Fallback::RunningOrFaulting if is_starting && running.is_empty() => {
-                // Had the unit failed to load, these are what it left. Otherwise a test refused them.
                 let refused = |version: &Arc<Version>| {
                     Version::unavailable(version.document(), &version.rules)
                 };
-                if self.failure.is_some() {
+                if self.failure.is_some() && !has_failed_a_test {
                     self.versions.clone()
                 } else {
                     self.versions.iter().map(refused).collect()

@@ -1,4 +1,4 @@
-//! This module accepts connections, and closes them at shutdown without losing a request.
+//! This module accepts connections, and closes them at their age or at shutdown without losing a request.
 
 use std::convert::Infallible;
 use std::pin::pin;
@@ -6,12 +6,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::Either;
+use http::HeaderValue;
+use http::header::CONNECTION;
 use hyper::server::conn::{http1, http2};
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use tokio::io::{AsyncRead, AsyncWrite, BufReader};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_rustls::TlsAcceptor;
 
 use super::ports::{Peer, Server};
@@ -24,6 +26,8 @@ const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
 const LAST_CALL: Duration = Duration::from_millis(250);
 /// No webhook call lasts longer.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(30);
+/// The share by which a connection's age may fall short, so that they do not all end at once.
+const AGE_JITTER: f64 = 0.25;
 const MAX_HEAD_BYTES: usize = 128 << 10;
 /// rustls reads 4 KiB at a time, which would take a typical review three system calls.
 const READ_BUFFER_BYTES: usize = 16 << 10;
@@ -88,10 +92,18 @@ async fn converse(
     peer: Peer,
     is_http2: bool,
 ) {
-    let owner = server.clone();
+    // Clients keep their connections, so without an age a new replica would get no traffic.
+    let age = server.options.max_connection_age.mul_f64(1.0 - AGE_JITTER * fastrand::f64());
+    let (owner, expiry) = (server.clone(), Instant::now() + age);
     let service = service_fn(move |request| {
         let server = owner.clone();
-        async move { Ok::<_, Infallible>(server.answer(peer, request).await) }
+        async move {
+            let mut reply = server.answer(peer, request).await;
+            if !is_http2 && (server.draining.is_cancelled() || Instant::now() >= expiry) {
+                reply.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+            }
+            Ok::<_, Infallible>(reply)
+        }
     });
     let io = TokioIo::new(stream);
     let mut connection = pin!(if is_http2 {
@@ -114,6 +126,8 @@ async fn converse(
         biased;
         _ = &mut connection => return,
         () = stopped => {}
+        // Only HTTP/2 can close unasked with no race, since it says which requests it took.
+        () = sleep_until(expiry), if is_http2 => {}
     }
     match connection.as_mut().as_pin_mut() {
         Either::Left(connection) => connection.graceful_shutdown(),

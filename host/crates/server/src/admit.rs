@@ -120,7 +120,10 @@ async fn convert(route: &Route, body: &Bytes, deadline: Instant) -> Result<Reply
     let body = as_text(body);
     let review = tollgate_sandbox::sized_work(body.len(), || ConversionReview::parse(&body))?;
     let vacant = Chain::new(Phase::Convert, Vec::new());
-    let chain = route.chains().first().map_or(&vacant, |chain| chain);
+    // Beside a retiring converter there may be a fault for a source that was never read.
+    let is_working = |chain: &&Arc<Chain>| chain.members.iter().any(|each| each.is_available());
+    let chain = route.chains().iter().find(is_working).or(route.chains().first());
+    let chain = chain.map_or(&vacant, |chain| chain);
     let converted = chain.convert_all(&review.request, deadline).await;
     Ok(reply::json(StatusCode::OK, review.answer(converted)))
 }

@@ -22,6 +22,7 @@ pub struct Config {
     pub health_listen: String,
     pub certificate: Certificate,
     pub client_ca: Option<PathBuf>,
+    pub max_connection_age: Duration,
     pub shutdown_delay: Duration,
     /// The file for exec probes, and how often to write it.
     pub health_file: Option<(PathBuf, Duration)>,

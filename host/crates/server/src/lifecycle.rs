@@ -89,6 +89,7 @@ pub async fn run(config: Config) -> Result<(), ServeError> {
     load_certificate(config.certificate, &tls, &health)?;
     let options = Options {
         requires_client_certificate,
+        max_connection_age: config.max_connection_age,
         expose_decisions: config.expose_decisions,
         shadows: Shadows::start()?,
         recorder: config.recording.map(start_recorder).transpose()?,

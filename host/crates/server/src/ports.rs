@@ -1,6 +1,7 @@
 //! `Server` is the state that the two ports share. It sends each request to `admin` or to `admit`.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use http::Request;
 use hyper::body::Incoming;
@@ -34,6 +35,7 @@ pub struct Server {
 
 pub struct Options {
     pub requires_client_certificate: bool,
+    pub max_connection_age: Duration,
     /// Whether the health port may show details of requests.
     pub expose_decisions: bool,
     pub shadows: Shadows,
@@ -100,25 +102,16 @@ impl Server {
         self.connections.wait().await;
         if let Some(recorder) = &self.options.recorder {
             // A disk that hangs must not keep the process from exiting.
-            tokio::time::timeout(std::time::Duration::from_secs(5), recorder.flush()).await.ok();
+            tokio::time::timeout(Duration::from_secs(5), recorder.flush()).await.ok();
         }
     }
 
     pub async fn answer(self: &Arc<Self>, peer: Peer, request: Request<Incoming>) -> Reply {
-        let version = request.version();
-        let mut reply = match admin::answer(self, peer, &request) {
-            Some(reply) => reply,
-            None => {
-                let reply = admit::answer(self, peer, request).await;
-                METRICS.answered(reply.status().as_u16());
-                reply
-            }
-        };
-        if version < http::Version::HTTP_2 && self.draining.is_cancelled() {
-            reply
-                .headers_mut()
-                .insert(http::header::CONNECTION, http::HeaderValue::from_static("close"));
+        if let Some(reply) = admin::answer(self, peer, &request) {
+            return reply;
         }
+        let reply = admit::answer(self, peer, request).await;
+        METRICS.answered(reply.status().as_u16());
         reply
     }
 }

@@ -48,6 +48,8 @@ pub struct Cluster {
     pub bounds: Bounds,
     /// Whether no replica was ready at some time, after which one may start without its modules.
     pub may_fault: bool,
+    /// Whether a rollout went on beside old replicas that never followed. That is a known limit.
+    pub is_split: bool,
 
     pub files: Seen<Files>,
     pub resources: Seen<Resources>,

@@ -16,16 +16,17 @@ pub const TESTED_RESOURCE: &str = "tested0";
 const FIRST_IN_FILES: usize = 3;
 
 pub struct Editor {
-    pub may_change_selectors: bool,
-    pub may_share_paths: bool,
+    /// Each policy is then called on its own path, which cannot change its selector, and where an
+    /// edit takes effect at once.
+    is_by_hand: bool,
     /// The old halves of renames that were begun by creating the new policy.
     to_delete: Vec<String>,
     serial: usize,
 }
 
 impl Editor {
-    pub fn new() -> Self {
-        Self { may_change_selectors: true, may_share_paths: true, to_delete: Vec::new(), serial: 0 }
+    pub fn new(is_by_hand: bool) -> Self {
+        Self { is_by_hand, to_delete: Vec::new(), serial: 0 }
     }
 
     pub fn populate(&mut self, wanted: &mut Wanted, rng: &mut Rng) {
@@ -42,7 +43,8 @@ impl Editor {
         if rng.u8(..3) > 0 && self.finish_rename(wanted) {
             return;
         }
-        let all: Vec<_> = wanted.policies().cloned().collect();
+        let is_settled = |each: &&Policy| !self.is_by_hand || !self.to_delete.contains(&each.name);
+        let all: Vec<_> = wanted.policies().filter(is_settled).cloned().collect();
         let Some(mut policy) = rng.choice(all) else { return self.add(wanted, None, rng) };
         let (old_name, is_pinned) = (policy.name.clone(), policy.name == TESTED_RESOURCE);
         let in_files = policy.family >= FIRST_IN_FILES;
@@ -107,7 +109,7 @@ impl Editor {
             ([&[0], &[1], &[0, 1]], [&RESOURCES[..1], &RESOURCES[1..], &RESOURCES[..]]);
         match rng.u8(..11) {
             0 => policy.resources = resources[rng.usize(..3)],
-            1 | 2 if self.may_change_selectors => {
+            1 | 2 if !self.is_by_hand => {
                 policy.selects = rng.choice([None, Some(0), Some(1)]).flatten();
             }
             3 => policy.excludes = policy.excludes.xor(Some(NAMESPACES[1])),
@@ -115,7 +117,7 @@ impl Editor {
             5 => policy.audits ^= true,
             6 => policy.mutates ^= true,
             7 | 8 => {
-                let first = if self.may_share_paths { 0 } else { 2 * policy.family };
+                let first = if self.is_by_hand { 2 * policy.family } else { 0 };
                 policy.path = rng.choice([None, Some(first), Some(first + 1)]).flatten();
             }
             9 => policy.module = module(rng),

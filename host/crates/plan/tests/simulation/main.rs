@@ -25,7 +25,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use cluster::Cluster;
 
-const SEEDS: Range<u64> = 0..2000;
+const SEEDS: Range<u64> = 0..3000;
 const VARIABLE: &str = "SIMULATION_SEEDS";
 
 #[test]

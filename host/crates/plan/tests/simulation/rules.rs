@@ -23,7 +23,7 @@ impl Cluster {
         let is_none_left = self.ready().all(|(_, server)| server.is_draining);
         self.may_fault |= is_none_left;
         let ready: Vec<_> = self.ready().collect();
-        if ready.is_empty() {
+        if ready.is_empty() || self.is_split {
             return Ok(());
         }
         for (at, api_server) in self.api_servers.iter().enumerate() {
@@ -53,7 +53,10 @@ impl Cluster {
             }
             always_denied |= denied_by_all;
         }
-        match self.bounds.must_deny & !always_denied {
+        // With no replica left to compare with, one may fault by the rules of a broken file.
+        let broken = self.wanted.policies().filter(|each| self.may_fault && each.defect.is_some());
+        let unknown = probes::union(broken.map(|each| probes::of_family(each.family)));
+        match self.bounds.must_deny & !always_denied & !unknown {
             0 => Ok(()),
             wrong => Err(format!("lapse: {} can be allowed", probes::describe(wrong))),
         }
@@ -91,6 +94,12 @@ impl Cluster {
     pub fn check_newcomer(&mut self, id: PodId) -> Result<(), String> {
         self.widen_bounds();
         let newcomer = self.pods[&id].server.as_ref().unwrap();
+        let has_waited = newcomer.history.last().is_some_and(|(at, _)| self.now >= *at + PATIENCE);
+        let is_left_behind = |(peer_id, peer): (PodId, &Server)| {
+            self.pods[&peer_id].release != self.pods[&id].release
+                && peer.served() != newcomer.served()
+        };
+        self.is_split = self.is_split || (has_waited && self.ready().any(is_left_behind));
         let known = self.now.saturating_sub(SETTLING);
         // A replica that is still fetching a module is about to serve something else.
         let is_running = |server: &Server| {
@@ -139,7 +148,7 @@ impl Cluster {
             let mut wanted = std::mem::take(&mut self.wanted);
             wanted.forget_history(&|module| self.can_supply(module));
             self.bounds = wanted.bounds(&|module| self.can_supply(module));
-            (self.wanted, self.may_fault) = (wanted, false);
+            (self.wanted, self.may_fault, self.is_split) = (wanted, false, false);
         }
         self.check()
     }

@@ -19,18 +19,13 @@ const PACES: [Duration; 3] =
 
 impl Cluster {
     pub fn play(&mut self) -> Result<(), String> {
-        let mut editor = Editor::new();
         self.is_by_hand = self.rng.u8(..8) == 0;
         self.is_busy = self.is_by_hand || self.rng.bool();
         let is_upgrade = !self.is_by_hand && self.rng.u8(..12) == 0;
         self.rollout.release = if is_upgrade { OLD_RELEASE } else { OLD_RELEASE + 1 };
         // With webhooks registered by hand, a restart loses the old paths. That is a known limit.
         let has_restarts = !self.is_by_hand && self.rng.u8(..3) > 0;
-        if self.is_by_hand {
-            // Each policy is then called on its own path, which cannot change its selector.
-            (editor.may_change_selectors, editor.may_share_paths) = (false, false);
-        }
-
+        let mut editor = Editor::new(self.is_by_hand);
         self.trace(|| format!("by hand: {}, busy: {}", self.is_by_hand, self.is_busy));
         editor.populate(&mut self.wanted, &mut self.rng);
         self.publish();
