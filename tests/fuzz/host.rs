@@ -6,7 +6,7 @@ use tollgate_api::config::{PolicyDocument, PolicyTest};
 use tollgate_api::json::{self, Reads};
 use tollgate_api::review::Request;
 use tollgate_engine::harness::Subject;
-use tollgate_engine::rollout::audit_log::{Event, Reading};
+use tollgate_engine::rollout::audit_log::{AuditLine, Event};
 use tollgate_engine::rollout::record::{self, Record};
 
 /// The scan finds the objects that serde_json finds, and an excerpt is JSON.
@@ -35,7 +35,7 @@ pub fn record(input: &[u8]) {
         match (serde_json::from_slice::<Record>(input), serde_json::from_slice::<Event>(input)) {
             (Ok(record), _) => Bytes::copy_from_slice(record.review.get().as_bytes()),
             (_, Ok(event)) => match event.read() {
-                Reading::Write(review, _) => review,
+                AuditLine::Write(review, _) => review,
                 _ => return,
             },
             _ => return,

@@ -149,3 +149,33 @@ main := {"response": {"allowed": false, "status": {"message": json.marshal([data
         "spec.lookups"
     );
 }
+
+#[test]
+fn many_that_wait_after_calling_a_builtin_do_not_run_out_of_stacks() {
+    const SLOW: &str = r#"package p
+violation contains {"msg": "never"} if {
+    size := to_number(sprintf("%d", [input.parameters.size]))
+    some a in numbers.range(1, size)
+    some b in numbers.range(1, size)
+    a == 0 - b
+}
+"#;
+    if tools::skip_without(&["opa"]) {
+        return;
+    }
+    let slow = |n| {
+        policy(&format!("p{n}"), json!({"size": 150})).with("limits", json!({"timeout": "25s"}))
+    };
+    let wasm =
+        annotated(rego::compile(SLOW, "p/violation"), json!({"executionMode": "gatekeeper"}));
+    let server = serve(&wasm, &(0..150).map(slow).collect::<Vec<_>>());
+    // A few rounds, so that the short ones cannot all finish before the last have begun.
+    std::thread::scope(|scope| {
+        for n in 0..150 {
+            let (client, path) = (&server.client, format!("/validate/p{n}?timeout=30s"));
+            scope.spawn(move || {
+                (0..3).for_each(|_| client.admit(&path, &Review::pod()).assert_passed())
+            });
+        }
+    });
+}

@@ -21,7 +21,8 @@ fn start() -> (Server, Load) {
     serve.work.write("policies.yaml", text("a", "old") + &text("z", "old"));
     let server = Server::start(serve);
     let client = server.client.clone();
-    let call = move || Ok(client.try_admit("/validate/z", &Review::pod())?.assert_denied("z: "));
+    let call =
+        move || client.try_admit("/validate/z", &Review::pod()).map(|it| it.assert_denied("z: "));
     (server, Load::start(1, call))
 }
 

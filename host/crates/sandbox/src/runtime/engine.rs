@@ -9,6 +9,8 @@ pub const SLOTS: u32 = 128;
 
 // Limits for one component. A Python component links a few dozen modules.
 const MEMORIES: u32 = 2;
+/// A Rego builtin calls back into its guest, on a second stack that the instance then keeps.
+const STACKS: u32 = 2;
 const TABLES: u32 = 8;
 const CORE_INSTANCES: u32 = 128;
 pub const TABLE_ELEMENTS: usize = 200_000;
@@ -46,7 +48,7 @@ fn config() -> Config {
 fn pool() -> PoolingAllocationConfig {
     let mut pool = PoolingAllocationConfig::new();
     pool.total_component_instances(SLOTS)
-        .total_stacks(SLOTS)
+        .total_stacks(SLOTS * STACKS)
         .total_memories(SLOTS * MEMORIES)
         .total_tables(SLOTS * TABLES)
         .total_core_instances(SLOTS * CORE_INSTANCES)

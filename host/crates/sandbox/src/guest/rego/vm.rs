@@ -72,19 +72,22 @@ async fn call_builtin(
     id: u32,
     addresses: Vec<u32>,
 ) -> wasmtime::Result<u32> {
-    let Evaluation { builtins, now, vm } = &caller.data().abi;
-    let (builtin, vm) =
-        builtins.get(&id).copied().zip(*vm).context("it called no known builtin")?;
+    let Evaluation { builtins, now, vm } = &mut caller.data_mut().abi;
+    let builtin = *builtins.get(&id).context("it called no known builtin")?;
+    // Each level of nesting would take a stack from the pool that all policies share.
+    let vm = vm.take().context("it called a builtin from within another")?;
     let (now, mut arguments) = (*now, Vec::new());
     for address in addresses {
         let dump = vm.call(&mut caller, "opa_value_dump", address).await?;
         let text = linear::terminated(vm.memory.data(&caller), dump, MAX_ARGUMENT_BYTES)?;
         arguments.push(Term::parse(text)?);
     }
-    match builtin(&Call { arguments, now, output: &caller.data().output })? {
-        Some(result) => vm.put(&mut caller, "opa_value_parse", result.source().as_bytes()).await,
-        None => Ok(0),
-    }
+    let result = match builtin(&Call { arguments, now, output: &caller.data().output })? {
+        Some(result) => vm.put(&mut caller, "opa_value_parse", result.source().as_bytes()).await?,
+        None => 0,
+    };
+    caller.data_mut().abi.vm = Some(vm);
+    Ok(result)
 }
 
 #[derive(Clone, Copy)]
