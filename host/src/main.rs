@@ -22,6 +22,7 @@ mod serve;
 mod style;
 mod test;
 mod transfer;
+mod wait;
 
 use std::process::ExitCode;
 
@@ -67,6 +68,8 @@ enum Command {
     Import(import::Args),
     #[command(hide = true)]
     Reference,
+    #[command(hide = true)]
+    Wait(wait::Args),
     /// Print a completion script for a shell
     Completions {
         /// The shell
@@ -124,6 +127,7 @@ fn run(command: Command) -> Result<Finding> {
             Command::Push(args) => transfer::push(args).await,
             Command::Pull(args) => transfer::pull(args).await,
             Command::Import(args) => import::run(args).await,
+            Command::Wait(args) => wait::run(args).await,
             Command::Reference => {
                 print(|out| reference::write(Cli::command(), out)).map(|()| Finding::Clean)
             }

@@ -95,6 +95,6 @@ pub struct PolicyOptions {
 
 impl PolicyOptions {
     pub async fn load(&self, lookups: Arc<dyn Provider>) -> Result<Routes> {
-        Ok(load_once(self.load.loader()?.with_lookups(lookups), &self.sources, None).await?)
+        Ok(load_once(self.load.loader()?.with_lookups(lookups), &self.sources).await?)
     }
 }

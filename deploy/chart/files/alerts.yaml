@@ -7,6 +7,11 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "The policy {{ $labels.policy }} fails to decide ({{ $labels.cause }})"
+      - alert: TollgatePaused
+        expr: max by (namespace, phase) (tollgate_paused) == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "Tollgate's webhooks that {{ $labels.phase }} are paused, so their policies are not enforced"
       - alert: TollgateOverloaded
         expr: sum by (namespace) (rate(tollgate_http_requests_total{code="429"}[5m])) > 0
         for: 2m

@@ -4,12 +4,12 @@ mod output;
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 use tollgate_api::config::Phase;
 use tollgate_cluster::audit::{Auditor, Reports, Target};
 use tollgate_cluster::{Caches, resources};
-use tollgate_engine::load::load_once;
+use tollgate_engine::load::load_what_works;
 use tollgate_engine::routes::Routes;
 use tollgate_engine::source::Source;
 
@@ -50,10 +50,9 @@ struct Run {
 
 pub async fn run(args: Args) -> Result<Finding> {
     Auditor::check_connection().await?;
-    let validators = validators(&args).await?;
-    let (targets, mut problems) =
-        Auditor::targets(&validators).await.context("cannot reach the cluster")?;
-    let auditor = Auditor::new(validators, &targets).await.context("cannot list namespaces")?;
+    let (validators, mut problems) = validators(&args).await?;
+    let (auditor, targets) =
+        Auditor::new(validators, &mut problems).await.context("cannot reach the cluster")?;
     let style = ProgressStyle::with_template("{bar:30} {pos}/{len} {msg}")?;
     let progress = ProgressBar::new(0).with_style(style);
     let reports = args.write_reports.then(Reports::default);
@@ -69,32 +68,40 @@ pub async fn run(args: Args) -> Result<Finding> {
         }
     }
     run.progress.finish_and_clear();
-    let violations = run.output.end()?;
-    ensure!(
-        problems.is_empty(),
-        "the audit is incomplete, and no report is written:\n{}",
-        problems.join("\n")
-    );
+    let violations = run.output.end(&problems)?;
     if let Some(reports) = run.reports {
         reports
-            .write(namespace)
+            .write(namespace, &problems)
             .await
             .context("cannot write the PolicyReports of wgpolicyk8s.io/v1alpha2")?;
     }
+    ensure!(problems.is_empty(), "the audit is incomplete:\n{}", problems.join("\n"));
     Ok(Finding::adverse_if(violations > 0 && !args.exit_zero))
 }
 
-async fn validators(args: &Args) -> Result<Routes> {
+/// Also returns why any policy is missing.
+async fn validators(args: &Args) -> Result<(Routes, Vec<String>)> {
     let loader = args.load.loader()?.with_lookups(Arc::new(Caches::default()));
-    let store = (args.cluster_policies || args.sources.is_empty()).then(resources::watch);
-    if let Some(store) = &store {
-        store.settled().await;
-        store.read(|_| ())?;
+    let mut store = (args.cluster_policies || args.sources.is_empty()).then(resources::watch);
+    let mut unlisted = None;
+    if let Some(resources) = &store {
+        resources.settled().await;
+        unlisted = resources.read(|_| ()).err().map(|error| error.to_string());
     }
-    let routes = load_once(loader, &args.sources, store.as_deref()).await?;
-    let validators = routes.only(|_, chain| chain.phase == Phase::Validate);
-    ensure!(validators.policies().next().is_some(), "there is no validating policy to audit with");
-    Ok(validators)
+    store.take_if(|_| unlisted.is_some());
+    if let Some(cause) = unlisted.as_ref().filter(|_| args.sources.is_empty()) {
+        bail!("{cause}");
+    }
+    let (routes, mut problems) = load_what_works(loader, &args.sources, store.as_deref()).await?;
+    problems.extend(unlisted);
+    let validators = routes.policies().filter(|policy| policy.spec.phase == Phase::Validate);
+    ensure!(
+        validators.clone().next().is_some(),
+        "there is no validating policy to audit with{}",
+        problems.iter().map(|problem| format!("\n{problem}")).collect::<String>()
+    );
+    let audited = validators.filter(|policy| policy.spec.audit != Some(false));
+    Ok((Routes::new(audited.cloned())?, problems))
 }
 
 impl Run {

@@ -82,12 +82,13 @@ impl Output {
     }
 
     /// Returns the number of denials and faults.
-    pub fn end(self) -> Result<u64> {
+    pub fn end(self, problems: &[String]) -> Result<u64> {
         let Self { objects, violations, .. } = self;
         print(|out| match self.format {
             Format::Table => writeln!(out, "{objects} objects audited, {violations} violations"),
             Format::Json => {
-                writeln!(out, "\n], \"objects\": {objects}, \"violations\": {violations}}}")
+                let counts = format!("\"objects\": {objects}, \"violations\": {violations}");
+                writeln!(out, "\n], {counts}, \"problems\": {}}}", json!(problems))
             }
             Format::Sarif => self.sarif.end(out),
         })?;

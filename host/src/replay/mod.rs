@@ -51,7 +51,11 @@ pub async fn run(args: Args) -> Result<Finding> {
         let mut reader = Reader::open(path)?;
         while let Some(entry) = reader.next_entry()? {
             match entry {
-                Line::Past(past) => summary.add(&past, replayer.replay(&past).await, &replayer),
+                Line::Past(requests) => {
+                    for past in &requests {
+                        summary.add(past, replayer.replay(past).await, &replayer);
+                    }
+                }
                 Line::Bodiless => summary.without_body += 1,
                 Line::Irrelevant => {}
             }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use clap::builder::BoolishValueParser;
-use tollgate_cluster::controller::{self, CertificateOptions, ElectionOptions};
+use tollgate_cluster::controller::{self, CertificateOptions, ElectionOptions, Standby};
 use tollgate_plan::{Endpoint, Registration, Service};
 use tollgate_sandbox::lookup::Store;
 
@@ -100,6 +100,8 @@ enum Readiness {
     All,
     /// The leader alone, for active and standby
     LeaderOnly,
+    /// Every replica, but a standby sets its pod's label tollgate.dev/active to false
+    LeaderLabel,
 }
 
 fn lifetime(text: &str) -> Result<Duration> {
@@ -152,10 +154,14 @@ impl ClusterOptions {
         let service = self.service()?;
         let pod =
             self.pod_name.clone().or_else(|| std::env::var("POD_NAME").ok()).unwrap_or_default();
-        let is_leader_only_ready = self.readiness == Readiness::LeaderOnly;
+        let standby = match self.readiness {
+            Readiness::All => None,
+            Readiness::LeaderOnly => Some(Standby::Unready),
+            Readiness::LeaderLabel => Some(Standby::Unlabelled),
+        };
         ensure!(
-            self.leader_elect || !is_leader_only_ready,
-            "--readiness leader-only needs --leader-elect"
+            self.leader_elect || standby.is_none(),
+            "--readiness leader-only needs --leader-elect, and so does leader-label"
         );
         ensure!(
             !self.leader_elect || !pod.is_empty(),
@@ -187,7 +193,7 @@ impl ClusterOptions {
             ca_file: self.ca_bundle.clone().or_else(|| beside().filter(|_| self.register_webhooks)),
             registration: self.registration()?,
             resources,
-            is_leader_only_ready,
+            standby,
             init_timeout: self.init_timeout,
             requeue: self.requeue_interval,
         }))

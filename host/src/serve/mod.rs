@@ -74,7 +74,7 @@ pub struct Args {
     log: LogOptions,
 }
 
-fn interval(text: &str) -> Result<Duration> {
+pub fn interval(text: &str) -> Result<Duration> {
     let duration = humantime::parse_duration(text)?;
     ensure!(
         !duration.is_zero() && duration.as_secs() <= 366 * 24 * 3600,

@@ -169,7 +169,6 @@ violation contains {"msg": "never"} if {
     let wasm =
         annotated(rego::compile(SLOW, "p/violation"), json!({"executionMode": "gatekeeper"}));
     let server = serve(&wasm, &(0..150).map(slow).collect::<Vec<_>>());
-    // A few rounds, so that the short ones cannot all finish before the last have begun.
     std::thread::scope(|scope| {
         for n in 0..150 {
             let (client, path) = (&server.client, format!("/validate/p{n}?timeout=30s"));

@@ -1,8 +1,9 @@
 //! This module holds the one client for the API server, and describes its errors.
 
 use bytes::Bytes;
-use http::Response;
+use http::{Response, Uri};
 use http_body_util::BodyExt;
+use hyper_util::client::proxy::matcher::Matcher;
 use kube::api::{ApiResource, GroupVersionKind};
 use kube::client::{ClientBuilder, DynBody};
 use kube::discovery::pinned_kind;
@@ -39,11 +40,24 @@ pub async fn client() -> Result<Client, ClusterError> {
         // kube would retry a 429 or a 503 for minutes in silence, while a cache went stale.
         let mut config = Config::infer().await?;
         config.default_retry = false;
+        // kube heeds the proxy variables only for a kubeconfig.
+        if Config::incluster().is_ok_and(|own| own.cluster_url == config.cluster_url) {
+            config.proxy_url = config.proxy_url.or_else(|| proxy_for(&config.cluster_url));
+        }
         Ok::<_, ClusterError>(
             ClientBuilder::try_from(config)?.with_layer(&MapResponseLayer::new(as_text)).build(),
         )
     };
     CLIENT.get_or_try_init(connect).await.cloned()
+}
+
+/// The proxy that a registry at this address would be reached through.
+fn proxy_for(address: &Uri) -> Option<Uri> {
+    let proxy = Matcher::from_env().intercept(address)?;
+    // The matcher takes the password out of the address, and kube wants it there.
+    let names = ["HTTPS_PROXY", "https_proxy"].into_iter().filter(|_| proxy.basic_auth().is_some());
+    let as_written = names.filter_map(|name| std::env::var(name).ok()?.parse().ok()).next();
+    Some(as_written.unwrap_or_else(|| proxy.uri().clone()))
 }
 
 /// Turns bytes that are not UTF-8 into U+FFFD. The API server stores them, as in a `managedFields`

@@ -36,7 +36,7 @@ impl Routes {
         self.chains.iter().map(|(path, chain)| (path.as_str(), chain))
     }
 
-    pub fn policies(&self) -> impl Iterator<Item = &Arc<Policy>> {
+    pub fn policies(&self) -> impl Iterator<Item = &Arc<Policy>> + Clone {
         self.chains.values().flat_map(|chain| &chain.members)
     }
 }

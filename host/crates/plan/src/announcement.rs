@@ -31,6 +31,12 @@ pub struct Announcement {
     pub faulting: BTreeSet<String>,
     /// The policies of which an earlier version still judges.
     pub retiring: BTreeSet<String>,
+    /// A CA that it waits to see in every caBundle, in DER and base64.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub awaited_authority: Option<String>,
+    /// The digest of its first file, once all that its sources define is live.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub enforced_file: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]

@@ -70,6 +70,12 @@ impl Layout {
         Ok(layout)
     }
 
+    /// The chain whose own path this is.
+    pub fn chain(&self, path: &str) -> Option<&Chain> {
+        let position = self.chains.binary_search_by_key(&path, |chain| &chain.path);
+        position.ok().map(|position| &self.chains[position])
+    }
+
     /// Each version with its chain.
     pub fn placed(&self) -> impl Iterator<Item = (&Arc<Version>, &Chain)> {
         self.chains.iter().flat_map(|chain| chain.members.iter().map(move |member| (member, chain)))

@@ -53,6 +53,7 @@ pub struct Plan {
     pub routes: BTreeMap<String, Route>,
     pub progress: BTreeMap<Arc<str>, Progress>,
     pub retiring: Vec<Retiring>,
+    pub paused: Vec<Phase>,
     /// Without the certificate, which is no matter for planning.
     pub announcement: Announcement,
     /// Why the replica must not be ready yet.
@@ -66,6 +67,7 @@ impl PartialEq for Plan {
         Arc::ptr_eq(&self.selection, &other.selection)
             && (&self.routes, &self.progress, &self.retiring)
                 == (&other.routes, &other.progress, &other.retiring)
+            && self.paused == other.paused
             && (&self.announcement, &self.obstacle, self.is_in_motion)
                 == (&other.announcement, &other.obstacle, other.is_in_motion)
     }
@@ -145,6 +147,7 @@ impl Planner {
                 || announcement.stage != Stage::Serving,
             selection: selection.clone(),
             progress: self.reach.progress.clone(),
+            paused: neighbours.paused.clone(),
             obstacle: self.membership.obstacle(),
             routes,
             retiring,

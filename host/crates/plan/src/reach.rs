@@ -15,6 +15,8 @@ use crate::version::Version;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Progress {
+    /// Its webhook configuration is paused, so nothing is sent to it.
+    Paused,
     /// No webhook entry sends it all its requests yet.
     Unregistered,
     /// These replicas do not serve it yet.
@@ -32,6 +34,7 @@ impl fmt::Display for Progress {
             Self::Missing(replicas) => write!(f, "waiting for {}", replicas.join(", ")),
             Self::Unregistered | Self::Settling => f.write_str("waiting for its webhook entry"),
             Self::Uncalled => f.write_str("waiting for its first call"),
+            Self::Paused => f.write_str("paused"),
             Self::Live => f.write_str("live"),
         }
     }
@@ -73,6 +76,8 @@ impl Reach {
             let lacking: Vec<_> = lacking.map(|(pod, ..)| (*pod).clone()).collect();
             let progress = if !lacking.is_empty() {
                 Progress::Missing(lacking)
+            } else if neighbours.paused.contains(&chain.phase) {
+                Progress::Paused
             } else if neighbours.is_by_hand(chain.phase) {
                 if self.is_called(chain, around) { Progress::Live } else { Progress::Uncalled }
             } else if registered.serve(version, chain) {

@@ -22,6 +22,7 @@ pub(crate) struct Arrival<'a> {
     layout: &'a Layout,
     entries: &'a [Entry],
     registered: Registered<'a>,
+    paused: &'a [Phase],
     /// Each peer, with the entry path of each of its policies.
     peers: Vec<(&'a Announcement, BTreeMap<&'a str, &'a str>)>,
 }
@@ -30,7 +31,13 @@ impl<'a> Arrival<'a> {
     pub fn new(layout: &'a Layout, neighbours: &'a Neighbours) -> Self {
         let entries = neighbours.entries().unwrap_or_default();
         let peers = neighbours.peers().map(|(_, peer)| (peer, peer.entry_paths())).collect();
-        Self { layout, entries, registered: Registered::new(entries), peers }
+        Self {
+            layout,
+            entries,
+            registered: Registered::new(entries),
+            paused: &neighbours.paused,
+            peers,
+        }
     }
 
     /// Each version with a path on which it is to stand in. A replica that `cannot_wait` also keeps
@@ -95,6 +102,7 @@ impl<'a> Arrival<'a> {
                 && paths.get(name).is_none_or(|path| *path == chain.entry_path())
         };
         chain.phase == Phase::Convert
+            || self.paused.contains(&chain.phase)
             || (self.registered.serve(version, chain) && self.peers.iter().all(has_it_there))
     }
 

@@ -1,8 +1,6 @@
 //! Status is true: the Ready condition of a Policy resource says what is enforced, not what was
 //! asked for.
 
-use tollgate_api::config::Phase;
-
 use crate::announcement::Roster;
 use crate::planner::Plan;
 use crate::reach::Progress;
@@ -21,15 +19,18 @@ pub enum Reason {
     Paused,
 }
 
-/// The reason and the message for one resource, from the leader's plan. `paused` lists the phases
-/// whose configuration is paused.
+/// The reason and the message for one resource, from the leader's plan.
 pub fn readiness(
     origin: &Origin,
     plan: &Plan,
     peers: &Roster,
     refusals: &Refusals,
-    paused: &[Phase],
 ) -> (Reason, String) {
+    let paused = || (Reason::Paused, "its webhook configuration is paused".into());
+    // Whatever else is wrong, no version of it is enforced.
+    if plan.selection.of(origin).iter().any(|each| plan.paused.contains(&each.spec.phase)) {
+        return paused();
+    }
     let version = match (plan.selection.failures.get(origin), plan.selection.of(origin).first()) {
         (Some(failure), _) if failure.cause == Cause::Pending => {
             return (Reason::Propagating, failure.message.clone());
@@ -40,17 +41,11 @@ pub fn readiness(
     };
     let name = &*version.name;
     let replicas = || peers.values().filter(|peer| peer.counts()).chain([&plan.announcement]);
-    let refusal = || {
-        let chains = &plan.selection.layout.chains;
-        chains[chains.binary_search_by_key(&&version.path, |chain| &chain.path).ok()?]
-            .paths()
-            .find_map(|path| refusals.get(path))
-    };
+    let refusal =
+        || plan.selection.layout.chain(&version.path)?.paths().find_map(|path| refusals.get(path));
     match &plan.progress[name] {
         progress @ Progress::Missing(_) => (Reason::Propagating, progress.to_string()),
-        _ if paused.contains(&version.spec.phase) => {
-            (Reason::Paused, "its webhook configuration is paused".into())
-        }
+        Progress::Paused => paused(),
         Progress::Unregistered if let Some(cause) = refusal() => {
             (Reason::Unregistrable, cause.clone())
         }

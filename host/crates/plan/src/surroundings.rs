@@ -25,6 +25,8 @@ pub struct Neighbours {
     /// The other replicas.
     pub peers: View<Roster>,
     pub webhooks: Webhooks,
+    /// The phases whose configuration someone has paused.
+    pub paused: Vec<Phase>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -64,7 +66,7 @@ impl<T> View<T> {
 impl Neighbours {
     /// Those of a server outside any cluster.
     pub fn none() -> Self {
-        Self { peers: View::Seen(Roster::new()), webhooks: Webhooks::ByHand }
+        Self { peers: View::Seen(Roster::new()), webhooks: Webhooks::ByHand, paused: Vec::new() }
     }
 
     /// The peers that requests reach, or soon will.

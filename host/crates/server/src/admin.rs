@@ -6,7 +6,7 @@ use http::{Method, Request, StatusCode};
 use hyper::body::Incoming;
 use serde_json::{Map, json};
 use tollgate_engine::metrics::{self, METRICS};
-use tollgate_plan::Retiring;
+use tollgate_plan::{Progress, Retiring};
 
 use super::ports::{Peer, Server};
 use super::reply::{self, Reply};
@@ -53,6 +53,9 @@ pub fn parts(server: &Server) -> BTreeMap<&'static str, Vec<String>> {
     if let Some(expired) = server.tls.identity().filter(|identity| identity.is_expired()) {
         parts.entry("certificate").or_default().push(format!("expired at {}", expired.not_after));
     }
+    let paused = |phase| {
+        format!("the webhooks that {phase} are paused; remove the annotation tollgate.dev/paused")
+    };
     let only_while_down = [
         (
             "lookups",
@@ -69,6 +72,7 @@ pub fn parts(server: &Server) -> BTreeMap<&'static str, Vec<String>> {
                 .collect(),
         ),
         ("registration", catalog.stale_paths()),
+        ("enforcement", catalog.plan.paused.iter().map(paused).collect()),
     ];
     parts
         .extend(only_while_down.into_iter().filter(|(_, errors): &(_, Vec<_>)| !errors.is_empty()));
@@ -91,6 +95,7 @@ fn scrape(server: &Server) -> Reply {
     if let Some(identity) = server.tls.identity() {
         METRICS.certificate_expiry.set(identity.not_after.as_second());
     }
+    METRICS.paused(&server.catalog.borrow().plan.paused);
     let stores = server.options.caches.stores().into_iter();
     let staleness =
         stores.map(|store| (store.kind.clone(), store.staleness().unwrap_or_default().1)).collect();
@@ -107,7 +112,10 @@ fn policies(server: &Server) -> Reply {
                 "name": policy.name,
                 "path": policy.path,
                 "sharedPath": chain.shared_path,
-                "state": plan.progress[&policy.name].to_string(),
+                "state": match plan.paused.contains(&chain.phase) {
+                    true => Progress::Paused.to_string(),
+                    false => plan.progress[&policy.name].to_string(),
+                },
                 "phase": policy.spec.phase,
                 "mode": policy.spec.mode,
                 "digest": policy.module().map(|module| module.digest),

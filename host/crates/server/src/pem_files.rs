@@ -68,7 +68,7 @@ impl PemFiles {
                 let pems = (files.read(certificate, MAX_PEM_BYTES), files.read(key, MAX_PEM_BYTES));
                 let served = Identity::from_pem(&pems.0?, &pems.1?).and_then(|identity| {
                     let digest = identity.digest;
-                    tls.serve(identity).map(|()| digest)
+                    tls.offer(identity).map(|()| digest)
                 });
                 let files = format!("{} and {}", certificate.display(), key.display());
                 served.map_err(|cause| PemError::Content { files, cause })

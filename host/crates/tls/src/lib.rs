@@ -27,6 +27,11 @@ pub struct Tls(watch::Sender<Current>);
 #[derive(Default)]
 pub struct Current {
     identity: Option<Identity>,
+    /// Whether a new certificate waits in `offered` until someone serves it.
+    holds_back: bool,
+    offered: Option<Identity>,
+    /// A CA that clients must learn of before its certificate can serve.
+    awaited_authority: Option<CertificateDer<'static>>,
     verifier: Option<Arc<dyn ClientCertVerifier>>,
     config: Option<Arc<ServerConfig>>,
 }
@@ -47,17 +52,54 @@ impl Tls {
 
     /// Starts serving `identity`, unless it has expired and the current certificate has not.
     pub fn serve(&self, identity: Identity) -> Result<(), TlsError> {
-        match self.identity() {
-            Some(serving) if serving.digest == identity.digest => return Ok(()),
-            Some(serving) if identity.is_expired() && !serving.is_expired() => {
-                return Err(TlsError::Expired(identity.not_after));
-            }
-            _ => {}
+        if self.is_improvement(&identity)? {
+            let (digest, expires) = (identity.digest, identity.not_after);
+            self.update(|current| {
+                current.offered.take_if(|offered| offered.digest == digest);
+                current.identity = Some(identity);
+            });
+            tracing::info!(%digest, %expires, "certificate loaded");
         }
-        let (digest, expires) = (identity.digest, identity.not_after);
-        self.update(|current| current.identity = Some(identity));
-        tracing::info!(%digest, %expires, "certificate loaded");
         Ok(())
+    }
+
+    /// Like [`Self::serve`], but after [`Self::hold_back`] only a first certificate serves at once.
+    pub fn offer(&self, identity: Identity) -> Result<(), TlsError> {
+        if !self.0.borrow().holds_back || self.identity().is_none() {
+            return self.serve(identity);
+        }
+        let offered = self.is_improvement(&identity)?.then_some(identity);
+        self.0.send_modify(|current| current.offered = offered);
+        Ok(())
+    }
+
+    pub fn hold_back(&self) {
+        self.0.send_modify(|current| current.holds_back = true);
+    }
+
+    pub fn offered(&self) -> Option<Identity> {
+        self.0.borrow().offered.clone()
+    }
+
+    pub fn awaited_authority(&self) -> Option<CertificateDer<'static>> {
+        self.0.borrow().awaited_authority.clone()
+    }
+
+    pub fn await_authority(&self, authority: Option<CertificateDer<'static>>) {
+        self.0.send_if_modified(|current| {
+            std::mem::replace(&mut current.awaited_authority, authority)
+                != current.awaited_authority
+        });
+    }
+
+    fn is_improvement(&self, identity: &Identity) -> Result<bool, TlsError> {
+        match self.identity() {
+            Some(serving) if serving.digest == identity.digest => Ok(false),
+            Some(serving) if identity.is_expired() && !serving.is_expired() => {
+                Err(TlsError::Expired(identity.not_after))
+            }
+            _ => Ok(true),
+        }
     }
 
     pub fn trust_clients(&self, ca_pem: &[u8]) -> Result<(), TlsError> {

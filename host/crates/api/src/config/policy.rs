@@ -73,6 +73,9 @@ pub struct PolicySpec {
     /// Requests that it passes over.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub exceptions: Vec<Exception>,
+    /// With `false`, `tollgate audit` leaves it out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub audit: Option<bool>,
     /// A candidate that runs on the same requests after they are answered.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub shadow: Option<Shadow>,

@@ -1,11 +1,12 @@
 //! An audit runs validators over the objects that a cluster already holds. It lists a page at a
-//! time, so its memory does not grow with the cluster.
+//! time, so its memory hardly grows with the cluster.
 
+mod pages;
 mod reports;
 mod targets;
 
-use kube::api::{ApiResource, ListParams};
-use kube::{Api, Client};
+use kube::Client;
+use kube::api::ApiResource;
 pub use reports::Reports;
 use serde::Serialize;
 use serde_json::json;
@@ -13,14 +14,14 @@ pub use targets::Target;
 use tollgate_api::document::Document;
 use tollgate_api::kinds::Resource;
 use tollgate_api::review::Decision;
-use tollgate_engine::chain::Enforcement;
+use tollgate_engine::chain::{Chain, Enforcement};
 use tollgate_engine::harness::{self, Circumstances, Cluster, Subject};
 use tollgate_engine::routes::Routes;
 
+use self::pages::Pages;
 use crate::client::{ClusterError, client};
 use crate::raw::Raw;
 
-const PAGE_SIZE: u32 = 200;
 pub const USER: &str = "system:tollgate:audit";
 
 /// An object that was audited.
@@ -33,41 +34,6 @@ pub struct Audited {
     pub namespace: String,
     pub name: String,
     pub uid: Option<String>,
-}
-
-/// Lists one kind, a page at a time.
-pub struct Pages {
-    api: Api<Raw>,
-    /// None after the last page.
-    next: Option<ListParams>,
-    /// How many objects the API server says are still to come.
-    pub remaining: u64,
-}
-
-impl Pages {
-    fn new(client: &Client, resource: &ApiResource, namespace: Option<&str>, labels: &str) -> Self {
-        let api = match namespace {
-            Some(namespace) => Api::namespaced_with(client.clone(), namespace, resource),
-            None => Api::all_with(client.clone(), resource),
-        };
-        Self {
-            api,
-            next: Some(ListParams::default().limit(PAGE_SIZE).labels(labels)),
-            remaining: 0,
-        }
-    }
-
-    pub async fn next(&mut self) -> Result<Option<Vec<Raw>>, ClusterError> {
-        let Some(params) = self.next.take() else { return Ok(None) };
-        let list = self.api.list(&params).await?;
-        self.remaining = list.metadata.remaining_item_count.map_or(0, i64::unsigned_abs);
-        self.next = list
-            .metadata
-            .continue_
-            .filter(|token| !token.is_empty())
-            .map(|token| params.continue_token(&token));
-        Ok(Some(list.items))
-    }
 }
 
 pub struct Auditor {
@@ -83,32 +49,32 @@ impl Auditor {
         client().await.map(drop)
     }
 
-    /// The kinds to list, and what could not be discovered, such as an aggregated API that is down.
-    pub async fn targets(validators: &Routes) -> Result<(Vec<Target>, Vec<String>), ClusterError> {
-        targets::targets(&client().await?, validators).await
-    }
-
-    pub async fn new(validators: Routes, targets: &[Target]) -> Result<Self, ClusterError> {
+    /// Also returns the kinds to list. What cannot be discovered or listed, such as an aggregated
+    /// API that is down, is added to `problems`.
+    pub async fn new(
+        mut validators: Routes,
+        problems: &mut Vec<String>,
+    ) -> Result<(Self, Vec<Target>), ClusterError> {
         let client = client().await?;
         let mut cluster = Cluster::default();
-        for Target { resource, namespaced, .. } in targets {
+        let selects_namespaces =
+            |chain: &Chain| !chain.members[0].spec.namespace_selector.is_empty();
+        if validators.chains().any(|(_, chain)| selects_namespaces(chain))
+            && let Err(error) = learn_namespaces(&client, &mut cluster).await
+        {
+            problems
+                .push(format!("Namespace of v1, for policies with a namespaceSelector: {error}"));
+            validators = validators.only(|_, chain| !selects_namespaces(chain));
+        }
+        let (targets, undiscovered) = targets::targets(&client, &validators).await?;
+        problems.extend(undiscovered);
+        for Target { resource, namespaced, .. } in &targets {
             let known = Resource { plural: resource.plural.clone(), namespaced: *namespaced };
             cluster.kinds.insert(&resource.api_version, &resource.kind, known);
         }
-        if validators.policies().any(|policy| !policy.spec.namespace_selector.is_empty()) {
-            let resource = ApiResource::erase::<k8s_openapi::api::core::v1::Namespace>(&());
-            let mut pages = Pages::new(&client, &resource, None, "");
-            while let Some(page) = pages.next().await? {
-                page.iter().for_each(|namespace| cluster.learn(&document(namespace, &resource)));
-            }
-        }
         let user_info = json!({"username": USER, "groups": []});
-        Ok(Self {
-            client,
-            validators,
-            cluster,
-            circumstances: Circumstances { user_info, ..Circumstances::default() },
-        })
+        let circumstances = Circumstances { user_info, ..Circumstances::default() };
+        Ok((Self { client, validators, cluster, circumstances }, targets))
     }
 
     pub fn pages(&self, target: &Target, namespace: Option<&str>) -> Pages {
@@ -136,6 +102,15 @@ impl Auditor {
             harness::dispatch(&routes, &self.cluster, &subject, Enforcement::Configured).await,
         ))
     }
+}
+
+async fn learn_namespaces(client: &Client, cluster: &mut Cluster) -> Result<(), ClusterError> {
+    let resource = ApiResource::erase::<k8s_openapi::api::core::v1::Namespace>(&());
+    let mut pages = Pages::new(client, &resource, None, "");
+    while let Some(page) = pages.next().await? {
+        page.iter().for_each(|namespace| cluster.learn(&document(namespace, &resource)));
+    }
+    Ok(())
 }
 
 fn document(object: &Raw, resource: &ApiResource) -> Document {

@@ -69,18 +69,21 @@ impl Reports {
     }
 
     /// Writes the reports, and deletes those of namespaces with no results now. `only` limits the
-    /// deletion to one namespace.
-    pub async fn write(&self, only: Option<&str>) -> Result<(), ClusterError> {
+    /// deletion to one namespace. With `problems`, the reports say so and none is deleted.
+    pub async fn write(&self, only: Option<&str>, problems: &[String]) -> Result<(), ClusterError> {
         let client = &crate::client::client().await?;
         let params = PatchParams::apply(NAME).force();
         for (namespace, report) in &self.0 {
             match api(client, namespace)
-                .patch(NAME, &params, &Patch::Apply(report.document(namespace)))
+                .patch(NAME, &params, &Patch::Apply(report.document(namespace, problems)))
                 .await
             {
                 Err(kube::Error::Api(status)) if is_about_a_vanishing_namespace(&status) => {}
                 other => drop(other?),
             }
+        }
+        if !problems.is_empty() {
+            return Ok(());
         }
         for namespaced in
             [true, false].into_iter().filter(|namespaced| *namespaced || only.is_none())
@@ -101,7 +104,12 @@ impl Reports {
 }
 
 impl Report {
-    fn document(&self, namespace: &str) -> Value {
+    fn document(&self, namespace: &str, problems: &[String]) -> Value {
+        let mut annotations = json!({"tollgate.dev/omitted-results": self.omitted.to_string()});
+        // The causes could quote a policy's settings, which the report's readers may not see.
+        if !problems.is_empty() {
+            annotations["tollgate.dev/incomplete"] = "true".into();
+        }
         let resource = resource(!namespace.is_empty());
         json!({
             "apiVersion": resource.api_version,
@@ -109,7 +117,7 @@ impl Report {
             "metadata": {
                 "name": NAME,
                 "labels": {MANAGED_BY: NAME},
-                "annotations": {"tollgate.dev/omitted-results": self.omitted.to_string()},
+                "annotations": annotations,
             },
             "summary": self.summary,
             "results": self.results,

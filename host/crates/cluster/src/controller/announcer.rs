@@ -30,10 +30,13 @@ pub struct Announcer {
     timing: ElectionOptions,
 }
 
-/// This replica's current announcement: the plan's, with its certificate and whether it is
-/// draining.
+/// This replica's current announcement: the plan's, with what planning does not know.
 pub fn announcement(context: &Context) -> Announcement {
-    let mut announcement = context.catalog.borrow().plan.announcement.clone();
+    let catalog = context.catalog.borrow().clone();
+    let mut announcement = catalog.plan.announcement.clone();
+    announcement.enforced_file = catalog.enforced_file().map(|digest| digest.to_string());
+    announcement.awaited_authority =
+        context.tls.awaited_authority().map(|der| BASE64_STANDARD.encode(der));
     let chain =
         context.tls.identity().map(|identity| identity.chain().to_vec()).unwrap_or_default();
     announcement.certificate = chain.iter().map(|der| BASE64_STANDARD.encode(der)).collect();
@@ -43,12 +46,11 @@ pub fn announcement(context: &Context) -> Announcement {
     announcement
 }
 
-pub fn certificate_chain(replica: &Announcement) -> Vec<CertificateDer<'static>> {
-    replica
-        .certificate
-        .iter()
-        .filter_map(|text| Some(BASE64_STANDARD.decode(text).ok()?.into()))
-        .collect()
+/// Decodes certificates as an announcement holds them.
+pub fn certificates_of<'a>(
+    texts: impl IntoIterator<Item = &'a String>,
+) -> Vec<CertificateDer<'static>> {
+    texts.into_iter().filter_map(|text| Some(BASE64_STANDARD.decode(text).ok()?.into())).collect()
 }
 
 impl Announcer {

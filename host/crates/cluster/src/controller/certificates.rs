@@ -14,6 +14,8 @@ use tollgate_tls::{Identity, TlsError, trust};
 /// The time that every API server is given to learn of a new caBundle.
 const TRUST_DELAY: Duration = Duration::from_secs(5);
 
+pub const MAX_CA_BYTES: u64 = 4 << 20;
+
 pub struct CertificateOptions {
     pub ca_secret: String,
     pub serving_secret: String,
@@ -122,4 +124,14 @@ pub fn bundle(
     }
     roots[own..].sort_by(|a, b| a.cmp(b));
     Ok(roots.iter().map(trust::pem).collect())
+}
+
+/// The bundle with those of the CAs that it lacks.
+pub fn with_authorities(mut bundle: String, authorities: &[CertificateDer]) -> String {
+    for pem in authorities.iter().map(trust::pem) {
+        if !bundle.contains(&pem) {
+            bundle += &pem;
+        }
+    }
+    bundle
 }

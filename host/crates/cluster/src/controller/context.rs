@@ -26,9 +26,18 @@ pub struct Options {
     pub registration: Option<Registration>,
     /// The Policy resources whose status the leader writes.
     pub resources: Option<Arc<Store>>,
-    pub is_leader_only_ready: bool,
+    /// None if every replica takes requests.
+    pub standby: Option<Standby>,
     pub init_timeout: Duration,
     pub requeue: Duration,
+}
+
+/// How a replica that does not lead keeps requests away.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Standby {
+    Unready,
+    /// It stays ready, and changes a label that the Service selects.
+    Unlabelled,
 }
 
 #[derive(Clone, Copy)]

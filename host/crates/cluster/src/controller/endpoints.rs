@@ -8,24 +8,31 @@ use super::context::Context;
 use super::observe::{Observer, Seen, observe};
 use crate::follow::Filter;
 
-/// Watches for slices with a usable endpoint. This pod counts even while unready, or it would wait
-/// for itself.
-pub fn watch(context: &Context, service: &Service) -> Observer<()> {
+/// Watches for slices with a usable endpoint, each with whether one is ready. This pod is usable
+/// even while unready, or it would wait for itself.
+pub fn watch(context: &Context, service: &Service) -> Observer<bool> {
     let pod = context.options.pod.clone();
-    let counts = move |endpoint: &Endpoint| {
-        let is_own =
-            endpoint.target_ref.as_ref().is_some_and(|target| target.name.as_ref() == Some(&pod));
-        is_own
-            || endpoint.conditions.as_ref().and_then(|conditions| conditions.ready) != Some(false)
+    let is_own = move |endpoint: &Endpoint| {
+        endpoint.target_ref.as_ref().is_some_and(|target| target.name.as_ref() == Some(&pod))
+    };
+    let is_ready = |endpoint: &Endpoint| {
+        endpoint.conditions.as_ref().and_then(|conditions| conditions.ready) != Some(false)
     };
     observe(
         Api::namespaced(context.client.clone(), &service.namespace),
         Filter::labelled("kubernetes.io/service-name", &service.name),
-        move |slice: &EndpointSlice| slice.endpoints.iter().any(&counts).then_some(()),
+        move |slice: &EndpointSlice| {
+            let has_ready = slice.endpoints.iter().any(is_ready);
+            (has_ready || slice.endpoints.iter().any(&is_own)).then_some(has_ready)
+        },
     )
 }
 
-pub fn trouble(slices: &Seen<()>, service: &Service) -> Option<String> {
+pub fn is_any_ready(slices: &Seen<bool>) -> bool {
+    slices.objects.iter().flat_map(|slices| slices.values()).any(|has_ready| *has_ready)
+}
+
+pub fn trouble(slices: &Seen<bool>, service: &Service) -> Option<String> {
     match slices {
         Seen { error: Some(error), .. } => {
             Some(format!("cannot see the endpoints of the Service {service}: {error}"))

@@ -1,6 +1,8 @@
 //! This module keeps the caBundle and the Service current in each webhook configuration and CRD
 //! that has the annotation `tollgate.dev/inject`.
 
+use std::collections::BTreeSet;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
 use futures_util::future::select_all;
 use k8s_openapi::api::admissionregistration::v1::{
@@ -13,7 +15,7 @@ use serde_json::Value;
 use tollgate_plan::Service;
 use tollgate_tls::trust;
 
-use super::certificates::chain_of;
+use super::certificates::{CertificateChain, chain_of};
 use super::context::Context;
 use super::error::Doing;
 use super::observe::{self, Observer, Seen, observe};
@@ -37,7 +39,7 @@ struct Kind {
 
 pub struct Found {
     objects: Vec<(usize, DynamicObject)>,
-    is_complete: bool,
+    pub is_complete: bool,
 }
 
 pub fn is_annotated_for(object: &impl ResourceExt, service: &str) -> bool {
@@ -53,17 +55,21 @@ fn client_configs(object: &mut Value) -> Vec<&mut Value> {
 }
 
 impl Found {
-    /// All the CAs that are trusted now, in PEM.
-    pub fn bundles(&self) -> Vec<u8> {
-        let mut roots = String::new();
+    /// The CAs of each distinct caBundle that has any.
+    pub fn each_bundle(&self) -> Vec<CertificateChain> {
+        let mut encoded = BTreeSet::new();
         for (_, object) in &self.objects {
             for config in client_configs(&mut object.data.clone()) {
-                let bundle =
-                    BASE64_STANDARD.decode(config["caBundle"].as_str().unwrap_or_default());
-                roots.extend(chain_of(&bundle.unwrap_or_default()).iter().map(trust::pem));
+                encoded.extend(config["caBundle"].as_str().map(str::to_owned));
             }
         }
-        roots.into_bytes()
+        let decoded = encoded.iter().filter_map(|text| BASE64_STANDARD.decode(text).ok());
+        decoded.map(|pem| chain_of(&pem)).filter(|roots| !roots.is_empty()).collect()
+    }
+
+    /// All the CAs that are trusted now, in PEM.
+    pub fn bundles(&self) -> Vec<u8> {
+        self.each_bundle().iter().flatten().map(trust::pem).collect::<String>().into_bytes()
     }
 }
 

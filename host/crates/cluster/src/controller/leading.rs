@@ -6,7 +6,7 @@ use tokio::sync::watch;
 use tokio::time::timeout;
 use tollgate_engine::metrics::METRICS;
 
-use super::context::Context;
+use super::context::{Context, Standby};
 use super::error::InitTimeout;
 use super::reconcile::{FirstReconcile, Reconciler};
 use super::replicas::Replicas;
@@ -109,7 +109,7 @@ async fn report_service(context: &Context, lack: watch::Sender<Option<String>>) 
 async fn stand_by(context: &Context, mut holder: watch::Receiver<Option<String>>) -> Infallible {
     loop {
         let is_active = holder.borrow_and_update().as_ref() == Some(&context.options.pod);
-        context.health.set_standby(context.options.is_leader_only_ready && !is_active);
+        context.health.set_standby(context.options.standby == Some(Standby::Unready) && !is_active);
         observe::changed(Some(&mut holder)).await;
     }
 }

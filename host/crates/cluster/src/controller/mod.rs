@@ -3,11 +3,13 @@
 //!
 //! The leader's loop reads the cluster and writes what differs, so a new leader needs no history.
 
+mod additions;
 mod announcer;
 mod certificates;
 mod context;
 mod election;
 mod endpoints;
+mod enforced;
 mod error;
 mod inject;
 mod leading;
@@ -18,14 +20,17 @@ mod reconcile;
 mod register;
 mod replicas;
 mod secrets;
+mod standby;
 mod status;
 mod term;
+mod trust;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 pub use certificates::CertificateOptions;
-pub use context::{ElectionOptions, Options};
+pub use context::{ElectionOptions, Options, Standby};
+pub use enforced::wait_until_enforced;
 pub use error::InitTimeout;
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
@@ -42,6 +47,7 @@ use self::election::Election;
 use self::leading::LEADER_GATE;
 use self::replicas::Replicas;
 use self::term::Term;
+use self::trust::TRUST_GATE;
 use crate::client::{ClusterError, client};
 
 /// The most that a shutdown waits for the API server.
@@ -76,7 +82,11 @@ impl Controller {
         if context.options.service.is_some() {
             context.health.shut(LEADER_GATE, "it does not yet know whether it leads");
         }
-        context.health.set_standby(context.options.is_leader_only_ready);
+        if context.options.service.is_some() && context.options.ca_file.is_some() {
+            context.health.shut(TRUST_GATE, "the API server does not yet trust its certificate");
+            context.tls.hold_back();
+        }
+        context.health.set_standby(context.options.standby == Some(Standby::Unready));
         let Options { service, election, .. } = &context.options;
         let announcer = service
             .as_ref()
@@ -114,6 +124,9 @@ impl Controller {
             self.announcing =
                 Some(AbortOnDropHandle::new(tokio::spawn(announcer.keep_announcing(said))));
         }
+        let _trust = AbortOnDropHandle::new(tokio::spawn(trust::follow(self.context.clone())));
+        let label = standby::keep_label(self.context.clone(), self.holder.subscribe());
+        let _label = AbortOnDropHandle::new(tokio::spawn(label));
         // A replica that lacks its peers' policies must not lead, or it would remove their entries.
         self.context
             .catalog

@@ -4,18 +4,32 @@
 use k8s_openapi::api::admissionregistration::v1::{
     MutatingWebhookConfiguration, ValidatingWebhookConfiguration,
 };
-use kube::Api;
 use kube::api::{ApiResource, DynamicObject};
+use kube::{Api, ResourceExt};
 use tokio::sync::watch;
 use tollgate_api::config::Phase;
 use tollgate_plan::{Entry, Neighbours, View, Webhooks};
 
+use super::additions::Additions;
 use super::context::Context;
 use super::observe::{self, Observer, observe};
 use super::replicas::Replicas;
 use crate::follow::Filter;
 
-type Configurations = [Observer<Vec<Entry>>; 2];
+const PAUSED: &str = "tollgate.dev/paused";
+
+type Configurations = [Observer<Stored>; 2];
+
+#[derive(Clone, PartialEq)]
+struct Stored {
+    entries: Vec<Entry>,
+    /// Its phase, if it is paused.
+    paused: Option<Phase>,
+}
+
+pub fn is_paused(configuration: &DynamicObject) -> bool {
+    configuration.annotations().get(PAUSED).is_some_and(|value| value != "false")
+}
 
 /// The kind of configuration for each phase.
 pub fn configuration_kinds() -> [(Phase, ApiResource); 2] {
@@ -31,7 +45,8 @@ pub fn follow(context: &Context, mut replicas: Replicas) -> watch::Receiver<Neig
         configuration_kinds().map(|(phase, kind)| {
             let (api, own) = (Api::all_with(context.client.clone(), &kind), registration.clone());
             observe(api, Filter::named(&registration.name), move |stored: &DynamicObject| {
-                Some(own.read(phase, &stored.data))
+                let entries = own.read(phase, &Additions::split(stored).0);
+                Some(Stored { entries, paused: is_paused(stored).then_some(phase) })
             })
         })
     });
@@ -53,8 +68,9 @@ pub fn follow(context: &Context, mut replicas: Replicas) -> watch::Receiver<Neig
 }
 
 fn look(replicas: &Replicas, configurations: Option<&Configurations>) -> Neighbours {
-    let entries = |seen: &Observer<Vec<Entry>>| {
-        seen.borrow().view(|named| named.values().flatten().cloned().collect::<Vec<_>>())
+    let entries = |seen: &Observer<Stored>| {
+        seen.borrow()
+            .view(|named| named.values().flat_map(|each| each.entries.clone()).collect::<Vec<_>>())
     };
     let webhooks = configurations.map_or(Webhooks::ByHand, |both| {
         Webhooks::Registered(match both.each_ref().map(entries) {
@@ -64,5 +80,7 @@ fn look(replicas: &Replicas, configurations: Option<&Configurations>) -> Neighbo
             [View::Seen(_), unseen] | [unseen, _] => unseen,
         })
     });
-    Neighbours { peers: replicas.view(), webhooks }
+    let paused = |seen: &Observer<Stored>| seen.borrow().objects.as_ref()?.values().next()?.paused;
+    let paused = configurations.into_iter().flatten().filter_map(paused).collect();
+    Neighbours { peers: replicas.view(), webhooks, paused }
 }

@@ -9,13 +9,12 @@ use k8s_openapi::api::core::v1::{Event, EventSource, ObjectReference};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::Api;
 use kube::api::ObjectMeta;
-use rustls::pki_types::CertificateDer;
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 use tollgate_files::{Files, Watcher};
-use tollgate_plan::{Roster, Service};
+use tollgate_plan::{Announcement, Roster, Service};
 
-use super::announcer::{announcement, certificate_chain};
+use super::announcer::{announcement, certificates_of};
 use super::context::Context;
 use super::error::ControllerError;
 use super::inject::Targets;
@@ -127,8 +126,8 @@ impl<'a> Reconciler<'a> {
         progress: &watch::Sender<FirstReconcile>,
     ) {
         let own = announcement(self.context);
-        let served = peers.values().chain([&own]).map(certificate_chain).collect();
-        let bundle = self.keep_trust(served, pass).await;
+        let replicas: Vec<_> = peers.values().chain([&own]).collect();
+        let bundle = self.keep_trust(&replicas, pass).await;
         if own.certificate.is_empty() {
             pass.waiting.get_or_insert_with(|| "it has no certificate yet".into());
         }
@@ -150,23 +149,24 @@ impl<'a> Reconciler<'a> {
         pass.note(self.replicas.remove_dead(&self.term).await);
     }
 
-    /// Reconciles the certificates and the caBundles, given the certificate chain that each replica
-    /// serves. Returns the caBundle, if it is known.
-    async fn keep_trust(
-        &mut self,
-        served: Vec<Vec<CertificateDer<'static>>>,
-        pass: &mut Pass,
-    ) -> Option<String> {
+    /// Reconciles the certificates and the caBundles. Returns the caBundle, if it is known.
+    async fn keep_trust(&mut self, replicas: &[&Announcement], pass: &mut Pass) -> Option<String> {
+        let served: Vec<_> =
+            replicas.iter().map(|each| certificates_of(&each.certificate)).collect();
         let (term, targets) = (&self.term, self.targets.as_mut()?);
         let found = targets.read(pass).await;
         let trusted = found.bundles();
         let Some(secrets) = &mut self.secrets else {
             self.ca_file = Files::default();
-            let pem = self.ca_file.read(self.context.options.ca_file.as_ref()?, 4 << 20);
+            let pem = self
+                .ca_file
+                .read(self.context.options.ca_file.as_ref()?, certificates::MAX_CA_BYTES);
             let pem = pass.note(pem.map_err(Into::into))?;
             let name = targets.service.dns_name();
             let bundle = pass
                 .note(certificates::bundle(&pem, &trusted, &served, &name).map_err(Into::into))?;
+            let awaited = certificates_of(replicas.iter().flat_map(|each| &each.awaited_authority));
+            let bundle = certificates::with_authorities(bundle, &awaited);
             targets.inject(term, found, &bundle, pass).await;
             return Some(bundle);
         };

@@ -97,13 +97,19 @@ fn has_lapsed(other: &Sighting, own: &Announcer, leases: &BTreeMap<String, Sight
     leases.get(&own.name).is_some_and(|own| own.at > other.at + other.duration)
 }
 
+/// The pod that a replica's Lease is about, and what it announces.
+pub fn announced(lease: &Lease) -> Option<(String, Announcement)> {
+    let announcement = serde_json::from_str(lease.annotations().get(ANNOTATION)?).ok()?;
+    Some((lease.spec.as_ref()?.holder_identity.clone()?, announcement))
+}
+
 fn sighting(lease: &Lease) -> Option<Sighting> {
-    let spec = lease.spec.as_ref()?;
+    let (pod, announcement) = announced(lease)?;
     Some(Sighting {
-        pod: spec.holder_identity.clone()?,
-        announcement: serde_json::from_str(lease.annotations().get(ANNOTATION)?).ok()?,
+        pod,
+        announcement,
         at: Instant::now(),
-        duration: duration_of(spec),
+        duration: duration_of(lease.spec.as_ref()?),
         resource_version: lease.resource_version(),
     })
 }

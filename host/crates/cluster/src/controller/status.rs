@@ -11,7 +11,7 @@ use tollgate_api::json;
 use tollgate_api::review::clip;
 use tollgate_engine::load::{Generation, record_last_good};
 use tollgate_engine::policy::Policy;
-use tollgate_plan::{Reason, Roster, readiness};
+use tollgate_plan::{Cause, Chain, Reason, Roster, readiness};
 
 use super::context::Context;
 use super::error::{ControllerError, Doing};
@@ -46,13 +46,22 @@ pub async fn keep(
         let stored: PolicyStatus = json::typed(&object["status"]).unwrap_or_default();
         let serving =
             catalog.plan.selection.of(&origin).first().map(|version| policies[&version.name]);
-        let readiness =
-            readiness(&origin, &catalog.plan, peers, &omissions.refusals, &omissions.paused);
+        let mut readiness = readiness(&origin, &catalog.plan, peers, &omissions.refusals);
+        let layout = &catalog.plan.selection.layout;
+        let paths = serving
+            .and_then(|policy| layout.chain(&policy.path))
+            .into_iter()
+            .flat_map(Chain::paths);
+        if let Some(added) = paths.filter_map(|path| omissions.additions.get(path)).next() {
+            readiness.1 += &format!("; another controller has narrowed its entry by {added}");
+        }
+        let failure = catalog.plan.selection.failures.get(&origin);
         let status = status_of(
             generation,
             serving.filter(|policy| policy.is_available()),
             &stored,
             readiness,
+            failure.filter(|it| it.cause != Cause::Pending).map(|it| it.message.as_str()),
         );
         if status != stored {
             // Only successful writes count, so that failing ones cannot starve the later resources.
@@ -70,6 +79,7 @@ fn status_of(
     serving: Option<&Policy>,
     stored: &PolicyStatus,
     (reason, message): (Reason, String),
+    error: Option<&str>,
 ) -> PolicyStatus {
     let status = if reason == Reason::Enforced { "True" } else { "False" };
     let unchanged =
@@ -79,7 +89,7 @@ fn status_of(
         (Some(generation.number), clip(&message, MAX_MESSAGE_BYTES));
     PolicyStatus {
         observed_generation,
-        error: (reason == Reason::LoadFailed).then(|| message.clone()),
+        error: error.map(|error| clip(error, MAX_MESSAGE_BYTES)),
         conditions: vec![Condition {
             type_: "Ready".into(),
             status: status.into(),

@@ -19,4 +19,4 @@ pub use loader::{LoadRound, Loader};
 pub use reload::Reloader;
 pub use resources::Generation;
 pub use select::Loaded;
-pub use start::{StartError, Tolerance, load_once};
+pub use start::{StartError, Tolerance, load_once, load_what_works};

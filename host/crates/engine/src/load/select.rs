@@ -4,6 +4,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
+use tollgate_api::digest::Digest;
 use tollgate_plan::{Role, Selection, TestResults, TestRun, choose};
 
 use super::pool::KnownPolicies;
@@ -23,6 +24,8 @@ pub struct Loaded {
     pub errors: Vec<String>,
     /// The generation of each Policy resource that this load read.
     pub generations: Vec<Generation>,
+    /// The digest of the first file of the sources, as last loaded.
+    pub(crate) first_file: Option<Digest>,
     /// The tests in force, by id.
     tests: HashMap<String, Arc<TestDocument>>,
 }
@@ -56,6 +59,8 @@ impl Loaded {
             .flat_map(|unit| &unit.from_copies)
             .map(|(_, why)| why.clone())
             .collect();
+        let first = survey.units.first().map(|unit| &unit.origin);
+        let first = first.filter(|origin| !selection.failures.contains_key(origin));
         let tests = selection.tests.values().flatten();
         Self {
             policies: selection
@@ -67,6 +72,10 @@ impl Loaded {
                 .map(|(origin, failure)| format!("{origin}: {}", failure.message))
                 .chain(outages)
                 .collect(),
+            first_file: first
+                .and_then(|origin| survey.digests.get(origin))
+                .copied()
+                .or(self.first_file),
             generations: survey.generations.clone(),
             tests: tests.map(|test| (test.id.clone(), survey.tests[&test.id].clone())).collect(),
             selection: selection.into(),

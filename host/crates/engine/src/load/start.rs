@@ -3,12 +3,12 @@
 
 use tollgate_files::Files;
 use tollgate_oci::Wait;
-use tollgate_plan::Cause;
+use tollgate_plan::{Cause, Conflict, Failure};
 use tollgate_sandbox::lookup::Store;
 
 use super::loader::Loader;
 use super::pool::KnownPolicies;
-use super::resources;
+use super::resources::{self, Resource};
 use super::select::Loaded;
 use super::survey::{Manner, Survey};
 use crate::routes::Routes;
@@ -20,6 +20,8 @@ pub enum StartError {
     Broken(Vec<String>),
     #[error("no policy is loaded: for those that have a gate, set --feature-gates GATE=true")]
     NoPolicy,
+    #[error(transparent)]
+    Conflict(#[from] Conflict),
 }
 
 /// Which failures of a source still let a server start.
@@ -33,37 +35,48 @@ pub enum Tolerance {
 }
 
 /// Loads the sources once, refusing any that is broken. Their tests are not run.
-pub async fn load_once(
+pub async fn load_once(mut loader: Loader, sources: &[Source]) -> Result<Routes, StartError> {
+    let loaded = load(&mut loader, sources, &[], false).await;
+    check(&loader, &loaded, Tolerance::Nothing, false)?;
+    Ok(Routes::new(loaded.policies)?)
+}
+
+/// Like [`load_once`], with the cluster's resources, but leaves out each policy that does not load.
+/// It also returns why they do not.
+pub async fn load_what_works(
     mut loader: Loader,
     sources: &[Source],
     resources: Option<&Store>,
-) -> Result<Routes, StartError> {
+) -> Result<(Routes, Vec<String>), StartError> {
     let resources = resources.map(|store| resources::read(&store.last_known())).unwrap_or_default();
-    let manner = Manner {
-        wait: Wait::UntilFetched,
-        is_starting: true,
-        keeps_going: false,
-        is_serving: false,
-    };
-    let mut survey = Survey::take(
-        &mut loader,
-        sources,
-        &resources,
-        manner,
-        KnownPolicies::default(),
-        Files::default(),
-    )
-    .await;
-    survey.units.iter_mut().for_each(|unit| unit.tests.clear());
-    let loaded = Loaded::default().next(&mut survey, true).await;
-    check(&loader, &loaded, Tolerance::Nothing, false)?;
-    for (origin, failure) in &loaded.selection.failures {
-        tracing::warn!(
-            "{origin} does not load, so its last good version stands for it, if it has one: {}",
-            failure.message
-        );
+    let mut loaded = load(&mut loader, sources, &resources, true).await;
+    check(&loader, &loaded, Tolerance::Everything, false)?;
+    let mut problems = Vec::new();
+    for (origin, Failure { message, .. }) in &loaded.selection.failures {
+        if origin.is_resource() && loaded.selection.of(origin).iter().all(|it| it.is_available()) {
+            tracing::warn!(
+                "{origin} does not load, so its last good version stands for it, if it has one: {message}"
+            );
+        } else {
+            problems.push(format!("{origin}: {message}"));
+        }
     }
-    Routes::new(loaded.policies).map_err(|conflict| StartError::Broken(vec![conflict.to_string()]))
+    loaded.policies.retain(|policy| policy.is_available());
+    Ok((Routes::new(loaded.policies)?, problems))
+}
+
+async fn load(
+    loader: &mut Loader,
+    sources: &[Source],
+    resources: &[Resource],
+    keeps_going: bool,
+) -> Loaded {
+    let manner =
+        Manner { wait: Wait::UntilFetched, is_starting: true, keeps_going, is_serving: false };
+    let (known, files) = (KnownPolicies::default(), Files::default());
+    let mut survey = Survey::take(loader, sources, resources, manner, known, files).await;
+    survey.units.iter_mut().for_each(|unit| unit.tests.clear());
+    Loaded::default().next(&mut survey, true).await
 }
 
 /// Fails if the first load must not serve. A broken resource never stops a start, since the

@@ -12,7 +12,7 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
-use tollgate_api::config::LookupKind;
+use tollgate_api::config::{LookupKind, Phase};
 
 use self::policy::Users;
 pub use self::policy::{PolicyMetrics, Totals};
@@ -41,6 +41,7 @@ pub struct Metrics {
     requests: Family<[(&'static str, u16); 1], Counter>,
     parts: Family<[(&'static str, &'static str); 1], Gauge>,
     staleness: Family<Labels<2>, Gauge<f64, AtomicU64>>,
+    paused: Family<Labels<1>, Gauge>,
     users: Users,
     pub dropped_log_lines: Counter,
     pub certificate_expiry: Gauge,
@@ -120,6 +121,12 @@ impl Metrics {
                 "Lines that standard error did not take in time",
                 Counter::default(),
             ),
+            paused: register(
+                all,
+                "paused",
+                "Whether the webhooks of each phase are paused",
+                Family::default(),
+            ),
             users: Users::default(),
             leader: register(all, "leader", "Whether this replica reconciles", Gauge::default()),
             registry,
@@ -145,6 +152,13 @@ impl Metrics {
         prometheus_client::encoding::text::encode(&mut text, &self.registry)
             .expect("writing to a String succeeds");
         text
+    }
+
+    pub fn paused(&self, paused: &[Phase]) {
+        for phase in [Phase::Validate, Phase::Mutate] {
+            let series = self.paused.get_or_create(&[("phase", phase.to_string())]);
+            series.set(paused.contains(&phase).into());
+        }
     }
 
     pub fn reloaded(&self, target: &'static str, succeeded: bool) {

@@ -8,6 +8,8 @@ use tollgate_api::json;
 use tollgate_api::kinds;
 use tollgate_api::review;
 
+use super::deleted::ObjectRef;
+pub use super::deleted::Sightings;
 use super::record::{Answer, Verdict};
 
 #[derive(Deserialize)]
@@ -29,17 +31,6 @@ pub struct Event<'a> {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
-struct ObjectRef {
-    api_group: String,
-    api_version: String,
-    resource: String,
-    subresource: String,
-    namespace: String,
-    name: String,
-}
-
-#[derive(Default, Deserialize)]
 #[serde(default)]
 struct Status {
     code: u16,
@@ -53,9 +44,16 @@ struct Type {
     kind: String,
 }
 
+#[derive(Deserialize)]
+struct List<'a> {
+    kind: String,
+    #[serde(borrow)]
+    items: Vec<&'a RawValue>,
+}
+
 pub enum AuditLine {
-    /// An AdmissionReview, and what the cluster answered.
-    Write(Bytes, Answer),
+    /// An AdmissionReview for each object that was written, and what the cluster answered.
+    Writes(Vec<Bytes>, Answer),
     /// A write whose object the audit policy left out.
     Bodiless,
     /// A read, an earlier stage, or a write that failed for some other reason than a webhook.
@@ -63,12 +61,13 @@ pub enum AuditLine {
 }
 
 impl Event<'_> {
-    pub fn read(self) -> AuditLine {
+    /// `seen` has the objects of earlier events, and gains this one's.
+    pub fn read(self, seen: &mut Sightings) -> AuditLine {
         let operation = match self.verb.as_str() {
             "create" => "CREATE",
             "update" | "patch" if self.response_status.code == 201 => "CREATE",
             "update" | "patch" => "UPDATE",
-            "delete" => "DELETE",
+            "delete" | "deletecollection" => "DELETE",
             _ => return AuditLine::Irrelevant,
         };
         let (Some(target), Some(answer), "ResponseComplete") =
@@ -76,18 +75,48 @@ impl Event<'_> {
         else {
             return AuditLine::Irrelevant;
         };
-        // Prefer the stored object: it has its defaults, as at admission, and for a patch it is the
-        // only whole object.
+        let objects = match &*self.verb {
+            "deletecollection" => self.collection(target),
+            // A denial may rest on what an outline lacks, and would then count as a new allow.
+            "delete" => (self.object().or_else(|| seen.last(target)))
+                .or_else(|| answer.allowed.then(|| target.outline()))
+                .map(|object| vec![object]),
+            _ => self.object().map(|object| vec![object]),
+        };
+        let Some(objects) = objects else { return AuditLine::Bodiless };
+        if operation != "DELETE" && answer.allowed && target.subresource.is_empty() {
+            seen.note(target, &objects[0]);
+        }
+        let reviews = objects.iter().filter_map(|object| self.review(target, operation, object));
+        AuditLine::Writes(reviews.collect(), answer)
+    }
+
+    /// Prefers the stored object: it has its defaults, as at admission, and for a patch it is the
+    /// only whole object.
+    fn object(&self) -> Option<Bytes> {
         let sent = self.request_object.filter(|_| matches!(&*self.verb, "create" | "update"));
-        let typed = |raw: &'_ RawValue| {
-            serde_json::from_str::<Type>(raw.get()).ok().filter(|t| t.kind != "Status")
+        let mut objects =
+            self.response_object.into_iter().chain(sent).map(|raw| raw.get().as_bytes());
+        objects.find(|object| type_of(object).is_some()).map(Bytes::copy_from_slice)
+    }
+
+    /// The items of the answer's list, which for built-in kinds do not name their kind.
+    fn collection(&self, target: &ObjectRef) -> Option<Vec<Bytes>> {
+        let List { kind, items } = serde_json::from_str(self.response_object?.get()).ok()?;
+        let head =
+            json!({"apiVersion": target.group_version(), "kind": kind.strip_suffix("List")?});
+        let head = head.to_string();
+        let typed = |item: &&RawValue| match type_of(item.get().as_bytes()) {
+            Some(_) => Some(Bytes::copy_from_slice(item.get().as_bytes())),
+            None => Some(
+                format!("{},{}", head.strip_suffix('}')?, item.get().strip_prefix('{')?).into(),
+            ),
         };
-        let mut objects = self.response_object.into_iter().chain(sent);
-        let Some((object, Type { api_version, kind })) =
-            objects.find_map(|raw| Some((raw, typed(raw)?)))
-        else {
-            return AuditLine::Bodiless;
-        };
+        items.iter().map(typed).collect()
+    }
+
+    fn review(&self, target: &ObjectRef, operation: &str, object: &[u8]) -> Option<Bytes> {
+        let Type { api_version, kind } = type_of(object)?;
         let (group, version) = kinds::split(&api_version);
         let kind = json!({"group": group, "version": version, "kind": kind});
         let resource = json!({"group": target.api_group, "version": target.api_version, "resource": target.resource});
@@ -103,9 +132,9 @@ impl Event<'_> {
             "userInfo": self.impersonated_user.as_ref().unwrap_or(&self.user),
             "dryRun": false,
         });
-        let object = Some(object.get().as_bytes());
-        let objects = if operation == "DELETE" { [None, object] } else { [object, None] };
-        AuditLine::Write(review::assemble(&json::bytes(&envelope), objects), answer)
+        let objects =
+            if operation == "DELETE" { [None, Some(object)] } else { [Some(object), None] };
+        Some(review::assemble(&json::bytes(&envelope), objects))
     }
 
     fn answer(&self) -> Option<Answer> {
@@ -125,4 +154,9 @@ impl Event<'_> {
             ..Answer::default()
         })
     }
+}
+
+/// None for a Status, which stands in for an object in an answer.
+fn type_of(object: &[u8]) -> Option<Type> {
+    serde_json::from_slice::<Type>(object).ok().filter(|found| found.kind != "Status")
 }

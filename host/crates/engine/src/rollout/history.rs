@@ -11,7 +11,7 @@ use tollgate_api::config::Phase;
 use tollgate_api::review;
 
 use crate::harness::{Subject, SubjectError};
-use crate::rollout::audit_log::{AuditLine, Event};
+use crate::rollout::audit_log::{AuditLine, Event, Sightings};
 use crate::rollout::record::{self, Record};
 use crate::rollout::replay::Past;
 
@@ -51,7 +51,8 @@ fn unreadable(path: &Path) -> impl Fn(io::Error) -> HistoryError {
 }
 
 pub enum Line {
-    Past(Box<Past>),
+    /// Several, for the deletion of a collection.
+    Past(Vec<Past>),
     Bodiless,
     Irrelevant,
 }
@@ -109,6 +110,7 @@ pub struct Reader<'a> {
     line: Vec<u8>,
     number: usize,
     quiet: bool,
+    seen: Sightings,
 }
 
 impl<'a> Reader<'a> {
@@ -120,12 +122,16 @@ impl<'a> Reader<'a> {
             line: Vec::new(),
             number: 0,
             quiet: false,
+            seen: Sightings::default(),
         })
     }
 
     pub fn next_entry(&mut self) -> Result<Option<Line>> {
         let Some(head) = self.head()? else { return Ok(None) };
-        entry(&head, self.text()).map_err(|cause| self.at_line(cause)).map(Some)
+        let mut seen = std::mem::take(&mut self.seen);
+        let line = entry(&head, self.text(), &mut seen);
+        self.seen = seen;
+        line.map_err(|cause| self.at_line(cause)).map(Some)
     }
 
     fn head(&mut self) -> Result<Option<Head>> {
@@ -174,23 +180,30 @@ impl<'a> Reader<'a> {
     }
 }
 
-fn entry(head: &Head, line: &[u8]) -> Result<Line, LineError> {
-    let (call, review, answer) = match (head.version, head.kind.as_deref()) {
+fn entry(head: &Head, line: &[u8], seen: &mut Sightings) -> Result<Line, LineError> {
+    let (call, reviews, answer) = match (head.version, head.kind.as_deref()) {
         (Some(record::VERSION), _) => {
             let Record { path, paths, phase, answer, review, .. } = serde_json::from_slice(line)?;
             (
                 Some((record::own_paths(path.into_owned(), paths), phase)),
-                Bytes::copy_from_slice(review.get().as_bytes()),
+                vec![Bytes::copy_from_slice(review.get().as_bytes())],
                 answer,
             )
         }
         (Some(other), _) => return Err(LineError::Version(other)),
-        (None, Some("Event")) => match serde_json::from_slice::<Event>(line)?.read() {
-            AuditLine::Write(review, answer) => (None, review, answer),
+        (None, Some("Event")) => match serde_json::from_slice::<Event>(line)?.read(seen) {
+            AuditLine::Writes(reviews, answer) => (None, reviews, answer),
             AuditLine::Bodiless => return Ok(Line::Bodiless),
             AuditLine::Irrelevant => return Ok(Line::Irrelevant),
         },
         _ => return Err(LineError::Unknown),
     };
-    Ok(Line::Past(Box::new(Past { call, subject: Subject::from_review(review)?, answer })))
+    let past = |review| {
+        Ok(Past {
+            call: call.clone(),
+            subject: Subject::from_review(review)?,
+            answer: answer.clone(),
+        })
+    };
+    reviews.into_iter().map(past).collect::<Result<_, _>>().map(Line::Past)
 }

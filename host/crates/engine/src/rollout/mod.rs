@@ -4,6 +4,7 @@
 pub mod audit_log;
 mod background;
 mod change;
+mod deleted;
 pub mod history;
 pub mod record;
 mod recorder;

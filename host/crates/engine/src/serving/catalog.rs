@@ -4,7 +4,8 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use tollgate_plan::{Calls, Member, Plan, Retiring};
+use tollgate_api::digest::Digest;
+use tollgate_plan::{Calls, Member, Plan, Progress, Retiring, Version};
 
 use super::route::Route;
 use crate::chain::Chain;
@@ -34,6 +35,20 @@ impl Catalog {
             )
         };
         stale.map(describe).collect()
+    }
+
+    /// The digest of the first file, once nothing more can be done for any policy of the sources.
+    pub fn enforced_file(&self) -> Option<Digest> {
+        let Plan { selection, progress, .. } = &self.plan;
+        let of_sources = selection.versions.iter().filter(|(origin, _)| !origin.is_resource());
+        let has_arrived = |version: &Arc<Version>| {
+            let progress = &progress[&version.name];
+            *progress == Progress::Paused
+                || (version.is_available()
+                    && matches!(progress, Progress::Live | Progress::Uncalled))
+        };
+        let is_enforced = of_sources.flat_map(|(_, versions)| versions).all(has_arrived);
+        self.loaded.first_file.filter(|_| is_enforced && selection.unread().next().is_none())
     }
 
     pub(super) fn calls(&self) -> Calls {

@@ -129,7 +129,7 @@ fn statuses(leader: &Server, peers: &Roster, stored: &Resources) -> Vec<(String,
             let serving = leader.selection.of(&origin).first().filter(|each| each.is_available());
             let status = Status {
                 observed_generation: seen.generation,
-                reason: Some(readiness(&origin, &leader.plan, peers, &Refusals::new(), &[]).0),
+                reason: Some(readiness(&origin, &leader.plan, peers, &Refusals::new()).0),
                 last_good: serving.or(seen.status.last_good.as_ref()).cloned(),
             };
             (name.clone(), status)

@@ -205,7 +205,11 @@ impl Server {
             let entries = self.entries.iter().flat_map(|seen| seen.value.iter().cloned());
             Webhooks::Registered(View::Seen(entries.collect()))
         };
-        Neighbours { peers: self.peers(own_name).map_or(View::Awaited, View::Seen), webhooks }
+        Neighbours {
+            peers: self.peers(own_name).map_or(View::Awaited, View::Seen),
+            webhooks,
+            paused: Vec::new(),
+        }
     }
 }
 

@@ -3,6 +3,7 @@
 
 mod refusals;
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -16,26 +17,30 @@ use tollgate_api::config::Phase;
 use tollgate_plan::{Entry, Plan, Refusals, Registration, Roster, Service, Style, register};
 
 use self::refusals::{Refused, Written};
+use super::additions::{self, Additions};
 use super::context::Context;
 use super::error::{ControllerError, Doing};
-use super::inject;
-use super::neighbours::configuration_kinds;
+use super::neighbours::{configuration_kinds, is_paused};
 use super::observe::{self, Observer, observe};
 use super::pass::Pass;
 use super::term::Term;
+use super::{endpoints, inject};
 use crate::follow::Filter;
 
-const PAUSED: &str = "tollgate.dev/paused";
 /// The wait before a deleted configuration is recreated. An uninstall deletes the Service soon
 /// after the configurations, and recreating one in between would leave a webhook that nothing
 /// answers.
 const UNINSTALL: Duration = Duration::from_secs(3);
 
-/// Why entries are missing from the configurations: they were refused, or their phase is paused.
+/// The time for a ready endpoint to reach every copy of the Service.
+const ROUTING: Duration = Duration::from_secs(2);
+
+/// What the configurations leave out.
 #[derive(Default)]
 pub struct Omissions {
     pub refusals: Refusals,
-    pub paused: Vec<Phase>,
+    /// By path, the selector requirements that other controllers have added.
+    pub additions: BTreeMap<String, String>,
 }
 
 pub struct Registrar<'a> {
@@ -44,6 +49,9 @@ pub struct Registrar<'a> {
     registration: &'a Registration,
     configurations: [Configuration; 2],
     refused: Refused,
+    endpoints: Observer<bool>,
+    /// Since when the Service has had a ready endpoint.
+    reachable_since: Option<Instant>,
 }
 
 struct Configuration {
@@ -67,16 +75,23 @@ impl<'a> Registrar<'a> {
             );
             Configuration { phase, resource, api, version, last_seen: None, missing_since: None }
         });
-        Self { context, service, registration, configurations, refused: Refused::default() }
+        Self {
+            context,
+            service,
+            registration,
+            configurations,
+            refused: Refused::default(),
+            endpoints: endpoints::watch(context, service),
+            reachable_since: None,
+        }
     }
 
     pub async fn changed(&mut self) {
-        select_all(
-            self.configurations
-                .iter_mut()
-                .map(|each| Box::pin(observe::changed(Some(&mut each.version)))),
-        )
-        .await;
+        let versions = self.configurations.iter_mut().map(|each| &mut each.version);
+        tokio::select! {
+            _ = select_all(versions.map(|each| Box::pin(observe::changed(Some(each))))) => {}
+            () = observe::changed(Some(&mut self.endpoints)) => {}
+        }
     }
 
     /// Reconciles both configurations. Without a `bundle`, entries keep their stored caBundle.
@@ -87,12 +102,18 @@ impl<'a> Registrar<'a> {
         bundle: Option<&str>,
         pass: &mut Pass,
     ) -> Omissions {
-        let (catalog, mut paused) = (self.context.catalog.borrow().clone(), Vec::new());
+        let (catalog, mut additions) = (self.context.catalog.borrow().clone(), BTreeMap::new());
+        let mut all = Vec::new();
         for index in 0..self.configurations.len() {
             let stored = self.read(index, pass).await;
-            let Some(stored) = pass.note(stored).flatten() else { continue };
-            if stored.annotations().get(PAUSED).is_some_and(|value| value != "false") {
-                paused.push(self.configurations[index].phase);
+            all.extend(pass.note(stored).flatten().map(|stored| (index, stored)));
+        }
+        // The first entries would fail every request until the Service leads to a replica.
+        let may_fill =
+            self.is_reachable(pass) || all.iter().any(|(_, each)| each.data["webhooks"].is_array());
+        for (index, stored) in all {
+            additions.extend(Additions::split(&stored).1.describe());
+            if is_paused(&stored) || !may_fill {
                 pass.note(self.write(index, term, &stored, &[]).await);
             } else {
                 pass.note(self.fill(index, term, &stored, (&catalog.plan, peers), bundle).await);
@@ -105,7 +126,15 @@ impl<'a> Registrar<'a> {
                 .into_iter()
                 .map(|(path, cause)| ControllerError::Entry { path, cause }),
         );
-        Omissions { refusals, paused }
+        Omissions { refusals, additions }
+    }
+
+    fn is_reachable(&mut self, pass: &mut Pass) -> bool {
+        let is_ready = endpoints::is_any_ready(&self.endpoints.borrow_and_update());
+        self.reachable_since = is_ready.then(|| self.reachable_since.unwrap_or_else(Instant::now));
+        let left = self.reachable_since.map(|since| ROUTING.saturating_sub(since.elapsed()));
+        left.filter(|left| !left.is_zero()).into_iter().for_each(|left| pass.again_in(left));
+        left.is_some_and(|left| left.is_zero())
     }
 
     async fn fill(
@@ -117,11 +146,12 @@ impl<'a> Registrar<'a> {
         bundle: Option<&str>,
     ) -> Result<(), ControllerError> {
         let (phase, fits) = (self.configurations[index].phase, &plan.announcement.paths);
-        let webhooks = stored.data["webhooks"].as_array().map_or(&[][..], Vec::as_slice);
+        let (content, _) = Additions::split(stored);
+        let webhooks = content["webhooks"].as_array().map_or(&[][..], Vec::as_slice);
         let stored_bundle =
             || webhooks.iter().find_map(|entry| entry["clientConfig"].get("caBundle").cloned());
         let bundle = bundle.map(|pem| BASE64_STANDARD.encode(pem).into()).or_else(stored_bundle);
-        let existing = self.registration.read(phase, &stored.data);
+        let existing = self.registration.read(phase, &content);
         loop {
             let entries = match self.can_be_called(peers, bundle.as_ref()) {
                 true => register(plan, peers, phase, &existing, &self.refused.current(fits)),
@@ -202,13 +232,15 @@ impl<'a> Registrar<'a> {
         stored: &DynamicObject,
         entries: &[Written],
     ) -> Result<(), ControllerError> {
-        let webhooks: Vec<_> = entries.iter().map(|(_, entry)| entry).collect();
+        let (own, (_, added)) = (entries.iter().map(|(_, entry)| entry), Additions::split(stored));
+        let webhooks: Vec<_> = own.clone().map(|entry| added.restore(entry)).collect();
         let mut object = stored.clone().data(if webhooks.is_empty() {
             json!({})
         } else {
             json!({"webhooks": webhooks})
         });
         object.annotations_mut().insert(inject::ANNOTATION.into(), self.service.to_string());
+        object.annotations_mut().insert(additions::ANNOTATION.into(), Additions::record(own));
         if object == *stored && stored.resource_version().is_some() {
             return Ok(());
         }
