@@ -14,7 +14,7 @@ HOST_CRATES := $(addprefix tollgate-,$(notdir $(wildcard host/crates/*)))
 NATIVE := --workspace $(addprefix --exclude ,tollgate tollgate-tests $(HOST_CRATES) $(TEST_GUESTS))
 SKIPPED := target/skipped-tests
 
-.PHONY: build policies test-guests debug install dist run peers generated last-release test lint bench soak fuzz
+.PHONY: build policies test-guests debug install dist image image-push run peers generated last-release test lint bench soak fuzz
 .NOTPARALLEL:
 
 # target/release/tollgate, with the standard policies inside.
@@ -41,6 +41,14 @@ install: build
 # target/dist/tollgate-VERSION-SYSTEM.tar.gz.
 dist: build
 	@scripts/dist.sh target/release/tollgate
+
+# An OCI image archive. It needs no Docker daemon.
+image: build
+	@scripts/image.sh target/release/tollgate target/image/tollgate.tar
+
+image-push: $(if $(IMAGE),image $(if $(shell command -v crane),,peers))
+	@test -n '$(IMAGE)' || { echo 'Say where: make image-push IMAGE=HOST/REPOSITORY:TAG' >&2; exit 2; }
+	@scripts/image-push.sh target/image/tollgate.tar '$(IMAGE)'
 
 # Unoptimised, since that builds in a third of the time. `make build` gives the fast binary.
 run: policies

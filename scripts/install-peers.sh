@@ -5,8 +5,8 @@ cd "$(dirname "$0")/.."
 
 prefix=$PWD/.tools/peers
 programs=(
-  cargo-deny componentize-py cosign crane etcd helm kube-apiserver kubectl mypy opa openssl oras
-  prometheus ruff shellcheck
+  cargo-deny componentize-py cosign crane etcd helm helm3 kube-apiserver kube-controller-manager
+  kubectl mypy opa openssl oras prometheus ruff shellcheck
 )
 packages=(
   cosign=3.0 crane=0.21 etcd=3.4 kubernetes-client=1.34.3 kubernetes-helm=4.2
@@ -24,6 +24,11 @@ if command -v micromamba >/dev/null; then
     micromamba create --yes --prefix "$prefix" --channel conda-forge "${packages[@]}" >/dev/null
     "$prefix/bin/pip" install --quiet --root-user-action=ignore "${from_pip[@]}"
     echo "${packages[*]} ${from_pip[*]}" >"$stamp"
+  fi
+  # One prefix cannot hold two versions of a package.
+  if [[ ! -x $prefix/bin/helm3 ]]; then
+    micromamba create --yes --prefix "$prefix-helm3" --channel conda-forge kubernetes-helm=3.19 >/dev/null
+    ln -sf "$prefix-helm3/bin/helm" "$prefix/bin/helm3"
   fi
 fi
 

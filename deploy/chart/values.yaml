@@ -1,5 +1,5 @@
 image:
-  # Build it from deploy/Dockerfile and push it to a registry of yours.
+  # `make image-push IMAGE=...` puts it in a registry of yours.
   repository: tollgate
   # Default: the chart's appVersion.
   tag: ""
@@ -24,6 +24,8 @@ watchCluster: true
 featureGates: {}
 # Load the new policies in a Job before an upgrade, which fails if they do not load.
 checkBeforeUpgrade: true
+# End an install, an upgrade or a rollback with a Job that waits until the policies are enforced.
+waitForPolicies: {enabled: true, timeout: 4m}
 
 # all, or leader-only for active and standby.
 readiness: all
@@ -35,6 +37,14 @@ clusterDomain: cluster.local
 log: {format: json, level: info}
 # More flags for `tollgate serve`.
 extraArgs: []
+# More variables for every pod, such as HTTPS_PROXY and NO_PROXY.
+env: []
+
+# The pods' own ports. A private GKE cluster's control plane can reach only 443 and 10250.
+ports: {webhook: 8443, health: 9440}
+# For a control plane that cannot reach pods, as on EKS with another CNI. It needs a node for each
+# replica.
+hostNetwork: false
 
 webhooks:
   register: true
@@ -75,12 +85,18 @@ rbac:
 
 service:
   port: 443
+  # Ports to keep open while `port` changes. `helm upgrade` finds them itself; a rollback and
+  # `helm template` do not.
+  earlierPorts: []
+  # Default: the cluster's primary family. Such as PreferDualStack, and [IPv6, IPv4].
+  ipFamilyPolicy: ""
+  ipFamilies: []
   annotations: {}
 
 audit:
   enabled: false
   schedule: "0 * * * *"
-  # What it may list. The rules of your validators should be among these.
+  # What it may list, beside what the rules of `policies` name. Add the rules of other validators.
   resources:
     - {apiGroups: [""], resources: [pods, services, replicationcontrollers, podtemplates]}
     - {apiGroups: [apps], resources: [deployments, statefulsets, daemonsets, replicasets]}
@@ -116,6 +132,8 @@ resources:
 # An emptyDir survives a restart of the container, but not of the pod.
 stateVolume:
   emptyDir: {sizeLimit: 4Gi}
+# Null leaves an id to the cluster. On OpenShift these defaults are left out by themselves.
+podSecurityContext: {runAsUser: 65532, runAsGroup: 65532, fsGroup: 65532}
 priorityClassName: ""
 podAnnotations: {}
 podLabels: {}

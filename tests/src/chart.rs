@@ -29,6 +29,7 @@ pub const MUTATING: &str =
 pub const LEASES: &str = "/apis/coordination.k8s.io/v1/namespaces/tollgate/leases";
 pub const SECRETS: &str = "/api/v1/namespaces/tollgate/secrets";
 pub const POLICIES: &str = "/apis/tollgate.dev/v1/policies";
+pub const SERVICE: &str = "/api/v1/namespaces/tollgate/services/tollgate";
 pub const DEPLOYMENT: &str = "/apis/apps/v1/namespaces/tollgate/deployments/tollgate";
 
 pub struct Release {
@@ -37,22 +38,32 @@ pub struct Release {
     pub proxy: Proxy,
     /// What pods run from now on.
     pub binary: PathBuf,
-    values: Value,
+    pub values: Value,
 }
 
 /// Runs `helm VERB tollgate CHART` with these values.
 pub fn helm(verb: &[&str], values: &Value, kubeconfig: Option<PathBuf>) -> Output {
-    let folder = Folder::default();
-    let mut helm = tools::command("helm");
+    let home = Folder::default();
+    process::run(helm_command("helm", verb, values, kubeconfig, &home))
+}
+
+pub fn helm_command(
+    program: &str,
+    verb: &[&str],
+    values: &Value,
+    kubeconfig: Option<PathBuf>,
+    home: &Folder,
+) -> Command {
+    let mut helm = tools::command(program);
     helm.args(verb).args([NAME, "--namespace", NAME]);
-    if verb[0] != "uninstall" {
+    if !["uninstall", "rollback"].contains(&verb[0]) {
         helm.arg(paths::root("deploy/chart"))
             .arg("--values")
-            .arg(folder.write("values.json", values.to_string()));
+            .arg(home.write("values.json", values.to_string()));
     }
-    helm.env("HOME", folder.path())
-        .env("KUBECONFIG", kubeconfig.unwrap_or_else(|| folder.join("none")));
-    process::run(helm)
+    helm.env("HOME", home.path())
+        .env("KUBECONFIG", kubeconfig.unwrap_or_else(|| home.join("none")));
+    helm
 }
 
 pub fn decode(base64: &Value) -> String {
@@ -67,18 +78,29 @@ impl Release {
         Some(release)
     }
 
-    pub fn install_without_endpoint(mut values: Value) -> Option<Self> {
+    pub fn install_without_endpoint(values: Value) -> Option<Self> {
+        let release = Self::uninstalled(values)?;
+        let install = ["install", "--create-namespace", "--no-hooks"];
+        helm(&install, &release.values, Some(release.cluster.kubeconfig())).exits(0);
+        release.lead_service_to_loopback();
+        release.cluster.wait_for_crds();
+        Some(release)
+    }
+
+    /// A new cluster, and the values to install with.
+    pub fn uninstalled(mut values: Value) -> Option<Self> {
         if tools::skip_without(&["helm"]) {
             return None;
         }
         let (cluster, proxy) = (Cluster::start()?, Proxy::start(&[]));
         values["service"]["port"] = proxy.address.port().into();
-        helm(&["install", "--create-namespace"], &values, Some(cluster.kubeconfig())).exits(0);
-        // Before any webhook names it: the API server must never dial a cluster address.
-        let loopback = json!({"spec": {"type": "ExternalName", "externalName": "localhost", "clusterIP": null, "clusterIPs": null, "ipFamilies": null, "ipFamilyPolicy": null}});
-        cluster.merge_patch("/api/v1/namespaces/tollgate/services/tollgate", &loopback).is(200);
-        cluster.wait_for_crds();
         Some(Self { cluster, proxy, binary: paths::binary(), values })
+    }
+
+    /// Call it before any webhook names the Service: the API server must never dial a cluster address.
+    pub fn lead_service_to_loopback(&self) {
+        let loopback = json!({"spec": {"type": "ExternalName", "externalName": "localhost", "clusterIP": null, "clusterIPs": null, "ipFamilies": null, "ipFamilyPolicy": null}});
+        self.cluster.merge_patch(SERVICE, &loopback).is(200);
     }
 
     /// What the chart renders with one value changed.
@@ -106,20 +128,14 @@ impl Release {
         let arguments: Vec<String> = serde_json::from_value(container["args"].clone()).unwrap();
         let mut tollgate =
             Tollgate::from_command(Command::new(&self.binary), &arguments[0]).env("POD_NAME", name);
-        for mount in container["volumeMounts"].as_array().unwrap() {
-            let volume = pod["volumes"]
-                .as_array()
-                .unwrap()
-                .iter()
-                .find(|volume| volume["name"] == mount["name"])
-                .unwrap();
-            self.project(volume, &tollgate.work, &mount["mountPath"].as_str().unwrap()[1..]);
-        }
+        self.mount_volumes(pod, &tollgate.work);
         for argument in
             arguments[1..].iter().filter(|argument| !argument.starts_with("--state-dir="))
         {
-            let on_loopback =
-                argument.replace("=:8443", "=127.0.0.1:0").replace("=:9440", "=127.0.0.1:0");
+            let on_loopback = match argument.split_once("listen=:") {
+                Some((flag, _)) => format!("{flag}listen=127.0.0.1:0"),
+                None => argument.clone(),
+            };
             tollgate = tollgate.arg(on_loopback.replace("/etc/tollgate", "etc/tollgate"));
         }
         let Some(account) = pod["serviceAccountName"].as_str() else { return tollgate };
@@ -127,8 +143,17 @@ impl Release {
         let token = self.cluster.create(&tokens, &json!({"spec": {}})).is(201).body;
         tollgate.env(
             "KUBECONFIG",
-            self.cluster.write_kubeconfig(account, token["status"]["token"].as_str().unwrap()),
+            self.cluster.write_kubeconfig(name, token["status"]["token"].as_str().unwrap()),
         )
+    }
+
+    /// Brings the pod's files up to date with their ConfigMaps and Secrets.
+    pub fn mount_volumes(&self, pod: &Value, root: &Folder) {
+        for mount in pod["containers"][0]["volumeMounts"].as_array().unwrap() {
+            let mut volumes = pod["volumes"].as_array().unwrap().iter();
+            let volume = volumes.find(|volume| volume["name"] == mount["name"]).unwrap();
+            self.project(volume, root, &mount["mountPath"].as_str().unwrap()[1..]);
+        }
     }
 
     fn project(&self, volume: &Value, root: &Folder, mount: &str) {
@@ -141,9 +166,12 @@ impl Release {
                 _ => return,
             };
         fs::create_dir_all(root.join(mount)).unwrap();
-        for (key, value) in self.cluster.get(&path).is(200).body["data"].as_object().unwrap() {
+        for (key, value) in self.cluster.get(&path).body["data"].as_object().into_iter().flatten() {
             let text = if is_secret { decode(value) } else { value.as_str().unwrap().to_owned() };
-            root.update(Update::Rename, &[(&format!("{mount}/{key}"), text.as_bytes())]);
+            let file = format!("{mount}/{key}");
+            if !fs::read_to_string(root.join(&file)).is_ok_and(|old| old == text) {
+                root.update(Update::Rename, &[(&file, text.as_bytes())]);
+            }
         }
     }
 
@@ -161,6 +189,7 @@ impl Release {
             names.map(|name| self.spawn(name)).map(|running| Server::ready(running, Some("")));
         self.route_to(&replicas.each_ref());
         replicas.iter_mut().for_each(Server::wait_until_ready);
+        self.set_endpoint(names[0], true);
         replicas
     }
 

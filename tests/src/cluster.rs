@@ -23,6 +23,7 @@ pub struct Cluster {
     etcd: Process,
     ports: Ports,
     folder: Folder,
+    flags: &'static [&'static str],
     admin: Admin,
     pub endpoint: Endpoint,
 }
@@ -51,17 +52,26 @@ pub struct ApiResponse {
 impl Cluster {
     /// None if the test must be skipped, as the programs are not installed.
     pub fn start() -> Option<Self> {
-        Self::start_auditing(json!({"level": "None"}))
+        Self::start_with(json!({"level": "None"}), &[])
     }
 
-    /// As `start`, with every request about pods in the audit log.
-    pub fn start_audited() -> Option<Self> {
-        Self::start_auditing(
-            json!({"level": "RequestResponse", "resources": [{"resources": ["pods"]}]}),
+    /// As `start`, but a list's `continue` token expires within two seconds of another write.
+    pub fn start_forgetful() -> Option<Self> {
+        Self::start_with(
+            json!({"level": "None"}),
+            &["--etcd-compaction-interval=1s", "--watch-cache=false"],
         )
     }
 
-    fn start_auditing(rule: Value) -> Option<Self> {
+    /// As `start`, with every request about pods and ConfigMaps in the audit log.
+    pub fn start_audited() -> Option<Self> {
+        Self::start_with(
+            json!({"level": "RequestResponse", "resources": [{"resources": ["pods", "configmaps"]}]}),
+            &[],
+        )
+    }
+
+    fn start_with(rule: Value, flags: &'static [&'static str]) -> Option<Self> {
         if tools::skip_without(&PROGRAMS) {
             return None;
         }
@@ -83,6 +93,7 @@ impl Cluster {
             etcd: Process::spawn(etcd(&ports, &folder)),
             admin: Admin { token, client: endpoint.client() },
             ports,
+            flags,
             folder,
             endpoint,
         };
@@ -99,7 +110,9 @@ impl Cluster {
     /// Starts the API server, at the same address each time, and waits until it is ready.
     pub fn start_api_server(&mut self) {
         assert!(self.api_server.is_none(), "the API server is running");
-        let mut process = Process::spawn(api_server(&self.ports, &self.folder));
+        let mut command = api_server(&self.ports, &self.folder);
+        command.args(self.flags);
+        let mut process = Process::spawn(command);
         wait::until("the API server is ready", || {
             self.etcd.assert_running();
             process.assert_running();

@@ -9,6 +9,7 @@ pub mod cli;
 pub mod client;
 pub mod cluster;
 pub mod connection;
+pub mod deployer;
 pub mod documents;
 pub mod fleet;
 pub mod folder;
@@ -26,6 +27,7 @@ pub mod rego;
 pub mod review;
 pub mod server;
 pub mod tools;
+mod traffic;
 pub mod wait;
 
 /// Asserts that a text contains each of the fragments.

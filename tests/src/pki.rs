@@ -8,7 +8,7 @@ use rcgen::{
 
 use crate::folder::{Folder, Update};
 
-pub const LOOPBACK: [&str; 2] = ["localhost", "127.0.0.1"];
+pub const LOOPBACK: [&str; 3] = ["localhost", "127.0.0.1", "::1"];
 
 pub struct Authority(CertifiedIssuer<'static, KeyPair>);
 

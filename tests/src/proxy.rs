@@ -2,7 +2,7 @@
 
 use std::{
     io::{self, Read, Write},
-    net::{Shutdown, SocketAddr, TcpListener, TcpStream},
+    net::{IpAddr, Ipv4Addr, Shutdown, SocketAddr, TcpListener, TcpStream},
     sync::{Arc, Mutex, Weak},
     thread,
 };
@@ -23,6 +23,8 @@ pub enum Fault {
     Hang,
     /// Answers each connection's first request with this HTTP status.
     Status(u16),
+    /// No fault: it acts as an HTTPS proxy, but leads every CONNECT to its backends.
+    Tunnel,
     /// Closes a connection once it has sent this many bytes to the client.
     CutAfter(u64),
     /// Goes silent once it has sent this many bytes.
@@ -40,7 +42,11 @@ struct State {
 
 impl Proxy {
     pub fn start(backends: &[SocketAddr]) -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        Self::start_on(Ipv4Addr::LOCALHOST.into(), backends)
+    }
+
+    pub fn start_on(loopback: IpAddr, backends: &[SocketAddr]) -> Self {
+        let listener = TcpListener::bind((loopback, 0)).unwrap();
         let state = Arc::new(Mutex::new(State { backends: backends.to_vec(), ..State::default() }));
         let (address, weak) = (listener.local_addr().unwrap(), Arc::downgrade(&state));
         thread::spawn(move || accept(&listener, &weak));
@@ -94,6 +100,11 @@ fn relay(mut client: TcpStream, backends: &[SocketAddr], fault: Fault) -> io::Re
             );
         }
         Fault::CutAfter(bytes) | Fault::StallAfter(bytes) | Fault::FlipAfter(bytes) => bytes,
+        Fault::Tunnel => {
+            let _request = client.read(&mut [0; 8192])?;
+            write!(client, "HTTP/1.1 200 OK\r\n\r\n")?;
+            u64::MAX
+        }
         Fault::None => u64::MAX,
     };
     let backend = TcpStream::connect(backends)?;

@@ -1,13 +1,19 @@
-{{/* What the server's, the check's and the audit's pods have in common. */}}
+{{/* What the server's pods and the Jobs' have in common. */}}
 
+{{- define "tollgate.securityContext" -}}
+{{- $context := dict "runAsNonRoot" true "seccompProfile" (dict "type" "RuntimeDefault") }}
+{{- $assignsIds := .Capabilities.APIVersions.Has "security.openshift.io/v1" }}
+{{- range $field, $value := .Values.podSecurityContext }}
+{{- if not (or (kindIs "invalid" $value) (and $assignsIds (eq (toString $value) "65532"))) }}
+{{- $_ := set $context $field $value }}
+{{- end }}
+{{- end }}
+{{- toJson $context }}
+{{- end -}}
+
+{{/* Without the security context and the affinity, to which the server adds. */}}
 {{- define "tollgate.pod" -}}
-securityContext:
-  runAsNonRoot: true
-  runAsUser: 65532
-  runAsGroup: 65532
-  fsGroup: 65532
-  seccompProfile: {type: RuntimeDefault}
-{{- /* A Service named tollgate would otherwise set variables that look like flags. */}}
+{{- /* A Service named tollgate would otherwise set variables that look like flags. */ -}}
 enableServiceLinks: false
 {{- with .Values.image.pullSecrets }}
 imagePullSecrets:
@@ -15,11 +21,20 @@ imagePullSecrets:
   - name: {{ . | quote }}
   {{- end }}
 {{- end }}
-{{- range $field := list "priorityClassName" "nodeSelector" "tolerations" "affinity" }}
+{{- range $field := list "priorityClassName" "nodeSelector" "tolerations" }}
 {{- with get $.Values $field }}
 {{ $field }}: {{ toJson . }}
 {{- end }}
 {{- end }}
+{{- end -}}
+
+{{- define "tollgate.jobPod" -}}
+{{ include "tollgate.pod" . }}
+securityContext: {{ include "tollgate.securityContext" . }}
+{{- with .Values.affinity }}
+affinity: {{ toJson . }}
+{{- end }}
+restartPolicy: Never
 {{- end -}}
 
 {{- define "tollgate.container" -}}
@@ -33,6 +48,12 @@ securityContext:
   readOnlyRootFilesystem: true
   capabilities: {drop: [ALL]}
 resources: {{ toJson .Values.resources }}
+env:
+  - name: POD_NAME
+    valueFrom: {fieldRef: {fieldPath: metadata.name}}
+  {{- range .Values.env }}
+  - {{ toJson . }}
+  {{- end }}
 volumeMounts:
   - {name: state, mountPath: /var/lib/tollgate}
   - {name: config, mountPath: /etc/tollgate/config, readOnly: true}
@@ -87,12 +108,12 @@ volumeMounts:
 - {{ . | quote }}
 {{- end }}
 {{ include "tollgate.loadArgs" . }}
-- --listen=:8443
-- --health-listen=:9440
+- --listen=:{{ int .Values.ports.webhook }}
+- --health-listen=:{{ int .Values.ports.health }}
 - --service={{ .Release.Namespace }}/{{ include "tollgate.fullname" . }}:{{ .Values.service.port }}
 - --leader-elect
 - --lease-duration={{ .Values.leaseDuration }}
-- --readiness={{ .Values.readiness }}
+- --readiness={{ ternary "leader-label" "all" (eq .Values.readiness "leader-only") }}
 - --init-timeout={{ .Values.initTimeout }}
 - --requeue-interval={{ .Values.requeueInterval }}
 - --shutdown-delay={{ .Values.shutdownDelay }}
@@ -127,9 +148,4 @@ volumeMounts:
 {{- range .Values.extraArgs }}
 - {{ . | quote }}
 {{- end }}
-{{- end -}}
-
-{{- define "tollgate.env" -}}
-- name: POD_NAME
-  valueFrom: {fieldRef: {fieldPath: metadata.name}}
 {{- end -}}

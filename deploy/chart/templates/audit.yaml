@@ -20,6 +20,22 @@ rules:
   {{- range .Values.audit.resources }}
   - {{ merge (dict "verbs" (list "list")) . | toJson }}
   {{- end }}
+  {{- range .Values.policies }}
+  {{- if and (eq (default "validate" .phase) "validate") (ne (toString .audit) "false") }}
+  {{- range .rules }}
+  {{- /* A wildcard would let the audit read every Secret, so it must be granted by hand. */}}
+  {{- $resources := list }}
+  {{- range .resources }}
+  {{- if not (regexMatch "[*/]" .) }}
+  {{- $resources = append $resources . }}
+  {{- end }}
+  {{- end }}
+  {{- if and $resources (or (has "CREATE" .operations) (has "*" .operations)) }}
+  - {{ dict "apiGroups" .apiGroups "resources" $resources "verbs" (list "list") | toJson }}
+  {{- end }}
+  {{- end }}
+  {{- end }}
+  {{- end }}
   {{- range .Values.rbac.lookups }}
   - {{ merge (dict "verbs" (list "list" "watch")) . | toJson }}
   {{- end }}
@@ -44,8 +60,7 @@ spec:
       backoffLimit: 1
       template:
         spec:
-          {{- include "tollgate.pod" . | nindent 10 }}
-          restartPolicy: Never
+          {{- include "tollgate.jobPod" . | nindent 10 }}
           serviceAccountName: {{ $name }}
           containers:
             - {{ include "tollgate.container" . | nindent 14 | trim }}

@@ -13,8 +13,10 @@ data:
 apiVersion: batch/v1
 kind: Job
 metadata:
-  {{- include "tollgate.metadata" (list . "-check") | nindent 2 }}
+  {{- /* Of a Job that fails, an older Helm prints only the name. */}}
+  {{- include "tollgate.metadata" (list . "-check-see-logs") | nindent 2 }}
   annotations:
+    helm.sh/hook-output-log-policy: hook-failed
     helm.sh/hook: pre-upgrade
     helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
 spec:
@@ -22,16 +24,13 @@ spec:
   activeDeadlineSeconds: 600
   template:
     spec:
-      {{- include "tollgate.pod" . | nindent 6 }}
-      restartPolicy: Never
+      {{- include "tollgate.jobPod" . | nindent 6 }}
       automountServiceAccountToken: false
       containers:
         - {{ include "tollgate.container" . | nindent 10 | trim }}
           args:
             {{- include "tollgate.serveArgs" . | nindent 12 }}
             - --dry-run
-          env:
-            {{- include "tollgate.env" . | nindent 12 }}
       volumes:
         {{- include "tollgate.volumes" (list . "-check" (dict "emptyDir" dict)) | nindent 8 }}
 {{- end }}

@@ -5,7 +5,7 @@ kind: BackendConfig
 metadata:
   {{- include "tollgate.metadata" (list . "") | nindent 2 }}
 spec:
-  healthCheck: {type: HTTP, requestPath: /readyz, port: 9440, checkIntervalSec: 2, timeoutSec: 2}
+  healthCheck: {type: HTTP, requestPath: /readyz, port: {{ int .Values.ports.health }}, checkIntervalSec: 2, timeoutSec: 2}
 ---
 apiVersion: networking.k8s.io/v1
 kind: Ingress

@@ -9,17 +9,17 @@ spec:
       {{- include "tollgate.selector" . | nindent 6 }}
   policyTypes: [Ingress]
   ingress:
-    - ports: [{port: 8443, protocol: TCP}]
+    - ports: [{port: https, protocol: TCP}]
       {{- with .Values.networkPolicy.webhookFrom }}
       from: {{ toJson . }}
       {{- end }}
-    - ports: [{port: 9440, protocol: TCP}]
+    - ports: [{port: health, protocol: TCP}]
       {{- with .Values.networkPolicy.healthFrom }}
       from: {{ toJson . }}
       {{- end }}
     {{- if .Values.gkeIngress.enabled }}
     {{- /* Google's probes and its load balancers both come from these. */}}
-    - ports: [{port: 8443, protocol: TCP}, {port: 9440, protocol: TCP}]
+    - ports: [{port: https, protocol: TCP}, {port: health, protocol: TCP}]
       from:
         - ipBlock: {cidr: 35.191.0.0/16}
         - ipBlock: {cidr: 130.211.0.0/22}

@@ -14,6 +14,9 @@ rules:
   - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
   - {apiGroups: [""], resources: [services], resourceNames: [{{ $name }}], verbs: [get]}
   - {apiGroups: [""], resources: [events], verbs: [create]}
+  {{- if eq .Values.readiness "leader-only" }}
+  - {apiGroups: [""], resources: [pods], verbs: [list, watch, patch]}
+  {{- end }}
   {{- if eq .Values.certificates.source "own" }}
   - apiGroups: [""]
     resources: [secrets]

@@ -5,7 +5,28 @@ metadata:
 data:
   {{- include "tollgate.config" . | nindent 2 }}
 ---
-{{- $isLeaderOnly := eq .Values.readiness "leader-only" }}
+{{- $webhookPort := int .Values.ports.webhook }}
+{{- $healthPort := int .Values.ports.health }}
+{{- $securityContext := include "tollgate.securityContext" . | fromJson }}
+{{- $affinity := deepCopy .Values.affinity }}
+{{- if eq $webhookPort $healthPort }}
+{{- fail "ports.webhook and ports.health must differ" }}
+{{- end }}
+{{- if .Values.hostNetwork }}
+{{- range list $webhookPort $healthPort }}
+{{- if or (lt . 1024) (eq . 10250) }}
+{{- fail (printf "port %d cannot be used with hostNetwork: the kubelet has 10250, and those below 1024 need root" .) }}
+{{- end }}
+{{- end }}
+{{- /* Two replicas on one node would want the same ports. */}}
+{{- $apart := dict "topologyKey" "kubernetes.io/hostname" "labelSelector" (dict "matchLabels" (include "tollgate.selector" . | fromYaml)) }}
+{{- $required := "requiredDuringSchedulingIgnoredDuringExecution" }}
+{{- $terms := append (dig "podAntiAffinity" $required list $affinity) $apart }}
+{{- $_ := set $affinity "podAntiAffinity" (set (dig "podAntiAffinity" dict $affinity) $required $terms) }}
+{{- else if lt (min $webhookPort $healthPort) 1024 }}
+{{- $lowPorts := dict "name" "net.ipv4.ip_unprivileged_port_start" "value" "0" }}
+{{- $_ := set $securityContext "sysctls" (append (dig "sysctls" list $securityContext) $lowPorts | uniq) }}
+{{- end }}
 {{- $mountsCertificate := ne .Values.certificates.source "own" }}
 apiVersion: apps/v1
 kind: Deployment
@@ -14,24 +35,28 @@ metadata:
 spec:
   replicas: {{ .Values.replicas }}
   strategy:
-    {{- if $isLeaderOnly }}
-    {{- /* A new pod is not ready while an old one leads, so a rolling update would wait for ever. */}}
-    type: Recreate
-    {{- else }}
     type: RollingUpdate
-    rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
-    {{- end }}
+    {{- /* On the host's network there may be no node free for an extra pod. */}}
+    rollingUpdate: {maxUnavailable: {{ ternary 1 0 (and .Values.hostNetwork (gt (int .Values.replicas) 1)) }}, maxSurge: 1}
   selector:
     matchLabels:
       {{- include "tollgate.selector" . | nindent 6 }}
   template:
     metadata:
-      labels: {{ merge (include "tollgate.selector" . | fromYaml) .Values.podLabels | toJson }}
+      labels: {{ merge (include "tollgate.selector" . | fromYaml) (dict "tollgate.dev/active" "true") .Values.podLabels | toJson }}
       {{- with .Values.podAnnotations }}
       annotations: {{ toJson . }}
       {{- end }}
     spec:
       {{- include "tollgate.pod" . | nindent 6 }}
+      securityContext: {{ toJson $securityContext }}
+      {{- with $affinity }}
+      affinity: {{ toJson . }}
+      {{- end }}
+      {{- if .Values.hostNetwork }}
+      hostNetwork: true
+      dnsPolicy: ClusterFirstWithHostNet
+      {{- end }}
       serviceAccountName: {{ include "tollgate.fullname" . }}
       {{- /* The shutdown delay, and the longest that a request can take. */}}
       terminationGracePeriodSeconds: 60
@@ -49,14 +74,12 @@ spec:
             {{- end }}
           args:
             {{- include "tollgate.serveArgs" . | nindent 12 }}
-          env:
-            {{- include "tollgate.env" . | nindent 12 }}
           ports:
-            - {name: https, containerPort: 8443}
-            - {name: health, containerPort: 9440}
+            - {name: https, containerPort: {{ $webhookPort }}}
+            - {name: health, containerPort: {{ $healthPort }}}
           startupProbe:
-            {{- /* Ten minutes to fetch and compile. A standby is never ready. */}}
-            httpGet: {path: {{ ternary "/livez" "/readyz" $isLeaderOnly }}, port: health}
+            {{- /* Ten minutes to fetch and compile. */}}
+            httpGet: {path: /readyz, port: health}
             periodSeconds: 1
             failureThreshold: 600
           readinessProbe:
@@ -73,28 +96,8 @@ spec:
         - name: tls
           secret: {secretName: {{ include "tollgate.secretName" . }}}
         {{- end }}
----
-apiVersion: v1
-kind: Service
-metadata:
-  {{- include "tollgate.metadata" (list . "") | nindent 2 }}
-  {{- $annotations := deepCopy .Values.service.annotations }}
-  {{- if .Values.gkeIngress.enabled }}
-  {{- $_ := set $annotations "cloud.google.com/neg" (dict "ingress" true | toJson) }}
-  {{- $_ := set $annotations "cloud.google.com/backend-config" (dict "default" (include "tollgate.fullname" .) | toJson) }}
-  {{- $_ := set $annotations "cloud.google.com/app-protocols" (dict "https" "HTTPS" | toJson) }}
-  {{- end }}
-  {{- with $annotations }}
-  annotations: {{ toJson . }}
-  {{- end }}
-spec:
-  selector:
-    {{- include "tollgate.selector" . | nindent 4 }}
-  ports:
-    - {name: https, port: {{ .Values.service.port }}, targetPort: https}
-    - {name: health, port: 9440, targetPort: health}
 {{- /* With one ready pod, a budget would block every drain. */}}
-{{- if and (gt (int .Values.replicas) 1) (not $isLeaderOnly) }}
+{{- if gt (int .Values.replicas) 1 }}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget

@@ -2,6 +2,7 @@ use std::collections::HashSet;
 
 use base64::prelude::*;
 use serde_json::{Value, json};
+use tollgate_tests::{assert_contains, fleet::Fleet};
 use tollgate_tests::{
     chart::{Release, SECRETS, VALIDATING, decode},
     client::{Endpoint, Failure},
@@ -14,7 +15,7 @@ use tollgate_tests::{
     tools, wait,
 };
 
-use crate::{load, values, values_with};
+use crate::{load, tls_secret, values, values_with};
 
 const NAME: &str = "tollgate.tollgate.svc";
 
@@ -211,4 +212,32 @@ fn with_an_existing_secret_both_cas_are_trusted_while_the_ca_changes_before_the_
     wait::until("only the new one is", || release.ca_bundle() == new.pem());
     load.finish();
     release.cluster.get(&format!("{SECRETS}/tollgate-ca")).is(404);
+}
+
+#[test]
+fn a_new_authority_in_a_mounted_secret_loses_no_request_whichever_pod_gets_it_first() {
+    let values = values_with(json!({"certificates": {"source": "existing"}}));
+    let Some(mut fleet) = Fleet::install(values) else { return };
+    tls_secret(&fleet.release, "tollgate-tls");
+    fleet.grow();
+    fleet.grow();
+    let traffic = fleet.traffic();
+    for order in [[1, 0], [0, 1]] {
+        let authority = tls_secret(&fleet.release, "tollgate-tls");
+        for replica in order.map(|at| &fleet.replicas[at]) {
+            let loads = replica.logged("certificate loaded").len();
+            fleet.release.mount_volumes(&fleet.release.pod_spec(), &replica.work);
+            wait::until("it serves the new certificate", || {
+                // Each call is a new handshake, under the bundle that the API server has.
+                let client = fleet.release.endpoint_of(replica).client_for("tollgate.tollgate.svc");
+                assert_eq!(client.get("/healthz").status(), 200);
+                replica.logged("certificate loaded").len() > loads
+            });
+            assert_contains!(fleet.release.ca_bundle(), authority.trim());
+        }
+        wait::until("the old CA is dropped", || {
+            fleet.release.ca_bundle().trim() == authority.trim()
+        });
+    }
+    traffic.finish();
 }

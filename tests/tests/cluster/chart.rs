@@ -30,6 +30,7 @@ fn everything() -> Value {
 fn rendered(values: &Value) -> Vec<Value> {
     let yaml = helm(&["template"], values, None).exits(0).stdout;
     assert_eq!(yaml, helm(&["template"], values, None).stdout);
+    assert!(!yaml.contains("tollgate.dev/paused:"), "applying it would pause the webhooks");
     let restricted = Policy::new("restricted", "std:pod-security")
         .with("settings", json!({"level": "restricted"}));
     let checked =
@@ -70,7 +71,7 @@ fn it_renders_the_same_each_time_with_restricted_pods_and_what_gke_needs() {
         of("NetworkPolicy")["spec"]["ingress"][2].to_string(),
         "35.191.0.0/16",
         "130.211.0.0/22",
-        "9440"
+        "health"
     );
     assert_eq!(of("Ingress")["spec"]["rules"][0]["host"], "policy.example.com");
     assert_eq!(of("ServiceMonitor")["metadata"]["labels"]["release"], "prometheus");
@@ -88,6 +89,8 @@ fn wrong_values_are_refused() {
         (json!({"policies": {"a": {"settings": {}}}}), "module"),
         (json!({"certificates": {"source": "acme"}}), "source"),
         (json!({"watchCluster": false}), "nothing to serve"),
+        (json!({"ports": {"webhook": 9440}}), "must differ"),
+        (json!({"hostNetwork": true, "ports": {"webhook": 10250}}), "the kubelet has 10250"),
     ] {
         assert_contains!(helm(&["template"], &values, None).exits(1).stderr, fragment);
     }
@@ -141,7 +144,7 @@ fn new_policies_are_checked_by_the_hook_and_change_no_pod() {
         ));
         let job = release
             .cluster
-            .get("/apis/batch/v1/namespaces/tollgate/jobs/tollgate-check")
+            .get("/apis/batch/v1/namespaces/tollgate/jobs/tollgate-check-see-logs")
             .is(200)
             .body;
         assert_eq!(job["metadata"]["annotations"]["helm.sh/hook"], "pre-upgrade");

@@ -5,8 +5,10 @@ mod changes;
 mod chart;
 mod entries;
 mod fallback;
+mod helm;
 mod leadership;
 mod monitoring;
+mod providers;
 mod readiness;
 mod registrable;
 mod registration;
@@ -15,7 +17,9 @@ mod scale;
 mod upgrade;
 
 use serde_json::{Value, json};
-use tollgate_tests::{chart::Release, client::Failure, load::Load, review::pod_manifest};
+use tollgate_tests::{
+    chart::Release, client::Failure, load::Load, pki::Authority, review::pod_manifest,
+};
 
 /// One policy, and no wait at shutdown.
 fn values() -> Value {
@@ -26,6 +30,19 @@ fn values_with(more: Value) -> Value {
     let mut values = values();
     json_patch::merge(&mut values, &more);
     values
+}
+
+/// Writes a Secret with a certificate from a new CA, and returns that CA.
+fn tls_secret(release: &Release, name: &str) -> String {
+    let authority = Authority::default();
+    let pair = authority.issue(&["tollgate.tollgate.svc"]);
+    let files =
+        json!({"tls.crt": pair.certificate, "tls.key": pair.key, "ca.crt": authority.pem()});
+    let metadata = json!({"name": name, "namespace": "tollgate"});
+    let secret =
+        json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": files});
+    release.cluster.apply(&secret.to_string());
+    authority.pem()
 }
 
 /// Asks the API server, over and over, for a pod that must get one of these statuses.

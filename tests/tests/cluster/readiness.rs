@@ -1,7 +1,7 @@
 use serde_json::json;
 use tollgate_tests::{
     assert_contains,
-    chart::{Release, SECRETS},
+    chart::{Release, SECRETS, VALIDATING},
     server::Server,
 };
 
@@ -21,6 +21,9 @@ fn one_replica_starts_from_an_empty_cluster_once_the_service_names_it() {
     assert_eq!(leader.probe("/readyz").status(), 503);
     release.set_endpoint("a", false);
     leader.wait_until_ready();
+    // An entry would fail every request until the Service leads somewhere.
+    assert!(release.paths(VALIDATING).is_empty());
+    release.set_endpoint("a", true);
     release.wait_until_enforced();
     release.try_pod(false).is(201);
     leader.wait_for_health(200);
@@ -83,21 +86,16 @@ fn a_leader_that_cannot_reconcile_says_why_and_exits() {
 
 #[test]
 fn under_leader_only_a_standby_is_unready_until_it_leads() {
-    let Some(release) = Release::install(values_with(json!({"readiness": "leader-only"}))) else {
-        return;
-    };
-    let [mut active] = release.start(["a"]);
-    let mut standby = Server::ready(release.spawn("b"), Some(""));
+    let Some(release) = Release::install(values()) else { return };
+    let pod = release.pod_spec().to_string().replace("--readiness=all", "--readiness=leader-only");
+    let pod = serde_json::from_str(&pod).unwrap();
+    let start = |name| Server::ready(release.command(name, &pod).spawn(), Some(""));
+    let mut active = start("a");
+    active.wait_until_ready();
+    let mut standby = start("b");
     standby.wait_for_check("[+]certificate ok\n[+]leader ok\n[+]policies ok\n[+]replicas ok");
     standby.wait_for_check("[-]active failed");
     assert_eq!(standby.probe("/readyz").status(), 503);
     active.stop();
     standby.wait_until_ready();
-
-    let deployment = release.cluster.get(tollgate_tests::chart::DEPLOYMENT).body;
-    assert_eq!(deployment["spec"]["strategy"]["type"], "Recreate");
-    release
-        .cluster
-        .get("/apis/policy/v1/namespaces/tollgate/poddisruptionbudgets/tollgate")
-        .is(404);
 }

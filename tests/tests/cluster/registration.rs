@@ -3,6 +3,7 @@ use tollgate_tests::{
     assert_contains,
     chart::{LEASES, MUTATING, Release, VALIDATING, decode, helm},
     documents::{Policy, rule, yaml},
+    fleet::Fleet,
     server::Server,
     wait,
 };
@@ -167,11 +168,38 @@ fn a_deleted_configuration_comes_back_but_not_after_an_uninstall() {
     release.cluster.kubectl(&["delete", "validatingwebhookconfiguration", "tollgate"], "").exits(0);
     wait::until("it is back", || release.paths(VALIDATING).len() == 1);
 
-    helm(&["uninstall"], &Value::Null, Some(release.cluster.kubeconfig())).exits(0);
+    helm(&["uninstall", "--no-hooks"], &Value::Null, Some(release.cluster.kubeconfig())).exits(0);
     // The replica outlives the uninstall here, as a pod does for its grace period.
     wait::until("the leader has tried", || !leader.logged("cannot reconcile").is_empty());
     for configuration in [VALIDATING, MUTATING] {
         assert_contains!(release.cluster.get(configuration).is(404).message(), "not found");
     }
     wait::until("pods pass", || release.try_pod(true).status == 201);
+}
+
+#[test]
+fn a_pause_shows_on_every_replica_and_in_each_status() {
+    let Some(fleet) = Fleet::start(values()) else { return };
+    let release = &fleet.release;
+    release.enforce(&Policy::new("more", "std:no-privileged"));
+    let pause = |value: Value| {
+        let patch = json!({"metadata": {"annotations": {"tollgate.dev/paused": value}}});
+        release.cluster.merge_patch(VALIDATING, &patch).is(200);
+    };
+    let paused =
+        |replica: &Server, phase| replica.metrics().sum("tollgate_paused", &[("phase", phase)]);
+    pause("true".into());
+    assert_eq!(release.wait_for_reason("more", "Paused")["conditions"][0]["status"], "False");
+    for replica in &fleet.replicas {
+        let health = replica.wait_for_health(503);
+        assert_contains!(health["parts"]["enforcement"].to_string(), "validate are paused");
+        assert!(replica.policies().iter().all(|policy| policy["state"] == "paused"));
+        assert_eq!((paused(replica, "validate"), paused(replica, "mutate")), (1.0, 0.0));
+    }
+    pause(Value::Null);
+    release.wait_for_reason("more", "Enforced");
+    for replica in &fleet.replicas {
+        replica.wait_for_health(200);
+        assert_eq!(paused(replica, "validate"), 0.0);
+    }
 }

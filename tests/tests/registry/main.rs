@@ -2,6 +2,7 @@
 
 mod bundles;
 mod credentials;
+mod image;
 mod keyless;
 mod outages;
 mod signatures;

@@ -3,7 +3,7 @@ use std::fs;
 use serde_json::{Value, json};
 use tollgate_tests::cli::Tollgate;
 use tollgate_tests::cluster::Cluster;
-use tollgate_tests::documents::{Policy, yaml};
+use tollgate_tests::documents::{Policy, rule, yaml};
 use tollgate_tests::review::{Review, pod_manifest};
 use tollgate_tests::server::Server;
 use tollgate_tests::{assert_contains, paths, wait};
@@ -117,4 +117,40 @@ fn reads_the_audit_log_of_a_real_api_server() {
         groups(replay(&[Policy::no_privileged()], &log)),
         ["no-privileged shop new_denial 2"]
     );
+}
+
+#[test]
+fn finds_deletions_of_objects_and_of_collections_in_an_audit_log() {
+    let Some(cluster) = Cluster::start_audited() else { return };
+    let maps = "/api/v1/namespaces/default/configmaps";
+    for (name, tier) in
+        [("a", "kept"), ("b", "kept"), ("c", "kept"), ("d", "loose"), ("e", "loose")]
+    {
+        cluster
+            .create(maps, &json!({"metadata": {"name": name, "labels": {"tier": tier}}}))
+            .is(201);
+    }
+    for path in [format!("{maps}/a"), format!("{maps}/d"), maps.into()] {
+        cluster.delete(&path).is(200);
+    }
+    let log = wait::for_value("the last write is logged", || {
+        let log = fs::read_to_string(cluster.audit_log()).ok();
+        log.filter(|log| {
+            log.contains("ConfigMapList") && log.contains("deletecollection") && log.ends_with('\n')
+        })
+    });
+    let every =
+        Policy::denying("every", "no").with("rules", json!([rule("DELETE", "", "configmaps")]));
+    let kept = [every.clone().with("objectSelector", json!({"matchLabels": {"tier": "kept"}}))];
+    assert_eq!(groups(replay(std::slice::from_ref(&every), &log)), ["every default new_denial 5"]);
+    assert_eq!(groups(replay(&kept, &log)), ["every default new_denial 3"]);
+
+    // With no earlier sight of the objects, those deleted one by one are known by name alone.
+    let later: String = log
+        .lines()
+        .filter(|line| !line.contains(r#""verb":"create""#))
+        .flat_map(|line| [line, "\n"])
+        .collect();
+    assert_contains!(replay(&[every], &later).run().exits(1).stdout, "5 ", "ConfigMap a");
+    assert_eq!(groups(replay(&kept, &later)), ["every default new_denial 2"]);
 }

@@ -3,11 +3,12 @@
 use serde_json::{Value, json};
 use tollgate_tests::{
     assert_contains, cli,
-    client::Endpoint,
+    client::{self, Endpoint},
     cluster::{ApiResponse, Cluster},
     documents::{Policy, rule, stamp, stamped},
     folder::{Folder, Update},
     pki::Authority,
+    proxy::{Fault, Proxy},
     review::pod_manifest,
     server::Server,
     wait,
@@ -207,4 +208,39 @@ fn policy_crd() -> Value {
             }],
         },
     })
+}
+
+#[test]
+fn a_bare_port_takes_both_families_and_the_api_server_calls_by_ipv6() {
+    let Some(cluster) = Cluster::start() else { return };
+    let tunnel = Proxy::start(&[cluster.endpoint.address]);
+    tunnel.set(Fault::Tunnel);
+    let policies = [Policy::no_privileged()];
+    let serve =
+        cli::serve().policies(&policies).flag("--listen", ":0").flag("--health-listen", ":0");
+    let serve = serve.env("KUBECONFIG", cluster.kubeconfig()).flag("--service", "default/a");
+    let serve = serve
+        .arg("--leader-elect")
+        .env("POD_NAME", "a")
+        .without_env("NO_PROXY")
+        .without_env("no_proxy");
+    let server = Server::start(serve.env("HTTPS_PROXY", format!("http://{}", tunnel.address)));
+    wait::until("it reaches its cluster through the proxy", || tunnel.connections() > 0);
+
+    let port = server.endpoint.address.port();
+    for host in ["127.0.0.1", "[::1]"] {
+        let http = client::builder(&server.endpoint.ca).build().unwrap();
+        for url in [
+            format!("https://{host}:{port}"),
+            format!("http://{host}:{}", server.health_address.port()),
+        ] {
+            assert_eq!(http.get(format!("{url}/livez")).send().unwrap().status(), 200, "{url}");
+        }
+    }
+    let manifests = cli::manifests(&policies).flag("--url", format!("https://[::1]:{port}"));
+    cluster
+        .apply(&manifests.flag("--ca-bundle", server.state.join("ca.crt")).run().exits(0).stdout);
+    let try_pod = |is_privileged| cluster.create(DRY_RUN, &pod_manifest("probe", is_privileged));
+    wait::until("it is enforced", || try_pod(true).status == 403);
+    try_pod(false).is(201);
 }

@@ -1,0 +1,124 @@
+//! Installs, upgrades and uninstalls with `--wait`, while requests flow.
+
+use serde_json::{Value, json};
+use tollgate_tests::{
+    assert_contains,
+    chart::{MUTATING, SERVICE, VALIDATING},
+    deployer::Deployer,
+    documents::rule,
+};
+
+use crate::{load, tls_secret, values_with};
+
+fn deployer(helm: &'static str, more: Value) -> Option<Deployer> {
+    let mut values = values_with(more);
+    values["shutdownDelay"] = "2s".into();
+    Deployer::start(helm, values)
+}
+
+fn lives_its_whole_life_under(helm: &'static str) {
+    let Some(mut deployer) = deployer(helm, json!({})) else { return };
+    let harmless = load(&deployer.release, false, &[201]);
+    deployer.helm("install", json!({})).exits(0);
+    deployer.release.try_pod(true).is(403);
+
+    let traffic = deployer.release.traffic();
+    let labelled = |labels| {
+        let rules = [rule("CREATE", "", "configmaps")];
+        json!({"policies": {"labels": {"module": "std:required-metadata", "rules": rules, "settings": labels}}})
+    };
+    let create_map = |deployer: &Deployer| {
+        let maps = "/api/v1/namespaces/default/configmaps?dryRun=All";
+        deployer.release.cluster.create(maps, &json!({"metadata": {"name": "bare"}})).status
+    };
+    deployer.helm("upgrade", labelled(json!({"labels": {"team": ""}}))).exits(0);
+    assert_eq!(create_map(&deployer), 403);
+    assert!(deployer.servers().all(|server| server.policy("labels")["state"] == "live"));
+
+    let refused = deployer.helm("upgrade", labelled(json!({"lables": {}}))).exits(1);
+    assert_contains!(refused.stderr, "tollgate-check-see-logs");
+    assert_contains!(deployer.job_logs.last().unwrap(), "policy labels", "lables");
+    assert_eq!(create_map(&deployer), 403);
+    traffic.finish();
+
+    deployer.helm("uninstall", Value::Null).exits(0);
+    deployer.until("the pods have gone", |deployer| deployer.servers().next().is_none());
+    harmless.finish();
+    for configuration in [VALIDATING, MUTATING] {
+        deployer.release.cluster.get(configuration).is(404);
+    }
+}
+
+#[test]
+fn helm_4_returns_once_the_policies_are_enforced_and_no_request_fails() {
+    lives_its_whole_life_under("helm");
+}
+
+#[test]
+fn helm_3_returns_once_the_policies_are_enforced_and_no_request_fails() {
+    lives_its_whole_life_under("helm3");
+}
+
+#[test]
+fn a_release_that_cannot_be_enforced_fails_and_its_job_says_why() {
+    let values =
+        json!({"certificates": {"source": "existing"}, "waitForPolicies": {"timeout": "1s"}});
+    let Some(release) = tollgate_tests::chart::Release::install(values_with(values)) else {
+        return;
+    };
+    release.cluster.apply(&release.render_with("replicas", 1.into(), "templates/wait.yaml"));
+    let job = release.cluster.get("/apis/batch/v1/namespaces/tollgate/jobs/tollgate-wait-see-logs");
+    let waited = release.command("wait", &job.body["spec"]["template"]["spec"]).run().exits(2);
+    assert_contains!(waited.stderr, "not enforced after 1s", "no replica is ready");
+}
+
+#[test]
+fn new_ports_lose_no_request() {
+    let Some(mut deployer) = deployer("helm", json!({})) else { return };
+    deployer.helm("install", json!({})).exits(0);
+    let (traffic, port) = (deployer.release.traffic(), deployer.spare_port.address.port());
+    let ports = json!({"service": {"port": port}, "ports": {"webhook": 10250, "health": 9441}});
+    deployer.helm("upgrade", ports).exits(0);
+    deployer.until("the new port is registered", |deployer| {
+        let stored = deployer.release.cluster.get(VALIDATING).body;
+        stored["webhooks"][0]["clientConfig"]["service"]["port"] == port
+    });
+    deployer.helm("upgrade", json!({})).exits(0);
+    let service = deployer.release.cluster.get(SERVICE).body;
+    assert_eq!(service["spec"]["ports"].as_array().unwrap().len(), 2, "the old port stayed");
+    traffic.wait_for_calls(20);
+    traffic.finish();
+    assert!(deployer.spare_port.connections() > 0);
+}
+
+#[test]
+fn leader_only_passes_the_wait_and_switching_loses_no_request() {
+    let Some(mut deployer) = deployer("helm", json!({"readiness": "leader-only"})) else { return };
+    let only_the_leader = |deployer: &Deployer| deployer.endpoints == [deployer.release.leader()];
+    deployer.helm("install", json!({})).exits(0);
+    let traffic = deployer.release.traffic();
+    deployer.until("only the leader is called", only_the_leader);
+
+    deployer.helm("upgrade", json!({"podLabels": {"rolled": "once"}})).exits(0);
+    deployer.until("only the new leader is called", only_the_leader);
+    deployer.helm("upgrade", json!({"readiness": "all"})).exits(0);
+    deployer.until("both are called", |deployer| deployer.endpoints.len() == 2);
+    deployer.helm("upgrade", json!({"readiness": "leader-only"})).exits(0);
+    deployer.until("only the leader is called again", only_the_leader);
+    traffic.finish();
+}
+
+#[test]
+fn a_new_secret_with_another_authority_loses_no_request() {
+    let existing = |name| json!({"certificates": {"source": "existing", "secretName": name}});
+    let Some(mut deployer) = deployer("helm3", existing("first")) else { return };
+    deployer.release.cluster.create_namespace("tollgate", json!({}));
+    tls_secret(&deployer.release, "first");
+    deployer.helm("install", json!({})).exits(0);
+    let (traffic, second) = (deployer.release.traffic(), tls_secret(&deployer.release, "second"));
+    deployer.helm("upgrade", existing("second")).exits(0);
+    deployer
+        .until("only the new CA is trusted", |it| it.release.ca_bundle().trim() == second.trim());
+    traffic.wait_for_calls(20);
+    traffic.finish();
+}
