@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Builds the last release from the history into target/last-release/tollgate, for the upgrade tests.
+# Builds the last release from the history into target/last-release, with its chart, for the upgrade tests.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -20,4 +20,6 @@ TOLLGATE_EMBED_DIR=$PWD/target/policies \
   cargo build --locked --manifest-path "$source/Cargo.toml" --target-dir target --bin tollgate-last
 mkdir -p "$out"
 mv target/debug/tollgate-last "$out/tollgate"
+rm -rf "$out/chart"
+mv "$source/deploy/chart" "$out/chart"
 touch "$out/$commit"

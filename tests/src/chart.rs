@@ -1,6 +1,10 @@
 //! The Helm chart, installed for real. With no kubelet, a test plays its part and runs the pods.
 
-use std::{fs, path::PathBuf, process::Command};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::Command,
+};
 
 use base64::prelude::*;
 use reqwest::Method;
@@ -44,11 +48,19 @@ pub struct Release {
 /// Runs `helm VERB tollgate CHART` with these values.
 pub fn helm(verb: &[&str], values: &Value, kubeconfig: Option<PathBuf>) -> Output {
     let home = Folder::default();
-    process::run(helm_command("helm", verb, values, kubeconfig, &home))
+    process::run(helm_command(
+        "helm",
+        &paths::root("deploy/chart"),
+        verb,
+        values,
+        kubeconfig,
+        &home,
+    ))
 }
 
 pub fn helm_command(
     program: &str,
+    chart: &Path,
     verb: &[&str],
     values: &Value,
     kubeconfig: Option<PathBuf>,
@@ -56,10 +68,8 @@ pub fn helm_command(
 ) -> Command {
     let mut helm = tools::command(program);
     helm.args(verb).args([NAME, "--namespace", NAME]);
-    if !["uninstall", "rollback"].contains(&verb[0]) {
-        helm.arg(paths::root("deploy/chart"))
-            .arg("--values")
-            .arg(home.write("values.json", values.to_string()));
+    if verb[0] != "uninstall" {
+        helm.arg(chart).arg("--values").arg(home.write("values.json", values.to_string()));
     }
     helm.env("HOME", home.path())
         .env("KUBECONFIG", kubeconfig.unwrap_or_else(|| home.join("none")));

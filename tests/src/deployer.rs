@@ -4,6 +4,7 @@
 //! pod, reports its state, and leads the Service's ports to those that are ready.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
@@ -12,6 +13,7 @@ use crate::{
     chart::{Release, SERVICE, helm_command},
     cli::Running,
     folder::Folder,
+    paths,
     process::{Output, Process},
     proxy::{Fault, Proxy},
     server::Server,
@@ -35,6 +37,7 @@ pub struct Deployer {
     pub endpoints: Vec<String>,
     _controllers: Process,
     pub release: Release,
+    pub chart: PathBuf,
     helm: &'static str,
 }
 
@@ -46,10 +49,13 @@ struct Replica {
 
 impl Deployer {
     /// With nothing installed yet. `helm` names the program.
-    pub fn start(helm: &'static str, values: Value) -> Option<Self> {
+    pub fn start(helm: &'static str, mut values: Value) -> Option<Self> {
         if tools::skip_without(&[helm, "kube-controller-manager"]) {
             return None;
         }
+        values["shutdownDelay"] = "2s".into();
+        // An open connection would hide a Service that no longer leads anywhere.
+        values["extraArgs"] = json!(["--max-connection-age=10ms"]);
         let release = Release::uninstalled(values)?;
         let mut controllers = tools::command("kube-controller-manager");
         controllers.arg("--kubeconfig").arg(release.cluster.kubeconfig()).args([
@@ -66,6 +72,7 @@ impl Deployer {
             endpoints: Vec::new(),
             _controllers: Process::spawn(controllers),
             release,
+            chart: paths::root("deploy/chart"),
             helm,
         })
     }
@@ -75,7 +82,8 @@ impl Deployer {
         let (mut values, home) = (self.release.values.clone(), Folder::default());
         json_patch::merge(&mut values, &changes);
         let kubeconfig = Some(self.release.cluster.kubeconfig());
-        let mut command = helm_command(self.helm, &[verb, "--wait"], &values, kubeconfig, &home);
+        let mut command =
+            helm_command(self.helm, &self.chart, &[verb, "--wait"], &values, kubeconfig, &home);
         command.args((verb == "install").then_some("--create-namespace"));
         let mut helm = Process::spawn(command);
         wait::within(HELM_PATIENCE, &format!("helm {verb} ends"), || {

@@ -293,6 +293,9 @@ spec:
                   required:
                   - reason
                 description: Requests that it passes over.
+              audit:
+                type: boolean
+                description: With `false`, `tollgate audit` leaves it out.
               shadow:
                 type: object
                 description: A candidate that runs on the same requests after they are answered.

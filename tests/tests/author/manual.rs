@@ -38,3 +38,19 @@ fn every_link_leads_somewhere() {
         }
     }
 }
+
+#[test]
+fn each_message_in_the_troubleshooting_page_is_in_the_code() {
+    let mut grep = std::process::Command::new("grep");
+    grep.args(["-rh", "--include=*.rs", ""]).arg(paths::root("host"));
+    let code = tollgate_tests::process::run(grep).exits(0).stdout;
+    let page = std::fs::read_to_string(paths::root("docs/troubleshooting.md")).unwrap();
+    let cells = page.lines().flat_map(|line| line.split(" | "));
+    let cells =
+        cells.filter_map(|cell| cell.trim_start_matches("| ").strip_prefix('`')?.strip_suffix('`'));
+    let messages: Vec<_> = cells.filter(|cell| cell.contains(' ') && !cell.contains('`')).collect();
+    assert!(messages.len() > 20);
+    for part in messages.iter().flat_map(|message| message.split('…')) {
+        assert!(code.contains(part.trim()), "no message has {part:?}");
+    }
+}

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use tollgate_tests::{
     assert_contains,
-    chart::{MUTATING, SERVICE, VALIDATING},
+    chart::{MUTATING, Release, SERVICE, VALIDATING},
     deployer::Deployer,
     documents::rule,
 };
@@ -11,9 +11,7 @@ use tollgate_tests::{
 use crate::{load, tls_secret, values_with};
 
 fn deployer(helm: &'static str, more: Value) -> Option<Deployer> {
-    let mut values = values_with(more);
-    values["shutdownDelay"] = "2s".into();
-    Deployer::start(helm, values)
+    Deployer::start(helm, values_with(more))
 }
 
 fn lives_its_whole_life_under(helm: &'static str) {
@@ -63,7 +61,7 @@ fn helm_3_returns_once_the_policies_are_enforced_and_no_request_fails() {
 fn a_release_that_cannot_be_enforced_fails_and_its_job_says_why() {
     let values =
         json!({"certificates": {"source": "existing"}, "waitForPolicies": {"timeout": "1s"}});
-    let Some(release) = tollgate_tests::chart::Release::install(values_with(values)) else {
+    let Some(release) = Release::install(values_with(values)) else {
         return;
     };
     release.cluster.apply(&release.render_with("replicas", 1.into(), "templates/wait.yaml"));

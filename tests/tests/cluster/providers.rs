@@ -3,10 +3,10 @@
 use serde_json::{Value, json};
 use tollgate_tests::{
     assert_contains,
-    chart::{DEPLOYMENT, Release, VALIDATING, helm},
+    chart::{DEPLOYMENT, Release, SERVICE, VALIDATING, helm},
     documents::{Policy, rule},
     fleet::Fleet,
-    wait,
+    paths, wait,
 };
 
 use crate::{values, values_with};
@@ -61,7 +61,7 @@ fn ports_the_hosts_network_and_assigned_ids_give_pods_that_the_api_server_accept
     );
 
     let dual = json!({"port": 443, "ipFamilyPolicy": "PreferDualStack", "earlierPorts": [8443]});
-    release.cluster.delete(tollgate_tests::chart::SERVICE).is(200);
+    release.cluster.delete(SERVICE).is(200);
     let service = release.render_with("service", dual, "templates/service.yaml");
     assert_contains!(service, "ipFamilyPolicy: PreferDualStack", "name: https-8443");
     release.cluster.kubectl(&["create", "--dry-run=server", "--filename=-"], &service).exits(0);
@@ -114,7 +114,7 @@ fn the_audit_job_may_list_what_the_charts_policies_name() {
     let values = values_with(json!({"audit": {"enabled": true}, "policies": policies}));
     let Some(release) = Release::install(values) else { return };
     let cluster = &release.cluster;
-    let reports = tollgate_tests::paths::root("deploy/policy-reports.yaml");
+    let reports = paths::root("deploy/policy-reports.yaml");
     cluster.apply(&std::fs::read_to_string(reports).unwrap());
     cluster.wait_for_crds();
     let job = cluster.get("/apis/batch/v1/namespaces/tollgate/cronjobs/tollgate-audit").body;

@@ -1,7 +1,9 @@
 //! The last release's binary and this one, side by side.
 
 use serde_json::json;
-use tollgate_tests::{chart::VALIDATING, documents::Policy, fleet::Fleet, paths, tools, wait};
+use tollgate_tests::{
+    chart::VALIDATING, deployer::Deployer, documents::Policy, fleet::Fleet, paths, tools, wait,
+};
 
 use crate::values;
 
@@ -40,5 +42,25 @@ fn an_upgrade_moves_to_shared_entries_and_a_rollback_moves_back_with_no_gap() {
     fleet.terminate_oldest();
     fleet.terminate_oldest();
     traffic.wait_for_calls(50);
+    traffic.finish();
+}
+
+#[test]
+fn helm_upgrades_the_last_release_with_no_gap_even_to_leader_only() {
+    if !paths::last_release().exists() {
+        return tools::note_skipped("`make last-release`");
+    }
+    let Some(mut deployer) = Deployer::start("helm", values()) else { return };
+    deployer.release.binary = paths::last_release();
+    let chart =
+        std::mem::replace(&mut deployer.chart, paths::last_release().with_file_name("chart"));
+    deployer.helm("install", json!({"extraArgs": []})).exits(0);
+    let traffic = deployer.release.traffic();
+
+    (deployer.release.binary, deployer.chart) = (paths::binary(), chart);
+    deployer.helm("upgrade", json!({"readiness": "leader-only"})).exits(0);
+    deployer.until("they share", |it| it.release.paths(VALIDATING)[0].starts_with("/entries/"));
+    deployer.helm("upgrade", json!({})).exits(0);
+    deployer.until("only the leader is called", |it| it.endpoints == [it.release.leader()]);
     traffic.finish();
 }
