@@ -27,6 +27,21 @@ if command -v micromamba >/dev/null; then
   fi
 fi
 
+# cel-spec's conformance cases, which Buf publishes as a JavaScript module.
+cel_spec=0.6.1
+cases=$prefix/share/cel-spec-$cel_spec/conformance.json
+if [[ ! -f $cases ]] && command -v npm >/dev/null; then
+  mkdir -p "${cases%/*}"
+  (
+    cd "${cases%/*}"
+    tar -xzOf "$(npm pack --silent "@bufbuild/cel-spec@$cel_spec")" \
+      package/dist/esm/testdata/conformance.js >conformance.mjs
+    node --input-type=module >partial.json <<<'import {tests} from "./conformance.mjs";
+      console.log(JSON.stringify(tests, (_, it) => (Object.is(it, -0) ? "-0" : it)))'
+    mv partial.json "$cases"
+  )
+fi
+
 missing=()
 for program in "${programs[@]}"; do
   PATH=$prefix/bin:$PATH command -v "$program" >/dev/null || missing+=("$program")

@@ -1,0 +1,83 @@
+//! Entry points for a fuzzer, one for each parser in this crate. Each panics only on a bug.
+
+use std::ops::RangeInclusive;
+
+use crate::regex::{self, Cache, Pattern};
+use crate::scalar::{Cidr, Format, Quantity, Semver, Timestamp, Url, duration};
+use crate::{Arena, Compiler, JsonInputs, POLICY_BUDGET, Program, Scope, Session, Value, library};
+
+const OBJECT: &[u8] = br#"{"spec": {"containers": [{"name": "a", "ports": [80, 1.5]}], "on": null}}"#;
+
+/// The name and number of arguments of every function. A method's name starts with a dot.
+pub fn functions() -> Vec<(&'static str, RangeInclusive<usize>)> {
+    library::signatures().collect()
+}
+
+/// Compiles and evaluates an expression, which may read `object`.
+pub fn expression(input: &[u8]) {
+    let scope = Scope { inputs: &["object"], mutations: true, ..Scope::default() };
+    let mut compiler = Compiler::default();
+    match compiler.expression(&String::from_utf8_lossy(input), scope) {
+        Ok(_) => {
+            let error = run(&compiler.finish().bytes).err();
+            assert!(error.is_none_or(|error| error.kind() != crate::ErrorKind::Corrupt));
+        }
+        Err(error) => assert!(error.to_string().ends_with('^')),
+    }
+}
+
+/// Evaluates any bytes as a program.
+pub fn program(input: &[u8]) {
+    _ = run(input);
+}
+
+fn run(bytes: &[u8]) -> crate::Result<String> {
+    let (arena, host) = (Arena::new(), JsonInputs(&[("object", OBJECT)]));
+    Session::new(Program::new(bytes)?, &host, &arena, POLICY_BUDGET).evaluate(0)?.to_json()
+}
+
+/// JSON that is read can be written, and reads back the same.
+pub fn json(input: &[u8]) {
+    let arena = Arena::new();
+    if let Ok(value) = Value::from_json(input, &arena)
+        && let Ok(text) = value.to_json()
+    {
+        assert_eq!(Value::from_json(text.as_bytes(), &arena).and_then(|it| it.equals(value)), Ok(true));
+    }
+}
+
+/// The first line is a pattern and the rest a text. The tables and the slower engine agree.
+pub fn pattern(input: &[u8]) {
+    let input = String::from_utf8_lossy(input);
+    let (source, text) = input.split_once('\n').unwrap_or((&input, ""));
+    let Ok(Some(tables)) = regex::tables(source, true) else { return };
+    let cache = Cache::default();
+    let [fast, slow] = [Some(&*tables), None].map(|tables| Pattern { source, tables, cache: &cache });
+    assert_eq!(fast.is_match(text), slow.is_match(text), "{source} in {text:?}");
+    for (from, _) in text.char_indices().take(8) {
+        assert_eq!(fast.find(text, from), slow.find(text, from), "{source} in {text:?} from {from}");
+    }
+}
+
+/// Reads a text as each kind of scalar, and checks what must hold for those that it is.
+pub fn scalar(input: &[u8]) {
+    let (text, arena) = (&*String::from_utf8_lossy(input), &Arena::new());
+    if let Ok(quantity) = Quantity::parse(text, arena) {
+        assert!(quantity.plus(&quantity.negated(), arena).map_or(true, |zero| zero.sign() == 0));
+        assert!(quantity.as_integer().is_none_or(|it| Quantity::from_int(it, arena).compare(&quantity).is_eq()));
+    }
+    if let Some(time) = Timestamp::parse(text) {
+        let again = Timestamp::parse(&time.to_string());
+        assert!(again.is_none_or(|again| again.unix_nanos() == time.unix_nanos()));
+    }
+    if let Ok(range) = Cidr::parse(text) {
+        assert_eq!(Cidr::parse(&range.to_string()), Ok(range));
+    }
+    if let Ok(url) = Url::parse(text, arena) {
+        assert!(url.escaped_path().is_ascii() && url.query_pairs().count() <= text.len());
+    }
+    _ = (duration::parse(text), Semver::parse(text, true, arena), library::check_format(text, None));
+    for name in ["dns1123SubdomainPrefix", "qualifiedName", "uuid", "byte", "date"] {
+        _ = Format::named(name).map(|format| format.faults(text));
+    }
+}

@@ -1,0 +1,37 @@
+//! `lookup.get` and `lookup.list`, which Kubernetes does not have.
+//!
+//! Answers are not remembered, so an expression that needs one twice should use a variable. An
+//! empty namespace is the same as none.
+
+use super::{Function, function, overloads};
+use crate::context::Context;
+use crate::error::Result;
+use crate::value::Value::{self, *};
+
+pub const FUNCTIONS: &[Function] = &[
+    function("lookup.get", 3..=4, overloads!(cx costs 100;
+        [String(version), String(kind), String(name)] => get(cx, version, kind, "", name)?,
+        [String(version), String(kind), String(namespace), String(name)] => {
+            get(cx, version, kind, namespace, name)?
+        },
+    )),
+    function("lookup.list", 2..=3, overloads!(cx costs 100;
+        [String(version), String(kind)] => list(cx, version, kind, "")?,
+        [String(version), String(kind), String(namespace)] => list(cx, version, kind, namespace)?,
+    )),
+];
+
+fn get<'a>(cx: &Context<'a>, version: &str, kind: &str, namespace: &str, name: &str) -> Result<Value<'a>> {
+    let found = cx.host.get(version, kind, Some(namespace).filter(|it| !it.is_empty()), name)?;
+    found.map_or(Ok(Null), |json| read(cx, &json))
+}
+
+fn list<'a>(cx: &Context<'a>, version: &str, kind: &str, namespace: &str) -> Result<Value<'a>> {
+    let found = cx.host.list(version, kind, Some(namespace).filter(|it| !it.is_empty()))?;
+    cx.list(&found.into_iter().map(|json| read(cx, &json)).collect::<Result<Vec<_>>>()?)
+}
+
+fn read<'a>(cx: &Context<'a>, json: &[u8]) -> Result<Value<'a>> {
+    cx.reserve(json.len())?;
+    Value::from_json(cx.arena.alloc_slice_copy(json), cx.arena)
+}
