@@ -34,7 +34,14 @@ pub struct Context<'a> {
 
 impl<'a> Context<'a> {
     pub fn new(arena: &'a Arena, host: &'a dyn Host<'a>) -> Self {
-        Self { arena, host, patterns: Cache::default(), tables: Cell::new(None), cost: Cell::new(0), built: Cell::new(0) }
+        Self {
+            arena,
+            host,
+            patterns: Cache::default(),
+            tables: Cell::new(None),
+            cost: Cell::new(0),
+            built: Cell::new(0),
+        }
     }
 
     #[inline]

@@ -6,7 +6,8 @@ use crate::regex::{self, Cache, Pattern};
 use crate::scalar::{Cidr, Format, Quantity, Semver, Timestamp, Url, duration};
 use crate::{Arena, Compiler, JsonInputs, POLICY_BUDGET, Program, Scope, Session, Value, library};
 
-const OBJECT: &[u8] = br#"{"spec": {"containers": [{"name": "a", "ports": [80, 1.5]}], "on": null}}"#;
+const OBJECT: &[u8] =
+    br#"{"spec": {"containers": [{"name": "a", "ports": [80, 1.5]}], "on": null}}"#;
 
 /// The name and number of arguments of every function. A method's name starts with a dot.
 pub fn functions() -> Vec<(&'static str, RangeInclusive<usize>)> {
@@ -42,7 +43,10 @@ pub fn json(input: &[u8]) {
     if let Ok(value) = Value::from_json(input, &arena)
         && let Ok(text) = value.to_json()
     {
-        assert_eq!(Value::from_json(text.as_bytes(), &arena).and_then(|it| it.equals(value)), Ok(true));
+        assert_eq!(
+            Value::from_json(text.as_bytes(), &arena).and_then(|it| it.equals(value)),
+            Ok(true)
+        );
     }
 }
 
@@ -52,10 +56,15 @@ pub fn pattern(input: &[u8]) {
     let (source, text) = input.split_once('\n').unwrap_or((&input, ""));
     let Ok(Some(tables)) = regex::tables(source, true) else { return };
     let cache = Cache::default();
-    let [fast, slow] = [Some(&*tables), None].map(|tables| Pattern { source, tables, cache: &cache });
+    let [fast, slow] =
+        [Some(&*tables), None].map(|tables| Pattern { source, tables, cache: &cache });
     assert_eq!(fast.is_match(text), slow.is_match(text), "{source} in {text:?}");
     for (from, _) in text.char_indices().take(8) {
-        assert_eq!(fast.find(text, from), slow.find(text, from), "{source} in {text:?} from {from}");
+        assert_eq!(
+            fast.find(text, from),
+            slow.find(text, from),
+            "{source} in {text:?} from {from}"
+        );
     }
 }
 
@@ -64,7 +73,11 @@ pub fn scalar(input: &[u8]) {
     let (text, arena) = (&*String::from_utf8_lossy(input), &Arena::new());
     if let Ok(quantity) = Quantity::parse(text, arena) {
         assert!(quantity.plus(&quantity.negated(), arena).map_or(true, |zero| zero.sign() == 0));
-        assert!(quantity.as_integer().is_none_or(|it| Quantity::from_int(it, arena).compare(&quantity).is_eq()));
+        assert!(
+            quantity
+                .as_integer()
+                .is_none_or(|it| Quantity::from_int(it, arena).compare(&quantity).is_eq())
+        );
     }
     if let Some(time) = Timestamp::parse(text) {
         let again = Timestamp::parse(&time.to_string());
@@ -76,7 +89,11 @@ pub fn scalar(input: &[u8]) {
     if let Ok(url) = Url::parse(text, arena) {
         assert!(url.escaped_path().is_ascii() && url.query_pairs().count() <= text.len());
     }
-    _ = (duration::parse(text), Semver::parse(text, true, arena), library::check_format(text, None));
+    _ = (
+        duration::parse(text),
+        Semver::parse(text, true, arena),
+        library::check_format(text, None),
+    );
     for name in ["dns1123SubdomainPrefix", "qualifiedName", "uuid", "byte", "date"] {
         _ = Format::named(name).map(|format| format.faults(text));
     }

@@ -33,7 +33,6 @@ pub mod fuzz;
 
 /// Holds every value of one request, and frees them all at once.
 pub use bumpalo::Bump as Arena;
-
 pub use code::Program;
 pub use compile::{Compiled, Compiler, Scope};
 pub use context::{EXPRESSION_COST_LIMIT, MATCH_CONDITIONS_BUDGET, POLICY_BUDGET};

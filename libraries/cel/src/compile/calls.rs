@@ -24,7 +24,9 @@ impl Lowering<'_> {
             ("has", [argument @ Expr { kind: Kind::Select(field), .. }]) => {
                 self.select(argument, Op::Has, field)
             }
-            ("has", _) => Problem::Arguments("`has` takes a field, as in `has(a.b)`".into()).at(expr.at),
+            ("has", _) => {
+                Problem::Arguments("`has` takes a field, as in `has(a.b)`".into()).at(expr.at)
+            }
             (_, arguments) => self.call(expr, name, arguments),
         }
     }
@@ -36,12 +38,14 @@ impl Lowering<'_> {
                 let name = self.text(Op::String, name.as_bytes());
                 return self.apply(expr, "@format", &[], vec![name]);
             }
-            if library::named(&qualified).is_some() && (namespace != "lookup" || self.scope.lookups) {
+            if library::named(&qualified).is_some() && (namespace != "lookup" || self.scope.lookups)
+            {
                 self.program.looks_up |= namespace == "lookup";
                 return self.call(expr, &qualified, arguments);
             }
         }
-        self.expand(expr, name).unwrap_or_else(|| self.call(expr, &format!(".{name}"), &expr.children))
+        self.expand(expr, name)
+            .unwrap_or_else(|| self.call(expr, &format!(".{name}"), &expr.children))
     }
 
     fn call(&mut self, expr: &Expr, name: &str, arguments: &[Expr]) -> Located<Lowered> {
@@ -52,9 +56,17 @@ impl Lowering<'_> {
     }
 
     /// Writes a call. `written` are its arguments in the source, if it has any there.
-    pub fn apply(&mut self, expr: &Expr, name: &str, written: &[Expr], arguments: Vec<Lowered>) -> Located<Lowered> {
-        let in_literal = name == "in" && written[1].kind == Kind::Plain(Op::List) && arguments[1].constant;
-        let (number, function) = function(expr, if in_literal { "@inLiteral" } else { name }, arguments.len())?;
+    pub fn apply(
+        &mut self,
+        expr: &Expr,
+        name: &str,
+        written: &[Expr],
+        arguments: Vec<Lowered>,
+    ) -> Located<Lowered> {
+        let in_literal =
+            name == "in" && written[1].kind == Kind::Plain(Op::List) && arguments[1].constant;
+        let (number, function) =
+            function(expr, if in_literal { "@inLiteral" } else { name }, arguments.len())?;
         let tables = check_literals(name, function, written)?;
         let tables = tables.map_or(0, |tables| self.program.writer.data(&tables));
         let is_null = |argument: &Expr| argument.kind == Kind::Scalar(Op::Null, 0);
@@ -74,15 +86,19 @@ fn function(expr: &Expr, name: &str, count: usize) -> Located<(u32, &'static Fun
     let bare = name.trim_start_matches('.');
     let is_method = bare.len() < name.len();
     let Some((number, function)) = library::named(name) else {
-        let problem = match library::named(&if is_method { bare.into() } else { format!(".{bare}") }) {
-            None => Problem::UnknownFunction(bare.into()),
-            Some(_) if is_method => Problem::Arguments(format!("write `{bare}(x)`, not `x.{bare}()`")),
-            Some(_) => Problem::Arguments(format!("write `x.{bare}()`, not `{bare}(x)`")),
-        };
+        let problem =
+            match library::named(&if is_method { bare.into() } else { format!(".{bare}") }) {
+                None => Problem::UnknownFunction(bare.into()),
+                Some(_) if is_method => {
+                    Problem::Arguments(format!("write `{bare}(x)`, not `x.{bare}()`"))
+                }
+                Some(_) => Problem::Arguments(format!("write `x.{bare}()`, not `{bare}(x)`")),
+            };
         return problem.at(expr.at);
     };
     if !function.arity.contains(&count) {
-        let [least, most] = [function.arity.start(), function.arity.end()].map(|it| it - usize::from(is_method));
+        let [least, most] =
+            [function.arity.start(), function.arity.end()].map(|it| it - usize::from(is_method));
         let wanted = if least == most { least.to_string() } else { format!("{least} or {most}") };
         let given = count - usize::from(is_method);
         return Problem::Arguments(format!("`{bare}` takes {wanted}, not {given}")).at(expr.at);
@@ -93,9 +109,10 @@ fn function(expr: &Expr, name: &str, count: usize) -> Located<(u32, &'static Fun
 /// Gives the tables of the call's pattern, if it has a literal one that is small enough.
 fn check_literals(name: &str, function: &Function, arguments: &[Expr]) -> Located<Option<Vec<u8>>> {
     let (at, checked) = match (name, arguments) {
-        ("matches" | ".matches" | ".find" | ".findAll", [_, Expr { at, kind: Kind::String(pattern), .. }, ..]) => {
-            (at, regex::tables(pattern, name.starts_with(".find")))
-        }
+        (
+            "matches" | ".matches" | ".find" | ".findAll",
+            [_, Expr { at, kind: Kind::String(pattern), .. }, ..],
+        ) => (at, regex::tables(pattern, name.starts_with(".find"))),
         (".format", [Expr { at, kind: Kind::String(format), .. }, values]) => {
             let count = (values.kind == Kind::Plain(Op::List)).then_some(values.children.len());
             (at, library::check_format(format, count).map(|()| None))

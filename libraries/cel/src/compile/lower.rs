@@ -68,7 +68,11 @@ impl Lowering<'_> {
     pub fn node(&mut self, op: Op, operands: [u32; 2], children: &[Lowered]) -> Lowered {
         let nodes: Vec<_> = children.iter().map(|child| child.node).collect();
         let height = 1 + children.iter().map(|child| child.height).max().unwrap_or(0);
-        Lowered { node: self.program.writer.node(op, operands, &nodes), height, ..Lowered::default() }
+        Lowered {
+            node: self.program.writer.node(op, operands, &nodes),
+            height,
+            ..Lowered::default()
+        }
     }
 
     pub fn named_node(&mut self, op: Op, name: &str, children: &[Lowered]) -> Lowered {

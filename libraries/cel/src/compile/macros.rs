@@ -62,7 +62,8 @@ impl Lowering<'_> {
     fn declare(&mut self, names: &[Expr], origins: &Origins) -> Located<()> {
         for (index, variable) in names.iter().enumerate() {
             let Kind::Name(name) = variable.kind else {
-                return Problem::Arguments("a macro's variable must be a plain name".into()).at(variable.at);
+                return Problem::Arguments("a macro's variable must be a plain name".into())
+                    .at(variable.at);
             };
             if index > 0 && names[0].kind == variable.kind {
                 return Problem::Arguments(format!("`{name}` is bound twice")).at(variable.at);
@@ -72,7 +73,14 @@ impl Lowering<'_> {
         Ok(())
     }
 
-    fn close(&mut self, op: Op, count: usize, loops: bool, range: Lowered, mut children: Vec<Lowered>) -> Lowered {
+    fn close(
+        &mut self,
+        op: Op,
+        count: usize,
+        loops: bool,
+        range: Lowered,
+        mut children: Vec<Lowered>,
+    ) -> Lowered {
         if !self.locals.drain(self.locals.len() - count..).any(|local| local.used) {
             self.program.reads.whole(&range.origins);
         }

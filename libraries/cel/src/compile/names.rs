@@ -12,7 +12,9 @@ const MAX_NAME_PARTS: usize = 8;
 impl Lowering<'_> {
     pub fn name(&mut self, expr: &Expr, name: &str) -> Located<Lowered> {
         let Some(index) = self.local(expr) else {
-            return self.declared(name).map_or_else(|| Problem::UnknownVariable(name.into()).at(expr.at), Ok);
+            return self
+                .declared(name)
+                .map_or_else(|| Problem::UnknownVariable(name.into()).at(expr.at), Ok);
         };
         self.locals[index].used = true;
         let origins = self.locals[index].origins.clone();
@@ -34,7 +36,9 @@ impl Lowering<'_> {
 
     /// The text of a chain of names that does not start at a macro's variable.
     pub fn namespace(&self, expr: &Expr) -> Option<String> {
-        let short = std::iter::successors(Some(expr), |it| it.children.first()).nth(MAX_NAME_PARTS).is_none();
+        let short = std::iter::successors(Some(expr), |it| it.children.first())
+            .nth(MAX_NAME_PARTS)
+            .is_none();
         if short && self.local(expr.head()).is_none() { expr.dotted() } else { None }
     }
 
@@ -54,10 +58,12 @@ impl Lowering<'_> {
         };
         Some(match op {
             Op::Select => Ok(variable),
-            _ => self.apply(expr, "optional.of", &[], vec![variable]).and_then(|present| match op {
-                Op::Has => self.apply(expr, ".hasValue", &[], vec![present]),
-                _ => Ok(present),
-            }),
+            _ => {
+                self.apply(expr, "optional.of", &[], vec![variable]).and_then(|present| match op {
+                    Op::Has => self.apply(expr, ".hasValue", &[], vec![present]),
+                    _ => Ok(present),
+                })
+            }
         })
     }
 

@@ -81,8 +81,9 @@ impl Reads {
             return None;
         }
         let below = |path: &str| self.0.range(format!("{path}/")..format!("{path}0"));
-        let needed = below(input)
-            .filter(|(path, whole)| !self.is_covered(path) && (**whole || below(path).next().is_none()));
+        let needed = below(input).filter(|(path, whole)| {
+            !self.is_covered(path) && (**whole || below(path).next().is_none())
+        });
         Some(needed.map(|(path, _)| path[input.len()..].into()).collect())
     }
 }

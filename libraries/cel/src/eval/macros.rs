@@ -13,7 +13,9 @@ type Pair<'a> = (Value<'a>, Value<'a>);
 
 impl<'a> Session<'a> {
     pub(super) fn map_optional(&mut self, node: Node<'a>) -> Result<Value<'a>> {
-        let Value::Optional(value) = self.eval(node.child(0))? else { return Err(Error::overload()) };
+        let Value::Optional(value) = self.eval(node.child(0))? else {
+            return Err(Error::overload());
+        };
         self.cx.charge(2)?;
         let Some(value) = value else { return Ok(Value::Optional(None)) };
         self.locals.push(*value);
@@ -27,7 +29,7 @@ impl<'a> Session<'a> {
         match range {
             Value::Map(_) if node.b() != 0 => return Err(not_a_list()),
             Value::List(_) | Value::Map(_) => self.cx.charge(1)?,
-            _ => return Err(invalid!("got '{}', expected iterable type", range.type_name())),
+            _ => return Err(not_iterable(range, node.a())),
         }
         let outer = self.locals.len();
         let result = match node.op {
@@ -44,7 +46,11 @@ impl<'a> Session<'a> {
         let two = node.a() == 2;
         let (key, last) = match range {
             Value::List(items) => (Value::Int(index as i64), *items.get(index)?),
-            _ => range.as_map()?.entries().get(index).map(|it| (it.0, if two { it.1 } else { it.0 }))?,
+            _ => range
+                .as_map()?
+                .entries()
+                .get(index)
+                .map(|it| (it.0, if two { it.1 } else { it.0 }))?,
         };
         if index > 0 {
             self.locals.truncate(self.locals.len() - 1 - usize::from(two));
@@ -71,7 +77,8 @@ impl<'a> Session<'a> {
     /// For each member that counts, a key and the value that it adds to the result.
     fn gather(&mut self, node: Node<'a>, range: Value<'a>) -> Result<Vec<Pair<'a>>> {
         let (mut gathered, mut index) = (Vec::new(), 0);
-        let (body, builds_list) = (node.child(1), matches!(node.op, Op::TransformList | Op::Filter | Op::SortBy));
+        let (body, builds_list) =
+            (node.child(1), matches!(node.op, Op::TransformList | Op::Filter | Op::SortBy));
         while let Some((key, last)) = self.bind(node, range, index) {
             index += 1;
             let counts = match node.op {
@@ -101,6 +108,18 @@ impl<'a> Session<'a> {
             Op::TransformMap | Op::TransformMapEntry => self.cx.map(&gathered).map(Value::Map),
             _ => self.cx.collect(&mut gathered.iter().map(|pair| pair.1)),
         }
+    }
+}
+
+/// Kubernetes gives the name of its own type for the value.
+#[cold]
+fn not_iterable(range: Value, variables: usize) -> Error {
+    let (initial, rest) =
+        range.type_name().trim_end_matches("_type").split_at_checked(1).unwrap_or_default();
+    let name = format!("types.{}{rest}", initial.to_ascii_uppercase());
+    match variables {
+        1 => invalid!("got '{name}', expected iterable type"),
+        _ => invalid!("unsupported comprehension range type: {name}"),
     }
 }
 

@@ -31,7 +31,12 @@ pub struct Session<'a> {
 
 impl<'a> Session<'a> {
     /// `budget` is what all of the session's expressions may cost together.
-    pub fn new(program: Program<'a>, host: &'a dyn Host<'a>, arena: &'a Arena, budget: u64) -> Self {
+    pub fn new(
+        program: Program<'a>,
+        host: &'a dyn Host<'a>,
+        arena: &'a Arena,
+        budget: u64,
+    ) -> Self {
         let (cx, slots) = (Context::new(arena, host), vec![None; program.slots()]);
         Self { program, cx, slots, locals: Vec::new(), base: 0, depth: 0, budget, spent: 0 }
     }
@@ -104,7 +109,9 @@ impl<'a> Session<'a> {
         }
         let result = match node.op {
             Op::Input => self.cx.host.input(node.child(0).text()?, self.cx.arena),
-            Op::Variable => self.metered(node.child(1)).map_err(|it| in_variable(it, node.child(0))),
+            Op::Variable => {
+                self.metered(node.child(1)).map_err(|it| in_variable(it, node.child(0)))
+            }
             _ => {
                 // Kubernetes builds constants ahead of the request, at no charge.
                 let cost = self.cx.cost.replace(0);
@@ -145,7 +152,7 @@ impl<'a> Session<'a> {
             *argument = self.eval(node.child(index))?;
         }
         self.cx.tables.set(node.attachment());
-        (function.run)(&self.cx, arguments)
+        (function.run)(&self.cx, arguments).map_err(|error| function.explain(error, arguments))
     }
 
     fn fallback(&mut self, node: Node<'a>) -> Result<Value<'a>> {

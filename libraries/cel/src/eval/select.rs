@@ -1,7 +1,7 @@
 //! Fields and indexes.
 //!
-//! Once a chain has an optional step, every later step is optional too. As in Kubernetes, what
-//! cannot have fields simply lacks the one asked for.
+//! Once a chain has an optional step, every later step is optional too. As in Kubernetes, null
+//! or a scalar simply lacks the field that is asked for.
 
 use super::Session;
 use crate::code::{Node, Op};
@@ -12,6 +12,9 @@ use crate::value::Value;
 impl<'a> Session<'a> {
     pub(super) fn select(&mut self, node: Node<'a>) -> Result<Value<'a>> {
         let (operand, chained) = unwrapped(self.eval(node.child(0))?);
+        if let Value::List(_) = operand {
+            return Err(invalid!("unsupported index type 'string' in list"));
+        }
         let found = operand.as_map().and_then(|map| map.field(node.bytes()));
         if node.op == Op::Has {
             return Ok(Value::Bool(found.is_some()));

@@ -27,23 +27,35 @@ pub const FUNCTIONS: &[Function] = &[
     function(".name", 2..=2, |cx, of| narrow(cx, of, |it| &mut it.name)),
     function(".fieldSelector", 2..=2, |cx, of| narrow(cx, of, |it| &mut it.field_selector)),
     function(".labelSelector", 2..=2, |cx, of| narrow(cx, of, |it| &mut it.label_selector)),
-    function(".serviceAccount", 3..=3, overloads!(cx costs 1;
-        [Value::Check(Check { stage: Stage::Authorizer, .. }), String(namespace), String(name)] => {
-            well_formed(name, "dns1123Subdomain", "name")?;
-            well_formed(namespace, "dns1123Label", "namespace")?;
-            let service_account = Some((namespace, name));
-            next(cx, Stage::Authorizer, Access { service_account, ..Access::default() })?
-        },
-    )),
-    function(".check", 2..=2, overloads!(cx costs 350_000;
-        [Value::Check(Check { stage: Stage::Path | Stage::Resource, access }), String(verb)] => {
-            Decision(cx.arena.alloc(cx.host.authorize(&Access { verb, ..*access }, cx.arena)?))
-        },
-    )),
+    function(
+        ".serviceAccount",
+        3..=3,
+        overloads!(cx costs 1;
+            [Value::Check(Check { stage: Stage::Authorizer, .. }), String(namespace), String(name)] => {
+                well_formed(name, "dns1123Subdomain", "name")?;
+                well_formed(namespace, "dns1123Label", "namespace")?;
+                let service_account = Some((namespace, name));
+                next(cx, Stage::Authorizer, Access { service_account, ..Access::default() })?
+            },
+        ),
+    ),
+    function(
+        ".check",
+        2..=2,
+        overloads!(cx costs 350_000;
+            [Value::Check(Check { stage: Stage::Path | Stage::Resource, access }), String(verb)] => {
+                Decision(cx.arena.alloc(cx.host.authorize(&Access { verb, ..*access }, cx.arena)?))
+            },
+        ),
+    ),
     function(".allowed", 1..=1, overloads!(cx costs 1; [Decision(it)] => Bool(it.allowed))),
     function(".reason", 1..=1, overloads!(cx costs 1; [Decision(it)] => String(it.reason))),
     function(".errored", 1..=1, overloads!(cx costs 1; [Decision(it)] => Bool(it.error.is_some()))),
-    function(".error", 1..=1, overloads!(cx costs 1; [Decision(it)] => String(it.error.unwrap_or("")))),
+    function(
+        ".error",
+        1..=1,
+        overloads!(cx costs 1; [Decision(it)] => String(it.error.unwrap_or(""))),
+    ),
 ];
 
 /// The question so far and the text to add, if the question is at this stage.

@@ -12,58 +12,110 @@ use crate::value::{deeper, sort_by_key};
 pub const FUNCTIONS: &[Function] = &[
     function(".indexOf", 2..=3, |cx, arguments| index_of(cx, arguments, false)),
     function(".lastIndexOf", 2..=3, |cx, arguments| index_of(cx, arguments, true)),
-    function(".min", 1..=1, overloads!(cx; [List(items)] => extreme(cx, items, "min", Ordering::Less)?)),
-    function(".max", 1..=1, overloads!(cx; [List(items)] => extreme(cx, items, "max", Ordering::Greater)?)),
-    function(".isSorted", 1..=1, overloads!(cx; [List(items)] => {
-        charge_traversal(cx, List(items), 0)?;
-        let in_order = |so_far, pair: &[Value]| Ok(so_far && pair[0].compare(pair[1])?.is_le());
-        Bool(items.windows(2).try_fold(true, in_order)?)
-    })),
-    function(".sum", 1..=1, overloads!(cx;
-        [List([])] => Int(0),
-        [List([first @ (Int(_) | Uint(_) | Double(_) | Duration(_)), rest @ ..])] => {
-            cx.charge(1 + rest.len() as u64)?;
-            rest.iter().try_fold(*first, |sum, item| add_numbers(sum, *item))?
-        },
-    )),
-    function(".slice", 3..=3, overloads!(cx; [List(items), Int(start), Int(end)] => {
-        let part = slice(items, start, end)?;
-        charge_new_list(cx, part.len() as u64).map(|()| List(part))?
-    })),
-    function(".flatten", 1..=2, overloads!(cx;
-        [List(items)] => flatten(cx, items, 1)?,
-        [List(items), Int(levels)] => flatten(cx, items, levels)?,
-    )),
-    function(".sort", 1..=1, overloads!(cx;
-        [List(items)] => sorted(cx, items.iter().map(|item| (*item, *item)).collect())?,
-    )),
-    function(".reverse", 1..=1, overloads!(cx; [List(items)] => {
-        charge_new_list(cx, items.len() as u64)?;
-        cx.collect(&mut items.iter().rev().copied())?
-    })),
-    function(".distinct", 1..=1, overloads!(cx; [List(items)] => {
-        charge_new_list(cx, 2 * pairs(items.len(), items.len()))?;
-        let mut kept = Vec::new();
-        for item in items {
-            if !holds(&kept, *item)? {
-                kept.push(*item);
+    function(
+        ".min",
+        1..=1,
+        overloads!(cx; [List(items)] => extreme(cx, items, "min", Ordering::Less)?),
+    ),
+    function(
+        ".max",
+        1..=1,
+        overloads!(cx; [List(items)] => extreme(cx, items, "max", Ordering::Greater)?),
+    ),
+    function(
+        ".isSorted",
+        1..=1,
+        overloads!(cx; [List(items)] => {
+            charge_traversal(cx, List(items), 0)?;
+            let in_order = |so_far, pair: &[Value]| Ok(so_far && pair[0].compare(pair[1])?.is_le());
+            Bool(items.windows(2).try_fold(true, in_order)?)
+        }),
+    ),
+    function(
+        ".sum",
+        1..=1,
+        overloads!(cx;
+            [List([])] => Int(0),
+            [List([first @ (Int(_) | Uint(_) | Double(_) | Duration(_)), rest @ ..])] => {
+                cx.charge(1 + rest.len() as u64)?;
+                rest.iter().try_fold(*first, |sum, item| add_numbers(sum, *item))?
+            },
+        ),
+    ),
+    function(
+        ".slice",
+        3..=3,
+        overloads!(cx; [List(items), Int(start), Int(end)] => {
+            let part = slice(items, start, end)?;
+            charge_new_list(cx, part.len() as u64).map(|()| List(part))?
+        }),
+    ),
+    function(
+        ".flatten",
+        1..=2,
+        overloads!(cx;
+            [List(items)] => flatten(cx, items, 1)?,
+            [List(items), Int(levels)] => flatten(cx, items, levels)?,
+        ),
+    ),
+    function(
+        ".sort",
+        1..=1,
+        overloads!(cx;
+            [List(items)] => sorted(cx, items.iter().map(|item| (*item, *item)).collect())?,
+        ),
+    ),
+    function(
+        ".reverse",
+        1..=1,
+        overloads!(cx; [List(items)] => {
+            charge_new_list(cx, items.len() as u64)?;
+            cx.collect(&mut items.iter().rev().copied())?
+        }),
+    ),
+    function(
+        ".distinct",
+        1..=1,
+        overloads!(cx; [List(items)] => {
+            charge_new_list(cx, 2 * pairs(items.len(), items.len()))?;
+            let mut kept = Vec::new();
+            for item in items {
+                if !holds(&kept, *item)? {
+                    kept.push(*item);
+                }
             }
-        }
-        cx.list(&kept)?
-    })),
-    function("lists.range", 1..=1, overloads!(cx; [Int(end)] => {
-        charge_new_list(cx, end.max(0) as u64)?;
-        cx.collect(&mut (0..end).map(Int))?
-    })),
-    function("sets.contains", 2..=2, overloads!(cx costs 1;
-        [List(a), List(b)] => Bool(shared(cx, a, b)? == b.len()),
-    )),
-    function("sets.intersects", 2..=2, overloads!(cx costs 1;
-        [List(a), List(b)] => Bool(shared(cx, a, b)? > 0),
-    )),
-    function("sets.equivalent", 2..=2, overloads!(cx costs 1;
-        [List(a), List(b)] => Bool((shared(cx, a, b)?, shared(cx, b, a)?) == (b.len(), a.len())),
-    )),
+            cx.list(&kept)?
+        }),
+    ),
+    function(
+        "lists.range",
+        1..=1,
+        overloads!(cx; [Int(end)] => {
+            charge_new_list(cx, end.max(0) as u64)?;
+            cx.collect(&mut (0..end).map(Int))?
+        }),
+    ),
+    function(
+        "sets.contains",
+        2..=2,
+        overloads!(cx costs 1;
+            [List(a), List(b)] => Bool(shared(cx, a, b)? == b.len()),
+        ),
+    ),
+    function(
+        "sets.intersects",
+        2..=2,
+        overloads!(cx costs 1;
+            [List(a), List(b)] => Bool(shared(cx, a, b)? > 0),
+        ),
+    ),
+    function(
+        "sets.equivalent",
+        2..=2,
+        overloads!(cx costs 1;
+            [List(a), List(b)] => Bool((shared(cx, a, b)?, shared(cx, b, a)?) == (b.len(), a.len())),
+        ),
+    ),
 ];
 
 fn pairs(a: usize, b: usize) -> u64 {
@@ -89,7 +141,9 @@ fn index_of<'a>(cx: &Context<'a>, arguments: &[Value<'a>], last: bool) -> Result
     arguments.first().map_or(Ok(()), |searched| charge_traversal(cx, *searched, 0))?;
     match *arguments {
         [String(text), String(part)] => strings::index_of(text, part, None, last).map(Int),
-        [String(text), String(part), Int(from)] => strings::index_of(text, part, Some(from), last).map(Int),
+        [String(text), String(part), Int(from)] => {
+            strings::index_of(text, part, Some(from), last).map(Int)
+        }
         [List(items), wanted] => {
             for step in 0..items.len() {
                 let index = if last { items.len() - 1 - step } else { step };
@@ -103,10 +157,17 @@ fn index_of<'a>(cx: &Context<'a>, arguments: &[Value<'a>], last: bool) -> Result
     }
 }
 
-fn extreme<'a>(cx: &Context, items: &'a [Value<'a>], name: &str, side: Ordering) -> Result<Value<'a>> {
+fn extreme<'a>(
+    cx: &Context,
+    items: &'a [Value<'a>],
+    name: &str,
+    side: Ordering,
+) -> Result<Value<'a>> {
     charge_traversal(cx, List(items), 0)?;
     let first = *items.first().ok_or_else(|| invalid!("{name} called on empty list"))?;
-    items.iter().try_fold(first, |best, &item| Ok(if item.compare(best)? == side { item } else { best }))
+    items
+        .iter()
+        .try_fold(first, |best, &item| Ok(if item.compare(best)? == side { item } else { best }))
 }
 
 fn slice<'a>(items: &'a [Value<'a>], start: i64, end: i64) -> Result<&'a [Value<'a>]> {

@@ -9,19 +9,33 @@ use crate::error::Result;
 use crate::value::Value::{self, *};
 
 pub const FUNCTIONS: &[Function] = &[
-    function("lookup.get", 3..=4, overloads!(cx costs 100;
-        [String(version), String(kind), String(name)] => get(cx, version, kind, "", name)?,
-        [String(version), String(kind), String(namespace), String(name)] => {
-            get(cx, version, kind, namespace, name)?
-        },
-    )),
-    function("lookup.list", 2..=3, overloads!(cx costs 100;
-        [String(version), String(kind)] => list(cx, version, kind, "")?,
-        [String(version), String(kind), String(namespace)] => list(cx, version, kind, namespace)?,
-    )),
+    function(
+        "lookup.get",
+        3..=4,
+        overloads!(cx costs 100;
+            [String(version), String(kind), String(name)] => get(cx, version, kind, "", name)?,
+            [String(version), String(kind), String(namespace), String(name)] => {
+                get(cx, version, kind, namespace, name)?
+            },
+        ),
+    ),
+    function(
+        "lookup.list",
+        2..=3,
+        overloads!(cx costs 100;
+            [String(version), String(kind)] => list(cx, version, kind, "")?,
+            [String(version), String(kind), String(namespace)] => list(cx, version, kind, namespace)?,
+        ),
+    ),
 ];
 
-fn get<'a>(cx: &Context<'a>, version: &str, kind: &str, namespace: &str, name: &str) -> Result<Value<'a>> {
+fn get<'a>(
+    cx: &Context<'a>,
+    version: &str,
+    kind: &str,
+    namespace: &str,
+    name: &str,
+) -> Result<Value<'a>> {
     let found = cx.host.get(version, kind, Some(namespace).filter(|it| !it.is_empty()), name)?;
     found.map_or(Ok(Null), |json| read(cx, &json))
 }

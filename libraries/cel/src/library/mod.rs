@@ -14,6 +14,7 @@ mod optionals;
 mod ordered;
 mod patterns;
 mod printf;
+mod refusal;
 mod strings;
 mod time;
 

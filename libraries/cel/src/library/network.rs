@@ -6,51 +6,113 @@ use std::net::IpAddr;
 use super::{Function, function, overloads, scanned};
 use crate::context::Context;
 use crate::error::{Error, Result};
-use crate::scalar::network::{self, parse_ip};
 use crate::scalar;
+use crate::scalar::network::{self, parse_ip};
 use crate::value::Value::{self, *};
 
 pub const FUNCTIONS: &[Function] = &[
-    function("ip", 1..=1, overloads!(cx; [String(text)] => Ip(cx.arena.alloc(parse_ip(scanned(cx, text)?)?)))),
-    function("isIP", 1..=1, overloads!(cx; [String(text)] => Bool(parse_ip(scanned(cx, text)?).is_ok()))),
-    function("ip.isCanonical", 1..=1, overloads!(cx;
-        [String(text)] => Bool(parse_ip(scanned(cx, text)?)?.to_string() == scanned(cx, text)?),
-    )),
-    function(".family", 1..=1, overloads!(cx costs 1; [Ip(ip)] => Int(if ip.is_ipv4() { 4 } else { 6 }))),
+    function(
+        "ip",
+        1..=1,
+        overloads!(cx; [String(text)] => Ip(cx.arena.alloc(parse_ip(scanned(cx, text)?)?))),
+    ),
+    function(
+        "isIP",
+        1..=1,
+        overloads!(cx; [String(text)] => Bool(parse_ip(scanned(cx, text)?).is_ok())),
+    ),
+    function(
+        "ip.isCanonical",
+        1..=1,
+        overloads!(cx;
+            [String(text)] => Bool(parse_ip(scanned(cx, text)?)?.to_string() == scanned(cx, text)?),
+        ),
+    ),
+    function(
+        ".family",
+        1..=1,
+        overloads!(cx costs 1; [Ip(ip)] => Int(if ip.is_ipv4() { 4 } else { 6 })),
+    ),
     function(".isUnspecified", 1..=1, |cx, of| test(cx, of, |ip| ip.is_unspecified())),
     function(".isLoopback", 1..=1, |cx, of| test(cx, of, |ip| ip.is_loopback())),
-    function(".isLinkLocalMulticast", 1..=1, |cx, of| test(cx, of, network::is_link_local_multicast)),
+    function(".isLinkLocalMulticast", 1..=1, |cx, of| {
+        test(cx, of, network::is_link_local_multicast)
+    }),
     function(".isLinkLocalUnicast", 1..=1, |cx, of| test(cx, of, network::is_link_local_unicast)),
     function(".isGlobalUnicast", 1..=1, |cx, of| test(cx, of, network::is_global_unicast)),
-    function("cidr", 1..=1, overloads!(cx;
-        [String(text)] => Cidr(cx.arena.alloc(scalar::Cidr::parse(scanned(cx, text)?)?)),
-    )),
-    function("isCIDR", 1..=1, overloads!(cx;
-        [String(text)] => Bool(scalar::Cidr::parse(scanned(cx, text)?).is_ok()),
-    )),
-    function(".containsIP", 2..=2, overloads!(cx costs 1;
-        [Cidr(range), Ip(ip)] => Bool(range.contains(*ip)),
-        [Cidr(range), String(text)] => Bool(range.contains(parse_ip(scanned(cx, text)?)?)),
-    )),
-    function(".containsCIDR", 2..=2, overloads!(cx costs 3;
-        [Cidr(range), Cidr(inner)] => covers(*range, *inner),
-        [Cidr(range), String(text)] => covers(*range, scalar::Cidr::parse(scanned(cx, text)?)?),
-    )),
+    function(
+        "cidr",
+        1..=1,
+        overloads!(cx;
+            [String(text)] => Cidr(cx.arena.alloc(scalar::Cidr::parse(scanned(cx, text)?)?)),
+        ),
+    ),
+    function(
+        "isCIDR",
+        1..=1,
+        overloads!(cx;
+            [String(text)] => Bool(scalar::Cidr::parse(scanned(cx, text)?).is_ok()),
+        ),
+    ),
+    function(
+        ".containsIP",
+        2..=2,
+        overloads!(cx costs 1;
+            [Cidr(range), Ip(ip)] => Bool(range.contains(*ip)),
+            [Cidr(range), String(text)] => Bool(range.contains(parse_ip(scanned(cx, text)?)?)),
+        ),
+    ),
+    function(
+        ".containsCIDR",
+        2..=2,
+        overloads!(cx costs 3;
+            [Cidr(range), Cidr(inner)] => covers(*range, *inner),
+            [Cidr(range), String(text)] => covers(*range, scalar::Cidr::parse(scanned(cx, text)?)?),
+        ),
+    ),
     function(".ip", 1..=1, overloads!(cx costs 1; [Cidr(range)] => Ip(&range.ip))),
-    function(".masked", 1..=1, overloads!(cx costs 1; [Cidr(range)] => Cidr(cx.arena.alloc(range.masked())))),
-    function(".prefixLength", 1..=1, overloads!(cx costs 1; [Cidr(range)] => Int(range.prefix.into()))),
-    function("url", 1..=1, overloads!(cx;
-        [String(text)] => Url(cx.arena.alloc(scalar::Url::parse(scanned(cx, text)?, cx.arena)?)),
-    )),
-    function("isURL", 1..=1, overloads!(cx costs 1; [String(text)] => {
-        cx.reserve(text.len())?;
-        Bool(scalar::Url::check(text, cx.arena).is_ok())
-    })),
+    function(
+        ".masked",
+        1..=1,
+        overloads!(cx costs 1; [Cidr(range)] => Cidr(cx.arena.alloc(range.masked()))),
+    ),
+    function(
+        ".prefixLength",
+        1..=1,
+        overloads!(cx costs 1; [Cidr(range)] => Int(range.prefix.into())),
+    ),
+    function(
+        "url",
+        1..=1,
+        overloads!(cx;
+            [String(text)] => Url(cx.arena.alloc(scalar::Url::parse(scanned(cx, text)?, cx.arena)?)),
+        ),
+    ),
+    function(
+        "isURL",
+        1..=1,
+        overloads!(cx costs 1; [String(text)] => {
+            cx.reserve(text.len())?;
+            Bool(scalar::Url::check(text, cx.arena).is_ok())
+        }),
+    ),
     function(".getScheme", 1..=1, overloads!(cx costs 1; [Url(url)] => String(url.scheme))),
     function(".getHost", 1..=1, overloads!(cx costs 1; [Url(url)] => String(url.host))),
-    function(".getHostname", 1..=1, overloads!(cx costs 1; [Url(url)] => String(url.hostname_and_port().0))),
-    function(".getPort", 1..=1, overloads!(cx costs 1; [Url(url)] => String(url.hostname_and_port().1))),
-    function(".getEscapedPath", 1..=1, overloads!(cx costs 1; [Url(url)] => cx.string(&url.escaped_path())?)),
+    function(
+        ".getHostname",
+        1..=1,
+        overloads!(cx costs 1; [Url(url)] => String(url.hostname_and_port().0)),
+    ),
+    function(
+        ".getPort",
+        1..=1,
+        overloads!(cx costs 1; [Url(url)] => String(url.hostname_and_port().1)),
+    ),
+    function(
+        ".getEscapedPath",
+        1..=1,
+        overloads!(cx costs 1; [Url(url)] => cx.string(&url.escaped_path())?),
+    ),
     function(".getQuery", 1..=1, overloads!(cx costs 1; [Url(url)] => query(cx, url)?)),
 ];
 

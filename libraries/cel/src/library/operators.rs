@@ -15,40 +15,68 @@ pub const FUNCTIONS: &[Function] = &[
     function(">", 2..=2, overloads!(cx; [a, b] => Bool(order(cx, a, b)?.is_gt()))),
     function(">=", 2..=2, overloads!(cx; [a, b] => Bool(order(cx, a, b)?.is_ge()))),
     function("!", 1..=1, overloads!(cx costs 1; [Bool(a)] => Bool(!a))),
-    function("in", 2..=2, overloads!(cx;
-        [item, List(items)] => Bool(cx.charge(items.len() as u64).and_then(|()| holds(items, item))?),
-        [key, Map(map)] => Bool(cx.charge(1).map(|()| map.get(key).is_some())?),
-    )),
+    function(
+        "in",
+        2..=2,
+        overloads!(cx;
+            [item, List(items)] => Bool(cx.charge(items.len() as u64).and_then(|()| holds(items, item))?),
+            [key, Map(map)] => Bool(cx.charge(1).map(|()| map.get(key).is_some())?),
+        ),
+    ),
     // Kubernetes turns a literal list into a set, and charges nothing for looking in it.
-    function("@inLiteral", 2..=2, overloads!(_cx; [item, List(items)] => Bool(holds(items, item)?))),
+    function(
+        "@inLiteral",
+        2..=2,
+        overloads!(_cx; [item, List(items)] => Bool(holds(items, item)?)),
+    ),
     function("+", 2..=2, overloads!(cx; [a, b] => add(cx, a, b)?)),
-    function("-", 2..=2, overloads!(cx costs 1;
-        [Int(a), Int(b)] => Int(fits(a.checked_sub(b))?),
-        [Uint(a), Uint(b)] => unsigned(a.checked_sub(b))?,
-        [Double(a), Double(b)] => Double(a - b),
-        [Duration(a), Duration(b)] => Duration(fits(a.checked_sub(b))?),
-        [Timestamp(a), Duration(b)] => Timestamp(cx.arena.alloc(a.shifted(-1, b)?)),
-        [Timestamp(a), Timestamp(b)] => Duration(fits((a.unix_nanos() - b.unix_nanos()).try_into().ok())?),
-    )),
-    function("*", 2..=2, overloads!(cx costs 1;
-        [Int(a), Int(b)] => Int(fits(a.checked_mul(b))?),
-        [Uint(a), Uint(b)] => unsigned(a.checked_mul(b))?,
-        [Double(a), Double(b)] => Double(a * b),
-    )),
-    function("/", 2..=2, overloads!(cx costs 1;
-        [Int(a), Int(b)] => Int(fits(a.checked_div(divisor(b, "division")?))?),
-        [Uint(a), Uint(b)] => Uint(a / divisor(b, "division")?),
-        [Double(a), Double(b)] => Double(a / b),
-    )),
-    function("%", 2..=2, overloads!(cx costs 1;
-        [Int(a), Int(b)] => Int(fits(a.checked_rem(divisor(b, "modulus")?))?),
-        [Uint(a), Uint(b)] => Uint(a % divisor(b, "modulus")?),
-    )),
-    function("@negate", 1..=1, overloads!(cx costs 1;
-        [Int(a)] => Int(fits(a.checked_neg())?),
-        [Double(a)] => Double(-a),
-        [Duration(a)] => Duration(fits(a.checked_neg())?),
-    )),
+    function(
+        "-",
+        2..=2,
+        overloads!(cx costs 1;
+            [Int(a), Int(b)] => Int(fits(a.checked_sub(b))?),
+            [Uint(a), Uint(b)] => unsigned(a.checked_sub(b))?,
+            [Double(a), Double(b)] => Double(a - b),
+            [Duration(a), Duration(b)] => Duration(fits(a.checked_sub(b))?),
+            [Timestamp(a), Duration(b)] => Timestamp(cx.arena.alloc(a.shifted(-1, b)?)),
+            [Timestamp(a), Timestamp(b)] => Duration(fits((a.unix_nanos() - b.unix_nanos()).try_into().ok())?),
+        ),
+    ),
+    function(
+        "*",
+        2..=2,
+        overloads!(cx costs 1;
+            [Int(a), Int(b)] => Int(fits(a.checked_mul(b))?),
+            [Uint(a), Uint(b)] => unsigned(a.checked_mul(b))?,
+            [Double(a), Double(b)] => Double(a * b),
+        ),
+    ),
+    function(
+        "/",
+        2..=2,
+        overloads!(cx costs 1;
+            [Int(a), Int(b)] => Int(fits(a.checked_div(divisor(b, "division")?))?),
+            [Uint(a), Uint(b)] => Uint(a / divisor(b, "division")?),
+            [Double(a), Double(b)] => Double(a / b),
+        ),
+    ),
+    function(
+        "%",
+        2..=2,
+        overloads!(cx costs 1;
+            [Int(a), Int(b)] => Int(fits(a.checked_rem(divisor(b, "modulus")?))?),
+            [Uint(a), Uint(b)] => Uint(a % divisor(b, "modulus")?),
+        ),
+    ),
+    function(
+        "@negate",
+        1..=1,
+        overloads!(cx costs 1;
+            [Int(a)] => Int(fits(a.checked_neg())?),
+            [Double(a)] => Double(-a),
+            [Duration(a)] => Duration(fits(a.checked_neg())?),
+        ),
+    ),
     function("size", 1..=1, size),
     function(".size", 1..=1, size),
 ];

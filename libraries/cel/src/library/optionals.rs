@@ -11,16 +11,32 @@ const ZERO_TIME: i64 = -62_135_596_800;
 pub const FUNCTIONS: &[Function] = &[
     function("optional.of", 1..=1, overloads!(cx costs 1; [value] => cx.optional(Some(value)))),
     function("optional.none", 0..=0, overloads!(cx costs 1; [] => Optional(None))),
-    function("optional.ofNonZeroValue", 1..=1, overloads!(cx costs 1;
-        [value] => cx.optional(Some(value).filter(|value| !is_zero(*value))),
-    )),
-    function(".hasValue", 1..=1, overloads!(cx costs 1; [Optional(value)] => Bool(value.is_some()))),
-    function(".value", 1..=1, overloads!(cx costs 1;
-        [Optional(value)] => *value.ok_or_else(|| invalid!("optional.none() dereference"))?,
-    )),
+    function(
+        "optional.ofNonZeroValue",
+        1..=1,
+        overloads!(cx costs 1;
+            [value] => cx.optional(Some(value).filter(|value| !is_zero(*value))),
+        ),
+    ),
+    function(
+        ".hasValue",
+        1..=1,
+        overloads!(cx costs 1; [Optional(value)] => Bool(value.is_some())),
+    ),
+    function(
+        ".value",
+        1..=1,
+        overloads!(cx costs 1;
+            [Optional(value)] => *value.ok_or_else(|| invalid!("optional.none() dereference"))?,
+        ),
+    ),
     function(".first", 1..=1, overloads!(cx costs 1; [List(items)] => Optional(items.first()))),
     function(".last", 1..=1, overloads!(cx costs 1; [List(items)] => Optional(items.last()))),
-    function("optional.unwrap", 1..=1, overloads!(cx costs 1; [List(items)] => present(cx, items)?)),
+    function(
+        "optional.unwrap",
+        1..=1,
+        overloads!(cx costs 1; [List(items)] => present(cx, items)?),
+    ),
     function(".unwrapOpt", 1..=1, overloads!(cx costs 1; [List(items)] => present(cx, items)?)),
 ];
 

@@ -9,20 +9,48 @@ use crate::scalar;
 use crate::value::Value::{self, *};
 
 pub const FUNCTIONS: &[Function] = &[
-    function("quantity", 1..=1, overloads!(cx;
-        [String(text)] => Quantity(cx.arena.alloc(quantity(cx, text)??)),
-    )),
-    function("isQuantity", 1..=1, overloads!(cx; [String(text)] => Bool(quantity(cx, text)?.is_ok()))),
+    function(
+        "quantity",
+        1..=1,
+        overloads!(cx;
+            [String(text)] => Quantity(cx.arena.alloc(quantity(cx, text)??)),
+        ),
+    ),
+    function(
+        "isQuantity",
+        1..=1,
+        overloads!(cx; [String(text)] => Bool(quantity(cx, text)?.is_ok())),
+    ),
     function("sign", 1..=1, overloads!(cx costs 1; [Quantity(it)] => Int(it.sign()))),
-    function(".isInteger", 1..=1, overloads!(cx costs 1; [Quantity(it)] => Bool(it.as_integer().is_some()))),
-    function(".asInteger", 1..=1, overloads!(cx costs 1;
-        [Quantity(it)] => Int(it.as_integer().ok_or_else(|| invalid!("cannot convert value to integer"))?),
-    )),
-    function(".asApproximateFloat", 1..=1, overloads!(cx costs 1; [Quantity(it)] => Double(it.as_float()))),
-    function(".add", 2..=2, overloads!(cx costs 1; [Quantity(a), b] => sum(cx, a, &operand(cx, b)?)?)),
-    function(".sub", 2..=2, overloads!(cx costs 1;
-        [Quantity(a), b] => sum(cx, a, &operand(cx, b)?.negated())?,
-    )),
+    function(
+        ".isInteger",
+        1..=1,
+        overloads!(cx costs 1; [Quantity(it)] => Bool(it.as_integer().is_some())),
+    ),
+    function(
+        ".asInteger",
+        1..=1,
+        overloads!(cx costs 1;
+            [Quantity(it)] => Int(it.as_integer().ok_or_else(|| invalid!("cannot convert value to integer"))?),
+        ),
+    ),
+    function(
+        ".asApproximateFloat",
+        1..=1,
+        overloads!(cx costs 1; [Quantity(it)] => Double(it.as_float())),
+    ),
+    function(
+        ".add",
+        2..=2,
+        overloads!(cx costs 1; [Quantity(a), b] => sum(cx, a, &operand(cx, b)?)?),
+    ),
+    function(
+        ".sub",
+        2..=2,
+        overloads!(cx costs 1;
+            [Quantity(a), b] => sum(cx, a, &operand(cx, b)?.negated())?,
+        ),
+    ),
     function("semver", 1..=2, |cx, arguments| Ok(Semver(cx.arena.alloc(semver(cx, arguments)??)))),
     function("isSemver", 1..=2, |cx, arguments| Ok(Bool(semver(cx, arguments)?.is_ok()))),
     function(".major", 1..=1, overloads!(cx costs 1; [Semver(it)] => Int(it.numbers[0] as i64))),
@@ -56,7 +84,11 @@ fn operand<'a>(cx: &Context<'a>, value: Value<'a>) -> Result<scalar::Quantity<'a
     }
 }
 
-fn sum<'a>(cx: &Context<'a>, a: &scalar::Quantity<'a>, b: &scalar::Quantity<'a>) -> Result<Value<'a>> {
+fn sum<'a>(
+    cx: &Context<'a>,
+    a: &scalar::Quantity<'a>,
+    b: &scalar::Quantity<'a>,
+) -> Result<Value<'a>> {
     let sum = a.plus(b, cx.arena)?;
     cx.reserve(sum.digit_count())?;
     Ok(Quantity(cx.arena.alloc(sum)))

@@ -11,27 +11,47 @@ use crate::value::Value::{self, *};
 pub const FUNCTIONS: &[Function] = &[
     function("matches", 2..=2, matches),
     function(".matches", 2..=2, matches),
-    function(".find", 2..=2, overloads!(cx; [String(text), String(source)] => {
-        let found = pattern(cx, text, source)?.find(text, 0)?;
-        String(found.and_then(|range| text.get(range)).unwrap_or_default())
-    })),
-    function(".findAll", 2..=3, overloads!(cx;
-        [String(text), String(source)] => find_all(cx, text, source, -1)?,
-        [String(text), String(source), Int(limit)] => find_all(cx, text, source, limit)?,
-    )),
-    function("format.named", 1..=1, overloads!(cx costs 1;
-        [String(name)] => cx.optional(scalar::Format::named(name).map(Format)),
-    )),
+    function(
+        ".find",
+        2..=2,
+        overloads!(cx; [String(text), String(source)] => {
+            let found = pattern(cx, text, source)?.find(text, 0)?;
+            String(found.and_then(|range| text.get(range)).unwrap_or_default())
+        }),
+    ),
+    function(
+        ".findAll",
+        2..=3,
+        overloads!(cx;
+            [String(text), String(source)] => find_all(cx, text, source, -1)?,
+            [String(text), String(source), Int(limit)] => find_all(cx, text, source, limit)?,
+        ),
+    ),
+    function(
+        "format.named",
+        1..=1,
+        overloads!(cx costs 1;
+            [String(name)] => cx.optional(scalar::Format::named(name).map(Format)),
+        ),
+    ),
     // What `format.dns1123Label()` and its kin compile to.
-    function("@format", 1..=1, overloads!(cx costs 1;
-        [String(name)] => Format(scalar::Format::named(name).ok_or_else(Error::corrupt)?),
-    )),
-    function(".validate", 2..=2, overloads!(cx; [Format(format), String(text)] => {
-        charge(cx, text, format.pattern_length())?;
-        let faults = format.faults(text);
-        let faults = faults.iter().map(|fault| cx.string(fault)).collect::<Result<Vec<_>>>()?;
-        cx.optional(if faults.is_empty() { None } else { Some(cx.list(&faults)?) })
-    })),
+    function(
+        "@format",
+        1..=1,
+        overloads!(cx costs 1;
+            [String(name)] => Format(scalar::Format::named(name).ok_or_else(Error::corrupt)?),
+        ),
+    ),
+    function(
+        ".validate",
+        2..=2,
+        overloads!(cx; [Format(format), String(text)] => {
+            charge(cx, text, format.pattern_length())?;
+            let faults = format.faults(text);
+            let faults = faults.iter().map(|fault| cx.string(fault)).collect::<Result<Vec<_>>>()?;
+            cx.optional(if faults.is_empty() { None } else { Some(cx.list(&faults)?) })
+        }),
+    ),
 ];
 
 fn charge(cx: &Context, text: &str, pattern_length: usize) -> Result<()> {

@@ -1,7 +1,7 @@
 //! `format`, at the version that Kubernetes pins.
 //!
 //! That version is older than the specification's. It quotes the strings within lists and maps,
-//! and writes `%f` and `%e` for American readers, as `1,234.500000` and `1.234500 × 10⁰³`.
+//! and writes `%f` and `%e` for American readers, as `1,234.500000` and `1.234500×10⁰³`.
 
 use std::fmt::Write;
 
@@ -30,12 +30,15 @@ fn pieces(mut rest: &str) -> Result<Vec<Piece<'_>>> {
         if let Some(digits) = after.strip_prefix('.') {
             rest = digits.trim_start_matches(|letter: char| letter.is_ascii_digit());
             let number = digits[..digits.len() - rest.len()].parse().ok();
-            precision = number.filter(|it| *it <= MAX_PRECISION).ok_or_else(|| unfit("bad precision"))?;
+            precision =
+                number.filter(|it| *it <= MAX_PRECISION).ok_or_else(|| unfit("bad precision"))?;
         }
         pieces.push(match rest.chars().next() {
             Some('%') if rest.len() == after.len() => Piece::Text("%"),
             Some(letter) if "sdfebxXo".contains(letter) => Piece::Clause(letter, precision),
-            Some(other) => return Err(unfit(&format!("unrecognized formatting clause \"{other}\""))),
+            Some(other) => {
+                return Err(unfit(&format!("unrecognized formatting clause \"{other}\"")));
+            }
             None => return Err(invalid!("unexpected end of string")),
         });
         rest = &rest[1..];
@@ -69,7 +72,12 @@ pub fn format<'a>(cx: &Context<'a>, format: &str, values: &[Value<'a>]) -> Resul
     Ok(out)
 }
 
-fn clause<'a>(cx: &Context<'a>, letter: char, precision: usize, value: Value<'a>) -> Result<String> {
+fn clause<'a>(
+    cx: &Context<'a>,
+    letter: char,
+    precision: usize,
+    value: Value<'a>,
+) -> Result<String> {
     let whole = |sign, size: u64| match letter {
         'b' => format!("{sign}{size:b}"),
         'o' => format!("{sign}{size:o}"),
@@ -105,8 +113,10 @@ fn refusal(letter: char, value: Value) -> Error {
         'b' => "only integers and bools can be formatted as binary",
         'o' => "octal clause can only be used on integers",
         'x' | 'X' => "only integers, byte buffers, and strings can be formatted as hex",
-        _ => "string clause can only be used on strings, bools, bytes, ints, doubles, maps, lists, \
-              types, durations, and timestamps",
+        _ => {
+            "string clause can only be used on strings, bools, bytes, ints, doubles, maps, lists, \
+              types, durations, and timestamps"
+        }
     };
     invalid!("error during formatting: {rule}, was given {}", value.type_name())
 }
@@ -116,7 +126,8 @@ fn plain<'a>(cx: &Context<'a>, value: Value<'a>) -> Result<&'a str> {
         Value::Null => Ok("null"),
         Value::Type(name) => Ok(name),
         Value::Ip(_) | Value::Cidr(_) => Err(refusal('s', value)),
-        _ => text(cx, value).map_err(|error| if error.is_fatal() { error } else { refusal('s', value) }),
+        _ => text(cx, value)
+            .map_err(|error| if error.is_fatal() { error } else { refusal('s', value) }),
     }
 }
 
@@ -171,7 +182,7 @@ fn localized(number: f64, letter: char, precision: usize) -> String {
     if letter == 'e' {
         let scientific = format!("{:.6e}", number.abs());
         let (digits, exponent) = double::split_exponent(&scientific).unwrap_or_default();
-        out.extend([digits, "\u{202f}×\u{202f}10", if exponent < 0 { "⁻" } else { "" }]);
+        out.extend([digits, "×10", if exponent < 0 { "⁻" } else { "" }]);
         let raised = |digit: u8| "⁰¹²³⁴⁵⁶⁷⁸⁹".chars().nth(usize::from(digit - b'0'));
         out.extend(format!("{:02}", exponent.abs()).bytes().filter_map(raised));
         // This version takes the precision for a width.

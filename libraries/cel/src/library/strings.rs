@@ -6,57 +6,109 @@ use crate::error::{Result, invalid};
 use crate::value::Value::{self, Bool, Int, List, String as Text};
 
 pub const FUNCTIONS: &[Function] = &[
-    function(".startsWith", 2..=2, overloads!(cx;
-        [Text(text), Text(start)] => Bool(text.starts_with(scanned(cx, start)?)),
-    )),
-    function(".endsWith", 2..=2, overloads!(cx;
-        [Text(text), Text(end)] => Bool(text.ends_with(scanned(cx, end)?)),
-    )),
-    function(".contains", 2..=2, overloads!(cx; [Text(text), Text(part)] => {
-        cx.charge(length(text).div_ceil(10) as u64 * length(part).div_ceil(10) as u64)?;
-        Bool(text.contains(part))
-    })),
-    function(".charAt", 2..=2, overloads!(cx costs 1; [Text(text), Int(index)] => {
-        let rest = &text[offset(text, index)?..];
-        Text(&rest[..rest.chars().next().map_or(0, char::len_utf8)])
-    })),
-    function(".lowerAscii", 1..=1, overloads!(cx;
-        [Text(text)] => cx.string(&scanned(cx, text)?.to_ascii_lowercase())?,
-    )),
-    function(".upperAscii", 1..=1, overloads!(cx;
-        [Text(text)] => cx.string(&scanned(cx, text)?.to_ascii_uppercase())?,
-    )),
+    function(
+        ".startsWith",
+        2..=2,
+        overloads!(cx;
+            [Text(text), Text(start)] => Bool(text.starts_with(scanned(cx, start)?)),
+        ),
+    ),
+    function(
+        ".endsWith",
+        2..=2,
+        overloads!(cx;
+            [Text(text), Text(end)] => Bool(text.ends_with(scanned(cx, end)?)),
+        ),
+    ),
+    function(
+        ".contains",
+        2..=2,
+        overloads!(cx; [Text(text), Text(part)] => {
+            cx.charge(length(text).div_ceil(10) as u64 * length(part).div_ceil(10) as u64)?;
+            Bool(text.contains(part))
+        }),
+    ),
+    function(
+        ".charAt",
+        2..=2,
+        overloads!(cx costs 1; [Text(text), Int(index)] => {
+            let rest = &text[offset(text, index)?..];
+            Text(&rest[..rest.chars().next().map_or(0, char::len_utf8)])
+        }),
+    ),
+    function(
+        ".lowerAscii",
+        1..=1,
+        overloads!(cx;
+            [Text(text)] => cx.string(&scanned(cx, text)?.to_ascii_lowercase())?,
+        ),
+    ),
+    function(
+        ".upperAscii",
+        1..=1,
+        overloads!(cx;
+            [Text(text)] => cx.string(&scanned(cx, text)?.to_ascii_uppercase())?,
+        ),
+    ),
     function(".trim", 1..=1, overloads!(cx; [Text(text)] => Text(scanned(cx, text)?.trim()))),
-    function(".substring", 2..=3, overloads!(cx;
-        [Text(text), Int(start)] => Text(&scanned(cx, text)?[offset(text, start)?..]),
-        [Text(text), Int(start), Int(end)] => {
-            if start > end {
-                return Err(invalid!("invalid substring range. start: {start}, end: {end}"));
-            }
-            Text(&scanned(cx, text)?[offset(text, start)?..offset(text, end)?])
-        },
-    )),
-    function(".replace", 3..=4, overloads!(cx;
-        [Text(text), Text(old), Text(new)] => replace(cx, text, old, new, -1)?,
-        [Text(text), Text(old), Text(new), Int(limit)] => replace(cx, text, old, new, limit)?,
-    )),
-    function(".split", 2..=3, overloads!(cx;
-        [Text(text), Text(separator)] => split(cx, text, separator, -1)?,
-        [Text(text), Text(separator), Int(limit)] => split(cx, text, separator, limit)?,
-    )),
-    function(".join", 1..=2, overloads!(cx;
-        [List(items)] => join(cx, items, "")?,
-        [List(items), Text(separator)] => join(cx, items, separator)?,
-    )),
-    function(".format", 2..=2, overloads!(cx;
-        [Text(text), List(values)] => cx.string(&printf::format(cx, scanned(cx, text)?, values)?)?,
-    )),
-    function("strings.quote", 1..=1, overloads!(cx;
-        [Text(text)] => cx.string(&printf::quoted(scanned(cx, text)?, false))?,
-    )),
-    function("jsonpatch.escapeKey", 1..=1, overloads!(cx;
-        [Text(key)] => cx.string(&scanned(cx, key)?.replace('~', "~0").replace('/', "~1"))?,
-    )),
+    function(
+        ".substring",
+        2..=3,
+        overloads!(cx;
+            [Text(text), Int(start)] => Text(&scanned(cx, text)?[offset(text, start)?..]),
+            [Text(text), Int(start), Int(end)] => {
+                if start > end {
+                    return Err(invalid!("invalid substring range. start: {start}, end: {end}"));
+                }
+                Text(&scanned(cx, text)?[offset(text, start)?..offset(text, end)?])
+            },
+        ),
+    ),
+    function(
+        ".replace",
+        3..=4,
+        overloads!(cx;
+            [Text(text), Text(old), Text(new)] => replace(cx, text, old, new, -1)?,
+            [Text(text), Text(old), Text(new), Int(limit)] => replace(cx, text, old, new, limit)?,
+        ),
+    ),
+    function(
+        ".split",
+        2..=3,
+        overloads!(cx;
+            [Text(text), Text(separator)] => split(cx, text, separator, -1)?,
+            [Text(text), Text(separator), Int(limit)] => split(cx, text, separator, limit)?,
+        ),
+    ),
+    function(
+        ".join",
+        1..=2,
+        overloads!(cx;
+            [List(items)] => join(cx, items, "")?,
+            [List(items), Text(separator)] => join(cx, items, separator)?,
+        ),
+    ),
+    function(
+        ".format",
+        2..=2,
+        overloads!(cx;
+            [Text(text), List(values)] => cx.string(&printf::format(cx, scanned(cx, text)?, values)?)?,
+        ),
+    ),
+    function(
+        "strings.quote",
+        1..=1,
+        overloads!(cx;
+            [Text(text)] => cx.string(&printf::quoted(scanned(cx, text)?, false))?,
+        ),
+    ),
+    function(
+        "jsonpatch.escapeKey",
+        1..=1,
+        overloads!(cx;
+            [Text(key)] => cx.string(&scanned(cx, key)?.replace('~', "~0").replace('/', "~1"))?,
+        ),
+    ),
 ];
 
 /// A negative limit is none.
@@ -74,8 +126,15 @@ fn offset(text: &str, index: i64) -> Result<usize> {
 pub fn index_of(text: &str, part: &str, from: Option<i64>, last: bool) -> Result<i64> {
     let size = length(text) as i64;
     let start = match from {
-        None => if last { text.len() } else { 0 },
-        Some(from) if from >= size => return Ok(if part.is_empty() { size } else { -1 }),
+        None => {
+            if last {
+                text.len()
+            } else {
+                0
+            }
+        }
+        Some(from) if part.is_empty() => return Ok(from),
+        Some(from) if from >= size => return Ok(-1),
         Some(from) => offset(text, from)?,
     };
     let found = match last {
@@ -85,7 +144,13 @@ pub fn index_of(text: &str, part: &str, from: Option<i64>, last: bool) -> Result
     Ok(found.map_or(-1, |at| length(&text[..at]) as i64))
 }
 
-fn replace<'a>(cx: &Context<'a>, text: &str, old: &str, new: &str, limit: i64) -> Result<Value<'a>> {
+fn replace<'a>(
+    cx: &Context<'a>,
+    text: &str,
+    old: &str,
+    new: &str,
+    limit: i64,
+) -> Result<Value<'a>> {
     cx.charge_scan(2 * length(text))?;
     cx.check_room(text.matches(old).take(at_most(limit)).count().saturating_mul(new.len()))?;
     cx.string(&text.replacen(old, new, at_most(limit)))

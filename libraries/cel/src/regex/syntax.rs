@@ -81,7 +81,8 @@ impl Rewriter<'_> {
                 let Some((counts, rest)) = self.rest.split_once('}') else { return Ok(false) };
                 let (min, max) = counts.split_once(',').unwrap_or((counts, ""));
                 let is_count = |text: &str| {
-                    text.bytes().all(|it| it.is_ascii_digit()) && (text == "0" || !text.starts_with('0'))
+                    text.bytes().all(|it| it.is_ascii_digit())
+                        && (text == "0" || !text.starts_with('0'))
                 };
                 if min.is_empty() || !is_count(min) || !is_count(max) {
                     return Ok(false);
@@ -157,7 +158,8 @@ impl Rewriter<'_> {
 
     fn unicode_class(&mut self, negated: bool) -> Result<()> {
         self.next();
-        let split = if self.eat("{") { self.rest.split_once('}') } else { self.rest.split_at_checked(1) };
+        let split =
+            if self.eat("{") { self.rest.split_once('}') } else { self.rest.split_at_checked(1) };
         let (name, rest) = split.unwrap_or(("", ""));
         let (name, negated) = name.strip_prefix('^').map_or((name, negated), |it| (it, !negated));
         if name.is_empty() || !name.bytes().all(|it| it.is_ascii_alphabetic() || it == b'_') {
@@ -209,7 +211,8 @@ impl Rewriter<'_> {
     }
 
     fn class_member(&mut self) -> Result<()> {
-        if let Some((name, rest)) = self.rest.strip_prefix("[:").and_then(|it| it.split_once(":]")) {
+        if let Some((name, rest)) = self.rest.strip_prefix("[:").and_then(|it| it.split_once(":]"))
+        {
             let bare = name.strip_prefix('^').unwrap_or(name);
             if regex_syntax::ast::ClassAsciiKind::from_name(bare).is_none() {
                 return Err(self.error("invalid character class range"));

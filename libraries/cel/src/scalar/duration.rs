@@ -26,10 +26,15 @@ pub fn parse(text: &str) -> Option<i64> {
             _ => return None,
         };
         let whole: u64 = if whole.is_empty() { 0 } else { whole.parse().ok()? };
-        let part = fraction.bytes().rfold(0, |sum, digit| (sum + u64::from(digit - b'0') * unit) / 10);
+        let part =
+            fraction.bytes().rfold(0, |sum, digit| (sum + u64::from(digit - b'0') * unit) / 10);
         total = total.checked_add(whole.checked_mul(unit)?)?.checked_add(part)?;
         if rest.is_empty() {
-            return if negative { 0_i64.checked_sub_unsigned(total) } else { total.try_into().ok() };
+            return if negative {
+                0_i64.checked_sub_unsigned(total)
+            } else {
+                total.try_into().ok()
+            };
         }
     }
 }

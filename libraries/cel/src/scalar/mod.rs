@@ -12,12 +12,13 @@ mod semver;
 mod timestamp;
 mod url;
 
-pub use self::semver::Semver;
 pub use format::Format;
 pub use network::Cidr;
 pub use quantity::Quantity;
 pub use timestamp::{Civil, Timestamp};
 pub use url::Url;
+
+pub use self::semver::Semver;
 
 /// Splits off the leading ASCII digits.
 fn split_digits(text: &str) -> (&str, &str) {

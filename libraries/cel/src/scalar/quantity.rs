@@ -53,7 +53,8 @@ impl<'a> Quantity<'a> {
         let (tens, kibis) =
             powers(suffix).ok_or_else(|| invalid!("unable to parse quantity's suffix"))?;
         let whole = whole.trim_start_matches('0');
-        let mut digits: Vec<u8> = whole.bytes().chain(fraction.bytes()).map(|it| it - b'0').collect();
+        let mut digits: Vec<u8> =
+            whole.bytes().chain(fraction.bytes()).map(|it| it - b'0').collect();
         digits.reverse();
         (0..kibis).for_each(|_| multiply_add(&mut digits, 1024, 0));
 
@@ -66,7 +67,8 @@ impl<'a> Quantity<'a> {
             quantity = Self::new(negative, &kept, NANO, arena);
         }
         let length = (whole.len().max(1) + fraction.len()) as i64;
-        let short = if kibis == 0 { length <= 18 } else { fraction.is_empty() && length + 3 * kibis <= 14 };
+        let short =
+            if kibis == 0 { length <= 18 } else { fraction.is_empty() && length + 3 * kibis <= 14 };
         if kibis > 0 && !short {
             let largest = Self::from_int(i64::MAX, arena);
             if quantity.compare_magnitude(&largest).is_gt() {
@@ -136,7 +138,9 @@ impl<'a> Quantity<'a> {
         if self.digits.is_empty() {
             return Some(0);
         }
-        let append = |sum: i64, &digit: &u8| sum.checked_mul(10)?.checked_add(self.sign() * i64::from(digit));
+        let append = |sum: i64, &digit: &u8| {
+            sum.checked_mul(10)?.checked_add(self.sign() * i64::from(digit))
+        };
         let power = 10_i64.checked_pow(u32::try_from(self.exponent - scale).ok()?)?;
         self.digits.iter().rev().try_fold(0, append)?.checked_mul(power)
     }
@@ -146,7 +150,8 @@ impl<'a> Quantity<'a> {
     }
 
     pub fn as_float(&self) -> f64 {
-        let decimal = |digits: &str, exponent| format!("{digits}e{exponent}").parse().unwrap_or(f64::NAN);
+        let decimal =
+            |digits: &str, exponent| format!("{digits}e{exponent}").parse().unwrap_or(f64::NAN);
         // Kubernetes multiplies by a rounded power of ten, and the last bit shows it.
         if let Some((units, scale)) = self.scale.and_then(|it| Some((self.at_scale(it)?, it))) {
             return units as f64 * decimal("1", scale);

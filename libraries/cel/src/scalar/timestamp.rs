@@ -48,7 +48,8 @@ impl Timestamp {
     /// Moves by `nanos` forwards if `sign` is 1, and backwards if it is -1.
     pub fn shifted(&self, sign: i64, nanos: i64) -> Result<Self> {
         let part = i64::from(self.nanos) + sign * (nanos % SECOND);
-        let moved = Self::from_seconds(self.seconds + sign * (nanos / SECOND) + part.div_euclid(SECOND))?;
+        let moved =
+            Self::from_seconds(self.seconds + sign * (nanos / SECOND) + part.div_euclid(SECOND))?;
         Ok(Self { nanos: part.rem_euclid(SECOND) as u32, offset: self.offset, ..moved })
     }
 
@@ -146,7 +147,8 @@ impl Civil {
             day -= month_length(year, month);
             month += 1;
         }
-        let (days_since_sunday, second_of_day) = ((days + 4).rem_euclid(7), seconds.rem_euclid(DAY));
+        let (days_since_sunday, second_of_day) =
+            ((days + 4).rem_euclid(7), seconds.rem_euclid(DAY));
         Self { year, month, day, day_of_year, days_since_sunday, second_of_day }
     }
 }

@@ -70,7 +70,8 @@ fn number(text: &str) -> Option<(Kind<'static>, usize)> {
         let rest = text.get(from..).unwrap_or_default();
         from + rest.chars().take_while(|letter| letter.is_digit(radix)).count()
     };
-    let (start, radix) = if text.starts_with("0x") && digits_end(2, 16) > 2 { (2, 16) } else { (0, 10) };
+    let (start, radix) =
+        if text.starts_with("0x") && digits_end(2, 16) > 2 { (2, 16) } else { (0, 10) };
     let whole = digits_end(start, radix);
     let mut end = whole;
     if radix == 10 {

@@ -11,8 +11,7 @@ const MAX_NESTING: usize = 250;
 /// The binary operators, from the loosest to the tightest.
 const LEVELS: [&[&str]; 5] =
     [&["||"], &["&&"], &["==", "!=", "<", "<=", ">", ">=", "in"], &["+", "-"], &["*", "/", "%"]];
-const RESERVED: &str =
-    "as break const continue else for function if import let loop package namespace return var \
+const RESERVED: &str = "as break const continue else for function if import let loop package namespace return var \
      void while";
 
 pub fn parse(source: &str) -> Located<Expr<'_>> {
@@ -78,7 +77,8 @@ impl<'s> Parser<'s> {
         if self.eat("?") {
             let then = self.binary(0)?;
             self.expect(":")?;
-            expr = Expr::new(at, Kind::Plain(Op::Conditional), vec![expr, then, self.expression()?])?;
+            expr =
+                Expr::new(at, Kind::Plain(Op::Conditional), vec![expr, then, self.expression()?])?;
         }
         self.nesting -= 1;
         Ok(expr)
@@ -100,14 +100,16 @@ impl<'s> Parser<'s> {
                 operands.push(self.binary(level + 1)?);
             }
             self.nesting -= 1;
-            let kind = [Op::Or, Op::And].get(level).map_or(Kind::Call(symbol), |op| Kind::Plain(*op));
+            let kind =
+                [Op::Or, Op::And].get(level).map_or(Kind::Call(symbol), |op| Kind::Plain(*op));
             left = Expr::new(at, kind, operands)?;
         }
         Ok(left)
     }
 
     fn sees_negative_number(&self) -> bool {
-        self.sees("-") && matches!(self.peek(1), Token::Literal(Kind::Scalar(Op::Int | Op::Double, _)))
+        self.sees("-")
+            && matches!(self.peek(1), Token::Literal(Kind::Scalar(Op::Int | Op::Double, _)))
     }
 
     /// Pairs of `!` or of `-` cancel out.
@@ -138,7 +140,9 @@ impl<'s> Parser<'s> {
             at = self.at();
             match self.name()? {
                 name if optional => Kind::OptionalSelect(name),
-                name if self.eat("(") => self.arguments(&mut children).map(|()| Kind::Method(name))?,
+                name if self.eat("(") => {
+                    self.arguments(&mut children).map(|()| Kind::Method(name))?
+                }
                 name => Kind::Select(name),
             }
         };
@@ -181,7 +185,9 @@ impl<'s> Parser<'s> {
             Kind::Scalar(Op::Int, size) if size > i64::MAX as u64 + u64::from(negative) => {
                 Problem::Literal("the number is out of range".into()).at(at)
             }
-            Kind::Scalar(Op::Int, size) if negative => Ok(Kind::Scalar(Op::Int, size.wrapping_neg())),
+            Kind::Scalar(Op::Int, size) if negative => {
+                Ok(Kind::Scalar(Op::Int, size.wrapping_neg()))
+            }
             Kind::Scalar(op, bits) if negative => Ok(Kind::Scalar(op, bits | 1 << 63)),
             kind => Ok(kind),
         }
@@ -198,7 +204,8 @@ impl<'s> Parser<'s> {
             return self.arguments(children).map(|()| Kind::Call(name));
         }
         let (mut path, mut ahead) = (String::from(name), 0);
-        while let (Token::Symbol("."), Token::Name(part)) = (self.peek(ahead), self.peek(ahead + 1)) {
+        while let (Token::Symbol("."), Token::Name(part)) = (self.peek(ahead), self.peek(ahead + 1))
+        {
             path.extend([".", part]);
             ahead += 2;
         }

@@ -39,7 +39,10 @@ fn each_mistake_is_named_at_its_place() {
         ("JSONPatch{opp: 'add'}", 11, "no field `opp`"),
     ] {
         let error = compile(source).unwrap_err();
-        assert!(error.contains(&format!("column {column}: ")) && error.contains(problem), "{error}");
+        assert!(
+            error.contains(&format!("column {column}: ")) && error.contains(problem),
+            "{error}"
+        );
     }
 }
 

@@ -8,7 +8,9 @@ use std::{env, fs};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value as Json;
-use tollgate_cel::{Arena, Compiler, Host, Map, POLICY_BUDGET, Program, Result, Scope, Session, Value};
+use tollgate_cel::{
+    Arena, Compiler, Host, Map, POLICY_BUDGET, Program, Result, Scope, Session, Value,
+};
 
 const CASES: &str = "../../.tools/peers/share/cel-spec-0.6.1/conformance.json";
 const FILES: &str = "basic comparisons conversions fields fp_math integer_math lists logic macros \
@@ -22,18 +24,24 @@ fn passes_all_but_the_listed_cases() {
     };
     let cases: Json = serde_json::from_slice(&cases).unwrap();
     let lines = include_str!("deviations.txt").lines();
-    let mut listed: BTreeSet<_> = lines.filter(|it| !it.is_empty() && !it.starts_with('#')).collect();
+    let mut listed: BTreeSet<_> =
+        lines.filter(|it| !it.is_empty() && !it.starts_with('#')).collect();
     let (mut count, mut failed, mut surprises) = (0, 0, Vec::new());
-    for file in items(&cases["suites"]).filter(|it| FILES.split(' ').any(|name| it["name"] == name)) {
+    for file in items(&cases["suites"]).filter(|it| FILES.split(' ').any(|name| it["name"] == name))
+    {
         for section in items(&file["suites"]) {
-            for case in items(&section["tests"]).map(|it| &it["original"]).filter(|it| !needs_protobuf(it)) {
+            for case in
+                items(&section["tests"]).map(|it| &it["original"]).filter(|it| !needs_protobuf(it))
+            {
                 let name = [file, section, case].map(|it| text(&it["name"])).join("/");
                 let outcome = check(case);
                 count += 1;
                 failed += usize::from(outcome.is_err());
                 match (outcome, listed.remove(&*name)) {
                     (Ok(()), true) => surprises.push(format!("{name} is listed, but passes")),
-                    (Err(got), false) => surprises.push(format!("{name}: {} gave {got}", case["expr"])),
+                    (Err(got), false) => {
+                        surprises.push(format!("{name}: {} gave {got}", case["expr"]))
+                    }
                     _ => {}
                 }
             }
@@ -54,8 +62,13 @@ fn text(json: &Json) -> &str {
 }
 
 fn needs_protobuf(case: &Json) -> bool {
-    let all = case.to_string().replace("google.protobuf.Timestamp", "").replace("google.protobuf.Duration", "");
-    ["google.protobuf", "TestAllTypes", "cel.expr.conformance"].iter().any(|name| all.contains(name))
+    let all = case
+        .to_string()
+        .replace("google.protobuf.Timestamp", "")
+        .replace("google.protobuf.Duration", "");
+    ["google.protobuf", "TestAllTypes", "cel.expr.conformance"]
+        .iter()
+        .any(|name| all.contains(name))
 }
 
 struct Bindings<'a>(&'a Json);
@@ -71,7 +84,9 @@ fn check(case: &Json) -> Result<(), String> {
     let inputs: Vec<_> = bindings.map(|(name, _)| name.as_str()).collect();
     let wants_error = case.get("evalError").or(case.get("anyEvalErrors")).is_some();
     let mut compiler = Compiler::default();
-    if let Err(error) = compiler.expression(text(&case["expr"]), Scope { inputs: &inputs, ..Scope::default() }) {
+    if let Err(error) =
+        compiler.expression(text(&case["expr"]), Scope { inputs: &inputs, ..Scope::default() })
+    {
         let is_syntax = matches!(error.problem, tollgate_cel::Problem::Syntax(_));
         return if wants_error && !is_syntax { Ok(()) } else { Err(error.problem.to_string()) };
     }
@@ -87,9 +102,12 @@ fn check(case: &Json) -> Result<(), String> {
 /// Stricter than `==`, to which `1` and `1u` are the same.
 fn identical(a: Value, b: Value) -> bool {
     match (a, b) {
-        (Value::List(a), Value::List(b)) => a.len() == b.len() && a.iter().zip(b).all(|(a, b)| identical(*a, *b)),
+        (Value::List(a), Value::List(b)) => {
+            a.len() == b.len() && a.iter().zip(b).all(|(a, b)| identical(*a, *b))
+        }
         (Value::Map(a), Value::Map(b)) => {
-            let is_in_b = |&(key, value): &(Value, Value)| b.get(key).is_some_and(|it| identical(value, it));
+            let is_in_b =
+                |&(key, value): &(Value, Value)| b.get(key).is_some_and(|it| identical(value, it));
             a.entries().len() == b.entries().len() && a.entries().iter().all(is_in_b)
         }
         _ => format!("{a:?}") == format!("{b:?}"),
@@ -104,17 +122,23 @@ fn value<'a>(json: &'a Json, arena: &'a Arena) -> Value<'a> {
         "boolValue" => Value::Bool(inner == true),
         "int64Value" => Value::Int(text(inner).parse().unwrap()),
         "uint64Value" => Value::Uint(text(inner).parse().unwrap()),
-        "doubleValue" => Value::Double(inner.as_f64().unwrap_or_else(|| text(inner).parse().unwrap())),
+        "doubleValue" => {
+            Value::Double(inner.as_f64().unwrap_or_else(|| text(inner).parse().unwrap()))
+        }
         "stringValue" => Value::String(text(inner)),
         "typeValue" => Value::Type(text(inner)),
-        "bytesValue" => Value::Bytes(arena.alloc_slice_copy(&BASE64_STANDARD.decode(text(inner)).unwrap())),
+        "bytesValue" => {
+            Value::Bytes(arena.alloc_slice_copy(&BASE64_STANDARD.decode(text(inner)).unwrap()))
+        }
         "listValue" => {
             let values: Vec<_> = items(&inner["values"]).map(|it| value(it, arena)).collect();
             Value::List(arena.alloc_slice_copy(&values))
         }
         "mapValue" => {
             let entry = |it: &'a Json| (value(&it["key"], arena), value(&it["value"], arena));
-            Value::Map(Map::new(&items(&inner["entries"]).map(entry).collect::<Vec<_>>(), arena).unwrap())
+            Value::Map(
+                Map::new(&items(&inner["entries"]).map(entry).collect::<Vec<_>>(), arena).unwrap(),
+            )
         }
         _ => {
             let seconds: f64 = text(&inner["value"]).trim_end_matches('s').parse().unwrap();

@@ -42,7 +42,13 @@ impl<'a> Host<'a> for Recorder {
         Ok(Decision { allowed: true, reason: "why", error: None })
     }
 
-    fn get(&self, _: &str, kind: &str, namespace: Option<&str>, name: &str) -> Result<Option<Vec<u8>>> {
+    fn get(
+        &self,
+        _: &str,
+        kind: &str,
+        namespace: Option<&str>,
+        name: &str,
+    ) -> Result<Option<Vec<u8>>> {
         self.0.borrow_mut().push(format!("{kind} {namespace:?} {name}"));
         match kind {
             "ConfigMap" => Ok((name == "known").then(|| br#"{"n": 2}"#.into())),

@@ -21,7 +21,8 @@ fn compile(source: &str) -> Result<Compiled, String> {
 fn run(program: &Compiled, object: &str) -> Result<String, String> {
     let inputs = [("object", object.as_bytes())];
     let (arena, host) = (Arena::new(), JsonInputs(&inputs));
-    let mut session = Session::new(Program::new(&program.bytes).unwrap(), &host, &arena, POLICY_BUDGET);
+    let mut session =
+        Session::new(Program::new(&program.bytes).unwrap(), &host, &arena, POLICY_BUDGET);
     session.evaluate(0).and_then(|value| value.to_json()).map_err(|error| error.to_string())
 }
 

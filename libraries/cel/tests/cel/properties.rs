@@ -35,24 +35,31 @@ fn scalars_and_json_survive_any_text() {
 
 #[test]
 fn json_nests_only_so_deep() {
-    let read = |levels| Value::from_json(("[".repeat(levels) + &"]".repeat(levels)).as_bytes(), &Arena::new()).is_ok();
+    let read = |levels| {
+        Value::from_json(("[".repeat(levels) + &"]".repeat(levels)).as_bytes(), &Arena::new())
+            .is_ok()
+    };
     assert_eq!([512, 513, 100_000].map(read), [true, false, false]);
 }
 
 #[test]
 fn every_function_takes_any_arguments() {
-    let values: Vec<_> = "0 -1 2 9223372036854775807 -9223372036854775808 1u 1e308 0.0/0.0 '' 'é©a' \
+    let values: Vec<_> =
+        "0 -1 2 9223372036854775807 -9223372036854775808 1u 1e308 0.0/0.0 '' 'é©a' \
         '%s%.3f'+'' b'\\xff' null true [] [2,1] ['a',''] [[1],0.0/0.0] {'a':1} optional.none() \
         duration('-2562047h') timestamp('9999-12-31T23:59:59Z') quantity('1e2000000000') \
         quantity('-1n') ip('::') cidr('::/0') url('/') semver('1.0.0') format.uri()"
-        .split(' ')
-        .collect();
+            .split(' ')
+            .collect();
     let random = &mut Rng::with_seed(16);
     for (name, arity) in fuzz::functions() {
         for _ in 0..300 {
-            let given: Vec<_> = (0..random.usize(arity.clone())).map(|_| pick(random, &values)).collect();
+            let given: Vec<_> =
+                (0..random.usize(arity.clone())).map(|_| pick(random, &values)).collect();
             let source = match &given[..] {
-                [receiver, rest @ ..] if name.starts_with('.') => format!("({receiver}){name}({})", rest.join(",")),
+                [receiver, rest @ ..] if name.starts_with('.') => {
+                    format!("({receiver}){name}({})", rest.join(","))
+                }
                 [a, b] if name.len() <= 2 => format!("({a}) {name} ({b})"),
                 _ => format!("{name}({})", given.join(",")),
             };
@@ -63,7 +70,8 @@ fn every_function_takes_any_arguments() {
 
 #[test]
 fn a_damaged_program_does_not_panic() {
-    let source = "object.spec.containers.map(c, {c.name: [c.name.findAll('a*'), c.?x.orValue(1 + 2)]})";
+    let source =
+        "object.spec.containers.map(c, {c.name: [c.name.findAll('a*'), c.?x.orValue(1 + 2)]})";
     let (sound, random) = (compile(source).unwrap().bytes, &mut Rng::with_seed(16));
     for _ in 0..10_000 {
         let mut bytes = sound.clone();

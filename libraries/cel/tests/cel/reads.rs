@@ -45,7 +45,9 @@ fn object(random: &mut Rng, depth: usize) -> Value {
     for key in KEYS {
         match (random.u8(..8), key) {
             (0, _) => {}
-            (_, "env") => fields[key] = (0..random.u8(..3)).map(|_| object(random, depth - 1)).collect(),
+            (_, "env") => {
+                fields[key] = (0..random.u8(..3)).map(|_| object(random, depth - 1)).collect()
+            }
             _ => fields[key] = object(random, depth - 1),
         }
     }
@@ -94,7 +96,11 @@ fn an_object_cut_to_those_paths_gives_the_same_result() {
         let program = compile(&source).unwrap();
         let Some(pointers) = program.reads("object") else { continue };
         let (part, wanted) = (cut(&whole, "", &pointers), run(&program, &whole.to_string()));
-        assert_eq!(run(&program, &part.to_string()), wanted, "{source} reads {pointers:?} of {whole}");
+        assert_eq!(
+            run(&program, &part.to_string()),
+            wanted,
+            "{source} reads {pointers:?} of {whole}"
+        );
         telling += usize::from(part != whole && wanted.is_ok());
     }
     assert!(telling > 300, "only {telling} cases had a value and were cut");

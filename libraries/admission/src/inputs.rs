@@ -1,0 +1,179 @@
+//! The values of `object`, `request`, `pod` and the other names, each worked out on first use.
+//!
+//! Conditions, validations and messages run in sessions of their own, as they have budgets of
+//! their own. The documents are kept here, so that each is parsed only once for them all.
+
+use std::cell::Cell;
+
+use tollgate_cel::{Access, Arena, Decision, Error, Map, Result, Session, Value};
+
+use crate::host::{Host, Request};
+use crate::plan::Plan;
+
+/// Where a Pod, a controller and a CronJob keep their pod.
+pub const TEMPLATES: [&str; 3] = ["", "/spec/template", "/spec/jobTemplate/spec/template"];
+/// What Kubernetes hides of a Namespace's metadata from validations.
+const HIDDEN_METADATA: [&str; 3] = ["managedFields", "ownerReferences", "selfLink"];
+
+/// A JSON text, and its value once that is known.
+pub struct Document<'a> {
+    json: Option<&'a [u8]>,
+    value: Cell<Option<Value<'a>>>,
+}
+
+impl<'a> Document<'a> {
+    pub fn new(json: Option<&'a [u8]>, arena: &'a Arena) -> &'a Self {
+        arena.alloc(Self { json, value: Cell::new(None) })
+    }
+
+    fn value(&self, arena: &'a Arena) -> Result<Value<'a>> {
+        remembered(&self.value, || {
+            self.json.map_or(Ok(Value::Null), |it| Value::from_json(it, arena))
+        })
+    }
+}
+
+fn remembered<'a>(
+    cell: &Cell<Option<Value<'a>>>,
+    make: impl FnOnce() -> Result<Value<'a>>,
+) -> Result<Value<'a>> {
+    cell.get().map_or_else(|| make().inspect(|value| cell.set(Some(*value))), Ok)
+}
+
+#[derive(Clone, Copy)]
+pub struct Inputs<'a> {
+    pub plan: Plan<'a>,
+    pub arena: &'a Arena,
+    pub host: &'a dyn Host,
+    pub object: &'a Document<'a>,
+    pub params: &'a Document<'a>,
+    /// Unset for messages and annotations, which might otherwise reach it through a variable.
+    pub has_authorizer: bool,
+    pub old_object: &'a Document<'a>,
+    pub envelope: &'a Document<'a>,
+    pub namespace: &'a Cell<Option<Value<'a>>>,
+}
+
+impl<'a> Inputs<'a> {
+    pub fn new(plan: Plan<'a>, request: Request<'a>, host: &'a dyn Host, arena: &'a Arena) -> Self {
+        let [object, old_object, envelope, params] =
+            [request.object, request.old_object, Some(request.envelope), None]
+                .map(|json| Document::new(json, arena));
+        let namespace = arena.alloc(Cell::new(None));
+        Self {
+            plan,
+            arena,
+            host,
+            object,
+            params,
+            has_authorizer: true,
+            old_object,
+            envelope,
+            namespace,
+        }
+    }
+
+    pub fn session(self, budget: u64) -> Session<'a> {
+        Session::new(self.plan.program, self.arena.alloc(self), self.arena, budget)
+    }
+
+    /// The string at a pointer into the envelope, or the empty one.
+    pub fn envelope_text(&self, pointer: &str) -> Result<&'a str> {
+        Ok(text_at(self.envelope.value(self.arena)?, pointer))
+    }
+
+    /// A Namespace's own name is in its request's `namespace`, yet it is in none.
+    fn namespace_object(&self) -> Result<Value<'a>> {
+        let name = self.envelope_text("/namespace")?;
+        let kind = (self.envelope_text("/kind/group")?, self.envelope_text("/kind/kind")?);
+        if name.is_empty() || kind == ("", "Namespace") {
+            return Ok(Value::Null);
+        }
+        let json = self.host.get("v1", "Namespace", None, name).map_err(Error::host)?;
+        let json =
+            json.ok_or_else(|| Error::host(format_args!("namespaces {name:?} not found")))?;
+        let whole = Value::from_json(self.arena.alloc_slice_copy(&json), self.arena)?;
+        let mut fields = Vec::new();
+        for name in ["metadata", "spec", "status"] {
+            let value =
+                without(whole.field(name).unwrap_or(Value::Null), &HIDDEN_METADATA, self.arena)?;
+            fields.push((Value::String(name), value));
+        }
+        Map::new(&fields, self.arena).map(Value::Map)
+    }
+
+    fn request_resource(&self) -> Result<Value<'a>> {
+        let access = Access {
+            group: self.envelope_text("/resource/group")?,
+            resource: self.envelope_text("/resource/resource")?,
+            subresource: self.envelope_text("/subResource")?,
+            namespace: self.envelope_text("/namespace")?,
+            name: self.envelope_text("/name")?,
+            ..Access::default()
+        };
+        Ok(Value::resource_check(access, self.arena))
+    }
+}
+
+impl<'a> tollgate_cel::Host<'a> for Inputs<'a> {
+    fn input(&self, name: &str, arena: &'a Arena) -> Result<Value<'a>> {
+        match name {
+            "object" => self.object.value(arena),
+            "oldObject" => self.old_object.value(arena),
+            "params" => self.params.value(arena),
+            "pod" => Ok(pod(self.object.value(arena)?).unwrap_or(Value::Null)),
+            "request" => without(self.envelope.value(arena)?, &["uid"], arena),
+            "namespaceObject" => remembered(self.namespace, || self.namespace_object()),
+            "authorizer" if self.has_authorizer => Ok(Value::authorizer(arena)),
+            "authorizer.requestResource" if self.has_authorizer => self.request_resource(),
+            _ => Err(Error::unbound(name)),
+        }
+    }
+
+    fn authorize(&self, access: &Access<'a>, arena: &'a Arena) -> Result<Decision<'a>> {
+        let answer = self.host.authorize(access).map_err(Error::host)?;
+        let error = answer.error.map(|error| &*arena.alloc_str(&error));
+        Ok(Decision { allowed: answer.allowed, reason: arena.alloc_str(&answer.reason), error })
+    }
+
+    fn get(
+        &self,
+        version: &str,
+        kind: &str,
+        namespace: Option<&str>,
+        name: &str,
+    ) -> Result<Option<Vec<u8>>> {
+        self.host.get(version, kind, namespace, name).map_err(Error::host)
+    }
+
+    fn list(&self, version: &str, kind: &str, namespace: Option<&str>) -> Result<Vec<Vec<u8>>> {
+        self.host.list(version, kind, namespace).map_err(Error::host)
+    }
+}
+
+fn at<'a>(value: Value<'a>, pointer: &str) -> Option<Value<'a>> {
+    pointer.split('/').skip(1).try_fold(value, Value::field)
+}
+
+fn text_at<'a>(value: Value<'a>, pointer: &str) -> &'a str {
+    if let Some(Value::String(text)) = at(value, pointer) { text } else { "" }
+}
+
+fn without<'a>(value: Value<'a>, names: &[&str], arena: &'a Arena) -> Result<Value<'a>> {
+    let mut entries = value.as_map().map_or(&[][..], Map::entries).to_vec();
+    entries.retain(|(key, _)| !matches!(key, Value::String(key) if names.contains(key)));
+    Map::new(&entries, arena).map(Value::Map)
+}
+
+fn pod(object: Value) -> Option<Value> {
+    let group = text_at(object, "/apiVersion").split_once('/').map_or("", |(group, _)| group);
+    let template = match (group, text_at(object, "/kind")) {
+        ("", "Pod") => TEMPLATES[0],
+        ("", "ReplicationController")
+        | ("apps", "Deployment" | "ReplicaSet" | "StatefulSet" | "DaemonSet")
+        | ("batch", "Job") => TEMPLATES[1],
+        ("batch", "CronJob") => TEMPLATES[2],
+        _ => return None,
+    };
+    at(object, template)
+}

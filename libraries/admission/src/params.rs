@@ -1,0 +1,120 @@
+//! Finds the parameter objects that a `paramRef` names. The policy runs once for each.
+//!
+//! A guest has no discovery. Unless the settings give the kind's scope, it is sought in the
+//! request's namespace and then outside any, which finds the same objects for either scope.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+use crate::error::Fault;
+use crate::inputs::Inputs;
+use crate::settings::{KindScope, NotFound, Operator, ParamKind, ParamRef, Selector};
+
+const NEEDS_NAMESPACE: &str =
+    "cannot use namespaced paramRef in policy binding that matches cluster-scoped resources";
+const HAS_NO_NAMESPACE: &str =
+    "paramRef.namespace must not be provided for a cluster-scoped `paramKind`";
+const NONE_FOUND: &str = "no params found for policy binding with `Deny` parameterNotFoundAction";
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Object {
+    metadata: Metadata,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Metadata {
+    namespace: String,
+    labels: Option<BTreeMap<String, String>>,
+}
+
+/// The JSON of each parameter, or what is wrong with the binding.
+pub fn find(inputs: Inputs, source: &str) -> Result<Result<Vec<Vec<u8>>, &'static str>, Fault> {
+    let (kind, reference): (ParamKind, ParamRef) =
+        serde_json::from_str(source).map_err(|_| Fault::Corrupt)?;
+    let is_usual = kind.api_version == "v1" && ["ConfigMap", "Secret"].contains(&&*kind.kind);
+    let scope = kind.scope.or(is_usual.then_some(KindScope::Namespaced));
+    let search = Search { inputs, kind: &kind, reference: &reference };
+    let found = match (scope, &*reference.namespace, inputs.envelope_text("/namespace")?) {
+        (Some(KindScope::Cluster), "", _) => search.within("")?,
+        (Some(KindScope::Cluster), _, _) => return Ok(Err(HAS_NO_NAMESPACE)),
+        (Some(KindScope::Namespaced), "", "") => return Ok(Err(NEEDS_NAMESPACE)),
+        (Some(KindScope::Namespaced), "", namespace) => search.within(namespace)?,
+        (None, "", namespace) => {
+            let mut found = search.within(namespace)?;
+            if found.is_empty() && !namespace.is_empty() {
+                found = search.within("")?;
+            } else if found.is_empty() && search.is_namespaced()? {
+                return Ok(Err(NEEDS_NAMESPACE));
+            }
+            found
+        }
+        (_, namespace, _) => search.within(namespace)?,
+    };
+    let missed = found.is_empty() && reference.parameter_not_found_action == NotFound::Deny;
+    Ok(if missed { Err(NONE_FOUND) } else { Ok(found) })
+}
+
+struct Search<'s, 'a> {
+    inputs: Inputs<'a>,
+    kind: &'s ParamKind,
+    reference: &'s ParamRef,
+}
+
+impl Search<'_, '_> {
+    /// The empty namespace is that of cluster-scoped objects.
+    fn within(&self, namespace: &str) -> Result<Vec<Vec<u8>>, Fault> {
+        let only = Some(namespace).filter(|it| !it.is_empty());
+        let Some(selector) = &self.reference.selector else {
+            let found = self.inputs.host.get(
+                &self.kind.api_version,
+                &self.kind.kind,
+                only,
+                &self.reference.name,
+            );
+            return found.map(Vec::from_iter).map_err(Fault::Unavailable);
+        };
+        let mut found = Vec::new();
+        for json in self.list(only)? {
+            let metadata = metadata(&json)?;
+            if metadata.namespace == namespace
+                && selects(selector, &metadata.labels.unwrap_or_default())
+            {
+                found.push(json);
+            }
+        }
+        Ok(found)
+    }
+
+    fn list(&self, namespace: Option<&str>) -> Result<Vec<Vec<u8>>, Fault> {
+        self.inputs
+            .host
+            .list(&self.kind.api_version, &self.kind.kind, namespace)
+            .map_err(Fault::Unavailable)
+    }
+
+    fn is_namespaced(&self) -> Result<bool, Fault> {
+        self.list(None)?.first().map_or(Ok(false), |json| Ok(!metadata(json)?.namespace.is_empty()))
+    }
+}
+
+fn metadata(json: &[u8]) -> Result<Metadata, Fault> {
+    let unfit = |error| Fault::Unavailable(format!("a parameter object is malformed: {error}"));
+    serde_json::from_slice(json).map(|object: Object| object.metadata).map_err(unfit)
+}
+
+fn selects(selector: &Selector, labels: &BTreeMap<String, String>) -> bool {
+    selector.match_labels.iter().all(|(key, value)| labels.get(key) == Some(value))
+        && selector.match_expressions.iter().all(|requirement| {
+            let value = labels.get(&requirement.key);
+            let listed = value.is_some_and(|value| requirement.values.contains(value));
+            match requirement.operator {
+                Operator::In => listed,
+                Operator::NotIn => !listed,
+                Operator::Exists => value.is_some(),
+                Operator::DoesNotExist => value.is_none(),
+            }
+        })
+}

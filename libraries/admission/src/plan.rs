@@ -1,0 +1,132 @@
+//! The prepared form of a policy: a short header, and then one CEL program.
+//!
+//! The program's first roots are the policy's [`Text`]s. After them each [`Rule`] takes five, and
+//! the header says where each [`Section`] of rules ends. So a request finds everything by index.
+
+use tollgate_cel::Program;
+
+use crate::error::Fault;
+
+/// Changes whenever this layout does.
+const VERSION: u32 = 1;
+const HEADER_WORDS: usize = 6;
+const ROOTS_PER_RULE: usize = 5;
+const TEXTS: usize = 5;
+
+/// The tag of a mutation that is a JSON Patch. Any other is an apply configuration.
+pub const JSON_PATCH: &str = "JSONPatch";
+
+/// Those that a policy lacks are empty.
+#[derive(Clone, Copy)]
+pub enum Text {
+    PolicyName,
+    BindingName,
+    /// The JSON of `params`.
+    Params,
+    /// The JSON of `paramKind` and `paramRef`, as a pair.
+    ParamSource,
+    /// The JSON of `validationActions`.
+    Actions,
+}
+
+#[derive(Clone, Copy)]
+pub enum Section {
+    Conditions,
+    Validations,
+    Annotations,
+    Mutations,
+}
+
+#[derive(Clone, Copy)]
+pub struct Plan<'a> {
+    pub program: Program<'a>,
+    pub ignores_errors: bool,
+    ends: [u32; 4],
+}
+
+/// One condition, validation, annotation or mutation. Its roots are its label, tag, source,
+/// expression and message expression.
+#[derive(Clone, Copy)]
+pub struct Rule<'a> {
+    program: Program<'a>,
+    first: usize,
+}
+
+/// `counts` are the number of rules in each section.
+pub fn write(counts: [usize; 4], ignores_errors: bool, program: &[u8]) -> Vec<u8> {
+    let ends = (1..=4).map(|sections| counts[..sections].iter().sum::<usize>() as u32);
+    let header = [VERSION, ignores_errors.into()].into_iter().chain(ends);
+    header.flat_map(u32::to_le_bytes).chain(program.iter().copied()).collect()
+}
+
+impl<'a> Plan<'a> {
+    pub fn new(bytes: &'a [u8]) -> Result<Self, Fault> {
+        let header = bytes.as_chunks().0.first_chunk::<HEADER_WORDS>().ok_or(Fault::Corrupt)?;
+        let [VERSION, ignores_errors, ends @ ..] = header.map(u32::from_le_bytes) else {
+            return Err(Fault::Corrupt);
+        };
+        if !ends.is_sorted() || ends[3] as usize > bytes.len() / ROOTS_PER_RULE {
+            return Err(Fault::Corrupt);
+        }
+        let program = Program::new(&bytes[4 * HEADER_WORDS..])?;
+        Ok(Self { program, ignores_errors: ignores_errors != 0, ends })
+    }
+
+    pub fn text(self, text: Text) -> Result<&'a str, Fault> {
+        Ok(self.program.text(text as usize)?)
+    }
+
+    pub fn rules(self, section: Section) -> impl ExactSizeIterator<Item = Rule<'a>> {
+        let start = (section as usize).checked_sub(1).map_or(0, |before| self.ends[before]);
+        (start..self.ends[section as usize]).map(move |index| Rule {
+            program: self.program,
+            first: TEXTS + ROOTS_PER_RULE * index as usize,
+        })
+    }
+
+    pub fn has(self, section: Section) -> bool {
+        self.rules(section).len() > 0
+    }
+
+    /// How Kubernetes names the policy and its binding in a message, if the settings name them.
+    pub fn title(self, noun: &str) -> Result<Option<String>, Fault> {
+        let (policy, binding) = (self.text(Text::PolicyName)?, self.text(Text::BindingName)?);
+        Ok((!policy.is_empty()).then(|| format!("{noun} '{policy}' with binding '{binding}'")))
+    }
+
+    pub fn denial_message(self, noun: &str, text: &str) -> Result<String, Fault> {
+        Ok(self
+            .title(noun)?
+            .map_or_else(|| text.into(), |title| format!("{title} denied request: {text}")))
+    }
+}
+
+impl<'a> Rule<'a> {
+    /// A condition's name, a validation's fixed message or an annotation's key.
+    pub fn label(self) -> Result<&'a str, Fault> {
+        Ok(self.program.text(self.first)?)
+    }
+
+    /// A validation's reason, or a mutation's type.
+    pub fn tag(self) -> Result<&'a str, Fault> {
+        Ok(self.program.text(self.first + 1)?)
+    }
+
+    pub fn source(self) -> Result<&'a str, Fault> {
+        Ok(self.program.text(self.first + 2)?)
+    }
+
+    /// Kubernetes' words for an error in this rule's expression.
+    pub fn failure(self, why: &dyn std::fmt::Display) -> Result<String, Fault> {
+        Ok(format!("expression '{}' resulted in error: {why}", self.source()?))
+    }
+
+    pub fn expression(self) -> usize {
+        self.first + 3
+    }
+
+    /// A rule that has none has the empty string in its place.
+    pub fn message_expression(self) -> usize {
+        self.first + 4
+    }
+}
