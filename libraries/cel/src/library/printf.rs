@@ -174,10 +174,12 @@ pub fn quoted(text: &str, all_controls: bool) -> String {
     out + "\""
 }
 
+/// For `%e`, this version takes the precision for a width.
 fn localized(number: f64, letter: char, precision: usize) -> String {
     let mut out = String::from(if number < 0.0 { "-" } else { "" });
     if !number.is_finite() {
-        return out + if number.is_nan() { "NaN" } else { "∞" };
+        out += if number.is_nan() { "NaN" } else { "∞" };
+        return if letter == 'e' { format!("{out:>precision$}") } else { out };
     }
     if letter == 'e' {
         let scientific = format!("{:.6e}", number.abs());
@@ -185,7 +187,6 @@ fn localized(number: f64, letter: char, precision: usize) -> String {
         out.extend([digits, "×10", if exponent < 0 { "⁻" } else { "" }]);
         let raised = |digit: u8| "⁰¹²³⁴⁵⁶⁷⁸⁹".chars().nth(usize::from(digit - b'0'));
         out.extend(format!("{:02}", exponent.abs()).bytes().filter_map(raised));
-        // This version takes the precision for a width.
         return format!("{out:>precision$}");
     }
     let digits = format!("{:.precision$}", number.abs());
