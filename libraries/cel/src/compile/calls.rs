@@ -63,10 +63,12 @@ impl Lowering<'_> {
         written: &[Expr],
         arguments: Vec<Lowered>,
     ) -> Located<Lowered> {
-        let in_literal =
-            name == "in" && written[1].kind == Kind::Plain(Op::List) && arguments[1].constant;
-        let (number, function) =
-            function(expr, if in_literal { "@inLiteral" } else { name }, arguments.len())?;
+        let priced_as = match (name, written.get(1).map(|right| &right.kind)) {
+            ("in", Some(Kind::Plain(Op::List))) if arguments[1].constant => "@inLiteral",
+            ("in", Some(Kind::Select(_) | Kind::Plain(Op::Index))) => "@inUntyped",
+            _ => name,
+        };
+        let (number, function) = function(expr, priced_as, arguments.len())?;
         let tables = check_literals(name, function, written)?;
         let tables = tables.map_or(0, |tables| self.program.writer.data(&tables));
         let is_null = |argument: &Expr| argument.kind == Kind::Scalar(Op::Null, 0);

@@ -77,15 +77,20 @@ impl<'a> Session<'a> {
     /// For each member that counts, a key and the value that it adds to the result.
     fn gather(&mut self, node: Node<'a>, range: Value<'a>) -> Result<Vec<Pair<'a>>> {
         let (mut gathered, mut index) = (Vec::new(), 0);
-        let (body, builds_list) =
-            (node.child(1), matches!(node.op, Op::TransformList | Op::Filter | Op::SortBy));
+        let body = node.child(1);
+        let price = match node.op {
+            Op::Filter => 13,
+            Op::TransformList | Op::SortBy => 12,
+            Op::ExistsOne => 2,
+            _ => 3,
+        };
         while let Some((key, last)) = self.bind(node, range, index) {
             index += 1;
             let counts = match node.op {
                 Op::Filter | Op::ExistsOne => self.test(body)?,
                 _ => node.child_count() < 3 || self.test(node.child(2))?,
             };
-            self.cx.charge(if counts && builds_list { 12 } else { 1 })?;
+            self.cx.charge(if counts { price } else { 0 })?;
             match node.op {
                 _ if !counts => {}
                 Op::Filter | Op::ExistsOne => gathered.push((key, last)),

@@ -23,6 +23,15 @@ pub const FUNCTIONS: &[Function] = &[
             [key, Map(map)] => Bool(cx.charge(1).map(|()| map.get(key).is_some())?),
         ),
     ),
+    // Where its checker cannot tell a list from a map, Kubernetes charges as for a map.
+    function(
+        "@inUntyped",
+        2..=2,
+        overloads!(cx costs 1;
+            [item, List(items)] => Bool(holds(items, item)?),
+            [key, Map(map)] => Bool(map.get(key).is_some()),
+        ),
+    ),
     // Kubernetes turns a literal list into a set, and charges nothing for looking in it.
     function(
         "@inLiteral",

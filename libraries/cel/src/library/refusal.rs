@@ -15,6 +15,9 @@ impl Function {
             return error;
         };
         let name = self.name.trim_start_matches('.');
+        if name.starts_with('@') {
+            return error;
+        }
         let detail = match (name, first) {
             ("<" | "<=" | ">" | ">=", Bool(_))
             | ("+", List(_))
@@ -22,7 +25,7 @@ impl Function {
             | ("<" | "<=" | ">" | ">=" | "+" | "-", Duration(_) | Timestamp(_))
             | ("<" | "<=" | ">" | ">=" | "+" | "-" | "*" | "/", Int(_) | Uint(_) | Double(_))
             | ("%", Int(_) | Uint(_))
-            | ("!" | "in" | "@negate" | "matches" | "contains" | "startsWith" | "endsWith", _) => {
+            | ("!" | "in" | "matches" | "contains" | "startsWith" | "endsWith", _) => {
                 return error;
             }
             ("<" | "<=" | ">" | ">=" | "+" | "-" | "*" | "/" | "%", _) => format!("_{name}_"),

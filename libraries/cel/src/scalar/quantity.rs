@@ -157,7 +157,7 @@ impl<'a> Quantity<'a> {
             return units as f64 * decimal("1", scale);
         }
         let digits: String = self.digits.iter().rev().map(|it| char::from(b'0' + it)).collect();
-        self.sign() as f64 * decimal(&format!("0{digits}"), self.exponent)
+        self.sign() as f64 * decimal(&format!("0{digits}"), self.exponent - NANO) * 1e-9
     }
 }
 

@@ -4,6 +4,7 @@
 //! that fails must be in `deviations.txt`, and any that is there must fail.
 
 use std::collections::BTreeSet;
+use std::io::Write;
 use std::{env, fs};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -20,7 +21,9 @@ const FILES: &str = "basic comparisons conversions fields fp_math integer_math l
 fn passes_all_but_the_listed_cases() {
     let Ok(cases) = fs::read(CASES) else {
         assert!(!env::var("CI").is_ok_and(|ci| ci == "true"), "{CASES} is missing");
-        return eprintln!("skipped: run `make peers` to fetch the cases");
+        // `make test` prints this list at its end.
+        let list = fs::File::options().create(true).append(true).open("../../target/skipped-tests");
+        return writeln!(list.unwrap(), "CEL's conformance test needs npm").unwrap();
     };
     let cases: Json = serde_json::from_slice(&cases).unwrap();
     let lines = include_str!("deviations.txt").lines();
