@@ -21,7 +21,8 @@ fn start() -> (Server, Load) {
     serve.work.write("policies.yaml", text("a", "old") + &text("z", "old"));
     let server = Server::start(serve);
     let client = server.client.clone();
-    let call = move || Ok(client.try_admit("/validate/z", &Review::pod())?.assert_denied("z: "));
+    let call =
+        move || client.try_admit("/validate/z", &Review::pod()).map(|it| it.assert_denied("z: "));
     (server, Load::start(1, call))
 }
 
@@ -33,7 +34,9 @@ fn wait_for_a_reload(server: &Server) {
 
 fn wait_until_new(server: &Server) {
     wait::until("both are new", || {
-        ["/validate/a", "/validate/z"].iter().all(|path| server.admit(path, &Review::pod()).message.contains("new"))
+        ["/validate/a", "/validate/z"]
+            .iter()
+            .all(|path| server.admit(path, &Review::pod()).message.contains("new"))
     });
 }
 

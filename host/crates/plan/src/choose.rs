@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
-use crate::gate::{ByName, Suspect, Test, TestRun, Verdicts};
+use crate::gate::{ByName, Suspect, Test, TestResults, TestRun};
 use crate::layout::{Conflict, Layout};
 use crate::selection::Selection;
 use crate::unit::{Cause, Failure, Fallback, Origin, Unit};
@@ -15,11 +15,11 @@ use crate::version::Version;
 type Versions = BTreeMap<Origin, Vec<Arc<Version>>>;
 
 /// `units` are in order of precedence. A replica `is_starting` until it first serves. The error
-/// lists the tests to run and record in `verdicts` before asking again.
+/// lists the tests to run and record in `results` before asking again.
 pub fn choose(
     serving: &Selection,
     units: &[Unit],
-    verdicts: &Verdicts,
+    results: &TestResults,
     is_starting: bool,
 ) -> Result<Selection, Vec<TestRun>> {
     let failures =
@@ -30,13 +30,14 @@ pub fn choose(
         is_starting,
         failures: failures.collect(),
         displaced: HashSet::new(),
+        failed_tests: BTreeSet::new(),
     };
     loop {
         let versions = choice.versions();
         match Layout::new(versions.values().flatten().cloned()) {
             Err(conflict) => choice.resolve(&conflict, &versions),
             Ok(layout) => {
-                if choice.passes_tests(&layout, verdicts)? {
+                if choice.passes_tests(&layout, results)? {
                     return Ok(choice.finish(layout, versions));
                 }
             }
@@ -51,6 +52,8 @@ struct Choice<'a> {
     failures: BTreeMap<Origin, Failure>,
     /// Versions that were fallen back on, but that conflict with another.
     displaced: HashSet<(Arc<str>, String)>,
+    /// Units that loaded only in part, and of which that part fails a test.
+    failed_tests: BTreeSet<Origin>,
 }
 
 impl Choice<'_> {
@@ -59,7 +62,8 @@ impl Choice<'_> {
     }
 
     fn fallback(&self, unit: &Unit) -> Vec<Arc<Version>> {
-        unit.fall_back(self.serving.of(&unit.origin), self.is_starting)
+        let has_failed_a_test = self.failed_tests.contains(&unit.origin);
+        unit.fall_back(self.serving.of(&unit.origin), self.is_starting, has_failed_a_test)
     }
 
     /// Whether some replica can be taken to serve the version already.
@@ -131,14 +135,25 @@ impl Choice<'_> {
     }
 
     fn tests<'a>(&'a self, unit: &'a Unit) -> &'a [Test] {
-        match self.is_accepted(unit) {
+        // A file that lacks only a module still gates the other units, as it does on the peers.
+        let has_no_others =
+            unit.failure.is_some() && !unit.tests.is_empty() && !self.had_loaded(&unit.origin);
+        match self.is_accepted(unit) || has_no_others {
             true => &unit.tests,
             false => self.serving.tests.get(&unit.origin).map_or(&[], Vec::as_slice),
         }
     }
 
+    fn had_loaded(&self, origin: &Origin) -> bool {
+        self.serving.tests.contains_key(origin) && !self.serving.never_loaded.contains(origin)
+    }
+
     /// False if it has refused a unit, so that the choice must be made again.
-    fn passes_tests(&mut self, layout: &Layout, verdicts: &Verdicts) -> Result<bool, Vec<TestRun>> {
+    fn passes_tests(
+        &mut self,
+        layout: &Layout,
+        results: &TestResults,
+    ) -> Result<bool, Vec<TestRun>> {
         let chosen: ByName =
             layout.placed().map(|(version, _)| (&*version.name, version)).collect();
         let tests = self
@@ -148,7 +163,7 @@ impl Choice<'_> {
             .flat_map(|(at, unit)| self.tests(unit).iter().map(move |test| (at, test)));
         let (mut failed, mut needed) = (Vec::new(), Vec::new());
         for (owner, test) in tests {
-            match test.run_on(&chosen).map(|run| verdicts.failure(run)) {
+            match test.run_on(&chosen).map(|run| results.failure(run)) {
                 Some(Ok(failure)) => {
                     failed.extend(failure.map(|failure| (owner, test, failure.clone())))
                 }
@@ -162,8 +177,12 @@ impl Choice<'_> {
             return Err(needed);
         }
         for (owner, test, failure) in failed {
+            if let Some(origin) = self.partly_served(test) {
+                self.failed_tests.insert(origin);
+                return Ok(false);
+            }
             let mut blamed =
-                verdicts.blame(test, &chosen, &self.suspects(test)).map_err(|run| vec![run])?;
+                results.blame(test, &chosen, &self.suspects(test)).map_err(|run| vec![run])?;
             // With no new version to blame, it is the test that is new.
             if blamed.is_empty() && self.is_accepted(&self.units[owner]) {
                 blamed.push(owner);
@@ -176,6 +195,17 @@ impl Choice<'_> {
             }
         }
         Ok(true)
+    }
+
+    /// A starting replica serves what it can of a unit that lacks a module, but not past a test.
+    fn partly_served(&self, test: &Test) -> Option<Origin> {
+        let is_partly_served = |unit: &&Unit| {
+            unit.failure.is_some()
+                && matches!(unit.fallback, Fallback::RunningOrFaulting)
+                && self.serving.of(&unit.origin).is_empty()
+                && self.fallback(unit).iter().any(|each| each.is_available() && test.names(each))
+        };
+        self.units.iter().find(is_partly_served).map(|unit| unit.origin.clone())
     }
 
     fn suspects(&self, test: &Test) -> Vec<Suspect> {
@@ -213,10 +243,8 @@ impl Choice<'_> {
         };
         let arriving = self.units.iter().filter(is_pending).flat_map(|unit| &unit.versions);
         let has_never_loaded = |origin: &&Origin| {
-            let had_loaded = self.serving.tests.contains_key(origin)
-                && !self.serving.never_loaded.contains(origin);
             !origin.is_resource()
-                && !had_loaded
+                && !self.had_loaded(origin)
                 && (self.is_starting || self.serving.never_loaded.contains(origin))
         };
         let resources = self.units.iter().filter(|unit| unit.origin.is_resource());

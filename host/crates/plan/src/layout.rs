@@ -70,6 +70,12 @@ impl Layout {
         Ok(layout)
     }
 
+    /// The chain whose own path this is.
+    pub fn chain(&self, path: &str) -> Option<&Chain> {
+        let position = self.chains.binary_search_by_key(&path, |chain| &chain.path);
+        position.ok().map(|position| &self.chains[position])
+    }
+
     /// Each version with its chain.
     pub fn placed(&self) -> impl Iterator<Item = (&Arc<Version>, &Chain)> {
         self.chains.iter().flat_map(|chain| chain.members.iter().map(move |member| (member, chain)))
@@ -77,8 +83,14 @@ impl Layout {
 
     /// The webhook entries, with those of mutators in the order in which they must be called.
     pub fn entries(&self, style: Style) -> Vec<Entry> {
+        self.entries_for(style, |_| true)
+    }
+
+    /// The entries that would serve only the chains that are `included`.
+    pub fn entries_for(&self, style: Style, included: impl Fn(&Chain) -> bool) -> Vec<Entry> {
+        let is_registered = |chain: &Chain| chain.phase != Phase::Convert && included(chain);
         let (mut paths, mut members) = (Vec::new(), HashMap::<_, Vec<_>>::new());
-        for (version, chain) in self.placed().filter(|(_, chain)| chain.phase != Phase::Convert) {
+        for (version, chain) in self.placed().filter(|(_, chain)| is_registered(chain)) {
             let path = if style == Style::Shared { chain.entry_path() } else { &chain.path };
             let first = || {
                 paths.push(path);

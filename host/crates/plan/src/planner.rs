@@ -9,12 +9,12 @@ use crate::announcement::{Announcement, Stage};
 use crate::configuration::Registration;
 use crate::entry::Entry;
 use crate::handover::{FAREWELL, Handover, Retiring, Scene};
-use crate::join::{Candidate, Membership};
+use crate::join::{Candidate, Membership, is_patient};
 use crate::layout::Style;
 use crate::reach::{Progress, Reach};
 use crate::routing::{self, Route};
 use crate::selection::Selection;
-use crate::stand_in::stand_ins;
+use crate::stand_in::Arrival;
 use crate::surroundings::{Moment, Surroundings};
 
 /// Past this many, chains that share an entry are not announced singly. Only a leader from before
@@ -22,7 +22,7 @@ use crate::surroundings::{Moment, Surroundings};
 const MAX_ANNOUNCED_CHAINS: usize = 500;
 
 /// What stays the same for as long as a replica runs.
-pub struct Identity {
+pub struct Setup {
     /// Equal among replicas that were started alike. It must not be empty.
     pub basis: String,
     /// None if webhooks are registered by hand.
@@ -30,11 +30,12 @@ pub struct Identity {
 }
 
 pub struct Planner {
-    identity: Identity,
+    setup: Setup,
     selection: Arc<Selection>,
     /// The part of the announcement that follows from the selection alone.
     selected: Announcement,
-    loaded_at: Option<Moment>,
+    /// When the selected versions last changed.
+    loaded_at: Moment,
     membership: Membership,
     has_seen_entries: bool,
     reach: Reach,
@@ -52,6 +53,7 @@ pub struct Plan {
     pub routes: BTreeMap<String, Route>,
     pub progress: BTreeMap<Arc<str>, Progress>,
     pub retiring: Vec<Retiring>,
+    pub paused: Vec<Phase>,
     /// Without the certificate, which is no matter for planning.
     pub announcement: Announcement,
     /// Why the replica must not be ready yet.
@@ -65,18 +67,19 @@ impl PartialEq for Plan {
         Arc::ptr_eq(&self.selection, &other.selection)
             && (&self.routes, &self.progress, &self.retiring)
                 == (&other.routes, &other.progress, &other.retiring)
+            && self.paused == other.paused
             && (&self.announcement, &self.obstacle, self.is_in_motion)
                 == (&other.announcement, &other.obstacle, other.is_in_motion)
     }
 }
 
 impl Planner {
-    pub fn new(identity: Identity) -> Self {
+    pub fn new(setup: Setup) -> Self {
         Self {
-            identity,
+            setup,
             selection: Arc::default(),
             selected: Announcement::default(),
-            loaded_at: None,
+            loaded_at: Moment::ZERO,
             membership: Membership::Waiting { reason: String::new() },
             has_seen_entries: false,
             reach: Reach::default(),
@@ -91,7 +94,10 @@ impl Planner {
         let before = std::mem::replace(&mut self.selection, selection.clone());
         let is_new = !Arc::ptr_eq(&before, selection);
         if is_new {
-            self.selected = self.identity.announce(selection);
+            let earlier = std::mem::replace(&mut self.selected, self.setup.announce(selection));
+            if earlier.policies != self.selected.policies {
+                self.loaded_at = now;
+            }
         }
         let entries = neighbours.entries().unwrap_or_default();
         self.note_entries(entries, around);
@@ -101,14 +107,17 @@ impl Planner {
         let scene = Scene::new(selection, &self.reach, around, &self.registered);
         let is_first_sight =
             neighbours.entries().is_some() && !std::mem::replace(&mut self.has_seen_entries, true);
+        let loaded_at = self.loaded_at;
         if is_starting || is_first_sight {
-            self.handover.start_with(stand_ins(&selection.layout, neighbours), now);
+            let arrival = Arrival::new(&selection.layout, neighbours);
+            self.handover
+                .start_with(arrival.stand_ins(!is_starting || !is_patient(loaded_at, now)), &scene);
         } else if is_new {
             self.handover.follow(&before, &scene);
         }
         let retiring = self.handover.advance(&scene);
         let mut routes = routing::routes(selection, &retiring, entries);
-        let has_farewells = self.keep_answering(&mut routes, now);
+        let has_farewells = self.keep_answering(&mut routes, around);
 
         let faults = faults(selection, around);
         let waiting = retiring
@@ -119,7 +128,6 @@ impl Planner {
             retiring: waiting.map(|each| each.version.name.to_string()).collect(),
             ..self.selected.clone()
         };
-        let loaded_at = *self.loaded_at.get_or_insert(now);
         let candidate = Candidate {
             own: &announcement,
             selection,
@@ -139,6 +147,7 @@ impl Planner {
                 || announcement.stage != Stage::Serving,
             selection: selection.clone(),
             progress: self.reach.progress.clone(),
+            paused: neighbours.paused.clone(),
             obstacle: self.membership.obstacle(),
             routes,
             retiring,
@@ -153,9 +162,17 @@ impl Planner {
             .retain(|path, at| now < calls.get(path).map_or(*at, |call| *call.max(at)) + FAREWELL);
     }
 
-    /// Adds an empty route for each path that was needed of late. Returns whether there is any.
-    fn keep_answering(&mut self, routes: &mut BTreeMap<String, Route>, now: Moment) -> bool {
-        self.answering.values_mut().for_each(|(_, needed_at)| *needed_at = now.min(*needed_at));
+    /// Adds an empty route for each path that was needed or called of late. Returns whether there
+    /// is any.
+    fn keep_answering(
+        &mut self,
+        routes: &mut BTreeMap<String, Route>,
+        around: &Surroundings,
+    ) -> bool {
+        let Surroundings { calls, now, .. } = *around;
+        for (path, (_, needed_at)) in &mut self.answering {
+            *needed_at = now.min(*needed_at).max(calls.get(path).copied().unwrap_or_default());
+        }
         self.answering.retain(|_, (_, needed_at)| now < *needed_at + FAREWELL);
         // These are needed until the next step, however far off that is.
         self.answering
@@ -168,7 +185,7 @@ impl Planner {
     }
 }
 
-impl Identity {
+impl Setup {
     fn announce(&self, selection: &Selection) -> Announcement {
         let layout = &selection.layout;
         let placed: BTreeMap<_, _> =

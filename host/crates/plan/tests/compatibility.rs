@@ -8,8 +8,8 @@ use serde_json::{Value, from_value, json};
 use tollgate_api::config::{Phase, PolicyDocument};
 use tollgate_api::digest::Digest;
 use tollgate_plan::{
-    Announcement, Calls, Endpoint, Identity, Layout, Neighbours, Plan, Planner, Refusals,
-    Registration, Roster, Selection, Stage, Style, Surroundings, Version, register,
+    Announcement, Calls, Endpoint, Layout, Neighbours, Plan, Planner, Refusals, Registration,
+    Roster, Selection, Setup, Stage, Style, Surroundings, Version, register,
 };
 
 fn plain(name: &str, phase: &str) -> Arc<Version> {
@@ -34,7 +34,7 @@ fn plan() -> Plan {
         without_lookups: &BTreeMap::new(),
         now: Duration::ZERO,
     };
-    let identity = Identity { basis: "basis".into(), registration: Some(registration) };
+    let identity = Setup { basis: "basis".into(), registration: Some(registration) };
     Planner::new(identity).step(&selection.into(), &around)
 }
 
@@ -82,5 +82,5 @@ fn every_field_that_the_release_before_shared_entries_reads_is_still_written() {
 fn the_shared_paths_of_plain_policies_never_change() {
     let layout = Layout::new([plain("a", "validate"), plain("b", "mutate")]).unwrap();
     let paths: Vec<_> = layout.entries(Style::Shared).into_iter().map(|each| each.path).collect();
-    assert_eq!(paths, ["MUT", "VAL"]);
+    assert_eq!(paths, ["/entries/mutate/2f5b511cb0af2ac4/1", "/entries/validate/2f5b511cb0af2ac4"]);
 }

@@ -43,7 +43,7 @@ pub async fn answer(server: &Arc<Server>, peer: Peer, request: Request<Incoming>
             .map_err(Reply::from),
         Err(refusal) => Err(refusal.into()),
     };
-    let (route, (body, _room)) = match admitted {
+    let (route, (body, _permit)) = match admitted {
         Ok(admitted) => admitted,
         Err(refusal) => {
             body::discard(incoming);
@@ -120,7 +120,10 @@ async fn convert(route: &Route, body: &Bytes, deadline: Instant) -> Result<Reply
     let body = as_text(body);
     let review = tollgate_sandbox::sized_work(body.len(), || ConversionReview::parse(&body))?;
     let vacant = Chain::new(Phase::Convert, Vec::new());
-    let chain = route.chains().first().map_or(&vacant, |chain| chain);
+    // Beside a retiring converter there may be a fault for a source that was never read.
+    let is_working = |chain: &&Arc<Chain>| chain.members.iter().any(|each| each.is_available());
+    let chain = route.chains().iter().find(is_working).or(route.chains().first());
+    let chain = chain.map_or(&vacant, |chain| chain);
     let converted = chain.convert_all(&review.request, deadline).await;
     Ok(reply::json(StatusCode::OK, review.answer(converted)))
 }

@@ -12,7 +12,9 @@ use tollgate_tls::authority::{self, Pair};
 use tollgate_tls::{Identity, TlsError, trust};
 
 /// The time that every API server is given to learn of a new caBundle.
-const SETTLING: Duration = Duration::from_secs(5);
+const TRUST_DELAY: Duration = Duration::from_secs(5);
+
+pub const MAX_CA_BYTES: u64 = 4 << 20;
 
 pub struct CertificateOptions {
     pub ca_secret: String,
@@ -26,9 +28,9 @@ pub struct CertificateOptions {
     pub names: Vec<String>,
 }
 
-pub type Chain = Vec<CertificateDer<'static>>;
+pub type CertificateChain = Vec<CertificateDer<'static>>;
 
-pub fn chain_of(pem: &[u8]) -> Chain {
+pub fn chain_of(pem: &[u8]) -> CertificateChain {
     CertificateDer::pem_slice_iter(pem).map_while(Result::ok).collect()
 }
 
@@ -62,7 +64,7 @@ impl CertificateOptions {
         self.renewal_in(serving, self.lifetime).filter(|_| fits).unwrap_or_default()
     }
 
-    fn fits(&self, authority: &Pair, chain: &Chain) -> bool {
+    fn fits(&self, authority: &Pair, chain: &CertificateChain) -> bool {
         let roots = chain_of(authority.certificate.as_bytes());
         self.names.iter().all(|name| roots.iter().any(|root| trust::vouches(root, chain, name)))
     }
@@ -74,12 +76,12 @@ impl CertificateOptions {
         &self,
         authority: &Pair,
         bundle: &str,
-        in_use: &[Chain],
+        in_use: &[CertificateChain],
         name: &str,
         trusted_for: Option<Duration>,
     ) -> Duration {
         let settling =
-            SETTLING.min(self.ca_lifetime.min(self.lifetime).mul_f64(self.renew_before / 4.0));
+            TRUST_DELAY.min(self.ca_lifetime.min(self.lifetime).mul_f64(self.renew_before / 4.0));
         let (current, roots) =
             (chain_of(authority.certificate.as_bytes()), chain_of(bundle.as_bytes()));
         let mut ends = Vec::new();
@@ -106,7 +108,7 @@ impl CertificateOptions {
 pub fn bundle(
     current: &[u8],
     known: &[u8],
-    in_use: &[Chain],
+    in_use: &[CertificateChain],
     name: &str,
 ) -> Result<String, TlsError> {
     let (mut roots, known) = (chain_of(current), chain_of(known));
@@ -122,4 +124,14 @@ pub fn bundle(
     }
     roots[own..].sort_by(|a, b| a.cmp(b));
     Ok(roots.iter().map(trust::pem).collect())
+}
+
+/// The bundle with those of the CAs that it lacks.
+pub fn with_authorities(mut bundle: String, authorities: &[CertificateDer]) -> String {
+    for pem in authorities.iter().map(trust::pem) {
+        if !bundle.contains(&pem) {
+            bundle += &pem;
+        }
+    }
+    bundle
 }

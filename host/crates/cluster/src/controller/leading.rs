@@ -6,9 +6,9 @@ use tokio::sync::watch;
 use tokio::time::timeout;
 use tollgate_engine::metrics::METRICS;
 
-use super::context::Context;
+use super::context::{Context, Standby};
 use super::error::InitTimeout;
-use super::reconcile::{Progress, Reconciler};
+use super::reconcile::{FirstReconcile, Reconciler};
 use super::replicas::Replicas;
 use super::term::Term;
 use super::{endpoints, observe};
@@ -47,7 +47,7 @@ async fn take_turns(
             term.begun().await;
         }
         let _leading = Leading::begin(context);
-        let (progress, reported) = watch::channel(Progress::default());
+        let (progress, reported) = watch::channel(FirstReconcile::default());
         let reconciler = Reconciler::new(context, replicas, term.clone());
         tokio::select! {
             biased;
@@ -62,7 +62,7 @@ async fn take_turns(
 /// time out, since a slow reconcile must not end one that serves.
 async fn become_ready(
     context: &Context,
-    mut progress: watch::Receiver<Progress>,
+    mut progress: watch::Receiver<FirstReconcile>,
     lack: &mut watch::Receiver<Option<String>>,
 ) -> Option<InitTimeout> {
     let Context { health, options, .. } = context;
@@ -109,7 +109,7 @@ async fn report_service(context: &Context, lack: watch::Sender<Option<String>>) 
 async fn stand_by(context: &Context, mut holder: watch::Receiver<Option<String>>) -> Infallible {
     loop {
         let is_active = holder.borrow_and_update().as_ref() == Some(&context.options.pod);
-        context.health.set_standby(context.options.is_leader_only_ready && !is_active);
+        context.health.set_standby(context.options.standby == Some(Standby::Unready) && !is_active);
         observe::changed(Some(&mut holder)).await;
     }
 }

@@ -4,9 +4,10 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use tollgate_plan::{Role, Selection, TestRun, Verdicts, choose};
+use tollgate_api::digest::Digest;
+use tollgate_plan::{Role, Selection, TestResults, TestRun, choose};
 
-use super::pool::Pool;
+use super::pool::KnownPolicies;
 use super::resources::Generation;
 use super::survey::Survey;
 use crate::harness::Suite;
@@ -23,13 +24,15 @@ pub struct Loaded {
     pub errors: Vec<String>,
     /// The generation of each Policy resource that this load read.
     pub generations: Vec<Generation>,
+    /// The digest of the first file of the sources, as last loaded.
+    pub(crate) first_file: Option<Digest>,
     /// The tests in force, by id.
     tests: HashMap<String, Arc<TestDocument>>,
 }
 
 impl Loaded {
-    pub(crate) fn pool(&self) -> Pool {
-        let mut pool = Pool::default();
+    pub(crate) fn pool(&self) -> KnownPolicies {
+        let mut pool = KnownPolicies::default();
         pool.extend(&self.policies);
         pool
     }
@@ -37,7 +40,7 @@ impl Loaded {
     /// Selects from `survey` the load that replaces this one. A failing unit may keep its versions.
     pub(super) async fn next(&self, survey: &mut Survey, is_starting: bool) -> Self {
         survey.tests.extend(self.tests.clone());
-        let mut verdicts = Verdicts::default();
+        let mut verdicts = TestResults::default();
         let selection = loop {
             match choose(&self.selection, &survey.units, &verdicts, is_starting) {
                 Ok(selection) => break selection,
@@ -56,6 +59,8 @@ impl Loaded {
             .flat_map(|unit| &unit.from_copies)
             .map(|(_, why)| why.clone())
             .collect();
+        let first = survey.units.first().map(|unit| &unit.origin);
+        let first = first.filter(|origin| !selection.failures.contains_key(origin));
         let tests = selection.tests.values().flatten();
         Self {
             policies: selection
@@ -67,6 +72,10 @@ impl Loaded {
                 .map(|(origin, failure)| format!("{origin}: {}", failure.message))
                 .chain(outages)
                 .collect(),
+            first_file: first
+                .and_then(|origin| survey.digests.get(origin))
+                .copied()
+                .or(self.first_file),
             generations: survey.generations.clone(),
             tests: tests.map(|test| (test.id.clone(), survey.tests[&test.id].clone())).collect(),
             selection: selection.into(),

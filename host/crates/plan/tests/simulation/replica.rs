@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use tollgate_api::config::is_shared_path;
 use tollgate_plan::{
-    Announcement, Calls, Cause, Endpoint, Entry, Identity, Neighbours, Plan, Planner, Registration,
-    Role, Roster, Selection, Stage, Surroundings, Version, View, Webhooks,
+    Announcement, Calls, Cause, Endpoint, Entry, Neighbours, Plan, Planner, Registration, Role,
+    Roster, Selection, Setup, Stage, Surroundings, Version, View, Webhooks,
 };
 
 use crate::loader::{Loader, Resources};
@@ -88,7 +88,7 @@ pub fn registration() -> Registration {
 
 impl Pod {
     pub fn start(&mut self, resources: Seen<Resources>, is_by_hand: bool, now: Duration) {
-        let identity = Identity {
+        let identity = Setup {
             basis: format!("release {}", self.release),
             registration: (!is_by_hand).then(registration),
         };
@@ -205,7 +205,11 @@ impl Server {
             let entries = self.entries.iter().flat_map(|seen| seen.value.iter().cloned());
             Webhooks::Registered(View::Seen(entries.collect()))
         };
-        Neighbours { peers: self.peers(own_name).map_or(View::Awaited, View::Seen), webhooks }
+        Neighbours {
+            peers: self.peers(own_name).map_or(View::Awaited, View::Seen),
+            webhooks,
+            paused: Vec::new(),
+        }
     }
 }
 

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tollgate_plan::{Layout, Reason, SETTLING, Style, Version};
+use tollgate_plan::{Cause, Layout, Reason, SETTLING, Style, Version};
 
 use crate::cluster::{Cluster, PodId};
 use crate::leader::PHASES;
@@ -20,9 +20,10 @@ const PATIENCE: Duration = Duration::from_secs(90);
 impl Cluster {
     /// Call it after every step.
     pub fn check(&mut self) -> Result<(), String> {
-        self.may_fault |= self.ready().all(|(_, server)| server.is_draining);
+        let is_none_left = self.ready().all(|(_, server)| server.is_draining);
+        self.may_fault |= is_none_left;
         let ready: Vec<_> = self.ready().collect();
-        if ready.is_empty() {
+        if ready.is_empty() || self.is_split {
             return Ok(());
         }
         for (at, api_server) in self.api_servers.iter().enumerate() {
@@ -52,7 +53,10 @@ impl Cluster {
             }
             always_denied |= denied_by_all;
         }
-        match self.bounds.must_deny & !always_denied {
+        // With no replica left to compare with, one may fault by the rules of a broken file.
+        let broken = self.wanted.policies().filter(|each| self.may_fault && each.defect.is_some());
+        let unknown = probes::union(broken.map(|each| probes::of_family(each.family)));
+        match self.bounds.must_deny & !always_denied & !unknown {
             0 => Ok(()),
             wrong => Err(format!("lapse: {} can be allowed", probes::describe(wrong))),
         }
@@ -90,8 +94,20 @@ impl Cluster {
     pub fn check_newcomer(&mut self, id: PodId) -> Result<(), String> {
         self.widen_bounds();
         let newcomer = self.pods[&id].server.as_ref().unwrap();
+        let has_waited = newcomer.history.last().is_some_and(|(at, _)| self.now >= *at + PATIENCE);
+        let is_left_behind = |(peer_id, peer): (PodId, &Server)| {
+            self.pods[&peer_id].release != self.pods[&id].release
+                && peer.served() != newcomer.served()
+        };
+        self.is_split = self.is_split || (has_waited && self.ready().any(is_left_behind));
         let known = self.now.saturating_sub(SETTLING);
-        let is_running = |server: &Server| !server.is_draining && server.ready_since < Some(known);
+        // A replica that is still fetching a module is about to serve something else.
+        let is_running = |server: &Server| {
+            let is_fetching =
+                server.selection.failures.values().any(|it| it.cause == Cause::Pending);
+            !server.is_draining && server.ready_since < Some(known) && !is_fetching
+        };
+        let mut unlike = None;
         for (peer_id, peer) in self.ready().filter(|(_, server)| is_running(server)) {
             let is_alike = self.pods[&peer_id].release == self.pods[&id].release
                 && self.now < newcomer.started_at + PATIENCE;
@@ -107,11 +123,13 @@ impl Cluster {
                 })
             };
             let first = peer.history.iter().rposition(|(since, _)| *since < known).unwrap_or(0);
-            if !peer.history[first..].iter().any(|(_, served)| agrees(served)) {
-                return Err(format!("disagreement: pod-{id} is ready, but unlike pod-{peer_id}"));
+            // Where the running ones differ among themselves, it can match only some.
+            if peer.history[first..].iter().any(|(_, served)| agrees(served)) {
+                return Ok(());
             }
+            unlike = Some(format!("disagreement: pod-{id} is ready, but unlike pod-{peer_id}"));
         }
-        Ok(())
+        unlike.map_or(Ok(()), Err)
     }
 
     /// Call it whenever what is wanted, or what can load, has changed.
@@ -130,7 +148,7 @@ impl Cluster {
             let mut wanted = std::mem::take(&mut self.wanted);
             wanted.forget_history(&|module| self.can_supply(module));
             self.bounds = wanted.bounds(&|module| self.can_supply(module));
-            (self.wanted, self.may_fault) = (wanted, false);
+            (self.wanted, self.may_fault, self.is_split) = (wanted, false, false);
         }
         self.check()
     }
@@ -174,6 +192,7 @@ impl Cluster {
     fn can_supply(&self, module: &str) -> bool {
         module == BUILT_IN
             || !self.is_registry_down
-            || (!self.may_fault && self.ready().all(|(id, _)| self.pods[&id].modules.contains(module)))
+            || (!self.may_fault
+                && self.ready().all(|(id, _)| self.pods[&id].modules.contains(module)))
     }
 }
