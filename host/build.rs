@@ -45,6 +45,7 @@ fn has_guest_target() -> io::Result<bool> {
 /// Builds the standard policies, and returns the folder of their modules.
 fn build_policies() -> io::Result<PathBuf> {
     println!("cargo::rerun-if-changed=../policies");
+    println!("cargo::rerun-if-changed=../libraries");
     let modules = out_dir().join("policies");
     let mut script = Command::new("../scripts/build-guests.sh");
     script.arg("policies").arg(&modules).env("TOLLGATE_BUILD_DIR", out_dir().join("build"));

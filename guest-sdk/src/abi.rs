@@ -9,8 +9,9 @@
 use std::any::Any;
 use std::cell::Cell;
 
+use self::preparer::exports::tollgate::policy::preparer::Preparation;
 use self::validator::tollgate::policy::types;
-use crate::roles::{Configure, Converter, Mutator, Validator};
+use crate::roles::{Configure, Converter, Mutator, Preparer, Validator};
 use crate::{Request, Result, Verdict, json, logging};
 
 pub mod settings {
@@ -22,6 +23,18 @@ pub mod settings {
         generate_all,
         pub_export_macro: true,
         export_macro_name: "export_settings",
+    });
+}
+
+pub mod preparer {
+    wit_bindgen::generate!({
+        path: "../wit",
+        inline: "package tollgate:sdk-preparer;
+            world preparing { export tollgate:policy/preparer@1.0.0; }",
+        world: "tollgate:sdk-preparer/preparing",
+        generate_all,
+        pub_export_macro: true,
+        export_macro_name: "export_preparer",
     });
 }
 
@@ -76,10 +89,18 @@ fn with_settings<P: Configure, T>(
 impl<P: Configure> settings::exports::tollgate::policy::settings::Guest for P {
     fn configure(settings: Vec<u8>) -> Result<(), String> {
         logging::report_panics();
-        let settings = json::read_tracked::<P::Settings>(&settings).map_err(|e| e.to_string())?;
+        let settings = P::read(settings).map_err(|e| e.to_string())?;
         P::check(&settings).map_err(|error| error.to_string())?;
         SETTINGS.set(Some(Box::leak(Box::new(settings))));
         Ok(())
+    }
+}
+
+impl<P: Preparer> preparer::exports::tollgate::policy::preparer::Guest for P {
+    fn prepare(settings: Vec<u8>, _policy: Vec<u8>) -> Result<Preparation, String> {
+        logging::report_panics();
+        let prepared = P::prepare(&settings).map_err(|error| error.to_string())?;
+        Ok(Preparation { bytes: prepared.bytes, needs: prepared.needs.to_string().into() })
     }
 }
 

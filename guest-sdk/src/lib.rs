@@ -21,12 +21,14 @@
 
 #[cfg(target_arch = "wasm32")]
 mod arena;
+pub mod authorizer;
 mod envelope;
 mod image;
 mod json;
 mod logging;
 pub mod lookup;
 mod patch;
+mod prepare;
 mod quantity;
 mod request;
 mod roles;
@@ -46,6 +48,7 @@ pub use image::{Image, ImagePrefix};
 pub use k8s_openapi;
 pub use logging::{Level, log};
 pub use patch::edit;
+pub use prepare::Prepared;
 pub use quantity::Quantity;
 pub use request::Request;
 pub use serde_json;
@@ -64,7 +67,7 @@ pub mod prelude {
     pub use serde::{Deserialize, Serialize};
     pub use serde_json::{Value, json};
 
-    pub use crate::{Request, Result, Verdict, allow, deny, policy};
+    pub use crate::{Prepared, Request, Result, Verdict, allow, deny, policy};
 }
 
 /// For the code that `#[policy]` writes. It may change in any release.
@@ -72,5 +75,8 @@ pub mod prelude {
 pub mod __private {
     #[cfg(target_arch = "wasm32")]
     pub use crate::abi;
-    pub use crate::roles::{Configure, Converter, Mutator, NoSettings, Validator};
+    pub use crate::json::read_tracked;
+    #[cfg(target_arch = "wasm32")]
+    pub use crate::logging::report_panics;
+    pub use crate::roles::{Configure, Converter, Mutator, NoSettings, Preparer, Validator};
 }

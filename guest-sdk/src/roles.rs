@@ -1,10 +1,9 @@
 //! What `#[policy]` implements.
 
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::{Request, Result, Verdict};
+use crate::{Prepared, Request, Result, Verdict};
 
 /// The settings of a policy that takes none.
 #[derive(Deserialize)]
@@ -14,12 +13,21 @@ pub struct NoSettings {}
 /// Every policy.
 pub trait Configure {
     /// What `spec.settings` is read as.
-    type Settings: DeserializeOwned + 'static;
+    type Settings: 'static;
+
+    /// Takes the settings' JSON, or the bytes that were prepared from it.
+    fn read(bytes: Vec<u8>) -> Result<Self::Settings>;
 
     /// Refuses settings that parse but make no sense.
     fn check(_: &Self::Settings) -> Result<()> {
         Ok(())
     }
+}
+
+/// A policy with a `prepare` function.
+pub trait Preparer {
+    /// Calls that function with the settings that this JSON holds.
+    fn prepare(settings: &[u8]) -> Result<Prepared>;
 }
 
 /// A `validate` policy.

@@ -225,6 +225,25 @@ spec:
                 items:
                   type: string
                 description: Globs of the namespaces to leave alone.
+              matchConditions:
+                type: array
+                items:
+                  type: object
+                  properties:
+                    name:
+                      description: Unique in the list.
+                      type: string
+                    expression:
+                      description: >-
+                        CEL that gives a bool, from `object`, `oldObject`, `request`, `pod` or
+                        `authorizer`.
+                      type: string
+                  required:
+                  - name
+                  - expression
+                description: >-
+                  CEL conditions, for any module. One that is false skips the policy; an error is
+                  a fault.
               message:
                 type: string
                 description: Added to every denial.
@@ -258,6 +277,13 @@ spec:
                   - apiVersion
                   - kind
                 description: The kinds that it may get and list.
+              capabilities:
+                type: object
+                description: What it may have the host ask. Default nothing.
+                properties:
+                  authorizer:
+                    type: boolean
+                    description: Whether it may check anyone's access, with SubjectAccessReviews.
               exceptions:
                 type: array
                 items:
@@ -293,6 +319,9 @@ spec:
                   required:
                   - reason
                 description: Requests that it passes over.
+              audit:
+                type: boolean
+                description: With `false`, `tollgate audit` leaves it out.
               shadow:
                 type: object
                 description: A candidate that runs on the same requests after they are answered.

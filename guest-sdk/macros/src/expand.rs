@@ -14,12 +14,15 @@ pub fn glue(options: TokenStream, item: TokenStream) -> Result<TokenStream> {
     let settings = settings_type(arguments.get(fixed_arguments(options.phase)).copied())?;
 
     if settings.is_none() {
-        let check = options.check.as_ref().map(Spanned::span);
+        let check = options.check.as_ref().or(options.prepare.as_ref()).map(Spanned::span);
         if let Some(span) = check.or(options.schema.as_ref().map(|schema| schema.file.span())) {
             return Err(Error::new(span, "the function takes no `settings: &Settings`"));
         }
     }
-    let configure = configure(settings, options.check.as_ref());
+    let configure = match &options.prepare {
+        Some(function) => prepare(function),
+        None => configure(settings, options.check.as_ref()),
+    };
     let run = run(&signature, &arguments, options.phase);
     let export = match options.phase {
         Phase::Validate => format_ident!("validator"),
@@ -121,8 +124,30 @@ fn configure(settings: Option<&Type>, check: Option<&syn::Path>) -> TokenStream 
     quote! {
         impl __sdk::Configure for __Policy {
             type Settings = #settings;
+            fn read(__json: ::std::vec::Vec<u8>) -> ::tollgate_sdk::Result<Self::Settings> {
+                __sdk::read_tracked(&__json)
+            }
             #check
         }
+    }
+}
+
+fn prepare(function: &syn::Path) -> TokenStream {
+    let call = quote_spanned!(function.span()=> #function(__sdk::read_tracked(__json)?));
+    quote! {
+        impl __sdk::Configure for __Policy {
+            type Settings = ::std::vec::Vec<u8>;
+            fn read(__bytes: Self::Settings) -> ::tollgate_sdk::Result<Self::Settings> {
+                ::std::result::Result::Ok(__bytes)
+            }
+        }
+        impl __sdk::Preparer for __Policy {
+            fn prepare(__json: &[u8]) -> ::tollgate_sdk::Result<::tollgate_sdk::Prepared> {
+                #call
+            }
+        }
+        #[cfg(target_arch = "wasm32")]
+        __sdk::abi::preparer::export_preparer!(__Policy with_types_in __sdk::abi::preparer);
     }
 }
 

@@ -23,6 +23,7 @@ use proc_macro::TokenStream;
 /// | `rule(groups = [..], versions = [..], resources = [..], operations = [..], scope = ..)` | A default rule; repeatable |
 /// | `workloads` | Default rules for CREATE and UPDATE of every workload |
 /// | `check = function` | `fn(&Settings) -> Result<()>`, which may refuse the settings |
+/// | `prepare = function` | `fn(Settings) -> Result<Prepared>`, run once at load. The policy then takes its `&[u8]`. |
 /// | `settings_schema = "file.json"` | A JSON Schema, relative to `Cargo.toml` |
 /// | `reads = [..]` | The parts of the object that a validator needs, as JSON Pointers |
 /// | `reads_pod = [..]`, `reads_containers = [..]` | The same, within any pod template or container |

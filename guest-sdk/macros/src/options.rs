@@ -25,6 +25,7 @@ pub enum Phase {
 pub struct Options {
     pub phase: Phase,
     pub check: Option<syn::Path>,
+    pub prepare: Option<syn::Path>,
     pub schema: Option<Schema>,
     rules: Vec<Value>,
     reads: Option<Vec<String>>,
@@ -37,7 +38,7 @@ pub struct Schema {
 
 impl Options {
     pub fn parse(tokens: TokenStream) -> Result<Self> {
-        let (mut phase, mut check, mut schema) = (None, None, None);
+        let (mut phase, mut check, mut prepare, mut schema) = (None, None, None, None);
         let (mut rules, mut rules_at) = (Vec::new(), None);
         let (mut reads, mut reads_at) = (Vec::new(), None);
         let parser = syn::meta::parser(|option| {
@@ -50,6 +51,7 @@ impl Options {
                 "mutate" => phase = Some(Phase::Mutate),
                 "convert" => phase = Some(Phase::Convert),
                 "check" => set(&mut check, &option, option.value()?.parse()?)?,
+                "prepare" => set(&mut prepare, &option, option.value()?.parse()?)?,
                 "settings_schema" => set(&mut schema, &option, read(option.value()?.parse()?)?)?,
                 "rule" => {
                     rules.push(rules::parse(&option)?);
@@ -65,7 +67,7 @@ impl Options {
                 }
                 _ => {
                     return Err(option.error(
-                        "expected validate, mutate, convert, rule, workloads, check, \
+                        "expected validate, mutate, convert, rule, workloads, check, prepare, \
                          settings_schema, reads, reads_pod or reads_containers",
                     ));
                 }
@@ -86,7 +88,10 @@ impl Options {
                 "a converter has no rules: it declines by returning None",
             ));
         }
-        Ok(Self { phase, check, schema, rules, reads: reads_at.map(|_| reads) })
+        if let Some(check) = check.as_ref().filter(|_| prepare.is_some()) {
+            return Err(Error::new_spanned(check, "refuse the settings in the `prepare` function"));
+        }
+        Ok(Self { phase, check, prepare, schema, rules, reads: reads_at.map(|_| reads) })
     }
 
     /// The content of the `tollgate.metadata` section.

@@ -14,10 +14,12 @@ fn every_standard_policy_passes_its_policy_test_and_is_small() {
         let name = folder.file_name().into_string().unwrap();
         let size =
             fs::metadata(paths::root(&format!("target/policies/{name}.wasm"))).unwrap().len();
-        assert!(
-            size < if name == "required-metadata" { 1_500_000 } else { 500_000 },
-            "{name}: {size}"
-        );
+        let limit = match &*name {
+            "cel" => 2_500_000,
+            "required-metadata" => 1_500_000,
+            _ => 500_000,
+        };
+        assert!(size < limit, "{name}: {size}");
         let readme = fs::read_to_string(paths::root("docs/standard-policies.md")).unwrap();
         assert_contains!(readme, &format!("../policies/{name})"));
     }

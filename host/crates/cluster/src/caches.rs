@@ -2,14 +2,16 @@
 //! between policies, and stops when none needs it.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
 use tokio::sync::Notify;
 use tollgate_api::config::LookupKind;
+use tollgate_sandbox::capability::{Answerer, Flights};
 use tollgate_sandbox::lookup::{Provider, Store};
 
 use super::mirror::mirror;
+use super::questions::ApiServer;
 
 /// The interval between checks for an unused cache. A reload lets go of a cache for a moment, which
 /// must not cost a new list.
@@ -21,6 +23,7 @@ type Stores = Mutex<HashMap<LookupKind, Arc<Store>>>;
 pub struct Caches {
     stores: Arc<Stores>,
     filled: Arc<Notify>,
+    flights: OnceLock<Arc<Flights>>,
 }
 
 impl Caches {
@@ -44,6 +47,10 @@ impl Provider for Caches {
             store
         };
         lock(&self.stores).entry(kind.clone()).or_insert_with(start).clone()
+    }
+
+    fn answerer(&self) -> Arc<dyn Answerer> {
+        self.flights.get_or_init(|| Arc::new(Flights::new(Arc::new(ApiServer)))).clone()
     }
 
     fn filled(&self) -> Option<Arc<Notify>> {

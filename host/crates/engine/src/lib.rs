@@ -5,6 +5,7 @@
 //! serves HTTP nor calls an API server: `server` and `cluster` do that.
 
 pub mod chain;
+mod guest;
 pub mod harness;
 pub mod health;
 pub mod load;

@@ -4,17 +4,17 @@ use std::ops::Deref;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use bytes::Bytes;
 use jiff::Timestamp;
 use tokio::time::Instant;
-use tollgate_api::config::{ConfigError, Phase, PolicyDocument};
-use tollgate_api::json;
+use tollgate_api::config::{Phase, PolicyDocument, Rule};
 use tollgate_api::matcher::Matcher;
 use tollgate_api::review::{Fault, Outcome, Request, Verdict};
 use tollgate_plan::{Role, Version};
-use tollgate_sandbox::lookup::{Grants, LookupError, Provider};
-use tollgate_sandbox::{Allowance, Context, Module, Sandbox};
+use tollgate_sandbox::Module;
+use tollgate_sandbox::lookup::{LookupError, Provider};
 
+use crate::guest::Guest;
+pub use crate::guest::PolicyError;
 use crate::metrics::{PolicyMetrics, Totals};
 
 pub struct Policy {
@@ -27,27 +27,13 @@ pub struct Policy {
     pub matcher: Matcher,
     /// None if the policy could not load, so that every evaluation faults.
     guest: Option<Guest>,
+    /// Evaluates `spec.matchConditions`, if there are any.
+    conditions: Option<Guest>,
     /// References to its module and its shadow's, pinned to the digests that were last fetched.
     pins: Mutex<Pins>,
 }
 
 pub type Pins = [Option<String>; 2];
-
-#[derive(Clone)]
-struct Guest {
-    module: Arc<Module>,
-    context: Context,
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum PolicyError {
-    #[error(transparent)]
-    Config(#[from] ConfigError),
-    #[error("its module cannot {wanted}; write `phase: {offered}` if you mean it to {offered}")]
-    Phase { wanted: Phase, offered: Phase },
-    #[error(transparent)]
-    Fault(#[from] Fault),
-}
 
 /// What a policy is loaded for.
 pub enum Purpose {
@@ -65,50 +51,22 @@ impl Deref for Policy {
 }
 
 impl Policy {
-    /// Fails if the module does not accept the settings.
-    pub async fn load(
-        sandbox: &Arc<Sandbox>,
+    /// `rules` are the module's defaults.
+    pub(crate) fn loaded(
         document: PolicyDocument,
-        module: Arc<Module>,
-        wasm: &[u8],
-        grants: Grants,
+        rules: &[Rule],
+        guest: Guest,
+        conditions: Option<Guest>,
         purpose: Purpose,
-    ) -> Result<Self, PolicyError> {
-        const QUEUEING: Duration = Duration::from_secs(30);
-        let (spec, phases) = (&document.spec, module.phases());
-        if !phases.contains(&spec.phase) {
-            return Err(PolicyError::Phase { wanted: spec.phase, offered: phases[0] });
-        }
-        let invalid = |error| ConfigError::field("spec.limits", error);
-        let (timeout, memory) =
-            (spec.limits.timeout().map_err(invalid)?, spec.limits.memory().map_err(invalid)?);
-        let settings = match &spec.settings {
-            serde_json::Value::Null => Bytes::from_static(b"{}"),
-            settings => json::bytes(settings).into(),
-        };
-        let allowance = |timeout, is_shadow| {
-            Allowance::new(document.name.as_str().into(), timeout, memory, is_shadow)
-        };
-        // The settings check gets extra time, so that a busy machine does not refuse good settings.
-        // It never runs in the shadows' room, which the shadows being replaced may have filled.
-        let patient = allowance(timeout.max(Duration::from_secs(5)), false);
-        let mut context = Context {
-            sandbox: sandbox.clone(),
-            allowance: patient,
-            settings,
-            grants,
-            snapshot: None,
-        };
-        module.check_settings(&context, Instant::now() + QUEUEING).await?;
-        context.snapshot = module.snapshot(&context, wasm).await;
-        context.allowance = allowance(timeout, matches!(purpose, Purpose::Shadow));
+    ) -> Self {
         let (metrics, shadow) = match purpose {
             Purpose::Live(shadow) => (Some(PolicyMetrics::new(&document.name)), shadow),
             Purpose::Shadow => (None, None),
         };
-        let modules = [Some(module.digest), shadow.as_ref().and_then(|shadow| shadow.modules[0])];
-        let version = Version::new(document, &module.metadata.rules, modules);
-        Ok(Self { metrics, shadow, ..Self::new(version, Some(Guest { module, context })) })
+        let modules =
+            [Some(guest.module.digest), shadow.as_ref().and_then(|shadow| shadow.modules[0])];
+        let version = Version::new(document, rules, modules);
+        Self { metrics, shadow, conditions, ..Self::new(version, Some(guest)) }
     }
 
     /// A policy that faults on every request that it is for.
@@ -124,17 +82,18 @@ impl Policy {
             metrics: Some(PolicyMetrics::new(&self.name)),
             shadow: self.shadow.clone().filter(|_| role == Role::Current),
             pins: self.pins().into(),
+            conditions: self.conditions.clone(),
             ..Self::new(version, self.guest.clone())
         }
     }
 
     /// A copy for a test: its look-ups go to `provider`, and it is neither counted nor logged.
     pub fn rehearsal(&self, provider: &dyn Provider) -> Self {
-        let mut guest = self.guest.clone();
-        if let Some(guest) = &mut guest {
-            guest.context.grants = Grants::open(provider, &self.spec.lookups);
+        let [mut guest, mut conditions] = [self.guest.clone(), self.conditions.clone()];
+        for Guest { context, .. } in guest.iter_mut().chain(&mut conditions) {
+            context.grants = context.grants.reopen(provider);
         }
-        Self::new(self.version.clone(), guest)
+        Self { conditions, ..Self::new(self.version.clone(), guest) }
     }
 
     fn new(version: Arc<Version>, guest: Option<Guest>) -> Self {
@@ -143,6 +102,7 @@ impl Policy {
             loaded_at: Timestamp::now(),
             metrics: None,
             shadow: None,
+            conditions: None,
             matcher: Matcher::new(&version.spec, &version.rules),
             pins: Mutex::default(),
             version,
@@ -185,6 +145,28 @@ impl Policy {
         mismatch.is_none()
     }
 
+    /// The name of the first of `spec.matchConditions` that is false for the request, if any is.
+    pub async fn unmet_condition(
+        &self,
+        request: &Request,
+        deadline: Instant,
+    ) -> Result<Option<String>, Fault> {
+        let Some(Guest { module, context, .. }) = &self.conditions else { return Ok(None) };
+        // Boxed, so that a policy with no conditions does not carry the future.
+        let verdict = Box::pin(module.admit(context, deadline, Phase::Validate, request)).await?;
+        Ok((!verdict.allowed).then(|| verdict.message.unwrap_or_default()))
+    }
+
+    /// The `reads` hints of its module and of its conditions.
+    pub(crate) fn reads(&self) -> impl Iterator<Item = &[String]> {
+        self.guest.iter().chain(&self.conditions).filter_map(|guest| guest.context.reads.as_deref())
+    }
+
+    /// Whether its denials already say which policy they are from.
+    pub(crate) fn names_itself(&self) -> bool {
+        self.guest.as_ref().is_some_and(|guest| guest.names_itself)
+    }
+
     pub fn is_off_the_record(&self) -> bool {
         self.metrics.is_none()
     }
@@ -196,7 +178,7 @@ impl Policy {
     }
 
     pub async fn admit(&self, request: &Request, deadline: Instant) -> Result<Verdict, Fault> {
-        let Guest { module, context } = self.guest()?;
+        let Guest { module, context, .. } = self.guest()?;
         module.admit(context, deadline, self.spec.phase, request).await
     }
 
@@ -206,7 +188,7 @@ impl Policy {
         desired_api_version: &str,
         deadline: Instant,
     ) -> Result<Option<Vec<u8>>, Fault> {
-        let Guest { module, context } = self.guest()?;
+        let Guest { module, context, .. } = self.guest()?;
         module.convert(context, deadline, object, desired_api_version).await
     }
 

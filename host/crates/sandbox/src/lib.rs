@@ -1,10 +1,12 @@
 //! This crate runs WebAssembly policies. It is the only crate that names wasmtime.
 //!
 //! `runtime` gives each call a fresh instance with a deadline and a memory cap, `guest` has one
-//! folder for each ABI, and `lookup` gives guests cluster objects through a trait. A fresh instance
-//! costs some microseconds a request, and in return no request can see another's data.
+//! folder for each ABI, `lookup` gives guests cluster objects through a trait, and `capability`
+//! lets them wait for answers from outside. A fresh instance costs some microseconds a request, and
+//! in return no request can see another's data.
 
 mod blocking;
+pub mod capability;
 mod guest;
 pub mod lookup;
 mod runtime;
@@ -12,5 +14,5 @@ mod runtime;
 pub use blocking::sized_work;
 #[cfg(feature = "fuzz")]
 pub use guest::fuzz_rego;
-pub use guest::{Context, Metadata, Module, ModuleError, Surface, has_capability};
+pub use guest::{Context, Metadata, Module, ModuleError, Needs, Surface, has_capability};
 pub use runtime::{Allowance, Sandbox};

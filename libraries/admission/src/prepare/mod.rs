@@ -37,6 +37,8 @@ pub struct Prepared {
     pub mutates: bool,
     /// Whether it gets `v1` Namespaces.
     pub uses_namespace_object: bool,
+    /// Whether its expressions read `pod`.
+    pub uses_pod: bool,
     /// Whether it checks access.
     pub uses_authorizer: bool,
     /// Whether its expressions call `lookup.get` or `lookup.list`.
@@ -66,6 +68,7 @@ pub fn prepare(settings: &[u8]) -> Result<Prepared, SettingsError> {
         validates: !validations.is_empty() || !audit_annotations.is_empty(),
         mutates: !mutations.is_empty(),
         uses_namespace_object: compiled.uses("namespaceObject"),
+        uses_pod: compiled.uses("pod"),
         uses_authorizer: compiled.uses("authorizer") || compiled.uses("authorizer.requestResource"),
         uses_lookup: compiled.looks_up,
         uses_definitions: mutations.iter().any(|it| it.apply_configuration.is_some()),

@@ -23,8 +23,20 @@ impl LookupKind {
         Self { api_version, kind: kind.into() }
     }
 
+    pub fn namespaces() -> Self {
+        Self::new("", "v1", "Namespace")
+    }
+
+    pub fn definitions() -> Self {
+        Self::new("apiextensions.k8s.io", "v1", "CustomResourceDefinition")
+    }
+
+    pub fn is(&self, api_version: &str, kind: &str) -> bool {
+        self.api_version == api_version && self.kind == kind
+    }
+
     /// Both fields become part of a URL, so only the characters of a name are allowed.
-    pub(super) fn is_well_formed(&self) -> bool {
+    pub fn is_well_formed(&self) -> bool {
         let is_name = |text: &str| {
             text.starts_with(|c: char| c.is_ascii_alphanumeric())
                 && text.chars().all(|c| c.is_ascii_alphanumeric() || "-.".contains(c))

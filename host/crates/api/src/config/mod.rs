@@ -2,6 +2,8 @@
 //!
 //! The doc comments on types that derive `JsonSchema` go into the CRD and docs/reference.md.
 
+mod capabilities;
+mod condition;
 mod exception;
 mod gates;
 mod limits;
@@ -14,6 +16,8 @@ mod selector;
 mod status;
 mod test;
 
+pub use capabilities::Capabilities;
+pub use condition::MatchCondition;
 pub use exception::Exception;
 pub use gates::FeatureGates;
 pub use limits::{Limits, parse_bytes};

@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    API_VERSION, ConfigError, Exception, Limits, LookupKind, Rule, Selector, names, resource,
+    API_VERSION, Capabilities, ConfigError, Exception, Limits, LookupKind, MatchCondition, Rule,
+    Selector, names, resource,
 };
 
 const SERVER_PATHS: [&str; 8] =
@@ -58,6 +59,9 @@ pub struct PolicySpec {
     /// Globs of the namespaces to leave alone.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub exclude_namespaces: Vec<String>,
+    /// CEL conditions, for any module. One that is false skips the policy; an error is a fault.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub match_conditions: Vec<MatchCondition>,
     /// Added to every denial.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
@@ -70,6 +74,9 @@ pub struct PolicySpec {
     /// The kinds that it may get and list.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub lookups: Vec<LookupKind>,
+    /// What it may have the host ask. Default nothing.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub capabilities: Capabilities,
     /// Requests that it passes over.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub exceptions: Vec<Exception>,
@@ -218,6 +225,12 @@ impl PolicyDocument {
         }
         if spec.phase == Phase::Convert && spec.shadow.is_some() {
             return fail("spec.shadow", "a converter cannot have a shadow".into());
+        }
+        if spec.phase == Phase::Convert && !spec.match_conditions.is_empty() {
+            return fail(
+                "spec.matchConditions",
+                "a conversion cannot be skipped; remove them".into(),
+            );
         }
         if let Some(kind) = spec.lookups.iter().find(|kind| !kind.is_well_formed()) {
             return fail(

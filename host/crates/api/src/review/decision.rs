@@ -20,6 +20,8 @@ const MAX_ANNOTATION_KEY: usize = 63;
 #[derive(Clone, Debug, Default)]
 pub struct Decision {
     denial: Option<(u16, String)>,
+    /// The status reason of the first denial.
+    reason: Option<String>,
     warnings: Vec<String>,
     audit_annotations: BTreeMap<String, String>,
     patch: Vec<PatchOperation>,
@@ -45,6 +47,7 @@ pub enum Outcome {
     Allowed,
     Denied {
         code: u16,
+        reason: Option<String>,
         message: String,
     },
     Patched(Vec<PatchOperation>),
@@ -54,10 +57,11 @@ pub enum Outcome {
 }
 
 impl Outcome {
-    pub fn denied(code: Option<u16>, message: Option<String>) -> Self {
+    pub fn denied(code: Option<u16>, reason: Option<String>, message: Option<String>) -> Self {
         let message = message.filter(|text| !text.is_empty());
         Self::Denied {
             code: code.filter(|code| (400..600).contains(code)).unwrap_or(403),
+            reason: reason.filter(|word| word.len() <= 64 && word.chars().all(char::is_alphabetic)),
             message: clip(message.as_deref().unwrap_or("denied"), MAX_MESSAGE_BYTES),
         }
     }
@@ -70,6 +74,10 @@ impl Outcome {
             Self::Fault(_) => "fault",
             Self::Excepted(_) => "excepted",
         }
+    }
+
+    pub fn status_reason(&self) -> Option<&str> {
+        if let Self::Denied { reason, .. } = self { reason.as_deref() } else { None }
     }
 
     /// Why the policy denied, failed or did not run.
@@ -103,6 +111,10 @@ impl Decision {
         self.denial.as_ref().map(|(code, message)| (*code, message.as_str()))
     }
 
+    pub fn reason(&self) -> Option<&str> {
+        self.reason.as_deref()
+    }
+
     pub fn warnings(&self) -> &[String] {
         &self.warnings
     }
@@ -126,10 +138,13 @@ impl Decision {
             && denying.all(|each| matches!(each.outcome, Outcome::Fault(Fault::Overloaded)))
     }
 
-    pub fn deny(&mut self, code: u16, message: &str) {
+    pub fn deny(&mut self, code: u16, reason: Option<&str>, message: &str) {
         match &mut self.denial {
             Some((_, earlier)) => earlier.extend(["; ", message]),
-            None => self.denial = Some((code, message.to_owned())),
+            None => {
+                self.denial = Some((code, message.to_owned()));
+                self.reason = reason.map(str::to_owned);
+            }
         }
     }
 
@@ -173,7 +188,7 @@ impl Decision {
     /// Adds the decision of a webhook that was called after this one.
     pub fn absorb(&mut self, later: Self) {
         if let Some((code, message)) = later.denial() {
-            self.deny(code, message);
+            self.deny(code, later.reason(), message);
         }
         later.warnings.iter().for_each(|warning| self.warn(warning));
         self.audit_annotations.extend(later.audit_annotations);

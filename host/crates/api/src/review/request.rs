@@ -37,6 +37,8 @@ pub struct Request {
     /// The labels for a `namespaceSelector` to match. None when the API server has applied the
     /// selector before it called, and for an object in no namespace.
     pub namespace_labels: Option<Arc<Labels>>,
+    /// The Namespace that the request is in, if an offline command has its manifest.
+    pub namespace_object: Option<Bytes>,
 }
 
 /// The parts of the envelope that the host itself needs.
@@ -136,6 +138,7 @@ impl Request {
             object: parts.object,
             old_object: parts.old_object,
             namespace_labels: None,
+            namespace_object: None,
         })
     }
 

@@ -36,6 +36,8 @@ struct Response<'a> {
 #[derive(Serialize)]
 struct Status<'a> {
     code: u16,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reason: Option<&'a str>,
     message: &'a str,
 }
 
@@ -49,7 +51,11 @@ pub fn encode(request: &Request, decision: &Decision) -> Vec<u8> {
         response: Response {
             uid: &request.attributes.uid,
             allowed: decision.allowed(),
-            status: decision.denial().map(|(code, message)| Status { code, message }),
+            status: decision.denial().map(|(code, message)| Status {
+                code,
+                reason: decision.reason(),
+                message,
+            }),
             patch_type: patch.is_some().then_some("JSONPatch"),
             patch,
             warnings: decision.warnings(),

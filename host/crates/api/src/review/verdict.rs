@@ -11,6 +11,8 @@ pub struct Verdict {
     pub allowed: bool,
     pub message: Option<String>,
     pub code: Option<u16>,
+    /// The status reason of a denial, such as `Invalid`.
+    pub reason: Option<String>,
     pub warnings: Vec<String>,
     pub audit_annotations: Vec<(String, String)>,
     /// A JSON Patch, not yet checked.

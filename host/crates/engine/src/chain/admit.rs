@@ -44,7 +44,16 @@ impl Chain {
                 continue;
             }
             let started = Instant::now();
-            let judged = judge(policy, &request, deadline, &mut trees, &mut decision).await;
+            let judged = match policy.unmet_condition(&request, deadline).await {
+                Ok(Some(condition)) => {
+                    let uid = &request.attributes.uid;
+                    tracing::trace!(policy = &*policy.name, uid, condition, "no match");
+                    continue;
+                }
+                // An exception also covers a request on which the conditions fail.
+                Err(fault) if policy.matcher.exception(&request).is_none() => Err(fault),
+                _ => judge(policy, &request, deadline, &mut trees, &mut decision).await,
+            };
             let outcome = match judged {
                 Err(fault) => Outcome::Fault(fault),
                 Ok(Judgement::Unchanged(outcome)) => outcome,
@@ -85,11 +94,11 @@ async fn judge(
     if let Some(reason) = policy.matcher.exception(request) {
         return Ok(Judgement::Unchanged(Outcome::Excepted(reason.to_owned())));
     }
-    let Verdict { allowed, message, code, warnings, audit_annotations, patch } =
+    let Verdict { allowed, message, code, reason, warnings, audit_annotations, patch } =
         policy.admit(request, deadline).await?;
     enforce::pass_on_notes(policy, &warnings, &audit_annotations, decision);
     if !allowed {
-        return Ok(Judgement::Unchanged(Outcome::denied(code, message)));
+        return Ok(Judgement::Unchanged(Outcome::denied(code, reason, message)));
     }
     let patched = match patch.filter(|patch| !patch.is_empty() && policy.role != Role::Superseded) {
         Some(patch) => {

@@ -54,7 +54,11 @@ pub(super) fn apply(
         }
         Outcome::Denied { code, .. } => {
             let advice = policy.spec.message.as_ref().map(|text| format!(" ({text})"));
-            Some((format!("{name}: {}{}", reason(), advice.unwrap_or_default()), Some(*code)))
+            let text = reason() + &advice.unwrap_or_default();
+            Some((
+                if policy.names_itself() { text } else { format!("{name}: {text}") },
+                Some(*code),
+            ))
         }
         Outcome::Fault(_) => {
             let closed = enforcement == Enforcement::Strict || policy.fails_closed();
@@ -64,7 +68,9 @@ pub(super) fn apply(
     let denies = mode == Mode::Enforce && matches!(finding, Some((_, Some(_))));
     match (mode, finding) {
         (_, None) => {}
-        (Mode::Enforce, Some((text, Some(code)))) => decision.deny(code, &text),
+        (Mode::Enforce, Some((text, Some(code)))) => {
+            decision.deny(code, outcome.status_reason(), &text)
+        }
         (Mode::Enforce | Mode::Warn, Some((text, _))) => decision.warn(&text),
         (Mode::Audit, Some((text, _))) if matches!(outcome, Outcome::Denied { .. }) => {
             decision.annotate(name, &text);

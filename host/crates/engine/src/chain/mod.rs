@@ -52,8 +52,7 @@ pub(crate) fn reads<'a>(
     phase: Phase,
     policies: impl Iterator<Item = &'a Arc<Policy>>,
 ) -> Option<Reads> {
-    let mut hints =
-        policies.filter_map(|policy| policy.module()?.metadata.reads.as_ref()).peekable();
+    let mut hints = policies.flat_map(|policy| policy.reads()).peekable();
     (phase == Phase::Validate && hints.peek().is_some())
         .then(|| Reads::new(hints.flatten().map(String::as_str)))
 }

@@ -4,9 +4,12 @@
 //! Each chain is called in turn, and once more if another chain changed the object after it. A
 //! denial ends both rounds.
 
+use std::sync::Arc;
+
 use tollgate_api::review::{Decision, Request};
 
 use super::Chain;
+use crate::policy::Policy;
 
 pub struct Rounds<'a> {
     /// Each chain, with how many changes the object had seen when it was last called.
@@ -47,9 +50,14 @@ impl<'a> Rounds<'a> {
             answer.mutated_object().map(|object| self.request.with_object(object.clone()));
         self.changes += usize::from(mutated.is_some());
         // A chain counts as called unless the API server would have skipped its webhook. An object
-        // selector causes that only if all members share it.
+        // selector causes that only if all members share it. Match conditions never do, since
+        // the API server does not know them.
         let mut pairs = chain.members.windows(2);
+        let is_conditional = |policy: &Arc<Policy>| {
+            !policy.spec.match_conditions.is_empty() && policy.matcher.check(&self.request).is_ok()
+        };
         if !answer.outcomes.is_empty()
+            || chain.members.iter().any(is_conditional)
             || pairs.any(|pair| pair[0].spec.object_selector != pair[1].spec.object_selector)
         {
             *seen = Some(self.changes);

@@ -11,11 +11,14 @@ use tollgate_api::json;
 use tollgate_api::kinds::{self, Kinds, Resource};
 use tollgate_api::review::Labels;
 use tollgate_api::review::{Operation, Request, ReviewError};
+use tollgate_sandbox::lookup::stored_namespace;
 
 /// What the API server would know, learnt from the Namespaces and CRDs among the manifests.
 #[derive(Default)]
 pub struct Cluster {
     namespaces: HashMap<String, Labels>,
+    /// The same Namespaces, as the API server would store them.
+    manifests: HashMap<String, Bytes>,
     pub kinds: Kinds,
 }
 
@@ -81,8 +84,15 @@ impl Cluster {
         self.kinds.learn(document);
         if document.api_version == "v1" && document.kind == "Namespace" {
             let name = Names::of(&document.json).ok().and_then(|names| names.name);
+            let stored =
+                json::tree(&document.json).ok().map(|it| json::bytes(&stored_namespace(it)).into());
+            self.manifests.extend(name.clone().zip(stored));
             self.namespaces.extend(name.zip(Labels::of(&document.json)));
         }
+    }
+
+    pub(super) fn namespace_object(&self, request: &Request) -> Option<Bytes> {
+        self.manifests.get(&request.attributes.namespace).cloned()
     }
 
     /// The labels that a namespace selector sees; none if such a selector does not apply.

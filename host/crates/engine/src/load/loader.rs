@@ -6,6 +6,7 @@
 
 use std::borrow::Cow;
 use std::collections::HashMap;
+use std::path::Path;
 use std::sync::{Arc, Weak};
 
 use tollgate_api::config::{FeatureGates, PolicyDocument};
@@ -16,6 +17,7 @@ use tollgate_sandbox::lookup::{Grants, NoContext, Provider};
 use tollgate_sandbox::{Module, ModuleError, Sandbox};
 
 use super::error::{LoadError, ObtainError};
+use crate::guest::{Draft, Part};
 use crate::policy::{Policy, Purpose};
 use crate::source::{Contents, Definition, ModuleRef, Reading, Source, SourceError, Standard};
 
@@ -152,47 +154,54 @@ impl Loader {
             return Ok(unchanged);
         }
 
-        let grants = self.grants(&document, pass).await?;
         let mut shadow = None;
         if let Some((document, module)) = candidate {
-            let wasm = &pass.wasm[&module.digest];
-            let loaded = Policy::load(
-                &self.sandbox,
-                document,
-                module,
-                wasm,
-                grants.clone(),
-                Purpose::Shadow,
-            )
-            .await;
-            shadow = Some(Arc::new(
-                loaded.map_err(|cause| LoadError::Policy { policy: shadow_name, cause })?,
-            ));
+            let reference = definition.shadow_module.as_ref().unwrap_or(reference);
+            let loading =
+                self.load(&shadow_name, document, (reference, module), Purpose::Shadow, pass);
+            shadow = Some(loading.await?);
         }
-        let wasm = &pass.wasm[&module.digest];
-        let loaded =
-            Policy::load(&self.sandbox, document, module, wasm, grants, Purpose::Live(shadow))
-                .await;
-        let policy = Arc::new(loaded.map_err(refused)?);
+        let policy =
+            self.load(&name, document, (reference, module), Purpose::Live(shadow), pass).await?;
         self.registration.iter().try_for_each(|registration| registration.check(&policy))?;
         policy.pin(pins);
         self.policies.insert(key, Arc::downgrade(&policy));
         Ok(policy)
     }
 
-    async fn grants(
+    /// `name` is what an error calls the policy.
+    async fn load(
         &mut self,
-        document: &PolicyDocument,
-        pass: &LoadRound,
-    ) -> Result<Grants, LoadError> {
-        let grants = Grants::open(&*self.lookups, &document.spec.lookups);
-        match grants.ready().await {
-            Err(cause) if pass.needs_caches => {
-                self.awaited.push(grants);
-                Err(LoadError::Lookup { policy: document.name.clone(), cause })
-            }
-            _ => Ok(grants),
+        name: &str,
+        document: PolicyDocument,
+        (reference, module): (&ModuleRef, Arc<Module>),
+        purpose: Purpose,
+        pass: &mut LoadRound,
+    ) -> Result<Arc<Policy>, LoadError> {
+        let refused = |cause| LoadError::Policy { policy: name.to_owned(), cause };
+        let (cel, mut conditions) = (ModuleRef::parse("std:cel", Path::new("")), None);
+        let is_shadow = matches!(purpose, Purpose::Shadow);
+        if !document.spec.match_conditions.is_empty() {
+            let module = self.module_of(name, &cel, pass).await?;
+            let wasm = &pass.wasm[&module.digest];
+            let draft =
+                Draft::prepare(&self.sandbox, &*self.lookups, &document, module, Part::Conditions);
+            let guest = draft.await.map_err(refused)?.finish(wasm, is_shadow).await;
+            conditions = Some(guest.map_err(|fault| refused(fault.into()))?);
         }
+        let wasm = &pass.wasm[&module.digest];
+        let part = if *reference == cel { Part::Cel } else { Part::Module };
+        let draft = Draft::prepare(&self.sandbox, &*self.lookups, &document, module, part).await;
+        let mut draft = draft.map_err(refused)?;
+        if let Err(cause) = draft.grants().ready().await
+            && pass.needs_caches
+        {
+            self.awaited.push(draft.grants().clone());
+            return Err(LoadError::Lookup { policy: document.name, cause });
+        }
+        let rules = std::mem::take(&mut draft.rules);
+        let guest = draft.finish(wasm, is_shadow).await.map_err(|fault| refused(fault.into()))?;
+        Ok(Arc::new(Policy::loaded(document, &rules, guest, conditions, purpose)))
     }
 
     async fn module_of(

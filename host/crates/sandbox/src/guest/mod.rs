@@ -5,6 +5,7 @@ mod component;
 mod kubewarden;
 mod linear;
 mod metadata;
+mod needs;
 mod rego;
 mod surface;
 
@@ -14,6 +15,7 @@ use std::time::Duration;
 pub use annotation::is_offered as has_capability;
 use bytes::Bytes;
 pub use metadata::Metadata;
+pub use needs::Needs;
 #[cfg(feature = "fuzz")]
 pub use rego::fuzz as fuzz_rego;
 pub use surface::Surface;
@@ -69,8 +71,10 @@ enum Abi {
 pub struct Context {
     pub sandbox: Arc<Sandbox>,
     pub allowance: Arc<Allowance>,
-    /// The settings as JSON, or `{}` if the policy has none.
+    /// The settings as JSON, or `{}` if the policy has none, or the bytes prepared from them.
     pub settings: Bytes,
+    /// All that the module reads of a new object, if it has said so.
+    pub reads: Option<Arc<[String]>>,
     pub grants: Grants,
     /// The module with these settings already applied, where applying them is slow.
     pub snapshot: Option<Arc<ComponentGuest>>,
@@ -127,6 +131,7 @@ impl Module {
             sandbox: sandbox.clone(),
             allowance: Allowance::new("template".into(), PATIENCE, 128 << 20, false),
             settings: "{}".into(),
+            reads: None,
             grants: Grants::default(),
             snapshot: None,
         };
@@ -146,6 +151,28 @@ impl Module {
     /// The phases in which the module can run. There is at least one, and the default comes first.
     pub fn phases(&self) -> Vec<Phase> {
         self.phases.clone()
+    }
+
+    /// Runs the module's prepare step, if it has one, and leaves its result in `context`. `policy`
+    /// is the JSON that tells the module how it is used.
+    pub async fn prepare(
+        &self,
+        context: &mut Context,
+        policy: &[u8],
+        deadline: Instant,
+    ) -> Result<Needs, Fault> {
+        let mut needs = Needs::default();
+        if let Abi::Component(guest) = &self.abi {
+            if let Some(prepared) = guest.prepare(context, policy, deadline).await? {
+                needs = Needs::parse(&prepared.needs)?;
+                context.settings = prepared.bytes.into();
+            } else if guest.imports_authorizer() {
+                needs.capabilities.push("authorizer".into());
+            }
+        }
+        let needs = needs.or(&self.metadata);
+        context.reads = needs.reads.as_deref().map(Arc::from);
+        Ok(needs)
     }
 
     pub async fn check_settings(&self, context: &Context, deadline: Instant) -> Result<(), Fault> {
@@ -188,7 +215,7 @@ impl Module {
     ) -> Result<Verdict, Fault> {
         match &self.abi {
             Abi::Component(guest) => {
-                let excerpt = request.excerpt.as_ref().filter(|_| self.metadata.reads.is_some());
+                let excerpt = request.excerpt.as_ref().filter(|_| context.reads.is_some());
                 let object = excerpt.or(request.object.as_ref());
                 guest.admit(context, deadline, phase, request, object).await
             }

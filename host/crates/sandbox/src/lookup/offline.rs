@@ -1,35 +1,40 @@
-//! These providers answer look-ups for tests and commands that have no cluster.
+//! These providers answer look-ups and capabilities for tests and commands that have no cluster.
 
 use std::sync::Arc;
 
-use serde_json::Value;
+use bytes::Bytes;
+use serde_json::{Value, json};
 use tollgate_api::config::LookupKind;
 use tollgate_api::document::Document;
 use tollgate_api::json;
 use tollgate_api::kinds::Kinds;
+use tollgate_api::review::Labels;
 
 use super::{Objects, Provider, Store};
+use crate::capability::{AccessQuestion, Answer, Answerer, Answering, Question};
 
 /// Manifests that are treated as the whole contents of a cluster.
+#[derive(Clone, Default)]
 pub struct OfflineLookups {
-    documents: Vec<Document>,
-    kinds: Kinds,
+    documents: Arc<[Document]>,
+    kinds: Arc<Kinds>,
 }
 
 impl OfflineLookups {
     pub fn new(documents: Vec<Document>) -> Self {
         let mut kinds = Kinds::default();
         documents.iter().for_each(|document| kinds.learn(document));
-        Self { documents, kinds }
+        Self { documents: documents.into(), kinds: kinds.into() }
     }
 
     fn objects(&self, wanted: &LookupKind) -> Result<Objects, json::TreeError> {
         let resource = self.kinds.resource(&wanted.api_version, &wanted.kind);
         let mut objects = Objects::new(resource.plural);
-        let is_wanted =
-            |each: &&Document| each.api_version == wanted.api_version && each.kind == wanted.kind;
-        for document in self.documents.iter().filter(is_wanted) {
+        for document in self.documents.iter().filter(|it| wanted.is(&it.api_version, &it.kind)) {
             let mut object: Value = json::tree(&document.json)?;
+            if *wanted == LookupKind::namespaces() {
+                object = stored_namespace(object);
+            }
             if let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) {
                 metadata.shift_remove("managedFields");
                 if resource.namespaced {
@@ -41,6 +46,61 @@ impl OfflineLookups {
         }
         Ok(objects)
     }
+
+    /// A Namespace that no manifest describes is taken to exist, and to be empty.
+    fn object(&self, kind: &LookupKind, name: &str) -> Answer {
+        let objects = self.objects(kind).map_err(unreadable)?;
+        match objects.get("", name) {
+            Some(found) => Ok(Some(found.clone())),
+            None if *kind == LookupKind::namespaces() => {
+                let empty =
+                    json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}});
+                Ok(Some(json::bytes(&stored_namespace(empty)).into()))
+            }
+            None => Err(format!(
+                "there is no cluster to ask; give {name} in --context FILE or the test's context"
+            )),
+        }
+    }
+
+    /// The last review that fits answers, so that a case's context wins over its test's.
+    fn access(&self, question: &AccessQuestion) -> Answer {
+        for document in self.documents.iter().rev().filter(|it| it.kind == "SubjectAccessReview") {
+            let review: Value = json::tree(&document.json).map_err(unreadable)?;
+            if review["status"]["allowed"].is_boolean() && question.fits(&review["spec"]) {
+                return Ok(Some(Bytes::from(json::bytes(&review["status"]))));
+            }
+        }
+        Err(format!(
+            "there is no cluster to ask; in --context FILE or the test's context, give a \
+             SubjectAccessReview with status.allowed and any part of the spec {question}"
+        ))
+    }
+}
+
+fn unreadable(error: json::TreeError) -> String {
+    format!("an object in the context is {error}")
+}
+
+/// Gives a Namespace's manifest the label with its own name, as the API server does.
+pub fn stored_namespace(mut namespace: Value) -> Value {
+    if let Some(metadata) = namespace.get_mut("metadata").and_then(Value::as_object_mut)
+        && let Some(name) = metadata.get("name").cloned()
+        && let labels @ (Value::Null | Value::Object(_)) =
+            metadata.entry("labels").or_insert(Value::Null)
+    {
+        labels[Labels::NAMESPACE_NAME] = name;
+    }
+    namespace
+}
+
+impl Answerer for OfflineLookups {
+    fn answer<'a>(&'a self, question: &'a Question) -> Answering<'a> {
+        Box::pin(std::future::ready(match question {
+            Question::Access(question) => self.access(question),
+            Question::Object(kind, name) => self.object(kind, name),
+        }))
+    }
 }
 
 impl Provider for OfflineLookups {
@@ -48,9 +108,13 @@ impl Provider for OfflineLookups {
         let store = Store::new(kind.clone());
         match self.objects(kind) {
             Ok(objects) => store.fill(objects),
-            Err(error) => store.fail(format!("an object in the context is {error}")),
+            Err(error) => store.fail(unreadable(error)),
         }
         store.into()
+    }
+
+    fn answerer(&self) -> Arc<dyn Answerer> {
+        Arc::new(self.clone())
     }
 }
 
@@ -62,5 +126,9 @@ impl Provider for NoContext {
         let store = Store::new(kind.clone());
         store.fail("there is no cluster to ask; give the objects with --context FILE".into());
         store.into()
+    }
+
+    fn answerer(&self) -> Arc<dyn Answerer> {
+        OfflineLookups::default().answerer()
     }
 }

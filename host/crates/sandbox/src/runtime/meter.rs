@@ -64,7 +64,7 @@ pub struct Meter {
     pub allowance: Arc<Allowance>,
     room: Arc<Room>,
     request_deadline: Instant,
-    /// When the policy's timeout expires. None while the evaluation waits for a permit.
+    /// When the policy's timeout expires. None while the evaluation waits for a permit or an answer.
     timeout_at: Mutex<Option<Instant>>,
     slow_permit: Permit,
     memory_permit: Permit,
@@ -112,13 +112,27 @@ impl Meter {
     }
 
     async fn hold(&self, permit: &Permit, from: &Arc<Semaphore>, count: u32) {
-        let acquire = || async move {
-            let (paused, since) = (self.timeout_at().take(), Instant::now());
-            let permit = from.clone().acquire_many_owned(count).await;
-            *self.timeout_at() = paused.map(|at| at + since.elapsed());
-            permit.ok()
-        };
+        let acquire =
+            || self.waiting(async move { from.clone().acquire_many_owned(count).await.ok() });
         permit.get_or_init(acquire).await;
+    }
+
+    /// Stops the policy's timeout for as long as `wait` takes. The request's deadline still holds.
+    pub async fn waiting<T>(&self, wait: impl Future<Output = T>) -> T {
+        let (mut wait, mut paused) = (std::pin::pin!(wait), None);
+        // Only a wait that yields is excused, or a guest could spin on instant answers for free.
+        let result = std::future::poll_fn(|context| {
+            let poll = wait.as_mut().poll(context);
+            if poll.is_pending() && paused.is_none() {
+                paused = self.timeout_at().take().map(|at| (at, Instant::now()));
+            }
+            poll
+        })
+        .await;
+        if let Some((at, since)) = paused {
+            *self.timeout_at() = Some(at + since.elapsed());
+        }
+        result
     }
 
     fn timeout_at(&self) -> MutexGuard<'_, Option<Instant>> {

@@ -24,6 +24,14 @@ impl<A> State<A> {
             limiter: Limiter { meter, total: 0, grown: 0 },
         }
     }
+
+    /// Awaits something outside the guest, which does not count against the policy's timeout.
+    pub fn waiting<'a, F: Future>(
+        &'a self,
+        wait: F,
+    ) -> impl Future<Output = F::Output> + use<'a, A, F> {
+        self.limiter.meter.waiting(wait)
+    }
 }
 
 impl Output {

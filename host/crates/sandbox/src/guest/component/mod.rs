@@ -1,60 +1,21 @@
 //! This module runs Tollgate's own ABI: components built against `wit/`.
 
+mod imports;
 mod snapshot;
 
 use bytes::Bytes;
 use tokio::time::Instant;
 use tollgate_api::config::Phase;
 use tollgate_api::review::{Fault, Request, Verdict};
-use tracing::Level;
 use wasmtime::component::{
-    Component, ComponentExportIndex, ComponentNamedList, ComponentType, HasSelf, Instance,
-    InstancePre, Lift, Linker, Lower, ResourceTable, TypedFunc,
+    Component, ComponentExportIndex, ComponentNamedList, ComponentType, Instance, InstancePre,
+    Lift, Linker, Lower, TypedFunc,
 };
 use wasmtime::{Store, format_err};
-use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 
-use self::bindings::tollgate::policy::{log, lookup, types};
+use self::imports::{Host, Imports, preparer, types};
 use super::{Context, ModuleError};
-use crate::lookup::Grants;
-use crate::runtime::{Sandbox, State};
-
-/// The exports are named as imports only to have their types generated.
-mod bindings {
-    wasmtime::component::bindgen!({
-        path: "../../../wit",
-        inline: "package tollgate:host; world host {
-            import tollgate:policy/log@1.0.0;
-            import tollgate:policy/lookup@1.0.0;
-            import tollgate:policy/validator@1.0.0;
-            import tollgate:policy/mutator@1.0.0;
-                }",
-        imports: { "tollgate:policy/lookup": trappable },
-    });
-}
-
-/// Pollables and streams live in the host's memory, outside the guest's cap.
-const MAX_RESOURCES: usize = 4096;
-
-type Host = State<Imports>;
-
-struct Imports {
-    grants: Grants,
-    looked_up: bool,
-    /// Made on first use: most policies never call WASI.
-    wasi: Option<Box<(WasiCtx, ResourceTable)>>,
-}
-
-impl Imports {
-    fn new(context: &Context) -> Self {
-        Self { grants: context.grants.clone(), looked_up: false, wasi: None }
-    }
-
-    /// Whether the guest has learnt nothing from the host: no time, randomness, handle or object.
-    fn is_untouched(&self) -> bool {
-        self.wasi.is_none() && !self.looked_up
-    }
-}
+use crate::runtime::Sandbox;
 
 /// The WIT's `request`, borrowed so that its bytes are copied only into the guest.
 #[derive(ComponentType, Lower)]
@@ -69,6 +30,7 @@ struct RequestRef<'a> {
 pub struct ComponentGuest {
     pre: InstancePre<Host>,
     configure: ComponentExportIndex,
+    prepare: Option<ComponentExportIndex>,
     entries: Vec<(Phase, ComponentExportIndex)>,
     /// Whether the component is a snapshot, whose settings are already applied.
     is_configured: bool,
@@ -82,9 +44,7 @@ impl ComponentGuest {
 
     fn link(sandbox: &Sandbox, component: &Component) -> wasmtime::Result<Self> {
         let mut linker = Linker::new(sandbox.engine());
-        wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
-        log::add_to_linker::<_, HasSelf<_>>(&mut linker, |host| host)?;
-        lookup::add_to_linker::<_, HasSelf<_>>(&mut linker, |host| host)?;
+        imports::link(&mut linker)?;
         let export = |interface: &str, function: &str| {
             let name = format!("tollgate:policy/{interface}@1.0.0");
             let interface = component.get_export_index(None, name.as_str())?;
@@ -106,6 +66,7 @@ impl ComponentGuest {
         Ok(Self {
             pre: linker.instantiate_pre(component)?,
             configure,
+            prepare: export("preparer", "prepare"),
             entries,
             is_configured: false,
         })
@@ -113,6 +74,34 @@ impl ComponentGuest {
 
     pub fn phases(&self) -> Vec<Phase> {
         self.entries.iter().map(|(phase, _)| *phase).collect()
+    }
+
+    pub fn is_prepared(&self) -> bool {
+        self.prepare.is_some()
+    }
+
+    /// Whether the component imports the authorizer. Unused imports are dropped when it is built.
+    pub fn imports_authorizer(&self) -> bool {
+        let component = self.pre.component().component_type();
+        let mut imports = component.imports(self.pre.engine());
+        imports.any(|(name, _)| name.starts_with("tollgate:policy/authorizer@"))
+    }
+
+    /// None if the component has no prepare step.
+    pub async fn prepare(
+        &self,
+        context: &Context,
+        policy: &[u8],
+        deadline: Instant,
+    ) -> Result<Option<preparer::Preparation>, Fault> {
+        let Some(export) = &self.prepare else { return Ok(None) };
+        let call = |mut store| async move {
+            let instance = self.pre.instantiate_async(&mut store).await?;
+            let prepare = typed::<(&[u8], &[u8]), _>(&mut store, instance, export)?;
+            let (result,) = prepare.call_async(&mut store, (&context.settings, policy)).await?;
+            Ok(Some(result.map_err(Fault::Settings)?))
+        };
+        context.sandbox.run(&context.allowance, deadline, Imports::new(context), call).await
     }
 
     /// Also checks the exports' types, which would otherwise first fail on a request.
@@ -151,14 +140,16 @@ impl ComponentGuest {
             object: object.map(|object| &**object),
             old_object: request.old_object.as_deref(),
         },);
-        let (verdict, patch): (types::Verdict, _) = if phase == Phase::Mutate {
-            let mutation: types::Mutation = self.call(context, deadline, phase, arguments).await?;
-            (mutation.verdict, mutation.patch)
+        let imports = Imports::judging(context, request);
+        let ((verdict, reason), patch): ((types::Verdict, _), _) = if phase == Phase::Mutate {
+            let (types::Mutation { verdict, patch }, reason) =
+                self.call(context, imports, deadline, phase, arguments).await?;
+            ((verdict, reason), patch)
         } else {
-            (self.call(context, deadline, phase, arguments).await?, None)
+            (self.call(context, imports, deadline, phase, arguments).await?, None)
         };
         let types::Verdict { allowed, message, code, warnings, audit_annotations } = verdict;
-        Ok(Verdict { allowed, message, code, warnings, audit_annotations, patch })
+        Ok(Verdict { allowed, message, code, reason, warnings, audit_annotations, patch })
     }
 
     pub async fn convert(
@@ -168,16 +159,19 @@ impl ComponentGuest {
         object: &[u8],
         desired_api_version: &str,
     ) -> Result<Option<Vec<u8>>, Fault> {
-        self.call(context, deadline, Phase::Convert, (object, desired_api_version)).await
+        let (imports, arguments) = (Imports::new(context), (object, desired_api_version));
+        Ok(self.call(context, imports, deadline, Phase::Convert, arguments).await?.0)
     }
 
+    /// Also returns the status reason, if the guest set one.
     async fn call<P, R>(
         &self,
         context: &Context,
+        imports: Imports,
         deadline: Instant,
         phase: Phase,
         arguments: P,
-    ) -> Result<R, Fault>
+    ) -> Result<(R, Option<String>), Fault>
     where
         P: ComponentNamedList + Lower + Send + Sync,
         R: Lift + Send + Sync + 'static,
@@ -189,9 +183,10 @@ impl ComponentGuest {
         let call = |mut store| async move {
             let instance = guest.configured(&mut store, context).await?;
             let function = typed::<P, R>(&mut store, instance, entry)?;
-            Ok(function.call_async(&mut store, arguments).await?.0.map_err(Fault::Error)?)
+            let (result,) = function.call_async(&mut store, arguments).await?;
+            Ok((result.map_err(Fault::Error)?, store.data_mut().abi.reason.take()))
         };
-        context.sandbox.run(&context.allowance, deadline, Imports::new(context), call).await
+        context.sandbox.run(&context.allowance, deadline, imports, call).await
     }
 
     async fn configured(
@@ -224,57 +219,4 @@ fn typed<P: ComponentNamedList + Lower, R: Lift>(
     export: &ComponentExportIndex,
 ) -> wasmtime::Result<TypedFunc<P, (Result<R, String>,)>> {
     instance.get_typed_func(store, export)
-}
-
-impl log::Host for Host {
-    fn log(&mut self, level: log::Level, message: String) {
-        let level = match level {
-            log::Level::Debug => Level::DEBUG,
-            log::Level::Info => Level::INFO,
-            log::Level::Warn => Level::WARN,
-            log::Level::Error => Level::ERROR,
-        };
-        self.output.log(level, message.as_bytes());
-    }
-
-    fn last_words(&mut self, character: char) {
-        self.output.last_words(character.encode_utf8(&mut [0; 4]).as_bytes());
-    }
-}
-
-/// A failed look-up traps, so that no guest can take it for an empty answer.
-impl lookup::Host for Host {
-    fn get(
-        &mut self,
-        api_version: String,
-        kind: String,
-        namespace: Option<String>,
-        name: String,
-    ) -> wasmtime::Result<Option<Vec<u8>>> {
-        self.abi.looked_up = true;
-        let found = self.abi.grants.get(&api_version, &kind, namespace.as_deref(), &name);
-        Ok(found.map_err(Fault::from)?.map(Vec::from))
-    }
-
-    fn list(
-        &mut self,
-        api_version: String,
-        kind: String,
-        namespace: Option<String>,
-    ) -> wasmtime::Result<Vec<Vec<u8>>> {
-        self.abi.looked_up = true;
-        let found = self.abi.grants.list(&api_version, &kind, namespace.as_deref());
-        Ok(found.map_err(Fault::from)?.into_iter().map(Vec::from).collect())
-    }
-}
-
-impl WasiView for Host {
-    fn ctx(&mut self) -> WasiCtxView<'_> {
-        let (ctx, table) = &mut **self.abi.wasi.get_or_insert_with(|| {
-            let mut table = ResourceTable::new();
-            table.set_max_capacity(MAX_RESOURCES);
-            Box::new((self.output.wasi().build(), table))
-        });
-        WasiCtxView { ctx, table }
-    }
 }

@@ -2,7 +2,7 @@
 //! skip a slow `configure`.
 //!
 //! A snapshot costs a compile for each value of the settings, so it is made only where `configure`
-//! is measured to be slow.
+//! is measured to be slow. A module with a prepare step never gets one.
 
 use std::time::Duration;
 
@@ -24,6 +24,9 @@ impl ComponentGuest {
     /// Whether configuring is slow, and gives the same state every time.
     pub async fn deserves_snapshot(&self, context: &Context) -> bool {
         const TRIES: usize = 5;
+        if self.is_prepared() {
+            return false;
+        }
         let (mut instantiating, mut configuring) = (Duration::MAX, Duration::MAX);
         for _ in 0..TRIES {
             let time = |mut store| async move {

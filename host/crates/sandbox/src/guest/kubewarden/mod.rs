@@ -89,6 +89,7 @@ impl KubewardenGuest {
             return Ok(linear::unpermitted_change());
         }
         Ok(Verdict {
+            reason: None,
             allowed: reply.accepted,
             message: reply.message,
             code: reply.code,

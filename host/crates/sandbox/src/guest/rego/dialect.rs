@@ -126,6 +126,7 @@ impl Response {
         }
         let status = self.status.unwrap_or_default();
         Ok(Verdict {
+            reason: None,
             allowed: self.allowed,
             message: status.message.or(status.reason),
             code: status.code,

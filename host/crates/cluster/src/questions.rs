@@ -1,0 +1,53 @@
+//! This module puts policies' questions to the API server, while their requests wait.
+
+use bytes::Bytes;
+use http::Request;
+use http::header::CONTENT_TYPE;
+use kube::Api;
+use kube::api::{ApiResource, GroupVersionKind, ListParams};
+use serde_json::Value;
+use tollgate_api::config::LookupKind;
+use tollgate_api::{json, kinds};
+use tollgate_sandbox::capability::{AccessQuestion, Answerer, Answering, Question};
+
+use crate::client::{self, ClusterError};
+use crate::raw::Raw;
+
+pub struct ApiServer;
+
+impl Answerer for ApiServer {
+    fn answer<'a>(&'a self, question: &'a Question) -> Answering<'a> {
+        Box::pin(async move {
+            let answer = match question {
+                Question::Access(question) => review(question).await,
+                Question::Object(kind, name) => object(kind, name).await,
+            };
+            answer.map_err(|error| error.to_string())
+        })
+    }
+}
+
+async fn review(question: &AccessQuestion) -> Result<Option<Bytes>, ClusterError> {
+    // A misspelt field would otherwise be dropped, and a different question answered.
+    const PATH: &str = "/apis/authorization.k8s.io/v1/subjectaccessreviews?fieldValidation=Strict";
+    let body = format!(
+        r#"{{"apiVersion":"authorization.k8s.io/v1","kind":"SubjectAccessReview","spec":{}}}"#,
+        question.json()
+    );
+    let request = Request::post(PATH).header(CONTENT_TYPE, "application/json").body(body.into());
+    let review: Value =
+        client::client().await?.request(request.map_err(kube::Error::HttpError)?).await?;
+    Ok(review.get("status").map(|status| json::bytes(status).into()))
+}
+
+/// Lists by name, which needs no verb beyond those that a watch cache needs.
+async fn object(kind: &LookupKind, name: &str) -> Result<Option<Bytes>, ClusterError> {
+    if !name.chars().all(|c| c.is_ascii_alphanumeric() || "-.".contains(c)) {
+        return Ok(None);
+    }
+    let (group, version) = kinds::split(&kind.api_version);
+    let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, &kind.kind));
+    let api: Api<Raw> = Api::all_with(client::client().await?, &resource);
+    let found = api.list(&ListParams::default().fields(&format!("metadata.name={name}"))).await?;
+    Ok(found.items.iter().find(|it| it.name() == name).map(|it| it.document(&resource)))
+}

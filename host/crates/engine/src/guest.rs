@@ -1,0 +1,148 @@
+//! A `Guest` is a module with its settings prepared and its grants opened, ready to be called.
+//!
+//! This is where a module's stated needs meet the Policy. A module gets only what the Policy names.
+//! The one exception is `std:cel`, whose needs follow from expressions that the Policy itself holds.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use tokio::time::Instant;
+use tollgate_api::config::{ConfigError, LookupKind, Phase, PolicyDocument, PolicySpec, Rule};
+use tollgate_api::json;
+use tollgate_api::review::Fault;
+use tollgate_sandbox::lookup::{Grants, Provider, Rights};
+use tollgate_sandbox::{Allowance, Context, Module, Needs, Sandbox};
+
+/// How long a step of loading may wait for an instance.
+const QUEUEING: Duration = Duration::from_secs(30);
+/// The least time for a step of loading, so that a busy machine does not refuse good settings.
+const PATIENCE: Duration = Duration::from_secs(5);
+/// `limits.memory` is sized for the policy's own module, which may be far smaller than `std:cel`.
+const CONDITIONS_MEMORY: usize = 128 << 20;
+
+#[derive(Debug, thiserror::Error)]
+pub enum PolicyError {
+    #[error(transparent)]
+    Config(#[from] ConfigError),
+    #[error("its module cannot {wanted}; write `phase: {offered}` if you mean it to {offered}")]
+    Phase { wanted: Phase, offered: Phase },
+    #[error("it reads {0}; add {{apiVersion: {v}, kind: {k}}} to spec.lookups", v = .0.api_version, k = .0.kind)]
+    Lookup(LookupKind),
+    #[error(
+        "it uses the {0} capability; grant that with `capabilities: {{{0}: true}}` in its spec"
+    )]
+    Capability(String),
+    #[error("spec.{0}")]
+    Conditions(String),
+    #[error(transparent)]
+    Fault(#[from] Fault),
+}
+
+/// What a module does for a policy.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Part {
+    /// It is the policy's module.
+    Module,
+    /// It is the policy's module, and is `std:cel`.
+    Cel,
+    /// It is `std:cel`, and evaluates `spec.matchConditions`.
+    Conditions,
+}
+
+#[derive(Clone)]
+pub struct Guest {
+    pub module: Arc<Module>,
+    pub context: Context,
+    /// Whether its denials need no policy name before them.
+    pub names_itself: bool,
+}
+
+/// A guest whose stores may still be filling, and whose settings are not yet checked.
+pub struct Draft {
+    guest: Guest,
+    timeout: Duration,
+    /// The default for `spec.rules`.
+    pub rules: Vec<Rule>,
+}
+
+impl Draft {
+    /// Fails if the module refuses the settings, or needs what the Policy does not grant.
+    pub async fn prepare(
+        sandbox: &Arc<Sandbox>,
+        provider: &dyn Provider,
+        PolicyDocument { name, spec }: &PolicyDocument,
+        module: Arc<Module>,
+        part: Part,
+    ) -> Result<Self, PolicyError> {
+        let invalid = |error| ConfigError::field("spec.limits", error);
+        let (timeout, mut memory) =
+            (spec.limits.timeout().map_err(invalid)?, spec.limits.memory().map_err(invalid)?);
+        let (phases, mut usage) =
+            (module.phases(), json!({"phase": spec.phase, "failurePolicy": spec.failure_policy}));
+        let settings = match (part, &spec.settings) {
+            (Part::Conditions, _) => {
+                (usage["phase"], memory) = ("match".into(), CONDITIONS_MEMORY);
+                json::bytes(&json!({"matchConditions": spec.match_conditions}))
+            }
+            _ if !phases.contains(&spec.phase) => {
+                return Err(PolicyError::Phase { wanted: spec.phase, offered: phases[0] });
+            }
+            (_, Value::Null) => b"{}".into(),
+            (_, settings) => json::bytes(settings),
+        };
+        // Loading never runs in the shadows' room, which the shadows being replaced may have filled.
+        let mut context = Context {
+            sandbox: sandbox.clone(),
+            allowance: Allowance::new(name.as_str().into(), timeout.max(PATIENCE), memory, false),
+            settings: settings.into(),
+            reads: None,
+            grants: Grants::default(),
+            snapshot: None,
+        };
+        let needs = match module
+            .prepare(&mut context, &json::bytes(&usage), Instant::now() + QUEUEING)
+            .await
+        {
+            Err(Fault::Settings(why)) if part == Part::Conditions => {
+                return Err(PolicyError::Conditions(why));
+            }
+            prepared => prepared?,
+        };
+        context.grants = Grants::open(provider, rights(spec, &needs, part)?);
+        let names_itself = needs.names_itself && part == Part::Cel;
+        Ok(Self { guest: Guest { module, context, names_itself }, timeout, rules: needs.rules })
+    }
+
+    pub fn grants(&self) -> &Grants {
+        &self.guest.context.grants
+    }
+
+    /// Fails if the module does not accept the settings. `wasm` is the module's own bytes.
+    pub async fn finish(self, wasm: &[u8], is_shadow: bool) -> Result<Guest, Fault> {
+        let Guest { module, mut context, names_itself } = self.guest;
+        module.check_settings(&context, Instant::now() + QUEUEING).await?;
+        context.snapshot = module.snapshot(&context, wasm).await;
+        let Allowance { policy, memory, .. } = &*context.allowance;
+        context.allowance = Allowance::new(policy.clone(), self.timeout, *memory, is_shadow);
+        Ok(Guest { module, context, names_itself })
+    }
+}
+
+fn rights(spec: &PolicySpec, needs: &Needs, part: Part) -> Result<Rights, PolicyError> {
+    if let Some(name) = needs.capabilities.iter().find(|name| !spec.capabilities.has(name)) {
+        return Err(PolicyError::Capability(name.clone()));
+    }
+    let mut lookups = spec.lookups.clone();
+    let wanted = needs.lookups.iter().cloned().chain(needs.namespace.then(LookupKind::namespaces));
+    let definitions = (needs.definitions && part == Part::Module).then(LookupKind::definitions);
+    for kind in wanted.chain(definitions) {
+        match part {
+            _ if lookups.contains(&kind) => {}
+            Part::Module => return Err(PolicyError::Lookup(kind)),
+            Part::Cel | Part::Conditions => lookups.push(kind),
+        }
+    }
+    let Needs { namespace, definitions, .. } = *needs;
+    Ok(Rights { lookups, namespace, definitions, capabilities: spec.capabilities.clone() })
+}

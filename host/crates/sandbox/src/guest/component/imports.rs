@@ -1,0 +1,156 @@
+//! This module is the host's side of the interfaces that a component may import.
+//!
+//! A look-up or an access check that fails traps, so that no guest can take it for an answer.
+
+use tollgate_api::config::LookupKind;
+use tollgate_api::review::{Fault, Request};
+use tracing::Level;
+use wasmtime::component::{HasSelf, Linker, ResourceTable};
+use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
+
+use self::bindings::tollgate::policy::{authorizer, log, lookup, status};
+pub use self::bindings::tollgate::policy::{preparer, types};
+use crate::guest::Context;
+use crate::lookup::{Grants, Home};
+use crate::runtime::State;
+
+/// The exports are named as imports only to have their types generated.
+mod bindings {
+    wasmtime::component::bindgen!({
+        path: "../../../wit",
+        inline: "package tollgate:host; world host {
+            import tollgate:policy/log@1.0.0;
+            import tollgate:policy/lookup@1.0.0;
+            import tollgate:policy/authorizer@1.0.0;
+            import tollgate:policy/status@1.0.0;
+            import tollgate:policy/preparer@1.0.0;
+            import tollgate:policy/validator@1.0.0;
+            import tollgate:policy/mutator@1.0.0;
+        }",
+        imports: {
+            "tollgate:policy/lookup": async | trappable,
+            "tollgate:policy/authorizer": async | trappable,
+        },
+    });
+}
+
+/// Pollables and streams live in the host's memory, outside the guest's cap.
+const MAX_RESOURCES: usize = 4096;
+
+pub type Host = State<Imports>;
+
+pub struct Imports {
+    grants: Grants,
+    home: Option<Home>,
+    has_asked: bool,
+    /// The status reason that the guest has set.
+    pub reason: Option<String>,
+    /// Made on first use: most policies never call WASI.
+    wasi: Option<Box<(WasiCtx, ResourceTable)>>,
+}
+
+impl Imports {
+    pub fn new(context: &Context) -> Self {
+        Self {
+            grants: context.grants.clone(),
+            home: None,
+            has_asked: false,
+            reason: None,
+            wasi: None,
+        }
+    }
+
+    pub fn judging(context: &Context, request: &Request) -> Self {
+        Self { home: context.grants.home(request), ..Self::new(context) }
+    }
+
+    /// Whether the guest has learnt nothing from the host: no time, randomness, object or answer.
+    pub fn is_untouched(&self) -> bool {
+        self.wasi.is_none() && !self.has_asked
+    }
+}
+
+pub fn link(linker: &mut Linker<Host>) -> wasmtime::Result<()> {
+    wasmtime_wasi::p2::add_to_linker_async(linker)?;
+    log::add_to_linker::<_, HasSelf<_>>(linker, |host| host)?;
+    lookup::add_to_linker::<_, HasSelf<_>>(linker, |host| host)?;
+    authorizer::add_to_linker::<_, HasSelf<_>>(linker, |host| host)?;
+    status::add_to_linker::<_, HasSelf<_>>(linker, |host| host)
+}
+
+impl log::Host for Host {
+    fn log(&mut self, level: log::Level, message: String) {
+        let level = match level {
+            log::Level::Debug => Level::DEBUG,
+            log::Level::Info => Level::INFO,
+            log::Level::Warn => Level::WARN,
+            log::Level::Error => Level::ERROR,
+        };
+        self.output.log(level, message.as_bytes());
+    }
+
+    fn last_words(&mut self, character: char) {
+        self.output.last_words(character.encode_utf8(&mut [0; 4]).as_bytes());
+    }
+}
+
+impl lookup::Host for Host {
+    async fn get(
+        &mut self,
+        api_version: String,
+        kind: String,
+        namespace: Option<String>,
+        name: String,
+    ) -> wasmtime::Result<Option<Vec<u8>>> {
+        self.abi.has_asked = true;
+        let Imports { grants, home, .. } = &self.abi;
+        let found = match namespace {
+            Some(namespace) => grants.get(&api_version, &kind, Some(&namespace), &name),
+            None => {
+                let finding = self.waiting(grants.find(
+                    LookupKind { api_version, kind },
+                    name,
+                    home.as_ref(),
+                ));
+                finding.await
+            }
+        };
+        Ok(found.map_err(Fault::from)?.map(Vec::from))
+    }
+
+    async fn list(
+        &mut self,
+        api_version: String,
+        kind: String,
+        namespace: Option<String>,
+    ) -> wasmtime::Result<Vec<Vec<u8>>> {
+        self.abi.has_asked = true;
+        let found = self.abi.grants.list(&api_version, &kind, namespace.as_deref());
+        Ok(found.map_err(Fault::from)?.into_iter().map(Vec::from).collect())
+    }
+}
+
+impl authorizer::Host for Host {
+    async fn check(&mut self, spec: Vec<u8>) -> wasmtime::Result<Vec<u8>> {
+        self.abi.has_asked = true;
+        let checking = self.waiting(self.abi.grants.authorize(&spec));
+        Ok(checking.await?.into())
+    }
+}
+
+impl status::Host for Host {
+    fn set_reason(&mut self, reason: String) {
+        self.abi.reason = Some(reason);
+    }
+}
+
+impl WasiView for Host {
+    fn ctx(&mut self) -> WasiCtxView<'_> {
+        let (ctx, table) = &mut **self.abi.wasi.get_or_insert_with(|| {
+            let mut table = ResourceTable::new();
+            table.set_max_capacity(MAX_RESOURCES);
+            Box::new((self.output.wasi().build(), table))
+        });
+        WasiCtxView { ctx, table }
+    }
+}

@@ -1,0 +1,52 @@
+//! `Needs` is what a module asks of the host for one value of its settings.
+//!
+//! It is the module's own word and grants nothing. The caller compares it with the Policy.
+
+use serde::Deserialize;
+use tollgate_api::config::{LookupKind, Rule};
+use tollgate_api::review::Fault;
+
+use super::Metadata;
+
+/// Unknown fields are passed over, so that a newer SDK can add some.
+#[derive(Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Needs {
+    /// JSON Pointers to all that a validator reads of a new object.
+    pub reads: Option<Vec<String>>,
+    /// The default for `spec.rules`.
+    pub rules: Vec<Rule>,
+    pub lookups: Vec<LookupKind>,
+    /// Whether it gets the Namespace that a request is in.
+    pub namespace: bool,
+    /// Whether it gets the CustomResourceDefinition of a custom kind that it meets.
+    pub definitions: bool,
+    /// Names of fields of `spec.capabilities`.
+    pub capabilities: Vec<String>,
+    /// Whether its denials already say which policy they are from.
+    pub names_itself: bool,
+}
+
+impl Needs {
+    pub(super) fn parse(json: &[u8]) -> Result<Self, Fault> {
+        let invalid = |cause: &dyn ToString| Fault::Output(format!("needs: {}", cause.to_string()));
+        let value: serde_json::Value = serde_json::from_slice(json).map_err(|e| invalid(&e))?;
+        let needs: Self = tollgate_api::json::typed(&value).map_err(|e| invalid(&e))?;
+        needs.rules.iter().try_for_each(Rule::validate).map_err(|e| invalid(&e))?;
+        match needs.lookups.iter().find(|kind| !kind.is_well_formed()) {
+            Some(kind) => Err(Fault::Settings(format!(
+                "{kind} is no kind; write one such as Ingress of networking.k8s.io/v1"
+            ))),
+            None => Ok(needs),
+        }
+    }
+
+    /// Takes from the module's metadata whatever the settings leave open.
+    pub(super) fn or(mut self, metadata: &Metadata) -> Self {
+        self.reads = self.reads.or_else(|| metadata.reads.clone());
+        if self.rules.is_empty() {
+            self.rules.clone_from(&metadata.rules);
+        }
+        self
+    }
+}

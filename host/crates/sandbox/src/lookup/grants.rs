@@ -1,0 +1,146 @@
+//! `Grants` is all that one policy can reach outside its request. Every look-up and capability
+//! passes through it, so a guest gets nothing that its `Rights` do not name.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use tollgate_api::config::{Capabilities, LookupKind};
+use tollgate_api::review::{Fault, Request};
+
+use super::{LookupError, NoContext, Provider, Store};
+use crate::capability::{AccessQuestion, Answerer, Question};
+
+#[derive(Clone, Default)]
+pub struct Rights {
+    /// The kinds to get and list, each from a store.
+    pub lookups: Vec<LookupKind>,
+    /// Whether the request's own Namespace is asked for when its store lacks it.
+    pub namespace: bool,
+    /// Whether a CustomResourceDefinition is asked for by name. With no store for them, a policy
+    /// that never meets a custom kind needs no cluster.
+    pub definitions: bool,
+    pub capabilities: Capabilities,
+}
+
+#[derive(Clone)]
+pub struct Grants(Arc<Opened>);
+
+struct Opened {
+    rights: Rights,
+    stores: Vec<Arc<Store>>,
+    answerer: Arc<dyn Answerer>,
+}
+
+impl Default for Grants {
+    fn default() -> Self {
+        Self::open(&NoContext, Rights::default())
+    }
+}
+
+impl Grants {
+    pub fn open(provider: &dyn Provider, rights: Rights) -> Self {
+        let stores = rights.lookups.iter().map(|kind| provider.open(kind)).collect();
+        Self(Arc::new(Opened { rights, stores, answerer: provider.answerer() }))
+    }
+
+    /// The same rights, with answers from another provider.
+    pub fn reopen(&self, provider: &dyn Provider) -> Self {
+        Self::open(provider, self.0.rights.clone())
+    }
+
+    pub fn stores(&self) -> &[Arc<Store>] {
+        &self.0.stores
+    }
+
+    /// Waits a bounded time for the stores to fill, then fails if any cannot answer.
+    pub async fn ready(&self) -> Result<(), LookupError> {
+        for store in self.stores() {
+            store.settled_or_slow().await;
+        }
+        self.check()
+    }
+
+    /// Fails if any store cannot answer now.
+    pub fn check(&self) -> Result<(), LookupError> {
+        self.stores().iter().try_for_each(|store| store.read(|_| ()))
+    }
+
+    /// `namespace` is None for a cluster-scoped object.
+    pub fn get(
+        &self,
+        api_version: &str,
+        kind: &str,
+        namespace: Option<&str>,
+        name: &str,
+    ) -> Result<Option<Bytes>, LookupError> {
+        self.store(api_version, kind)?
+            .read(|objects| objects.get(namespace.unwrap_or_default(), name).cloned())
+    }
+
+    /// In one namespace or all, ordered by namespace and name.
+    pub fn list(
+        &self,
+        api_version: &str,
+        kind: &str,
+        namespace: Option<&str>,
+    ) -> Result<Vec<Bytes>, LookupError> {
+        self.store(api_version, kind)?
+            .read(|objects| objects.iter(namespace).map(|(_, _, json)| json.clone()).collect())
+    }
+
+    /// The request's namespace and any manifest of it, if the policy is sure to find that one.
+    pub(crate) fn home(&self, request: &Request) -> Option<Home> {
+        self.0.rights.namespace.then(|| Home {
+            name: request.attributes.namespace.clone(),
+            manifest: request.namespace_object.clone(),
+        })
+    }
+
+    /// Gets a cluster-scoped object, and asks for it where the rights allow that.
+    pub(crate) async fn find(
+        &self,
+        kind: LookupKind,
+        name: String,
+        home: Option<&Home>,
+    ) -> Result<Option<Bytes>, LookupError> {
+        let home = home.filter(|home| home.name == name && kind == LookupKind::namespaces());
+        if let Some(manifest) = home.and_then(|home| home.manifest.clone()) {
+            return Ok(Some(manifest));
+        }
+        let stored = self.get(&kind.api_version, &kind.kind, None, &name);
+        let is_definition = || self.0.rights.definitions && kind == LookupKind::definitions();
+        if matches!(stored, Ok(Some(_))) || !(home.is_some() || is_definition()) {
+            return stored;
+        }
+        let answer = self.0.answerer.answer(&Question::Object(kind.clone(), name)).await;
+        answer.map_err(|reason| LookupError::Unavailable { kind, reason })
+    }
+
+    /// Takes the `spec` of a SubjectAccessReview, and returns its `status`.
+    pub(crate) async fn authorize(&self, spec: &[u8]) -> Result<Bytes, Fault> {
+        if !self.0.rights.capabilities.authorizer {
+            let fix = "set spec.capabilities.authorizer to true";
+            return Err(Fault::Error(format!("access checks are not granted; {fix}")));
+        }
+        let answer = self.0.answerer.answer(&Question::Access(AccessQuestion::parse(spec)?)).await;
+        answer
+            .and_then(|status| status.ok_or_else(|| "the review has no status".into()))
+            .map_err(|reason| Fault::Unavailable(format!("cannot check access: {reason}")))
+    }
+
+    fn store(&self, api_version: &str, kind: &str) -> Result<&Store, LookupError> {
+        let found = self.stores().iter().find(|store| store.kind.is(api_version, kind));
+        found.map(|store| &**store).ok_or_else(|| {
+            LookupError::NotGranted(LookupKind {
+                api_version: api_version.into(),
+                kind: kind.into(),
+            })
+        })
+    }
+}
+
+/// The namespace that a request is in.
+pub(crate) struct Home {
+    name: String,
+    manifest: Option<Bytes>,
+}

@@ -1,0 +1,63 @@
+//! Compiles the settings for the Policy's phase, and tells the host what they need.
+
+use serde_json::{Value, json};
+use tollgate_admission::Prepared;
+use tollgate_sdk::Result;
+
+/// The last prepared byte is this if the plan is a policy's `spec.matchConditions`, and else 0.
+pub const ONLY_MATCHES: u8 = 1;
+
+/// Returns the prepared bytes and the needs.
+pub fn prepare(settings: &[u8], policy: &[u8]) -> Result<(Vec<u8>, Value)> {
+    let (mut settings, policy): (Value, Value) =
+        (serde_json::from_slice(settings)?, serde_json::from_slice(policy)?);
+    // One of Kubernetes' own policies has its own default for `failurePolicy`, and its own wording.
+    let is_translated = settings["policyName"].as_str().is_some_and(|name| !name.is_empty());
+    if let Some(fields) = settings.as_object_mut().filter(|_| !is_translated) {
+        fields.entry("failurePolicy").or_insert(policy["failurePolicy"].clone());
+    }
+    let prepared = tollgate_admission::prepare(&serde_json::to_vec(&settings)?)?;
+    let only_matches = policy["phase"] == "match";
+    if !only_matches {
+        check_phase(&prepared, policy["phase"] == "mutate")?;
+    }
+    let Prepared { mut bytes, param_kind, .. } = prepared;
+    bytes.push(if only_matches { ONLY_MATCHES } else { 0 });
+    let lookups = param_kind.map(|(version, kind)| json!({"apiVersion": version, "kind": kind}));
+    let needs = json!({
+        "reads": prepared.reads,
+        "rules": if prepared.uses_pod && prepared.validates { workloads() } else { json!([]) },
+        "lookups": lookups.as_slice(),
+        "namespace": prepared.uses_namespace_object,
+        "definitions": prepared.uses_definitions,
+        "capabilities": prepared.uses_authorizer.then_some("authorizer").as_slice(),
+        "namesItself": is_translated,
+    });
+    Ok((bytes, needs))
+}
+
+fn check_phase(prepared: &Prepared, mutates: bool) -> Result<(), &'static str> {
+    match (prepared.validates, prepared.mutates) {
+        (true, _) if mutates => Err(
+            "`validations` and `auditAnnotations` do not run under `phase: mutate`; remove the phase",
+        ),
+        (_, true) if !mutates => {
+            Err("`mutations` run only under `phase: mutate`; add that to the spec")
+        }
+        (false, false) => {
+            Err("`matchConditions` alone do nothing; add `validations` or `mutations`")
+        }
+        _ => Ok(()),
+    }
+}
+
+/// The requests that have a `pod`.
+fn workloads() -> Value {
+    let rule = |group: &str, resources: &[&str], operations: &[&str]| json!({"apiGroups": [group], "apiVersions": ["v1"], "resources": resources, "operations": operations});
+    let writes = ["CREATE", "UPDATE"];
+    json!([
+        rule("", &["pods", "pods/ephemeralcontainers", "replicationcontrollers"], &writes),
+        rule("apps", &["deployments", "replicasets", "statefulsets", "daemonsets"], &writes),
+        rule("batch", &["jobs", "cronjobs"], &writes),
+    ])
+}
