@@ -15,7 +15,7 @@ use super::{Finding, input};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Kubewarden's policies.yml or resources, or Gatekeeper's templates and constraints: files, directories, or - for standard input
+    /// Admission policies with their bindings, Kubewarden's policies.yml or resources, or Gatekeeper's templates and constraints: files, directories, or - for standard input
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
     /// The directory for the Policy documents and their modules
@@ -47,7 +47,7 @@ pub async fn run(Args { files, output, force, state }: Args) -> Result<Finding> 
     })?;
     let import = Import::of(&inputs, &InSandbox(state.sandbox()?)).await;
     let (count, omitted) = (import.policy_count(), import.omissions.len());
-    ensure!(count + omitted > 0, "the files hold no Kubewarden policy and no Constraint");
+    ensure!(count + omitted > 0, "the files hold no Kubewarden policy and no Constraint, nor an admission policy");
     for (name, contents) in &import.files {
         let path = output.join(name);
         let is_safe = force || !path.exists() || fs::read(&path).is_ok_and(|old| old == *contents);

@@ -54,7 +54,7 @@ enum Command {
     Crd,
     /// Run PolicyTests
     Test(test::Args),
-    /// Start a policy in Rust
+    /// Start a policy in CEL or Rust
     New(new::Args),
     /// Build a policy in Rust into a component
     Build(compile::Args),
@@ -64,7 +64,7 @@ enum Command {
     Push(transfer::PushArgs),
     /// Fetch a module or a bundle from a registry
     Pull(transfer::PullArgs),
-    /// Turn Kubewarden's or Gatekeeper's configuration into Policy documents
+    /// Turn Kubernetes', Kubewarden's or Gatekeeper's policies into Policy documents
     Import(import::Args),
     #[command(hide = true)]
     Reference,

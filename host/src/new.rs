@@ -1,10 +1,10 @@
-//! `tollgate new` writes a Rust project for a policy. The project gets a copy of the SDK, which is
-//! on no registry.
+//! `tollgate new` writes a policy with its tests, in CEL or in Rust. A Rust project gets a copy of
+//! the SDK, which is on no registry.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use clap::ValueEnum;
 
 use super::Finding;
@@ -19,6 +19,16 @@ pub struct Args {
     /// What the policy does
     #[arg(long, default_value = "validator")]
     kind: Kind,
+    /// What the policy is written in
+    #[arg(long, default_value = "rust")]
+    language: Language,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Language {
+    Rust,
+    /// Needs no compiler
+    Cel,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -44,7 +54,16 @@ macro_rules! template {
     };
 }
 
-pub fn run(Args { path, kind }: Args) -> Result<Finding> {
+macro_rules! cel_template {
+    ($kind:literal) => {
+        [
+            ("policy.yaml", include_str!(concat!("../templates/", $kind, "/cel.yaml"))),
+            ("tests.yaml", include_str!(concat!("../templates/", $kind, "/tests.yaml"))),
+        ]
+    };
+}
+
+pub fn run(Args { path, kind, language }: Args) -> Result<Finding> {
     let name = path.file_name().and_then(|name| name.to_str()).unwrap_or_default();
     let allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
     ensure!(
@@ -58,21 +77,23 @@ pub fn run(Args { path, kind }: Args) -> Result<Finding> {
         !path.exists() || fs::read_dir(&path).is_ok_and(|mut entries| entries.next().is_none());
     ensure!(is_vacant, "{} already exists; choose another name", path.display());
 
-    let files = match kind {
-        Kind::Validator => template!("validator"),
-        Kind::Mutator => template!("mutator"),
-        Kind::Converter => template!("converter"),
+    let files: &[_] = match (language, kind) {
+        (Language::Rust, Kind::Validator) => &template!("validator"),
+        (Language::Rust, Kind::Mutator) => &template!("mutator"),
+        (Language::Rust, Kind::Converter) => &template!("converter"),
+        (Language::Cel, Kind::Validator) => &cel_template!("validator"),
+        (Language::Cel, Kind::Mutator) => &cel_template!("mutator"),
+        (Language::Cel, Kind::Converter) => bail!("CEL cannot convert; use --language rust"),
     };
     for (file, text) in files {
         write(&path.join(file), text.replace("POLICY_NAME", name).as_bytes())?;
     }
-    for (file, contents) in SDK {
+    let is_compiled = language == Language::Rust;
+    for (file, contents) in SDK.iter().filter(|_| is_compiled) {
         write(&path.join("sdk").join(file), contents)?;
     }
-    let path = path.display();
-    super::print(|out| {
-        writeln!(out, "Wrote {path}. Next:\n\n  cd {path}\n  tollgate build\n  tollgate test .")
-    })?;
+    let (path, build) = (path.display(), if is_compiled { "  tollgate build\n" } else { "" });
+    super::print(|out| writeln!(out, "Wrote {path}. Next:\n\n  cd {path}\n{build}  tollgate test ."))?;
     Ok(Finding::Clean)
 }
 

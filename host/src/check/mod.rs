@@ -3,15 +3,17 @@
 mod report;
 mod sarif;
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use serde_json::json;
-use tollgate_api::review::{Decision, Operation};
+use tollgate_api::review::{Decision, Operation, Request};
 use tollgate_engine::chain::Enforcement;
-use tollgate_engine::harness::{self, Circumstances, Subject};
+use tollgate_engine::harness::{self, Circumstances, Cluster, Subject};
+use tollgate_engine::routes::Routes;
 
 use super::options::PolicyOptions;
 use super::{Finding, input};
@@ -73,6 +75,7 @@ pub async fn run(args: Args) -> Result<Finding> {
         user_info: json!({"username": args.user, "groups": ["system:authenticated"]}),
         ..Circumstances::default()
     };
+    let mut unknown_namespaces = HashSet::new();
     let mut results = Vec::with_capacity(documents.len());
     for (file, document) in documents {
         let line = document.line;
@@ -80,6 +83,21 @@ pub async fn run(args: Args) -> Result<Finding> {
             .with_context(|| format!("{file}: line {line}"))?;
         let decision =
             harness::dispatch(&routes, &cluster, &subject, Enforcement::Configured).await;
+        let request = &subject.request;
+        if let Some(policy) = guessing(&routes, &cluster, request)
+            && unknown_namespaces.insert(request.attributes.namespace.clone())
+        {
+            tracing::warn!(
+                "the labels of namespace {:?} are unknown, so policy {policy} takes it to have \
+                 none; give its Namespace among the files, or with --context FILE",
+                request.attributes.namespace
+            );
+        }
+        // Later objects see this one in their look-ups, as they would under `kubectl apply`.
+        if decision.allowed() && document.kind != "AdmissionReview" && !request.attributes.name.is_empty() {
+            let stored = decision.mutated_object().or(request.object.as_ref());
+            routes.policies().for_each(|policy| policy.note_write(request, stored));
+        }
         results.push(Checked { file, line, subject, decision });
     }
 
@@ -95,4 +113,14 @@ pub async fn run(args: Args) -> Result<Finding> {
         Format::Json | Format::Sarif => eprintln!("{}", report::summary(&results)),
     }
     Ok(Finding::adverse_if(results.iter().any(|checked| !checked.decision.allowed())))
+}
+
+/// A policy whose verdict on the request depends on a Namespace that no file describes.
+fn guessing<'a>(routes: &'a Routes, cluster: &Cluster, request: &Request) -> Option<&'a str> {
+    let attributes = &request.attributes;
+    if !attributes.is_namespaced() || cluster.has_namespace(&attributes.namespace) {
+        return None;
+    }
+    let mut policies = routes.policies();
+    policies.find(|it| it.reads_namespaces() && it.applies_to(request)).map(|it| &*it.name)
 }

@@ -15,8 +15,9 @@ use crate::style::{BAD, DIM, GOOD, NOTE, plain};
 
 impl Checked {
     /// The object after mutation.
-    fn object(&self) -> Option<&Bytes> {
-        self.decision.mutated_object().or(self.subject.request.object.as_ref())
+    fn object(&self) -> Option<Bytes> {
+        let object = self.decision.mutated_object().or(self.subject.request.object.as_ref());
+        object.map(|object| self.subject.as_written(object))
     }
 
     /// Such as `Pod demo/web`.
@@ -110,6 +111,7 @@ pub fn json(results: &[Checked], out: &mut dyn Write) -> io::Result<()> {
     write!(out, "{{\"results\": [")?;
     for (index, checked @ Checked { file, line, subject, decision }) in results.iter().enumerate() {
         let attributes = &subject.request.attributes;
+        let object = checked.object();
         let entry = Entry {
             file,
             line: *line,
@@ -121,7 +123,7 @@ pub fn json(results: &[Checked], out: &mut dyn Write) -> io::Result<()> {
             message: decision.denial().map(|(_, message)| message),
             warnings: decision.warnings(),
             patch: decision.patch(),
-            object: checked.object().map(|object| serde_json::from_slice(object)).transpose()?,
+            object: object.as_deref().map(serde_json::from_slice).transpose()?,
             verdicts: &decision.outcomes,
         };
         writeln!(out, "{}", if index == 0 { "" } else { "," })?;
@@ -137,7 +139,7 @@ pub fn yaml(results: &[Checked], out: &mut dyn Write) -> io::Result<()> {
         let failed = |cause: &dyn std::error::Error| {
             io::Error::other(format!("{}: line {}: {cause}", checked.file, checked.line))
         };
-        let tree: serde_json::Value = json::tree(object).map_err(|error| failed(&error))?;
+        let tree: serde_json::Value = json::tree(&object).map_err(|error| failed(&error))?;
         let text = document::to_yaml(&tree).map_err(|error| failed(&error))?;
         write!(out, "{}{text}", if index == 0 { "" } else { "---\n" })?;
     }

@@ -61,7 +61,8 @@ fn read(directory: &Path, files: &mut Files) -> Result<Folder> {
         let contents = std::fs::read(&origin).with_context(|| format!("cannot read {origin}"))?;
         let text = encoding_rs::UTF_8.decode(&contents).0;
         let is_ours = |line: &str| line.contains("kind") && line.contains("PolicyTest");
-        if text.lines().any(is_ours) || (!folder.tests.is_empty() && text.contains(API_VERSION)) {
+        let has_policies = text.contains(API_VERSION) || text.contains("AdmissionPolicy");
+        if text.lines().any(is_ours) || (!folder.tests.is_empty() && has_policies) {
             return Err(error).context(origin);
         }
     }

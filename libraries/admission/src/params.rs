@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
+use serde_json::value::RawValue;
 
 use crate::error::Fault;
 use crate::inputs::Inputs;
@@ -26,17 +27,18 @@ struct Object {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Metadata {
+    name: String,
     namespace: String,
     labels: Option<BTreeMap<String, String>>,
 }
 
 /// The JSON of each parameter, or what is wrong with the binding.
 pub fn find(inputs: Inputs, source: &str) -> Result<Result<Vec<Vec<u8>>, &'static str>, Fault> {
-    let (kind, reference): (ParamKind, ParamRef) =
+    let (kind, reference, given): (ParamKind, ParamRef, Option<Vec<&RawValue>>) =
         serde_json::from_str(source).map_err(|_| Fault::Corrupt)?;
     let is_usual = kind.api_version == "v1" && ["ConfigMap", "Secret"].contains(&&*kind.kind);
     let scope = kind.scope.or(is_usual.then_some(KindScope::Namespaced));
-    let search = Search { inputs, kind: &kind, reference: &reference };
+    let search = Search { inputs, kind: &kind, reference: &reference, given };
     let found = match (scope, &*reference.namespace, inputs.envelope_text("/namespace")?) {
         (Some(KindScope::Cluster), "", _) => search.within("")?,
         (Some(KindScope::Cluster), _, _) => return Ok(Err(HAS_NO_NAMESPACE)),
@@ -61,27 +63,32 @@ struct Search<'s, 'a> {
     inputs: Inputs<'a>,
     kind: &'s ParamKind,
     reference: &'s ParamRef,
+    /// The settings' own objects, which stand in for the cluster's.
+    given: Option<Vec<&'s RawValue>>,
 }
 
 impl Search<'_, '_> {
     /// The empty namespace is that of cluster-scoped objects.
     fn within(&self, namespace: &str) -> Result<Vec<Vec<u8>>, Fault> {
         let only = Some(namespace).filter(|it| !it.is_empty());
-        let Some(selector) = &self.reference.selector else {
+        let ParamRef { name, selector, .. } = self.reference;
+        if selector.is_none() && self.given.is_none() {
             let found = self.inputs.host.get(
                 &self.kind.api_version,
                 &self.kind.kind,
                 only,
-                &self.reference.name,
+                name,
             );
             return found.map(Vec::from_iter).map_err(Fault::Unavailable);
-        };
+        }
         let mut found = Vec::new();
         for json in self.list(only)? {
             let metadata = metadata(&json)?;
-            if metadata.namespace == namespace
-                && selects(selector, &metadata.labels.unwrap_or_default())
-            {
+            let is_named = match selector {
+                Some(selector) => selects(selector, &metadata.labels.unwrap_or_default()),
+                None => metadata.name == *name,
+            };
+            if is_named && metadata.namespace == namespace {
                 found.push(json);
             }
         }
@@ -89,6 +96,9 @@ impl Search<'_, '_> {
     }
 
     fn list(&self, namespace: Option<&str>) -> Result<Vec<Vec<u8>>, Fault> {
+        if let Some(given) = &self.given {
+            return Ok(given.iter().map(|object| object.get().into()).collect());
+        }
         self.inputs
             .host
             .list(&self.kind.api_version, &self.kind.kind, namespace)

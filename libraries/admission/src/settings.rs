@@ -18,6 +18,7 @@ pub struct Settings {
     pub params: Option<serde_json::Value>,
     pub param_kind: Option<ParamKind>,
     pub param_ref: Option<ParamRef>,
+    pub param_objects: Option<Vec<serde_json::Value>>,
     pub validation_actions: Option<Vec<Action>>,
     pub policy_name: String,
     pub binding_name: String,

@@ -1,5 +1,6 @@
 //! The author's loop, and the standard policies.
 
+mod checking;
 mod conversion;
 mod files;
 mod harness;

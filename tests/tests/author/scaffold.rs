@@ -5,6 +5,7 @@ use tollgate_tests::{
     cli::{self, Tollgate},
     folder::Folder,
     markdown, paths,
+    port::Port,
     process::{Output, Process},
     review::Review,
     server::Server,
@@ -20,10 +21,14 @@ fn build(mut shell: Command) -> Output {
 #[test]
 fn the_tutorial_does_what_it_says() {
     let (work, blocks) = (Folder::default(), markdown::blocks("docs/tutorial.md"));
-    assert_eq!(blocks.len(), 8, "four steps with their output");
+    assert_eq!(blocks.len(), 12, "six steps with their output");
     for (step, [script, expected]) in blocks.as_chunks().0.iter().enumerate() {
-        let directory = if step == 0 { work.path().into() } else { work.join("require-owner") };
-        let output = build(markdown::shell(&format!("exec 2>&1\n{script}"), &directory)).stdout;
+        // The page has the default ports, which this machine may be using.
+        let (port, health) = (Port::reserve(), Port::reserve());
+        let listen = format!("export TOLLGATE_LISTEN={} TOLLGATE_HEALTH_LISTEN={}", port.address(), health.address());
+        let script = script.replace(":8443", &format!(":{}", port.address().port()));
+        let directory = if step < 3 { work.path().into() } else { work.join("require-owner") };
+        let output = build(markdown::shell(&format!("exec 2>&1\n{listen}\n{script}"), &directory)).stdout;
         for line in expected.lines() {
             assert_contains!(output, line);
         }
@@ -39,6 +44,27 @@ fn a_new_mutator_and_a_new_converter_pass_their_tests() {
         );
         assert_contains!(build(markdown::shell(&script, work.path())).exits(0).stdout, "1 passed");
     }
+}
+
+#[test]
+fn a_new_mutator_in_cel_and_the_cookbook_pass_their_tests() {
+    let work = Folder::default();
+    let script = "tollgate new mine --language cel --kind mutator && tollgate test mine";
+    assert_contains!(build(markdown::shell(script, work.path())).exits(0).stdout, "1 passed");
+    let converter = Tollgate::new("new").arg("a").flag("--language", "cel").flag("--kind", "converter");
+    assert_contains!(converter.run().exits(2).stderr, "--language rust");
+    assert_contains!(Tollgate::new("test").arg(paths::root("examples/cookbook")).run().exits(0).stdout, "43 passed");
+}
+
+#[test]
+fn the_readmes_first_policy_does_what_it_says() {
+    let (work, blocks) = (Folder::default(), markdown::blocks("README.md"));
+    let script = blocks.iter().find(|block| block.contains("std:cel")).unwrap();
+    let deployment = |replicas| format!("apiVersion: apps/v1\nkind: Deployment\nmetadata: {{name: r{replicas}}}\nspec: {{replicas: {replicas}}}\n---\n");
+    work.write("manifests/all.yaml", deployment(1) + &deployment(2));
+    let (offline, _) = script.split_once("tollgate serve").unwrap();
+    let output = build(markdown::shell(offline, work.path())).exits(1).stdout;
+    assert_contains!(output, "1 allowed, 1 denied", "at least two replicas");
 }
 
 #[test]

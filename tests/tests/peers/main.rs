@@ -1,5 +1,6 @@
-//! Kubewarden's modules, Rego, and importing both engines' configuration.
+//! Kubernetes' admission policies, Kubewarden's modules and Rego, and importing their configuration.
 
+mod admission;
 mod builtins;
 mod gatekeeper;
 mod import;

@@ -4,11 +4,12 @@ use std::ops::Deref;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
+use bytes::Bytes;
 use jiff::Timestamp;
 use tokio::time::Instant;
 use tollgate_api::config::{Phase, PolicyDocument, Rule};
 use tollgate_api::matcher::Matcher;
-use tollgate_api::review::{Fault, Outcome, Request, Verdict};
+use tollgate_api::review::{Attributes, Fault, Labels, Outcome, Request, Verdict};
 use tollgate_plan::{Role, Version};
 use tollgate_sandbox::Module;
 use tollgate_sandbox::lookup::{LookupError, Provider};
@@ -135,6 +136,27 @@ impl Policy {
     /// Fails if any of the policy's look-ups would fault now.
     pub fn check_lookups(&self) -> Result<(), LookupError> {
         self.guest.as_ref().map_or(Ok(()), |guest| guest.context.grants.check())
+    }
+
+    /// Whether its verdict can depend on more of a namespace than its name.
+    pub fn reads_namespaces(&self) -> bool {
+        self.spec.namespace_selector.keys().any(|key| key != Labels::NAMESPACE_NAME)
+            || self.guest.iter().any(|guest| guest.context.grants.rights().namespace)
+    }
+
+    /// Offline, shows its look-ups an object that a request has written, or with None deleted.
+    pub fn note_write(&self, request: &Request, object: Option<&Bytes>) {
+        let Attributes { kind, name, namespace, .. } = &request.attributes;
+        let api_version = format!("{}/{}", kind.group, kind.version);
+        let namespace = if request.attributes.is_namespaced() { namespace } else { "" };
+        let guests = self.guest.iter().chain(&self.conditions);
+        let stores = guests.flat_map(|guest| guest.context.grants.stores());
+        for store in stores.filter(|it| it.kind.is(api_version.trim_start_matches('/'), &kind.kind)) {
+            store.update(|objects| match object {
+                Some(object) => objects.insert(namespace, name, object.clone()),
+                None => objects.remove(namespace, name),
+            });
+        }
     }
 
     pub fn applies_to(&self, request: &Request) -> bool {

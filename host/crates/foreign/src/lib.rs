@@ -1,7 +1,9 @@
-//! This crate translates Kubewarden's and Gatekeeper's configuration into Policy documents.
+//! This crate translates Kubernetes' admission policies, and Kubewarden's and Gatekeeper's
+//! configuration, into Policy documents.
 //!
 //! A policy that cannot be translated in full is reported and left out, never weakened.
 
+mod admission;
 mod constraint;
 mod gatekeeper;
 mod kubewarden;
@@ -11,6 +13,7 @@ mod template;
 
 use std::collections::{BTreeMap, HashSet};
 
+pub use admission::{AdmissionPolicies, Part};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tollgate_api::config::{API_VERSION, ConfigError, PolicyDocument};
@@ -64,7 +67,16 @@ impl Import {
     pub async fn of(inputs: &[Input], host: &impl Host) -> Self {
         let mut import = Self::default();
         let mut gatekeeper = gatekeeper::Library::of(inputs);
+        let admission = AdmissionPolicies::of(inputs);
         for input in inputs {
+            match admission.translate(input) {
+                Ok(Part::Unrelated) => {}
+                part => {
+                    let imported = part.and_then(|part| import.add_part(input, part));
+                    import.report(input, input.title(), imported);
+                    continue;
+                }
+            }
             match input.group() {
                 None => kubewarden::import_list(input, host, &mut import),
                 Some("policies.kubewarden.io") => {
@@ -78,7 +90,7 @@ impl Import {
                 // CRDs only supply the plurals of custom kinds.
                 Some("apiextensions.k8s.io") => {}
                 Some(_) => {
-                    let imported = unsupported("it is neither Kubewarden's nor Gatekeeper's");
+                    let imported = unsupported("it is neither Kubewarden's nor Gatekeeper's, nor an admission policy");
                     import.report(input, input.title(), imported);
                 }
             }
@@ -88,6 +100,14 @@ impl Import {
 
     pub fn policy_count(&self) -> usize {
         self.policies.len()
+    }
+
+    fn add_part(&mut self, input: &Input, part: Part) -> Result<(), Reason> {
+        match part {
+            Part::Binding(spec) => self.add(self.free_name(input.name(), input.kind())?, spec),
+            Part::Unbound => unsupported("no binding names it, so it does nothing"),
+            Part::Used | Part::Unrelated => Ok(()),
+        }
     }
 
     fn report(&mut self, input: &Input, name: String, imported: Result<(), Reason>) {
@@ -133,11 +153,11 @@ impl Input {
         self.text("/kind").unwrap_or_default()
     }
 
-    fn name(&self) -> &str {
+    pub fn name(&self) -> &str {
         self.text("/metadata/name").unwrap_or_default()
     }
 
-    fn title(&self) -> String {
+    pub fn title(&self) -> String {
         format!("{} {}", self.kind(), self.name())
     }
 

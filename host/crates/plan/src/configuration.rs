@@ -138,7 +138,7 @@ impl Registration {
             "admissionReviewVersions": ["v1", "v1beta1"],
         });
         if entry.phase == Phase::Mutate {
-            written["reinvocationPolicy"] = "IfNeeded".into();
+            written["reinvocationPolicy"] = json!(entry.reinvocation);
         }
         if let Some(expression) = exclusion(&entry.rules) {
             written["matchConditions"] =
@@ -159,6 +159,7 @@ impl Registration {
                 phase,
                 rules: json::typed(&stored["rules"]).ok()?,
                 fails_closed: stored["failurePolicy"] != "Ignore",
+                reinvocation: json::typed(&stored["reinvocationPolicy"]).unwrap_or_default(),
                 namespace_selector,
                 excluded: excluded
                     .into_iter()

@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use tollgate_api::config::{Phase, Rule, Selector, is_shared_path};
+use tollgate_api::config::{Phase, Reinvocation, Rule, Selector, is_shared_path};
 
 use crate::coverage::{Coverage, without_overlap};
 use crate::version::Version;
@@ -17,6 +17,7 @@ pub struct Entry {
     pub phase: Phase,
     pub rules: Vec<Rule>,
     pub fails_closed: bool,
+    pub reinvocation: Reinvocation,
     pub namespace_selector: Selector,
     /// Namespaces that every member leaves out, so that they are free while the server is down.
     pub excluded: BTreeSet<String>,
@@ -46,6 +47,7 @@ impl Entry {
             phase: first.phase,
             rules: if is_shared { Coverage::of(rules).rules() } else { as_written(rules) },
             fails_closed: members.iter().any(|member| member.fails_closed()),
+            reinvocation: first.reinvocation_policy,
             namespace_selector: first.namespace_selector.clone(),
             excluded: first.exclude_namespaces.iter().filter(is_excluded_by_all).cloned().collect(),
             object_selector: if has_one_selector {

@@ -7,7 +7,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
-use tollgate_api::config::{Phase, SHARED_PATHS};
+use tollgate_api::config::{Phase, Reinvocation, SHARED_PATHS};
 use tollgate_api::digest::Digest;
 use tollgate_api::json;
 
@@ -161,7 +161,11 @@ impl Chain {
         let fails_closed = self.members.iter().any(|member| member.fails_closed());
         let versions = api_versions::key(self.members.iter().flat_map(|member| &member.rules));
         let selector = &self.members[0].spec.namespace_selector;
-        Digest::of(json::bytes(&(fails_closed, selector, versions))).short()
+        let mut shared = json::bytes(&(fails_closed, selector, versions));
+        if self.members[0].spec.reinvocation_policy == Reinvocation::Never {
+            shared.extend(b"once");
+        }
+        Digest::of(shared).short()
     }
 }
 
@@ -170,6 +174,8 @@ fn check_pair(first: &Version, second: &Version) -> Result<(), Conflict> {
         "not a phase".to_owned()
     } else if first.spec.namespace_selector != second.spec.namespace_selector {
         "not a namespaceSelector".to_owned()
+    } else if first.spec.reinvocation_policy != second.spec.reinvocation_policy {
+        "not a reinvocationPolicy".to_owned()
     } else if let Some(resource) = api_versions::clash(&first.rules, &second.rules) {
         format!("name different versions of {resource}")
     } else {

@@ -83,6 +83,8 @@ fn names<'s>(
 }
 
 fn params(settings: &Settings) -> Checked {
+    let is_unused = settings.param_objects.is_some() && settings.param_ref.is_none();
+    refuse(is_unused, "paramObjects", "needs `paramRef`")?;
     let Some(reference) = &settings.param_ref else { return Ok(()) };
     refuse(settings.param_kind.is_none(), "paramRef", "needs `paramKind`")?;
     refuse(settings.params.is_some(), "paramRef", "cannot go with `params`")?;

@@ -58,6 +58,7 @@ pub fn prepare(settings: &[u8]) -> Result<Prepared, SettingsError> {
     let counts =
         [match_conditions.len(), validations.len(), audit_annotations.len(), mutations.len()];
     let param_kind = settings.param_ref.as_ref().and(settings.param_kind.as_ref());
+    let param_kind = param_kind.filter(|_| settings.param_objects.is_none());
     Ok(Prepared {
         bytes: plan::write(
             counts,
@@ -102,6 +103,7 @@ fn compile(settings: &Settings) -> Result<Compiled, SettingsError> {
 
     let mut out = Rules(Compiler::default());
     let source = settings.param_kind.as_ref().zip(settings.param_ref.as_ref());
+    let source = source.map(|(kind, reference)| (kind, reference, &settings.param_objects));
     let actions = settings.validation_actions.as_deref().unwrap_or(&[Action::Deny]);
     let (params, source, actions) =
         (json(settings.params.as_ref()), json(source), json(Some(actions)));

@@ -3,6 +3,7 @@
 //! The doc comments on types that derive `JsonSchema` go into the CRD and docs/reference.md.
 
 mod capabilities;
+mod choices;
 mod condition;
 mod exception;
 mod gates;
@@ -23,7 +24,8 @@ pub use gates::FeatureGates;
 pub use limits::{Limits, parse_bytes};
 pub use lookup::LookupKind;
 pub use names::{SHARED_PATHS, is_dns_label, is_shared_path};
-pub use policy::{FailurePolicy, Mode, Phase, PolicyDocument, PolicySpec};
+pub use choices::{FailurePolicy, Mode, Phase, Reinvocation};
+pub use policy::{PolicyDocument, PolicySpec};
 pub use resource::{API_VERSION, ConfigError};
 pub use rule::{Rule, RuleOperation, Scope};
 pub use selector::Selector;

@@ -1,12 +1,10 @@
 //! A Policy document names a module, its settings and the requests that it judges.
 
-use std::fmt;
-
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{
+use super::{FailurePolicy, Mode, Phase, Reinvocation, 
     API_VERSION, Capabilities, ConfigError, Exception, Limits, LookupKind, MatchCondition, Rule,
     Selector, names, resource,
 };
@@ -38,6 +36,9 @@ pub struct PolicySpec {
     /// Its place in a chain, lowest first. Ties go by name. Default 0.
     #[serde(default)]
     pub order: i32,
+    /// Whether a mutator runs again after a later one changed the object: `IfNeeded` (default) or `Never`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reinvocation_policy: Reinvocation,
     /// `enforce` (default), `warn` or `audit`.
     #[serde(default)]
     pub mode: Mode,
@@ -101,46 +102,6 @@ pub struct Shadow {
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum Phase {
-    #[default]
-    Validate,
-    Mutate,
-    Convert,
-}
-
-// In order from the strictest. A doc comment here would go into the CRD.
-#[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize, JsonSchema,
-)]
-#[serde(rename_all = "lowercase")]
-pub enum Mode {
-    #[default]
-    Enforce,
-    Warn,
-    Audit,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
-pub enum FailurePolicy {
-    #[default]
-    Fail,
-    Ignore,
-}
-
-impl fmt::Display for Phase {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
-}
-
-impl fmt::Display for Mode {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
 }
 
 impl PolicyDocument {
@@ -222,6 +183,9 @@ impl PolicyDocument {
                 "spec.phase",
                 "a conversion cannot be skipped; remove mode and failurePolicy".into(),
             );
+        }
+        if spec.phase != Phase::Mutate && spec.reinvocation_policy == Reinvocation::Never {
+            return fail("spec.reinvocationPolicy", "only a mutator runs twice; remove it".into());
         }
         if spec.phase == Phase::Convert && spec.shadow.is_some() {
             return fail("spec.shadow", "a converter cannot have a shadow".into());

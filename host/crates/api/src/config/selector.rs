@@ -56,14 +56,17 @@ impl Selector {
         self.match_labels.is_empty() && self.match_expressions.is_empty()
     }
 
+    pub fn keys(&self) -> impl Iterator<Item = &String> {
+        self.match_labels.keys().chain(self.match_expressions.iter().map(|each| &each.key))
+    }
+
     pub fn validate(&self) -> Result<(), SelectorError> {
         let wrong = |each: &&Requirement| {
             matches!(each.operator, Operator::In | Operator::NotIn) == each.values.is_empty()
         };
         let (labels, expressions) = (&self.match_labels, &self.match_expressions);
-        let mut keys = labels.keys().chain(expressions.iter().map(|each| &each.key));
         let mut values = labels.values().chain(expressions.iter().flat_map(|each| &each.values));
-        if let Some(key) = keys.find(|key| !names::is_label_key(key)) {
+        if let Some(key) = self.keys().find(|key| !names::is_label_key(key)) {
             return Err(SelectorError::Key(key.clone()));
         }
         if let Some(value) = values.find(|value| !names::is_label_value(value)) {
@@ -86,6 +89,17 @@ impl Selector {
                     Operator::DoesNotExist => value.is_none(),
                 }
             })
+    }
+
+    /// The selector that matches what both do.
+    pub fn and(mut self, other: Self) -> Self {
+        for (key, value) in other.match_labels {
+            if *self.match_labels.entry(key.clone()).or_insert(value.clone()) != value {
+                self.match_expressions.push(Requirement { key, operator: Operator::In, values: vec![value] });
+            }
+        }
+        self.match_expressions.extend(other.match_expressions);
+        self
     }
 
     /// Undoes [`Self::without_namespaces`].

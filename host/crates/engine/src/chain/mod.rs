@@ -13,6 +13,7 @@ use bytes::Bytes;
 pub use convert::ConvertError;
 pub use enforce::Enforcement;
 pub(crate) use rounds::Rounds;
+use tollgate_api::config::Reinvocation;
 use tollgate_api::config::Phase;
 use tollgate_api::json::{Cursor, Reads};
 use tollgate_api::review::Request;
@@ -27,6 +28,11 @@ pub struct Chain {
 }
 
 impl Chain {
+    /// Whether it is never reinvoked.
+    pub fn runs_once(&self) -> bool {
+        self.members.iter().all(|each| each.spec.reinvocation_policy == Reinvocation::Never)
+    }
+
     pub fn new(phase: Phase, members: Vec<Arc<Policy>>) -> Self {
         Self { phase, reads: reads(phase, members.iter()), members }
     }

@@ -1,8 +1,8 @@
 //! `Rounds` orders mutating chains as the API server orders webhooks under
 //! `reinvocationPolicy: IfNeeded`.
 //!
-//! Each chain is called in turn, and once more if another chain changed the object after it. A
-//! denial ends both rounds.
+//! Each chain is called in turn. Unless it says `Never`, it is called once more if another chain
+//! changed the object after it. A denial ends both rounds.
 
 use std::sync::Arc;
 
@@ -35,7 +35,7 @@ impl<'a> Rounds<'a> {
             let (is_first_round, position) = (self.turns_taken < count, self.turns_taken % count);
             self.turns_taken += 1;
             let (chain, seen) = self.chains[position];
-            if is_first_round || seen.is_some_and(|seen| seen != self.changes) {
+            if is_first_round || (!chain.runs_once() && seen.is_some_and(|seen| seen != self.changes)) {
                 return Some((chain, count - position - 1));
             }
         }

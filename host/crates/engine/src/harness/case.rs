@@ -186,14 +186,16 @@ async fn admit(
         .mutated_object()
         .or(subject.request.object.as_ref())
         .filter(|_| decision.allowed());
-    let object: Option<Value> = result.map(|json| json::tree(json)).transpose()?;
+    let object: Option<Value> = result.map(|json| json::tree(&subject.as_written(json))).transpose()?;
+    // A mutator that is never reinvoked need not be idempotent.
+    let routes = &routes.only(|_, chain| chain.phase != Phase::Mutate || !chain.runs_once());
     if let (Some(mutated), Some(once)) = (decision.mutated_object(), &object) {
         subject.request = subject.request.with_object(mutated.clone());
         let again = dispatch(routes, cluster, &subject, Enforcement::Strict).await;
         if let Some((_, message)) = again.denial() {
             failures.push(Failure::SecondPassDenied(message.to_owned()));
         } else if let Some(twice) = again.mutated_object() {
-            failures.push(Failure::NotIdempotent { once: once.clone(), twice: json::tree(twice)? });
+            failures.push(Failure::NotIdempotent { once: once.clone(), twice: json::tree(&subject.as_written(twice))? });
         }
     }
     Ok(Observation { decision, object, failures })

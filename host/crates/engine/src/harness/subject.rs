@@ -37,6 +37,8 @@ pub struct Subject {
     pub request: Request,
     /// The name to display: the object's name, or else its `generateName`.
     pub name: String,
+    /// Whether the manifest named no namespace, and was given the request's.
+    has_implied_namespace: bool,
 }
 
 #[derive(Default, Deserialize)]
@@ -95,6 +97,10 @@ impl Cluster {
         self.manifests.get(&request.attributes.namespace).cloned()
     }
 
+    pub fn has_namespace(&self, name: &str) -> bool {
+        self.manifests.contains_key(name)
+    }
+
     /// The labels that a namespace selector sees; none if such a selector does not apply.
     pub(super) fn namespace_labels(&self, request: &Request) -> Option<Labels> {
         let attributes = &request.attributes;
@@ -108,6 +114,19 @@ impl Cluster {
         labels.0.insert(Labels::NAMESPACE_NAME.into(), attributes.namespace.clone());
         Some(labels)
     }
+}
+
+/// Sets or removes `metadata.namespace`. Only the metadata is parsed, and the rest stays as it is.
+fn with_namespace(object: &[u8], namespace: Option<&str>) -> Vec<u8> {
+    let edited = || {
+        let written = json::member(object, "metadata")?;
+        let mut metadata: serde_json::Map<String, Value> = json::tree(written).ok()?;
+        metadata.shift_remove("namespace");
+        metadata.extend(namespace.map(|name| ("namespace".into(), name.into())));
+        let start = object.element_offset(written.first()?)?;
+        Some([&object[..start], &json::bytes(&metadata), &object[start + written.len()..]].concat())
+    };
+    edited().unwrap_or_else(|| object.to_vec())
 }
 
 impl Subject {
@@ -137,7 +156,7 @@ impl Subject {
         let names = object.and_then(|object| Names::of(object).ok()).unwrap_or_default();
         let name = Some(request.attributes.name.clone()).filter(|name| !name.is_empty());
         let name = name.or(names.name).or(names.generate_name).unwrap_or_default();
-        Ok(Self { request, name })
+        Ok(Self { request, name, has_implied_namespace: false })
     }
 
     /// `document` gives the kind and the names; `objects` are the new one and the old one.
@@ -158,7 +177,9 @@ impl Subject {
             Some((resource, _)) => json!({"group": "", "version": "v1", "resource": resource}),
             None => json!({"group": group, "version": version, "resource": plural}),
         };
-        let namespace = match names.namespace.filter(|name| !name.is_empty()) {
+        let stated = names.namespace.filter(|name| !name.is_empty());
+        let has_implied_namespace = namespaced && stated.is_none();
+        let namespace = match stated {
             _ if group.is_empty() && document.kind == "Namespace" => names.name.clone(),
             stated => namespaced.then(|| stated.unwrap_or_else(|| namespace.clone())),
         };
@@ -174,6 +195,17 @@ impl Subject {
         if let Some(fields) = envelope.as_object_mut() {
             fields.retain(|_, value| !value.is_null());
         }
-        Self::from_review(tollgate_api::review::assemble(&json::bytes(&envelope), objects))
+        // The API server gives the object the request's namespace before any webhook sees it.
+        let objects = objects.map(|object| Some(match namespace.as_deref() {
+            Some(implied) if has_implied_namespace => with_namespace(object?, Some(implied)),
+            _ => object?.to_vec(),
+        }));
+        let review = tollgate_api::review::assemble(&json::bytes(&envelope), objects.each_ref().map(Option::as_deref));
+        Ok(Self { has_implied_namespace, ..Self::from_review(review)? })
+    }
+
+    /// A result of this request without the implied namespace, so that it compares with the input.
+    pub fn as_written(&self, object: &Bytes) -> Bytes {
+        if self.has_implied_namespace { with_namespace(object, None).into() } else { object.clone() }
     }
 }

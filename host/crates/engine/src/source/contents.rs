@@ -12,7 +12,7 @@ use tollgate_api::json;
 use tollgate_files::Files;
 use tollgate_oci::Fetched;
 
-use super::{ModuleRef, SourceError};
+use super::{ModuleRef, SourceError, translate};
 
 const MAX_FILE_BYTES: u64 = 16 << 20;
 
@@ -27,6 +27,8 @@ pub struct Contents {
     /// The valid parts of the unit's invalid Policy documents.
     pub salvaged: Vec<PolicyDocument>,
     pub error: Option<SourceError>,
+    /// The documents of other kinds, until all files of the source have been read.
+    pub others: Vec<Document>,
 }
 
 pub struct Definition {
@@ -82,6 +84,7 @@ impl Contents {
             .flat_map(|each| each.test.files(&each.file))
             .collect();
         units.retain(|unit| !(unit.is_foreign() && fixtures.contains(Path::new(&unit.origin))));
+        translate::admission_policies(&mut units);
         if units.iter().all(|unit| unit.definitions.is_empty() && unit.error.is_none()) {
             units.push(failed(SourceError::NoPolicy));
         }
@@ -109,10 +112,11 @@ impl Contents {
     }
 
     fn add(&mut self, path: &Path, document: Document) -> Result<(), SourceError> {
-        let Document { json, line, api_version, kind } = document;
-        if api_version != API_VERSION || !matches!(kind.as_str(), "Policy" | "PolicyTest") {
-            return Err(SourceError::Foreign { line, api_version, kind });
+        if document.api_version != API_VERSION || !matches!(&*document.kind, "Policy" | "PolicyTest") {
+            self.others.push(document);
+            return Ok(());
         }
+        let Document { json, line, kind, .. } = document;
         let value = json::tree(&json).map_err(|error| DocumentError::new(line, error))?;
         let added = if kind == "Policy" {
             self.define(&value, path.parent().unwrap_or(path))

@@ -4,6 +4,7 @@ pub mod bundle;
 mod contents;
 mod embedded;
 mod reading;
+mod translate;
 
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -46,9 +47,11 @@ pub enum SourceError {
     #[error("line {line}: {cause}")]
     Config { line: usize, cause: ConfigError },
     #[error(
-        "line {line}: {kind} of {api_version} is neither a Policy nor a PolicyTest of tollgate.dev/v1"
+        "line {line}: {kind} of {api_version} is neither a Policy nor a PolicyTest of tollgate.dev/v1, nor part of an admission policy"
     )]
     Foreign { line: usize, api_version: String, kind: String },
+    #[error("line {line}: {title}: {cause}")]
+    Untranslated { line: usize, title: String, cause: tollgate_foreign::Reason },
     #[error(transparent)]
     Resource(ConfigError),
     #[error("it holds no Policy document")]

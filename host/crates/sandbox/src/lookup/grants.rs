@@ -48,6 +48,10 @@ impl Grants {
         Self::open(provider, self.0.rights.clone())
     }
 
+    pub fn rights(&self) -> &Rights {
+        &self.0.rights
+    }
+
     pub fn stores(&self) -> &[Arc<Store>] {
         &self.0.stores
     }
