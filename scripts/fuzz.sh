@@ -24,3 +24,8 @@ fuzz bundle tests/stored/bundle-v1/manifest.json
 fuzz term tests/fuzz/seeds/term
 fuzz quantity tests/fuzz/seeds/quantity
 fuzz image tests/fuzz/seeds/image
+fuzz cel-expression tests/fuzz/seeds/expression
+fuzz cel-program tests/fuzz/seeds/expression
+fuzz cel-json tests/reviews/pod-create-small.json
+fuzz cel-pattern tests/fuzz/seeds/pattern
+fuzz cel-scalar tests/fuzz/seeds/{quantity,image}

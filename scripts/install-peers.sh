@@ -30,6 +30,10 @@ fi
 # cel-spec's conformance cases, which Buf publishes as a JavaScript module.
 cel_spec=0.6.1
 cases=$prefix/share/cel-spec-$cel_spec/conformance.json
+if [[ ! -f $cases ]] && ! command -v npm >/dev/null && command -v micromamba >/dev/null; then
+  micromamba create --yes --prefix "$prefix-node" --channel conda-forge nodejs=22 >/dev/null
+  PATH=$prefix-node/bin:$PATH
+fi
 if [[ ! -f $cases ]] && command -v npm >/dev/null; then
   mkdir -p "${cases%/*}"
   (

@@ -70,6 +70,8 @@ rbac:
   # Let the leader write caBundles into any annotated webhook configuration or CRD. With false it
   # can write only the chart's own two.
   injectIntoOthers: true
+  # Let policies with `capabilities: {authorizer: true}` create SubjectAccessReviews.
+  authorizer: false
   # What policies may look up, such as [{apiGroups: [networking.k8s.io], resources: [ingresses]}].
   lookups: []
 

@@ -18,6 +18,11 @@ static TARGET: LazyLock<fn(&[u8])> =
         "term" => host::term,
         "quantity" => prints_as_it_parses::<Quantity>,
         "image" => prints_as_it_parses::<Image>,
+        "cel-expression" => tollgate_cel::fuzz::expression,
+        "cel-program" => tollgate_cel::fuzz::program,
+        "cel-json" => tollgate_cel::fuzz::json,
+        "cel-pattern" => tollgate_cel::fuzz::pattern,
+        "cel-scalar" => tollgate_cel::fuzz::scalar,
         other => panic!("TOLLGATE_FUZZ_TARGET is {other:?}; see scripts/fuzz.sh"),
     });
 

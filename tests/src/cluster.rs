@@ -22,6 +22,8 @@ pub struct Cluster {
     api_server: Option<Process>,
     etcd: Process,
     ports: Ports,
+    /// The API server's flags beyond the usual ones.
+    flags: &'static [&'static str],
     folder: Folder,
     admin: Admin,
     pub endpoint: Endpoint,
@@ -51,17 +53,27 @@ pub struct ApiResponse {
 impl Cluster {
     /// None if the test must be skipped, as the programs are not installed.
     pub fn start() -> Option<Self> {
-        Self::start_auditing(json!({"level": "None"}))
+        Self::start_auditing(json!({"level": "None"}), &[])
+    }
+
+    /// As `start`, with MutatingAdmissionPolicies, which are off by default.
+    pub fn start_mutating() -> Option<Self> {
+        let flags = &[
+            "--feature-gates=MutatingAdmissionPolicy=true",
+            "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
+        ];
+        Self::start_auditing(json!({"level": "None"}), flags)
     }
 
     /// As `start`, with every request about pods in the audit log.
     pub fn start_audited() -> Option<Self> {
         Self::start_auditing(
             json!({"level": "RequestResponse", "resources": [{"resources": ["pods"]}]}),
+            &[],
         )
     }
 
-    fn start_auditing(rule: Value) -> Option<Self> {
+    fn start_auditing(rule: Value, flags: &'static [&'static str]) -> Option<Self> {
         if tools::skip_without(&PROGRAMS) {
             return None;
         }
@@ -83,6 +95,7 @@ impl Cluster {
             etcd: Process::spawn(etcd(&ports, &folder)),
             admin: Admin { token, client: endpoint.client() },
             ports,
+            flags,
             folder,
             endpoint,
         };
@@ -99,7 +112,9 @@ impl Cluster {
     /// Starts the API server, at the same address each time, and waits until it is ready.
     pub fn start_api_server(&mut self) {
         assert!(self.api_server.is_none(), "the API server is running");
-        let mut process = Process::spawn(api_server(&self.ports, &self.folder));
+        let mut command = api_server(&self.ports, &self.folder);
+        command.args(self.flags);
+        let mut process = Process::spawn(command);
         wait::until("the API server is ready", || {
             self.etcd.assert_running();
             process.assert_running();

@@ -26,6 +26,12 @@ impl Policy {
         Self::new("no-privileged", "std:no-privileged")
     }
 
+    /// `std:cel` with one validation.
+    pub fn cel(name: &str, expression: &str) -> Self {
+        Self::new(name, "std:cel")
+            .with("settings", json!({"validations": [{"expression": expression}]}))
+    }
+
     pub fn inject(name: &str, settings: Value) -> Self {
         Self::new(name, "std:inject").with("phase", "mutate").with("settings", settings)
     }

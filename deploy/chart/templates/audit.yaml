@@ -10,7 +10,10 @@ kind: ClusterRole
 metadata:
   {{- include "tollgate.clusterMetadata" (list . "-audit") | nindent 2 }}
 rules:
-  - {apiGroups: [""], resources: [namespaces], verbs: [list]}
+  - {apiGroups: [""], resources: [namespaces], verbs: [get, list, watch]}
+  {{- if .Values.rbac.authorizer }}
+  - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
+  {{- end }}
   - apiGroups: [wgpolicyk8s.io]
     resources: [policyreports, clusterpolicyreports]
     verbs: [get, list, create, update, patch, delete]

@@ -48,6 +48,10 @@ rules:
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
     verbs: [list, watch{{ if .Values.rbac.injectIntoOthers }}, get, update{{ end }}]
+  - {apiGroups: [""], resources: [namespaces], verbs: [get, list, watch]}
+  {{- if .Values.rbac.authorizer }}
+  - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
+  {{- end }}
   {{- if .Values.watchCluster }}
   - {apiGroups: [tollgate.dev], resources: [policies], verbs: [list, watch]}
   - {apiGroups: [tollgate.dev], resources: [policies/status], verbs: [update]}

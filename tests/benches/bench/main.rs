@@ -4,6 +4,7 @@
 //! another machine.
 
 mod baseline;
+mod cel;
 mod check;
 mod cluster;
 mod footprint;
@@ -21,6 +22,7 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("costs", policies::costs),
     ("sizes", policies::sizes),
     ("cores", policies::cores),
+    ("cel", cel::run),
     ("footprint", footprint::run),
     ("swaps", footprint::swaps),
     ("overload", overload::run),

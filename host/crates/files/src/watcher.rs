@@ -15,10 +15,14 @@ use tokio::time::{sleep, timeout};
 
 use crate::Files;
 
-const DEBOUNCE: Duration = Duration::from_millis(100);
+/// How long files must be still before they are read. It is most of the time that an edit takes.
+const DEBOUNCE: Duration = Duration::from_millis(50);
+/// The pause after an event that changed none of the files. It doubles while such events go on.
+const FIRST_PAUSE: Duration = Duration::from_millis(2);
+const LONGEST_PAUSE: Duration = Duration::from_millis(100);
 const POLL: Duration = Duration::from_secs(1);
 /// Files that keep changing are read anyway after this many debounces.
-const MAX_DEBOUNCES: usize = 10;
+const MAX_DEBOUNCES: usize = 20;
 
 pub struct Watcher {
     kernel: Option<RecommendedWatcher>,
@@ -45,10 +49,14 @@ impl Watcher {
     /// Returns once any of `files` needs reading again and has stopped changing.
     pub async fn changed(&mut self, files: &Files) {
         self.watch(files.directories());
+        let mut pause = FIRST_PAUSE;
         while !files.need_reading() {
-            if timeout(POLL, self.prompt.notified()).await.is_ok() && !files.need_reading() {
+            if timeout(POLL, self.prompt.notified()).await.is_err() {
+                pause = FIRST_PAUSE;
+            } else if !files.need_reading() {
                 // A busy neighbour, such as a log file, must not keep this loop spinning.
-                sleep(DEBOUNCE).await;
+                sleep(pause).await;
+                pause = LONGEST_PAUSE.min(pause * 2);
             }
         }
         for _ in 0..MAX_DEBOUNCES {
