@@ -47,7 +47,10 @@ pub async fn run(Args { files, output, force, state }: Args) -> Result<Finding> 
     })?;
     let import = Import::of(&inputs, &InSandbox(state.sandbox()?)).await;
     let (count, omitted) = (import.policy_count(), import.omissions.len());
-    ensure!(count + omitted > 0, "the files hold no Kubewarden policy and no Constraint, nor an admission policy");
+    ensure!(
+        count + omitted > 0,
+        "the files hold no Kubewarden policy and no Constraint, nor an admission policy"
+    );
     for (name, contents) in &import.files {
         let path = output.join(name);
         let is_safe = force || !path.exists() || fs::read(&path).is_ok_and(|old| old == *contents);

@@ -93,7 +93,9 @@ pub fn run(Args { path, kind, language }: Args) -> Result<Finding> {
         write(&path.join("sdk").join(file), contents)?;
     }
     let (path, build) = (path.display(), if is_compiled { "  tollgate build\n" } else { "" });
-    super::print(|out| writeln!(out, "Wrote {path}. Next:\n\n  cd {path}\n{build}  tollgate test ."))?;
+    super::print(|out| {
+        writeln!(out, "Wrote {path}. Next:\n\n  cd {path}\n{build}  tollgate test .")
+    })?;
     Ok(Finding::Clean)
 }
 

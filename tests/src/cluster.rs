@@ -22,8 +22,9 @@ pub struct Cluster {
     api_server: Option<Process>,
     etcd: Process,
     ports: Ports,
-    folder: Folder,
+    /// The API server's flags beyond the usual ones.
     flags: &'static [&'static str],
+    folder: Folder,
     admin: Admin,
     pub endpoint: Endpoint,
 }
@@ -69,6 +70,15 @@ impl Cluster {
             json!({"level": "RequestResponse", "resources": [{"resources": ["pods", "configmaps"]}]}),
             &[],
         )
+    }
+
+    /// As `start`, with MutatingAdmissionPolicies, which are off by default.
+    pub fn start_mutating() -> Option<Self> {
+        let flags = &[
+            "--feature-gates=MutatingAdmissionPolicy=true",
+            "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
+        ];
+        Self::start_with(json!({"level": "None"}), flags)
     }
 
     fn start_with(rule: Value, flags: &'static [&'static str]) -> Option<Self> {

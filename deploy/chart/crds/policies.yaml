@@ -84,6 +84,12 @@ spec:
                 format: int32
                 description: Its place in a chain, lowest first. Ties go by name. Default 0.
                 default: 0
+              reinvocationPolicy:
+                type: string
+                enum:
+                - IfNeeded
+                - Never
+                description: "Whether a mutator runs again after a later one changed the object: `IfNeeded` (default) or `Never`."
               mode:
                 type: string
                 enum:

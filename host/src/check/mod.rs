@@ -94,9 +94,14 @@ pub async fn run(args: Args) -> Result<Finding> {
             );
         }
         // Later objects see this one in their look-ups, as they would under `kubectl apply`.
-        if decision.allowed() && document.kind != "AdmissionReview" && !request.attributes.name.is_empty() {
+        if decision.allowed()
+            && document.kind != "AdmissionReview"
+            && !request.attributes.name.is_empty()
+        {
             let stored = decision.mutated_object().or(request.object.as_ref());
-            routes.policies().for_each(|policy| policy.note_write(request, stored));
+            routes
+                .policies()
+                .for_each(|policy| policy.note_write(&document.api_version, request, stored));
         }
         results.push(Checked { file, line, subject, decision });
     }

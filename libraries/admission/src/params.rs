@@ -73,12 +73,7 @@ impl Search<'_, '_> {
         let only = Some(namespace).filter(|it| !it.is_empty());
         let ParamRef { name, selector, .. } = self.reference;
         if selector.is_none() && self.given.is_none() {
-            let found = self.inputs.host.get(
-                &self.kind.api_version,
-                &self.kind.kind,
-                only,
-                name,
-            );
+            let found = self.inputs.host.get(&self.kind.api_version, &self.kind.kind, only, name);
             return found.map(Vec::from_iter).map_err(Fault::Unavailable);
         }
         let mut found = Vec::new();

@@ -25,10 +25,15 @@ fn the_tutorial_does_what_it_says() {
     for (step, [script, expected]) in blocks.as_chunks().0.iter().enumerate() {
         // The page has the default ports, which this machine may be using.
         let (port, health) = (Port::reserve(), Port::reserve());
-        let listen = format!("export TOLLGATE_LISTEN={} TOLLGATE_HEALTH_LISTEN={}", port.address(), health.address());
+        let listen = format!(
+            "export TOLLGATE_LISTEN={} TOLLGATE_HEALTH_LISTEN={}",
+            port.address(),
+            health.address()
+        );
         let script = script.replace(":8443", &format!(":{}", port.address().port()));
         let directory = if step < 3 { work.path().into() } else { work.join("require-owner") };
-        let output = build(markdown::shell(&format!("exec 2>&1\n{listen}\n{script}"), &directory)).stdout;
+        let output =
+            build(markdown::shell(&format!("exec 2>&1\n{listen}\n{script}"), &directory)).stdout;
         for line in expected.lines() {
             assert_contains!(output, line);
         }
@@ -51,16 +56,24 @@ fn a_new_mutator_in_cel_and_the_cookbook_pass_their_tests() {
     let work = Folder::default();
     let script = "tollgate new mine --language cel --kind mutator && tollgate test mine";
     assert_contains!(build(markdown::shell(script, work.path())).exits(0).stdout, "1 passed");
-    let converter = Tollgate::new("new").arg("a").flag("--language", "cel").flag("--kind", "converter");
+    let converter =
+        Tollgate::new("new").arg("a").flag("--language", "cel").flag("--kind", "converter");
     assert_contains!(converter.run().exits(2).stderr, "--language rust");
-    assert_contains!(Tollgate::new("test").arg(paths::root("examples/cookbook")).run().exits(0).stdout, "43 passed");
+    assert_contains!(
+        Tollgate::new("test").arg(paths::root("examples/cookbook")).run().exits(0).stdout,
+        "43 passed"
+    );
 }
 
 #[test]
 fn the_readmes_first_policy_does_what_it_says() {
     let (work, blocks) = (Folder::default(), markdown::blocks("README.md"));
     let script = blocks.iter().find(|block| block.contains("std:cel")).unwrap();
-    let deployment = |replicas| format!("apiVersion: apps/v1\nkind: Deployment\nmetadata: {{name: r{replicas}}}\nspec: {{replicas: {replicas}}}\n---\n");
+    let deployment = |replicas| {
+        format!(
+            "apiVersion: apps/v1\nkind: Deployment\nmetadata: {{name: r{replicas}}}\nspec: {{replicas: {replicas}}}\n---\n"
+        )
+    };
     work.write("manifests/all.yaml", deployment(1) + &deployment(2));
     let (offline, _) = script.split_once("tollgate serve").unwrap();
     let output = build(markdown::shell(offline, work.path())).exits(1).stdout;

@@ -17,7 +17,10 @@ use tollgate_tests::{
 fn document(kind: &str, name: &str, spec: Value) -> String {
     let version = if kind.starts_with("Mutating") { "v1beta1" } else { "v1" };
     let api_version = format!("admissionregistration.k8s.io/{version}");
-    format!("{}\n", json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}, "spec": spec}))
+    format!(
+        "{}\n",
+        json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}, "spec": spec})
+    )
 }
 
 fn on_pods(mut spec: Value) -> Value {
@@ -33,9 +36,13 @@ fn limit(most: &str) -> String {
 fn short_names() -> Folder {
     let folder = Folder::default();
     let validation = json!({"expression": "size(object.metadata.name) <= int(params.data.most)", "message": "too long"});
-    let policy = on_pods(json!({"paramKind": {"apiVersion": "v1", "kind": "ConfigMap"}, "validations": [validation]}));
-    let reference = json!({"name": "limit", "namespace": "default", "parameterNotFoundAction": "Allow"});
-    let binding = json!({"policyName": "short", "validationActions": ["Deny"], "paramRef": reference});
+    let policy = on_pods(
+        json!({"paramKind": {"apiVersion": "v1", "kind": "ConfigMap"}, "validations": [validation]}),
+    );
+    let reference =
+        json!({"name": "limit", "namespace": "default", "parameterNotFoundAction": "Allow"});
+    let binding =
+        json!({"policyName": "short", "validationActions": ["Deny"], "paramRef": reference});
     folder.write("policy.json", document("ValidatingAdmissionPolicy", "short", policy));
     folder.write("binding.json", document("ValidatingAdmissionPolicyBinding", "bound", binding));
     folder.write("limit.json", limit("3"));
@@ -43,7 +50,9 @@ fn short_names() -> Folder {
 }
 
 fn check(source: &Folder, pod: &str) -> Tollgate {
-    Tollgate::new("check").flag("-p", source.path()).file("pod.json", pod_manifest(pod, false).to_string())
+    Tollgate::new("check")
+        .flag("-p", source.path())
+        .file("pod.json", pod_manifest(pod, false).to_string())
 }
 
 #[test]
@@ -55,7 +64,10 @@ fn they_are_checked_tested_and_imported_as_they_are() {
     for source in [&source, &imported] {
         check(source, "web").run().exits(0);
         let denied = check(source, "shop").run().exits(1).stdout;
-        assert_contains!(denied, "ValidatingAdmissionPolicy 'short' with binding 'bound' denied request: too long");
+        assert_contains!(
+            denied,
+            "ValidatingAdmissionPolicy 'short' with binding 'bound' denied request: too long"
+        );
     }
 
     source.remove("limit.json");
@@ -91,14 +103,25 @@ fn what_cannot_be_honoured_is_refused_by_name() {
         json_patch::merge(&mut spec, &more);
         ("binding.json", document("ValidatingAdmissionPolicyBinding", "bound", spec))
     };
-    let policy = |spec| ("policy.json", document("ValidatingAdmissionPolicy", "short", on_pods(spec)));
+    let policy =
+        |spec| ("policy.json", document("ValidatingAdmissionPolicy", "short", on_pods(spec)));
     for ((file, text), fragment) in [
         (binding(json!({"policyName": "shrot"})), "shrot is missing"),
         (binding(json!({"validationActions": null})), "needs validationActions"),
         (binding(json!({"matchResources": {"nameSelector": {}}})), "nameSelector"),
         (("limit.json", pod_manifest("stray", false).to_string()), "Pod of v1 is neither"),
-        (policy(json!({"paramKind": {"apiVersion": "v1", "kind": "ConfigMap"}, "validation": []})), "unknown field `validation`"),
-        (policy(json!({"paramKind": {"apiVersion": "v1", "kind": "ConfigMap"}, "validations": [{"expression": "objekt.a"}]})), "validations[0].expression"),
+        (
+            policy(
+                json!({"paramKind": {"apiVersion": "v1", "kind": "ConfigMap"}, "validation": []}),
+            ),
+            "unknown field `validation`",
+        ),
+        (
+            policy(
+                json!({"paramKind": {"apiVersion": "v1", "kind": "ConfigMap"}, "validations": [{"expression": "objekt.a"}]}),
+            ),
+            "validations[0].expression",
+        ),
     ] {
         let source = short_names();
         source.write(file, text);
@@ -106,7 +129,10 @@ fn what_cannot_be_honoured_is_refused_by_name() {
     }
     let unbound = short_names();
     unbound.remove("binding.json");
-    assert_contains!(check(&unbound, "web").run().exits(2).stderr, "no binding names ValidatingAdmissionPolicy short");
+    assert_contains!(
+        check(&unbound, "web").run().exits(2).stderr,
+        "no binding names ValidatingAdmissionPolicy short"
+    );
 }
 
 #[test]
@@ -118,12 +144,18 @@ fn a_mutating_one_runs_again_only_if_it_asks_to() {
         let policy = on_pods(json!({"reinvocationPolicy": reinvocation, "mutations": mutations}));
         let binding = document("MutatingAdmissionPolicyBinding", "a", json!({"policyName": "a"}));
         source.write("a.json", document("MutatingAdmissionPolicy", "a", policy) + &binding);
-        source.write("b.json", Policy::inject("b", json!({"labels": {"later": "yes"}})).0.to_string());
+        source.write(
+            "b.json",
+            Policy::inject("b", json!({"labels": {"later": "yes"}})).0.to_string(),
+        );
         let checked = check(&source, "web").flag("-o", "json").run().exits(0).json();
         assert_eq!(checked["results"][0]["object"]["metadata"]["name"], expected);
         let manifests = Tollgate::new("manifests").flag("-p", source.path()).arg("--shared");
         let entries = manifests.flag("--url", "https://localhost").run().exits(0).stdout;
-        assert_eq!(entries.matches("reinvocationPolicy: Never").count(), usize::from(reinvocation == "Never"));
+        assert_eq!(
+            entries.matches("reinvocationPolicy: Never").count(),
+            usize::from(reinvocation == "Never")
+        );
     }
 }
 
@@ -163,7 +195,8 @@ fn random_match(rng: &mut Rng, least_rules: usize) -> Value {
 
 /// The sorted warnings of each of a few requests.
 fn warnings(cluster: &Cluster) -> Vec<Vec<String>> {
-    let named = |name: &str, tier: &str| json!({"metadata": {"name": name, "labels": {"tier": tier}}});
+    let named =
+        |name: &str, tier: &str| json!({"metadata": {"name": name, "labels": {"tier": tier}}});
     let scaler = |name| {
         let mut scaler = named(name, "a");
         scaler["spec"] = json!({"maxReplicas": 2, "scaleTargetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": "a"}});
@@ -171,16 +204,29 @@ fn warnings(cluster: &Cluster) -> Vec<Vec<String>> {
     };
     let requests = [
         (Method::POST, "/api/v1/namespaces/one/configmaps", named("new", "a")),
-        (Method::POST, "/api/v1/namespaces/default/configmaps", json!({"metadata": {"name": "other"}})),
+        (
+            Method::POST,
+            "/api/v1/namespaces/default/configmaps",
+            json!({"metadata": {"name": "other"}}),
+        ),
         (Method::PUT, "/api/v1/namespaces/one/configmaps/one", named("one", "b")),
         (Method::DELETE, "/api/v1/namespaces/one/configmaps/one", json!({"dryRun": ["All"]})),
         (Method::POST, "/api/v1/namespaces", named("new", "b")),
         (Method::PUT, "/api/v1/namespaces/one/status", named("one", "a")),
-        (Method::POST, "/apis/autoscaling/v1/namespaces/one/horizontalpodautoscalers", scaler("new")),
-        (Method::POST, "/apis/autoscaling/v2/namespaces/one/horizontalpodautoscalers", scaler("one")),
+        (
+            Method::POST,
+            "/apis/autoscaling/v1/namespaces/one/horizontalpodautoscalers",
+            scaler("new"),
+        ),
+        (
+            Method::POST,
+            "/apis/autoscaling/v2/namespaces/one/horizontalpodautoscalers",
+            scaler("one"),
+        ),
     ];
     let send = |(method, path, body): (Method, &str, Value)| {
-        let mut answer = ApiResponse::to(cluster.request(method, &format!("{path}?dryRun=All")).json(&body));
+        let mut answer =
+            ApiResponse::to(cluster.request(method, &format!("{path}?dryRun=All")).json(&body));
         assert!(answer.status < 300, "{path}: {}", answer.body);
         answer.warnings.sort();
         answer.warnings
@@ -196,16 +242,23 @@ fn policies_and_bindings_match_the_requests_that_they_match_in_kubernetes() {
     cluster.create("/api/v1/namespaces/one/configmaps", &map).is(201);
     let rng = &mut Rng::with_seed(16);
     let pair = |name: &str, constraints, resources| {
-        let policy = json!({"matchConstraints": constraints, "validations": [{"expression": "false"}]});
-        let binding = json!({"policyName": name, "validationActions": ["Warn"], "matchResources": resources});
-        document("ValidatingAdmissionPolicy", name, policy) + &document("ValidatingAdmissionPolicyBinding", name, binding)
+        let policy =
+            json!({"matchConstraints": constraints, "validations": [{"expression": "false"}]});
+        let binding =
+            json!({"policyName": name, "validationActions": ["Warn"], "matchResources": resources});
+        document("ValidatingAdmissionPolicy", name, policy)
+            + &document("ValidatingAdmissionPolicyBinding", name, binding)
     };
-    let mut documents: String = (0..150).map(|n| pair(&format!("p{n}"), random_match(rng, 1), random_match(rng, 0))).collect();
-    documents += &pair("last", json!({"resourceRules": [rule("CREATE", "", "configmaps")]}), json!({}));
+    let mut documents: String = (0..150)
+        .map(|n| pair(&format!("p{n}"), random_match(rng, 1), random_match(rng, 0)))
+        .collect();
+    documents +=
+        &pair("last", json!({"resourceRules": [rule("CREATE", "", "configmaps")]}), json!({}));
     let is_in_effect = || warnings(&cluster)[1].iter().any(|warning| warning.contains("'last'"));
 
     let server = Server::start(cli::serve().file("all.json", &documents));
-    let manifests = Tollgate::new("manifests").arg("--shared").arg("-p").file("all.json", &documents);
+    let manifests =
+        Tollgate::new("manifests").arg("--shared").arg("-p").file("all.json", &documents);
     let manifests = manifests.flag("--url", format!("https://{}", server.endpoint.address));
     let entries = manifests.flag("--ca-bundle", server.state.join("ca.crt")).run().exits(0).stdout;
     cluster.kubectl(&["create", "--filename=-"], &entries).exits(0);

@@ -145,13 +145,12 @@ impl Policy {
     }
 
     /// Offline, shows its look-ups an object that a request has written, or with None deleted.
-    pub fn note_write(&self, request: &Request, object: Option<&Bytes>) {
+    pub fn note_write(&self, api_version: &str, request: &Request, object: Option<&Bytes>) {
         let Attributes { kind, name, namespace, .. } = &request.attributes;
-        let api_version = format!("{}/{}", kind.group, kind.version);
         let namespace = if request.attributes.is_namespaced() { namespace } else { "" };
         let guests = self.guest.iter().chain(&self.conditions);
         let stores = guests.flat_map(|guest| guest.context.grants.stores());
-        for store in stores.filter(|it| it.kind.is(api_version.trim_start_matches('/'), &kind.kind)) {
+        for store in stores.filter(|it| it.kind.is(api_version, &kind.kind)) {
             store.update(|objects| match object {
                 Some(object) => objects.insert(namespace, name, object.clone()),
                 None => objects.remove(namespace, name),

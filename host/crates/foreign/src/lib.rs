@@ -90,7 +90,9 @@ impl Import {
                 // CRDs only supply the plurals of custom kinds.
                 Some("apiextensions.k8s.io") => {}
                 Some(_) => {
-                    let imported = unsupported("it is neither Kubewarden's nor Gatekeeper's, nor an admission policy");
+                    let imported = unsupported(
+                        "it is neither Kubewarden's nor Gatekeeper's, nor an admission policy",
+                    );
                     import.report(input, input.title(), imported);
                 }
             }

@@ -18,13 +18,13 @@ mod status;
 mod test;
 
 pub use capabilities::Capabilities;
+pub use choices::{FailurePolicy, Mode, Phase, Reinvocation};
 pub use condition::MatchCondition;
 pub use exception::Exception;
 pub use gates::FeatureGates;
 pub use limits::{Limits, parse_bytes};
 pub use lookup::LookupKind;
 pub use names::{SHARED_PATHS, is_dns_label, is_shared_path};
-pub use choices::{FailurePolicy, Mode, Phase, Reinvocation};
 pub use policy::{PolicyDocument, PolicySpec};
 pub use resource::{API_VERSION, ConfigError};
 pub use rule::{Rule, RuleOperation, Scope};

@@ -4,9 +4,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{FailurePolicy, Mode, Phase, Reinvocation, 
-    API_VERSION, Capabilities, ConfigError, Exception, Limits, LookupKind, MatchCondition, Rule,
-    Selector, names, resource,
+use super::{
+    API_VERSION, Capabilities, ConfigError, Exception, FailurePolicy, Limits, LookupKind,
+    MatchCondition, Mode, Phase, Reinvocation, Rule, Selector, names, resource,
 };
 
 const SERVER_PATHS: [&str; 8] =

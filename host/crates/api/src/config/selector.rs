@@ -95,7 +95,11 @@ impl Selector {
     pub fn and(mut self, other: Self) -> Self {
         for (key, value) in other.match_labels {
             if *self.match_labels.entry(key.clone()).or_insert(value.clone()) != value {
-                self.match_expressions.push(Requirement { key, operator: Operator::In, values: vec![value] });
+                self.match_expressions.push(Requirement {
+                    key,
+                    operator: Operator::In,
+                    values: vec![value],
+                });
             }
         }
         self.match_expressions.extend(other.match_expressions);

@@ -13,8 +13,8 @@ use bytes::Bytes;
 pub use convert::ConvertError;
 pub use enforce::Enforcement;
 pub(crate) use rounds::Rounds;
-use tollgate_api::config::Reinvocation;
 use tollgate_api::config::Phase;
+use tollgate_api::config::Reinvocation;
 use tollgate_api::json::{Cursor, Reads};
 use tollgate_api::review::Request;
 

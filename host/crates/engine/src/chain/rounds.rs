@@ -35,7 +35,9 @@ impl<'a> Rounds<'a> {
             let (is_first_round, position) = (self.turns_taken < count, self.turns_taken % count);
             self.turns_taken += 1;
             let (chain, seen) = self.chains[position];
-            if is_first_round || (!chain.runs_once() && seen.is_some_and(|seen| seen != self.changes)) {
+            if is_first_round
+                || (!chain.runs_once() && seen.is_some_and(|seen| seen != self.changes))
+            {
                 return Some((chain, count - position - 1));
             }
         }

@@ -33,6 +33,7 @@ pub struct Circumstances {
 }
 
 /// A request to judge offline.
+#[derive(Clone)]
 pub struct Subject {
     pub request: Request,
     /// The name to display: the object's name, or else its `generateName`.
@@ -196,16 +197,25 @@ impl Subject {
             fields.retain(|_, value| !value.is_null());
         }
         // The API server gives the object the request's namespace before any webhook sees it.
-        let objects = objects.map(|object| Some(match namespace.as_deref() {
-            Some(implied) if has_implied_namespace => with_namespace(object?, Some(implied)),
-            _ => object?.to_vec(),
-        }));
-        let review = tollgate_api::review::assemble(&json::bytes(&envelope), objects.each_ref().map(Option::as_deref));
+        let objects = objects.map(|object| {
+            Some(match namespace.as_deref() {
+                Some(implied) if has_implied_namespace => with_namespace(object?, Some(implied)),
+                _ => object?.to_vec(),
+            })
+        });
+        let review = tollgate_api::review::assemble(
+            &json::bytes(&envelope),
+            objects.each_ref().map(Option::as_deref),
+        );
         Ok(Self { has_implied_namespace, ..Self::from_review(review)? })
     }
 
     /// A result of this request without the implied namespace, so that it compares with the input.
     pub fn as_written(&self, object: &Bytes) -> Bytes {
-        if self.has_implied_namespace { with_namespace(object, None).into() } else { object.clone() }
+        if self.has_implied_namespace {
+            with_namespace(object, None).into()
+        } else {
+            object.clone()
+        }
     }
 }

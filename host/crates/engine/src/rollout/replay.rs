@@ -71,7 +71,7 @@ impl Replayer {
 
     /// Replays `past`, and says how the answer differs and because of which policies.
     pub async fn replay(&self, past: &Past) -> Vec<Difference> {
-        let mut subject = Subject { request: past.subject.request.clone(), name: String::new() };
+        let mut subject = past.subject.clone();
         // The API server sent it to these paths, so it has applied their namespace selectors.
         let mut decision =
             harness::call_all(&self.called(past), None, &subject.request, Enforcement::Configured)

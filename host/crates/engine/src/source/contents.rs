@@ -112,7 +112,9 @@ impl Contents {
     }
 
     fn add(&mut self, path: &Path, document: Document) -> Result<(), SourceError> {
-        if document.api_version != API_VERSION || !matches!(&*document.kind, "Policy" | "PolicyTest") {
+        if document.api_version != API_VERSION
+            || !matches!(&*document.kind, "Policy" | "PolicyTest")
+        {
             self.others.push(document);
             return Ok(());
         }

@@ -23,7 +23,10 @@ pub(super) fn admission_policies(units: &mut [Contents]) {
         }
     }
     let policies = AdmissionPolicies::of(&inputs);
-    let unreadable = units.iter().find(|unit| matches!(unit.error, Some(SourceError::Read(_) | SourceError::Document(_)))).map(|unit| unit.origin.clone());
+    let unreadable = units
+        .iter()
+        .find(|unit| matches!(unit.error, Some(SourceError::Read(_) | SourceError::Document(_))))
+        .map(|unit| unit.origin.clone());
     for (input, (position, Document { line, api_version, kind, .. })) in inputs.iter().zip(places) {
         let unit = &mut units[position];
         let untranslated = |cause| SourceError::Untranslated { line, title: input.title(), cause };
@@ -32,7 +35,11 @@ pub(super) fn admission_policies(units: &mut [Contents]) {
                 define(input.name(), &spec, unreadable.as_deref()).map(Some).map_err(untranslated)
             }
             Part::Unbound => {
-                tracing::warn!("{}: no binding names {}, so it does nothing", unit.origin, input.title());
+                tracing::warn!(
+                    "{}: no binding names {}, so it does nothing",
+                    unit.origin,
+                    input.title()
+                );
                 Ok(None)
             }
             Part::Used => Ok(None),
@@ -45,10 +52,16 @@ pub(super) fn admission_policies(units: &mut [Contents]) {
     }
 }
 
-fn define(name: &str, spec: &serde_json::Value, unreadable: Option<&str>) -> Result<Definition, Reason> {
+fn define(
+    name: &str,
+    spec: &serde_json::Value,
+    unreadable: Option<&str>,
+) -> Result<Definition, Reason> {
     // Going on without the parameters in a broken file could make the policy allow everything.
     if let Some(file) = unreadable.filter(|_| spec["settings"]["paramRef"].is_object()) {
-        return Err(Reason::Unsupported(format!("{file} does not load, and may hold its parameters")));
+        return Err(Reason::Unsupported(format!(
+            "{file} does not load, and may hold its parameters"
+        )));
     }
     Ok(Definition::new(PolicyDocument::named(name, spec)?, Path::new("")))
 }

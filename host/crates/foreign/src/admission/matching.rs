@@ -64,10 +64,13 @@ impl Matching {
         let mut rules: Vec<_> = policy.resource_rules.iter().map(|it| it.rule.clone()).collect();
         for operations in rules.iter_mut().map(|rule| &mut rule.operations).filter(|_| mutates) {
             if operations.contains(&RuleOperation::Any) {
-                *operations = vec![RuleOperation::Create, RuleOperation::Update, RuleOperation::Connect];
+                *operations =
+                    vec![RuleOperation::Create, RuleOperation::Update, RuleOperation::Connect];
             }
             if operations.contains(&RuleOperation::Delete) {
-                return unsupported("a mutating policy cannot match DELETE; remove it from the rules");
+                return unsupported(
+                    "a mutating policy cannot match DELETE; remove it from the rules",
+                );
             }
         }
         if rules.is_empty() {
@@ -106,7 +109,8 @@ impl Match {
 
     /// An expression that holds if any of the rules matches. None if there are no rules.
     fn any_of(&self, rules: &[NamedRule]) -> Option<String> {
-        let each: Vec<_> = rules.iter().map(|rule| format!("({})", self.expression(rule))).collect();
+        let each: Vec<_> =
+            rules.iter().map(|rule| format!("({})", self.expression(rule))).collect();
         (!each.is_empty()).then(|| each.join(" || "))
     }
 
@@ -118,7 +122,10 @@ impl Match {
         };
         let resource = |pattern: &String| {
             let (resource, sub) = pattern.split_once('/').unwrap_or((pattern, ""));
-            all([among(&format!("{target}.resource"), json!([resource])), among(sub_resource, json!([sub]))])
+            all([
+                among(&format!("{target}.resource"), json!([resource])),
+                among(sub_resource, json!([sub])),
+            ])
         };
         let resources: Vec<_> = rule.resources.iter().map(resource).collect();
         let group = format!("{target}.?group.orValue('')");
@@ -146,18 +153,25 @@ fn among(value: &str, list: Value) -> Option<String> {
 }
 
 fn all(terms: impl IntoIterator<Item = Option<String>>) -> String {
-    terms.into_iter().flatten().reduce(|all, term| format!("{all} && {term}")).unwrap_or("true".into())
+    terms
+        .into_iter()
+        .flatten()
+        .reduce(|all, term| format!("{all} && {term}"))
+        .unwrap_or("true".into())
 }
 
 /// An expression that holds if the selector matches either object. None for an empty selector.
 fn selecting(selector: &Selector) -> Option<String> {
     let written = json!(selector);
     let labels = written["matchLabels"].as_object().into_iter().flatten();
-    let labels = labels.map(|(key, value)| json!({"key": key, "operator": "In", "values": [value]}));
-    let requirements = labels.chain(written["matchExpressions"].as_array().cloned().unwrap_or_default());
+    let labels =
+        labels.map(|(key, value)| json!({"key": key, "operator": "In", "values": [value]}));
+    let requirements =
+        labels.chain(written["matchExpressions"].as_array().cloned().unwrap_or_default());
     let term = |requirement: Value| {
         let label = format!("it.?metadata.?labels[?{}]", requirement["key"]);
-        let is_listed = format!("{label}.optMap(value, value in {}).orValue(false)", requirement["values"]);
+        let is_listed =
+            format!("{label}.optMap(value, value in {}).orValue(false)", requirement["values"]);
         Some(match requirement["operator"].as_str() {
             Some("In") => is_listed,
             Some("NotIn") => format!("!{is_listed}"),

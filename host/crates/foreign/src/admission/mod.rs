@@ -94,13 +94,23 @@ impl<'a> AdmissionPolicies<'a> {
         let name = &binding.policy_name;
         let named: Vec<_> = self.of_kind(kind.into()).filter(|it| it.name() == name).collect();
         let policy: PolicySpec = match named[..] {
-            [policy] => policy.spec().or_else(|error| unsupported(format!("{kind} {name}: {error}")))?,
-            [] => return unsupported(format!("its {kind} {name} is missing; put it beside the binding")),
+            [policy] => {
+                policy.spec().or_else(|error| unsupported(format!("{kind} {name}: {error}")))?
+            }
+            [] => {
+                return unsupported(format!(
+                    "its {kind} {name} is missing; put it beside the binding"
+                ));
+            }
             _ => return unsupported(format!("there are two of its {kind} {name}; remove one")),
         };
         let (mutates, actions) = (kind == MUTATING, binding.validation_actions);
         if mutates == actions.is_some() {
-            let fix = if mutates { "has no validationActions" } else { "needs validationActions, such as [Deny]" };
+            let fix = if mutates {
+                "has no validationActions"
+            } else {
+                "needs validationActions, such as [Deny]"
+            };
             return unsupported(format!("such a binding {fix}"));
         }
         let mut settings = Value::from(policy.rest);
@@ -137,15 +147,18 @@ impl<'a> AdmissionPolicies<'a> {
     /// If the source has an object that the reference could name, the cluster is not asked.
     fn add_parameters(&self, settings: &mut Value, reference: Value) {
         let kind = settings["paramKind"].clone();
-        let [api_version, kind_name] = ["apiVersion", "kind"].map(|it| kind[it].as_str().unwrap_or_default());
+        let [api_version, kind_name] =
+            ["apiVersion", "kind"].map(|it| kind[it].as_str().unwrap_or_default());
         let is_namespaced = self.kinds.resource(api_version, kind_name).namespaced;
         let group = tollgate_api::kinds::split(api_version).0;
         let is_custom = group.contains('.') && !group.ends_with(".k8s.io");
         let is_scope_known = !is_custom || self.kinds.has(group, kind_name);
         if is_scope_known {
-            settings["paramKind"]["scope"] = if is_namespaced { "Namespaced" } else { "Cluster" }.into();
+            settings["paramKind"]["scope"] =
+                if is_namespaced { "Namespaced" } else { "Cluster" }.into();
         }
-        let could_be_named = |it: &&Input| reference["name"].as_str().is_none_or(|name| name == it.name());
+        let could_be_named =
+            |it: &&Input| reference["name"].as_str().is_none_or(|name| name == it.name());
         let stored = |input: &Input| {
             let mut object = input.value.clone();
             let metadata = object.get_mut("metadata").and_then(Value::as_object_mut);
@@ -154,7 +167,13 @@ impl<'a> AdmissionPolicies<'a> {
             }
             object
         };
-        let objects: Vec<_> = self.inputs.iter().filter(|it| is_of(&kind, it)).filter(could_be_named).map(stored).collect();
+        let objects: Vec<_> = self
+            .inputs
+            .iter()
+            .filter(|it| is_of(&kind, it))
+            .filter(could_be_named)
+            .map(stored)
+            .collect();
         settings["paramObjects"] = json!(Some(objects).filter(|all| !all.is_empty()));
         settings["paramRef"] = reference;
     }
