@@ -11,10 +11,13 @@ spec:
     matchConditions:
       - name: private-image
         expression: object.spec.containers.exists(c, c.image.startsWith('registry.example.com/'))
+      - name: lacks-the-secret
+        expression: "!object.spec.?imagePullSecrets.orValue([]).exists(s, s.name == 'registry')"
     mutations:
-      - applyConfiguration:
+      - jsonPatch:
           expression: >-
-            Object{spec: Object.spec{imagePullSecrets: [Object.spec.imagePullSecrets{name: 'registry'}]}}
+            [JSONPatch{op: 'add', path: '/spec/imagePullSecrets',
+              value: object.spec.?imagePullSecrets.orValue([]) + [{'name': 'registry'}]}]
 ---
 apiVersion: tollgate.dev/v1
 kind: PolicyTest

@@ -61,7 +61,7 @@ fn a_new_mutator_in_cel_and_the_cookbook_pass_their_tests() {
     assert_contains!(converter.run().exits(2).stderr, "--language rust");
     assert_contains!(
         Tollgate::new("test").arg(paths::root("examples/cookbook")).run().exits(0).stdout,
-        "43 passed"
+        "47 passed"
     );
 }
 

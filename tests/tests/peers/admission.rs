@@ -167,9 +167,9 @@ fn random_rules(rng: &mut Rng, least: usize) -> Value {
     let count = rng.usize(least..=2);
     let one = |_| {
         json!({
-            "apiGroups": pick(rng, json!([[""], [""], ["*"], ["autoscaling"]])),
+            "apiGroups": pick(rng, json!([[""], ["*"], ["*"], ["autoscaling"]])),
             "apiVersions": pick(rng, json!([["*"], ["v1"]])),
-            "resources": pick(rng, json!([["configmaps"], ["configmaps", "namespaces"], ["namespaces/status"], ["*"], ["*/*"], ["horizontalpodautoscalers"]])),
+            "resources": pick(rng, json!([["configmaps"], ["configmaps", "namespaces"], ["namespaces/status"], ["*"], ["*/*"], ["horizontalpodautoscalers"], ["configmaps", "horizontalpodautoscalers"]])),
             "operations": pick(rng, json!([["*"], ["*"], ["CREATE"], ["UPDATE", "DELETE"]])),
             "scope": pick(rng, json!(["*", "*", "*", "Namespaced", "Cluster"])),
             "resourceNames": pick(rng, json!([[], [], [], ["one"], ["a\"b", "new"]])),
@@ -249,7 +249,7 @@ fn policies_and_bindings_match_the_requests_that_they_match_in_kubernetes() {
         document("ValidatingAdmissionPolicy", name, policy)
             + &document("ValidatingAdmissionPolicyBinding", name, binding)
     };
-    let mut documents: String = (0..150)
+    let mut documents: String = (0..200)
         .map(|n| pair(&format!("p{n}"), random_match(rng, 1), random_match(rng, 0)))
         .collect();
     documents +=
