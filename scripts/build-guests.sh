@@ -9,10 +9,18 @@ cd "$(dirname "$0")/.."
 build=${TOLLGATE_BUILD_DIR:-target}
 
 names=()
+together=()
 for crate in "$1"/*/; do
-  names+=("$(basename "$crate")")
+  name=$(basename "$crate")
+  names+=("$name")
+  # In one call with the rest, it and required-metadata would gain each other's regex features.
+  if [[ $name == cel ]]; then
+    scripts/guest-cargo.sh build --package=cel
+  else
+    together+=("--package=$name")
+  fi
 done
-scripts/guest-cargo.sh build "${names[@]/#/--package=}"
+scripts/guest-cargo.sh build "${together[@]}"
 
 finish='cp'
 if [[ ${3-} != --core ]]; then

@@ -26,6 +26,8 @@ fn a_bad_option_is_reported_at_its_token() {
         ("validate, rule(operations = [CREATE])", "needs `groups", "rule"),
         ("validate, rule(kinds = [])", "expected groups", "kinds"),
         ("validate, check = sane", "takes no", "sane"),
+        ("validate, prepare = make", "takes no", "make"),
+        ("validate, prepare = make, check = sane", "in the `prepare` function", "sane"),
         (r#"validate, settings_schema = "absent.json""#, "absent.json: ", r#""absent.json""#),
     ] {
         let (said, at) = refusal(options, VALIDATOR);
