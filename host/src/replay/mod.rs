@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use tollgate_engine::rollout::history::{self, Line, Reader};
+use tollgate_engine::rollout::namespaces::PastNamespaces;
 use tollgate_engine::rollout::replay::Replayer;
 
 use self::summary::Summary;
@@ -47,12 +48,14 @@ pub async fn run(args: Args) -> Result<Finding> {
     let replayer = Replayer::new(routes, &history::recorded_paths(&files)?, cluster);
 
     let mut summary = Summary::new(args.save_tests.is_some());
+    let mut namespaces = PastNamespaces::default();
     for path in &files {
         let mut reader = Reader::open(path)?;
         while let Some(entry) = reader.next_entry()? {
             match entry {
-                Line::Past(requests) => {
-                    for past in &requests {
+                Line::Past(mut requests) => {
+                    for past in &mut requests {
+                        namespaces.visit(past);
                         summary.add(past, replayer.replay(past).await, &replayer);
                     }
                 }

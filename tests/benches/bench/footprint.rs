@@ -41,7 +41,10 @@ pub fn run() {
     let copies = (0..20)
         .flat_map(|copy| files.iter().map(move |file| (copy, fs::read_to_string(file).unwrap())));
     let renamed = copies.map(|(copy, text)| {
-        format!("---\n{}", text.replace("\nmetadata: {name: ", &format!("\nmetadata: {{name: copy{copy}-")))
+        format!(
+            "---\n{}",
+            text.replace("\nmetadata: {name: ", &format!("\nmetadata: {{name: copy{copy}-"))
+        )
     });
     start("Twenty of each, warm", serve().file("many.yaml", renamed.collect::<String>()));
 }

@@ -1,8 +1,9 @@
 //! The look-ups that `std:cel` is granted by its expressions: Namespaces, parameters and CRDs.
 
 use serde_json::{Value, json};
+use tollgate_tests::cli::Tollgate;
 use tollgate_tests::cluster::Cluster;
-use tollgate_tests::documents::Policy;
+use tollgate_tests::documents::{Policy, rule};
 use tollgate_tests::review::{Review, pod_manifest};
 use tollgate_tests::{assert_contains, cli, wait};
 
@@ -58,6 +59,24 @@ fn offline_a_namespace_is_from_the_context_or_the_input_or_else_empty() {
 }
 
 #[test]
+fn a_replay_learns_a_namespace_from_the_request_that_made_it() {
+    let line = |review: Review| {
+        let record = json!({
+            "version": 1, "time": "2026-01-01T00:00:00Z", "path": "/validate/p", "phase": "validate",
+            "redacted": false, "answer": {"allowed": true, "verdicts": []}, "review": review.0,
+        });
+        format!("{record}\n")
+    };
+    let making = Review::captured("namespace-create").with("object/metadata/labels/env", "prod");
+    for (is_dry_run, expected) in [(false, "team-blue is prod"), (true, "team-blue is bare")] {
+        let lines = line(making.clone().with("dryRun", is_dry_run))
+            + &line(Review::pod().in_namespace("team-blue"));
+        let replay = Tollgate::new("replay").arg("-p").policies(&[showing_namespace()]);
+        assert_contains!(replay.file("past.jsonl", lines).run().exits(1).stdout, expected);
+    }
+}
+
+#[test]
 fn only_the_requests_own_namespace_is_made_up() {
     let policy = Policy::cel(
         "p",
@@ -95,6 +114,11 @@ fn a_namespace_that_the_cache_lacks_is_asked_for() {
             assert_eq!(server.admit("/validate/p", &review).message, format!("p: {name} is fresh"));
         }
     }
+
+    cluster.create("/api/v1/namespaces/new-0/pods", &pod_manifest("web", false)).is(201);
+    let audit = Tollgate::new("audit").env("KUBECONFIG", cluster.kubeconfig()).arg("-p");
+    let of_pods = showing_namespace().with("rules", json!([rule("CREATE", "", "pods")]));
+    assert_contains!(audit.policies(&[of_pods]).run().exits(1).stdout, "new-0 is fresh");
 }
 
 #[test]

@@ -35,7 +35,10 @@ pub(crate) async fn call_all(
     };
     let prepared = |chain: &Chain, request: &Request| {
         let mut request = chain.narrow(request);
-        request.namespace_object = cluster.and_then(|cluster| cluster.namespace_object(&request));
+        if request.namespace_object.is_none() {
+            request.namespace_object =
+                cluster.and_then(|cluster| cluster.namespace_object(&request));
+        }
         if chain.members.iter().any(|policy| !policy.spec.namespace_selector.is_empty()) {
             request.namespace_labels =
                 cluster.and_then(|cluster| cluster.namespace_labels(&request)).map(Into::into);

@@ -6,6 +6,7 @@ mod background;
 mod change;
 mod deleted;
 pub mod history;
+pub mod namespaces;
 pub mod record;
 mod recorder;
 mod redact;
