@@ -12,6 +12,8 @@ EMBED := TOLLGATE_EMBED_DIR='$(CURDIR)/target/policies'
 # dependencies and rebuild them.
 HOST_CRATES := $(addprefix tollgate-,$(notdir $(wildcard host/crates/*)))
 NATIVE := --workspace $(addprefix --exclude ,tollgate tollgate-tests $(HOST_CRATES) $(TEST_GUESTS))
+# The tests of the binary mostly wait, so more of them than there are cores run at once.
+THREADS := RUST_TEST_THREADS=$${RUST_TEST_THREADS:-4}
 SKIPPED := target/skipped-tests
 
 .PHONY: build policies test-guests debug install dist image image-push run peers generated last-release test lint bench soak fuzz
@@ -70,7 +72,7 @@ last-release: policies
 
 test: peers debug last-release
 	@rm -f $(SKIPPED)
-	$(EMBED) cargo test --no-fail-fast
+	$(EMBED) $(THREADS) cargo test --no-fail-fast
 	cargo test --no-fail-fast $(NATIVE) --features tollgate-sdk/k8s-openapi
 	@if [ -s $(SKIPPED) ]; then echo 'Skipped:'; sort $(SKIPPED); fi
 

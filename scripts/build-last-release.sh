@@ -14,10 +14,11 @@ fi
 source=$(mktemp -d)
 trap 'rm -rf "$source"' EXIT
 git archive "$commit" | tar -x -C "$source"
-# Under another name it can share the compiled dependencies without replacing today's binary.
+# Under another name and version it can share the compiled dependencies, and nothing else.
+sed -i 's/^version = "0.1.0"$/version = "0.1.0-last"/' "$source/Cargo.toml"
 sed -i '/^\[\[bin\]\]/,/^name/ s|^name = .*|name = "tollgate-last"\npath = "src/main.rs"|' "$source/host/Cargo.toml"
 TOLLGATE_EMBED_DIR=$PWD/target/policies \
-  cargo build --locked --manifest-path "$source/Cargo.toml" --target-dir target --bin tollgate-last
+  cargo build --manifest-path "$source/Cargo.toml" --target-dir target --bin tollgate-last
 mkdir -p "$out"
 mv target/debug/tollgate-last "$out/tollgate"
 rm -rf "$out/chart"

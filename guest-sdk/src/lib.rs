@@ -22,6 +22,7 @@
 #[cfg(target_arch = "wasm32")]
 mod arena;
 pub mod authorizer;
+mod containers;
 mod envelope;
 mod image;
 mod json;
@@ -42,6 +43,7 @@ mod workload;
 #[doc(hidden)]
 pub mod abi;
 
+pub use containers::fit_to_pod;
 pub use envelope::{Envelope, GroupVersionKind, GroupVersionResource, Operation, UserInfo};
 pub use image::{Image, ImagePrefix};
 #[cfg(feature = "k8s-openapi")]

@@ -107,7 +107,8 @@ impl Request {
     ///
     /// - in a workload other than a Pod that has a controller, which would undo the edit for ever;
     /// - on UPDATE of a Pod or a Job, where the spec is immutable;
-    /// - on an UPDATE that leaves the template as it was, where an edit would start a rollout.
+    /// - on an UPDATE that leaves the template as it was, where an edit would start a rollout;
+    /// - in a kubelet's mirror pod, since the pod that really runs would not change.
     pub fn pod_mut(&mut self) -> Result<Option<&mut Value>> {
         let Some(shape) = self.object.as_deref().and_then(Shape::of) else { return Ok(None) };
         let pointer = match shape {
@@ -121,8 +122,10 @@ impl Request {
         {
             return Ok(None);
         }
-        let object =
-            self.object_mut()?.filter(|object| shape == Shape::Pod || !has_controller(object));
+        let object = self.object_mut()?.filter(|object| match shape {
+            Shape::Pod => !is_mirror(object),
+            _ => !has_controller(object),
+        });
         Ok(object
             .and_then(|object| object.pointer_mut(pointer))
             .filter(|template| !template.is_null()))
@@ -141,6 +144,14 @@ impl Request {
         let Some(old) = self.old_pod::<Spec<Value>>()? else { return Ok(false) };
         Ok(self.pod::<Spec<Value>>()?.is_some_and(|new| new.spec == old.spec))
     }
+}
+
+pub(crate) fn is_pod(object: &[u8]) -> bool {
+    Shape::of(object) == Some(Shape::Pod)
+}
+
+pub(crate) fn is_mirror(pod: &Value) -> bool {
+    !pod["metadata"]["annotations"]["kubernetes.io/config.mirror"].is_null()
 }
 
 fn has_controller(object: &Value) -> bool {

@@ -50,7 +50,7 @@ rules:
     verbs: [get, update]
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
-    verbs: [list, watch{{ if .Values.rbac.injectIntoOthers }}, get, update{{ end }}]
+    verbs: [get, list, watch{{ if .Values.rbac.injectIntoOthers }}, update{{ end }}]
   - {apiGroups: [""], resources: [namespaces], verbs: [get, list, watch]}
   {{- if .Values.rbac.authorizer }}
   - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}

@@ -28,6 +28,8 @@ struct Spec {
     init_containers: Vec<Value>,
     containers: Vec<Value>,
     volumes: Vec<Value>,
+    resources: Value,
+    os: Value,
 }
 
 #[derive(Default, Deserialize, Serialize)]
@@ -59,6 +61,9 @@ fn inject(Pod { metadata, spec }: &mut Pod, settings: &Settings) -> Result<Verdi
     if !wanted {
         return Ok(allow());
     }
+    if spec.os["name"] == "windows" {
+        return Ok(allow().with_warning("no configuration is fetched: that takes a Linux container, and this pod runs on Windows"));
+    }
     let (command, flag, target) = match (annotation("mapping"), annotation("destination")) {
         (Some(mapping), _) => ("files", "--files", mapping),
         (None, Some(destination)) => ("values", "--destination", destination),
@@ -89,6 +94,7 @@ fn inject(Pod { metadata, spec }: &mut Pod, settings: &Settings) -> Result<Verdi
         ],
         "resources": settings.resources()?,
     });
+    tollgate_sdk::fit_to_pod(&mut fetcher, &spec.resources)?;
     if !settings.security_context.is_null() {
         fetcher["securityContext"] = settings.security_context.clone();
     }

@@ -7,14 +7,6 @@ use tollgate_sdk::{Image, ImagePrefix};
 
 use crate::tags::Tags;
 
-/// Each list of a pod that names images, and where its items do.
-const IMAGES: [(&str, &str); 4] = [
-    ("/spec/initContainers", "/image"),
-    ("/spec/containers", "/image"),
-    ("/spec/ephemeralContainers", "/image"),
-    ("/spec/volumes", "/image/reference"),
-];
-
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Settings {
@@ -32,22 +24,21 @@ struct Rule {
 
 #[policy(
     mutate,
-    rule(groups = [""], versions = ["v1"], resources = ["pods"], operations = [CREATE]),
+    rule(
+        groups = [""],
+        versions = ["v1"],
+        resources = ["pods", "pods/ephemeralcontainers"],
+        operations = [CREATE, UPDATE],
+    ),
     check = check,
     settings_schema = "settings.schema.json",
 )]
 fn image_rewrite(request: &mut Request, settings: &Settings) -> Result<Verdict> {
     let mut verdict = allow();
-    let Some(pod) = request.pod_mut()? else { return Ok(verdict) };
-    for (list, field) in IMAGES {
-        for item in pod.pointer_mut(list).and_then(Value::as_array_mut).into_iter().flatten() {
-            let Some(Value::String(reference)) = item.pointer_mut(field) else { continue };
-            match rewrite(reference, settings) {
-                Ok(rewritten) => *reference = rewritten,
-                Err(error) => {
-                    verdict = verdict.with_warning(format!("image not rewritten: {error}"))
-                }
-            }
+    for reference in request.images_mut()? {
+        match rewrite(reference, settings) {
+            Ok(rewritten) => *reference = rewritten,
+            Err(error) => verdict = verdict.with_warning(format!("image not rewritten: {error}")),
         }
     }
     Ok(verdict)

@@ -37,6 +37,7 @@ struct Spec {
     init_containers: Vec<Value>,
     containers: Vec<Value>,
     volumes: Vec<Value>,
+    resources: Value,
 }
 
 #[derive(Default, Deserialize, Serialize)]
@@ -62,7 +63,8 @@ fn inject(request: &mut Request, settings: &Settings) -> Result<Verdict> {
                         "mountPath",
                         volume_mounts,
                     ));
-                    env.extend(missing(&settings.env, "name", env));
+                    let added = missing(&settings.env, "name", env);
+                    add_variables(env, &added);
                     Ok(())
                 })?;
             }
@@ -71,8 +73,13 @@ fn inject(request: &mut Request, settings: &Settings) -> Result<Verdict> {
         // A container's name is unique across both lists.
         let present = [&spec.init_containers[..], &spec.containers].concat();
         let at = if settings.init_containers_first { 0 } else { spec.init_containers.len() };
-        spec.init_containers.splice(at..at, missing(&settings.init_containers, "name", &present));
-        spec.containers.extend(missing(&settings.containers, "name", &present));
+        let mut init = missing(&settings.init_containers, "name", &present);
+        let mut regular = missing(&settings.containers, "name", &present);
+        for container in init.iter_mut().chain(&mut regular) {
+            tollgate_sdk::fit_to_pod(container, &spec.resources)?;
+        }
+        spec.init_containers.splice(at..at, init);
+        spec.containers.extend(regular);
         spec.volumes.extend(missing(&settings.volumes, "name", &spec.volumes));
 
         fill(&mut metadata.labels, &settings.labels);
@@ -85,6 +92,20 @@ fn inject(request: &mut Request, settings: &Settings) -> Result<Verdict> {
 fn missing(wanted: &[Value], key: &str, present: &[Value]) -> Vec<Value> {
     let absent = |item: &&Value| !present.iter().any(|other| other[key] == item[key]);
     wanted.iter().filter(absent).cloned().collect()
+}
+
+/// Each goes last, or before the first variable that refers to it: `$(NAME)` looks only backwards.
+fn add_variables(env: &mut Vec<Value>, added: &[Value]) {
+    env.extend_from_slice(added);
+    for variable in added.iter().rev() {
+        let reference = format!("$({})", variable["name"].as_str().unwrap_or_default());
+        let refers =
+            |other: &Value| other["value"].as_str().is_some_and(|it| it.contains(&reference));
+        let own = env.iter().position(|other| other == variable).unwrap_or_default();
+        if let Some(first) = env[..own].iter().position(refers) {
+            env[first..=own].rotate_right(1);
+        }
+    }
 }
 
 fn fill(map: &mut BTreeMap<String, Value>, wanted: &BTreeMap<String, String>) {

@@ -5,6 +5,7 @@ mod conversion;
 mod files;
 mod harness;
 mod manual;
+mod mutators;
 mod pitfalls;
 mod pod_security;
 mod reads;

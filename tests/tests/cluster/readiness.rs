@@ -23,7 +23,15 @@ fn one_replica_starts_from_an_empty_cluster_once_the_service_names_it() {
     leader.wait_until_ready();
     // An entry would fail every request until the Service leads somewhere.
     assert!(release.paths(VALIDATING).is_empty());
-    release.set_endpoint("a", true);
+    let by_ipv6 = json!({
+        "metadata": {"name": "by-ipv6", "labels": {"kubernetes.io/service-name": "tollgate"}},
+        "addressType": "IPv6",
+        "endpoints": [{"addresses": ["2001:db8::1"], "conditions": {"ready": true}}],
+    });
+    release
+        .cluster
+        .create("/apis/discovery.k8s.io/v1/namespaces/tollgate/endpointslices", &by_ipv6)
+        .is(201);
     release.wait_until_enforced();
     release.try_pod(false).is(201);
     leader.wait_for_health(200);

@@ -142,3 +142,10 @@ fn under_keep_going_a_broken_policy_is_a_fault_until_it_is_mended() {
     server.wait_for_health(200);
     server.admit("/validate/strict", &Review::pod()).assert_denied(&stamp(1));
 }
+
+#[test]
+fn a_module_built_for_wit_1_0_0_by_the_first_release_still_judges() {
+    let server = Server::start(cli::serve().arg(paths::root("tests/stored/module-v1.wasm")));
+    server.admit("/validate/module-v1", &Review::pod()).assert_passed();
+    server.admit("/validate/module-v1", &Review::privileged_pod()).assert_denied("is privileged");
+}

@@ -6,13 +6,12 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
+use crate::errors::errors;
 use crate::gate::{ByName, Suspect, Test, TestResults, TestRun};
 use crate::layout::{Conflict, Layout};
-use crate::selection::Selection;
+use crate::selection::{Selection, Versions};
 use crate::unit::{Cause, Failure, Fallback, Origin, Unit};
 use crate::version::Version;
-
-type Versions = BTreeMap<Origin, Vec<Arc<Version>>>;
 
 /// `units` are in order of precedence. A replica `is_starting` until it first serves. The error
 /// lists the tests to run and record in `results` before asking again.
@@ -254,7 +253,7 @@ impl Choice<'_> {
                 .iter()
                 .map(|unit| (unit.origin.clone(), self.tests(unit).to_vec()))
                 .collect(),
-            errors: self.errors(&versions),
+            errors: errors(self.units, &self.failures, &versions),
             gated_off: resources.flat_map(|unit| unit.gated_off.clone()).collect(),
             arriving: arriving.map(|version| version.name.clone()).collect::<BTreeSet<_>>(),
             never_loaded: self.failures.keys().filter(has_never_loaded).cloned().collect(),
@@ -262,41 +261,5 @@ impl Choice<'_> {
             layout,
             versions,
         }
-    }
-
-    fn errors(&self, versions: &Versions) -> BTreeMap<Arc<str>, String> {
-        let message =
-            |(origin, failure): (&Origin, &Failure)| format!("{origin}: {}", failure.message);
-        let mut errors = BTreeMap::new();
-        for unit in self.units {
-            let failure = self.failures.get_key_value(&unit.origin).map(message);
-            errors.extend(
-                unit.versions.iter().filter_map(|each| Some((each.name.clone(), failure.clone()?))),
-            );
-        }
-        let units: BTreeMap<_, _> = self.units.iter().map(|unit| (&unit.origin, unit)).collect();
-        for (origin, version) in
-            versions.iter().flat_map(|(origin, all)| all.iter().map(move |each| (origin, each)))
-        {
-            let unit = units.get(origin).filter(|unit| unit.versions.contains(version));
-            let of_source =
-                || self.failures.iter().find(|(other, _)| other.source() == origin.source());
-            let failure = self
-                .failures
-                .get_key_value(origin)
-                .or_else(|| of_source().filter(|_| unit.is_none()));
-            let from_copy = || {
-                unit?
-                    .from_copies
-                    .iter()
-                    .find(|(name, _)| *name == version.name)
-                    .map(|(_, why)| why.clone())
-            };
-            match failure.map(message).or_else(from_copy) {
-                Some(error) => errors.insert(version.name.clone(), error),
-                None => errors.remove(&version.name),
-            };
-        }
-        errors
     }
 }

@@ -14,6 +14,7 @@ mod choose;
 mod configuration;
 mod coverage;
 mod entry;
+mod errors;
 mod gate;
 mod handover;
 mod join;

@@ -8,11 +8,13 @@ use crate::layout::Layout;
 use crate::unit::{Cause, Failure, Origin};
 use crate::version::Version;
 
+pub(crate) type Versions = BTreeMap<Origin, Vec<Arc<Version>>>;
+
 #[derive(Debug, Default)]
 pub struct Selection {
     pub layout: Layout,
     /// What serves for each unit.
-    pub versions: BTreeMap<Origin, Vec<Arc<Version>>>,
+    pub versions: Versions,
     pub failures: BTreeMap<Origin, Failure>,
     /// The tests in force. Like a policy, a test stays while its file is broken, or breaking that
     /// file would open the gate.

@@ -67,7 +67,7 @@ impl Chain {
                 }
             };
             policy.observe(&outcome, started.elapsed());
-            enforce::apply(policy, enforcement, &request.attributes, outcome, &mut decision);
+            enforce::apply(policy, enforcement, &request, outcome, &mut decision);
             if self.phase == Phase::Mutate && !decision.allowed() {
                 break;
             }

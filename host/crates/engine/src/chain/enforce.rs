@@ -1,7 +1,10 @@
 //! This module adds a policy's outcome to the decision, as its mode and failure policy direct.
 
+use std::borrow::Cow;
+
 use tollgate_api::config::Mode;
-use tollgate_api::review::{Attributes, Decision, Outcome, PolicyOutcome};
+use tollgate_api::json;
+use tollgate_api::review::{Decision, Outcome, PolicyOutcome, Request};
 
 use crate::policy::Policy;
 
@@ -34,7 +37,7 @@ pub(super) fn pass_on_notes(
 pub(super) fn apply(
     policy: &Policy,
     enforcement: Enforcement,
-    request: &Attributes,
+    request: &Request,
     outcome: Outcome,
     decision: &mut Decision,
 ) {
@@ -85,7 +88,20 @@ pub(super) fn apply(
     decision.outcomes.push(PolicyOutcome { policy: name.clone(), outcome, denies, object });
 }
 
-fn log(policy: &Policy, request: &Attributes, outcome: &Outcome) {
+/// A controller's new pod has only a prefix for its name until after admission.
+fn name_of(request: &Request) -> Cow<'_, str> {
+    let prefix = || {
+        let metadata = json::member(request.object.as_ref()?, "metadata")?;
+        serde_json::from_slice::<String>(json::member(metadata, "generateName")?).ok()
+    };
+    match request.attributes.name.as_str() {
+        "" => prefix().unwrap_or_default().into(),
+        name => name.into(),
+    }
+}
+
+fn log(policy: &Policy, whole: &Request, outcome: &Outcome) {
+    let request = &whole.attributes;
     macro_rules! event {
         ($level:ident, $cause:expr) => {
             tracing::$level!(
@@ -95,7 +111,7 @@ fn log(policy: &Policy, request: &Attributes, outcome: &Outcome) {
                 user = request.user_info.username,
                 kind = request.kind.kind,
                 namespace = request.namespace,
-                name = request.name,
+                name = &*name_of(whole),
                 cause = $cause,
                 // A policy's message may quote the object, so none is logged for a Secret.
                 reason = outcome.message().filter(|_| !request.is_core("secrets")),

@@ -1,6 +1,7 @@
 //! This module writes the two webhook configurations, with the entries from
 //! `tollgate_plan::register`.
 
+mod configuration;
 mod refusals;
 
 use std::collections::BTreeMap;
@@ -8,29 +9,21 @@ use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use futures_util::future::select_all;
-use k8s_openapi::api::core::v1::Service as ServiceObject;
-use kube::api::{ApiResource, DynamicObject, ObjectMeta};
-use kube::{Api, ResourceExt};
-use serde_json::{Value, json};
+use kube::api::DynamicObject;
+use serde_json::Value;
 use tokio::time::Instant;
-use tollgate_api::config::Phase;
 use tollgate_plan::{Entry, Plan, Refusals, Registration, Roster, Service, Style, register};
 
+use self::configuration::Configuration;
 use self::refusals::{Refused, Written};
-use super::additions::{self, Additions};
+use super::additions::Additions;
 use super::context::Context;
-use super::error::{ControllerError, Doing};
+use super::endpoints;
+use super::error::ControllerError;
 use super::neighbours::{configuration_kinds, is_paused};
-use super::observe::{self, Observer, observe};
+use super::observe::{self, Observer};
 use super::pass::Pass;
 use super::term::Term;
-use super::{endpoints, inject};
-use crate::follow::Filter;
-
-/// The wait before a deleted configuration is recreated. An uninstall deletes the Service soon
-/// after the configurations, and recreating one in between would leave a webhook that nothing
-/// answers.
-const UNINSTALL: Duration = Duration::from_secs(3);
 
 /// The time for a ready endpoint to reach every copy of the Service.
 const ROUTING: Duration = Duration::from_secs(2);
@@ -45,39 +38,21 @@ pub struct Omissions {
 
 pub struct Registrar<'a> {
     context: &'a Context,
-    service: &'a Service,
     registration: &'a Registration,
-    configurations: [Configuration; 2],
+    configurations: [Configuration<'a>; 2],
     refused: Refused,
     endpoints: Observer<bool>,
     /// Since when the Service has had a ready endpoint.
     reachable_since: Option<Instant>,
 }
 
-struct Configuration {
-    phase: Phase,
-    resource: ApiResource,
-    api: Api<DynamicObject>,
-    version: Observer<String>,
-    /// The last metadata seen, whose labels and annotations a recreated configuration gets back.
-    last_seen: Option<ObjectMeta>,
-    missing_since: Option<Instant>,
-}
-
 impl<'a> Registrar<'a> {
     pub fn new(context: &'a Context, service: &'a Service, registration: &'a Registration) -> Self {
-        let configurations = configuration_kinds().map(|(phase, resource)| {
-            let api = Api::all_with(context.client.clone(), &resource);
-            let version = observe(
-                api.clone(),
-                Filter::named(&registration.name),
-                DynamicObject::resource_version,
-            );
-            Configuration { phase, resource, api, version, last_seen: None, missing_since: None }
+        let configurations = configuration_kinds().map(|(phase, kind)| {
+            Configuration::new(context, service, &registration.name, phase, kind)
         });
         Self {
             context,
-            service,
             registration,
             configurations,
             refused: Refused::default(),
@@ -105,7 +80,7 @@ impl<'a> Registrar<'a> {
         let (catalog, mut additions) = (self.context.catalog.borrow().clone(), BTreeMap::new());
         let mut all = Vec::new();
         for index in 0..self.configurations.len() {
-            let stored = self.read(index, pass).await;
+            let stored = self.configurations[index].read(pass).await;
             all.extend(pass.note(stored).flatten().map(|stored| (index, stored)));
         }
         // The first entries would fail every request until the Service leads to a replica.
@@ -114,7 +89,7 @@ impl<'a> Registrar<'a> {
         for (index, stored) in all {
             additions.extend(Additions::split(&stored).1.describe());
             if is_paused(&stored) || !may_fill {
-                pass.note(self.write(index, term, &stored, &[]).await);
+                pass.note(self.configurations[index].write(term, &stored, &[]).await);
             } else {
                 pass.note(self.fill(index, term, &stored, (&catalog.plan, peers), bundle).await);
             }
@@ -164,7 +139,7 @@ impl<'a> Registrar<'a> {
             if self.refused.add(refusals, fits) {
                 continue;
             }
-            match self.write(index, term, stored, &written).await {
+            match self.configurations[index].write(term, stored, &written).await {
                 Err(error) if error.may_be_about_content() => {
                     let changed: Vec<_> = written
                         .into_iter()
@@ -222,64 +197,5 @@ impl<'a> Registrar<'a> {
             }
         }
         (written, refusals)
-    }
-
-    /// Writes nothing if nothing differs.
-    async fn write(
-        &self,
-        index: usize,
-        term: &Term,
-        stored: &DynamicObject,
-        entries: &[Written],
-    ) -> Result<(), ControllerError> {
-        let (own, (_, added)) = (entries.iter().map(|(_, entry)| entry), Additions::split(stored));
-        let webhooks: Vec<_> = own.clone().map(|entry| added.restore(entry)).collect();
-        let mut object = stored.clone().data(if webhooks.is_empty() {
-            json!({})
-        } else {
-            json!({"webhooks": webhooks})
-        });
-        object.annotations_mut().insert(inject::ANNOTATION.into(), self.service.to_string());
-        object.annotations_mut().insert(additions::ANNOTATION.into(), Additions::record(own));
-        if object == *stored && stored.resource_version().is_some() {
-            return Ok(());
-        }
-        let Configuration { api, resource, .. } = &self.configurations[index];
-        term.write(api, &resource.kind, &object).await
-    }
-
-    /// Reads a configuration. If it is missing, returns a blank one to create, or None while an
-    /// uninstall may be under way.
-    async fn read(
-        &mut self,
-        index: usize,
-        pass: &mut Pass,
-    ) -> Result<Option<DynamicObject>, ControllerError> {
-        let (configuration, name) = (&mut self.configurations[index], &self.registration.name);
-        let object = format!("{} {name}", configuration.resource.kind);
-        if let Some(stored) = configuration.api.get_opt(name).await.doing("read", &object)? {
-            if let Some(owner) = stored.annotations().get(inject::ANNOTATION)
-                && !inject::is_annotated_for(&stored, &self.service.to_string())
-            {
-                return Err(ControllerError::Taken { object, owner: owner.clone() });
-            }
-            (configuration.last_seen, configuration.missing_since) =
-                (Some(stored.metadata.clone()), None);
-            return Ok(Some(stored));
-        }
-        let mut blank = DynamicObject::new(name, &configuration.resource);
-        if let Some(ObjectMeta { labels, annotations, .. }) = configuration.last_seen.clone() {
-            (blank.metadata.labels, blank.metadata.annotations) = (labels, annotations);
-            let missing_for =
-                configuration.missing_since.get_or_insert_with(Instant::now).elapsed();
-            if missing_for < UNINSTALL {
-                pass.again_in(UNINSTALL - missing_for);
-                return Ok(None);
-            }
-        }
-        let services =
-            Api::<ServiceObject>::namespaced(self.context.client.clone(), &self.service.namespace);
-        services.get(&self.service.name).await.doing("read the Service", self.service)?;
-        Ok(Some(blank))
     }
 }
