@@ -1,7 +1,8 @@
 //! This crate does everything that talks to an API server. It is the only crate that names kube.
 //!
 //! Objects are followed by list and watch, so a request waits for the API server only when a policy
-//! asks one of `questions`. The price is memory for each watched kind, and answers that may lag by a moment.
+//! asks one of `questions`. The price is memory for each watched kind, and answers that may lag
+//! by a moment.
 
 pub mod audit;
 mod caches;

@@ -1,7 +1,7 @@
 //! A `Guest` is a module with its settings prepared and its grants opened, ready to be called.
 //!
 //! This is where a module's stated needs meet the Policy. A module gets only what the Policy names.
-//! The one exception is `std:cel`, whose needs follow from expressions that the Policy itself holds.
+//! The one exception is `std:cel`, whose needs follow from expressions in the Policy itself.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -91,7 +91,7 @@ impl Draft {
             (_, Value::Null) => b"{}".into(),
             (_, settings) => json::bytes(settings),
         };
-        // Loading never runs in the shadows' room, which the shadows being replaced may have filled.
+        // Loading never runs in the shadows' room, which the outgoing shadows may have filled.
         let mut context = Context {
             sandbox: sandbox.clone(),
             allowance: Allowance::new(name.as_str().into(), timeout.max(PATIENCE), memory, false),

@@ -64,7 +64,7 @@ pub struct Meter {
     pub allowance: Arc<Allowance>,
     room: Arc<Room>,
     request_deadline: Instant,
-    /// When the policy's timeout expires. None while the evaluation waits for a permit or an answer.
+    /// When the policy's timeout expires. None while it waits for a permit or an answer.
     timeout_at: Mutex<Option<Instant>>,
     slow_permit: Permit,
     memory_permit: Permit,
