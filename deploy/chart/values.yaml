@@ -130,7 +130,7 @@ gkeIngress:
 
 resources:
   requests: {cpu: 100m, memory: 128Mi}
-  limits: {memory: 1Gi}
+  limits: {memory: 2Gi}
 # An emptyDir survives a restart of the container, but not of the pod.
 stateVolume:
   emptyDir: {sizeLimit: 4Gi}

@@ -1,7 +1,11 @@
 //! Reading JSON at the depths that the API server sends.
 
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde_json::value::RawValue;
 use serde_json::{Deserializer, Value};
 
 use crate::Result;
@@ -17,10 +21,57 @@ pub fn read<'a, T: Deserialize<'a>>(what: &str, json: &'a [u8]) -> Result<T> {
 
 /// Reads a whole object, refusing one too deep to walk by recursion.
 pub fn tree(json: &[u8]) -> Result<Value> {
-    if depth(json) > MAX_TREE_DEPTH {
+    check_depth(json)?;
+    read("the object", json)
+}
+
+pub fn check_depth(json: &[u8]) -> Result<()> {
+    // Each level takes two bytes.
+    if json.len() > 2 * MAX_TREE_DEPTH && depth(json) > MAX_TREE_DEPTH {
         return Err(format!("the object nests deeper than {MAX_TREE_DEPTH} levels").into());
     }
-    read("the object", json)
+    Ok(())
+}
+
+/// Valid JSON without its null members, which to Kubernetes are absent ones.
+pub fn without_nulls(json: &[u8]) -> Cow<'_, [u8]> {
+    let (mut out, mut copied, mut at, mut key) = (Vec::new(), 0, 0, 0);
+    let next = |from: usize| json.len() - json[from..].trim_ascii_start().len();
+    while let Some(byte) = json.get(at) {
+        at += 1;
+        if *byte == b'"' {
+            key = at - 1;
+            while json.get(at).is_some_and(|byte| *byte != b'"') {
+                at += 1 + usize::from(json[at] == b'\\');
+            }
+            at += 1;
+        } else if *byte == b':' && json[next(at)..].starts_with(b"null") {
+            out.extend_from_slice(&json[copied..key]);
+            at = next(next(at) + 4);
+            // The member takes one comma with it: the one after, or else the one before.
+            if json.get(at) == Some(&b',') {
+                at += 1;
+            } else {
+                out.truncate(out.trim_ascii_end().len());
+                out.pop_if(|last| *last == b',');
+            }
+            copied = at;
+        }
+    }
+    if copied == 0 {
+        return json.into();
+    }
+    out.extend_from_slice(&json[copied..]);
+    out.into()
+}
+
+/// The text at `pointer`, whose keys need no escape. None if it is absent or null.
+pub fn at<'a>(json: &'a [u8], pointer: &str) -> Option<&'a [u8]> {
+    let member = |json: &'a [u8], key: &str| {
+        let members: BTreeMap<String, &RawValue> = read("the object", json).ok()?;
+        Some(members.get(key)?.get().as_bytes())
+    };
+    pointer.split('/').skip(1).try_fold(json, member).filter(|json| *json != b"null")
 }
 
 /// Reads `T` more slowly than [`read`], to name the field at fault.

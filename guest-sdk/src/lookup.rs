@@ -32,16 +32,35 @@ pub fn list<T: DeserializeOwned>(
         .collect()
 }
 
+/// The objects that have `value` at `pointer`, ordered by namespace and name. Unlike [`list`], it
+/// costs the same however many objects there are.
+///
+/// `pointer` is a JSON Pointer without list indices, such as `/spec/rules/host`. A number or a
+/// boolean is found by its JSON text.
+pub fn find<T: DeserializeOwned>(
+    api_version: &str,
+    kind: &str,
+    pointer: &str,
+    value: &str,
+) -> Result<Vec<T>> {
+    let found = host::find(api_version, kind, pointer, value);
+    found.iter().map(|object| json::read_tracked(object)).collect()
+}
+
 #[cfg(target_arch = "wasm32")]
 #[allow(clippy::undocumented_unsafe_blocks, reason = "generated bindings")]
 mod host {
     wit_bindgen::generate!({
         path: "../wit",
-        inline: "package tollgate:sdk-lookup; world looking-up { import tollgate:policy/lookup@1.0.0; }",
+        inline: "package tollgate:sdk-lookup; world looking-up {
+            import tollgate:policy/lookup@1.0.0;
+            import tollgate:policy/index@1.0.0;
+        }",
         world: "tollgate:sdk-lookup/looking-up",
         generate_all,
     });
 
+    pub use tollgate::policy::index::find;
     pub use tollgate::policy::lookup::{get, list};
 }
 
@@ -79,6 +98,23 @@ pub(crate) mod host {
         name: &str,
     ) -> Option<Vec<u8>> {
         select(api_version, kind, |names| names == [namespace, Some(name)]).pop()
+    }
+
+    pub fn find(api_version: &str, kind: &str, pointer: &str, value: &str) -> Vec<Vec<u8>> {
+        let keys = pointer.split('/').skip(1).map(|key| key.replace("~1", "/").replace("~0", "~"));
+        let keys: Vec<_> = keys.collect();
+        let mut objects = list(api_version, kind, None);
+        objects.retain(|json| crate::json::tree(json).is_ok_and(|it| holds(&it, &keys, value)));
+        objects
+    }
+
+    fn holds(json: &Value, keys: &[String], value: &str) -> bool {
+        match (json, keys.split_first()) {
+            (Value::Array(items), _) => items.iter().any(|item| holds(item, keys, value)),
+            (_, Some((key, rest))) => holds(&json[key], rest, value),
+            (Value::Number(_) | Value::Bool(_), None) => value.parse::<Value>().is_ok_and(|it| it == *json),
+            (_, None) => json == value,
+        }
     }
 
     pub fn list(api_version: &str, kind: &str, namespace: Option<&str>) -> Vec<Vec<u8>> {

@@ -18,7 +18,7 @@ impl Prepared {
         Self { bytes: bytes.into(), needs: json!({}) }
     }
 
-    /// Sets the JSON Pointers to all that a validator reads of the object with these settings.
+    /// Sets the JSON Pointers to all that the policy reads or edits of the object with these settings.
     pub fn reads(mut self, pointers: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.needs["reads"] = pointers.into_iter().map(Into::<String>::into).collect();
         self

@@ -4,6 +4,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::patch::Draft;
 use crate::{Envelope, Result, json, patch};
 
 /// An admission request. Nothing is parsed until it is asked for.
@@ -15,12 +16,6 @@ pub struct Request {
     pub(crate) object: Option<Vec<u8>>,
     pub(crate) old_object: Option<Vec<u8>>,
     draft: Option<Draft>,
-}
-
-#[derive(Clone)]
-struct Draft {
-    original: Value,
-    edited: Value,
 }
 
 impl Request {
@@ -62,26 +57,48 @@ impl Request {
     ///
     /// A member that an edit leaves null is removed.
     pub fn object_mut(&mut self) -> Result<Option<&mut Value>> {
-        if let (None, Some(object)) = (&self.draft, &self.object) {
-            let original = json::tree(object)?;
-            self.draft = Some(Draft { edited: original.clone(), original });
-        }
-        Ok(self.draft.as_mut().map(|draft| &mut draft.edited))
-    }
+        self.object.as_ref().map(|object| Draft::whole(&mut self.draft, object)).transpose()
+}
 
-    /// Edits the object as a `T`, keeping all that `T` does not know; see [`edit`](crate::edit).
+/// Edits the object as a `T`, keeping all that `T` does not know; see [`edit`](crate::edit).
     /// On DELETE, `change` is not called and the result is `None`.
     pub fn edit<T: Serialize + DeserializeOwned, R>(
         &mut self,
         change: impl FnOnce(&mut T) -> Result<R>,
     ) -> Result<Option<R>> {
-        self.object_mut()?.map(|object| patch::edit(object, change)).transpose()
+        self.edit_at("", change)
+    }
+
+    /// Edits the part at `pointer`, whose keys need no escape. None if there is no such part.
+    pub(crate) fn edit_at<T: Serialize + DeserializeOwned, R>(
+        &mut self,
+        pointer: &str,
+        change: impl FnOnce(&mut T) -> Result<R>,
+    ) -> Result<Option<R>> {
+        if let (None, Some(object)) = (&self.draft, &self.object) {
+            json::check_depth(object)?;
+            let Some(part) = json::at(object, pointer) else { return Ok(None) };
+            // If the type does not fit, the way through the whole object says why.
+            if let Ok(view) = json::read_tracked(&json::without_nulls(part)) {
+                let result;
+                (result, self.draft) = Draft::of_edit((pointer, part), view, change)?;
+                return Ok(Some(result));
+            }
+        }
+        let part = self.object_mut()?.and_then(|object| object.pointer_mut(pointer));
+        part.filter(|part| !part.is_null()).map(|part| patch::edit(part, change)).transpose()
+    }
+
+    /// Reads the object with the edits so far.
+    pub(crate) fn current<T: DeserializeOwned>(&mut self) -> Result<Option<T>> {
+        if self.draft.is_none() {
+            return self.object();
+        }
+        Ok(self.object_mut()?.map(|object| T::deserialize(&*object)).transpose()?)
     }
 
     /// The operations of the JSON Patch that the edits so far amount to.
     pub fn patch(&mut self) -> Vec<Value> {
-        let Some(Draft { original, edited }) = &mut self.draft else { return Vec::new() };
-        patch::drop_new_nulls(original, edited);
-        patch::diff(original, edited)
-    }
+        self.draft.as_mut().map(Draft::patch).unwrap_or_default()
+}
 }

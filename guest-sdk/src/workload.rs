@@ -8,7 +8,7 @@ use serde::de::{DeserializeOwned, IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
-use crate::{Request, Result, Verdict, allow, json, patch};
+use crate::{Request, Result, Verdict, allow, json};
 
 /// A pod template or a container, and where it lies. It dereferences to the value.
 #[derive(Clone, Debug)]
@@ -110,34 +110,45 @@ impl Request {
     /// - on an UPDATE that leaves the template as it was, where an edit would start a rollout;
     /// - in a kubelet's mirror pod, since the pod that really runs would not change.
     pub fn pod_mut(&mut self) -> Result<Option<&mut Value>> {
+        let Some(pointer) = self.editable_pod()? else { return Ok(None) };
+        let template = self.object_mut()?.and_then(|object| object.pointer_mut(pointer));
+        Ok(template.filter(|template| !template.is_null()))
+    }
+
+/// Edits the pod template as a `T`, keeping all that `T` does not know. Where
+    /// [`pod_mut`](Self::pod_mut) gives `None`, `change` is not called and so does this.
+    pub fn edit_pod<T: Serialize + DeserializeOwned, R>(
+        &mut self,
+        change: impl FnOnce(&mut T) -> Result<R>,
+    ) -> Result<Option<R>> {
+        self.editable_pod()?.map_or(Ok(None), |pointer| self.edit_at(pointer, change))
+    }
+
+    /// Where the pod template lies, unless a mutator must leave it alone.
+    fn editable_pod(&mut self) -> Result<Option<&'static str>> {
         let Some(shape) = self.object.as_deref().and_then(Shape::of) else { return Ok(None) };
         let pointer = match shape {
             Shape::Pod => "",
             Shape::Controller | Shape::Job => "/spec/template",
             Shape::CronJob => "/spec/jobTemplate/spec/template",
         };
-        if let (Some(old), Some(new)) = (&self.old_object, &self.object)
-            && (matches!(shape, Shape::Pod | Shape::Job)
-                || json::tree(old)?.pointer(pointer) == json::tree(new)?.pointer(pointer))
-        {
-            return Ok(None);
+        if let (Some(old), Some(new)) = (&self.old_object, &self.object) {
+            if matches!(shape, Shape::Pod | Shape::Job) {
+                return Ok(None);
+            }
+            let (old, new) = (json::at(old, pointer), json::at(new, pointer));
+            if old == new || old.map(json::tree).transpose()? == new.map(json::tree).transpose()? {
+                return Ok(None);
+            }
         }
-        let object = self.object_mut()?.filter(|object| match shape {
-            Shape::Pod => !is_mirror(object),
-            _ => !has_controller(object),
-        });
-        Ok(object
-            .and_then(|object| object.pointer_mut(pointer))
-            .filter(|template| !template.is_null()))
-    }
-
-    /// Edits the pod template as a `T`, keeping all that `T` does not know. Where
-    /// [`pod_mut`](Self::pod_mut) gives `None`, `change` is not called and so does this.
-    pub fn edit_pod<T: Serialize + DeserializeOwned, R>(
-        &mut self,
-        change: impl FnOnce(&mut T) -> Result<R>,
-    ) -> Result<Option<R>> {
-        self.pod_mut()?.map(|template| patch::edit(template, change)).transpose()
+        // Metadata of the wrong shape marks nothing.
+        let marks = self.current::<Marked>().ok().flatten().and_then(|object| object.metadata);
+        let Marks { annotations, owner_references } = marks.unwrap_or_default();
+        let is_marked = match shape {
+            Shape::Pod => annotations.is_some_and(|all| all.mirror.is_some()),
+            _ => owner_references.iter().flatten().any(|owner| owner.controller == Some(true)),
+        };
+        Ok((!is_marked).then_some(pointer))
     }
 
     fn keeps_pod_spec(&self) -> Result<bool> {
@@ -152,11 +163,6 @@ pub(crate) fn is_pod(object: &[u8]) -> bool {
 
 pub(crate) fn is_mirror(pod: &Value) -> bool {
     !pod["metadata"]["annotations"]["kubernetes.io/config.mirror"].is_null()
-}
-
-fn has_controller(object: &Value) -> bool {
-    let owners = object["metadata"]["ownerReferences"].as_array();
-    owners.is_some_and(|owners| owners.iter().any(|owner| owner["controller"] == true))
 }
 
 fn template<'a, T: Deserialize<'a>>(object: &'a [u8]) -> Result<Option<Located<T>>> {
@@ -229,6 +235,29 @@ impl<'a> Visitor<'a> for &mut Header<'a> {
         }
         Ok(())
     }
+}
+
+#[derive(Deserialize)]
+struct Marked {
+    metadata: Option<Marks>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Marks {
+    annotations: Option<Annotations>,
+    owner_references: Option<Vec<Owner>>,
+}
+
+#[derive(Deserialize)]
+struct Annotations {
+    #[serde(rename = "kubernetes.io/config.mirror")]
+    mirror: Option<IgnoredAny>,
+}
+
+#[derive(Deserialize)]
+struct Owner {
+    controller: Option<bool>,
 }
 
 #[derive(Deserialize)]

@@ -59,3 +59,18 @@ pub fn bundle(input: &[u8]) {
 pub fn term(input: &[u8]) {
     tollgate_sandbox::fuzz_rego(input);
 }
+
+/// A splice gives what patching a tree does. The input is an object, a newline and a patch.
+pub fn patch(input: &[u8]) {
+    let mut lines = input.split(|byte| *byte == b'\n');
+    let (Some(object), Some(patch)) = (lines.next(), lines.next()) else { return };
+    let (Ok(mut tree), Ok(patch)) =
+        (serde_json::from_slice::<Value>(object), serde_json::from_slice::<Vec<_>>(patch))
+    else {
+        return;
+    };
+    if let Ok(spliced) = json::patch::apply(&Bytes::copy_from_slice(object), &patch, None) {
+        json_patch::patch(&mut tree, &patch).unwrap();
+        assert_eq!(json::tree::<Value>(&spliced).unwrap(), tree);
+    }
+}

@@ -112,6 +112,10 @@ impl Cluster {
         Some(cluster)
     }
 
+    pub fn api_server_id(&self) -> u32 {
+        self.api_server.as_ref().expect("it is running").id()
+    }
+
     /// Kills the API server. etcd keeps the cluster's state.
     pub fn stop_api_server(&mut self) {
         self.api_server = None;

@@ -79,8 +79,8 @@ impl Options {
         let phase = phase.ok_or_else(|| {
             Error::new(Span::call_site(), "name the phase: `validate`, `mutate` or `convert`")
         })?;
-        if let Some(span) = reads_at.filter(|_| phase != Phase::Validate) {
-            return Err(Error::new(span, "only a validator can say what it reads"));
+        if let Some(span) = reads_at.filter(|_| phase == Phase::Convert) {
+            return Err(Error::new(span, "a converter reads the whole object"));
         }
         if let Some(span) = rules_at.filter(|_| phase == Phase::Convert) {
             return Err(Error::new(
@@ -146,7 +146,7 @@ fn pointers(name: &str, option: &ParseNestedMeta) -> Result<Vec<String>> {
         if pointer.split('~').skip(1).any(|rest| !rest.starts_with(['0', '1'])) {
             return refuse("in a JSON Pointer, `~` is written `~0` and `/` is written `~1`");
         }
-        // Such a pointer would select nothing, and the validator would then see no violation.
+        // Such a pointer would select nothing, and the policy would then see the field as absent.
         if pointer.split('/').any(|segment| segment == "*" || segment.parse::<u32>().is_ok()) {
             return refuse("leave out the index: a pointer reaches into every item of a list");
         }

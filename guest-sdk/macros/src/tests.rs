@@ -17,7 +17,7 @@ fn a_bad_option_is_reported_at_its_token() {
         ("", "name the phase", ""),
         ("validate, mutate", "only one phase", "mutate"),
         ("validate, rules", "expected validate", "rules"),
-        ("mutate, reads = []", "only a validator", "reads"),
+        ("convert, reads = []", "the whole object", "reads"),
         ("convert, workloads", "no rules", "workloads"),
         (r#"validate, reads = ["spec"]"#, "JSON Pointer", r#""spec""#),
         (r#"validate, reads = ["/a~b"]"#, "~0", r#""/a~b""#),

@@ -27,24 +27,23 @@ pub fn edit<T: Serialize + DeserializeOwned, R>(
     let result = change(&mut view)?;
     let after = serde_json::to_vec(&view)?;
     if before != after {
-        let mut merged = json.clone();
-        merge(&mut merged, &view_tree(&before)?, &view_tree(&after)?).map_err(
-            |Ambiguous(path)| {
-                format!(
-                    "cannot tell which item of {path} became which, and they have fields that the \
-                 policy's type lacks: give that type the item's `name`, or edit the list as JSON"
-                )
-            },
-        )?;
-        *json = merged;
+        *json = carry_over(json, tree(&before)?, tree(&after)?)?;
     }
     Ok(result)
 }
 
-fn view_tree(view: &[u8]) -> Result<Value> {
-    let mut view = tree(view)?;
-    drop_nulls(&mut view);
-    Ok(view)
+/// A copy of `json`, with the change that its view underwent.
+pub fn carry_over(json: &Value, mut before: Value, mut after: Value) -> Result<Value> {
+    drop_nulls(&mut before);
+    drop_nulls(&mut after);
+    let mut merged = json.clone();
+    merge(&mut merged, &before, &after).map_err(|Ambiguous(path)| {
+        format!(
+            "cannot tell which item of {path} became which, and they have fields that the \
+             policy's type lacks: give that type the item's `name`, or edit the list as JSON"
+        )
+    })?;
+    Ok(merged)
 }
 
 /// The path of a list whose items could not be followed.

@@ -2,6 +2,7 @@
 
 mod align;
 mod diff;
+mod draft;
 mod merge;
 mod nulls;
 #[cfg(test)]
@@ -9,6 +10,7 @@ mod properties;
 #[cfg(test)]
 mod tests;
 
-pub use diff::diff;
+use diff::diff;
+pub use draft::Draft;
 pub use merge::edit;
-pub use nulls::drop_new_nulls;
+use nulls::drop_new_nulls;

@@ -117,3 +117,44 @@ fn unknown_fields_follow_their_item_through_any_rearrangement() -> Result<()> {
     }
     Ok(())
 }
+
+/// A view that knows some members, fills in a default, and refuses null for it.
+#[derive(Default, Deserialize, Serialize)]
+#[serde(default)]
+struct Partial {
+    a: Value,
+    name: std::collections::BTreeMap<String, Value>,
+}
+
+#[test]
+fn an_edit_that_parses_only_what_it_changes_gives_what_a_whole_one_does() -> Result<()> {
+    let mut edited = 0;
+    for seed in 0..5000 {
+        let rng = &mut Rng::with_seed(seed);
+        let object = json!({"a": any_value(rng, 4), "b": any_value(rng, 2), "name": any_value(rng, 1)});
+        let text = if rng.bool() { format!("{object:#}") } else { object.to_string() };
+        assert_eq!(crate::json::tree(&crate::json::without_nulls(text.as_bytes()))?, without_nulls(&object));
+
+        let [lazy, whole] = [false, true].map(|is_whole| {
+            let rng = &mut Rng::with_seed(seed);
+            let mut request = Request::new(b"{}".into(), Some(text.clone().into()), None);
+            if is_whole {
+                request.object_mut().unwrap();
+            }
+            let mut edit = |rng: &mut Rng| {
+                let change = |view: &mut Partial| {
+                    any_edit(rng, &mut view.a);
+                    view.name.extend(rng.bool().then(|| (any_key(rng).into(), any_value(rng, 1))));
+                    Ok(())
+                };
+                request.edit(change).map_err(|error| error.to_string())
+            };
+            let results: Vec<_> = (0..rng.u8(1..3)).map(|_| edit(rng)).collect();
+            (results, patched(object.clone(), &mut request), request.patch().len(), request.mutated())
+        });
+        assert_eq!(lazy, whole, "seed {seed}");
+        edited += usize::from(lazy.1 != object);
+    }
+    assert!(edited > 500, "{edited}");
+    Ok(())
+}

@@ -149,6 +149,10 @@ impl<'a> tollgate_cel::Host<'a> for Inputs<'a> {
     fn list(&self, version: &str, kind: &str, namespace: Option<&str>) -> Result<Vec<Vec<u8>>> {
         self.host.list(version, kind, namespace).map_err(Error::host)
     }
+
+    fn find(&self, version: &str, kind: &str, pointer: &str, value: &str) -> Result<Vec<Vec<u8>>> {
+        self.host.find(version, kind, pointer, value).map_err(Error::host)
+    }
 }
 
 fn at<'a>(value: Value<'a>, pointer: &str) -> Option<Value<'a>> {

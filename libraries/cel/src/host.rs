@@ -37,6 +37,17 @@ pub trait Host<'a> {
     ) -> Result<Vec<Vec<u8>>> {
         Err(Error::host("look-ups are not available"))
     }
+
+    /// The JSON of each object that has `value` at `pointer`, for `lookup.find`.
+    fn find(
+        &self,
+        _api_version: &str,
+        _kind: &str,
+        _pointer: &str,
+        _value: &str,
+    ) -> Result<Vec<Vec<u8>>> {
+        Err(Error::host("look-ups are not available"))
+    }
 }
 
 /// A host whose inputs are named JSON documents. An input that it lacks is null.

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use tollgate_admission::{Access, Answer, Host};
 
-use crate::bindings::tollgate::policy::{authorizer, lookup};
+use crate::bindings::tollgate::policy::{authorizer, index, lookup};
 
 pub struct Cluster<'a> {
     /// Says whose access is checked.
@@ -29,6 +29,10 @@ impl Host for Cluster<'_> {
     ) -> Result<Vec<Vec<u8>>, String> {
         Ok(lookup::list(api_version, kind, namespace))
     }
+
+fn find(&self, api_version: &str, kind: &str, pointer: &str, value: &str) -> Result<Vec<Vec<u8>>, String> {
+Ok(index::find(api_version, kind, pointer, value))
+}
 
     fn authorize(&self, access: &Access) -> Result<Answer, String> {
         let mut spec = self.subject(access)?;

@@ -25,6 +25,7 @@ mod bindings {
         path: "../../wit",
         inline: "package tollgate:cel; world cel {
             import tollgate:policy/lookup@1.0.0;
+            import tollgate:policy/index@1.0.0;
             import tollgate:policy/authorizer@1.0.0;
             import tollgate:policy/status@1.0.0;
             export tollgate:policy/preparer@1.0.0;

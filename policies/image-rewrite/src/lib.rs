@@ -30,6 +30,8 @@ struct Rule {
         resources = ["pods", "pods/ephemeralcontainers"],
         operations = [CREATE, UPDATE],
     ),
+    reads_containers = ["/name", "/image"],
+    reads_pod = ["/spec/volumes/name", "/spec/volumes/image"],
     check = check,
     settings_schema = "settings.schema.json",
 )]

@@ -1,5 +1,6 @@
 use tollgate_sdk::testing;
 
+use super::settings::check;
 use super::*;
 
 #[test]

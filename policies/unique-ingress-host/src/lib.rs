@@ -62,19 +62,21 @@ fn unique_ingress_host(request: &Request, settings: &Settings) -> Result<Verdict
     if added.is_empty() {
         return Ok(allow());
     }
-    let namespace = request.envelope()?.namespace;
-    let mut violations = Vec::new();
-    for other in lookup::list::<Ingress>("networking.k8s.io/v1", "Ingress", None)? {
-        let other_namespace = other.metadata.namespace.as_deref().unwrap_or_default();
-        if other_namespace == namespace
-            && (settings.allow_same_namespace || other.metadata.name == ingress.metadata.name)
-        {
-            continue;
+    let (namespace, mut violations) = (request.namespace()?, Vec::new());
+    for (index, host) in added {
+        // The API server stores hosts only in lower case.
+        let stored = host.to_ascii_lowercase();
+        let others = lookup::find("networking.k8s.io/v1", "Ingress", "/spec/rules/host", &stored)?;
+        for Ingress { metadata: other, .. } in others {
+            let other_namespace = other.namespace.as_deref().unwrap_or_default();
+            if other_namespace == namespace
+                && (settings.allow_same_namespace || other.name == ingress.metadata.name)
+            {
+                continue;
+            }
+            let name = other.name.as_deref().unwrap_or_default();
+            violations.push(format!("host {host:?} belongs to Ingress {other_namespace}/{name}: spec.rules[{index}].host must be a host that no other Ingress has"));
         }
-        let name = other.metadata.name.as_deref().unwrap_or_default();
-        violations.extend(added.iter().filter(|(_, host)| other.has(host)).map(|(index, host)| {
-            format!("host {host:?} belongs to Ingress {other_namespace}/{name}: spec.rules[{index}].host must be a host that no other Ingress has")
-        }));
     }
     Ok(Verdict::from_violations(violations))
 }

@@ -18,6 +18,7 @@ const TOKEN_PATH: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 #[policy(
     mutate,
     rule(groups = [""], versions = ["v1"], resources = ["pods"], operations = [CREATE]),
+    reads = ["/metadata/annotations", "/spec"],
     check = settings::check,
     settings_schema = "settings.schema.json",
 )]

@@ -14,7 +14,7 @@ use crate::servers::tollgate;
 const POLICIES: usize = 200;
 const EDITS: usize = 15;
 
-const NO_PRIVILEGED: &str = "\
+pub const NO_PRIVILEGED: &str = "\
     pod.spec.containers.all(c, !c.?securityContext.?privileged.orValue(false)) && \
     pod.spec.?initContainers.orValue([]).all(c, !c.?securityContext.?privileged.orValue(false)) && \
     pod.spec.?ephemeralContainers.orValue([]).all(c, !c.?securityContext.?privileged.orValue(false))";

@@ -3,6 +3,7 @@
 use std::fs;
 use std::time::Instant;
 
+use tollgate_tests::connection::Connection;
 use tollgate_tests::cli::{self, Tollgate};
 use tollgate_tests::documents::{Policy, stamp, stamped};
 use tollgate_tests::folder::{Folder, Update};
@@ -69,4 +70,23 @@ pub fn swaps() {
             );
         }
     }
+}
+
+/// Each connection has carried one typical request.
+pub fn connections() {
+    const COUNT: usize = 5000;
+    let server = Server::with(&[Policy::no_privileged()]);
+    let body = Review::captured(measure::REVIEW).0.to_string();
+    let before = measure::mebibytes(server.process.id(), "VmRSS");
+    let open = |_| {
+        let mut connection = Connection::open(&server.endpoint);
+        assert_eq!(connection.post("/validate/no-privileged", &body).status, 200);
+        connection
+    };
+    let mut connections: Vec<_> = (0..COUNT).map(open).collect();
+    let held = measure::mebibytes(server.process.id(), "VmRSS") - before;
+    for connection in &mut connections {
+        assert_eq!(connection.post("/validate/no-privileged", &body).status, 200);
+    }
+    println!("{COUNT} idle connections hold {held:.0} MiB.");
 }

@@ -3,12 +3,16 @@
 //! They need two idle cores, `taskset` and `h2load`. Only the ratios within one run carry over to
 //! another machine.
 
+mod apiserver;
 mod baseline;
 mod cel;
 mod check;
 mod cluster;
 mod footprint;
+mod lookups;
+mod many;
 mod measure;
+mod mutators;
 mod overload;
 mod policies;
 mod rollout;
@@ -20,15 +24,22 @@ use std::{env, process::ExitCode};
 const BENCHMARKS: &[(&str, fn())] = &[
     ("baseline", baseline::run),
     ("costs", policies::costs),
+    ("mutators", mutators::run),
+    ("apiserver", apiserver::run),
+    ("entry", many::entry),
+    ("resources", many::resources),
+    ("compiles", many::compiles),
     ("sizes", policies::sizes),
     ("cores", policies::cores),
     ("cel", cel::run),
     ("footprint", footprint::run),
     ("swaps", footprint::swaps),
+    ("connections", footprint::connections),
     ("overload", overload::run),
     ("rollout", rollout::latency),
     ("replay", rollout::replay),
     ("cluster", cluster::run),
+    ("lookups", lookups::run),
     ("check", check::run),
     ("soak", soak::run),
 ];

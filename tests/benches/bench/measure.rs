@@ -161,7 +161,7 @@ pub fn quantile(values: &mut [f64], fraction: f64) -> f64 {
 }
 
 /// The user and system time of all threads of a process.
-fn cpu_seconds(process_id: u32) -> f64 {
+pub fn cpu_seconds(process_id: u32) -> f64 {
     let stat = fs::read_to_string(format!("/proc/{process_id}/stat")).unwrap();
     // They are fields 14 and 15. Field 2 is the name, in parentheses, and may hold spaces.
     let fields = stat.rsplit_once(") ").unwrap().1.split(' ');

@@ -87,13 +87,14 @@ pub fn sizes() {
     }
 }
 
-/// With a mutator, whose cost leaves the load generator little of the second core to take.
+/// With a chain of mutators, whose cost leaves the load generator little of the second core to take.
 pub fn cores() {
-    let policies = [Policy::inject("p", json!({"labels": {"added": "yes"}}))];
+    let link = |name: String| Policy::inject(&name, json!({"labels": {&name: "yes"}}));
+    let policies: Vec<_> = (0..10).map(|n| link(format!("p{n}")).with("path", "/p")).collect();
     let servers =
         ["0", "0,1"].map(|cpus| (cpus, Server::start(cli::serve_pinned(cpus).policies(&policies))));
     let targets = servers.each_ref().map(|(cpus, server)| {
-        Target::of(&format!("inject on CPUs {cpus}"), server, "/mutate/p", &Review::path(REVIEW))
+        Target::of(&format!("inject on CPUs {cpus}"), server, "/p", &Review::path(REVIEW))
     });
     let figures = measure::compare(&targets);
     for (_, server) in &servers {

@@ -58,3 +58,70 @@ fn the_excerpt_and_the_whole_object_get_the_same_answer() {
     }
     assert_eq!(seen.len(), 12, "each path both allows and denies: {seen:?}");
 }
+
+#[test]
+fn a_mutator_makes_the_same_object_from_an_excerpt_as_from_the_whole() {
+    let injected = json!({
+        "labels": {"team": "added", "a/b": "c"},
+        "annotations": {"note": "added"},
+        "initContainers": [{"name": "first", "image": "init"}],
+        "initContainersFirst": true,
+        "containers": [{"name": "agent", "image": "agent"}],
+        "volumes": [{"name": "shared", "emptyDir": {}}],
+        "volumeMounts": [{"name": "shared", "mountPath": "/shared"}],
+        "env": [{"name": "AGENT", "value": "on"}],
+    });
+    let defaults = json!({"probeDefaults": true, "safeToEvictScratch": true, "automountServiceAccountToken": false});
+    let mutators = [
+        ("inject", injected),
+        ("image-rewrite", json!({"rules": [{"from": "docker.io", "to": "mirror.example.com"}]})),
+        ("workload-defaults", defaults),
+    ];
+    let rules = json!([{"apiGroups": ["*"], "resources": ["*"], "operations": ["*"]}]);
+    let policies = mutators.each_ref().map(|(name, settings)| {
+        let policy = Policy::new(name, &format!("std:{name}"));
+        policy.with("settings", settings.clone()).with("rules", rules.clone())
+    });
+    let (server, mut rng) = (Server::with(&policies), fastrand::Rng::with_seed(3));
+    let mut changed = HashSet::new();
+    for round in 0..200 {
+        let typical = Review::captured("pod-create-typical-restricted").request()["object"].clone();
+        let pod = if round % 10 == 0 { typical } else { pods::generate(&mut rng) };
+        let review = in_any_workload(&mut rng, pod);
+        if review.request()["object"]["kind"] == "Pod" {
+            // A Pod is mutated only when it is created, and then it is never sent whole.
+            let object = &review.request()["object"];
+            for (name, _) in &mutators {
+                let answer = server.admit(&format!("/mutate/{name}"), &review);
+                assert!(answer.allowed, "{answer:?} {object}");
+            }
+            continue;
+        }
+        // A request with an old object carries the new one whole.
+        let mut old = review.request()["object"].clone();
+        old["spec"] = json!({});
+        let update = review.clone().with("operation", "UPDATE").with("oldObject", old);
+        for (name, _) in &mutators {
+            let [cut, whole] = [&review, &update].map(|review| {
+                let answer = server.admit(&format!("/mutate/{name}"), review);
+                assert!(answer.allowed, "{answer:?}");
+                answer.patched(review)
+            });
+            assert_eq!(cut, whole, "{name}");
+            changed.extend((cut != review.request()["object"]).then_some(name));
+        }
+    }
+    assert_eq!(changed.len(), mutators.len(), "{changed:?}");
+}
+
+#[test]
+fn a_mutator_faults_rather_than_overwrite_what_it_did_not_read() {
+    let setting = |label| Policy::guest(label, "short-sighted").with("settings", json!({"sets": label}));
+    let policies = ["seen", "hidden"].map(|label| setting(label).with("phase", "mutate"));
+    let server = Server::with(&policies);
+    let review = Review::pod().with("object/metadata/labels", json!({"seen": "a", "hidden": "b"}));
+    let answer = server.admit("/mutate/seen", &review);
+    assert_eq!(answer.warnings, [r#"saw {"seen":"a"}"#]);
+    assert_eq!(answer.patched(&review)["metadata"]["labels"], json!({"seen": "set", "hidden": "b"}));
+    server.admit("/mutate/hidden", &review).assert_fault("hidden", "add that to its `reads`");
+}

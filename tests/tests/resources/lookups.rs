@@ -1,7 +1,7 @@
 use serde_json::json;
 use tollgate_tests::cli::Tollgate;
 use tollgate_tests::cluster::Cluster;
-use tollgate_tests::documents::Policy;
+use tollgate_tests::documents::{Policy, rule};
 use tollgate_tests::review::Review;
 use tollgate_tests::server::Server;
 use tollgate_tests::{assert_contains, cli, wait};
@@ -118,4 +118,26 @@ fn with_no_context_a_look_up_is_a_fault() {
     let check =
         cli::check(&[unique_hosts()]).file("new.json", ingress("new", "a.example.com").to_string());
     assert_contains!(check.run().exits(1).stdout, "--context");
+}
+
+#[test]
+fn an_expression_finds_objects_by_a_field_and_a_list_index_is_a_fault() {
+    let finding = |name, pointer| {
+        let found = format!("lookup.find('networking.k8s.io/v1', 'Ingress', '{pointer}', object.spec.rules[0].host)");
+        Policy::cel(name, &format!("{found}.map(it, it.metadata.name) == ['first', 'third']"))
+            .with("rules", json!([rule("CREATE", "networking.k8s.io", "ingresses")]))
+            .with("lookups", json!([{"apiVersion": "networking.k8s.io/v1", "kind": "Ingress"}]))
+    };
+    let stored = [("third", "a"), ("second", "b"), ("first", "a")];
+    let context = stored.map(|(name, host)| ingress(name, host).to_string()).join("\n---\n");
+    let check = |pointer, host| {
+        cli::check(&[finding("p", pointer)])
+            .arg("--context")
+            .file("context.yaml", &context)
+            .file("new.json", ingress("new", host).to_string())
+            .run()
+    };
+    check("/spec/rules/host", "a").exits(0);
+    assert_contains!(check("/spec/rules/host", "b").exits(1).stdout, "failed expression");
+    assert_contains!(check("/spec/rules/0/host", "a").stdout, "with no list index");
 }

@@ -8,6 +8,7 @@ mod client_ca;
 mod cluster;
 mod connections;
 mod http;
+mod index;
 mod lifecycle;
 mod manifests;
 mod matching;

@@ -7,7 +7,7 @@ use std::convert::Infallible;
 
 use kube::Api;
 use kube::api::ApiResource;
-use tollgate_sandbox::lookup::{Objects, Store};
+use tollgate_sandbox::lookup::{Object, Objects, Store};
 
 use crate::client::{self, ClusterError};
 use crate::follow::{Event, Filter, Follower, follow};
@@ -40,21 +40,21 @@ impl<F: Fn() + Send> Follower for Mirror<'_, F> {
     }
 
     fn take(&mut self, event: Event<Raw>) {
-        let insert = |objects: &mut Objects, object: Raw, resource| {
-            objects.insert(object.namespace(), object.name(), object.document(resource));
+        let stored = |object: Raw, resource| {
+            Object::new(object.namespace(), object.name(), &object.document(resource))
         };
         match (event, &self.resource) {
             (Event::Broken(error), _) => self.fail(error.to_string()),
             (_, None) => {}
             (Event::Listing, Some(resource)) => self.listed = Objects::new(resource.plural.clone()),
-            (Event::Item(object), Some(resource)) => insert(&mut self.listed, object, resource),
+            (Event::Item(object), Some(resource)) => self.listed.insert(self.store.shared(stored(object, resource))),
             (Event::Listed, _) => {
                 self.store.fill(std::mem::take(&mut self.listed));
                 self.logged = None;
                 (self.filled)();
             }
             (Event::Applied(object), Some(resource)) => {
-                self.store.update(|objects| insert(objects, object, resource));
+                self.store.update(|objects| objects.insert(stored(object, resource)));
             }
             (Event::Deleted(object), _) => {
                 self.store.update(|objects| objects.remove(object.namespace(), object.name()));

@@ -101,7 +101,7 @@ impl Draft {
             snapshot: None,
         };
         let needs = match module
-            .prepare(&mut context, &json::bytes(&usage), Instant::now() + QUEUEING)
+            .prepare(&mut context, spec.phase, &json::bytes(&usage), Instant::now() + QUEUEING)
             .await
         {
             Err(Fault::Settings(why)) if part == Part::Conditions => {

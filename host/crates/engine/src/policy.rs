@@ -8,11 +8,12 @@ use bytes::Bytes;
 use jiff::Timestamp;
 use tokio::time::Instant;
 use tollgate_api::config::{Phase, PolicyDocument, Rule};
+use tollgate_api::json::Reads;
 use tollgate_api::matcher::Matcher;
 use tollgate_api::review::{Attributes, Fault, Labels, Outcome, Request, Verdict};
 use tollgate_plan::{Role, Version};
 use tollgate_sandbox::Module;
-use tollgate_sandbox::lookup::{LookupError, Provider};
+use tollgate_sandbox::lookup::{LookupError, Object, Provider};
 
 use crate::guest::Guest;
 pub use crate::guest::PolicyError;
@@ -30,6 +31,8 @@ pub struct Policy {
     guest: Option<Guest>,
     /// Evaluates `spec.matchConditions`, if there are any.
     conditions: Option<Guest>,
+    /// What a mutator is sent of a new object, if it has said what it reads.
+    edits: Option<Reads>,
     /// References to its module and its shadow's, pinned to the digests that were last fetched.
     pins: Mutex<Pins>,
 }
@@ -98,7 +101,10 @@ impl Policy {
     }
 
     fn new(version: Arc<Version>, guest: Option<Guest>) -> Self {
+        let mutator = guest.as_ref().filter(|_| version.spec.phase == Phase::Mutate);
+        let reads = mutator.and_then(|guest| guest.context.reads.as_ref());
         Self {
+            edits: reads.map(|reads| Reads::of_mutator(reads.iter().map(String::as_str))),
             role: Role::Current,
             loaded_at: Timestamp::now(),
             metrics: None,
@@ -152,7 +158,7 @@ impl Policy {
         let stores = guests.flat_map(|guest| guest.context.grants.stores());
         for store in stores.filter(|it| it.kind.is(api_version, &kind.kind)) {
             store.update(|objects| match object {
-                Some(object) => objects.insert(namespace, name, object.clone()),
+                Some(object) => objects.insert(Object::new(namespace, name, object)),
                 None => objects.remove(namespace, name),
             });
         }
@@ -181,6 +187,10 @@ impl Policy {
     /// The `reads` hints of its module and of its conditions.
     pub(crate) fn reads(&self) -> impl Iterator<Item = &[String]> {
         self.guest.iter().chain(&self.conditions).filter_map(|guest| guest.context.reads.as_deref())
+    }
+
+    pub(crate) fn edits(&self) -> Option<&Reads> {
+        self.edits.as_ref()
     }
 
     /// Whether its denials already say which policy they are from.

@@ -5,18 +5,20 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::TryFutureExt;
 use futures_util::future::Either;
 use http::HeaderValue;
 use http::header::CONNECTION;
 use hyper::server::conn::{http1, http2};
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
-use tokio::io::{AsyncRead, AsyncWrite, BufReader};
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_rustls::TlsAcceptor;
 
 use super::ports::{Peer, Server};
+use super::read_ahead::ReadAhead;
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// Longer than the API server's own 90 s, since it does not retry a request that races with our
@@ -29,8 +31,6 @@ const DRAIN_TIMEOUT: Duration = Duration::from_secs(30);
 /// The share by which a connection's age may fall short, so that they do not all end at once.
 const AGE_JITTER: f64 = 0.25;
 const MAX_HEAD_BYTES: usize = 128 << 10;
-/// rustls reads 4 KiB at a time, which would take a typical review three system calls.
-const READ_BUFFER_BYTES: usize = 16 << 10;
 
 pub async fn health_port(server: Arc<Server>, listener: TcpListener) {
     loop {
@@ -73,8 +73,10 @@ async fn accept(listener: &TcpListener) -> TcpStream {
 
 async fn secure(server: Arc<Server>, stream: TcpStream) {
     let Some(config) = server.tls.config() else { return };
-    let stream = BufReader::with_capacity(READ_BUFFER_BYTES, stream);
-    let stream = match timeout(HANDSHAKE_TIMEOUT, TlsAcceptor::from(config).accept(stream)).await {
+    let stream = ReadAhead::new(stream);
+    // Boxed, or the task would keep room for each copy of the session for as long as it lives.
+    let handshake = TlsAcceptor::from(config).accept(stream).map_ok(Box::new);
+    let stream = match Box::pin(timeout(HANDSHAKE_TIMEOUT, handshake)).await {
         Ok(Ok(stream)) => stream,
         Ok(Err(error)) => return tracing::debug!(%error, "TLS handshake failed"),
         Err(_) => return tracing::debug!("TLS handshake timed out"),

@@ -102,3 +102,20 @@ pub fn discard(mut body: Incoming) {
         tokio::spawn(timeout(LINGER, async move { while let Some(Ok(_)) = body.frame().await {} }));
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// For the process at rest, a compilation, the shadows' queue and 5,000 idle connections.
+    const OTHER_BYTES: usize = 512 << 20;
+
+    #[test]
+    fn the_charts_memory_limit_covers_every_bound_at_once() {
+        let values = include_str!("../../../../deploy/chart/values.yaml");
+        let limit = values.lines().find_map(|line| line.strip_prefix("  limits: {memory: "));
+        let gibibytes: usize = limit.unwrap().strip_suffix("Gi}").unwrap().parse().unwrap();
+        let bounds = SMALL_BUDGET_BYTES + LARGE_BUDGET_BYTES + tollgate_sandbox::MAX_GUEST_BYTES;
+        assert!(bounds + OTHER_BYTES <= gibibytes << 30);
+    }
+}

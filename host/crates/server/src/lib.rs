@@ -16,6 +16,7 @@ mod lifecycle;
 mod listen;
 mod pem_files;
 mod ports;
+mod read_ahead;
 mod reply;
 mod ui;
 

@@ -41,7 +41,7 @@ pub struct Prepared {
     pub uses_pod: bool,
     /// Whether it checks access.
     pub uses_authorizer: bool,
-    /// Whether its expressions call `lookup.get` or `lookup.list`.
+    /// Whether its expressions call a `lookup` function.
     pub uses_lookup: bool,
     /// Whether it gets the CustomResourceDefinition of an object that is not of a built-in kind.
     pub uses_definitions: bool,

@@ -32,6 +32,7 @@ fn pod_is_the_template_of_any_workload() {
 fn expressions_read_params_look_ups_and_the_authorizer() {
     let cluster = [pod()];
     assert!(holds("size(lookup.list('v1', 'Pod', 'n')) + 1 == params.max", &pod(), &cluster));
+    assert!(holds("object in lookup.find('v1', 'Pod', '/metadata/name', 'a')", &pod(), &cluster));
     assert!(holds("lookup.get('v1', 'Pod', 'n', 'a') == object", &pod(), &cluster));
     assert!(holds("authorizer.requestResource.check('get').reason() == 'pods n/a'", &pod(), &[]));
     assert!(!holds("authorizer.path('/').check('delete').allowed()", &pod(), &[]));

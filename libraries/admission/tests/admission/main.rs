@@ -41,6 +41,11 @@ impl Host for Cluster<'_> {
             .collect())
     }
 
+fn find(&self, _: &str, kind: &str, pointer: &str, value: &str) -> Result<Vec<Vec<u8>>, String> {
+        let found = self.of_kind(kind).filter(|it| it.0.pointer(pointer).is_some_and(|it| it == value));
+        Ok(found.map(|it| bytes(it.0)).collect())
+    }
+
     fn authorize(&self, access: &Access) -> Result<Answer, String> {
         let reason = format!("{} {}/{}", access.resource, access.namespace, access.name);
         Ok(Answer { allowed: access.verb != "delete", reason, error: None })

@@ -27,7 +27,7 @@ pub struct Scope<'s> {
     pub variables: bool,
     /// Whether `Object{...}` and `JSONPatch{...}` may be written.
     pub mutations: bool,
-    /// Whether `lookup.get` and `lookup.list` may be called.
+    /// Whether the `lookup` functions may be called.
     pub lookups: bool,
 }
 
@@ -101,7 +101,7 @@ impl Compiler {
 pub struct Compiled {
     /// What [`crate::Program::new`] takes. They suit only this version of the crate.
     pub bytes: Vec<u8>,
-    /// Whether any expression calls `lookup.get` or `lookup.list`.
+    /// Whether any expression calls a `lookup` function.
     pub looks_up: bool,
     reads: Reads,
 }

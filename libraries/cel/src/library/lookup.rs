@@ -1,4 +1,4 @@
-//! `lookup.get` and `lookup.list`, which Kubernetes does not have.
+//! `lookup.get`, `lookup.list` and `lookup.find`, which Kubernetes does not have.
 //!
 //! Answers are not remembered, so an expression that needs one twice should use a variable. An
 //! empty namespace is the same as none.
@@ -27,6 +27,15 @@ pub const FUNCTIONS: &[Function] = &[
             [String(version), String(kind), String(namespace)] => list(cx, version, kind, namespace)?,
         ),
     ),
+    function(
+        "lookup.find",
+        4..=4,
+        overloads!(cx costs 100;
+            [String(version), String(kind), String(pointer), String(value)] => {
+                read_all(cx, cx.host.find(version, kind, pointer, value)?)?
+            },
+        ),
+    ),
 ];
 
 fn get<'a>(
@@ -41,7 +50,10 @@ fn get<'a>(
 }
 
 fn list<'a>(cx: &Context<'a>, version: &str, kind: &str, namespace: &str) -> Result<Value<'a>> {
-    let found = cx.host.list(version, kind, Some(namespace).filter(|it| !it.is_empty()))?;
+    read_all(cx, cx.host.list(version, kind, Some(namespace).filter(|it| !it.is_empty()))?)
+}
+
+fn read_all<'a>(cx: &Context<'a>, found: Vec<Vec<u8>>) -> Result<Value<'a>> {
     cx.list(&found.into_iter().map(|json| read(cx, &json)).collect::<Result<Vec<_>>>()?)
 }
 

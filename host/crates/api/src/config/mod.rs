@@ -28,6 +28,6 @@ pub use names::{SHARED_PATHS, is_dns_label, is_shared_path};
 pub use policy::{PolicyDocument, PolicySpec};
 pub use resource::{API_VERSION, ConfigError};
 pub use rule::{Rule, RuleOperation, Scope};
-pub use selector::Selector;
+pub use selector::{Operator, Selector};
 pub use status::{Condition, PolicyStatus};
 pub use test::{Case, Expectation, Input, PolicyTest};

@@ -3,11 +3,13 @@
 //! Most requests are only forwarded to a guest, and a scan costs far less than a tree.
 
 mod cursor;
+mod measure;
 pub mod patch;
 mod reads;
 mod token;
 
 pub use cursor::Cursor;
+pub use measure::measure;
 pub use reads::Reads;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;

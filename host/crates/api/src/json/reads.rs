@@ -1,10 +1,16 @@
-//! This module cuts an object down to the parts that validators declare in their `reads` hint, so
+//! This module cuts an object down to the parts that policies declare in their `reads` hint, so
 //! that a guest has less to parse.
+
+use bytes::Bytes;
 
 use super::{Cursor, SyntaxError};
 
 const ALWAYS: [&str; 5] =
     ["/apiVersion", "/kind", "/metadata/name", "/metadata/generateName", "/metadata/namespace"];
+
+/// What tells the SDK to leave a pod alone: that it has a controller, or mirrors a static one.
+const FOR_MUTATORS: [&str; 2] =
+    ["/metadata/ownerReferences/controller", "/metadata/annotations/kubernetes.io~1config.mirror"];
 
 /// A pointer is cut off after this many keys, and the subtree there is sent whole. That bounds the
 /// recursion.
@@ -17,7 +23,18 @@ pub struct Reads {
     children: Vec<(Vec<u8>, Reads)>,
 }
 
+/// How much of a field an excerpt holds.
+pub(super) enum Read {
+    Whole,
+    Part,
+    Nothing,
+}
+
 impl Reads {
+    pub fn of_mutator<'a>(pointers: impl IntoIterator<Item = &'a str>) -> Self {
+        Self::new(pointers.into_iter().chain(FOR_MUTATORS))
+    }
+
     pub fn new<'a>(pointers: impl IntoIterator<Item = &'a str>) -> Self {
         let mut root = Self::default();
         for pointer in pointers.into_iter().chain(ALWAYS) {
@@ -37,6 +54,22 @@ impl Reads {
             self.children.len() - 1
         });
         &mut self.children[index].1
+    }
+
+    /// `keys` lead to the field, with no array indices.
+    pub(super) fn extent(&self, keys: &[String]) -> Read {
+        let Some((key, rest)) = keys.split_first().filter(|_| !self.whole) else {
+            return if self.whole { Read::Whole } else { Read::Part };
+        };
+        let child = self.children.iter().find(|(name, _)| name == key.as_bytes());
+        child.map_or(Read::Nothing, |(_, child)| child.extent(rest))
+    }
+
+    /// The wanted parts of a request's new object. None if there is an old object too, which a
+    /// policy may compare with the whole of the new one.
+    pub fn excerpt(&self, object: Option<&Bytes>, old_object: Option<&Bytes>) -> Option<Bytes> {
+        let (object, mut out) = (object.filter(|_| old_object.is_none())?, Vec::with_capacity(768));
+        self.cut(&mut Cursor::new(object), &mut out).ok().map(|()| out.into())
     }
 
     /// Consumes one value, and appends its wanted parts to `out`.

@@ -9,7 +9,7 @@ mod globs;
 use self::exceptions::Exceptions;
 use self::globs::Globs;
 use crate::config::{PolicySpec, Rule, Selector};
-use crate::review::{Labels, Request};
+use crate::review::Request;
 
 /// The match conditions of one policy, compiled once for many requests.
 pub struct Matcher {
@@ -94,10 +94,8 @@ impl Matcher {
     }
 
     fn selects_object(&self, request: &Request) -> bool {
-        let objects = [&request.object, &request.old_object].into_iter().flatten();
-        let mut labels = objects.filter_map(|object| Labels::of(object));
         self.object_selector.is_empty()
-            || labels.any(|labels| self.object_selector.matches(&labels))
+            || request.has_labels(|labels| self.object_selector.matches(labels))
     }
 }
 
@@ -106,7 +104,8 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::{json, review};
+    use crate::review::Labels;
+use crate::{json, review};
 
     #[test]
     fn it_names_the_condition_that_fails() {

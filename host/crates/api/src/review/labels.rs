@@ -1,11 +1,30 @@
 //! This module reads an object's labels from its JSON without building a tree of the whole object.
 
 use std::collections::BTreeMap;
+use std::sync::{Arc, OnceLock};
+
+use bytes::Bytes;
 
 use crate::json;
 
 #[derive(Clone, Debug, Default)]
 pub struct Labels(pub BTreeMap<String, String>);
+
+/// The labels of one object, read at most once however many selectors ask.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Remembered(OnceLock<Arc<(Bytes, Option<Labels>)>>);
+
+impl Remembered {
+    /// Whether the object has `metadata`, and labels that pass `test`.
+    pub fn pass(&self, object: &Bytes, test: impl FnOnce(&Labels) -> bool) -> bool {
+        let (source, labels) = &**self.0.get_or_init(|| (object.clone(), Labels::of(object)).into());
+        // A request's object can be replaced, and the labels of the old one must not answer then.
+        if std::ptr::eq(&**source, &**object) {
+            return labels.as_ref().is_some_and(test);
+        }
+        Labels::of(object).as_ref().is_some_and(test)
+    }
+}
 
 impl Labels {
     /// The label that the API server gives every namespace.

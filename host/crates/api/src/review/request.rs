@@ -8,6 +8,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::Labels;
+use super::labels::Remembered;
 use crate::json::{Cursor, Reads, SyntaxError, or_default};
 
 const VERSIONS: [&str; 2] = ["admission.k8s.io/v1", "admission.k8s.io/v1beta1"];
@@ -39,6 +40,8 @@ pub struct Request {
     pub namespace_labels: Option<Arc<Labels>>,
     /// The Namespace that the request is in, if an offline command has its manifest.
     pub namespace_object: Option<Bytes>,
+    /// Of the object and the old object.
+    labels: [Remembered; 2],
 }
 
 /// The parts of the envelope that the host itself needs.
@@ -139,6 +142,7 @@ impl Request {
             old_object: parts.old_object,
             namespace_labels: None,
             namespace_object: None,
+labels: Default::default(),
         })
     }
 
@@ -152,13 +156,29 @@ impl Request {
         const MAX_COPIED_BYTES: usize = 128 << 10;
         let copies = self.size() <= MAX_COPIED_BYTES;
         let own = |json: Bytes| if copies { Bytes::copy_from_slice(&json) } else { json };
-        let (object, old_object) = (self.object.map(own), self.old_object.map(own));
-        Self { object, old_object, excerpt: None, ..self }
+        let (object, old_object) = (self.object.clone().map(own), self.old_object.clone().map(own));
+        self.with_objects(object, old_object)
     }
 
     /// The same request about a mutated object.
     pub fn with_object(&self, object: Bytes) -> Self {
-        Self { object: Some(object), excerpt: None, ..self.clone() }
+        self.clone().with_objects(Some(object), self.old_object.clone())
+    }
+
+    pub fn with_objects(self, object: Option<Bytes>, old_object: Option<Bytes>) -> Self {
+        Self { object, old_object, excerpt: None, labels: Default::default(), ..self }
+    }
+
+    /// The same request with its new object cut down to `reads`, or with None, whole.
+    pub fn narrowed(&self, reads: Option<&Reads>) -> Self {
+        let cut = |reads: &Reads| reads.excerpt(self.object.as_ref(), self.old_object.as_ref());
+        Self { excerpt: reads.and_then(cut), ..self.clone() }
+    }
+
+    /// Whether the labels of the object, or else of the old object, pass `test`.
+    pub fn has_labels(&self, mut test: impl FnMut(&Labels) -> bool) -> bool {
+        let mut objects = [&self.object, &self.old_object].into_iter().zip(&self.labels);
+        objects.any(|(object, labels)| object.as_ref().is_some_and(|it| labels.pass(it, &mut test)))
     }
 }
 

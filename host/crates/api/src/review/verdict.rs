@@ -78,6 +78,9 @@ impl From<TreeError> for Fault {
 
 impl From<PatchError> for Fault {
     fn from(error: PatchError) -> Self {
-        Self::Patch(error.to_string())
+        match error {
+PatchError::Json(error) => error.into(),
+other => Self::Patch(other.to_string()),
+}
     }
 }

@@ -23,7 +23,8 @@ use super::register::{Omissions, Registrar};
 use super::replicas::Replicas;
 use super::secrets::Secrets;
 use super::term::{Term, put};
-use super::{certificates, observe, status};
+use super::status::Statuses;
+use super::{certificates, observe};
 
 /// The least time between passes, so that a fight with another controller stays cheap.
 const REST: Duration = Duration::from_millis(50);
@@ -46,6 +47,7 @@ pub struct Reconciler<'a> {
     secrets: Option<Secrets<'a>>,
     targets: Option<Targets<'a>>,
     registrar: Option<Registrar<'a>>,
+    statuses: Statuses,
     ca_file: Files,
 }
 
@@ -72,8 +74,9 @@ impl<'a> Reconciler<'a> {
             registrar: service
                 .zip(options.registration.as_ref())
                 .map(|(service, registration)| Registrar::new(context, service, registration)),
-            ca_file: Files::default(),
-            context,
+            statuses: Statuses::default(),
+ca_file: Files::default(),
+context,
             replicas,
             term,
         }
@@ -145,7 +148,7 @@ impl<'a> Reconciler<'a> {
                 *progress = now;
             }
         });
-        status::keep(self.context, &self.term, peers, &omissions, pass).await;
+        self.statuses.keep(self.context, &self.term, peers, &omissions, pass).await;
         pass.note(self.replicas.remove_dead(&self.term).await);
     }
 

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use futures_util::future::join_all;
 use jiff::Timestamp;
 use kube::Api;
 use kube::api::{DynamicObject, PostParams};
@@ -10,8 +11,9 @@ use tollgate_api::config::{Condition, PolicyStatus};
 use tollgate_api::json;
 use tollgate_api::review::clip;
 use tollgate_engine::load::{Generation, record_last_good};
-use tollgate_engine::policy::Policy;
-use tollgate_plan::{Cause, Chain, Reason, Roster, readiness};
+use tollgate_engine::policy::{Pins, Policy};
+use tollgate_plan::{Cause, Chain, Origin, Plan, Reason, Roster, readiness};
+use tollgate_sandbox::lookup::Object;
 
 use super::context::Context;
 use super::error::{ControllerError, Doing};
@@ -22,54 +24,93 @@ use crate::resources::api_resource;
 
 /// A limit, so that thousands of resources do not keep the leader from its other work.
 const MAX_WRITES_IN_A_PASS: usize = 100;
+const WRITES_AT_ONCE: usize = 10;
 /// An error may quote the settings, and the object has to fit in etcd.
 const MAX_MESSAGE_BYTES: usize = 4 << 10;
 
-pub async fn keep(
-    context: &Context,
-    term: &Term,
-    peers: &Roster,
-    omissions: &Omissions,
-    pass: &mut Pass,
-) {
-    let Some(store) = &context.options.resources else { return };
-    let (catalog, objects, mut writes) = (context.catalog.borrow().clone(), store.last_known(), 0);
-    let policies: HashMap<_, _> =
-        catalog.loaded.policies.iter().map(|policy| (&policy.name, &**policy)).collect();
-    for generation in &catalog.loaded.generations {
-        let (name, origin) = (&generation.name, generation.origin());
-        let current =
-            objects.get("", name).filter(|json| Generation::of(name, json) == *generation);
-        let Some(object) = current.and_then(|json| json::tree::<Value>(json).ok()) else {
-            continue;
-        };
-        let stored: PolicyStatus = json::typed(&object["status"]).unwrap_or_default();
-        let serving =
-            catalog.plan.selection.of(&origin).first().map(|version| policies[&version.name]);
-        let mut readiness = readiness(&origin, &catalog.plan, peers, &omissions.refusals);
-        let layout = &catalog.plan.selection.layout;
-        let paths = serving
-            .and_then(|policy| layout.chain(&policy.path))
-            .into_iter()
-            .flat_map(Chain::paths);
-        if let Some(added) = paths.filter_map(|path| omissions.additions.get(path)).next() {
+/// All that a status follows from, apart from the resource itself.
+#[derive(PartialEq)]
+struct Facts {
+    readiness: (Reason, String),
+    error: Option<String>,
+    /// The revision and the pins of the version that serves.
+    serving: Option<(String, Pins)>,
+}
+
+/// The resources whose status was last found to be right, so that they are not parsed again.
+#[derive(Default)]
+pub struct Statuses(HashMap<String, (Object, Facts)>);
+
+impl Statuses {
+    pub async fn keep(
+        &mut self,
+        context: &Context,
+        term: &Term,
+        peers: &Roster,
+        omissions: &Omissions,
+        pass: &mut Pass,
+    ) {
+        let Some(store) = &context.options.resources else { return };
+        let (catalog, objects) = (context.catalog.borrow().clone(), store.last_known());
+        let policies: HashMap<_, _> =
+            catalog.loaded.policies.iter().map(|policy| (&policy.name, &**policy)).collect();
+        self.0.retain(|name, (right, _)| objects.get("", name).is_some_and(|now| now.is(right)));
+        let (mut due, mut writes) = (Vec::new(), 0);
+        for generation in &catalog.loaded.generations {
+            let (name, origin) = (&generation.name, generation.origin());
+            let serving =
+                catalog.plan.selection.of(&origin).first().map(|version| policies[&version.name]);
+            let facts = Facts::of(&origin, serving, &catalog.plan, peers, omissions);
+            if self.0.get(name).is_some_and(|(_, known)| *known == facts) {
+                continue;
+            }
+            let current = objects.get("", name).filter(|it| Generation::of(name, it) == *generation);
+            let Some((object, tree)) = current.and_then(|it| Some((it, json::tree::<Value>(it).ok()?)))
+            else {
+                continue;
+            };
+            let stored: PolicyStatus = json::typed(&tree["status"]).unwrap_or_default();
+            let available = serving.filter(|policy| policy.is_available());
+            let status = status_of(generation, available, &stored, &facts);
+            if status == stored {
+                self.0.insert(name.clone(), (object.clone(), facts));
+                continue;
+            }
+            due.push(async move { write(context, term, &tree, &status).await });
+            if due.len() == WRITES_AT_ONCE {
+                // Only successful writes count, so that failing ones cannot starve later resources.
+                let results = join_all(due.drain(..)).await;
+                writes += results.into_iter().filter_map(|result| pass.note(result)).count();
+            }
+            if writes >= MAX_WRITES_IN_A_PASS {
+                return pass.again_in(std::time::Duration::ZERO);
+            }
+        }
+        for result in join_all(due).await {
+            pass.note(result);
+        }
+    }
+}
+
+impl Facts {
+    fn of(
+        origin: &Origin,
+        serving: Option<&Policy>,
+        plan: &Plan,
+        peers: &Roster,
+        omissions: &Omissions,
+    ) -> Self {
+        let mut readiness = readiness(origin, plan, peers, &omissions.refusals);
+        let chain = serving.and_then(|policy| plan.selection.layout.chain(&policy.path));
+        let mut paths = chain.into_iter().flat_map(Chain::paths);
+        if let Some(added) = paths.find_map(|path| omissions.additions.get(path)) {
             readiness.1 += &format!("; another controller has narrowed its entry by {added}");
         }
-        let failure = catalog.plan.selection.failures.get(&origin);
-        let status = status_of(
-            generation,
-            serving.filter(|policy| policy.is_available()),
-            &stored,
+        let failure = plan.selection.failures.get(origin).filter(|it| it.cause != Cause::Pending);
+        Self {
             readiness,
-            failure.filter(|it| it.cause != Cause::Pending).map(|it| it.message.as_str()),
-        );
-        if status != stored {
-            // Only successful writes count, so that failing ones cannot starve the later resources.
-            writes +=
-                usize::from(pass.note(write(context, term, &object, &status).await).is_some());
-        }
-        if writes == MAX_WRITES_IN_A_PASS {
-            return pass.again_in(std::time::Duration::ZERO);
+            error: failure.map(|failure| failure.message.clone()),
+            serving: serving.map(|policy| (policy.revision.clone(), policy.pins())),
         }
     }
 }
@@ -78,18 +119,17 @@ fn status_of(
     generation: &Generation,
     serving: Option<&Policy>,
     stored: &PolicyStatus,
-    (reason, message): (Reason, String),
-    error: Option<&str>,
+    Facts { readiness: (reason, message), error, .. }: &Facts,
 ) -> PolicyStatus {
-    let status = if reason == Reason::Enforced { "True" } else { "False" };
+    let status = if *reason == Reason::Enforced { "True" } else { "False" };
     let unchanged =
         stored.conditions.iter().find(|old| old.type_ == "Ready" && old.status == status);
     let now = Timestamp::now().round(jiff::Unit::Second).unwrap_or_default();
     let (observed_generation, message) =
-        (Some(generation.number), clip(&message, MAX_MESSAGE_BYTES));
+        (Some(generation.number), clip(message, MAX_MESSAGE_BYTES));
     PolicyStatus {
         observed_generation,
-        error: error.map(|error| clip(error, MAX_MESSAGE_BYTES)),
+        error: error.as_ref().map(|error| clip(error, MAX_MESSAGE_BYTES)),
         conditions: vec![Condition {
             type_: "Ready".into(),
             status: status.into(),

@@ -4,10 +4,9 @@ use std::borrow::Cow;
 
 use bytes::Bytes;
 use json_patch::PatchOperation;
-use serde_json::Value;
 use tokio::time::Instant;
 use tollgate_api::config::{Mode, Phase};
-use tollgate_api::json;
+use tollgate_api::json::{self, Reads};
 use tollgate_api::review::{Decision, Fault, Outcome, Request, Verdict};
 use tollgate_plan::Role;
 
@@ -15,16 +14,8 @@ use super::Chain;
 use super::enforce::{self, Enforcement};
 use crate::policy::Policy;
 
-/// The original and the mutated object as trees, which are built only once a patch needs them.
-#[derive(Default)]
-struct Trees {
-    original: Option<Value>,
-    current: Option<Value>,
-}
-
 struct Patched {
     operations: Vec<PatchOperation>,
-    tree: Value,
     json: Bytes,
 }
 
@@ -37,8 +28,7 @@ impl Chain {
         enforcement: Enforcement,
     ) -> Decision {
         let mut decision = Decision::default();
-        let mut request = Cow::Borrowed(request);
-        let mut trees = Trees::default();
+        let (original, mut request, mut patches) = (request, Cow::Borrowed(request), 0);
         for policy in &self.members {
             if !policy.applies_to(&request) {
                 continue;
@@ -52,16 +42,16 @@ impl Chain {
                 }
                 // An exception also covers a request on which the conditions fail.
                 Err(fault) if policy.matcher.exception(&request).is_none() => Err(fault),
-                _ => judge(policy, &request, deadline, &mut trees, &mut decision).await,
+                _ => judge(policy, &request, deadline, &mut decision).await,
             };
             let outcome = match judged {
                 Err(fault) => Outcome::Fault(fault),
                 Ok(Judgement::Unchanged(outcome)) => outcome,
-                Ok(Judgement::Patched(Patched { operations, tree, json })) => {
+                Ok(Judgement::Patched(Patched { operations, json })) => {
                     if enforcement.mode(policy) == Mode::Enforce {
                         decision.mutate(&operations, json.clone());
                         request = Cow::Owned(request.with_object(json));
-                        trees.current = Some(tree);
+                        patches += 1;
                     }
                     Outcome::Patched(operations)
                 }
@@ -72,7 +62,7 @@ impl Chain {
                 break;
             }
         }
-        if !decision.allowed() || trees.current == trees.original {
+        if !decision.allowed() || (patches > 1 && is_undone(original, &decision)) {
             decision.discard_mutation();
         }
         decision
@@ -88,12 +78,16 @@ async fn judge(
     policy: &Policy,
     request: &Request,
     deadline: Instant,
-    trees: &mut Trees,
     decision: &mut Decision,
 ) -> Result<Judgement, Fault> {
     if let Some(reason) = policy.matcher.exception(request) {
         return Ok(Judgement::Unchanged(Outcome::Excepted(reason.to_owned())));
     }
+    // Each mutator gets an excerpt of its own, since the one before may have changed the object.
+    let size = request.object.as_ref().map_or(0, Bytes::len);
+    let narrow = |reads| tollgate_sandbox::sized_work(size, || request.narrowed(Some(reads)));
+    let narrowed = policy.edits().map(narrow);
+    let request = narrowed.as_ref().unwrap_or(request);
     let Verdict { allowed, message, code, reason, warnings, audit_annotations, patch } =
         policy.admit(request, deadline).await?;
     enforce::pass_on_notes(policy, &warnings, &audit_annotations, decision);
@@ -102,17 +96,24 @@ async fn judge(
     }
     let patched = match patch.filter(|patch| !patch.is_empty() && policy.role != Role::Superseded) {
         Some(patch) => {
-            let size = patch.len() + request.object.as_ref().map_or(0, Bytes::len);
-            tollgate_sandbox::sized_work(size, || trees.patched(request, &patch))?
+            let seen = policy.edits().filter(|_| request.excerpt.is_some());
+            tollgate_sandbox::sized_work(size + patch.len(), || patched(request, &patch, seen))?
         }
         None => None,
     };
     Ok(patched.map_or(Judgement::Unchanged(Outcome::Allowed), Judgement::Patched))
 }
 
-impl Trees {
-    /// None if the patch changes nothing.
-    fn patched(&mut self, request: &Request, patch: &[u8]) -> Result<Option<Patched>, Fault> {
+/// Whether the patches together leave the object as it was.
+fn is_undone(original: &Request, decision: &Decision) -> bool {
+    original.object.as_ref().zip(decision.mutated_object()).is_some_and(|(before, after)| {
+        let changes = || json::patch::changes(before, after, decision.patch());
+        !tollgate_sandbox::sized_work(after.len(), changes)
+    })
+}
+
+/// None if the patch changes nothing.
+fn patched(request: &Request, patch: &[u8], seen: Option<&Reads>) -> Result<Option<Patched>, Fault> {
         // A tree takes many times the memory of its text, and the API server stores 1.5 MiB.
         const MAX_PATCH_BYTES: usize = 8 << 20;
         if patch.len() > MAX_PATCH_BYTES {
@@ -129,12 +130,6 @@ impl Trees {
         let Some(object) = &request.object else {
             return Err(Fault::Patch("the request has no object".into()));
         };
-        let before = match (&self.current, &mut self.original) {
-            (Some(tree), _) => tree,
-            (None, Some(tree)) => tree,
-            (None, original) => original.insert(json::tree(object)?),
-        };
-        let tree = json::patch::apply(before, &operations)?;
-        Ok((tree != *before).then(|| Patched { json: json::bytes(&tree).into(), operations, tree }))
-    }
+        let json = json::patch::apply(object, &operations, seen)?;
+    Ok(json::patch::changes(object, &json, &operations).then_some(Patched { operations, json }))
 }

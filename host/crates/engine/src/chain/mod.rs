@@ -9,13 +9,12 @@ mod rounds;
 
 use std::sync::Arc;
 
-use bytes::Bytes;
 pub use convert::ConvertError;
 pub use enforce::Enforcement;
 pub(crate) use rounds::Rounds;
 use tollgate_api::config::Phase;
 use tollgate_api::config::Reinvocation;
-use tollgate_api::json::{Cursor, Reads};
+use tollgate_api::json::Reads;
 use tollgate_api::review::Request;
 
 use crate::policy::Policy;
@@ -33,6 +32,11 @@ impl Chain {
         self.members.iter().all(|each| each.spec.reinvocation_policy == Reinvocation::Never)
     }
 
+    /// Whether any member's rules, namespaces and selectors match the request.
+    pub fn could_apply(&self, request: &Request) -> bool {
+        self.members.iter().any(|policy| policy.applies_to(request))
+    }
+
     pub fn new(phase: Phase, members: Vec<Arc<Policy>>) -> Self {
         Self { phase, reads: reads(phase, members.iter()), members }
     }
@@ -44,12 +48,7 @@ impl Chain {
     /// Gives the request the excerpt that the server's scan would, so that a wrong `reads` hint
     /// also shows offline.
     pub fn narrow(&self, request: &Request) -> Request {
-        let cut = |(reads, object): (&Reads, &Bytes)| {
-            let mut excerpt = Vec::new();
-            reads.cut(&mut Cursor::new(object), &mut excerpt).ok().map(|()| excerpt.into())
-        };
-        let object = request.object.as_ref().filter(|_| request.old_object.is_none());
-        Request { excerpt: self.reads.as_ref().zip(object).and_then(cut), ..request.clone() }
+        request.narrowed(self.reads.as_ref())
     }
 }
 

@@ -1,7 +1,7 @@
 //! `Reloader` loads again whenever a file, an artifact or a resource changes, or a retry is due.
 //!
-//! Every load reads every source, and reuses the unchanged policies. That costs a parse of each
-//! file, and leaves no state that a missed event could put out of step.
+//! Every load reads every source, and reuses the unchanged resources and policies. That costs a
+//! parse of each file, and leaves no state that a missed event could put out of step.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::panic::AssertUnwindSafe;
@@ -15,7 +15,7 @@ use tollgate_api::digest::Digest;
 use tollgate_files::{Files, Watcher};
 use tollgate_oci::Wait;
 use tollgate_plan::{Origin, Setup};
-use tollgate_sandbox::lookup::Store;
+use tollgate_sandbox::lookup::{Object, Store};
 
 use super::loader::Loader;
 use super::resources::{self, Generation};
@@ -38,8 +38,8 @@ pub struct Reloader {
     sources: Vec<Source>,
     resources: Option<Arc<Store>>,
     tolerance: Tolerance,
-    /// Each resource as last read, with a digest of its status.
-    read: HashMap<String, (Generation, Digest)>,
+    /// Each resource as last read.
+    read: resources::Known,
     files: Files,
     /// The digest of each file or bundle as last logged.
     digests: BTreeMap<Origin, Digest>,
@@ -143,11 +143,9 @@ impl Reloader {
         let resources = self
             .resources
             .as_ref()
-            .map(|store| resources::read(&store.last_known()))
+            .map(|store| resources::read(&store.last_known(), &self.read))
             .unwrap_or_default();
-        let read = resources.iter().map(|each| {
-            (each.generation.name.clone(), (each.generation.clone(), each.status_digest))
-        });
+        let read = resources.iter().map(|each| (each.generation.name.clone(), each.clone()));
         self.read = read.collect();
         let serving = self.loaded.borrow().clone();
         let manner = Manner {
@@ -177,17 +175,21 @@ impl Reloader {
     async fn resources_changed(&self) {
         let Some(store) = &self.resources else { return std::future::pending().await };
         let (mut changes, selection) = (store.changes(), self.loaded.borrow().selection.clone());
-        let is_as_read = |(_, name, json): (&str, &str, &bytes::Bytes)| {
-            self.read.get(name).is_some_and(|(generation, status)| {
-                *generation == Generation::of(name, json)
-                    && (!selection.failures.contains_key(&generation.origin())
-                        || *status == resources::status_digest(json))
-            })
+        let mut checked: HashMap<&str, Object> = HashMap::new();
+        let mut is_as_read = |object: &Object| {
+            let name = object.names().1;
+            let Some((name, read)) = self.read.get_key_value(name) else { return false };
+            if checked.get(name.as_str()).unwrap_or(&read.object).is(object) {
+                return true;
+            }
+            checked.insert(name, object.clone());
+            read.generation == Generation::of(name, object)
+                && (!selection.failures.contains_key(&read.generation.origin())
+                    || read.status_digest == resources::status_digest(object))
         };
         loop {
             let objects = store.last_known();
-            if objects.iter(None).count() != self.read.len() || !objects.iter(None).all(is_as_read)
-            {
+            if objects.count() != self.read.len() || !objects.iter(None).all(&mut is_as_read) {
                 return;
             }
             changes.changed().await.ok();

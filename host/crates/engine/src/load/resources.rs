@@ -1,16 +1,19 @@
 //! This module reads the cluster's Policy resources. Each resource is a unit of its own, so a
 //! broken one holds up no other.
 
+use std::collections::HashMap;
 use std::path::Path;
+use std::sync::{Arc, OnceLock};
 
 use serde_json::Value;
 use tollgate_api::config::{ConfigError, Mode, PolicyDocument};
 use tollgate_api::digest::Digest;
 use tollgate_api::json;
 use tollgate_oci::OciRef;
-use tollgate_plan::Origin;
-use tollgate_sandbox::lookup::Objects;
+use tollgate_plan::{Origin, Unit};
+use tollgate_sandbox::lookup::{Object, Objects};
 
+use crate::policy::Policy;
 use crate::source::{Contents, Definition, ModuleRef, SourceError};
 
 /// One generation of a Policy resource.
@@ -40,28 +43,31 @@ impl Generation {
 }
 
 pub(super) struct Resource {
+    /// The stored copy that was read.
+    pub object: Object,
     pub generation: Generation,
     /// The whole resource, or null if it is nested too deeply to parse.
     pub document: Value,
     /// A digest of the status fields that decide which version serves if the resource fails.
     pub status_digest: Digest,
+    /// Those that have loaded before come first, and then the older.
+    precedence: (bool, String),
+    /// Its unit and that unit's policy, once loading it again could give nothing else.
+    pub settled: OnceLock<(Unit, Arc<Policy>)>,
 }
 
-/// The resources in order of precedence: those that have loaded before first, then by age.
-pub(super) fn read(objects: &Objects) -> Vec<Resource> {
-    let resource = |(_, name, json): (_, _, &bytes::Bytes)| Resource {
-        generation: Generation::of(name, json),
-        document: json::tree(json).unwrap_or_default(),
-        status_digest: status_digest(json),
+/// Resources by name.
+pub(super) type Known = HashMap<String, Arc<Resource>>;
+
+/// The resources in order of precedence. Only those that differ from `known` are parsed.
+pub(super) fn read(objects: &Objects, known: &Known) -> Vec<Arc<Resource>> {
+    let resource = |object: &Object| {
+        let unchanged = known.get(object.names().1).filter(|known| known.object.is(object));
+        unchanged.cloned().unwrap_or_else(|| Resource::parse(object).into())
     };
     let mut resources: Vec<_> = objects.iter(None).map(resource).collect();
     // In a conflict the later resource is refused, and a new replica must choose as the others did.
-    resources.sort_by_cached_key(|Resource { document, .. }| {
-        (
-            !document["status"]["error"].is_null() || document["status"]["lastGood"].is_null(),
-            document["metadata"]["creationTimestamp"].to_string(),
-        )
-    });
+    resources.sort_by(|a, b| a.precedence.cmp(&b.precedence));
     resources
 }
 
@@ -75,6 +81,22 @@ pub(super) fn status_digest(resource: &[u8]) -> Digest {
 }
 
 impl Resource {
+    fn parse(object: &Object) -> Self {
+        let document: Value = json::tree(object).unwrap_or_default();
+        let status = &document["status"];
+        Self {
+            object: object.clone(),
+            generation: Generation::of(object.names().1, object),
+            status_digest: status_digest(object),
+            precedence: (
+                !status["error"].is_null() || status["lastGood"].is_null(),
+                document["metadata"]["creationTimestamp"].to_string(),
+            ),
+            settled: OnceLock::new(),
+            document,
+        }
+    }
+
     pub fn artifact(&self) -> Option<OciRef> {
         ModuleRef::parse(self.document["spec"]["module"].as_str()?, Path::new("")).artifact()?.ok()
     }

@@ -48,7 +48,7 @@ pub async fn load_what_works(
     sources: &[Source],
     resources: Option<&Store>,
 ) -> Result<(Routes, Vec<String>), StartError> {
-    let resources = resources.map(|store| resources::read(&store.last_known())).unwrap_or_default();
+    let resources = resources.map(|store| resources::read(&store.last_known(), &Default::default())).unwrap_or_default();
     let mut loaded = load(&mut loader, sources, &resources, true).await;
     check(&loader, &loaded, Tolerance::Everything, false)?;
     let mut problems = Vec::new();
@@ -68,7 +68,7 @@ pub async fn load_what_works(
 async fn load(
     loader: &mut Loader,
     sources: &[Source],
-    resources: &[Resource],
+    resources: &[std::sync::Arc<Resource>],
     keeps_going: bool,
 ) -> Loaded {
     let manner =

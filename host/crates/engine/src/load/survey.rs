@@ -18,6 +18,7 @@ use super::last_good::LastGood;
 use super::loader::{LoadRound, Loader};
 use super::pool::KnownPolicies;
 use super::resources::{self, Generation, Resource};
+use crate::policy::Policy;
 use crate::source::{Contents, ModuleRef, Source, TestDocument};
 
 /// The options of one survey.
@@ -59,13 +60,13 @@ impl Survey {
     pub async fn take(
         loader: &mut Loader,
         sources: &[Source],
-        resources: &[Resource],
+        resources: &[Arc<Resource>],
         manner: Manner,
         pool: KnownPolicies,
         files: Files,
     ) -> Self {
         let _caches = loader.begin_pass();
-        for reference in resources.iter().filter_map(Resource::artifact) {
+        for reference in resources.iter().filter_map(|resource| resource.artifact()) {
             loader.registry.follow(&reference);
         }
         let mut pass = LoadRound::default();
@@ -129,6 +130,11 @@ impl Surveyor<'_> {
     }
 
     async fn resource(&mut self, resource: &Resource) {
+        self.found.generations.push(resource.generation.clone());
+        if let Some((unit, policy)) = resource.settled.get() {
+            self.found.pool.extend([policy]);
+            return self.found.units.push(unit.clone());
+        }
         self.pass.needs_caches = self.manner.is_serving;
         let mut unit = self.unit(resource.generation.origin(), resource.contents()).await;
         if unit.gated_off.is_empty() {
@@ -139,8 +145,27 @@ impl Surveyor<'_> {
                 mode: resource.mode(),
             };
         }
+        if let Some(policy) = self.settled(&unit) {
+            resource.settled.get_or_init(|| (unit.clone(), policy));
+        }
         self.found.units.push(unit);
-        self.found.generations.push(resource.generation.clone());
+    }
+
+    /// The unit's policy, if it depends on nothing but the resource: no registry, feature gate or
+    /// earlier version.
+    fn settled(&self, unit: &Unit) -> Option<Arc<Policy>> {
+        let ([version], None, Fallback::LastGood { version: last, .. }) =
+            (&unit.versions[..], &unit.failure, &unit.fallback)
+        else {
+            return None;
+        };
+        let spec = &version.spec;
+        let is_settled = spec.module.starts_with("std:")
+            && spec.shadow.is_none()
+            && spec.gate.is_none()
+            && last.as_ref().is_none_or(|last| last == version);
+        let mut loaded = self.found.pool.named(&version.name).iter();
+        loaded.find(|policy| is_settled && policy.version == *version).cloned()
     }
 
     async fn unit(&mut self, origin: Origin, contents: Contents) -> Unit {

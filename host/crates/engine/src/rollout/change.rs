@@ -47,7 +47,7 @@ impl Change {
 }
 
 pub fn patched(object: Option<&[u8]>, patch: &[PatchOperation]) -> Option<Value> {
-    json::patch::apply(&json::tree(object?).ok()?, patch).ok()
+    json::tree(&json::patch::apply(&object?.to_vec().into(), patch, None).ok()?).ok()
 }
 
 /// The paths that one patch touches differently from the other, without their values.

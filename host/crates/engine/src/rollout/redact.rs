@@ -20,12 +20,8 @@ pub fn request(request: &Request) -> Request {
         redact(&mut tree);
         Bytes::from(json::bytes(&tree))
     };
-    Request {
-        object: request.object.as_ref().map(redacted),
-        old_object: request.old_object.as_ref().map(redacted),
-        excerpt: None,
-        ..request.clone()
-    }
+    let [object, old] = [&request.object, &request.old_object].map(|it| it.as_ref().map(redacted));
+    request.clone().with_objects(object, old)
 }
 
 /// Redacts each operation's value as if it were in the object, at the operation's path.

@@ -4,6 +4,7 @@
 //! never keeps a retired policy judging or a new replica waiting.
 
 mod catalog;
+mod index;
 mod publisher;
 mod route;
 

@@ -1,7 +1,6 @@
 //! A `Route` answers on one path. The route of a shared entry has many chains, and runs them as the
 //! API server would if each had a webhook of its own.
 
-use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, LazyLock};
 use std::task::Poll;
@@ -17,6 +16,7 @@ use tollgate_api::json::Reads;
 use tollgate_api::review::{Decision, Labels, Request, ReviewError};
 use tollgate_plan::Moment;
 
+use super::index::Index;
 use crate::chain::{self, Chain, Enforcement, Rounds};
 
 /// The time that a mutating chain must leave for each chain that follows it.
@@ -34,11 +34,8 @@ pub struct Route {
     pub has_shadows: bool,
     /// In order of their own paths.
     chains: Vec<Arc<Chain>>,
-    /// Indices into `chains` by the resource that their rules name. `for_any_resource` has the
-    /// rest.
-    by_resource: HashMap<String, Vec<usize>>,
-    for_any_resource: Vec<usize>,
-    reads: Option<Reads>,
+    index: Index,
+reads: Option<Reads>,
     /// The time of the last call in microseconds, or zero. Later routes on the same path share it.
     last_call: Arc<AtomicU64>,
 }
@@ -50,35 +47,15 @@ impl Route {
         chains: Vec<Arc<Chain>>,
         earlier: Option<&Self>,
     ) -> Self {
-        let (mut by_resource, mut for_any_resource) = (HashMap::<_, Vec<_>>::new(), Vec::new());
-        for (position, chain) in chains.iter().enumerate() {
-            let rules = chain.members.iter().flat_map(|policy| &policy.rules);
-            let mut resources: Vec<_> = rules
-                .flat_map(|rule| &rule.resources)
-                .filter_map(|each| each.split('/').next())
-                .collect();
-            resources.sort_unstable();
-            resources.dedup();
-            if resources.contains(&"*")
-                || chain.members.iter().any(|policy| policy.rules.is_empty())
-            {
-                for_any_resource.push(position);
-            } else {
-                resources.into_iter().for_each(|name| {
-                    by_resource.entry(name.to_owned()).or_default().push(position)
-                });
-            }
-        }
         let policies = || chains.iter().flat_map(|chain| &chain.members);
         Self {
             path: path.to_owned(),
             has_shadows: policies().any(|policy| policy.shadow().is_some()),
             reads: chain::reads(phase, policies()),
             last_call: earlier.map(|earlier| earlier.last_call.clone()).unwrap_or_default(),
-            phase,
-            chains,
-            by_resource,
-            for_any_resource,
+            index: Index::of(&chains),
+phase,
+chains,
         }
     }
 
@@ -86,16 +63,12 @@ impl Route {
         &self.chains
     }
 
-    /// The chains whose rules could match the request's resource, in order.
+    /// The chains that could match the request, in order.
     pub fn chains_for(&self, request: &Request) -> Vec<&Arc<Chain>> {
-        let named =
-            self.by_resource.get(&request.attributes.resource.resource).into_iter().flatten();
-        let mut positions: Vec<_> = named.chain(&self.for_any_resource).collect();
-        positions.sort();
-        positions.into_iter().map(|position| &self.chains[*position]).collect()
+        self.index.find(request).into_iter().map(|position| &self.chains[position]).collect()
     }
 
-    pub fn note_call(&self) {
+pub fn note_call(&self) {
         self.last_call.store(now().as_micros() as u64 + 1, Ordering::Relaxed);
     }
 
@@ -122,7 +95,8 @@ impl Route {
 
 /// Runs the chains concurrently. Most finish without yielding and cost no task. A chain that yields
 /// moves to a task of its own, so that it holds up no other.
-async fn validate(chains: Vec<&Arc<Chain>>, request: &Request, deadline: Instant) -> Decision {
+async fn validate(mut chains: Vec<&Arc<Chain>>, request: &Request, deadline: Instant) -> Decision {
+    chains.retain(|chain| chain.could_apply(request));
     let (request, mut answers) = (Arc::new(request.clone()), Vec::new());
     for chain in chains {
         let (chain, request) = (chain.clone(), request.clone());
@@ -148,6 +122,10 @@ async fn validate(chains: Vec<&Arc<Chain>>, request: &Request, deadline: Instant
 async fn mutate(chains: Vec<&Arc<Chain>>, request: &Request, deadline: Instant) -> Decision {
     let mut rounds = Rounds::new(chains.into_iter().map(|chain| &**chain), request.clone());
     while let Some((chain, following)) = rounds.next_turn() {
+        if !chain.could_apply(&rounds.request) {
+            rounds.record(Decision::default());
+            continue;
+        }
         let left = deadline.saturating_duration_since(Instant::now());
         let own_deadline = deadline - (RESERVE * following as u32).min(left / 2);
         let answer = chain.admit(&rounds.request, own_deadline, Enforcement::Configured).await;

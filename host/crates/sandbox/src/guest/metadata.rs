@@ -18,7 +18,7 @@ pub struct Metadata {
     pub description: Option<String>,
     pub rules: Vec<Rule>,
     pub settings_schema: Option<serde_json::Value>,
-    /// JSON Pointers to all that a validator reads of a new object.
+    /// JSON Pointers to all that the policy reads of a new object.
     pub reads: Option<Vec<String>>,
 }
 

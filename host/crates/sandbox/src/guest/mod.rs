@@ -158,6 +158,7 @@ impl Module {
     pub async fn prepare(
         &self,
         context: &mut Context,
+        phase: Phase,
         policy: &[u8],
         deadline: Instant,
     ) -> Result<Needs, Fault> {
@@ -170,7 +171,9 @@ impl Module {
                 needs.capabilities.push("authorizer".into());
             }
         }
-        let needs = needs.or(&self.metadata);
+        // The hint of a module that both validates and mutates is its validator's.
+        let is_hint_for_phase = phase == Phase::Validate || !self.phases.contains(&Phase::Validate);
+        let needs = needs.or(&self.metadata, is_hint_for_phase);
         context.reads = needs.reads.as_deref().map(Arc::from);
         Ok(needs)
     }

@@ -12,7 +12,7 @@ use super::Metadata;
 #[derive(Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Needs {
-    /// JSON Pointers to all that a validator reads of a new object.
+    /// JSON Pointers to all that the policy reads of a new object.
     pub reads: Option<Vec<String>>,
     /// The default for `spec.rules`.
     pub rules: Vec<Rule>,
@@ -42,8 +42,8 @@ impl Needs {
     }
 
     /// Takes from the module's metadata whatever the settings leave open.
-    pub(super) fn or(mut self, metadata: &Metadata) -> Self {
-        self.reads = self.reads.or_else(|| metadata.reads.clone());
+    pub(super) fn or(mut self, metadata: &Metadata, takes_reads: bool) -> Self {
+        self.reads = self.reads.or_else(|| metadata.reads.clone().filter(|_| takes_reads));
         if self.rules.is_empty() {
             self.rules.clone_from(&metadata.rules);
         }

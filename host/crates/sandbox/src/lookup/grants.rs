@@ -7,7 +7,9 @@ use bytes::Bytes;
 use tollgate_api::config::{Capabilities, LookupKind};
 use tollgate_api::review::{Fault, Request};
 
-use super::{LookupError, NoContext, Provider, Store};
+use super::index::Field;
+use super::inventory::{Inventory, Latest, Layout};
+use super::{LookupError, NoContext, Object, Provider, Store};
 use crate::capability::{AccessQuestion, Answerer, Question};
 
 #[derive(Clone, Default)]
@@ -29,6 +31,7 @@ struct Opened {
     rights: Rights,
     stores: Vec<Arc<Store>>,
     answerer: Arc<dyn Answerer>,
+    inventory: Latest,
 }
 
 impl Default for Grants {
@@ -40,7 +43,7 @@ impl Default for Grants {
 impl Grants {
     pub fn open(provider: &dyn Provider, rights: Rights) -> Self {
         let stores = rights.lookups.iter().map(|kind| provider.open(kind)).collect();
-        Self(Arc::new(Opened { rights, stores, answerer: provider.answerer() }))
+        Self(Arc::new(Opened { rights, stores, answerer: provider.answerer(), inventory: Latest::default() }))
     }
 
     /// The same rights, with answers from another provider.
@@ -78,7 +81,7 @@ impl Grants {
         name: &str,
     ) -> Result<Option<Bytes>, LookupError> {
         self.store(api_version, kind)?
-            .read(|objects| objects.get(namespace.unwrap_or_default(), name).cloned())
+            .read(|objects| objects.get(namespace.unwrap_or_default(), name).map(Bytes::from))
     }
 
     /// In one namespace or all, ordered by namespace and name.
@@ -87,9 +90,24 @@ impl Grants {
         api_version: &str,
         kind: &str,
         namespace: Option<&str>,
-    ) -> Result<Vec<Bytes>, LookupError> {
-        self.store(api_version, kind)?
-            .read(|objects| objects.iter(namespace).map(|(_, _, json)| json.clone()).collect())
+    ) -> Result<Vec<Object>, LookupError> {
+        self.store(api_version, kind)?.read(|objects| objects.iter(namespace).cloned().collect())
+    }
+
+    /// The objects that have `value` at `pointer`, ordered by namespace and name.
+    pub(crate) async fn search(
+        &self,
+        kind: LookupKind,
+        pointer: String,
+        value: String,
+    ) -> Result<Vec<Object>, Fault> {
+        let store = self.store(&kind.api_version, &kind.kind)?;
+        Ok(store.find(Field::parse(&pointer)?, value.as_bytes()).await?)
+    }
+
+    /// All the granted objects as one document.
+    pub(crate) fn inventory(&self, layout: Layout) -> Result<Arc<Inventory>, LookupError> {
+        self.0.inventory.current(layout, self.stores())
     }
 
     /// The request's namespace and any manifest of it, if the policy is sure to find that one.

@@ -4,6 +4,10 @@
 //! exceptions are in `Rights`.
 
 mod grants;
+mod index;
+pub(crate) mod inventory;
+mod object;
+mod objects;
 mod offline;
 mod store;
 
@@ -12,7 +16,9 @@ use std::sync::Arc;
 pub(crate) use grants::Home;
 pub use grants::{Grants, Rights};
 pub use offline::{NoContext, OfflineLookups, stored_namespace};
-pub use store::{Objects, Store};
+pub use object::Object;
+pub use objects::Objects;
+pub use store::Store;
 use tokio::sync::Notify;
 use tollgate_api::config::LookupKind;
 use tollgate_api::review::Fault;

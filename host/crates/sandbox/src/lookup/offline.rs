@@ -10,7 +10,7 @@ use tollgate_api::json;
 use tollgate_api::kinds::Kinds;
 use tollgate_api::review::Labels;
 
-use super::{Objects, Provider, Store};
+use super::{Object, Objects, Provider, Store};
 use crate::capability::{AccessQuestion, Answer, Answerer, Answering, Question};
 
 /// Manifests that are treated as the whole contents of a cluster.
@@ -42,7 +42,7 @@ impl OfflineLookups {
                 }
             }
             let text = |field| object["metadata"][field].as_str().unwrap_or_default();
-            objects.insert(text("namespace"), text("name"), json::bytes(&object).into());
+            objects.insert(Object::new(text("namespace"), text("name"), &json::bytes(&object)));
         }
         Ok(objects)
     }
@@ -51,7 +51,7 @@ impl OfflineLookups {
     fn object(&self, kind: &LookupKind, name: &str) -> Answer {
         let objects = self.objects(kind).map_err(unreadable)?;
         match objects.get("", name) {
-            Some(found) => Ok(Some(found.clone())),
+            Some(found) => Ok(Some(found.into())),
             None if *kind == LookupKind::namespaces() => {
                 let empty =
                     json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}});

@@ -1,14 +1,13 @@
 //! A `Store` holds the objects of one kind in memory, and knows whether they are current.
 
-use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
-use bytes::Bytes;
-use tokio::sync::watch;
+use tokio::sync::{Mutex, watch};
 use tokio::time::{Instant, timeout_at};
 use tollgate_api::config::LookupKind;
 
-use super::LookupError;
+use super::index::{Field, Index};
+use super::{LookupError, Object, Objects};
 
 /// How long a load waits for a new store.
 const FILL_TIME: Duration = Duration::from_secs(10);
@@ -19,6 +18,8 @@ pub struct Store {
     opened: Instant,
     pub kind: LookupKind,
     state: watch::Sender<State>,
+    /// Held while an index is built, so that concurrent requests build it once.
+    indexing: Mutex<()>,
 }
 
 #[derive(Default)]
@@ -29,56 +30,9 @@ pub struct State {
     outage: Option<(String, Instant)>,
 }
 
-/// Objects by namespace and name, as JSON without `managedFields`.
-#[derive(Clone, Default)]
-pub struct Objects {
-    /// The kind's plural, such as `ingresses`.
-    pub plural: String,
-    /// A cluster-scoped object is in the namespace `""`.
-    namespaces: BTreeMap<String, HashMap<String, Bytes>>,
-}
-
-impl Objects {
-    pub fn new(plural: String) -> Self {
-        Self { plural, ..Self::default() }
-    }
-
-    pub fn insert(&mut self, namespace: &str, name: &str, json: Bytes) {
-        self.namespaces.entry(namespace.to_owned()).or_default().insert(name.to_owned(), json);
-    }
-
-    pub fn remove(&mut self, namespace: &str, name: &str) {
-        if let Some(objects) = self.namespaces.get_mut(namespace)
-            && objects.remove(name).is_some()
-            && objects.is_empty()
-        {
-            self.namespaces.remove(namespace);
-        }
-    }
-
-    pub fn get(&self, namespace: &str, name: &str) -> Option<&Bytes> {
-        self.namespaces.get(namespace)?.get(name)
-    }
-
-    /// The namespace, name and JSON of each object, sorted. `only` limits them to one namespace.
-    pub fn iter<'a>(
-        &'a self,
-        only: Option<&'a str>,
-    ) -> impl Iterator<Item = (&'a str, &'a str, &'a Bytes)> {
-        let wanted =
-            move |(namespace, _): &(&String, _)| only.is_none_or(|only| only == *namespace);
-        self.namespaces.iter().filter(wanted).flat_map(|(namespace, objects)| {
-            let mut sorted: Vec<_> =
-                objects.iter().map(|(name, json)| (&**namespace, &**name, json)).collect();
-            sorted.sort_unstable_by_key(|(_, name, _)| *name);
-            sorted
-        })
-    }
-}
-
 impl Store {
     pub fn new(kind: LookupKind) -> Self {
-        Self { kind, opened: Instant::now(), state: watch::Sender::default() }
+        Self { kind, opened: Instant::now(), state: watch::Sender::default(), indexing: Mutex::default() }
     }
 
     pub fn fill(&self, objects: Objects) {
@@ -138,7 +92,31 @@ impl Store {
 
     /// The objects, however stale.
     pub fn last_known(&self) -> Objects {
-        self.state.borrow().objects.clone().unwrap_or_default()
+        self.state.borrow().objects.as_ref().map(Objects::snapshot).unwrap_or_default()
+    }
+
+    /// The stored copy of `object` if it is unchanged, so that listing again doubles no memory.
+    pub fn shared(&self, object: Object) -> Object {
+        let (state, (namespace, name)) = (self.state.borrow(), object.names());
+        let stored = state.objects.as_ref().and_then(|objects| objects.get(namespace, name));
+        stored.filter(|stored| ***stored == *object).unwrap_or(&object).clone()
+    }
+
+    /// The objects that have `value` in `field`. The first search by a field builds its index, on
+    /// another thread and with no lock on the objects.
+    pub(super) async fn find(&self, field: Field, value: &[u8]) -> Result<Vec<Object>, LookupError> {
+        let lacks_index = || self.read(|objects| objects.index(&field).is_none());
+        if lacks_index()? {
+            let _alone = self.indexing.lock().await;
+            if lacks_index()? {
+                let (field, snapshot) = (field.clone(), self.last_known());
+                let build = move || (Index::of(field, snapshot.iter(None)), snapshot);
+                if let Ok((index, snapshot)) = tokio::task::spawn_blocking(build).await {
+                    self.update(|objects| objects.adopt(index, &snapshot));
+                }
+            }
+        }
+        self.read(|objects| objects.find(&field, value))
     }
 
     pub fn read<T>(&self, read: impl FnOnce(&Objects) -> T) -> Result<T, LookupError> {

@@ -14,6 +14,8 @@ use tollgate_files::state_dir;
 use wasmtime::component::Component;
 use wasmtime::{Engine, Module};
 
+use super::compiler;
+
 /// Past this total size, the least recently used entries are deleted.
 const MAX_BYTES: u64 = 1 << 30;
 
@@ -74,7 +76,7 @@ impl Cache {
                 return Ok(compiled);
             }
         }
-        let code = C::compile(&super::engine::compiler()?, wasm)?;
+        let code = compiler::run(|engine| C::compile(engine, wasm))?;
         // SAFETY: the code comes straight from the compiler.
         let compiled = unsafe { C::load(engine, &code) }?;
         if let Err(error) = self.store(&path, digest, code) {

@@ -24,13 +24,8 @@ pub fn build() -> wasmtime::Result<Engine> {
     })
 }
 
-/// A throwaway engine for one compilation, since an engine never frees the compiler's memory.
-pub fn compiler() -> wasmtime::Result<Engine> {
-    Engine::new(&config())
-}
-
-fn config() -> Config {
-    let mut config = Config::new();
+pub(super) fn config() -> Config {
+let mut config = Config::new();
     config
         .epoch_interruption(true)
         .wasm_function_references(true)

@@ -1,6 +1,7 @@
 //! `Sandbox` runs each call of a guest in a fresh instance, with a deadline and a memory cap.
 
 mod cache;
+mod compiler;
 mod engine;
 mod epoch;
 mod meter;
@@ -30,6 +31,10 @@ const MAX_RETURNED_BYTES: usize = 64 << 20;
 const LARGE_MEMORY_MIB: usize = 384;
 const SHADOW_SLOTS: u32 = 4;
 const SHADOW_MEMORY_MIB: usize = 128;
+
+/// The most that instances can hold at once: each its small share, and the budgets for large ones.
+pub const MAX_GUEST_BYTES: usize = engine::SLOTS as usize * meter::SMALL_MEMORY_BYTES
+    + ((LARGE_MEMORY_MIB + SHADOW_MEMORY_MIB) << 20);
 
 pub struct Sandbox {
     engine: Engine,

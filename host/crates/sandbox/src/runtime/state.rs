@@ -32,6 +32,20 @@ impl<A> State<A> {
     ) -> impl Future<Output = F::Output> + use<'a, A, F> {
         self.limiter.meter.waiting(wait)
     }
+
+    /// Waits until the guest may be handed this many bytes. Fails at once if they cannot fit.
+    pub fn make_room(&self, bytes: usize) -> impl Future<Output = Result<(), Fault>> + use<'_, A> {
+        let meter = &self.limiter.meter;
+        async move {
+            if bytes > meter.allowance.memory {
+                return Err(Fault::Memory(meter.allowance.memory));
+            }
+            if bytes > SMALL_MEMORY_BYTES {
+                meter.run_large().await;
+            }
+            Ok(())
+        }
+    }
 }
 
 impl Output {

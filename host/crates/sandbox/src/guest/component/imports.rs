@@ -2,13 +2,12 @@
 //!
 //! A look-up or an access check that fails traps, so that no guest can take it for an answer.
 
-use tollgate_api::config::LookupKind;
-use tollgate_api::review::{Fault, Request};
+use tollgate_api::review::Request;
 use tracing::Level;
 use wasmtime::component::{HasSelf, Linker, ResourceTable};
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 
-use self::bindings::tollgate::policy::{authorizer, log, lookup, status};
+use self::bindings::tollgate::policy::{authorizer, log, status};
 pub use self::bindings::tollgate::policy::{preparer, types};
 use crate::guest::Context;
 use crate::lookup::{Grants, Home};
@@ -20,7 +19,6 @@ mod bindings {
         path: "../../../wit",
         inline: "package tollgate:host; world host {
             import tollgate:policy/log@1.0.0;
-            import tollgate:policy/lookup@1.0.0;
             import tollgate:policy/authorizer@1.0.0;
             import tollgate:policy/status@1.0.0;
             import tollgate:policy/preparer@1.0.0;
@@ -28,7 +26,6 @@ mod bindings {
             import tollgate:policy/mutator@1.0.0;
         }",
         imports: {
-            "tollgate:policy/lookup": async | trappable,
             "tollgate:policy/authorizer": async | trappable,
         },
     });
@@ -40,9 +37,9 @@ const MAX_RESOURCES: usize = 4096;
 pub type Host = State<Imports>;
 
 pub struct Imports {
-    grants: Grants,
-    home: Option<Home>,
-    has_asked: bool,
+    pub(super) grants: Grants,
+    pub(super) home: Option<Home>,
+    pub(super) has_asked: bool,
     /// The status reason that the guest has set.
     pub reason: Option<String>,
     /// Made on first use: most policies never call WASI.
@@ -73,7 +70,6 @@ impl Imports {
 pub fn link(linker: &mut Linker<Host>) -> wasmtime::Result<()> {
     wasmtime_wasi::p2::add_to_linker_async(linker)?;
     log::add_to_linker::<_, HasSelf<_>>(linker, |host| host)?;
-    lookup::add_to_linker::<_, HasSelf<_>>(linker, |host| host)?;
     authorizer::add_to_linker::<_, HasSelf<_>>(linker, |host| host)?;
     status::add_to_linker::<_, HasSelf<_>>(linker, |host| host)
 }
@@ -91,42 +87,6 @@ impl log::Host for Host {
 
     fn last_words(&mut self, character: char) {
         self.output.last_words(character.encode_utf8(&mut [0; 4]).as_bytes());
-    }
-}
-
-impl lookup::Host for Host {
-    async fn get(
-        &mut self,
-        api_version: String,
-        kind: String,
-        namespace: Option<String>,
-        name: String,
-    ) -> wasmtime::Result<Option<Vec<u8>>> {
-        self.abi.has_asked = true;
-        let Imports { grants, home, .. } = &self.abi;
-        let found = match namespace {
-            Some(namespace) => grants.get(&api_version, &kind, Some(&namespace), &name),
-            None => {
-                let finding = self.waiting(grants.find(
-                    LookupKind { api_version, kind },
-                    name,
-                    home.as_ref(),
-                ));
-                finding.await
-            }
-        };
-        Ok(found.map_err(Fault::from)?.map(Vec::from))
-    }
-
-    async fn list(
-        &mut self,
-        api_version: String,
-        kind: String,
-        namespace: Option<String>,
-    ) -> wasmtime::Result<Vec<Vec<u8>>> {
-        self.abi.has_asked = true;
-        let found = self.abi.grants.list(&api_version, &kind, namespace.as_deref());
-        Ok(found.map_err(Fault::from)?.into_iter().map(Vec::from).collect())
     }
 }
 

@@ -1,6 +1,7 @@
 //! A dialect says where a Rego policy finds its request, and how the policy states its verdict.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Deserialize;
@@ -9,9 +10,9 @@ use tollgate_api::config::Phase;
 use tollgate_api::json::Cursor;
 use tollgate_api::review::{Fault, Request, Verdict};
 
-use super::inventory;
 use crate::guest::linear::{self, Nulls};
 use crate::lookup::Grants;
+use crate::lookup::inventory::{Inventory, Layout};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Dialect {
@@ -19,6 +20,20 @@ pub enum Dialect {
     Opa,
     /// `input.review`, `input.parameters`, and violations as the result.
     Gatekeeper,
+}
+
+/// Rego's `data`. With an inventory, `head` ends at the key whose value that is.
+pub struct Data {
+    head: Vec<u8>,
+    inventory: Option<Arc<Inventory>>,
+}
+
+impl Data {
+    /// The document's text, in order.
+    pub fn pieces(&self) -> impl Iterator<Item = &[u8]> {
+        let rest = self.inventory.iter().flat_map(|it| it.pieces().chain([&b"}"[..]]));
+        std::iter::once(&self.head[..]).chain(rest)
+    }
 }
 
 #[derive(Deserialize)]
@@ -67,28 +82,30 @@ impl Dialect {
         }
     }
 
-    pub(super) fn data(self, settings: &[u8], grants: &Grants) -> Result<Vec<u8>, Fault> {
-        Ok(match self {
-            Self::Opa if grants.stores().is_empty() => settings.to_vec(),
+    pub(super) fn data(self, settings: &[u8], grants: &Grants) -> Result<Data, Fault> {
+        let (head, layout) = match self {
+            Self::Opa if grants.stores().is_empty() => {
+                return Ok(Data { head: settings.to_vec(), inventory: None });
+            }
             Self::Opa => {
-                let mut data = b"{".to_vec();
+                let mut head = b"{".to_vec();
                 let copied = Cursor::new(settings).members(|key, cursor| {
                     let value = cursor.value()?;
                     if !key.is("kubernetes") {
-                        data.extend([key.raw, b":", value, b","].concat());
+                        head.extend([key.raw, b":", value, b","].concat());
                     }
                     Ok(())
                 });
                 copied.map_err(|error| Fault::Settings(error.to_string()))?;
-                [&data, &br#""kubernetes":"#[..], &inventory::by_plural(grants)?, b"}"].concat()
+                head.extend(br#""kubernetes":"#);
+                (head, Layout::ByPlural)
             }
-            Self::Gatekeeper => {
-                [&br#"{"inventory":"#[..], &inventory::by_scope(grants)?, b"}"].concat()
-            }
-        })
+            Self::Gatekeeper => (br#"{"inventory":"#.into(), Layout::ByScope),
+        };
+        Ok(Data { head, inventory: Some(grants.inventory(layout)?) })
     }
 
-    pub(super) fn verdict(self, results: &[u8], phase: Phase) -> Result<Verdict, Fault> {
+pub(super) fn verdict(self, results: &[u8], phase: Phase) -> Result<Verdict, Fault> {
         match self {
             Self::Opa => {
                 let expected = "an AdmissionReview with response.allowed";

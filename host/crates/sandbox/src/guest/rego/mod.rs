@@ -2,7 +2,6 @@
 
 mod builtins;
 mod dialect;
-mod inventory;
 mod memory;
 mod sprintf;
 mod term;

@@ -13,6 +13,7 @@ use wasmtime::{
 };
 
 use super::builtins::{Builtin, Call};
+use super::dialect::Data;
 use super::term::Term;
 use crate::guest::linear::{self, MAX_REPLY_BYTES};
 use crate::runtime::State;
@@ -110,10 +111,19 @@ impl Vm {
         self,
         store: &mut Store<Host>,
         input: &[u8],
-        data: &[u8],
+        data: &Data,
     ) -> wasmtime::Result<Vec<u8>> {
         let input = self.put(store, "opa_json_parse", input).await?;
-        let data = self.put(store, "opa_json_parse", data).await?;
+        let length = data.pieces().map(<[u8]>::len).sum();
+        let write = |memory: &mut [u8], start: u32| {
+            let mut at = start;
+            crate::sized_work(length, || {
+                data.pieces().try_for_each(|piece| {
+                    linear::write(memory, at, piece).map(|()| at = at.saturating_add(piece.len() as u32))
+                })
+            })
+        };
+        let data = self.put_with(store, "opa_json_parse", length, write).await?;
         let context: u32 = self.call(store, "opa_eval_ctx_new", ()).await?;
         for (setter, value) in [
             ("opa_eval_ctx_set_input", input),
@@ -149,9 +159,21 @@ impl Vm {
         parser: &str,
         text: &[u8],
     ) -> wasmtime::Result<u32> {
-        let length = u32::try_from(text.len())?;
+        let write = |memory: &mut [u8], at| linear::write(memory, at, text);
+        self.put_with(store, parser, text.len(), write).await
+    }
+
+    /// Has the guest parse the `length` bytes that `write` puts at the address that it is given.
+    async fn put_with(
+        self,
+        store: &mut (impl AsContextMut<Data = Host> + Send),
+        parser: &str,
+        length: usize,
+        write: impl FnOnce(&mut [u8], u32) -> Result<(), Fault>,
+    ) -> wasmtime::Result<u32> {
+        let length = u32::try_from(length)?;
         let address = self.call(store, "opa_malloc", length).await?;
-        linear::write(self.memory.data_mut(&mut *store), address, text)?;
+        write(self.memory.data_mut(&mut *store), address)?;
         let value = self.call(store, parser, (address, length)).await?;
         ensure!(value != 0, "it could not parse its input");
         Ok(value)
