@@ -18,6 +18,7 @@ fuzz() {
 
 seconds=$1
 fuzz review tests/reviews/*.json
+fuzz patch tests/fuzz/seeds/patch
 fuzz document policies/no-privileged/*.yaml examples/cloud-controller/{deployment,policies}.yaml
 fuzz record tests/stored/recording-v1.jsonl tests/fuzz/seeds/audit-event
 fuzz bundle tests/stored/bundle-v1/manifest.json

@@ -112,7 +112,9 @@ pub(crate) mod host {
         match (json, keys.split_first()) {
             (Value::Array(items), _) => items.iter().any(|item| holds(item, keys, value)),
             (_, Some((key, rest))) => holds(&json[key], rest, value),
-            (Value::Number(_) | Value::Bool(_), None) => value.parse::<Value>().is_ok_and(|it| it == *json),
+            (Value::Number(_) | Value::Bool(_), None) => {
+                value.parse::<Value>().is_ok_and(|it| it == *json)
+            }
             (_, None) => json == value,
         }
     }

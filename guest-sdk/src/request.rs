@@ -58,9 +58,9 @@ impl Request {
     /// A member that an edit leaves null is removed.
     pub fn object_mut(&mut self) -> Result<Option<&mut Value>> {
         self.object.as_ref().map(|object| Draft::whole(&mut self.draft, object)).transpose()
-}
+    }
 
-/// Edits the object as a `T`, keeping all that `T` does not know; see [`edit`](crate::edit).
+    /// Edits the object as a `T`, keeping all that `T` does not know; see [`edit`](crate::edit).
     /// On DELETE, `change` is not called and the result is `None`.
     pub fn edit<T: Serialize + DeserializeOwned, R>(
         &mut self,
@@ -100,5 +100,5 @@ impl Request {
     /// The operations of the JSON Patch that the edits so far amount to.
     pub fn patch(&mut self) -> Vec<Value> {
         self.draft.as_mut().map(Draft::patch).unwrap_or_default()
-}
+    }
 }

@@ -115,7 +115,7 @@ impl Request {
         Ok(template.filter(|template| !template.is_null()))
     }
 
-/// Edits the pod template as a `T`, keeping all that `T` does not know. Where
+    /// Edits the pod template as a `T`, keeping all that `T` does not know. Where
     /// [`pod_mut`](Self::pod_mut) gives `None`, `change` is not called and so does this.
     pub fn edit_pod<T: Serialize + DeserializeOwned, R>(
         &mut self,

@@ -12,6 +12,7 @@ use tollgate_sdk::{Image, Quantity};
 static TARGET: LazyLock<fn(&[u8])> =
     LazyLock::new(|| match env::var("TOLLGATE_FUZZ_TARGET").unwrap_or_default().as_str() {
         "review" => host::review,
+        "patch" => host::patch,
         "document" => host::document,
         "record" => host::record,
         "bundle" => host::bundle,

@@ -131,9 +131,13 @@ fn an_edit_that_parses_only_what_it_changes_gives_what_a_whole_one_does() -> Res
     let mut edited = 0;
     for seed in 0..5000 {
         let rng = &mut Rng::with_seed(seed);
-        let object = json!({"a": any_value(rng, 4), "b": any_value(rng, 2), "name": any_value(rng, 1)});
+        let object =
+            json!({"a": any_value(rng, 4), "b": any_value(rng, 2), "name": any_value(rng, 1)});
         let text = if rng.bool() { format!("{object:#}") } else { object.to_string() };
-        assert_eq!(crate::json::tree(&crate::json::without_nulls(text.as_bytes()))?, without_nulls(&object));
+        assert_eq!(
+            crate::json::tree(&crate::json::without_nulls(text.as_bytes()))?,
+            without_nulls(&object)
+        );
 
         let [lazy, whole] = [false, true].map(|is_whole| {
             let rng = &mut Rng::with_seed(seed);
@@ -150,7 +154,12 @@ fn an_edit_that_parses_only_what_it_changes_gives_what_a_whole_one_does() -> Res
                 request.edit(change).map_err(|error| error.to_string())
             };
             let results: Vec<_> = (0..rng.u8(1..3)).map(|_| edit(rng)).collect();
-            (results, patched(object.clone(), &mut request), request.patch().len(), request.mutated())
+            (
+                results,
+                patched(object.clone(), &mut request),
+                request.patch().len(),
+                request.mutated(),
+            )
         });
         assert_eq!(lazy, whole, "seed {seed}");
         edited += usize::from(lazy.1 != object);

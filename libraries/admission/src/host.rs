@@ -44,7 +44,13 @@ pub trait Host {
     ) -> Result<Vec<Vec<u8>>, String>;
 
     /// The JSON of each object that has `value` at `pointer`.
-fn find(&self, api_version: &str, kind: &str, pointer: &str, value: &str) -> Result<Vec<Vec<u8>>, String>;
+    fn find(
+        &self,
+        api_version: &str,
+        kind: &str,
+        pointer: &str,
+        value: &str,
+    ) -> Result<Vec<Vec<u8>>, String>;
 
     /// Checks access as the request's user, unless `access` names a service account.
     fn authorize(&self, access: &Access) -> Result<Answer, String>;

@@ -30,9 +30,15 @@ impl Host for Cluster<'_> {
         Ok(lookup::list(api_version, kind, namespace))
     }
 
-fn find(&self, api_version: &str, kind: &str, pointer: &str, value: &str) -> Result<Vec<Vec<u8>>, String> {
-Ok(index::find(api_version, kind, pointer, value))
-}
+    fn find(
+        &self,
+        api_version: &str,
+        kind: &str,
+        pointer: &str,
+        value: &str,
+    ) -> Result<Vec<Vec<u8>>, String> {
+        Ok(index::find(api_version, kind, pointer, value))
+    }
 
     fn authorize(&self, access: &Access) -> Result<Answer, String> {
         let mut spec = self.subject(access)?;

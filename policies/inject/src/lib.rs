@@ -34,7 +34,8 @@ fn inject(request: &mut Request, settings: &Settings) -> Result<Verdict> {
     for list in ["initContainers", "containers"] {
         for container in spec.get_mut(list).and_then(Value::as_array_mut).into_iter().flatten() {
             if !settings.all_containers().any(|injected| injected["name"] == container["name"]) {
-                let mounts = missing(&settings.volume_mounts, "mountPath", &container["volumeMounts"]);
+                let mounts =
+                    missing(&settings.volume_mounts, "mountPath", &container["volumeMounts"]);
                 add(container, "volumeMounts", mounts, Vec::extend)?;
                 let variables = missing(&settings.env, "name", &container["env"]);
                 add(container, "env", variables, add_variables)?;
@@ -87,7 +88,7 @@ fn add(
 }
 
 fn missing(wanted: &[Value], key: &str, present: &Value) -> Vec<Value> {
-let present = present.as_array().map_or(&[][..], Vec::as_slice);
+    let present = present.as_array().map_or(&[][..], Vec::as_slice);
     let absent = |item: &&Value| !present.iter().any(|other| other[key] == item[key]);
     wanted.iter().filter(absent).cloned().collect()
 }

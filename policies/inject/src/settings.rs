@@ -28,7 +28,13 @@ pub fn prepare(settings: Settings) -> Result<Prepared> {
 
 impl Settings {
     pub fn changes_spec(&self) -> bool {
-        let lists = [&self.init_containers, &self.containers, &self.volumes, &self.volume_mounts, &self.env];
+        let lists = [
+            &self.init_containers,
+            &self.containers,
+            &self.volumes,
+            &self.volume_mounts,
+            &self.env,
+        ];
         lists.iter().any(|list| !list.is_empty())
     }
 
@@ -46,7 +52,9 @@ impl Settings {
             ("volumeMounts/mountPath", !self.volume_mounts.is_empty()),
         ];
         for (field, _) in of_container.iter().filter(|(_, is_needed)| *is_needed) {
-            reads.extend(["initContainers", "containers"].map(|list| format!("/spec/{list}/{field}")));
+            reads.extend(
+                ["initContainers", "containers"].map(|list| format!("/spec/{list}/{field}")),
+            );
         }
         reads.extend(self.all_containers().next().map(|_| "/spec/resources".into()));
         reads.extend(self.volumes.first().map(|_| "/spec/volumes/name".into()));

@@ -63,7 +63,10 @@ pub fn run() {
     let pair = |n| {
         let compiled = Policy::new(&format!("compiled-{n}"), "std:no-privileged");
         let interpreted = Policy::cel(&format!("interpreted-{n}"), NO_PRIVILEGED);
-        [compiled.with("namespaceSelector", only("compiled")), interpreted.with("namespaceSelector", only("interpreted"))]
+        [
+            compiled.with("namespaceSelector", only("compiled")),
+            interpreted.with("namespaceSelector", only("interpreted")),
+        ]
     };
     fleet.configure(&(0..POLICIES).flat_map(pair).collect::<Vec<_>>());
     fleet.grow();
@@ -98,7 +101,9 @@ pub fn run() {
     };
     let rounds: Vec<_> = (0..ROUNDS).map(|_| SIDES.map(side)).collect();
     assert_eq!(fleet.replicas[0].metrics().sum("tollgate_faults_total", &[]), 0.0);
-    println!("| Fifty policies as | Time of a write | Added | CPU added, in both servers |\n|---|---|---|---|");
+    println!(
+        "| Fifty policies as | Time of a write | Added | CPU added, in both servers |\n|---|---|---|---|"
+    );
     for (row, (title, _)) in SIDES.iter().enumerate() {
         let median = |figure: &dyn Fn(&[[f64; 2]; 4]) -> f64| {
             measure::quantile(&mut rounds.iter().map(figure).collect::<Vec<_>>(), 0.5)

@@ -3,8 +3,8 @@
 use std::fs;
 use std::time::Instant;
 
-use tollgate_tests::connection::Connection;
 use tollgate_tests::cli::{self, Tollgate};
+use tollgate_tests::connection::Connection;
 use tollgate_tests::documents::{Policy, stamp, stamped};
 use tollgate_tests::folder::{Folder, Update};
 use tollgate_tests::review::Review;
@@ -76,15 +76,15 @@ pub fn swaps() {
 pub fn connections() {
     const COUNT: usize = 5000;
     let server = Server::with(&[Policy::no_privileged()]);
-    let body = Review::captured(measure::REVIEW).0.to_string();
-    let before = measure::mebibytes(server.process.id(), "VmRSS");
+    let body = Review::captured(crate::measure::REVIEW).0.to_string();
+    let before = mebibytes(server.process.id(), "VmRSS");
     let open = |_| {
         let mut connection = Connection::open(&server.endpoint);
         assert_eq!(connection.post("/validate/no-privileged", &body).status, 200);
         connection
     };
     let mut connections: Vec<_> = (0..COUNT).map(open).collect();
-    let held = measure::mebibytes(server.process.id(), "VmRSS") - before;
+    let held = mebibytes(server.process.id(), "VmRSS") - before;
     for connection in &mut connections {
         assert_eq!(connection.post("/validate/no-privileged", &body).status, 200);
     }

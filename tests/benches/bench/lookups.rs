@@ -48,7 +48,9 @@ fn cluster_of(count: usize) -> Cluster {
     thread::scope(|scope| {
         for writer in 0..WRITERS {
             let (numbers, cluster) = ((writer..count).step_by(WRITERS), &cluster);
-            scope.spawn(move || numbers.for_each(|n| drop(cluster.create(INGRESSES, &ingress(n)).is(201))));
+            scope.spawn(move || {
+                numbers.for_each(|n| drop(cluster.create(INGRESSES, &ingress(n)).is(201)))
+            });
         }
     });
     cluster
@@ -58,7 +60,9 @@ fn serve(cluster: &Cluster, policy: Policy) -> Server {
     let kinds = json!([{"apiVersion": "networking.k8s.io/v1", "kind": "Ingress"}]);
     let serve = cli::serve_pinned(SERVER_CPU).env("KUBECONFIG", cluster.kubeconfig());
     let server = Server::start(serve.policies(&[policy.with("lookups", kinds)]));
-    wait::until("its cache is full", || server.admit("/validate/p", &claiming(7)).code.is_some_and(|code| code < 500));
+    wait::until("its cache is full", || {
+        server.admit("/validate/p", &claiming(7)).code.is_some_and(|code| code < 500)
+    });
     server.admit("/validate/p", &claiming(MANY)).assert_passed();
     server
 }
@@ -89,19 +93,26 @@ pub fn run() {
 
     let finding = "lookup.find('networking.k8s.io/v1', 'Ingress', '/spec/rules/host', object.spec.rules[0].host) == []";
     let compiled = folder.write("hosts.wasm", rego::compile(REGO, "hosts/violation"));
-    println!("| Among 100,000, with 4 clients | CPU per request | Resident | Peak |\n|---|---|---|---|");
+    println!(
+        "| Among 100,000, with 4 clients | CPU per request | Resident | Peak |\n|---|---|---|---|"
+    );
     for (name, policy) in [
         ("CEL's `lookup.find`", Policy::cel("p", finding)),
         ("The SDK's `list`", Policy::guest("p", "listing")),
         ("Rego's inventory", Policy::new("p", compiled.to_str().unwrap())),
     ] {
-        let rules = json!([tollgate_tests::documents::rule("CREATE", "networking.k8s.io", "ingresses")]);
+        let rules =
+            json!([tollgate_tests::documents::rule("CREATE", "networking.k8s.io", "ingresses")]);
         let limits = json!({"memory": "1Gi", "timeout": "9s"});
         let server = serve(&clusters[1], policy.with("rules", rules).with("limits", limits));
         measure::reset_peak_memory(server.process.id());
         let figures = Target::of("", &server, "/validate/p", &body).over(4).run(10);
         assert_eq!(server.metrics().sum("tollgate_faults_total", &[("cause", "memory")]), 0.0);
-        let [resident, peak] = ["VmRSS", "VmHWM"].map(|it| measure::mebibytes(server.process.id(), it));
-        println!("| {name} | {:.2} ms | {resident:.0} MiB | {peak:.0} MiB |", figures.cpu_micros / 1e3);
+        let [resident, peak] =
+            ["VmRSS", "VmHWM"].map(|it| measure::mebibytes(server.process.id(), it));
+        println!(
+            "| {name} | {:.2} ms | {resident:.0} MiB | {peak:.0} MiB |",
+            figures.cpu_micros / 1e3
+        );
     }
 }

@@ -50,7 +50,9 @@ pub fn resources() {
     let fleet = Fleet::start(json!({})).expect("etcd, kube-apiserver and helm are needed");
     let release = &fleet.release;
     let cpu = || fleet.replicas.iter().map(|it| measure::cpu_seconds(it.process.id())).sum::<f64>();
-    println!("| Resources | All Ready after the last is made | One more is Ready in | CPU for it, on both replicas |");
+    println!(
+        "| Resources | All Ready after the last is made | One more is Ready in | CPU for it, on both replicas |"
+    );
     println!("|---|---|---|---|");
     for numbers in [0..100, 100..1000] {
         let count = numbers.end;
@@ -59,7 +61,11 @@ pub fn resources() {
             sleep(Duration::from_millis(500));
             let mut listed = release.cluster.get(POLICIES).body;
             let items = listed["items"].take();
-            items.as_array().unwrap().iter().all(|it| it["status"]["conditions"][0]["status"] == "True")
+            items
+                .as_array()
+                .unwrap()
+                .iter()
+                .all(|it| it["status"]["conditions"][0]["status"] == "True")
         });
         let before = cpu();
         let one_more = |n| {
@@ -68,7 +74,8 @@ pub fn resources() {
             started.elapsed().as_secs_f64()
         };
         let mut seconds: Vec<_> = (0..EDITS).map(one_more).collect();
-        let (millis, longest) = ((cpu() - before) * 1e3 / EDITS as f64, measure::quantile(&mut seconds, 1.0));
+        let (millis, longest) =
+            ((cpu() - before) * 1e3 / EDITS as f64, measure::quantile(&mut seconds, 1.0));
         println!("| {count} | {all_ready:.1?} | {longest:.1} s at worst | {millis:.0} ms |");
     }
     release.try_pod(true).is(403);

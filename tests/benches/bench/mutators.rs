@@ -27,7 +27,8 @@ fn single_and_chained() {
         let link = |n| labelling(&format!("link-{length}-{n}")).with("path", format!("/{length}"));
         policies.extend((0..length).map(link));
     }
-    let (server, body, review) = (tollgate(&policies), Review::path(REVIEW), Review::captured(REVIEW));
+    let (server, body, review) =
+        (tollgate(&policies), Review::path(REVIEW), Review::captured(REVIEW));
     let targets = [
         Target::of("no-privileged", &server, "/validate/no-privileged", &body),
         Target::of("inject, a label", &server, "/mutate/label", &body),
@@ -60,7 +61,10 @@ fn long_patches() {
         match shape {
             "list" => {
                 let (filling, emptying) = (0..half, (1..half).rev());
-                filling.map(|n| add(list(n / 2))).chain(emptying.map(|n| remove(list(n / 2)))).collect()
+                filling
+                    .map(|n| add(list(n / 2)))
+                    .chain(emptying.map(|n| remove(list(n / 2))))
+                    .collect()
             }
             _ => (0..half).map(|n| add(map(n))).chain((1..half).map(|n| remove(map(n)))).collect(),
         }

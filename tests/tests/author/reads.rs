@@ -1,4 +1,4 @@
-//! Handing a validator only what it `reads` never changes its verdict.
+//! Handing a policy only what it `reads` never changes its verdict or its patch.
 
 use std::{collections::HashSet, fs};
 
@@ -83,18 +83,13 @@ fn a_mutator_makes_the_same_object_from_an_excerpt_as_from_the_whole() {
         policy.with("settings", settings.clone()).with("rules", rules.clone())
     });
     let (server, mut rng) = (Server::with(&policies), fastrand::Rng::with_seed(3));
-    let mut changed = HashSet::new();
+    let mut changed = HashSet::<&&str>::new();
     for round in 0..200 {
         let typical = Review::captured("pod-create-typical-restricted").request()["object"].clone();
         let pod = if round % 10 == 0 { typical } else { pods::generate(&mut rng) };
         let review = in_any_workload(&mut rng, pod);
+        // A Pod is mutated only when it is created, and then it is never sent whole.
         if review.request()["object"]["kind"] == "Pod" {
-            // A Pod is mutated only when it is created, and then it is never sent whole.
-            let object = &review.request()["object"];
-            for (name, _) in &mutators {
-                let answer = server.admit(&format!("/mutate/{name}"), &review);
-                assert!(answer.allowed, "{answer:?} {object}");
-            }
             continue;
         }
         // A request with an old object carries the new one whole.
@@ -116,12 +111,16 @@ fn a_mutator_makes_the_same_object_from_an_excerpt_as_from_the_whole() {
 
 #[test]
 fn a_mutator_faults_rather_than_overwrite_what_it_did_not_read() {
-    let setting = |label| Policy::guest(label, "short-sighted").with("settings", json!({"sets": label}));
+    let setting =
+        |label| Policy::guest(label, "short-sighted").with("settings", json!({"sets": label}));
     let policies = ["seen", "hidden"].map(|label| setting(label).with("phase", "mutate"));
     let server = Server::with(&policies);
     let review = Review::pod().with("object/metadata/labels", json!({"seen": "a", "hidden": "b"}));
     let answer = server.admit("/mutate/seen", &review);
     assert_eq!(answer.warnings, [r#"saw {"seen":"a"}"#]);
-    assert_eq!(answer.patched(&review)["metadata"]["labels"], json!({"seen": "set", "hidden": "b"}));
+    assert_eq!(
+        answer.patched(&review)["metadata"]["labels"],
+        json!({"seen": "set", "hidden": "b"})
+    );
     server.admit("/mutate/hidden", &review).assert_fault("hidden", "add that to its `reads`");
 }

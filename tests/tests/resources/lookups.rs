@@ -123,7 +123,9 @@ fn with_no_context_a_look_up_is_a_fault() {
 #[test]
 fn an_expression_finds_objects_by_a_field_and_a_list_index_is_a_fault() {
     let finding = |name, pointer| {
-        let found = format!("lookup.find('networking.k8s.io/v1', 'Ingress', '{pointer}', object.spec.rules[0].host)");
+        let found = format!(
+            "lookup.find('networking.k8s.io/v1', 'Ingress', '{pointer}', object.spec.rules[0].host)"
+        );
         Policy::cel(name, &format!("{found}.map(it, it.metadata.name) == ['first', 'third']"))
             .with("rules", json!([rule("CREATE", "networking.k8s.io", "ingresses")]))
             .with("lookups", json!([{"apiVersion": "networking.k8s.io/v1", "kind": "Ingress"}]))

@@ -47,7 +47,9 @@ impl<F: Fn() + Send> Follower for Mirror<'_, F> {
             (Event::Broken(error), _) => self.fail(error.to_string()),
             (_, None) => {}
             (Event::Listing, Some(resource)) => self.listed = Objects::new(resource.plural.clone()),
-            (Event::Item(object), Some(resource)) => self.listed.insert(self.store.shared(stored(object, resource))),
+            (Event::Item(object), Some(resource)) => {
+                self.listed.insert(self.store.shared(stored(object, resource)))
+            }
             (Event::Listed, _) => {
                 self.store.fill(std::mem::take(&mut self.listed));
                 self.logged = None;

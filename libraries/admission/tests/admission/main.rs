@@ -41,8 +41,15 @@ impl Host for Cluster<'_> {
             .collect())
     }
 
-fn find(&self, _: &str, kind: &str, pointer: &str, value: &str) -> Result<Vec<Vec<u8>>, String> {
-        let found = self.of_kind(kind).filter(|it| it.0.pointer(pointer).is_some_and(|it| it == value));
+    fn find(
+        &self,
+        _: &str,
+        kind: &str,
+        pointer: &str,
+        value: &str,
+    ) -> Result<Vec<Vec<u8>>, String> {
+        let found =
+            self.of_kind(kind).filter(|it| it.0.pointer(pointer).is_some_and(|it| it == value));
         Ok(found.map(|it| bytes(it.0)).collect())
     }
 

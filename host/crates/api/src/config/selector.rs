@@ -13,26 +13,26 @@ use crate::review::Labels;
 pub struct Selector {
     /// Labels that must all be present with these values.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    match_labels: BTreeMap<String, String>,
+    pub match_labels: BTreeMap<String, String>,
     /// Requirements that must all hold.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    match_expressions: Vec<Requirement>,
+    pub match_expressions: Vec<Requirement>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Requirement {
+pub struct Requirement {
     /// The label's key.
-    key: String,
+    pub key: String,
     /// `In`, `NotIn`, `Exists` or `DoesNotExist`.
-    operator: Operator,
+    pub operator: Operator,
     /// For `In` and `NotIn`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    values: Vec<String>,
+    pub values: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
-enum Operator {
+pub enum Operator {
     In,
     NotIn,
     Exists,

@@ -7,8 +7,7 @@ use serde_json::{Map, Value};
 use serde_saphyr::granit_parser::{Event, Options, Parser, ScalarStyle, Tag};
 
 use super::{DocumentError, Parsed, scalar};
-use crate::json::patch::{Extent, measure};
-use crate::json::{self, MAX_DEPTH};
+use crate::json::{self, Extent, MAX_DEPTH, measure};
 
 /// Anchors and aliases may take this much memory, plus [`ALIAS_RATIO`] times the file's size.
 const ALIAS_BYTES: usize = 32 << 20;

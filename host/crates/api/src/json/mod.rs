@@ -9,7 +9,7 @@ mod reads;
 mod token;
 
 pub use cursor::Cursor;
-pub use measure::measure;
+pub(crate) use measure::{Extent, measure};
 pub use reads::Reads;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;

@@ -105,7 +105,7 @@ mod tests {
 
     use super::*;
     use crate::review::Labels;
-use crate::{json, review};
+    use crate::{json, review};
 
     #[test]
     fn it_names_the_condition_that_fails() {

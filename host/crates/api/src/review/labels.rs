@@ -17,7 +17,8 @@ pub(super) struct Remembered(OnceLock<Arc<(Bytes, Option<Labels>)>>);
 impl Remembered {
     /// Whether the object has `metadata`, and labels that pass `test`.
     pub fn pass(&self, object: &Bytes, test: impl FnOnce(&Labels) -> bool) -> bool {
-        let (source, labels) = &**self.0.get_or_init(|| (object.clone(), Labels::of(object)).into());
+        let (source, labels) =
+            &**self.0.get_or_init(|| (object.clone(), Labels::of(object)).into());
         // A request's object can be replaced, and the labels of the old one must not answer then.
         if std::ptr::eq(&**source, &**object) {
             return labels.as_ref().is_some_and(test);

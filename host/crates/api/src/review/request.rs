@@ -142,7 +142,7 @@ impl Request {
             old_object: parts.old_object,
             namespace_labels: None,
             namespace_object: None,
-labels: Default::default(),
+            labels: Default::default(),
         })
     }
 

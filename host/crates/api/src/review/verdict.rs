@@ -79,8 +79,8 @@ impl From<TreeError> for Fault {
 impl From<PatchError> for Fault {
     fn from(error: PatchError) -> Self {
         match error {
-PatchError::Json(error) => error.into(),
-other => Self::Patch(other.to_string()),
-}
+            PatchError::Json(error) => error.into(),
+            other => Self::Patch(other.to_string()),
+        }
     }
 }

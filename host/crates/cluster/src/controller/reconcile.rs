@@ -22,8 +22,8 @@ use super::pass::Pass;
 use super::register::{Omissions, Registrar};
 use super::replicas::Replicas;
 use super::secrets::Secrets;
-use super::term::{Term, put};
 use super::status::Statuses;
+use super::term::{Term, put};
 use super::{certificates, observe};
 
 /// The least time between passes, so that a fight with another controller stays cheap.
@@ -75,8 +75,8 @@ impl<'a> Reconciler<'a> {
                 .zip(options.registration.as_ref())
                 .map(|(service, registration)| Registrar::new(context, service, registration)),
             statuses: Statuses::default(),
-ca_file: Files::default(),
-context,
+            ca_file: Files::default(),
+            context,
             replicas,
             term,
         }

@@ -64,8 +64,10 @@ impl Statuses {
             if self.0.get(name).is_some_and(|(_, known)| *known == facts) {
                 continue;
             }
-            let current = objects.get("", name).filter(|it| Generation::of(name, it) == *generation);
-            let Some((object, tree)) = current.and_then(|it| Some((it, json::tree::<Value>(it).ok()?)))
+            let current =
+                objects.get("", name).filter(|it| Generation::of(name, it) == *generation);
+            let Some((object, tree)) =
+                current.and_then(|it| Some((it, json::tree::<Value>(it).ok()?)))
             else {
                 continue;
             };

@@ -113,23 +113,27 @@ fn is_undone(original: &Request, decision: &Decision) -> bool {
 }
 
 /// None if the patch changes nothing.
-fn patched(request: &Request, patch: &[u8], seen: Option<&Reads>) -> Result<Option<Patched>, Fault> {
-        // A tree takes many times the memory of its text, and the API server stores 1.5 MiB.
-        const MAX_PATCH_BYTES: usize = 8 << 20;
-        if patch.len() > MAX_PATCH_BYTES {
-            return Err(Fault::Patch("it is over 8 MiB".into()));
-        }
-        let operations: Option<Vec<PatchOperation>> =
-            json::tree(patch).map_err(|error| match error {
-                json::TreeError::TooDeep => Fault::Nesting,
-                other => Fault::Output(format!("the patch is not a JSON Patch: {other}")),
-            })?;
-        let Some(operations) = operations.filter(|operations| !operations.is_empty()) else {
-            return Ok(None);
-        };
-        let Some(object) = &request.object else {
-            return Err(Fault::Patch("the request has no object".into()));
-        };
-        let json = json::patch::apply(object, &operations, seen)?;
+fn patched(
+    request: &Request,
+    patch: &[u8],
+    seen: Option<&Reads>,
+) -> Result<Option<Patched>, Fault> {
+    // A tree takes many times the memory of its text, and the API server stores 1.5 MiB.
+    const MAX_PATCH_BYTES: usize = 8 << 20;
+    if patch.len() > MAX_PATCH_BYTES {
+        return Err(Fault::Patch("it is over 8 MiB".into()));
+    }
+    let operations: Option<Vec<PatchOperation>> =
+        json::tree(patch).map_err(|error| match error {
+            json::TreeError::TooDeep => Fault::Nesting,
+            other => Fault::Output(format!("the patch is not a JSON Patch: {other}")),
+        })?;
+    let Some(operations) = operations.filter(|operations| !operations.is_empty()) else {
+        return Ok(None);
+    };
+    let Some(object) = &request.object else {
+        return Err(Fault::Patch("the request has no object".into()));
+    };
+    let json = json::patch::apply(object, &operations, seen)?;
     Ok(json::patch::changes(object, &json, &operations).then_some(Patched { operations, json }))
 }

@@ -48,7 +48,9 @@ pub async fn load_what_works(
     sources: &[Source],
     resources: Option<&Store>,
 ) -> Result<(Routes, Vec<String>), StartError> {
-    let resources = resources.map(|store| resources::read(&store.last_known(), &Default::default())).unwrap_or_default();
+    let resources = resources
+        .map(|store| resources::read(&store.last_known(), &Default::default()))
+        .unwrap_or_default();
     let mut loaded = load(&mut loader, sources, &resources, true).await;
     check(&loader, &loaded, Tolerance::Everything, false)?;
     let mut problems = Vec::new();

@@ -35,7 +35,7 @@ pub struct Route {
     /// In order of their own paths.
     chains: Vec<Arc<Chain>>,
     index: Index,
-reads: Option<Reads>,
+    reads: Option<Reads>,
     /// The time of the last call in microseconds, or zero. Later routes on the same path share it.
     last_call: Arc<AtomicU64>,
 }
@@ -54,8 +54,8 @@ impl Route {
             reads: chain::reads(phase, policies()),
             last_call: earlier.map(|earlier| earlier.last_call.clone()).unwrap_or_default(),
             index: Index::of(&chains),
-phase,
-chains,
+            phase,
+            chains,
         }
     }
 
@@ -68,7 +68,7 @@ chains,
         self.index.find(request).into_iter().map(|position| &self.chains[position]).collect()
     }
 
-pub fn note_call(&self) {
+    pub fn note_call(&self) {
         self.last_call.store(now().as_micros() as u64 + 1, Ordering::Relaxed);
     }
 

@@ -43,7 +43,12 @@ impl Default for Grants {
 impl Grants {
     pub fn open(provider: &dyn Provider, rights: Rights) -> Self {
         let stores = rights.lookups.iter().map(|kind| provider.open(kind)).collect();
-        Self(Arc::new(Opened { rights, stores, answerer: provider.answerer(), inventory: Latest::default() }))
+        Self(Arc::new(Opened {
+            rights,
+            stores,
+            answerer: provider.answerer(),
+            inventory: Latest::default(),
+        }))
     }
 
     /// The same rights, with answers from another provider.

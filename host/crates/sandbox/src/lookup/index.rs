@@ -20,7 +20,9 @@ impl Field {
         let keys = pointer.split('/').skip(1);
         // Such a pointer would find nothing, which a policy would take for an answer.
         let is_index = |key: &str| key == "*" || key.bytes().all(|byte| byte.is_ascii_digit());
-        if !pointer.starts_with('/') || keys.clone().any(is_index) || keys.clone().count() > MAX_KEYS
+        if !pointer.starts_with('/')
+            || keys.clone().any(is_index)
+            || keys.clone().count() > MAX_KEYS
         {
             return Err(Fault::Error(format!(
                 "cannot find by {pointer:.100}: write a JSON Pointer of up to {MAX_KEYS} keys with \

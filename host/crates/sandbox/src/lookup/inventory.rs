@@ -44,7 +44,8 @@ impl Latest {
             return Ok(unchanged);
         }
         // Building takes milliseconds in a large cluster, and other requests may wait for the lock.
-        let count = stores.iter().filter_map(|store| store.read(Objects::count).ok()).sum::<usize>();
+        let count =
+            stores.iter().filter_map(|store| store.read(Objects::count).ok()).sum::<usize>();
         crate::sized_work(count << 8, || {
             let mut latest = lock(&self.0);
             let shared = lock(&IN_USE).iter().filter_map(Weak::upgrade).find(fits);
@@ -73,7 +74,8 @@ impl Inventory {
         let snapshots: Vec<_> = stores.iter().map(|store| store.last_known()).collect();
         let mut maps: Vec<(Vec<&str>, Vec<&Object>)> = Vec::new();
         for (store, objects) in stores.iter().zip(&snapshots) {
-            let (version, kind, plural) = (&*store.kind.api_version, &*store.kind.kind, &*objects.plural);
+            let (version, kind, plural) =
+                (&*store.kind.api_version, &*store.kind.kind, &*objects.plural);
             let all: Vec<_> = objects.iter(None).collect();
             for members in all.chunk_by(|a, b| a.names().0 == b.names().0) {
                 let path = match (layout, members[0].names().0) {
@@ -131,7 +133,8 @@ mod tests {
 
     #[test]
     fn it_is_built_again_only_after_a_change() {
-        let stores = ["Pod", "Node"].map(|kind| Arc::new(Store::new(LookupKind::new("", "v1", kind))));
+        let stores =
+            ["Pod", "Node"].map(|kind| Arc::new(Store::new(LookupKind::new("", "v1", kind))));
         stores[0].fill(Objects::new("pods".into()));
         stores[1].fill(Objects::new("nodes".into()));
         let add = |at: usize, namespace, name| {
@@ -144,7 +147,9 @@ mod tests {
         };
         add(0, "a", "x");
         let first = current(&one, Layout::ByPlural);
-        assert!([&one, &other].iter().all(|it| Arc::ptr_eq(&first, &current(it, Layout::ByPlural))));
+        assert!(
+            [&one, &other].iter().all(|it| Arc::ptr_eq(&first, &current(it, Layout::ByPlural)))
+        );
         assert_eq!(tree(&first), json!({"pods": {"a": {"x": {}}}, "nodes": {}}));
 
         for (at, namespace, name) in [(0, "a", "y"), (0, "b", "x"), (1, "", "n\"")] {

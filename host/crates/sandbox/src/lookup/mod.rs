@@ -15,9 +15,9 @@ use std::sync::Arc;
 
 pub(crate) use grants::Home;
 pub use grants::{Grants, Rights};
-pub use offline::{NoContext, OfflineLookups, stored_namespace};
 pub use object::Object;
 pub use objects::Objects;
+pub use offline::{NoContext, OfflineLookups, stored_namespace};
 pub use store::Store;
 use tokio::sync::Notify;
 use tollgate_api::config::LookupKind;

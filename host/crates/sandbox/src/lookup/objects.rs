@@ -31,8 +31,8 @@ impl Objects {
     }
 
     pub fn count(&self) -> usize {
- self.all.len()
- }
+        self.all.len()
+    }
 
     pub fn insert(&mut self, object: Object) {
         let earlier = self.all.replace(object.clone());
@@ -140,7 +140,8 @@ mod tests {
             objects.adopt(index, &snapshot);
             (0..rng.u8(..10)).for_each(|_| change(rng, objects));
             for value in [b"0", b"1", b"2", b"3"] {
-                let [indexed, scanned] = [&*objects, &objects.snapshot()].map(|it| it.find(&field, value));
+                let [indexed, scanned] =
+                    [&*objects, &objects.snapshot()].map(|it| it.find(&field, value));
                 assert_eq!(indexed.len(), scanned.len(), "seed {seed}");
                 assert!(indexed.iter().zip(&scanned).all(|(a, b)| a.is(b)), "seed {seed}");
                 found += indexed.len();

@@ -32,7 +32,12 @@ pub struct State {
 
 impl Store {
     pub fn new(kind: LookupKind) -> Self {
-        Self { kind, opened: Instant::now(), state: watch::Sender::default(), indexing: Mutex::default() }
+        Self {
+            kind,
+            opened: Instant::now(),
+            state: watch::Sender::default(),
+            indexing: Mutex::default(),
+        }
     }
 
     pub fn fill(&self, objects: Objects) {
@@ -104,7 +109,11 @@ impl Store {
 
     /// The objects that have `value` in `field`. The first search by a field builds its index, on
     /// another thread and with no lock on the objects.
-    pub(super) async fn find(&self, field: Field, value: &[u8]) -> Result<Vec<Object>, LookupError> {
+    pub(super) async fn find(
+        &self,
+        field: Field,
+        value: &[u8],
+    ) -> Result<Vec<Object>, LookupError> {
         let lacks_index = || self.read(|objects| objects.index(&field).is_none());
         if lacks_index()? {
             let _alone = self.indexing.lock().await;

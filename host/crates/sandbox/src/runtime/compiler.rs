@@ -13,9 +13,10 @@ pub fn run<T: Send>(
     compile: impl FnOnce(&Engine) -> wasmtime::Result<T> + Send,
 ) -> wasmtime::Result<T> {
     let engine = Engine::new(&super::engine::config())?;
-    let threads = ThreadPoolBuilder::new().thread_name(|_| "compile".into()).stack_size(STACK_BYTES);
+    let threads =
+        ThreadPoolBuilder::new().thread_name(|_| "compile".into()).stack_size(STACK_BYTES);
     // Only on Linux does a thread have a priority of its own.
     #[cfg(target_os = "linux")]
-    let threads = threads.start_handler(|_| drop(rustix::process::nice(NICENESS)));
+    let threads = threads.start_handler(|_| _ = rustix::process::nice(NICENESS));
     threads.build()?.install(|| compile(&engine))
 }

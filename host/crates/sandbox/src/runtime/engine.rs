@@ -25,7 +25,7 @@ pub fn build() -> wasmtime::Result<Engine> {
 }
 
 pub(super) fn config() -> Config {
-let mut config = Config::new();
+    let mut config = Config::new();
     config
         .epoch_interruption(true)
         .wasm_function_references(true)

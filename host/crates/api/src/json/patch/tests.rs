@@ -119,27 +119,27 @@ fn a_patch_made_from_an_excerpt_overwrites_only_what_was_read() {
     }
 }
 
-    #[test]
-    fn refuses_a_patch_that_doubles_the_object_again_and_again() {
-        let double = json!({"op": "copy", "from": "/a", "path": "/a/-"});
-        assert!(applied(vec![double.clone(); 3]).is_ok());
-        assert!(matches!(applied(vec![double; 60]), Err(PatchError::TooLarge)));
-    }
+#[test]
+fn refuses_a_patch_that_doubles_the_object_again_and_again() {
+    let double = json!({"op": "copy", "from": "/a", "path": "/a/-"});
+    assert!(applied(vec![double.clone(); 3]).is_ok());
+    assert!(matches!(applied(vec![double; 60]), Err(PatchError::TooLarge)));
+}
 
-    #[test]
-    fn refuses_a_patch_that_deepens_the_object_step_by_step() {
-        let wrap = [
-            json!({"op": "add", "path": "/b", "value": []}),
-            json!({"op": "move", "from": "/a", "path": "/b/0"}),
-            json!({"op": "move", "from": "/b", "path": "/a"}),
-        ];
-        let steps = |count: usize| wrap.iter().cycle().take(3 * count).cloned().collect();
-        assert!(applied(steps(100)).is_ok());
-        assert!(matches!(applied(steps(600)), Err(PatchError::TooDeep | PatchError::TooLarge)));
-    }
+#[test]
+fn refuses_a_patch_that_deepens_the_object_step_by_step() {
+    let wrap = [
+        json!({"op": "add", "path": "/b", "value": []}),
+        json!({"op": "move", "from": "/a", "path": "/b/0"}),
+        json!({"op": "move", "from": "/b", "path": "/a"}),
+    ];
+    let steps = |count: usize| wrap.iter().cycle().take(3 * count).cloned().collect();
+    assert!(applied(steps(100)).is_ok());
+    assert!(matches!(applied(steps(600)), Err(PatchError::TooDeep | PatchError::TooLarge)));
+}
 
-    #[test]
-    fn refuses_another_kind() {
-        let patch = json!({"op": "replace", "path": "/kind", "value": "Secret"});
-        assert!(matches!(applied(vec![patch]), Err(PatchError::ChangesType)));
-    }
+#[test]
+fn refuses_another_kind() {
+    let patch = json!({"op": "replace", "path": "/kind", "value": "Secret"});
+    assert!(matches!(applied(vec![patch]), Err(PatchError::ChangesType)));
+}

@@ -46,7 +46,7 @@ impl ComponentGuest {
     fn link(sandbox: &Sandbox, component: &Component) -> wasmtime::Result<Self> {
         let mut linker = Linker::new(sandbox.engine());
         imports::link(&mut linker)?;
-lookups::link(&mut linker)?;
+        lookups::link(&mut linker)?;
         let export = |interface: &str, function: &str| {
             let name = format!("tollgate:policy/{interface}@1.0.0");
             let interface = component.get_export_index(None, name.as_str())?;

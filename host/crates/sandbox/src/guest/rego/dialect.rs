@@ -105,7 +105,7 @@ impl Dialect {
         Ok(Data { head, inventory: Some(grants.inventory(layout)?) })
     }
 
-pub(super) fn verdict(self, results: &[u8], phase: Phase) -> Result<Verdict, Fault> {
+    pub(super) fn verdict(self, results: &[u8], phase: Phase) -> Result<Verdict, Fault> {
         match self {
             Self::Opa => {
                 let expected = "an AdmissionReview with response.allowed";

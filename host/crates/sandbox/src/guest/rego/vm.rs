@@ -119,7 +119,8 @@ impl Vm {
             let mut at = start;
             crate::sized_work(length, || {
                 data.pieces().try_for_each(|piece| {
-                    linear::write(memory, at, piece).map(|()| at = at.saturating_add(piece.len() as u32))
+                    linear::write(memory, at, piece)
+                        .map(|()| at = at.saturating_add(piece.len() as u32))
                 })
             })
         };
