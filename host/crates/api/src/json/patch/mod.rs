@@ -134,6 +134,9 @@ impl<'a> Splice<'a> {
         if self.relocated > MAX_RELOCATED_BYTES {
             return Err(PatchError::TooLarge);
         }
+        if moves && path == from {
+            return Ok(Ok(()));
+        }
         if moves && self.remove(from)?.is_err() {
             return Ok(Err(PatchErrorKind::InvalidFromPointer));
         }
