@@ -73,7 +73,8 @@ registry:
   insecure: []
   # cosign's public keys, in PEM.
   verifyKeys: []
-  # trustedRoot is the text of Sigstore's trusted_root.json; use --set-file.
+  # trustedRoot is the text of Sigstore's trusted_root.json; use --set-file. Alone, it serves only
+  # policies that verify images.
   keyless: {issuer: "", subject: "", trustedRoot: ""}
 
 rbac:

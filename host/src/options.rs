@@ -10,7 +10,7 @@ use tollgate_engine::load::{Loader, load_once};
 use tollgate_engine::routes::Routes;
 use tollgate_engine::source::{Source, Standard};
 use tollgate_files::state_dir;
-use tollgate_oci::{Fetcher, Registry};
+use tollgate_oci::{Access, Fetcher, Registry};
 use tollgate_sandbox::Sandbox;
 use tollgate_sandbox::lookup::Provider;
 
@@ -64,9 +64,13 @@ impl LoadOptions {
         self.state.directory()
     }
 
+    pub fn access(&self) -> Access {
+        self.access.access()
+    }
+
     pub fn fetcher(&self) -> Result<Fetcher> {
         Ok(Fetcher::new(
-            self.access.access(),
+            self.access(),
             self.signers.signers(),
             self.state_dir()?.join("registry"),
         )?)

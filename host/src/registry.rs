@@ -36,8 +36,8 @@ pub struct SignerOptions {
         requires = "verify_issuer"
     )]
     verify_subject: Option<String>,
-    /// Sigstore's trusted_root.json, against which keyless signatures are checked
-    #[arg(long, env = "TOLLGATE_TRUSTED_ROOT", value_name = "FILE", requires = "verify_issuer")]
+    /// Sigstore's trusted_root.json, against which artifacts' and images' keyless signatures are checked
+    #[arg(long, env = "TOLLGATE_TRUSTED_ROOT", value_name = "FILE")]
     trusted_root: Option<PathBuf>,
 }
 
@@ -48,20 +48,21 @@ fn host(text: &str) -> Result<String> {
 
 impl AccessOptions {
     pub fn access(&self) -> Access {
-        Access {
-            authorities: self.registry_ca.clone(),
-            insecure: self.insecure_registry.clone(),
-            pull_secrets: self.pull_secret.clone(),
-        }
+        Access::new(
+            self.registry_ca.clone(),
+            self.insecure_registry.clone(),
+            self.pull_secret.clone(),
+        )
     }
 }
 
 impl SignerOptions {
     pub fn signers(&self) -> Signers {
         let identity = self.verify_issuer.clone().zip(self.verify_subject.clone());
-        let keyless = identity
-            .zip(self.trusted_root.clone())
-            .map(|((issuer, subject), trusted_root)| Keyless { issuer, subject, trusted_root });
-        Signers { keys: self.verify_key.clone(), keyless }
+        Signers {
+            keys: self.verify_key.clone(),
+            keyless: identity.map(|(issuer, subject)| Keyless { issuer, subject }),
+            trusted_root: self.trusted_root.clone(),
+        }
     }
 }

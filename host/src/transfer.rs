@@ -9,12 +9,11 @@ use tollgate_api::MAX_MODULE_BYTES;
 use tollgate_engine::source::bundle;
 use tollgate_files::{Files, Tree};
 use tollgate_oci::layout::{self, Upload, World};
-use tollgate_oci::{MAX_BUNDLE_BYTES, OciRef, Remote};
+use tollgate_oci::{MAX_BUNDLE_BYTES, OciRef};
 use tollgate_sandbox::Surface;
 
 use super::Finding;
 use super::options::LoadOptions;
-use super::registry::AccessOptions;
 
 #[derive(clap::Args)]
 pub struct PushArgs {
@@ -22,8 +21,11 @@ pub struct PushArgs {
     path: PathBuf,
     /// Where to push it, such as oci://registry.example.com/policies:v1
     reference: OciRef,
+    /// Push a bundle without running its tests
+    #[arg(long)]
+    skip_tests: bool,
     #[command(flatten)]
-    access: AccessOptions,
+    load: LoadOptions,
 }
 
 #[derive(clap::Args)]
@@ -43,7 +45,7 @@ fn progress() -> Result<ProgressBar> {
     Ok(ProgressBar::new(0).with_style(style).with_finish(ProgressFinish::AndClear))
 }
 
-pub async fn push(PushArgs { path, reference, access }: PushArgs) -> Result<Finding> {
+pub async fn push(PushArgs { path, reference, skip_tests, load }: PushArgs) -> Result<Finding> {
     ensure!(
         reference.digest().is_none(),
         "{reference}: push to a tag; the digest follows from the content"
@@ -52,7 +54,14 @@ pub async fn push(PushArgs { path, reference, access }: PushArgs) -> Result<Find
         true => layout::bundle(&bundle::pack(&path)?),
         false => module(&path).with_context(|| path.display().to_string())?,
     };
-    let pushed = Remote::push(&access.access(), &reference, upload, &progress()?).await;
+    if path.is_dir() && !skip_tests {
+        let advice = "nothing was pushed; fix the bundle's tests, or pass --skip-tests";
+        if !super::test::bundle_passes(&path, &load).await.context(advice)? {
+            eprintln!("{advice}");
+            return Ok(Finding::adverse_if(true));
+        }
+    }
+    let pushed = tollgate_oci::push(&load.access(), &reference, upload, &progress()?).await;
     let digest = pushed.with_context(|| reference.to_string())?;
     super::print(|out| writeln!(out, "{}", reference.at_digest(digest)))?;
     Ok(Finding::Clean)

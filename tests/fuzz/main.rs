@@ -15,6 +15,7 @@ static TARGET: LazyLock<fn(&[u8])> =
         "document" => host::document,
         "record" => host::record,
         "bundle" => host::bundle,
+        "registry" => tollgate_oci::fuzz::registry,
         "term" => host::term,
         "quantity" => prints_as_it_parses::<Quantity>,
         "image" => prints_as_it_parses::<Image>,

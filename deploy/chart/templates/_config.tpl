@@ -22,7 +22,7 @@ registry-ca.pem: {{ . | quote }}
 {{- range $index, $key := .verifyKeys }}
 cosign-{{ $index }}.pub: {{ $key | quote }}
 {{- end }}
-{{- if .keyless.issuer }}
+{{- if or .keyless.issuer .keyless.trustedRoot }}
 trusted-root.json: {{ required "registry.keyless needs a trustedRoot" .keyless.trustedRoot | quote }}
 {{- end }}
 {{- end }}

@@ -93,9 +93,11 @@ volumeMounts:
 {{- range $index, $_ := .verifyKeys }}
 - --verify-key=/etc/tollgate/config/cosign-{{ $index }}.pub
 {{- end }}
-{{- if or .keyless.issuer .keyless.subject .keyless.trustedRoot }}
+{{- if or .keyless.issuer .keyless.subject }}
 - {{ printf "--verify-issuer=%s" (required "registry.keyless needs an issuer" .keyless.issuer) | quote }}
 - {{ printf "--verify-subject=%s" (required "registry.keyless needs a subject" .keyless.subject) | quote }}
+{{- end }}
+{{- if .keyless.trustedRoot }}
 - --trusted-root=/etc/tollgate/config/trusted-root.json
 {{- end }}
 {{- end }}

@@ -43,7 +43,7 @@ fn folders(path: &Path, files: &mut Files) -> Result<Vec<Folder>> {
     Ok(found)
 }
 
-fn read(directory: &Path, files: &mut Files) -> Result<Folder> {
+pub fn read(directory: &Path, files: &mut Files) -> Result<Folder> {
     let mut folder = Folder::default();
     let mut errors = Vec::new();
     for unit in Contents::read_all(directory, files) {

@@ -5,7 +5,7 @@ mod junit;
 mod report;
 mod update;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -75,12 +75,7 @@ async fn round(args: &Args, loader: &mut Loader, pass: &mut LoadRound) -> Result
     let mut results = Vec::new();
     for path in &args.paths {
         for folder in discover::all(path, loader, pass).await? {
-            for test in &folder.tests {
-                let ran = run_test(args, &folder, test, loader, pass).await;
-                results.extend(
-                    ran.with_context(|| format!("{}: line {}", test.file.display(), test.line))?,
-                );
-            }
+            results.extend(run_folder(args.filter.as_deref(), &folder, loader, pass).await?);
         }
     }
     match &args.filter {
@@ -103,15 +98,44 @@ async fn round(args: &Args, loader: &mut Loader, pass: &mut LoadRound) -> Result
     Ok(Finding::adverse_if(results.iter().any(|ran| !ran.failures.is_empty())))
 }
 
+/// Runs the tests of a bundle's directory, and reports those that fail on standard error.
+pub async fn bundle_passes(directory: &Path, load: &LoadOptions) -> Result<bool> {
+    let mut pass = LoadRound::default();
+    let folder = discover::read(directory, &mut pass.reading.files)?;
+    if folder.tests.is_empty() {
+        return Ok(true);
+    }
+    let results = run_folder(None, &folder, &mut load.loader()?, &mut pass).await?;
+    let passes = results.iter().all(|ran| ran.failures.is_empty());
+    if !passes {
+        report::write(&results, &mut anstream::stderr())?;
+    }
+    Ok(passes)
+}
+
+async fn run_folder(
+    filter: Option<&str>,
+    folder: &Folder,
+    loader: &mut Loader,
+    pass: &mut LoadRound,
+) -> Result<Vec<Ran>> {
+    let mut results = Vec::new();
+    for test in &folder.tests {
+        let ran = run_test(filter, folder, test, loader, pass).await;
+        results.extend(ran.with_context(|| format!("{}: line {}", test.file.display(), test.line))?);
+    }
+    Ok(results)
+}
+
 async fn run_test(
-    args: &Args,
+    filter: Option<&str>,
     folder: &Folder,
     TestDocument { file, line, test }: &TestDocument,
     loader: &mut Loader,
     pass: &mut LoadRound,
 ) -> Result<Vec<Ran>> {
     let wanted = |case: &str| {
-        args.filter.as_ref().is_none_or(|text| format!("{}/{case}", test.name).contains(text))
+        filter.is_none_or(|text| format!("{}/{case}", test.name).contains(text))
     };
     let cases: Vec<_> =
         test.spec.cases.iter().enumerate().filter(|(_, case)| wanted(&case.name)).collect();

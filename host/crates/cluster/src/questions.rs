@@ -21,6 +21,7 @@ impl Answerer for ApiServer {
             let answer = match question {
                 Question::Access(question) => review(question).await,
                 Question::Object(kind, name) => object(kind, name).await,
+                Question::Image(_) => return Err("the API server holds no images".into()),
             };
             answer.map_err(|error| error.to_string())
         })

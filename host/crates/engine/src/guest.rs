@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use tokio::time::Instant;
-use tollgate_api::config::{ConfigError, LookupKind, Phase, PolicyDocument, PolicySpec, Rule};
+use tollgate_api::config::{Capabilities, ConfigError, LookupKind, Phase, PolicyDocument, PolicySpec, Rule};
 use tollgate_api::json;
 use tollgate_api::review::Fault;
 use tollgate_sandbox::lookup::{Grants, Provider, Rights};
@@ -30,7 +30,8 @@ pub enum PolicyError {
     #[error("it reads {0}; add {{apiVersion: {v}, kind: {k}}} to spec.lookups", v = .0.api_version, k = .0.kind)]
     Lookup(LookupKind),
     #[error(
-        "it uses the {0} capability; grant that with `capabilities: {{{0}: true}}` in its spec"
+        "it uses the {0} capability; grant that with `capabilities: {grant}` in its spec",
+        grant = Capabilities::example(.0)
     )]
     Capability(String),
     #[error("spec.{0}")]

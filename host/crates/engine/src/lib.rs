@@ -11,6 +11,7 @@ pub mod health;
 pub mod load;
 pub mod metrics;
 pub mod policy;
+mod registries;
 pub mod rollout;
 pub mod routes;
 pub mod serving;

@@ -6,21 +6,20 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use indicatif::ProgressBar;
-use oci_client::RegistryOperation;
 use tokio::task::block_in_place;
 use tollgate_api::digest::Digest;
 
 use super::artifact::{self, Artifact};
+use super::remote::{Client, MAX_MANIFEST_BYTES, Remote};
 use super::store::Store;
-use super::{Access, OciRef, RegistryError, Remote, Signers, signature};
+use super::{Access, OciRef, RegistryError, Signers, signature};
 
-const MAX_MANIFEST_BYTES: u64 = 4 << 20;
 /// The limit for a whole fetch, since a slow trickle of bytes never trips the other timeouts.
 const LONGEST: Duration = Duration::from_secs(600);
 
 pub struct Fetcher {
-    access: Access,
-    signers: Signers,
+    pub(super) access: Access,
+    pub(super) signers: Signers,
     pub(super) store: Store,
 }
 
@@ -46,15 +45,15 @@ impl Fetcher {
             return Ok(stored);
         }
         let fetch = async {
-            let remote = Remote::open(&self.access, reference, RegistryOperation::Pull).await?;
+            let remote = Remote::new(Client::open(&self.access).await?, reference.repository())?;
             let digest = match reference.digest() {
                 Some(digest) => digest,
-                None => remote.resolve().await?,
+                None => remote.resolve(reference.tag()).await?,
             };
             match held.filter(|held| held.digest == digest).cloned().or_else(|| self.stored(digest))
             {
                 Some(known) => Ok(known),
-                None => self.download(&remote, reference, digest, progress).await,
+                None => self.download(&remote, digest, progress).await,
             }
         };
         let slow = |_| RegistryError::Failed(format!("the fetch took more than {LONGEST:?}"));
@@ -82,16 +81,12 @@ impl Fetcher {
     async fn download(
         &self,
         remote: &Remote,
-        reference: &OciRef,
         digest: Digest,
         progress: &ProgressBar,
     ) -> Result<Arc<Artifact>, RegistryError> {
-        let raw = remote.manifest(&reference.at_digest(digest)).await?;
-        if Digest::of(&raw) != digest {
-            return Err(RegistryError::Corrupt(digest));
-        }
+        let raw = remote.manifest(digest).await?;
         if !self.signers.is_empty() {
-            let proofs = signature::gather(remote, reference, digest).await?;
+            let proofs = signature::gather(remote, digest, &[]).await?;
             self.signers.verify(digest, &proofs)?;
             self.store.write_proofs(digest, &proofs)?;
         }
@@ -105,7 +100,7 @@ impl Fetcher {
                 continue;
             }
             let mut staged = self.store.stage()?;
-            remote.download(layer, &mut staged, progress).await?;
+            remote.download(wanted, layer.size.unsigned_abs(), &mut staged, progress).await?;
             if block_in_place(|| self.store.commit(staged))? != wanted {
                 return Err(RegistryError::Corrupt(wanted));
             }

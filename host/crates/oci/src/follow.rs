@@ -10,7 +10,7 @@ use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep, timeout_at};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Artifact, Fetcher, OciRef, RegistryError};
+use super::{Artifact, Fetcher, Images, OciRef, RegistryError};
 
 /// How long a reload waits for a new reference before it goes on without.
 const BRIEFLY: Duration = Duration::from_secs(1);
@@ -55,6 +55,11 @@ struct Followed {
 impl Registry {
     pub fn new(fetcher: Fetcher, poll: Option<Duration>) -> Self {
         Self { fetcher: Arc::new(fetcher), poll, followed: HashMap::new(), changed: Arc::default() }
+    }
+
+    /// Answers questions about images, with the same credentials and trusted root.
+    pub fn images(&self) -> Images {
+        Images::new(self.fetcher.access.clone(), self.fetcher.signers.trusted_root.clone())
     }
 
     /// Starts fetching `reference`, unless it is followed already.

@@ -1,13 +1,16 @@
-//! This crate pulls verified files from OCI registries, and pushes modules and bundles. It is the
-//! only crate that names oci-client and Sigstore.
+//! This crate pulls verified files from OCI registries, pushes modules and bundles, and answers
+//! policies' questions about images. It is the only crate that names oci-client and Sigstore.
 //!
 //! Artifacts are kept in the state directory, so a server can restart while its registry is down.
 
 mod artifact;
-mod credentials;
 mod fetch;
 mod follow;
+#[cfg(feature = "fuzz")]
+pub mod fuzz;
+mod images;
 pub mod layout;
+mod push;
 mod reference;
 mod remote;
 mod signature;
@@ -19,8 +22,10 @@ use std::path::PathBuf;
 pub use artifact::{Artifact, MAX_BUNDLE_BYTES};
 pub use fetch::Fetcher;
 pub use follow::{Fetched, Registry, Wait};
+pub use images::Images;
+pub use push::push;
 pub use reference::{OciRef, SCHEME};
-pub use remote::{Access, Remote};
+pub use remote::Access;
 pub use signature::{Keyless, Signers};
 use tollgate_api::digest::Digest;
 
@@ -40,6 +45,16 @@ pub enum RegistryError {
     NotFound,
     #[error("the registry failed: {0}")]
     Failed(String),
+    #[error("the registry is throttling, and asks for no calls in the next {0} s")]
+    Throttled(u64),
+    #[error("the registry leads to {0} in plain HTTP; allow that with --insecure-registry")]
+    Plain(String),
+    #[error("there are more than {0} {1}; delete old ones")]
+    TooMany(usize, &'static str),
+    #[error("the policy's {0} is unusable: {1}")]
+    Trust(String, String),
+    #[error("keyless signatures need --trusted-root, or a trusted root from the policy")]
+    NoRoot,
     #[error("blob {0} does not match its digest: it is corrupt or was cut short")]
     Corrupt(Digest),
     #[error("cannot get credentials from {}: {cause}", file.display())]

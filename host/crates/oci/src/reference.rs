@@ -5,6 +5,7 @@ use std::str::FromStr;
 
 use oci_client::Reference;
 use tollgate_api::digest::Digest;
+use tollgate_api::image::{Repository, canonical_host};
 
 use super::RegistryError;
 
@@ -43,8 +44,12 @@ impl OciRef {
         Self(self.0.clone_with_digest(digest.to_string()))
     }
 
-    pub(super) fn at_tag(&self, tag: String) -> Self {
-        Self(Reference::with_tag(self.0.registry().into(), self.0.repository().into(), tag))
+    pub(super) fn repository(&self) -> Repository {
+        Repository { host: canonical_host(self.0.registry()), path: self.0.repository().into() }
+    }
+
+    pub(super) fn tag(&self) -> &str {
+        self.0.tag().unwrap_or("latest")
     }
 
     /// The last part of the repository.

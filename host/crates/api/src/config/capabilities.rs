@@ -3,17 +3,51 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::ConfigError;
+use crate::image::{canonical_host, host_matches, is_host_pattern};
+
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Capabilities {
     /// Whether it may check anyone's access, with SubjectAccessReviews.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub authorizer: bool,
+    /// The hosts whose images' manifests and signatures it may read, such as `*.corp.example.com`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub registries: Vec<String>,
 }
 
 impl Capabilities {
     /// Whether the capability with this field name is granted.
     pub fn has(&self, name: &str) -> bool {
-        name == "authorizer" && self.authorizer
+        match name {
+            "authorizer" => self.authorizer,
+            "registries" => !self.registries.is_empty(),
+            _ => false,
+        }
+    }
+
+    /// How to grant the capability with this field name.
+    pub fn example(name: &str) -> String {
+        format!("{{{name}: {}}}", if name == "registries" { "[HOST]" } else { "true" })
+    }
+
+    /// Whether the registry with this canonical host is granted.
+    pub fn reaches(&self, host: &str) -> bool {
+        let bare = |host: &str| canonical_host(host.strip_suffix(":443").unwrap_or(host));
+        let host = bare(host);
+        self.registries.iter().any(|pattern| host_matches(&bare(pattern), &host))
+    }
+
+    pub(super) fn validate(&self) -> Result<(), ConfigError> {
+        let Some(bad) = self.registries.iter().find(|it| !is_host_pattern(it)) else {
+            return Ok(());
+        };
+        Err(ConfigError::field(
+            "spec.capabilities.registries",
+            format!(
+                "{bad:?} is not HOST[:PORT]; write one such as registry.example.com or *.corp.example.com"
+            ),
+        ))
     }
 }

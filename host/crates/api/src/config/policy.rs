@@ -202,6 +202,7 @@ impl PolicyDocument {
                 format!("{kind} is no kind; write one such as Ingress of networking.k8s.io/v1"),
             );
         }
+        spec.capabilities.validate()?;
         for (index, exception) in spec.exceptions.iter().enumerate() {
             exception
                 .validate()

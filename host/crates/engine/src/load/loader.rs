@@ -19,6 +19,7 @@ use tollgate_sandbox::{Module, ModuleError, Sandbox};
 use super::error::{LoadError, ObtainError};
 use crate::guest::{Draft, Part};
 use crate::policy::{Policy, Purpose};
+use crate::registries::WithRegistries;
 use crate::source::{Contents, Definition, ModuleRef, Reading, Source, SourceError, Standard};
 
 pub struct Loader {
@@ -68,10 +69,10 @@ impl Loader {
         Self {
             sandbox,
             standard,
+            lookups: Arc::new(WithRegistries::new(Arc::new(NoContext), registry.images())),
             registry,
             registration: None,
             gates,
-            lookups: Arc::new(NoContext),
             modules: HashMap::new(),
             policies: HashMap::new(),
             gates_named: Vec::new(),
@@ -80,7 +81,7 @@ impl Loader {
     }
 
     pub fn with_lookups(self, lookups: Arc<dyn Provider>) -> Self {
-        Self { lookups, ..self }
+        Self { lookups: Arc::new(WithRegistries::new(lookups, self.registry.images())), ..self }
     }
 
     pub fn registering(self, registration: Option<Registration>) -> Self {

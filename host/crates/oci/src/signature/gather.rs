@@ -1,54 +1,125 @@
-//! This module fetches a manifest's signatures, from cosign's `.sig` tag and from its referrers.
+//! This module fetches a manifest's signatures and attestations in both of cosign's formats: from
+//! the `.sig` and `.att` tags, and from its referrers.
+//!
+//! Nothing is left out for being past a limit. That would make a signed image look unsigned.
 
-use indicatif::ProgressBar;
-use oci_client::manifest::{OciDescriptor, OciImageManifest};
+use std::collections::{BTreeMap, BTreeSet};
+
+use futures_util::{StreamExt, TryStreamExt, stream};
+use serde::Deserialize;
 use serde_json::json;
 use tollgate_api::digest::Digest;
 
 use super::Proof;
-use crate::{OciRef, RegistryError, Remote};
+use super::proof::{SIGNATURE, SIGNS};
+use crate::RegistryError;
+use crate::remote::{Remote, found};
 
-pub(super) const SIGNATURE: &str = "dev.cosignproject.cosign/signature";
 const BUNDLE_FAMILY: &str = "application/vnd.dev.sigstore.bundle";
-const MAX_SIGNATURES: usize = 100;
-const MAX_SIGNATURE_BYTES: i64 = 1 << 20;
+const ENVELOPE: &str = "application/vnd.dsse.envelope.v1+json";
+const MAX_PROOFS: usize = 256;
+const MAX_BYTES: u64 = 32 << 20;
+const AT_ONCE: usize = 8;
 
-pub async fn gather(
-    remote: &Remote,
-    repository: &OciRef,
-    digest: Digest,
-) -> Result<Vec<Proof>, RegistryError> {
-    let mut holders = vec![repository.at_tag(format!("sha256-{}.sig", digest.hex()))];
-    // Registries often list a referrer under its config's media type, so the type is no filter.
-    let referrers = remote.referrers(digest).await?;
-    let referrers = referrers.iter().filter_map(|entry| entry.digest.parse().ok());
-    holders.extend(referrers.take(MAX_SIGNATURES).map(|digest| repository.at_digest(digest)));
+type Annotations = Option<BTreeMap<String, String>>;
 
-    let mut proofs = Vec::new();
-    for holder in holders {
-        let manifest = match remote.manifest(&holder).await {
-            Err(RegistryError::NotFound) => continue,
-            other => other?,
-        };
-        let layers = serde_json::from_slice(&manifest)
-            .map_or_else(|_| Vec::new(), |manifest: OciImageManifest| manifest.layers);
-        for layer in layers.iter().rev().take(MAX_SIGNATURES) {
-            proofs.extend(proof(remote, layer).await?);
-        }
-    }
-    Ok(proofs)
+#[derive(Deserialize)]
+struct Holder {
+    layers: Vec<Layer>,
+    annotations: Annotations,
 }
 
-async fn proof(remote: &Remote, layer: &OciDescriptor) -> Result<Option<Proof>, RegistryError> {
-    let annotations = json!(layer.annotations);
-    let is_bundle = layer.media_type.starts_with(BUNDLE_FAMILY);
-    if layer.size > MAX_SIGNATURE_BYTES || !(is_bundle || annotations[SIGNATURE].is_string()) {
-        return Ok(None);
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Layer {
+    media_type: String,
+    digest: Digest,
+    size: u64,
+    annotations: Annotations,
+}
+
+/// Fetches the signatures, and the attestations that may have one of `predicate_types`.
+pub(crate) async fn gather(
+    remote: &Remote,
+    digest: Digest,
+    predicate_types: &[String],
+) -> Result<Vec<Proof>, RegistryError> {
+    let tagged = |ending: &'static str, is_needed: bool| async move {
+        if !is_needed {
+            return Ok(Vec::new());
+        }
+        let manifest = remote.tagged(&format!("sha256-{}.{ending}", digest.hex())).await;
+        Ok(layers(found(manifest)?, predicate_types))
+    };
+    let (signatures, attestations, bundles) = tokio::try_join!(
+        tagged("sig", true),
+        tagged("att", !predicate_types.is_empty()),
+        referred(remote, digest, predicate_types),
+    )?;
+    let all = bounded([signatures, attestations, bundles].into_iter().flatten().collect())?;
+    let size = all.iter().fold(0, |sum, layer| layer.size.saturating_add(sum));
+    if size > MAX_BYTES {
+        let what = "the size of the signatures and attestations".into();
+        return Err(RegistryError::TooLarge { what, limit: MAX_BYTES });
     }
-    let mut blob = Vec::new();
-    remote.download(layer, &mut blob, &ProgressBar::hidden()).await?;
-    Ok(match is_bundle {
-        true => serde_json::from_slice(&blob).ok().map(Proof::Bundle),
-        false => String::from_utf8(blob).ok().map(|payload| Proof::Simple { payload, annotations }),
+    let fetches: Vec<_> = all.into_iter().map(|layer| proof(remote, layer)).collect();
+    let proofs: Vec<_> = stream::iter(fetches).buffered(AT_ONCE).try_collect().await?;
+    Ok(proofs.into_iter().flatten().collect())
+}
+
+async fn referred(
+    remote: &Remote,
+    digest: Digest,
+    predicate_types: &[String],
+) -> Result<Vec<Layer>, RegistryError> {
+    let holders: BTreeSet<Digest> = (remote.referrers(digest).await?.iter())
+        .filter(|referrer| may_be_wanted(&referrer.annotations, predicate_types))
+        .filter_map(|referrer| referrer.digest.parse().ok())
+        .collect();
+    let fetches: Vec<_> = holders.into_iter().map(|holder| remote.manifest(holder)).collect();
+    let (mut manifests, mut all) = (stream::iter(fetches).buffered(AT_ONCE), Vec::new());
+    while let Some(manifest) = manifests.next().await {
+        all.extend(layers(found(manifest)?, predicate_types));
+        all = bounded(all)?;
+    }
+    Ok(all)
+}
+
+fn bounded(all: Vec<Layer>) -> Result<Vec<Layer>, RegistryError> {
+    let too_many = RegistryError::TooMany(MAX_PROOFS, "signatures and attestations");
+    (all.len() <= MAX_PROOFS).then_some(all).ok_or(too_many)
+}
+
+/// The layers of a manifest that are worth fetching.
+fn layers(manifest: Option<Vec<u8>>, predicate_types: &[String]) -> Vec<Layer> {
+    let holder = manifest.and_then(|json| serde_json::from_slice::<Holder>(&json).ok());
+    let holder = holder.filter(|holder| may_be_wanted(&holder.annotations, predicate_types));
+    let mut layers = holder.map(|holder| holder.layers).unwrap_or_default();
+    layers.retain(|layer| {
+        let is_signed = layer.annotations.as_ref().is_some_and(|it| it.contains_key(SIGNATURE));
+        (is_signed || layer.media_type.starts_with(BUNDLE_FAMILY))
+            && may_be_wanted(&layer.annotations, predicate_types)
+    });
+    layers
+}
+
+/// cosign notes an attestation's type beside it. The note is not signed, so it only ever spares a
+/// download, such as that of a large SBOM.
+fn may_be_wanted(annotations: &Annotations, predicate_types: &[String]) -> bool {
+    let noted = annotations.as_ref().and_then(|notes| {
+        notes.get("dev.sigstore.bundle.predicateType").or_else(|| notes.get("predicateType"))
+    });
+    noted.is_none_or(|kind| kind == SIGNS || predicate_types.contains(kind))
+}
+
+async fn proof(remote: &Remote, layer: Layer) -> Result<Option<Proof>, RegistryError> {
+    let (blob, annotations) = (remote.blob(layer.digest, layer.size).await?, json!(layer.annotations));
+    Ok(match &*layer.media_type {
+        kind if kind.starts_with(BUNDLE_FAMILY) => {
+            serde_json::from_slice(&blob).ok().map(Proof::Bundle)
+        }
+        ENVELOPE => (serde_json::from_slice(&blob).ok())
+            .map(|envelope| Proof::Envelope { envelope, annotations }),
+        _ => String::from_utf8(blob).ok().map(|payload| Proof::Simple { payload, annotations }),
     })
 }

@@ -1,99 +1,113 @@
 //! This module verifies keyless signatures, in which a certificate from a trusted root vouches for
 //! the signer's identity.
 
-use std::path::PathBuf;
+use std::collections::BTreeMap;
+use std::path::Path;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
-use rustls::pki_types::CertificateDer;
-use rustls::pki_types::pem::PemObject;
 use serde_json::{Value, json};
 use sigstore_verify::VerificationPolicy;
+use sigstore_verify::crypto::FulcioCiClaims;
 use sigstore_verify::trust_root::TrustedRoot;
-use sigstore_verify::types::{Bundle, Sha256Hash};
+use sigstore_verify::types::{Artifact, Bundle, Sha256Hash};
 use tollgate_api::digest::Digest;
+use tollgate_api::image::Identity;
 
-use super::Proof;
-use super::gather::SIGNATURE;
+use super::refusal::Refusal;
+use super::{Proof, older};
 use crate::RegistryError;
 
-pub struct Keyless {
-    pub issuer: String,
-    pub subject: String,
-    pub trusted_root: PathBuf,
+pub(super) struct Root {
+    verifier: sigstore_verify::Verifier,
+    policy: VerificationPolicy,
 }
 
-pub(super) struct Verifier(sigstore_verify::Verifier, VerificationPolicy);
+impl Root {
+    pub fn read(file: &Path) -> Result<Self, RegistryError> {
+        let unusable = |cause: String| RegistryError::option("--trusted-root", file, cause);
+        let contents = std::fs::read(file).map_err(|error| unusable(error.to_string()))?;
+        Self::parse(&encoding_rs::UTF_8.decode(&contents).0).map_err(unusable)
+    }
 
-#[derive(Debug, thiserror::Error)]
-pub(super) enum Refusal {
-    #[error("it has no certificate")]
-    NoCertificate,
-    #[error(transparent)]
-    Malformed(#[from] sigstore_verify::types::Error),
-    #[error(transparent)]
-    Invalid(#[from] Box<sigstore_verify::Error>),
-}
-
-impl Keyless {
-    pub(super) fn verifier(&self) -> Result<Verifier, RegistryError> {
-        let unusable = |cause: &dyn ToString| {
-            RegistryError::option("--trusted-root", &self.trusted_root, cause.to_string())
-        };
-        let contents = std::fs::read(&self.trusted_root).map_err(|error| unusable(&error))?;
-        let root = TrustedRoot::from_json(&encoding_rs::UTF_8.decode(&contents).0)
-            .map_err(|error| unusable(&error))?;
+    pub fn parse(json: &str) -> Result<Self, String> {
+        let root = TrustedRoot::from_json(json).map_err(|error| error.to_string())?;
         // The root says which logs there are. A private Sigstore may have only a time authority.
-        let mut policy = VerificationPolicy::new(self.subject.as_str(), self.issuer.as_str());
+        let mut policy = VerificationPolicy::any_identity();
         if root.tlogs.is_empty() {
             policy = policy.skip_tlog_unsafe();
         }
         if root.ctlogs.is_empty() {
             policy = policy.skip_sct();
         }
-        Ok(Verifier(
-            sigstore_verify::Verifier::new(&root).map_err(|error| unusable(&error))?,
-            policy,
-        ))
+        let verifier = sigstore_verify::Verifier::new(&root).map_err(|error| error.to_string())?;
+        Ok(Self { verifier, policy })
     }
-}
 
-impl Verifier {
-    pub(super) fn verify(&self, digest: Digest, proof: &Proof) -> Result<(), Refusal> {
-        let (bundle, signed) = match proof {
-            Proof::Bundle(bundle) => (bundle.clone(), digest),
-            Proof::Simple { payload, annotations } => {
-                let signed = Digest::of(payload);
-                (as_bundle(signed, annotations).ok_or(Refusal::NoCertificate)?, signed)
+    /// Who made the proof. The caller must check that it is someone wanted.
+    pub fn verify(&self, digest: Digest, proof: &Proof) -> Result<Identity, Refusal> {
+        let (image, has_log) = (Sha256Hash::from_hex(&digest.hex())?, self.policy.verifies_tlog());
+        match proof {
+            Proof::Bundle(bundle) => {
+                // Only the envelope was read for its claim, so nothing else may be what verifies.
+                let bundle = json!({
+                    "mediaType": bundle["mediaType"],
+                    "verificationMaterial": bundle["verificationMaterial"],
+                    "dsseEnvelope": bundle["dsseEnvelope"],
+                });
+                self.identity(image.into(), &bundle)
             }
-        };
+            Proof::Envelope { envelope, annotations } => {
+                let mut bundle = older::bundle(annotations, has_log)?;
+                bundle["dsseEnvelope"] = envelope.clone();
+                self.identity(image.into(), &bundle)
+            }
+            Proof::Simple { payload, annotations } => {
+                let mut bundle = older::bundle(annotations, has_log)?;
+                // The format names no hash. It is SHA-256, or else the usual one for the key.
+                let [with_sha256, with_usual] = older::message_signatures(payload, annotations);
+                let mut attempt = |signature| {
+                    bundle["messageSignature"] = signature;
+                    self.identity(payload.as_bytes().into(), &bundle)
+                };
+                attempt(with_sha256).or_else(|first| attempt(with_usual).map_err(|_| first))
+            }
+        }
+    }
+
+    fn identity(&self, signed: Artifact, bundle: &Value) -> Result<Identity, Refusal> {
         let bundle = Bundle::from_json(&bundle.to_string())?;
-        self.0.verify(Sha256Hash::from_hex(&signed.hex())?, &bundle, &self.1).map_err(Box::new)?;
-        Ok(())
+        let result = self.verifier.verify(signed, &bundle, &self.policy).map_err(Box::new)?;
+        let identity = result.certificate().and_then(|certificate| {
+            Some(Identity {
+                issuer: certificate.issuer.clone()?,
+                subject: certificate.identity.as_ref()?.as_str().to_owned(),
+                extensions: extensions(&certificate.ci_claims),
+            })
+        });
+        identity.ok_or(Refusal::Certificate)
     }
 }
 
-/// Converts cosign's older signature format to a Sigstore bundle 0.1, which holds the same data.
-fn as_bundle(signed: Digest, annotations: &Value) -> Option<Value> {
-    let text = |name: &str| annotations[format!("dev.sigstore.cosign/{name}")].as_str();
-    let certificate = CertificateDer::from_pem_slice(text("certificate")?.as_bytes()).ok()?;
-    let logged: Value = serde_json::from_str(text("bundle")?).ok()?;
-    let entry = &logged["Payload"];
-    Some(json!({
-        "mediaType": "application/vnd.dev.sigstore.bundle+json;version=0.1",
-        "verificationMaterial": {
-            "x509CertificateChain": {"certificates": [{"rawBytes": BASE64_STANDARD.encode(certificate)}]},
-            "tlogEntries": [{
-                "logIndex": entry["logIndex"].to_string(),
-                "logId": {"keyId": BASE64_STANDARD.encode(hex::decode(entry["logID"].as_str()?).ok()?)},
-                "kindVersion": {"kind": "hashedrekord", "version": "0.0.1"},
-                "integratedTime": entry["integratedTime"].to_string(),
-                "inclusionPromise": {"signedEntryTimestamp": logged["SignedEntryTimestamp"]},
-                "canonicalizedBody": entry["body"],
-            }],
-        },
-        "messageSignature": {
-            "messageDigest": {"algorithm": "SHA2_256", "digest": BASE64_STANDARD.encode(signed.as_bytes())},
-            "signature": annotations[SIGNATURE],
-        },
-    }))
+fn extensions(claims: &FulcioCiClaims) -> BTreeMap<String, String> {
+    let github = &claims.deprecated_github;
+    let all = [
+        ("buildSignerURI", &claims.build_signer_uri),
+        ("buildSignerDigest", &claims.build_signer_digest),
+        ("runnerEnvironment", &claims.runner_environment),
+        ("sourceRepositoryURI", &claims.source_repository_uri),
+        ("sourceRepositoryDigest", &claims.source_repository_digest),
+        ("sourceRepositoryRef", &claims.source_repository_ref),
+        ("sourceRepositoryIdentifier", &claims.source_repository_identifier),
+        ("sourceRepositoryOwnerURI", &claims.source_repository_owner_uri),
+        ("sourceRepositoryOwnerIdentifier", &claims.source_repository_owner_identifier),
+        ("buildConfigURI", &claims.build_config_uri),
+        ("buildConfigDigest", &claims.build_config_digest),
+        ("buildTrigger", &claims.build_trigger),
+        ("runInvocationURI", &claims.run_invocation_uri),
+        ("githubWorkflowTrigger", &github.workflow_trigger),
+        ("githubWorkflowSha", &github.workflow_sha),
+        ("githubWorkflowName", &github.workflow_name),
+        ("githubWorkflowRepository", &github.workflow_repository),
+        ("githubWorkflowRef", &github.workflow_ref),
+    ];
+    all.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value.clone()?))).collect()
 }

@@ -1,120 +1,88 @@
 //! This module verifies cosign's signatures offline, without asking a transparency log.
+//!
+//! One `Verifier` serves artifacts and images. It says who signed what, and leaves it to `Signers`
+//! or to a policy to say whether that is enough.
 
 mod gather;
+mod key;
 mod keyless;
+mod older;
+mod proof;
+mod refusal;
+mod signers;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
-pub(super) use gather::gather;
-pub use keyless::Keyless;
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
-use sigstore_verify::crypto::VerificationKey;
-use sigstore_verify::types::{DerPublicKey, SignatureBytes, pae};
+pub(crate) use gather::gather;
+use jiff::Timestamp;
+use key::Key;
+use keyless::Root;
+pub use proof::Proof;
+pub use signers::{Keyless, Signers};
 use tollgate_api::digest::Digest;
+use tollgate_api::image::{Evidence, Trust};
 
-use super::RegistryError;
+use crate::RegistryError;
 
-/// The only predicate that counts as a signature. Another attestation by the same signer, such as a
-/// scan's report, approves nothing.
-const PREDICATE: &str = "https://sigstore.dev/cosign/sign/v1";
-const IN_TOTO: &str = "application/vnd.in-toto+json";
+const MAX_KEYS: usize = 64;
 
-/// A signature as fetched from the registry, not yet verified.
-#[derive(Clone, Deserialize, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub enum Proof {
-    /// cosign 3's format: a Sigstore bundle.
-    Bundle(Value),
-    /// The older one: a payload, with the signature in its layer's annotations.
-    Simple { payload: String, annotations: Value },
-}
-
-/// The accepted signers. An artifact needs a signature from any one, or none if there are none.
 #[derive(Default)]
-pub struct Signers {
-    pub keys: Vec<PathBuf>,
-    pub keyless: Option<Keyless>,
+pub(crate) struct Verifier {
+    keys: Vec<Key>,
+    root: Option<Root>,
 }
 
-impl Signers {
-    pub fn is_empty(&self) -> bool {
-        self.keys.is_empty() && self.keyless.is_none()
-    }
-
-    /// Fails if a key file or the trusted root is unusable. Each verification reads them anew.
-    pub fn check_files(&self) -> Result<(), RegistryError> {
-        self.keys.iter().try_for_each(|file| read_key(file).map(drop))?;
-        self.keyless.iter().try_for_each(|keyless| keyless.verifier().map(drop))
-    }
-
-    pub(super) fn verify(&self, digest: Digest, proofs: &[Proof]) -> Result<(), RegistryError> {
-        if self.is_empty() {
-            return Ok(());
+impl Verifier {
+    /// `root_file` is the server's, which a root from the policy replaces.
+    pub fn for_policy(trust: &Trust, root_file: Option<&Path>) -> Result<Self, RegistryError> {
+        if trust.keys.len() > MAX_KEYS {
+            return Err(RegistryError::TooMany(MAX_KEYS, "keys in one check"));
         }
-        let keys: Vec<_> = self.keys.iter().map(|file| read_key(file)).collect::<Result<_, _>>()?;
-        let verifier = self.keyless.as_ref().map(Keyless::verifier).transpose()?;
-        let mut reasons = Vec::new();
+        let keys = trust.keys.iter().enumerate().map(|(index, pem)| {
+            Key::parse(pem).map_err(|cause| RegistryError::Trust(format!("keys[{index}]"), cause))
+        });
+        let unusable = |cause| RegistryError::Trust("trusted root".into(), cause);
+        let root = match (&trust.trusted_root, root_file) {
+            (Some(json), _) => Some(Root::parse(json).map_err(unusable)?),
+            (None, Some(file)) => Some(Root::read(file)?),
+            (None, None) if trust.keyless => return Err(RegistryError::NoRoot),
+            (None, None) => None,
+        };
+        Ok(Self { keys: keys.collect::<Result<_, _>>()?, root })
+    }
+
+    /// Attestations of types other than `predicate_types` are passed over.
+    pub fn evidence(&self, digest: Digest, proofs: &[Proof], predicate_types: &[String]) -> Evidence {
+        let (mut signatures, mut attestations, mut refused) = (Vec::new(), Vec::new(), Vec::new());
         for proof in proofs {
-            let Some((signed, signatures)) = proof.covering(digest) else {
-                reasons.push("it signs something else".to_owned());
+            let Some(claim) = proof.covering(digest) else {
+                refused.push("it signs something else".to_owned());
                 continue;
             };
-            if keys.iter().any(|key| {
-                signatures.iter().any(|signature| key.verify(&signed, signature).is_ok())
-            }) {
-                return Ok(());
+            let mut statement = claim.statement;
+            let list = match &statement.predicate_type {
+                kind if kind.is_empty() => &mut signatures,
+                kind if predicate_types.contains(kind) => &mut attestations,
+                _ => continue,
+            };
+            statement.key = self.keys.iter().position(|key| {
+                claim.signatures.iter().any(|signature| key.verifies(&claim.signed, signature))
+            });
+            let identity = match &self.root {
+                _ if !proof.has_certificate() => Err("it was made with another key".to_owned()),
+                None => Err("it was made with another key, or is keyless and no root is trusted".into()),
+                Some(root) => root.verify(digest, proof).map_err(|why| format!("{:.300}", why.to_string())),
+            };
+            match identity {
+                Ok(identity) => statement.identity = Some(identity),
+                Err(why) if statement.key.is_none() => {
+                    refused.push(why);
+                    continue;
+                }
+                Err(_) => {}
             }
-            match verifier.as_ref().map(|verifier| verifier.verify(digest, proof)) {
-                Some(Ok(())) => return Ok(()),
-                Some(Err(error)) => reasons.push(error.to_string()),
-                None => reasons.push("it was made with another key".to_owned()),
-            }
+            list.push(statement);
         }
-        reasons.dedup();
-        Err(match reasons.is_empty() {
-            true => RegistryError::Unsigned(digest),
-            false => RegistryError::Untrusted { digest, reasons: reasons.join("; ") },
-        })
+        Evidence { digest, checked_at: Timestamp::now(), signatures, attestations, refused }
     }
-}
-
-impl Proof {
-    /// The bytes that were signed and their signatures, if they approve this manifest.
-    fn covering(&self, digest: Digest) -> Option<(Vec<u8>, Vec<SignatureBytes>)> {
-        let decode = |text: &Value| BASE64_STANDARD.decode(text.as_str()?).ok();
-        let signature = |text: &Value| decode(text).map(SignatureBytes::new);
-        match self {
-            Self::Bundle(bundle) => {
-                let envelope = &bundle["dsseEnvelope"];
-                let payload = decode(&envelope["payload"])?;
-                let statement: Value = serde_json::from_slice(&payload).ok()?;
-                let covers = envelope["payloadType"] == IN_TOTO
-                    && statement["predicateType"] == PREDICATE
-                    && (statement["subject"].as_array()?.iter())
-                        .any(|subject| subject["digest"]["sha256"] == digest.hex());
-                let signatures = envelope["signatures"]
-                    .as_array()?
-                    .iter()
-                    .filter_map(|each| signature(&each["sig"]));
-                covers.then(|| (pae(IN_TOTO, &payload), signatures.collect()))
-            }
-            Self::Simple { payload, annotations } => {
-                let claim: Value = serde_json::from_str(payload).ok()?;
-                let covers =
-                    claim["critical"]["image"]["docker-manifest-digest"] == digest.to_string();
-                let signature = signature(&annotations[gather::SIGNATURE])?;
-                covers.then(|| (payload.clone().into_bytes(), vec![signature]))
-            }
-        }
-    }
-}
-
-fn read_key(file: &Path) -> Result<VerificationKey, RegistryError> {
-    let unusable = |cause: String| RegistryError::option("--verify-key", file, cause);
-    let contents = std::fs::read(file).map_err(|error| unusable(error.to_string()))?;
-    let der = DerPublicKey::from_pem(&encoding_rs::UTF_8.decode(&contents).0)
-        .map_err(|_| unusable("it is not a public key in PEM, such as cosign.pub".into()))?;
-    VerificationKey::from_spki(&der).map_err(|error| unusable(error.to_string()))
 }

@@ -1,76 +1,105 @@
-//! `Flights` asks each question once for all who wait on it, and keeps the answer for a moment.
+//! `Flights` asks each question once for all who wait on it, and keeps the answer for a while.
 //!
-//! An answer may thus be a few seconds old. A failure or an absence is never kept, so the next
-//! request asks again.
+//! An answer may thus be a few seconds old, or minutes if it is about a digest. A failure or an
+//! absence is never kept, so the next request asks again.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use bytes::Bytes;
 use tokio::runtime::Handle;
 use tokio::sync::watch;
-use tokio::time::{Instant, timeout};
+use tokio::time::timeout;
 
+use super::answers::{Answers, BRIEFLY, lifetime};
 use super::{Answer, Answerer, Answering, Question};
 
-const LIFETIME: Duration = Duration::from_secs(5);
 /// A flight outlives the requests that gave up on it, so it needs a limit of its own.
 const PATIENCE: Duration = Duration::from_secs(10);
+/// An image takes several calls, and what one request gave up on is ready for its retry.
+const IMAGE_PATIENCE: Duration = Duration::from_secs(25);
 const MAX_QUESTIONS: usize = 1024;
 
 /// None until the answer arrives.
-type Flight = watch::Receiver<Option<(Answer, Instant)>>;
+type Flight = watch::Receiver<Option<Answer>>;
 
 pub struct Flights {
     source: Arc<dyn Answerer>,
     /// Flights run here, so that a request never waits on the shadows' low-priority thread.
     runtime: Handle,
-    flights: Mutex<HashMap<Question, Flight>>,
+    board: Arc<Mutex<Board>>,
+}
+
+/// Under one lock, so that a question is never between the two.
+#[derive(Default)]
+struct Board {
+    under_way: HashMap<Question, Flight>,
+    landed: Answers,
+}
+
+enum Joined {
+    Kept(Bytes),
+    Waiting(Flight),
+}
+
+fn lock(board: &Mutex<Board>) -> MutexGuard<'_, Board> {
+    board.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Flights {
     pub fn new(source: Arc<dyn Answerer>) -> Self {
-        Self { source, runtime: Handle::current(), flights: Mutex::default() }
+        Self { source, runtime: Handle::current(), board: Arc::default() }
     }
 
-    fn join(&self, question: &Question) -> Result<Flight, String> {
-        let mut flights = self.flights.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(flight) = flights.get(question).filter(|it| is_under_way(it) || is_fresh(it)) {
-            return Ok(flight.clone());
+    fn join(&self, question: &Question, max_age: Duration) -> Result<Joined, String> {
+        let mut board = lock(&self.board);
+        if let Some(answer) = board.landed.get(question, max_age) {
+            return Ok(Joined::Kept(answer));
         }
-        if flights.len() >= MAX_QUESTIONS {
-            flights.retain(|_, flight| is_under_way(flight));
+        // A flight whose task has died would otherwise stay for good.
+        board.under_way.retain(|_, flight| flight.has_changed().is_ok());
+        if let Some(flight) = board.under_way.get(question) {
+            return Ok(Joined::Waiting(flight.clone()));
         }
-        if flights.len() >= MAX_QUESTIONS {
+        if board.under_way.len() >= MAX_QUESTIONS {
             return Err(format!("{MAX_QUESTIONS} earlier questions are still unanswered"));
         }
         let (landing, flight) = watch::channel(None);
-        flights.insert(question.clone(), flight.clone());
-        let (source, question) = (self.source.clone(), question.clone());
+        board.under_way.insert(question.clone(), flight.clone());
+        let (source, board, question) = (self.source.clone(), self.board.clone(), question.clone());
         self.runtime.spawn(async move {
-            let answer = timeout(PATIENCE, source.answer(&question)).await;
-            let answer = answer.unwrap_or_else(|_| Err(format!("no answer came in {PATIENCE:?}")));
-            landing.send_replace(Some((answer, Instant::now())));
+            let is_image = matches!(question, Question::Image(_));
+            let patience = if is_image { IMAGE_PATIENCE } else { PATIENCE };
+            let answer = timeout(patience, source.answer(&question)).await;
+            let answer = answer.unwrap_or_else(|_| Err(format!("no answer came in {patience:?}")));
+            let mut board = lock(&board);
+            board.under_way.remove(&question);
+            if let Ok(Some(found)) = &answer {
+                board.landed.keep(question, found.clone());
+            }
+            landing.send_replace(Some(answer));
         });
-        Ok(flight)
+        Ok(Joined::Waiting(flight))
     }
-}
 
-fn is_under_way(flight: &Flight) -> bool {
-    flight.borrow().is_none() && flight.has_changed().is_ok()
-}
-
-fn is_fresh(flight: &Flight) -> bool {
-    matches!(&*flight.borrow(), Some((Ok(Some(_)), at)) if at.elapsed() < LIFETIME)
+    async fn within(&self, question: &Question, max_age: Duration) -> Answer {
+        let mut flight = match self.join(question, max_age)? {
+            Joined::Kept(answer) => return Ok(Some(answer)),
+            Joined::Waiting(flight) => flight,
+        };
+        let landed = flight.wait_for(Option::is_some).await.ok().and_then(|it| it.clone());
+        landed.ok_or("the question was abandoned")?
+    }
 }
 
 impl Answerer for Flights {
     fn answer<'a>(&'a self, question: &'a Question) -> Answering<'a> {
-        Box::pin(async move {
-            let mut flight = self.join(question)?;
-            let landed = flight.wait_for(Option::is_some).await.ok().and_then(|it| it.clone());
-            landed.ok_or("the question was abandoned")?.0
-        })
+        Box::pin(self.within(question, lifetime(question)))
+    }
+
+    fn answer_afresh<'a>(&'a self, question: &'a Question) -> Answering<'a> {
+        Box::pin(self.within(question, BRIEFLY))
     }
 }
 
@@ -118,14 +147,9 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn answers_and_open_questions_are_bounded() {
+    async fn open_questions_are_bounded() {
         let flights = Flights::new(Arc::new(Counting::default()));
-        for number in 0..2 * MAX_QUESTIONS {
-            flights.answer(&about(&number.to_string())).await.unwrap();
-            assert!(flights.flights.lock().unwrap().len() <= MAX_QUESTIONS);
-        }
-        let joined =
-            (0..2 * MAX_QUESTIONS).filter_map(|n| flights.join(&about(&format!("n{n}"))).ok());
-        assert_eq!(joined.count(), MAX_QUESTIONS);
+        let join = |number: usize| flights.join(&about(&number.to_string()), BRIEFLY).ok();
+        assert_eq!((0..2 * MAX_QUESTIONS).filter_map(join).count(), MAX_QUESTIONS);
     }
 }

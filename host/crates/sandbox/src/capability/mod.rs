@@ -4,14 +4,20 @@
 //! offline answers. A waiting guest holds no thread, but it does keep its instance.
 
 mod access;
+mod answers;
+mod fixtures;
 mod flights;
+mod registries;
 
 use std::pin::Pin;
 
 pub use access::AccessQuestion;
 use bytes::Bytes;
+pub(crate) use fixtures::answer_from_fixtures;
 pub use flights::Flights;
+pub(crate) use registries::Registries;
 use tollgate_api::config::LookupKind;
+use tollgate_api::image::ImageQuestion;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Question {
@@ -19,6 +25,8 @@ pub enum Question {
     Access(AccessQuestion),
     /// Answered by the cluster-scoped object of this kind and name, if there is one.
     Object(LookupKind, String),
+    /// Answered by a registry.
+    Image(ImageQuestion),
 }
 
 /// JSON, or None if what was asked for does not exist. An error says why there is no answer.
@@ -26,7 +34,12 @@ pub type Answer = Result<Option<Bytes>, String>;
 
 pub type Answering<'a> = Pin<Box<dyn Future<Output = Answer> + Send + 'a>>;
 
-/// The API server in a cluster, or manifests offline.
+/// The API server in a cluster, a registry, or manifests offline.
 pub trait Answerer: Send + Sync {
     fn answer<'a>(&'a self, question: &'a Question) -> Answering<'a>;
+
+    /// As `answer`, but with nothing that was cached more than a few seconds ago.
+    fn answer_afresh<'a>(&'a self, question: &'a Question) -> Answering<'a> {
+        self.answer(question)
+    }
 }

@@ -166,8 +166,8 @@ impl Module {
             if let Some(prepared) = guest.prepare(context, policy, deadline).await? {
                 needs = Needs::parse(&prepared.needs)?;
                 context.settings = prepared.bytes.into();
-            } else if guest.imports_authorizer() {
-                needs.capabilities.push("authorizer".into());
+            } else {
+                needs.capabilities = guest.capabilities();
             }
         }
         let needs = needs.or(&self.metadata);

@@ -8,7 +8,7 @@ use tollgate_api::config::{Capabilities, LookupKind};
 use tollgate_api::review::{Fault, Request};
 
 use super::{LookupError, NoContext, Provider, Store};
-use crate::capability::{AccessQuestion, Answerer, Question};
+use crate::capability::{AccessQuestion, Answerer, Question, Registries};
 
 #[derive(Clone, Default)]
 pub struct Rights {
@@ -130,6 +130,10 @@ impl Grants {
         answer
             .and_then(|status| status.ok_or_else(|| "the review has no status".into()))
             .map_err(|reason| Fault::Unavailable(format!("cannot check access: {reason}")))
+    }
+
+    pub(crate) fn registries(&self) -> Registries<'_> {
+        Registries { granted: &self.0.rights.capabilities, answerer: &*self.0.answerer }
     }
 
     fn store(&self, api_version: &str, kind: &str) -> Result<&Store, LookupError> {

@@ -11,7 +11,7 @@ use tollgate_api::kinds::Kinds;
 use tollgate_api::review::Labels;
 
 use super::{Objects, Provider, Store};
-use crate::capability::{AccessQuestion, Answer, Answerer, Answering, Question};
+use crate::capability::{AccessQuestion, Answer, Answerer, Answering, Question, answer_from_fixtures};
 
 /// Manifests that are treated as the whole contents of a cluster.
 #[derive(Clone, Default)]
@@ -99,6 +99,7 @@ impl Answerer for OfflineLookups {
         Box::pin(std::future::ready(match question {
             Question::Access(question) => self.access(question),
             Question::Object(kind, name) => self.object(kind, name),
+            Question::Image(question) => answer_from_fixtures(&self.documents, question),
         }))
     }
 }

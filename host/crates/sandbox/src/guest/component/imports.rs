@@ -1,6 +1,6 @@
 //! This module is the host's side of the interfaces that a component may import.
 //!
-//! A look-up or an access check that fails traps, so that no guest can take it for an answer.
+//! A look-up or a capability that fails traps, so that no guest can take it for an answer.
 
 use tollgate_api::config::LookupKind;
 use tollgate_api::review::{Fault, Request};
@@ -8,8 +8,9 @@ use tracing::Level;
 use wasmtime::component::{HasSelf, Linker, ResourceTable};
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 
-use self::bindings::tollgate::policy::{authorizer, log, lookup, status};
+use self::bindings::tollgate::policy::{authorizer, log, lookup, registry, status};
 pub use self::bindings::tollgate::policy::{preparer, types};
+use crate::capability::Registries;
 use crate::guest::Context;
 use crate::lookup::{Grants, Home};
 use crate::runtime::State;
@@ -22,6 +23,7 @@ mod bindings {
             import tollgate:policy/log@1.0.0;
             import tollgate:policy/lookup@1.0.0;
             import tollgate:policy/authorizer@1.0.0;
+            import tollgate:policy/registry@1.0.0;
             import tollgate:policy/status@1.0.0;
             import tollgate:policy/preparer@1.0.0;
             import tollgate:policy/validator@1.0.0;
@@ -30,6 +32,7 @@ mod bindings {
         imports: {
             "tollgate:policy/lookup": async | trappable,
             "tollgate:policy/authorizer": async | trappable,
+            "tollgate:policy/registry": async | trappable,
         },
     });
 }
@@ -75,6 +78,7 @@ pub fn link(linker: &mut Linker<Host>) -> wasmtime::Result<()> {
     log::add_to_linker::<_, HasSelf<_>>(linker, |host| host)?;
     lookup::add_to_linker::<_, HasSelf<_>>(linker, |host| host)?;
     authorizer::add_to_linker::<_, HasSelf<_>>(linker, |host| host)?;
+    registry::add_to_linker::<_, HasSelf<_>>(linker, |host| host)?;
     status::add_to_linker::<_, HasSelf<_>>(linker, |host| host)
 }
 
@@ -135,6 +139,44 @@ impl authorizer::Host for Host {
         self.abi.has_asked = true;
         let checking = self.waiting(self.abi.grants.authorize(&spec));
         Ok(checking.await?.into())
+    }
+}
+
+impl registry::Host for Host {
+    async fn digests(&mut self, images: Vec<String>) -> wasmtime::Result<Vec<Option<String>>> {
+        self.abi.has_asked = true;
+        let registries = self.abi.grants.registries();
+        let calls = images.into_iter().map(|image| async move { registries.digest(&image).await });
+        let asking = self.waiting(Registries::each(calls));
+        Ok(asking.await?.into_iter().map(|digest| Some(digest?.to_string())).collect())
+    }
+
+    async fn manifest(&mut self, image: String) -> wasmtime::Result<Option<Vec<u8>>> {
+        self.abi.has_asked = true;
+        let asking = self.waiting(self.abi.grants.registries().manifest(&image));
+        Ok(asking.await?.map(Vec::from))
+    }
+
+    async fn config(
+        &mut self,
+        image: String,
+        platform: String,
+    ) -> wasmtime::Result<Option<Vec<u8>>> {
+        self.abi.has_asked = true;
+        let asking = self.waiting(self.abi.grants.registries().config(&image, platform));
+        Ok(asking.await?.map(Vec::from))
+    }
+
+    async fn verify(
+        &mut self,
+        checks: Vec<registry::Check>,
+    ) -> wasmtime::Result<Vec<Option<Vec<u8>>>> {
+        self.abi.has_asked = true;
+        let registries = self.abi.grants.registries();
+        let calls = (checks.into_iter())
+            .map(|it| registries.verify(it.image, it.signature_repository, it.trust, it.fresh));
+        let asking = self.waiting(Registries::each(calls));
+        Ok(Registries::copied(asking.await?)?)
     }
 }
 

@@ -80,11 +80,15 @@ impl ComponentGuest {
         self.prepare.is_some()
     }
 
-    /// Whether the component imports the authorizer. Unused imports are dropped when it is built.
-    pub fn imports_authorizer(&self) -> bool {
+    /// The capabilities whose interfaces it imports. Unused imports are dropped when it is built.
+    pub fn capabilities(&self) -> Vec<String> {
         let component = self.pre.component().component_type();
-        let mut imports = component.imports(self.pre.engine());
-        imports.any(|(name, _)| name.starts_with("tollgate:policy/authorizer@"))
+        let capability = |(name, _): (&str, _)| match name.split('@').next()? {
+            "tollgate:policy/authorizer" => Some("authorizer".to_owned()),
+            "tollgate:policy/registry" => Some("registries".to_owned()),
+            _ => None,
+        };
+        component.imports(self.pre.engine()).filter_map(capability).collect()
     }
 
     /// None if the component has no prepare step.

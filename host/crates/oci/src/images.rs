@@ -1,0 +1,114 @@
+//! `Images` answers policies' questions from the registries. It caches no answer, and the caller
+//! has checked the grant.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use serde_json::{Value, json};
+use tokio::sync::Mutex;
+use tokio::time::Instant;
+use tollgate_api::digest::Digest;
+use tollgate_api::image::{ImageQuestion, Topic, Trust};
+use tollgate_api::json;
+
+use crate::remote::{Client, MAX_MANIFEST_BYTES, Remote, found};
+use crate::signature::{self, Verifier};
+use crate::{Access, RegistryError};
+
+/// Connections and tokens are reused for this long. A new client also reads the CA files again.
+const CLIENT_LIFE: Duration = Duration::from_secs(300);
+
+pub struct Images {
+    access: Access,
+    trusted_root: Option<PathBuf>,
+    /// Made on first use: most servers ask about no image.
+    client: Mutex<Option<(Arc<Client>, Instant)>>,
+}
+
+impl Images {
+    pub(crate) fn new(access: Access, trusted_root: Option<PathBuf>) -> Self {
+        Self { access, trusted_root, client: Mutex::default() }
+    }
+
+    /// None if the registry has no such tag or manifest.
+    pub async fn answer(&self, question: &ImageQuestion) -> Result<Option<Bytes>, RegistryError> {
+        let remote = Remote::new(self.client().await?, question.repository.clone())?;
+        let answer = match &question.topic {
+            Topic::Tag(tag) => found(remote.resolve(tag).await)?.map(|it| it.to_string().into()),
+            Topic::Manifest(digest) => manifest(&remote, *digest).await?.map(|it| json::bytes(&it)),
+            Topic::Config(digest, platform) => {
+                config(&remote, *digest, platform).await?.map(|it| json::bytes(&it))
+            }
+            Topic::Evidence(digest, trust) => Some(self.evidence(&remote, *digest, trust).await?),
+        };
+        Ok(answer.map(Bytes::from))
+    }
+
+    async fn client(&self) -> Result<Arc<Client>, RegistryError> {
+        let mut held = self.client.lock().await;
+        if let Some((client, _)) = held.as_ref().filter(|(_, at)| at.elapsed() < CLIENT_LIFE) {
+            return Ok(client.clone());
+        }
+        Ok(held.insert((Client::open(&self.access).await?, Instant::now())).0.clone())
+    }
+
+    async fn evidence(
+        &self,
+        remote: &Remote,
+        digest: Digest,
+        trust: &[u8],
+    ) -> Result<Vec<u8>, RegistryError> {
+        let trust: Trust = serde_json::from_slice(trust)
+            .map_err(|error| RegistryError::Trust("trust".into(), error.to_string()))?;
+        let proofs = signature::gather(remote, digest, &trust.predicate_types).await?;
+        let root = self.trusted_root.clone();
+        let verifying = tokio::task::spawn_blocking(move || {
+            let verifier = Verifier::for_policy(&trust, root.as_deref())?;
+            Ok(json::bytes(&verifier.evidence(digest, &proofs, &trust.predicate_types)))
+        });
+        verifying.await.map_err(|error| RegistryError::Failed(error.to_string()))?
+    }
+}
+
+async fn manifest(remote: &Remote, digest: Digest) -> Result<Option<Value>, RegistryError> {
+    let Some(manifest) = found(remote.manifest(digest).await)? else { return Ok(None) };
+    Ok(Some(json!({"digest": digest, "manifest": parse(&manifest, "manifest")?})))
+}
+
+/// None also if an index has no image for the platform.
+async fn config(
+    remote: &Remote,
+    digest: Digest,
+    platform: &str,
+) -> Result<Option<Value>, RegistryError> {
+    let mut answer = manifest(remote, digest).await?;
+    if let Some(images) = answer.as_ref().and_then(|it| it["manifest"]["manifests"].as_array()) {
+        let fits = |image: &&Value| {
+            (platform.split('/').zip(["os", "architecture", "variant"]))
+                .all(|(wanted, field)| image["platform"][field] == wanted)
+        };
+        let Some(image) = images.iter().find(fits) else { return Ok(None) };
+        answer = manifest(remote, described(image)?.0).await?;
+    }
+    let Some(mut answer) = answer else { return Ok(None) };
+    let (blob, size) = described(&answer["manifest"]["config"])?;
+    if size > MAX_MANIFEST_BYTES {
+        let what = "the image's configuration".into();
+        return Err(RegistryError::TooLarge { what, limit: MAX_MANIFEST_BYTES });
+    }
+    answer["config"] = parse(&remote.blob(blob, size).await?, "configuration")?;
+    Ok(Some(answer))
+}
+
+fn described(descriptor: &Value) -> Result<(Digest, u64), RegistryError> {
+    let digest = descriptor["digest"].as_str().and_then(|digest| digest.parse().ok());
+    let lacking = || RegistryError::Failed("the manifest lacks a SHA-256 digest or a size".into());
+    digest.zip(descriptor["size"].as_u64()).ok_or_else(lacking)
+}
+
+fn parse(json: &[u8], what: &str) -> Result<Value, RegistryError> {
+    serde_json::from_slice(json)
+        .map_err(|error| RegistryError::Failed(format!("the image's {what} is not JSON: {error}")))
+}

@@ -1,0 +1,202 @@
+//! `Client` sends one request and follows its redirects, by hand, so that it decides at each step
+//! where a request may go and whether credentials go with it.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use http::header::{ACCEPT, AUTHORIZATION, LOCATION};
+use http::{HeaderValue, Method};
+use reqwest::{Certificate, Response, redirect};
+use tollgate_api::image::Repository;
+use url::{Host, Position, Url};
+
+use super::Access;
+use crate::RegistryError;
+
+/// The timeout for a connection, a credential helper, or the next bytes of an answer.
+pub(crate) const PATIENCE: Duration = Duration::from_secs(15);
+pub(crate) const USER_AGENT: &str = concat!("tollgate/", env!("CARGO_PKG_VERSION"));
+const MAX_REDIRECTS: usize = 5;
+const MAX_RETRIES: usize = 2;
+const MAX_SESSIONS: usize = 1024;
+const ACCEPTED: &str = "application/vnd.oci.image.manifest.v1+json, \
+    application/vnd.oci.image.index.v1+json, \
+    application/vnd.docker.distribution.manifest.v2+json, \
+    application/vnd.docker.distribution.manifest.list.v2+json, */*;q=0.1";
+
+/// The `Authorization` that last worked for one repository.
+pub(super) type Session = Arc<tokio::sync::Mutex<Option<HeaderValue>>>;
+
+pub(crate) struct Client {
+    http: reqwest::Client,
+    pub(super) access: Access,
+    sessions: Mutex<HashMap<Repository, Session>>,
+}
+
+impl Client {
+    pub async fn open(access: &Access) -> Result<Arc<Self>, RegistryError> {
+        let access = access.clone();
+        // Building reads the system's root certificates, and panics if there are none.
+        let built = tokio::task::spawn_blocking(move || {
+            let authorities = access.certificates()?;
+            let authorities = authorities.iter().map(|der| Certificate::from_der(der));
+            let http = reqwest::Client::builder()
+                .tls_certs_merge(authorities.collect::<Result<Vec<_>, _>>()?)
+                .redirect(redirect::Policy::none())
+                .connect_timeout(PATIENCE)
+                .read_timeout(PATIENCE)
+                .user_agent(USER_AGENT)
+                .build()?;
+            Ok(Arc::new(Self { http, access, sessions: Mutex::default() }))
+        });
+        built.await.map_err(|error| RegistryError::Unreachable(error.to_string()))?
+    }
+
+    pub(super) fn session(&self, repository: &Repository) -> Session {
+        let mut sessions = self.sessions.lock().unwrap_or_else(PoisonError::into_inner);
+        if sessions.len() >= MAX_SESSIONS {
+            sessions.clear();
+        }
+        sessions.entry(repository.clone()).or_default().clone()
+    }
+
+    /// `authorization` goes only to the scheme, host and port of `owner`.
+    pub(super) async fn send(
+        &self,
+        method: Method,
+        first: &Url,
+        owner: &Url,
+        authorization: Option<HeaderValue>,
+    ) -> Result<Response, RegistryError> {
+        // A blob is checked against its digest, so it may come from storage in plain HTTP.
+        let is_blob = first.path().rsplit('/').nth(1) == Some("blobs");
+        let mut url = first.clone();
+        for _ in 0..=MAX_REDIRECTS {
+            let own = authorization.as_ref().filter(|_| url.origin() == owner.origin());
+            let response = self.send_once(&method, &url, own).await?;
+            if !matches!(response.status().as_u16(), 301..=303 | 307 | 308) {
+                return Ok(response);
+            }
+            let location = response.headers().get(LOCATION);
+            let next = location.and_then(|location| url.join(location.to_str().ok()?).ok());
+            url = next.ok_or_else(|| RegistryError::Failed("it redirects to no URL".into()))?;
+            if !is_blob {
+                self.check_private(owner, &url)?;
+            }
+        }
+        Err(RegistryError::Failed(format!("it redirects more than {MAX_REDIRECTS} times")))
+    }
+
+    /// Fails if a host that is spoken to in TLS leads to one that the network can read.
+    pub(super) fn check_private(&self, from: &Url, to: &Url) -> Result<(), RegistryError> {
+        let is_private = to.scheme() == "https"
+            || from.scheme() == "http"
+            || self.access.is_insecure(authority(to))
+            || (is_loopback(from) && is_loopback(to));
+        is_private.then_some(()).ok_or_else(|| RegistryError::Plain(authority(to).to_owned()))
+    }
+
+    async fn send_once(
+        &self,
+        method: &Method,
+        url: &Url,
+        authorization: Option<&HeaderValue>,
+    ) -> Result<Response, RegistryError> {
+        let (throttle, mut retries) = (&self.access.throttle, 0..MAX_RETRIES);
+        loop {
+            let _turn = throttle.turn(authority(url)).await?;
+            let mut request = self.http.request(method.clone(), url.clone());
+            if let Some(authorization) = authorization {
+                request = request.header(AUTHORIZATION, authorization);
+            }
+            let response = request.header(ACCEPT, ACCEPTED).send().await?;
+            if !throttle.heed(authority(url), &response) || retries.next().is_none() {
+                return Ok(response);
+            }
+        }
+    }
+}
+
+/// `host[:port]`.
+fn authority(url: &Url) -> &str {
+    &url[Position::BeforeHost..Position::AfterPort]
+}
+
+fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        name => name == Some(Host::Domain("localhost")),
+    }
+}
+
+pub(super) fn succeeded(response: Response) -> Result<Response, RegistryError> {
+    let status = response.status();
+    status.is_success().then_some(response).ok_or_else(|| RegistryError::of_status(status.as_u16()))
+}
+
+/// Reads a body, and stops as soon as it is known to be over `limit`.
+pub(super) async fn read(
+    mut response: Response,
+    what: &str,
+    limit: u64,
+) -> Result<Vec<u8>, RegistryError> {
+    let too_large = || RegistryError::TooLarge { what: what.to_owned(), limit };
+    if response.content_length().is_some_and(|length| length > limit) {
+        return Err(too_large());
+    }
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await? {
+        if (body.len() + chunk.len()) as u64 > limit {
+            return Err(too_large());
+        }
+        body.extend_from_slice(&chunk);
+    }
+    Ok(body)
+}
+
+impl RegistryError {
+    pub(crate) fn of_status(code: u16) -> Self {
+        match code {
+            401 | 403 => Self::Unauthorized,
+            404 => Self::NotFound,
+            _ => Self::Failed(format!("it answered {code}")),
+        }
+    }
+}
+
+impl From<reqwest::Error> for RegistryError {
+    fn from(error: reqwest::Error) -> Self {
+        if let Some(status) = error.status() {
+            return Self::of_status(status.as_u16());
+        }
+        // A URL that a registry redirects to often holds a secret.
+        let error: &dyn std::error::Error = &error.without_url();
+        let causes = std::iter::successors(Some(error), |error| error.source());
+        Self::Unreachable(causes.last().map(ToString::to_string).unwrap_or_default())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn tls_leads_to_plain_http_only_where_that_is_allowed() {
+        let access = Access::new(Vec::new(), vec!["plain.example:5000".into()], Vec::new());
+        let client = Client::open(&access).await.unwrap();
+        for (from, to, is_allowed) in [
+            ("https://a.example", "https://b.example", true),
+            ("https://a.example", "http://plain.example:5000", true),
+            ("http://plain.example:5000", "http://b.example", true),
+            ("https://127.0.0.1:1", "http://localhost:2", true),
+            ("https://a.example", "http://a.example", false),
+            ("https://a.example", "http://plain.example", false),
+            ("https://a.example", "http://localhost", false),
+        ] {
+            let checked = client.check_private(&from.parse().unwrap(), &to.parse().unwrap());
+            assert_eq!(checked.is_ok(), is_allowed, "{from} {to}");
+        }
+    }
+}
