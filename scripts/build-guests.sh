@@ -10,16 +10,20 @@ build=${TOLLGATE_BUILD_DIR:-target}
 
 names=()
 together=()
+with_cel=()
 for crate in "$1"/*/; do
   name=$(basename "$crate")
   names+=("$name")
-  # In one call with the rest, it and required-metadata would gain each other's regex features.
-  if [[ $name == cel ]]; then
-    scripts/guest-cargo.sh build --package=cel
+  # In one call with the rest, these and required-metadata would gain each other's regex features.
+  if [[ $name == cel || $name == verify-images ]]; then
+    with_cel+=("--package=$name")
   else
     together+=("--package=$name")
   fi
 done
+if ((${#with_cel[@]})); then
+  scripts/guest-cargo.sh build "${with_cel[@]}"
+fi
 scripts/guest-cargo.sh build "${together[@]}"
 
 finish='cp'

@@ -31,6 +31,7 @@ pub mod lookup;
 mod patch;
 mod prepare;
 mod quantity;
+pub mod registry;
 mod request;
 mod roles;
 pub mod testing;

@@ -39,6 +39,11 @@ impl Prepared {
         self.adding("capabilities", "authorizer")
     }
 
+    /// Says that the policy reads images. A Policy that grants no registry does not load.
+    pub fn reads_registries(self) -> Self {
+        self.adding("capabilities", "registries")
+    }
+
     fn adding(mut self, list: &str, item: impl Serialize) -> Self {
         match &mut self.needs[list] {
             Value::Array(items) => items.push(json!(item)),

@@ -69,11 +69,7 @@ impl LoadOptions {
     }
 
     pub fn fetcher(&self) -> Result<Fetcher> {
-        Ok(Fetcher::new(
-            self.access(),
-            self.signers.signers(),
-            self.state_dir()?.join("registry"),
-        )?)
+        Ok(Fetcher::new(self.access(), self.signers.signers(), self.state_dir()?.join("registry"))?)
     }
 
     pub fn loader(&self) -> Result<Loader> {

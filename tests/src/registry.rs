@@ -1,6 +1,10 @@
 //! A real registry on loopback, with oras and cosign.
 
-use std::{net::TcpStream, path::PathBuf, process::Command};
+use std::{
+    net::{SocketAddr, TcpStream},
+    path::PathBuf,
+    process::Command,
+};
 
 use crate::{
     cli::Tollgate,
@@ -51,6 +55,10 @@ impl Registry {
         Self { _process: process, proxy: Proxy::start(&[port.address()]), port, folder }
     }
 
+    pub fn address(&self) -> SocketAddr {
+        self.port.address()
+    }
+
     /// For oras, cosign and crane.
     pub fn name(&self, repository: &str) -> String {
         format!("{}/{repository}", self.port.address())
@@ -67,10 +75,11 @@ impl Registry {
         tollgate.env("TOLLGATE_INSECURE_REGISTRY", hosts).env("DOCKER_CONFIG", self.folder.path())
     }
 
-    /// `tollgate push`. Returns the digest.
+    /// `tollgate push`, whether or not a bundle's tests pass. Returns the digest.
     pub fn push(&self, path: PathBuf, repository: &str) -> String {
         let pushed = self
             .allow(Tollgate::new("push"))
+            .arg("--skip-tests")
             .arg(path)
             .arg(format!("oci://{}", self.name(repository)))
             .run();
@@ -83,13 +92,17 @@ impl Registry {
 
     #[track_caller]
     pub fn tool(&self, program: &str, arguments: &[&str]) -> Output {
+        process::run(self.command(program, arguments)).exits(0)
+    }
+
+    fn command(&self, program: &str, arguments: &[&str]) -> Command {
         let mut command = tools::command(program);
         command.current_dir(self.folder.path()).args(arguments);
         command
             .env("HOME", self.folder.path())
             .env("DOCKER_CONFIG", self.folder.path())
             .env("COSIGN_PASSWORD", "");
-        process::run(command).exits(0)
+        command
     }
 
     #[track_caller]
@@ -107,20 +120,24 @@ impl Registry {
         self.folder.join(&format!("{name}.pub"))
     }
 
-    /// These flags keep cosign from calling any public service.
     pub fn sign(&self, key: &str, repository: &str, digest: &str, format: Format) {
-        self.tool(
+        process::run(self.cosign("sign", key, &format!("{repository}@{digest}"), format)).exits(0);
+    }
+
+    /// `cosign sign` or `cosign attest`, with flags that keep it from calling any public service.
+    pub fn cosign(&self, verb: &str, key: &str, image: &str, format: Format) -> Command {
+        self.command(
             "cosign",
             &[
-                "sign",
+                verb,
                 "--yes",
                 "--use-signing-config=false",
                 "--tlog-upload=false",
                 "--allow-http-registry",
                 &format!("--new-bundle-format={}", matches!(format, Format::Bundle)),
                 &format!("--key={key}.key"),
-                &self.name(&format!("{repository}@{digest}")),
+                &self.name(image),
             ],
-        );
+        )
     }
 }

@@ -122,7 +122,8 @@ async fn run_folder(
     let mut results = Vec::new();
     for test in &folder.tests {
         let ran = run_test(filter, folder, test, loader, pass).await;
-        results.extend(ran.with_context(|| format!("{}: line {}", test.file.display(), test.line))?);
+        results
+            .extend(ran.with_context(|| format!("{}: line {}", test.file.display(), test.line))?);
     }
     Ok(results)
 }
@@ -134,9 +135,8 @@ async fn run_test(
     loader: &mut Loader,
     pass: &mut LoadRound,
 ) -> Result<Vec<Ran>> {
-    let wanted = |case: &str| {
-        filter.is_none_or(|text| format!("{}/{case}", test.name).contains(text))
-    };
+    let wanted =
+        |case: &str| filter.is_none_or(|text| format!("{}/{case}", test.name).contains(text));
     let cases: Vec<_> =
         test.spec.cases.iter().enumerate().filter(|(_, case)| wanted(&case.name)).collect();
     let mut suite = Suite { file, test, policies: Vec::new() };

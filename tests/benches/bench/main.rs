@@ -8,6 +8,7 @@ mod cel;
 mod check;
 mod cluster;
 mod footprint;
+mod images;
 mod measure;
 mod overload;
 mod policies;
@@ -23,6 +24,7 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("sizes", policies::sizes),
     ("cores", policies::cores),
     ("cel", cel::run),
+    ("images", images::run),
     ("footprint", footprint::run),
     ("swaps", footprint::swaps),
     ("overload", overload::run),

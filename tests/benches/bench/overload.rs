@@ -14,7 +14,7 @@ use crate::measure::{self, REVIEW, Target};
 const LONGEST: Duration = Duration::from_secs(120);
 
 /// Calls `work` while clients keep posting `body` to the path of a `Fail` policy that never allows.
-fn beside<T>(
+pub fn beside<T>(
     server: &Server,
     clients: usize,
     path: &str,

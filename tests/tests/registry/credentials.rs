@@ -158,3 +158,25 @@ fn a_password_is_traded_for_a_bearer_token() {
     registry.folder.write("config.json", login(&registry, "secret"));
     assert_stamp(checking(), 1);
 }
+
+#[test]
+fn every_pull_secret_and_every_key_that_fits_is_tried() {
+    for registry in [with_password(), start(token_service)].into_iter().flatten() {
+        let host = registry.proxy.address;
+        let user = |password| json!({"username": "ci", "password": password});
+        let with_secrets = |tollgate: Tollgate, key: String| {
+            let closest = format!("{host}/stamped");
+            let second = json!({"auths": {closest: user("wrong"), key: user("secret")}});
+            let first = tollgate.arg("--pull-secret").file("1.json", login(&registry, "revoked"));
+            over_tls(&registry, first.arg("--pull-secret").file("2.json", second.to_string()))
+        };
+        let push = Tollgate::new("push").file("module.wasm", stamped(1));
+        with_secrets(push.arg(registry.reference("stamped:live")), host.to_string()).run().exits(0);
+
+        let checking = |key| with_secrets(check(&registry, "stamped:live"), key);
+        assert_stamp(checking(format!("*.0.0.1:{}/stamp", host.port())), 1);
+        for other in [format!("{host}/other"), host.ip().to_string()] {
+            assert_contains!(checking(other).run().exits(2).stderr, "refuses access");
+        }
+    }
+}

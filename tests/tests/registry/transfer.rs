@@ -123,3 +123,24 @@ fn mistakes_are_named() {
     };
     assert_contains!(refusal(push("policy.yaml", "kind: Policy")), "policy.yaml", "a directory");
 }
+
+#[test]
+fn a_bundle_whose_tests_fail_is_pushed_only_when_they_are_skipped() {
+    let Some(registry) = Registry::start() else { return };
+    let push = |source: &Folder| {
+        registry
+            .allow(Tollgate::new("push"))
+            .arg(source.path())
+            .arg(registry.reference("bundle:v1"))
+    };
+    let (failing, unloadable) = (bundle(2, 1), bundle(1, 1));
+    unloadable.write("modules/stamped.wasm", "not a module");
+    let refused = push(&failing).run().exits(1);
+    assert_contains!(refused.stderr, "FAIL", "stamps a pod", "--skip-tests");
+    assert_contains!(push(&unloadable).run().exits(2).stderr, "stamped.wasm", "--skip-tests");
+    assert_eq!((&*refused.stdout, registry.proxy.connections()), ("", 0));
+
+    push(&failing).arg("--skip-tests").run().exits(0);
+    assert_ne!(registry.proxy.connections(), 0);
+    assert_eq!(push(&bundle(1, 1)).run().exits(0).stdout.lines().count(), 1);
+}

@@ -8,7 +8,9 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use tokio::time::Instant;
-use tollgate_api::config::{Capabilities, ConfigError, LookupKind, Phase, PolicyDocument, PolicySpec, Rule};
+use tollgate_api::config::{
+    Capabilities, ConfigError, LookupKind, Phase, PolicyDocument, PolicySpec, Rule,
+};
 use tollgate_api::json;
 use tollgate_api::review::Fault;
 use tollgate_sandbox::lookup::{Grants, Provider, Rights};

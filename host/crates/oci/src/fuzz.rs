@@ -21,12 +21,17 @@ pub fn registry(input: &[u8]) {
             login::Challenge::of(&headers);
         }
         if let Ok(ImageName { repository, .. }) = line.parse() {
-            assert_eq!(fitting([&*repository.host].into_iter(), Rule::Kubelet, &repository).len(), 1);
+            assert_eq!(
+                fitting([&*repository.host].into_iter(), Rule::Kubelet, &repository).len(),
+                1
+            );
             fitting([line].into_iter(), Rule::Kubelet, &repository);
             // No name leads out of its repository, or to a host that it does not spell.
             if let Ok(url) = url::Url::parse(&format!("https://{repository}")) {
                 assert_eq!(url.path(), format!("/{}", repository.path));
-                assert!(url.domain().is_none_or(|it| repository.host.split(':').next() == Some(it)));
+                assert!(
+                    url.domain().is_none_or(|it| repository.host.split(':').next() == Some(it))
+                );
             }
         }
         if let Ok(proof) = serde_json::from_str::<Proof>(line) {

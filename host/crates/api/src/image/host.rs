@@ -31,7 +31,8 @@ pub fn is_host_pattern(pattern: &str) -> bool {
 }
 
 pub(super) fn is_host(text: &str) -> bool {
-    let made_of = |text: &str, allowed: fn(u8) -> bool| !text.is_empty() && text.bytes().all(allowed);
+    let made_of =
+        |text: &str, allowed: fn(u8) -> bool| !text.is_empty() && text.bytes().all(allowed);
     let (host, port) = split_port(text);
     let is_name = match host.strip_prefix('[').and_then(|host| host.strip_suffix(']')) {
         Some(address) => address.parse::<std::net::Ipv6Addr>().is_ok(),

@@ -93,7 +93,9 @@ fn is_path(path: &str) -> bool {
 
 fn is_tag(tag: &str) -> bool {
     let word = |c: char| c.is_ascii_alphanumeric() || c == '_';
-    tag.len() <= MAX_TAG && tag.starts_with(word) && tag.chars().all(|c| word(c) || ".-".contains(c))
+    tag.len() <= MAX_TAG
+        && tag.starts_with(word)
+        && tag.chars().all(|c| word(c) || ".-".contains(c))
 }
 
 #[cfg(test)]

@@ -57,7 +57,8 @@ impl Logins {
             let read = tokio::time::timeout(PATIENCE, reading).await.ok().and_then(Result::ok);
             self.found = read.ok_or_else(silent)??.into();
         }
-        let (login, has_tried) = (self.found.pop_front(), std::mem::replace(&mut self.has_tried, true));
+        let (login, has_tried) =
+            (self.found.pop_front(), std::mem::replace(&mut self.has_tried, true));
         Ok((login.is_some() || !has_tried).then_some(login))
     }
 }
@@ -85,8 +86,12 @@ fn read(file: &Path, rule: Rule, repository: &Repository) -> Result<Vec<Login>, 
     let (mut logins, mut failure) = (Vec::new(), None);
     for part in [helper].into_iter().chain(entries) {
         match get_credential_from_reader(part.to_string().as_bytes(), server) {
-            Ok(DockerCredential::UsernamePassword(user, secret)) => logins.push(Login(user, secret)),
-            Ok(DockerCredential::IdentityToken(token)) => logins.push(Login(TOKEN_USER.into(), token)),
+            Ok(DockerCredential::UsernamePassword(user, secret)) => {
+                logins.push(Login(user, secret))
+            }
+            Ok(DockerCredential::IdentityToken(token)) => {
+                logins.push(Login(TOKEN_USER.into(), token))
+            }
             Err(CredentialRetrievalError::NoCredentialConfigured) => {}
             Err(CredentialRetrievalError::HelperFailure { stdout, .. })
                 if stdout.contains("credentials not found") => {}
@@ -151,7 +156,9 @@ mod tests {
 
     #[test]
     fn docker_hub_has_many_spellings() {
-        for key in ["https://index.docker.io/v1/", "index.docker.io", "docker.io", "registry-1.docker.io"] {
+        for key in
+            ["https://index.docker.io/v1/", "index.docker.io", "docker.io", "registry-1.docker.io"]
+        {
             for rule in [Rule::Kubelet, Rule::Docker] {
                 for image in ["nginx", "team/app", "docker.io/team/app", "index.docker.io/nginx"] {
                     assert_eq!(keys_for(image, rule, &[key]), [key], "{image}");

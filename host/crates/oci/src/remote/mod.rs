@@ -106,7 +106,8 @@ impl Remote {
 
     /// Logs in if the registry asks for that. Any other status is the caller's to judge.
     async fn call(&self, method: Method, url: Url) -> Result<Response, RegistryError> {
-        let send = |authorization| self.client.send(method.clone(), &url, &self.base, authorization);
+        let send =
+            |authorization| self.client.send(method.clone(), &url, &self.base, authorization);
         // A challenge from where a redirect led must not be given this registry's password.
         let is_refusal = |response: &Response| {
             matches!(response.status().as_u16(), 401 | 403)

@@ -48,7 +48,9 @@ impl Remote {
             all = bounded(all)?;
             url = match next {
                 None => return Ok(all),
-                Some(Ok(next)) if [&here, &self.base].iter().any(|it| it.origin() == next.origin()) => {
+                Some(Ok(next))
+                    if [&here, &self.base].iter().any(|it| it.origin() == next.origin()) =>
+                {
                     next
                 }
                 Some(_) => return Err(failed("goes on at another host")),

@@ -113,7 +113,8 @@ fn may_be_wanted(annotations: &Annotations, predicate_types: &[String]) -> bool 
 }
 
 async fn proof(remote: &Remote, layer: Layer) -> Result<Option<Proof>, RegistryError> {
-    let (blob, annotations) = (remote.blob(layer.digest, layer.size).await?, json!(layer.annotations));
+    let (blob, annotations) =
+        (remote.blob(layer.digest, layer.size).await?, json!(layer.annotations));
     Ok(match &*layer.media_type {
         kind if kind.starts_with(BUNDLE_FAMILY) => {
             serde_json::from_slice(&blob).ok().map(Proof::Bundle)

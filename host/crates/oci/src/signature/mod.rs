@@ -52,7 +52,12 @@ impl Verifier {
     }
 
     /// Attestations of types other than `predicate_types` are passed over.
-    pub fn evidence(&self, digest: Digest, proofs: &[Proof], predicate_types: &[String]) -> Evidence {
+    pub fn evidence(
+        &self,
+        digest: Digest,
+        proofs: &[Proof],
+        predicate_types: &[String],
+    ) -> Evidence {
         let (mut signatures, mut attestations, mut refused) = (Vec::new(), Vec::new(), Vec::new());
         for proof in proofs {
             let Some(claim) = proof.covering(digest) else {
@@ -70,8 +75,12 @@ impl Verifier {
             });
             let identity = match &self.root {
                 _ if !proof.has_certificate() => Err("it was made with another key".to_owned()),
-                None => Err("it was made with another key, or is keyless and no root is trusted".into()),
-                Some(root) => root.verify(digest, proof).map_err(|why| format!("{:.300}", why.to_string())),
+                None => {
+                    Err("it was made with another key, or is keyless and no root is trusted".into())
+                }
+                Some(root) => {
+                    root.verify(digest, proof).map_err(|why| format!("{:.300}", why.to_string()))
+                }
             };
             match identity {
                 Ok(identity) => statement.identity = Some(identity),

@@ -28,7 +28,8 @@ pub(super) fn bundle(annotations: &Value, has_log: bool) -> Result<Value, Refusa
             },
         }));
     }
-    let stamp = parsed("dev.sigstore.cosign/rfc3161timestamp").ok_or(Refusal::Lacks("timestamp"))?;
+    let stamp =
+        parsed("dev.sigstore.cosign/rfc3161timestamp").ok_or(Refusal::Lacks("timestamp"))?;
     Ok(json!({
         "mediaType": "application/vnd.dev.sigstore.bundle.v0.3+json",
         "verificationMaterial": {

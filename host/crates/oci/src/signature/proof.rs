@@ -79,7 +79,8 @@ fn enveloped(envelope: &Value, digest: Digest) -> Option<Claim> {
     // An empty type would pass for a signature.
     let kind = said["predicateType"].as_str().filter(|kind| !kind.is_empty())?;
     if kind != SIGNS {
-        (statement.predicate_type, statement.predicate) = (kind.into(), said["predicate"].to_string());
+        (statement.predicate_type, statement.predicate) =
+            (kind.into(), said["predicate"].to_string());
     }
     let signatures = (envelope["signatures"].as_array()?.iter().take(MAX_ENVELOPE_SIGNATURES))
         .filter_map(|each| decode(&each["sig"]).map(SignatureBytes::new));

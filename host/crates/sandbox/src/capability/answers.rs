@@ -20,7 +20,9 @@ pub(super) struct Answers(HashMap<Question, (Bytes, Instant)>);
 
 pub(super) fn lifetime(question: &Question) -> Duration {
     match question {
-        Question::Image(ImageQuestion { topic, .. }) if !matches!(topic, Topic::Tag(_)) => BY_DIGEST,
+        Question::Image(ImageQuestion { topic, .. }) if !matches!(topic, Topic::Tag(_)) => {
+            BY_DIGEST
+        }
         _ => BRIEFLY,
     }
 }

@@ -11,7 +11,9 @@ use tollgate_api::kinds::Kinds;
 use tollgate_api::review::Labels;
 
 use super::{Objects, Provider, Store};
-use crate::capability::{AccessQuestion, Answer, Answerer, Answering, Question, answer_from_fixtures};
+use crate::capability::{
+    AccessQuestion, Answer, Answerer, Answering, Question, answer_from_fixtures,
+};
 
 /// Manifests that are treated as the whole contents of a cluster.
 #[derive(Clone, Default)]
