@@ -290,6 +290,13 @@ spec:
                   authorizer:
                     type: boolean
                     description: Whether it may check anyone's access, with SubjectAccessReviews.
+                  registries:
+                    type: array
+                    items:
+                      type: string
+                    description: >-
+                      The hosts whose images' manifests and signatures it may read, such as
+                      `*.corp.example.com`.
               exceptions:
                 type: array
                 items:
