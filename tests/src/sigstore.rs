@@ -1,22 +1,25 @@
-//! A private Sigstore made on the spot: rcgen stands in for Fulcio, and openssl for the time
-//! authority.
+//! A private Sigstore made on the spot: rcgen stands in for Fulcio, openssl for the time
+//! authority, and a key for Rekor.
 
 use std::fs;
 
 use base64::prelude::*;
 use rcgen::{
     BasicConstraints, Certificate, CertificateParams, CertifiedIssuer, CustomExtension, DnType,
-    ExtendedKeyUsagePurpose, IsCa, KeyPair, KeyUsagePurpose, SanType,
+    ExtendedKeyUsagePurpose, IsCa, KeyPair, KeyUsagePurpose, PublicKeyData, SanType, SigningKey,
 };
 use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
 
 use crate::folder::Folder;
 use crate::{process, tools};
 
 pub const ISSUER: &str = "https://issuer.example.com";
-pub const SINCE: &str = "2020-01-01T00:00:00Z";
+const SINCE: &str = "2020-01-01T00:00:00Z";
 
 pub struct Fulcio(CertifiedIssuer<'static, KeyPair>);
+
+pub struct Rekor(KeyPair);
 
 pub struct TimeAuthority {
     folder: Folder,
@@ -77,6 +80,33 @@ impl Fulcio {
         });
         json_patch::merge(&mut root, evidence);
         root.to_string()
+    }
+}
+
+impl Default for Rekor {
+    fn default() -> Self {
+        Self(key())
+    }
+}
+
+impl Rekor {
+    /// The older format's annotation, in which the log promises to include this entry.
+    pub fn promise(&self, body: &Value) -> String {
+        let log = hex::encode(Sha256::digest(self.0.subject_public_key_info()));
+        let entry = json!({"body": BASE64_STANDARD.encode(body.to_string()), "integratedTime": 1_700_000_000, "logID": log, "logIndex": 7});
+        let signature = BASE64_STANDARD.encode(self.0.sign(entry.to_string().as_bytes()).unwrap());
+        json!({"SignedEntryTimestamp": signature, "Payload": entry}).to_string()
+    }
+
+    /// Its part of a trusted root.
+    pub fn evidence(&self) -> Value {
+        let key = self.0.subject_public_key_info();
+        json!({"tlogs": [{
+            "baseUrl": "https://rekor.example.com",
+            "hashAlgorithm": "SHA2_256",
+            "publicKey": {"rawBytes": BASE64_STANDARD.encode(&key), "keyDetails": "PKIX_ECDSA_P256_SHA_256", "validFor": {"start": SINCE}},
+            "logId": {"keyId": BASE64_STANDARD.encode(Sha256::digest(&key))},
+        }]})
     }
 }
 

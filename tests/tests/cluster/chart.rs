@@ -166,3 +166,14 @@ fn new_policies_are_checked_by_the_hook_and_change_no_pod() {
     let [replica] = release.start(["a"]);
     assert_eq!(replica.policy("pods")["path"], "/validate/pods");
 }
+
+#[test]
+fn a_trusted_root_may_be_given_for_images_alone() {
+    if tools::skip_without(&["helm"]) {
+        return;
+    }
+    let values = json!({"registry": {"keyless": {"trustedRoot": "{}"}}});
+    let yaml = helm(&["template"], &values, None).exits(0).stdout;
+    assert!(yaml.contains("--trusted-root=") && yaml.contains("trusted-root.json: "));
+    assert!(!yaml.contains("--verify-"));
+}

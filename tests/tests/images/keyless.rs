@@ -9,10 +9,10 @@ use tollgate_tests::documents::digest;
 use tollgate_tests::front::{Front, Reply};
 use tollgate_tests::registry::{Format, Registry};
 use tollgate_tests::server::Server;
-use tollgate_tests::sigstore::{self, Fulcio, ISSUER, TimeAuthority};
+use tollgate_tests::sigstore::{self, Fulcio, ISSUER, Rekor, TimeAuthority};
 use tollgate_tests::{assert_contains, process};
 
-use crate::{PROVENANCE, admit, assert_pinned, policy, serving};
+use crate::{PROVENANCE, admit, assert_pinned, policy, serving, tag_of};
 
 const CI: &str = "https://git.example.com/team/shop/ci";
 const BUNDLE: &str = "application/vnd.dev.sigstore.bundle.v0.3+json";
@@ -118,4 +118,54 @@ fn a_bundle_counts_only_for_what_its_certificate_signed() {
     let denial = admit(&server, host, "app:forged");
     denial.assert_denied("does not count");
     assert_contains!(denial.message, "must be signed", "must have a");
+}
+
+#[test]
+fn an_older_attestation_needs_the_logs_promise_for_its_own_envelope() {
+    let Some(registry) = Registry::start() else { return };
+    let (fulcio, rekor, key) = (Fulcio::default(), Rekor::default(), sigstore::key());
+    let certificate = fulcio.certify(CI, &key).pem();
+    registry.import_key("ci", &key.serialize_pem());
+    registry.folder.write("certificate.pem", &certificate);
+    registry.folder.write("predicate.json", "{}");
+    // cosign has no log to call, so the promise is added to what it pushed.
+    let attest = |image: &str, other_promise: Option<&str>| {
+        let pushed = registry.push_image(image);
+        let mut attest = registry.cosign("attest", "ci", &format!("app@{pushed}"), Format::Older);
+        attest.args([
+            "--certificate=certificate.pem",
+            "--predicate=predicate.json",
+            "--type",
+            PROVENANCE,
+        ]);
+        process::run(attest).exits(0);
+        let holder = registry.name(&format!("app:{}.att", tag_of(&pushed)));
+        let mut manifest = registry.tool("crane", &["manifest", &holder]).json();
+        let layer = &mut manifest["layers"][0];
+        let blob = registry.name(&format!("app@{}", layer["digest"].as_str().unwrap()));
+        let envelope = registry.tool("crane", &["blob", &blob]);
+        let hash = |bytes: &[u8]| json!({"algorithm": "sha256", "value": digest(bytes).strip_prefix("sha256:")});
+        let payload = BASE64_STANDARD.decode(envelope.json()["payload"].as_str().unwrap()).unwrap();
+        let promise = rekor.promise(&json!({"apiVersion": "0.0.1", "kind": "dsse", "spec": {
+            "envelopeHash": hash(envelope.stdout.as_bytes()),
+            "payloadHash": hash(&payload),
+            "signatures": [{"signature": envelope.json()["signatures"][0]["sig"], "verifier": BASE64_STANDARD.encode(&certificate)}],
+        }}));
+        layer["annotations"]["dev.sigstore.cosign/bundle"] =
+            other_promise.unwrap_or(&promise).into();
+        registry.folder.write("manifest.json", manifest.to_string());
+        registry.oras(&["manifest", "push", &holder, "manifest.json"]);
+        (pushed, promise)
+    };
+    let (good, promise) = attest("app:good", None);
+    attest("app:borrowed", Some(&promise));
+    attest("app:unlogged", Some(""));
+
+    let (mut rule, host) = (rule(), registry.address());
+    rule["requireSignature"] = false.into();
+    rule["attestations"] = json!([{"predicateType": PROVENANCE}]);
+    let server = serve(&registry, &rule, &fulcio.trusted_root(&rekor.evidence()));
+    assert_pinned(&server, host, "app:good", &good);
+    admit(&server, host, "app:borrowed").assert_denied("mismatch");
+    admit(&server, host, "app:unlogged").assert_denied("no readable entry in a transparency log");
 }

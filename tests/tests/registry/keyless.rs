@@ -1,14 +1,14 @@
 //! Keyless signatures of modules, from a private Sigstore.
 
 use base64::prelude::*;
-use rcgen::{KeyPair, PublicKeyData, SigningKey};
+use rcgen::{KeyPair, SigningKey};
 use serde_json::{Value, json};
 use tollgate_tests::{
     assert_contains,
     cli::Tollgate,
     documents::{digest, stamped},
     registry::Registry,
-    sigstore::{self, Fulcio, ISSUER, SINCE, TimeAuthority},
+    sigstore::{self, Fulcio, ISSUER, Rekor, TimeAuthority},
 };
 
 use crate::{assert_stamp, check, hex};
@@ -84,7 +84,7 @@ fn a_bundle_with_a_signed_time() {
 fn the_older_format_with_a_logs_promise() {
     let Some(registry) = Registry::start() else { return };
     let (pushed, fulcio, rekor) =
-        (registry.push_module(stamped(1), "stamped:v1"), Fulcio::default(), sigstore::key());
+        (registry.push_module(stamped(1), "stamped:v1"), Fulcio::default(), Rekor::default());
     let (certificate, key) = signer(&fulcio);
     let payload = json!({"critical": {"image": {"docker-manifest-digest": pushed}, "type": "cosign container image signature"}}).to_string();
     let signature = base64(key.sign(payload.as_bytes()).unwrap());
@@ -92,13 +92,10 @@ fn the_older_format_with_a_logs_promise() {
         "data": {"hash": {"algorithm": "sha256", "value": hex(&digest(&payload))}},
         "signature": {"content": signature, "publicKey": {"content": base64(certificate.pem())}},
     }});
-    let log = digest(rekor.subject_public_key_info());
-    let entry = json!({"body": base64(body.to_string()), "integratedTime": 1_700_000_000, "logID": hex(&log), "logIndex": 7});
-    let promise = json!({"SignedEntryTimestamp": base64(rekor.sign(entry.to_string().as_bytes()).unwrap()), "Payload": entry});
     let annotations = json!({"payload": {
         "dev.cosignproject.cosign/signature": signature,
         "dev.sigstore.cosign/certificate": certificate.pem(),
-        "dev.sigstore.cosign/bundle": promise.to_string(),
+        "dev.sigstore.cosign/bundle": rekor.promise(&body),
     }});
     registry.folder.write("payload", payload);
     registry.folder.write("annotations.json", annotations.to_string());
@@ -111,11 +108,5 @@ fn the_older_format_with_a_logs_promise() {
         "payload:application/vnd.dev.cosign.simplesigning.v1+json",
     ]);
 
-    let tlogs = json!([{
-        "baseUrl": "https://rekor.example.com",
-        "hashAlgorithm": "SHA2_256",
-        "publicKey": {"rawBytes": base64(rekor.subject_public_key_info()), "keyDetails": "PKIX_ECDSA_P256_SHA_256", "validFor": {"start": SINCE}},
-        "logId": {"keyId": base64(::hex::decode(hex(&log)).unwrap())},
-    }]);
-    assert_only_that_identity_passes(&registry, &fulcio, &json!({"tlogs": tlogs}));
+    assert_only_that_identity_passes(&registry, &fulcio, &rekor.evidence());
 }

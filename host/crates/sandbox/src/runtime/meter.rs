@@ -66,11 +66,9 @@ pub struct Meter {
     request_deadline: Instant,
     /// When the policy's timeout expires. None while it waits for a permit or an answer.
     timeout_at: Mutex<Option<Instant>>,
-    slow_permit: Permit,
-    memory_permit: Permit,
+    slow_permit: Mutex<Option<OwnedSemaphorePermit>>,
+    memory_permit: OnceCell<Option<OwnedSemaphorePermit>>,
 }
-
-type Permit = OnceCell<Option<OwnedSemaphorePermit>>;
 
 impl Meter {
     pub fn start(
@@ -87,8 +85,8 @@ impl Meter {
             allowance,
             room,
             request_deadline,
-            slow_permit: Permit::new(),
-            memory_permit: Permit::new(),
+            slow_permit: Mutex::default(),
+            memory_permit: OnceCell::new(),
         }))
     }
 
@@ -101,24 +99,37 @@ impl Meter {
     }
 
     pub async fn run_slow(&self) {
-        self.hold(&self.slow_permit, &self.allowance.slow, 1).await;
+        if self.slow_permit().is_none() {
+            let permit = self.waiting(self.allowance.slow.clone().acquire_owned()).await;
+            *self.slow_permit() = permit.ok();
+        }
     }
 
     /// Reserves the guest's whole memory limit at once, so that two large guests cannot deadlock.
     pub async fn run_large(&self) {
         self.run_slow().await;
         let mebibytes = self.allowance.memory.div_ceil(1 << 20).min(self.room.mebibytes);
-        self.hold(&self.memory_permit, &self.room.memory, mebibytes as u32).await;
+        let acquire = self.room.memory.clone().acquire_many_owned(mebibytes as u32);
+        self.memory_permit.get_or_init(|| self.waiting(async { acquire.await.ok() })).await;
     }
 
-    async fn hold(&self, permit: &Permit, from: &Arc<Semaphore>, count: u32) {
-        let acquire =
-            || self.waiting(async move { from.clone().acquire_many_owned(count).await.ok() });
-        permit.get_or_init(acquire).await;
+    /// As `waiting`, for an answer from outside. It gives back the permit to run slowly, or a few
+    /// guests that wait on a dead host would hold up all the policy's others.
+    pub async fn asking<T>(&self, ask: impl Future<Output = T>) -> T {
+        let mut ask = std::pin::pin!(ask);
+        self.waiting(std::future::poll_fn(|context| {
+            let poll = ask.as_mut().poll(context);
+            // A large guest keeps it, since those that would take it may wait for this one's memory.
+            if poll.is_pending() && !self.memory_permit.initialized() {
+                self.slow_permit().take();
+            }
+            poll
+        }))
+        .await
     }
 
     /// Stops the policy's timeout for as long as `wait` takes. The request's deadline still holds.
-    pub async fn waiting<T>(&self, wait: impl Future<Output = T>) -> T {
+    async fn waiting<T>(&self, wait: impl Future<Output = T>) -> T {
         let (mut wait, mut paused) = (std::pin::pin!(wait), None);
         // Only a wait that yields is excused, or a guest could spin on instant answers for free.
         let result = std::future::poll_fn(|context| {
@@ -135,7 +146,35 @@ impl Meter {
         result
     }
 
+    fn slow_permit(&self) -> MutexGuard<'_, Option<OwnedSemaphorePermit>> {
+        self.slow_permit.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     fn timeout_at(&self) -> MutexGuard<'_, Option<Instant>> {
         self.timeout_at.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_slow_guest_gives_back_its_permit_only_while_it_waits_for_an_answer() {
+        let minute = Duration::from_secs(60);
+        let allowance = Allowance::new("p".into(), minute, 1 << 20, false);
+        let free = || allowance.slow.available_permits();
+        let (all, deadline) = (free(), Instant::now() + minute);
+        let meter = Meter::start(allowance.clone(), Room::new(1, 1), deadline).unwrap();
+        meter.run_slow().await;
+        meter.asking(async {}).await;
+        assert_eq!(free(), all - 1);
+        meter.asking(std::future::pending::<()>()).now_or_never();
+        assert_eq!(free(), all);
+        meter.run_large().await;
+        meter.asking(std::future::pending::<()>()).now_or_never();
+        assert_eq!(free(), all - 1);
     }
 }

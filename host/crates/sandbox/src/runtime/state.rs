@@ -30,7 +30,7 @@ impl<A> State<A> {
         &'a self,
         wait: F,
     ) -> impl Future<Output = F::Output> + use<'a, A, F> {
-        self.limiter.meter.waiting(wait)
+        self.limiter.meter.asking(wait)
     }
 }
 
