@@ -9,6 +9,7 @@ mod cel;
 mod check;
 mod cluster;
 mod footprint;
+mod images;
 mod lookups;
 mod many;
 mod measure;
@@ -32,6 +33,7 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("sizes", policies::sizes),
     ("cores", policies::cores),
     ("cel", cel::run),
+    ("images", images::run),
     ("footprint", footprint::run),
     ("swaps", footprint::swaps),
     ("connections", footprint::connections),

@@ -1,14 +1,15 @@
 //! This module is the host's side of the interfaces that a component may import.
 //!
-//! A look-up or an access check that fails traps, so that no guest can take it for an answer.
+//! A look-up or a capability that fails traps, so that no guest can take it for an answer.
 
 use tollgate_api::review::Request;
 use tracing::Level;
 use wasmtime::component::{HasSelf, Linker, ResourceTable};
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 
-use self::bindings::tollgate::policy::{authorizer, log, status};
+use self::bindings::tollgate::policy::{authorizer, log, registry, status};
 pub use self::bindings::tollgate::policy::{preparer, types};
+use crate::capability::Registries;
 use crate::guest::Context;
 use crate::lookup::{Grants, Home};
 use crate::runtime::State;
@@ -20,6 +21,7 @@ mod bindings {
         inline: "package tollgate:host; world host {
             import tollgate:policy/log@1.0.0;
             import tollgate:policy/authorizer@1.0.0;
+            import tollgate:policy/registry@1.0.0;
             import tollgate:policy/status@1.0.0;
             import tollgate:policy/preparer@1.0.0;
             import tollgate:policy/validator@1.0.0;
@@ -27,6 +29,7 @@ mod bindings {
         }",
         imports: {
             "tollgate:policy/authorizer": async | trappable,
+            "tollgate:policy/registry": async | trappable,
         },
     });
 }
@@ -71,6 +74,7 @@ pub fn link(linker: &mut Linker<Host>) -> wasmtime::Result<()> {
     wasmtime_wasi::p2::add_to_linker_async(linker)?;
     log::add_to_linker::<_, HasSelf<_>>(linker, |host| host)?;
     authorizer::add_to_linker::<_, HasSelf<_>>(linker, |host| host)?;
+    registry::add_to_linker::<_, HasSelf<_>>(linker, |host| host)?;
     status::add_to_linker::<_, HasSelf<_>>(linker, |host| host)
 }
 
@@ -95,6 +99,44 @@ impl authorizer::Host for Host {
         self.abi.has_asked = true;
         let checking = self.waiting(self.abi.grants.authorize(&spec));
         Ok(checking.await?.into())
+    }
+}
+
+impl registry::Host for Host {
+    async fn digests(&mut self, images: Vec<String>) -> wasmtime::Result<Vec<Option<String>>> {
+        self.abi.has_asked = true;
+        let registries = self.abi.grants.registries();
+        let calls = images.into_iter().map(|image| async move { registries.digest(&image).await });
+        let asking = self.waiting(Registries::each(calls));
+        Ok(asking.await?.into_iter().map(|digest| Some(digest?.to_string())).collect())
+    }
+
+    async fn manifest(&mut self, image: String) -> wasmtime::Result<Option<Vec<u8>>> {
+        self.abi.has_asked = true;
+        let asking = self.waiting(self.abi.grants.registries().manifest(&image));
+        Ok(asking.await?.map(Vec::from))
+    }
+
+    async fn config(
+        &mut self,
+        image: String,
+        platform: String,
+    ) -> wasmtime::Result<Option<Vec<u8>>> {
+        self.abi.has_asked = true;
+        let asking = self.waiting(self.abi.grants.registries().config(&image, platform));
+        Ok(asking.await?.map(Vec::from))
+    }
+
+    async fn verify(
+        &mut self,
+        checks: Vec<registry::Check>,
+    ) -> wasmtime::Result<Vec<Option<Vec<u8>>>> {
+        self.abi.has_asked = true;
+        let registries = self.abi.grants.registries();
+        let calls = (checks.into_iter())
+            .map(|it| registries.verify(it.image, it.signature_repository, it.trust, it.fresh));
+        let asking = self.waiting(Registries::each(calls));
+        Ok(Registries::copied(asking.await?)?)
     }
 }
 
