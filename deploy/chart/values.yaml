@@ -20,6 +20,19 @@ policyTests: {}
 sources: []
 # Also serve the cluster's Policy resources.
 watchCluster: true
+# NamespacedPolicies and PolicyExceptions, which namespace admins may then make. It needs watchCluster.
+teams:
+  enabled: true
+  # Globs of the modules that a NamespacedPolicy may use.
+  modules: ["std:*"]
+  # What it may look up in its namespace, such as v1/ConfigMap. Add each to rbac.lookups too.
+  lookups: []
+  secrets: false
+  mutators: false
+  timeout: 1s
+  memory: 32Mi
+  policiesInANamespace: 10
+  policiesInAll: 200
 # Such as {StrictPods: true}.
 featureGates: {}
 # Load the new policies in a Job before an upgrade, which fails if they do not load.

@@ -19,7 +19,9 @@ mod replay;
 mod rollout;
 mod sarif;
 mod serve;
+mod status;
 mod style;
+mod teams;
 mod test;
 mod transfer;
 mod wait;
@@ -42,15 +44,17 @@ struct Cli {
 enum Command {
     /// Serve policies over HTTPS, reloading them when they change
     Serve(Box<serve::Args>),
-    /// Run manifests or AdmissionReviews through policies, with no cluster
+    /// Run manifests or AdmissionReviews through policies, and write nothing
     Check(check::Args),
+    /// Show what is enforced in a cluster, and what is paused, stale or broken
+    Status(status::Args),
     /// Print the webhook configurations for a set of policies
     Manifests(manifests::Args),
     /// Report what other policies would change about recorded requests
     Replay(replay::Args),
     /// Run validators over what is already in a cluster
     Audit(audit::Args),
-    /// Print the CustomResourceDefinition of Policy
+    /// Print the CustomResourceDefinitions
     Crd,
     /// Run PolicyTests
     Test(test::Args),
@@ -116,6 +120,7 @@ fn run(command: Command) -> Result<Finding> {
         match command {
             Command::Serve(args) => serve::run(*args).await,
             Command::Check(args) => check::run(args).await,
+            Command::Status(args) => status::run(args).await,
             Command::Manifests(args) => manifests::run(args).await,
             Command::Replay(args) => replay::run(args).await,
             Command::Audit(args) => audit::run(args).await,
@@ -140,7 +145,12 @@ fn run(command: Command) -> Result<Finding> {
 }
 
 fn crd() -> Result<Finding> {
-    let yaml = tollgate_api::document::to_yaml(&tollgate_cluster::crd::definition())?;
+    let definitions = tollgate_cluster::crd::definitions();
+    let yaml = definitions
+        .iter()
+        .map(tollgate_api::document::to_yaml)
+        .collect::<Result<Vec<_>, _>>()?
+        .join("---\n");
     print(|out| out.write_all(yaml.as_bytes()))?;
     Ok(Finding::Clean)
 }

@@ -71,7 +71,7 @@ fn read_certificates(path: &PathBuf) -> Result<Vec<u8>> {
     Ok(pem)
 }
 
-pub async fn run(args: Args) -> Result<Finding> {
+pub async fn run(mut args: Args) -> Result<Finding> {
     let endpoint = args.service.map(Endpoint::Service).or(args.url.map(Endpoint::Url));
     let registration = Registration {
         name: args.name,

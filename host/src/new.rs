@@ -1,5 +1,5 @@
-//! `tollgate new` writes a policy with its tests, in CEL or in Rust. A Rust project gets a copy of
-//! the SDK, which is on no registry.
+//! `tollgate new` writes a policy with its tests, in CEL or in Rust. The SDK is on no registry, so
+//! a Rust project gets a copy, or shares the one in its repository.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -22,6 +22,9 @@ pub struct Args {
     /// What the policy is written in
     #[arg(long, default_value = "rust")]
     language: Language,
+    /// A copy of the SDK to share, written if it is not there [default: tollgate-sdk in a folder above, or else a copy in the project]
+    #[arg(long, value_name = "DIR")]
+    sdk: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -63,7 +66,7 @@ macro_rules! cel_template {
     };
 }
 
-pub fn run(Args { path, kind, language }: Args) -> Result<Finding> {
+pub fn run(Args { path, kind, language, sdk }: Args) -> Result<Finding> {
     let name = path.file_name().and_then(|name| name.to_str()).unwrap_or_default();
     let allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
     ensure!(
@@ -85,18 +88,36 @@ pub fn run(Args { path, kind, language }: Args) -> Result<Finding> {
         (Language::Cel, Kind::Mutator) => &cel_template!("mutator"),
         (Language::Cel, Kind::Converter) => bail!("CEL cannot convert; use --language rust"),
     };
-    for (file, text) in files {
-        write(&path.join(file), text.replace("POLICY_NAME", name).as_bytes())?;
-    }
     let is_compiled = language == Language::Rust;
-    for (file, contents) in SDK.iter().filter(|_| is_compiled) {
-        write(&path.join("sdk").join(file), contents)?;
+    let sdk = if is_compiled { provide_sdk(&path, sdk)? } else { String::new() };
+    for (file, text) in files {
+        write(
+            &path.join(file),
+            text.replace("POLICY_NAME", name).replace("SDK_FOLDER", &sdk).as_bytes(),
+        )?;
     }
     let (path, build) = (path.display(), if is_compiled { "  tollgate build\n" } else { "" });
     super::print(|out| {
         writeln!(out, "Wrote {path}. Next:\n\n  cd {path}\n{build}  tollgate test .")
     })?;
     Ok(Finding::Clean)
+}
+
+/// Writes the SDK unless it is there already, and returns its path from the project.
+fn provide_sdk(project: &Path, given: Option<PathBuf>) -> Result<String> {
+    let has_sdk = |folder: &PathBuf| folder.join("guest-sdk/Cargo.toml").is_file();
+    fs::create_dir_all(project).with_context(|| format!("cannot make {}", project.display()))?;
+    let project = project.canonicalize()?;
+    let shared = || project.ancestors().map(|folder| folder.join("tollgate-sdk")).find(has_sdk);
+    let sdk = given.or_else(shared).unwrap_or_else(|| project.join("sdk"));
+    if !has_sdk(&sdk) {
+        SDK.iter().try_for_each(|(file, contents)| write(&sdk.join(file), contents))?;
+    }
+    let relative = pathdiff::diff_paths(sdk.canonicalize()?, &project).unwrap_or(sdk);
+    let text = relative.to_str().filter(|text| !text.contains(['"', '\\', '\n']));
+    Ok(text
+        .context("the SDK's path cannot be written in Cargo.toml; choose a plainer one")?
+        .to_owned())
 }
 
 fn write(path: &Path, contents: &[u8]) -> Result<()> {

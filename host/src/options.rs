@@ -8,16 +8,19 @@ use anyhow::{Context, Result};
 use tollgate_api::config::FeatureGates;
 use tollgate_engine::load::{Loader, load_once};
 use tollgate_engine::routes::Routes;
-use tollgate_engine::source::{Source, Standard};
-use tollgate_files::state_dir;
+use tollgate_engine::source::{ChartValues, Source, Standard};
+use tollgate_files::{Files, state_dir};
 use tollgate_oci::{Access, Fetcher, Registry};
 use tollgate_sandbox::Sandbox;
 use tollgate_sandbox::lookup::Provider;
 
 use super::registry::{AccessOptions, SignerOptions};
+use super::teams::TeamOptions;
 
 /// The standard policies that the build script embeds.
 const STANDARD: Standard = Standard(include!(concat!(env!("OUT_DIR"), "/embedded.rs")));
+
+const MAX_VALUES_BYTES: u64 = 16 << 20;
 
 #[derive(clap::Args)]
 pub struct StateOptions {
@@ -57,6 +60,8 @@ pub struct LoadOptions {
     access: AccessOptions,
     #[command(flatten)]
     signers: SignerOptions,
+    #[command(flatten)]
+    pub teams: TeamOptions,
 }
 
 impl LoadOptions {
@@ -78,23 +83,56 @@ impl LoadOptions {
 
     pub fn loader_polling(&self, interval: Option<Duration>) -> Result<Loader> {
         let registry = Registry::new(self.fetcher()?, interval);
-        let gates = self.feature_gates.iter().cloned().collect();
-        Ok(Loader::new(self.state.sandbox()?, STANDARD, registry, gates))
+        let loader = Loader::new(self.state.sandbox()?, STANDARD, registry, self.gates());
+        Ok(loader.bounding_teams(self.teams.bounds()))
+    }
+
+    pub fn gates(&self) -> FeatureGates {
+        self.feature_gates.iter().cloned().collect()
+    }
+
+    /// Adds gates from elsewhere, over which the command line's win.
+    pub fn inherit_gates(&mut self, gates: FeatureGates) {
+        self.feature_gates.insert(0, gates);
     }
 }
 
 /// The policies of an offline command.
 #[derive(clap::Args)]
 pub struct PolicyOptions {
-    /// A file or directory of Policy documents, a module or an oci:// bundle; repeat it for more
+    /// A file or directory of policies, the chart's values file, a module or an oci:// bundle; repeat it for more
     #[arg(short = 'p', long = "policy", value_name = "SOURCE", required = true)]
-    sources: Vec<Source>,
+    pub sources: Vec<Source>,
     #[command(flatten)]
-    load: LoadOptions,
+    pub load: LoadOptions,
 }
 
 impl PolicyOptions {
-    pub async fn load(&self, lookups: Arc<dyn Provider>) -> Result<Routes> {
+    pub async fn load(&mut self, lookups: Arc<dyn Provider>) -> Result<Routes> {
+        self.expand_chart_values()?;
         Ok(load_once(self.load.loader()?.with_lookups(lookups), &self.sources).await?)
+    }
+
+    /// A values file stands for its own policies, its `sources` and its `featureGates`.
+    pub fn expand_chart_values(&mut self) -> Result<()> {
+        for source in std::mem::take(&mut self.sources) {
+            let values = match &source {
+                // A pipe can be read only once.
+                Source::Documents(path) if path.is_file() => {
+                    let file = Files::default().read(path, MAX_VALUES_BYTES).ok();
+                    file.and_then(|file| Some((path, ChartValues::parse(&file)?)))
+                }
+                _ => None,
+            };
+            let Some((path, values)) = values else {
+                self.sources.push(source);
+                continue;
+            };
+            let values = values.with_context(|| source.to_string())?;
+            self.sources.push(Source::Values(path.clone()));
+            self.sources.extend(values.sources.iter().map(|text| Source::from(text.as_str())));
+            self.load.inherit_gates(values.feature_gates);
+        }
+        Ok(())
     }
 }

@@ -61,6 +61,24 @@ impl Policy {
         Self::new(name, paths::guest(guest).to_str().unwrap())
     }
 
+    /// The same as a NamespacedPolicy.
+    #[must_use]
+    pub fn of_team(mut self, namespace: &str) -> Self {
+        (self.0["kind"], self.0["metadata"]["namespace"]) =
+            ("NamespacedPolicy".into(), namespace.into());
+        self
+    }
+
+    /// A PolicyException, which is built and written as a Policy is.
+    pub fn exception(namespace: &str, name: &str, policy: &str) -> Self {
+        Self(json!({
+            "apiVersion": "tollgate.dev/v1",
+            "kind": "PolicyException",
+            "metadata": {"name": name, "namespace": namespace},
+            "spec": {"policies": [policy], "reason": "it is needed"},
+        }))
+    }
+
     pub fn name(&self) -> &str {
         self.0["metadata"]["name"].as_str().unwrap()
     }

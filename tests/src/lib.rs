@@ -4,10 +4,12 @@
 //! on 127.0.0.1.
 
 pub mod answer;
+pub mod browser;
 pub mod chart;
 pub mod cli;
 pub mod client;
 pub mod cluster;
+pub mod collector;
 pub mod connection;
 pub mod deployer;
 pub mod documents;

@@ -41,3 +41,14 @@ name: {{ include "tollgate.clusterName" $root }}{{ index . 1 }}
 labels:
   {{- include "tollgate.labels" $root | nindent 2 }}
 {{- end -}}
+
+{{/* Empty unless teams may make their own policies and exceptions. */}}
+{{- define "tollgate.hasTeams" -}}
+{{- if and .Values.watchCluster (default dict .Values.teams).enabled }}true{{ end }}
+{{- end -}}
+
+{{/* To check a pod's owners, for an exception with `descendants`. */}}
+{{- define "tollgate.ownerRules" -}}
+- {apiGroups: [apps], resources: [deployments, replicasets], verbs: [get]}
+- {apiGroups: [batch], resources: [cronjobs, jobs], verbs: [get]}
+{{- end -}}

@@ -80,6 +80,22 @@ volumeMounts:
 {{- range $gate, $isOn := .Values.featureGates }}
 - {{ printf "--feature-gates=%s=%t" $gate $isOn | quote }}
 {{- end }}
+{{- if include "tollgate.hasTeams" . }}
+{{- with .Values.teams }}
+- {{ printf "--team-modules=%s" (join "," .modules) | quote }}
+- {{ printf "--team-lookups=%s" (join "," .lookups) | quote }}
+- {{ printf "--team-timeout=%s" .timeout | quote }}
+- {{ printf "--team-memory=%s" .memory | quote }}
+- --team-policies={{ int .policiesInANamespace }}
+- --team-policies-in-all={{ int .policiesInAll }}
+{{- if .secrets }}
+- --team-secrets
+{{- end }}
+{{- if .mutators }}
+- --team-mutators
+{{- end }}
+{{- end }}
+{{- end }}
 {{- with .Values.registry }}
 {{- range $index, $_ := .pullSecrets }}
 - --pull-secret=/etc/tollgate/pull-{{ $index }}/.dockerconfigjson

@@ -20,6 +20,10 @@ rules:
   {{- if .Values.watchCluster }}
   - {apiGroups: [tollgate.dev], resources: [policies], verbs: [list, watch]}
   {{- end }}
+  {{- if include "tollgate.hasTeams" . }}
+  - {apiGroups: [tollgate.dev], resources: [namespacedpolicies, policyexceptions], verbs: [list, watch]}
+  {{- end }}
+  {{- include "tollgate.ownerRules" . | nindent 2 }}
   {{- range .Values.audit.resources }}
   - {{ merge (dict "verbs" (list "list")) . | toJson }}
   {{- end }}

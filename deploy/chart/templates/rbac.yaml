@@ -59,6 +59,11 @@ rules:
   - {apiGroups: [tollgate.dev], resources: [policies], verbs: [list, watch]}
   - {apiGroups: [tollgate.dev], resources: [policies/status], verbs: [update]}
   {{- end }}
+  {{- if include "tollgate.hasTeams" . }}
+  - {apiGroups: [tollgate.dev], resources: [namespacedpolicies, policyexceptions], verbs: [list, watch]}
+  - {apiGroups: [tollgate.dev], resources: [namespacedpolicies/status, policyexceptions/status], verbs: [update]}
+  {{- end }}
+  {{- include "tollgate.ownerRules" . | nindent 2 }}
   {{- range .Values.rbac.lookups }}
   - {{ merge (dict "verbs" (list "list" "watch")) . | toJson }}
   {{- end }}

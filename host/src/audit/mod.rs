@@ -22,7 +22,7 @@ pub struct Args {
     /// A file or directory of Policy documents, or a module; repeat it for more
     #[arg(short = 'p', long = "policy", value_name = "SOURCE")]
     sources: Vec<Source>,
-    /// Also use the cluster's Policy resources, as is the default with no -p
+    /// Also use the cluster's own policies and exceptions, as is the default with no -p
     #[arg(long)]
     cluster_policies: bool,
     /// Audit only this namespace
@@ -85,14 +85,13 @@ async fn validators(args: &Args) -> Result<(Routes, Vec<String>)> {
     let mut store = (args.cluster_policies || args.sources.is_empty()).then(resources::watch);
     let mut unlisted = None;
     if let Some(resources) = &store {
-        resources.settled().await;
-        unlisted = resources.read(|_| ()).err().map(|error| error.to_string());
+        unlisted = resources.listed().await.err().map(|error| error.to_string());
     }
     store.take_if(|_| unlisted.is_some());
     if let Some(cause) = unlisted.as_ref().filter(|_| args.sources.is_empty()) {
         bail!("{cause}");
     }
-    let (routes, mut problems) = load_what_works(loader, &args.sources, store.as_deref()).await?;
+    let (routes, mut problems) = load_what_works(loader, &args.sources, store.as_ref()).await?;
     problems.extend(unlisted);
     let validators = routes.policies().filter(|policy| policy.spec.phase == Phase::Validate);
     ensure!(
@@ -101,7 +100,9 @@ async fn validators(args: &Args) -> Result<(Routes, Vec<String>)> {
         problems.iter().map(|problem| format!("\n{problem}")).collect::<String>()
     );
     let audited = validators.filter(|policy| policy.spec.audit != Some(false));
-    Ok((Routes::new(audited.cloned())?, problems))
+    let mut audited = Routes::new(audited.cloned())?;
+    audited.exemptions = routes.exemptions.clone();
+    Ok((audited, problems))
 }
 
 impl Run {

@@ -1,9 +1,10 @@
-//! `tollgate check` runs manifests or AdmissionReviews through policies, with no cluster.
+//! `tollgate check` runs manifests or AdmissionReviews through policies, and writes nothing.
 
+mod cluster;
 mod report;
 mod sarif;
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -11,14 +12,18 @@ use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use serde_json::json;
 use tollgate_api::review::{Decision, Operation, Request};
-use tollgate_engine::chain::Enforcement;
-use tollgate_engine::harness::{self, Circumstances, Cluster, Subject};
+use tollgate_engine::chain::Terms;
+use tollgate_engine::harness::{self, Circumstances, Cluster, Explanation, Subject};
+use tollgate_engine::policy::Policy;
 use tollgate_engine::routes::Routes;
+use tollgate_plan::Service;
 
+use self::cluster::Live;
 use super::options::PolicyOptions;
 use super::{Finding, input};
 
 #[derive(clap::Args)]
+#[command(mut_arg("sources", |sources| sources.required(false).required_unless_present("cluster")))]
 pub struct Args {
     /// Manifests or AdmissionReviews: YAML or JSON files, directories, or - for standard input
     #[arg(value_name = "FILE", required = true)]
@@ -35,6 +40,18 @@ pub struct Args {
     /// The user who makes the requests
     #[arg(long, value_name = "NAME", default_value = "tollgate")]
     user: String,
+    /// A group of that user; repeatable
+    #[arg(long = "group", value_name = "NAME")]
+    groups: Vec<String>,
+    /// Say of every policy which condition did not match, or else its verdict, patch and time
+    #[arg(long)]
+    explain: bool,
+    /// Use the policies, namespaces and look-ups of the cluster in the kubeconfig
+    #[arg(long, conflicts_with = "context")]
+    cluster: bool,
+    /// Tollgate's Service, if the cluster has several or you may read only its namespace
+    #[arg(long, value_name = "NAMESPACE/NAME", requires = "cluster")]
+    service: Option<Service>,
     /// Objects that are in the cluster, for look-ups, Namespace labels and plurals; repeatable
     #[arg(long, value_name = "FILE")]
     context: Vec<PathBuf>,
@@ -60,19 +77,28 @@ struct Checked {
     line: usize,
     subject: Subject,
     decision: Decision,
+    /// None without `--explain`.
+    explanation: Option<Vec<Explanation>>,
 }
 
-pub async fn run(args: Args) -> Result<Finding> {
+pub async fn run(mut args: Args) -> Result<Finding> {
     let documents = input::read(&args.files)?;
     ensure!(!documents.is_empty(), "there is no object to check in the files given");
-    let (lookups, mut cluster) = input::context(&args.context)?;
-    let routes = args.policies.load(lookups).await?;
+    let Live { routes, mut cluster, exempt_namespaces } = if args.cluster {
+        let versions: BTreeSet<_> =
+            documents.iter().map(|(_, it)| it.api_version.as_str()).collect();
+        cluster::load(&mut args.policies, args.service.as_ref(), &Vec::from_iter(versions)).await?
+    } else {
+        let (lookups, cluster) = input::context(&args.context)?;
+        Live { routes: args.policies.load(lookups).await?, cluster, exempt_namespaces: Vec::new() }
+    };
+    args.groups.push("system:authenticated".into());
 
     documents.iter().for_each(|(_, document)| cluster.learn(document));
     let circumstances = Circumstances {
         operation: args.operation,
         namespace: args.namespace,
-        user_info: json!({"username": args.user, "groups": ["system:authenticated"]}),
+        user_info: json!({"username": args.user, "groups": args.groups}),
         ..Circumstances::default()
     };
     let mut unknown_namespaces = HashSet::new();
@@ -81,8 +107,18 @@ pub async fn run(args: Args) -> Result<Finding> {
         let line = document.line;
         let subject = Subject::new(&document, &circumstances, &cluster)
             .with_context(|| format!("{file}: line {line}"))?;
-        let decision =
-            harness::dispatch(&routes, &cluster, &subject, Enforcement::Configured).await;
+        let (decision, explanation) =
+            if exempt_namespaces.contains(&subject.request.attributes.namespace) {
+                let unsent = |it: &Arc<Policy>| {
+                    Explanation::unrun(&it.name, false, "the webhooks leave out this namespace")
+                };
+                (Decision::default(), args.explain.then(|| routes.policies().map(unsent).collect()))
+            } else if args.explain {
+                let (decision, explanation) = harness::explain(&routes, &cluster, &subject).await;
+                (decision, Some(explanation))
+            } else {
+                (harness::dispatch(&routes, &cluster, &subject, Terms::default()).await, None)
+            };
         let request = &subject.request;
         if let Some(policy) = guessing(&routes, &cluster, request)
             && unknown_namespaces.insert(request.attributes.namespace.clone())
@@ -103,7 +139,7 @@ pub async fn run(args: Args) -> Result<Finding> {
                 .policies()
                 .for_each(|policy| policy.note_write(&document.api_version, request, stored));
         }
-        results.push(Checked { file, line, subject, decision });
+        results.push(Checked { file, line, subject, decision, explanation });
     }
 
     match args.output {

@@ -9,6 +9,7 @@ use serde_json::value::RawValue;
 use tollgate_api::document;
 use tollgate_api::json;
 use tollgate_api::review::{Outcome, PolicyOutcome};
+use tollgate_engine::harness::Explanation;
 
 use super::Checked;
 use crate::style::{BAD, DIM, GOOD, NOTE, plain};
@@ -47,8 +48,8 @@ pub fn summary(results: &[Checked]) -> String {
 
 /// Prints each result. Unless `all` is set, only those with a denial or a warning are printed.
 pub fn text(results: &[Checked], all: bool, out: &mut dyn Write) -> io::Result<()> {
-    for checked @ Checked { file, line, decision, .. } in results {
-        if !all && decision.allowed() && decision.warnings().is_empty() {
+    for checked @ Checked { file, line, decision, explanation, .. } in results {
+        if !all && explanation.is_none() && decision.allowed() && decision.warnings().is_empty() {
             continue;
         }
         let (style, word) = match decision {
@@ -68,6 +69,10 @@ pub fn text(results: &[Checked], all: bool, out: &mut dyn Write) -> io::Result<(
         }
         for warning in decision.warnings() {
             writeln!(out, "         {NOTE}warning:{NOTE:#} {warning}")?;
+        }
+        if let Some(explanation) = explanation {
+            explain(explanation, out)?;
+            continue;
         }
         for PolicyOutcome { policy, outcome, denies, .. } in &decision.outcomes {
             if let (Outcome::Patched(operations), true) = (outcome, all) {
@@ -90,6 +95,22 @@ pub fn text(results: &[Checked], all: bool, out: &mut dyn Write) -> io::Result<(
     writeln!(out, "{}", summary(results))
 }
 
+/// The policies that matched come first, since they are what the reader looks for.
+fn explain(explanations: &[Explanation], out: &mut dyn Write) -> io::Result<()> {
+    let (matched, others): (Vec<_>, Vec<_>) = explanations.iter().partition(|each| each.matched);
+    for Explanation { policy, reason, patch, microseconds, .. } in matched {
+        let time = microseconds.map(|micros| format!(" ({micros} µs)")).unwrap_or_default();
+        writeln!(out, "       + {policy}: {}{DIM}{time}{DIM:#}", plain(reason))?;
+        for operation in patch {
+            writeln!(out, "           {DIM}{}{DIM:#}", plain(&operation.to_string()))?;
+        }
+    }
+    for Explanation { policy, reason, .. } in others {
+        writeln!(out, "       {DIM}- {policy}: {}{DIM:#}", plain(reason))?;
+    }
+    Ok(())
+}
+
 #[derive(Serialize)]
 struct Entry<'a> {
     file: &'a str,
@@ -104,12 +125,16 @@ struct Entry<'a> {
     patch: &'a [PatchOperation],
     object: Option<&'a RawValue>,
     verdicts: &'a [PolicyOutcome],
+    #[serde(skip_serializing_if = "Option::is_none")]
+    explanation: Option<&'a [Explanation]>,
 }
 
 /// One result on each line.
 pub fn json(results: &[Checked], out: &mut dyn Write) -> io::Result<()> {
     write!(out, "{{\"results\": [")?;
-    for (index, checked @ Checked { file, line, subject, decision }) in results.iter().enumerate() {
+    for (index, checked @ Checked { file, line, subject, decision, explanation }) in
+        results.iter().enumerate()
+    {
         let attributes = &subject.request.attributes;
         let object = checked.object();
         let entry = Entry {
@@ -125,6 +150,7 @@ pub fn json(results: &[Checked], out: &mut dyn Write) -> io::Result<()> {
             patch: decision.patch(),
             object: object.as_deref().map(serde_json::from_slice).transpose()?,
             verdicts: &decision.outcomes,
+            explanation: explanation.as_deref(),
         };
         writeln!(out, "{}", if index == 0 { "" } else { "," })?;
         out.write_all(&json::bytes(&entry))?;

@@ -41,7 +41,7 @@ enum Format {
     Json,
 }
 
-pub async fn run(args: Args) -> Result<Finding> {
+pub async fn run(mut args: Args) -> Result<Finding> {
     let files = history::files(&args.inputs)?;
     let (lookups, cluster) = super::input::context(&args.context)?;
     let routes = args.policies.load(lookups).await?;

@@ -1,15 +1,15 @@
 //! This module defines and checks the flags of `serve` for running in a cluster.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use clap::builder::BoolishValueParser;
 use tollgate_cluster::controller::{self, CertificateOptions, ElectionOptions, Standby};
+use tollgate_cluster::report::Launch;
+use tollgate_engine::load::Watched;
 use tollgate_plan::{Endpoint, Registration, Service};
-use tollgate_sandbox::lookup::Store;
 
 use super::interval;
 
@@ -19,7 +19,7 @@ pub struct ClusterOptions {
     /// The Service through which the API server reaches this server; the port defaults to 443
     #[arg(long, env = "TOLLGATE_SERVICE", value_name = "NAMESPACE/NAME[:PORT]")]
     service: Option<Service>,
-    /// Also serve the cluster's Policy resources
+    /// Also serve the cluster's Policies, NamespacedPolicies and PolicyExceptions
     #[arg(long, env = "TOLLGATE_WATCH_CLUSTER", value_parser = BoolishValueParser::new())]
     pub watch_cluster: bool,
     /// Elect one replica to reconcile, on the Lease NAME-leader
@@ -149,7 +149,8 @@ impl ClusterOptions {
     pub fn controller(
         &self,
         certificate: Option<&Path>,
-        resources: Option<Arc<Store>>,
+        resources: Option<Watched>,
+        launch: Launch,
     ) -> Result<Option<controller::Options>> {
         let service = self.service()?;
         let pod =
@@ -193,6 +194,7 @@ impl ClusterOptions {
             ca_file: self.ca_bundle.clone().or_else(|| beside().filter(|_| self.register_webhooks)),
             registration: self.registration()?,
             resources,
+            launch,
             standby,
             init_timeout: self.init_timeout,
             requeue: self.requeue_interval,

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use clap::builder::BoolishValueParser;
+use tollgate_cluster::report::Launch;
 use tollgate_cluster::resources;
 use tollgate_engine::load::{Reloader, StartError, Tolerance};
 use tollgate_engine::source::Source;
@@ -89,13 +90,25 @@ pub async fn run(args: Args) -> Result<Finding> {
         .load
         .loader_polling(Some(args.poll_interval))?
         .registering(args.cluster.registration()?);
+    let launch = Launch {
+        sources: args.sources.iter().map(Source::to_string).collect(),
+        watches_cluster: args.cluster.watch_cluster,
+        feature_gates: args.load.gates(),
+        teams: args.load.teams.bounds(),
+        exempt_namespaces: args
+            .cluster
+            .registration()?
+            .iter()
+            .flat_map(|it| it.always_excluded())
+            .collect(),
+    };
     let tolerance = match (args.keep_going, args.cluster.leader_elect && !args.dry_run) {
         (true, _) => Tolerance::Everything,
         (false, true) => Tolerance::Outages,
         (false, false) => Tolerance::Nothing,
     };
     if args.dry_run {
-        args.cluster.controller(args.tls_cert.as_deref(), None)?;
+        args.cluster.controller(args.tls_cert.as_deref(), None, launch)?;
         match Reloader::new(loader, args.sources, None, tolerance).start().await {
             Err(StartError::NoPolicy) if args.cluster.watch_cluster => {}
             other => other?,
@@ -109,7 +122,7 @@ pub async fn run(args: Args) -> Result<Finding> {
         None => Certificate::Development { state_dir: args.load.state_dir()? },
     };
     tollgate_server::run(Config {
-        controller: args.cluster.controller(args.tls_cert.as_deref(), resources.clone())?,
+        controller: args.cluster.controller(args.tls_cert.as_deref(), resources.clone(), launch)?,
         loader,
         sources: args.sources,
         resources,

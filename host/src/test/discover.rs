@@ -5,6 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use tollgate_api::config::API_VERSION;
 use tollgate_api::document::MAX_FILE_BYTES;
+use tollgate_engine::exemptions::Exemptions;
 use tollgate_engine::load::{LoadRound, Loader};
 use tollgate_engine::source::{Contents, Definition, Source, SourceError, TestDocument};
 use tollgate_files::Files;
@@ -13,14 +14,26 @@ use tollgate_files::Files;
 pub struct Folder {
     pub definitions: Vec<Definition>,
     pub tests: Vec<TestDocument>,
+    pub exemptions: Exemptions,
+}
+
+impl Folder {
+    /// Returns the unit's name and its error, if it has one.
+    fn add(&mut self, unit: Contents) -> Option<(String, SourceError)> {
+        self.definitions.extend(unit.definitions);
+        self.tests.extend(unit.tests);
+        self.exemptions.extend(unit.exemptions);
+        Some((unit.origin, unit.error?))
+    }
 }
 
 pub async fn all(path: &Path, loader: &mut Loader, pass: &mut LoadRound) -> Result<Vec<Folder>> {
     let source @ Source::Artifact(_) = Source::from(&*path.to_string_lossy()) else {
         return folders(path, &mut pass.reading.files);
     };
-    let folder = |Contents { origin, definitions, tests, error, .. }| {
-        error.map_or(Ok(Folder { definitions, tests }), Err).context(origin)
+    let folder = |unit| {
+        let mut folder = Folder::default();
+        folder.add(unit).map_or(Ok(folder), |(origin, error)| Err(error).context(origin))
     };
     loader.units(&source, pass).await.into_iter().map(folder).collect()
 }
@@ -47,14 +60,8 @@ pub fn read(directory: &Path, files: &mut Files) -> Result<Folder> {
     let mut folder = Folder::default();
     let mut errors = Vec::new();
     for unit in Contents::read_all(directory, files) {
-        let Contents { origin, definitions, tests, error, .. } = unit;
-        folder.definitions.extend(definitions);
-        folder.tests.extend(tests);
-        errors.extend(
-            error
-                .filter(|error| !matches!(error, SourceError::NoPolicy))
-                .map(|error| (origin, error)),
-        );
+        errors
+            .extend(folder.add(unit).filter(|(_, error)| !matches!(error, SourceError::NoPolicy)));
     }
     // Errors in unrelated files are ignored, but a broken test must not vanish from the run.
     for (origin, error) in errors {

@@ -139,7 +139,8 @@ async fn run_test(
         |case: &str| filter.is_none_or(|text| format!("{}/{case}", test.name).contains(text));
     let cases: Vec<_> =
         test.spec.cases.iter().enumerate().filter(|(_, case)| wanted(&case.name)).collect();
-    let mut suite = Suite { file, test, policies: Vec::new() };
+    let mut suite =
+        Suite { file, test, policies: Vec::new(), exemptions: folder.exemptions.clone() };
     for name in test.spec.policies.iter().filter(|_| !cases.is_empty()) {
         suite.policies.push(policy(name, folder, loader, pass).await?);
     }

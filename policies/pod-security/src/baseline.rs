@@ -1,7 +1,7 @@
 //! The checks of the baseline level, which the restricted level includes.
 
 use crate::pod::{APPARMOR_ANNOTATION, POD_SECCOMP_ANNOTATION, SECCOMP_ANNOTATION};
-use crate::review::Review;
+use crate::review::{Review, quoted};
 
 const CAPABILITIES: [&str; 13] = [
     "AUDIT_WRITE",
@@ -161,7 +161,7 @@ fn sysctls(pod: &Review) {
         pod.report(
             None,
             "securityContext.sysctls",
-            &format_args!("must not hold {refused:?}, only {}", safe.join(", ")),
+            &format_args!("must not hold {}, only {}", quoted(&refused), safe.join(", ")),
         );
     }
 }

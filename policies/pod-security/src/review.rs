@@ -84,7 +84,8 @@ impl Review {
             let added = container.security_context.capabilities.add.iter().flatten();
             let refused: Vec<_> = added.filter(|name| !allowed.contains(&name.as_str())).collect();
             if !refused.is_empty() {
-                let requirement = format!("must not hold {refused:?}, only {}", allowed.join(", "));
+                let requirement =
+                    format!("must not hold {}, only {}", quoted(&refused), allowed.join(", "));
                 self.report(Some(container), "securityContext.capabilities.add", &requirement);
             }
         }
@@ -104,4 +105,9 @@ impl Review {
             }
         }
     }
+}
+
+/// Such as `"NET_ADMIN", "SYS_TIME"`.
+pub fn quoted(names: &[impl AsRef<str>]) -> String {
+    names.iter().map(|name| format!("{:?}", name.as_ref())).collect::<Vec<_>>().join(", ")
 }

@@ -64,8 +64,8 @@ fn fits(wanted: &Keyless, found: &Identity) -> bool {
 /// Such as `2 of [key ...AbC=, key ...dEf=]`.
 pub fn wanted(rule: &Rule, threshold: usize) -> String {
     let keyless = rule.keyless.iter().map(|Keyless { issuer, subject, extensions }| {
-        let with =
-            if extensions.is_empty() { String::new() } else { format!(" with {extensions:?}") };
+        let with: String =
+            extensions.iter().map(|(name, it)| format!(" with {name} {it:?}")).collect();
         format!("{subject:?} from {issuer:?}{with}")
     });
     let all: Vec<_> = rule.keys.iter().map(|pem| key_name(pem)).chain(keyless).collect();

@@ -2,6 +2,7 @@
 
 mod checking;
 mod conversion;
+mod explaining;
 mod files;
 mod harness;
 mod manual;
@@ -11,6 +12,7 @@ mod pod_security;
 mod reads;
 mod scaffold;
 mod standard;
+mod sub_resources;
 
 use serde_json::Value;
 use tollgate_tests::{

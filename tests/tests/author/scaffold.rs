@@ -41,13 +41,14 @@ fn the_tutorial_does_what_it_says() {
 }
 
 #[test]
-fn a_new_mutator_and_a_new_converter_pass_their_tests() {
-    for kind in ["mutator", "converter"] {
-        let work = Folder::default();
+fn a_new_mutator_and_a_new_converter_share_one_sdk_and_pass_their_tests() {
+    let work = Folder::default();
+    for (kind, flags) in [("mutator", "--sdk tollgate-sdk"), ("converter", "")] {
         let script = format!(
-            "tollgate new my-{kind} --kind {kind} && cd my-{kind} && cargo test && tollgate build && tollgate test ."
+            "tollgate new my-{kind} --kind {kind} {flags} && cd my-{kind} && cargo test && tollgate build && tollgate test ."
         );
         assert_contains!(build(markdown::shell(&script, work.path())).exits(0).stdout, "1 passed");
+        assert!(!work.join(&format!("my-{kind}/sdk")).exists());
     }
 }
 

@@ -8,12 +8,14 @@ mod fallback;
 mod helm;
 mod leadership;
 mod monitoring;
+mod on_call;
 mod providers;
 mod readiness;
 mod registrable;
 mod registration;
 mod resources;
 mod scale;
+mod teams;
 mod upgrade;
 
 use serde_json::{Value, json};

@@ -1,10 +1,13 @@
 //! Policy resources, look-ups, exceptions and audits.
 
 mod audit;
+mod descendants;
 mod exceptions;
 mod lookups;
 mod odd_bytes;
 mod staleness;
+mod team_exceptions;
+mod team_policies;
 
 use serde_json::{Value, json};
 use tollgate_tests::documents::Policy;

@@ -5,7 +5,7 @@ use std::fs;
 use tollgate_tests::folder::Folder;
 use tollgate_tests::port::Port;
 use tollgate_tests::process::{self, Process};
-use tollgate_tests::{markdown, paths, tools, wait};
+use tollgate_tests::{assert_contains, markdown, paths, tools, wait};
 
 #[test]
 fn the_walk_through_does_what_it_says() {
@@ -29,15 +29,15 @@ fn the_walk_through_does_what_it_says() {
     let blocks = markdown::blocks("docs/rollout.md");
     let mut server = Process::spawn(shell(&blocks[0]));
     assert_eq!(blocks.len(), 11, "one server, and five steps with their output");
+    wait::until("the server listens", || {
+        server.assert_running();
+        server.stderr().contains("listening")
+    });
+    // Each step runs once, as a reader would run it, so a step that races a reload fails.
     for [script, expected] in blocks[1..].as_chunks().0 {
-        // A change takes a moment to be live, so the commands that look are repeated.
-        let (edits, looks): (Vec<_>, Vec<_>) =
-            script.lines().partition(|line| line.starts_with("cp "));
-        process::run(shell(&edits.join("\n"))).exits(0);
-        wait::until(&format!("{script} prints {expected}"), || {
-            server.assert_running();
-            let output = process::run(shell(&looks.join("\n"))).stdout;
-            expected.lines().all(|line| output.contains(line))
-        });
+        let output = process::run(shell(script)).stdout;
+        for line in expected.lines() {
+            assert_contains!(output, line);
+        }
     }
 }

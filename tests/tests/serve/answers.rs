@@ -114,7 +114,7 @@ fn no_patch_is_sent_with_a_denial_or_for_a_delete() {
 }
 
 #[test]
-fn validation_takes_any_nesting_and_mutation_512_levels() {
+fn validating_and_patching_take_any_nesting() {
     let server = Server::with(&[
         Policy::no_privileged(),
         Policy::patching("patcher", json!([{"op": "add", "path": "/added", "value": 1}])),
@@ -130,9 +130,5 @@ fn validation_takes_any_nesting_and_mutation_512_levels() {
         admit("/validate/no-privileged", Review::pod(), levels).assert_passed();
         admit("/validate/no-privileged", Review::privileged_pod(), levels).assert_denied("privil");
     }
-    assert!(admit("/mutate/patcher", Review::pod(), 512).patch.is_some());
-    for levels in [513, 10_000] {
-        admit("/mutate/patcher", Review::pod(), levels).assert_fault("patcher", "512");
-    }
-    assert_eq!(server.metrics().faults("patcher", "nesting"), 2.0);
+    assert!(admit("/mutate/patcher", Review::pod(), 10_000).patch.is_some());
 }

@@ -21,4 +21,5 @@ mod sandbox;
 mod snapshot;
 mod sources;
 mod swaps;
+mod traces;
 mod writers;

@@ -9,7 +9,7 @@ use serde_json::Value;
 use crate::document::Document;
 use crate::json;
 
-const CLUSTER_SCOPED: [(&str, &[&str]); 14] = [
+const CLUSTER_SCOPED: [(&str, &[&str]); 15] = [
     ("", &["ComponentStatus", "Namespace", "Node", "PersistentVolume"]),
     ("apiextensions.k8s.io", &["CustomResourceDefinition"]),
     ("apiregistration.k8s.io", &["APIService"]),
@@ -30,14 +30,11 @@ const CLUSTER_SCOPED: [(&str, &[&str]); 14] = [
         &["CSIDriver", "CSINode", "StorageClass", "VolumeAttachment", "VolumeAttributesClass"],
     ),
     ("storagemigration.k8s.io", &["StorageVersionMigration"]),
+    ("tollgate.dev", &["Policy"]),
 ];
 
-const CLUSTER_SCOPED_GROUPS: [&str; 4] = [
-    "admissionregistration.k8s.io",
-    "authentication.k8s.io",
-    "flowcontrol.apiserver.k8s.io",
-    "tollgate.dev",
-];
+const CLUSTER_SCOPED_GROUPS: [&str; 3] =
+    ["admissionregistration.k8s.io", "authentication.k8s.io", "flowcontrol.apiserver.k8s.io"];
 
 #[derive(Clone, Debug)]
 pub struct Resource {
@@ -110,6 +107,8 @@ pub fn parent(group: &str, kind: &str) -> Option<(&'static str, &'static str)> {
         ("", "NodeProxyOptions") => ("nodes", "proxy"),
         ("", "ServiceProxyOptions") => ("services", "proxy"),
         ("policy", "Eviction") => ("pods", "eviction"),
+        ("", "Binding") => ("pods", "binding"),
+        ("authentication.k8s.io", "TokenRequest") => ("serviceaccounts", "token"),
         _ => return None,
     })
 }

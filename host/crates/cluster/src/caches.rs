@@ -10,7 +10,7 @@ use tollgate_api::config::LookupKind;
 use tollgate_sandbox::capability::{Answerer, Flights};
 use tollgate_sandbox::lookup::{Provider, Store};
 
-use super::mirror::mirror;
+use super::mirror::{Need, mirror};
 use super::questions::ApiServer;
 
 /// The interval between checks for an unused cache. A reload lets go of a cache for a moment, which
@@ -40,7 +40,7 @@ impl Provider for Caches {
             let (own, stores, filled) = (store.clone(), self.stores.clone(), self.filled.clone());
             tokio::spawn(async move {
                 tokio::select! {
-                    never = mirror(&own, || filled.notify_one()) => match never {},
+                    never = mirror(&own, Need::Required, || filled.notify_one()) => match never {},
                     () = retire_when_unused(&own, &stores) => {}
                 }
             });

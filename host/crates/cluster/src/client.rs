@@ -23,6 +23,16 @@ pub enum ClusterError {
     Silent,
 }
 
+impl ClusterError {
+    /// Whether the cluster lacks what was asked for, or does not let this user have it.
+    pub(crate) fn is_absence(&self) -> bool {
+        match self {
+            Self::Api(kube::Error::Api(status)) => matches!(status.code, 403 | 404),
+            other => matches!(other, Self::Api(kube::Error::Discovery(_))),
+        }
+    }
+}
+
 fn describe(error: &kube::Error) -> String {
     match error {
         kube::Error::Api(status) if status.code == 404 => {

@@ -1,49 +1,74 @@
-//! This module generates the Policy CRD from the types that parse Policy files, so the two agree.
+//! This module generates the CRDs from the types that parse the files, so the two agree.
 
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde_json::{Value, json};
-use tollgate_api::config::{PolicySpec, PolicyStatus};
+use tollgate_api::config::{ExceptionSpec, ExceptionStatus, PolicySpec, PolicyStatus};
 
-use super::resources::api_resource;
+use super::resources::{EXCEPTION, POLICY, TEAM_POLICY, api_resource};
 
-pub fn definition() -> Value {
-    let resource = api_resource();
+/// The definitions of Policy, NamespacedPolicy and PolicyException.
+pub fn definitions() -> [Value; 3] {
+    let column = |name: &str, kind: &str, path: &str, priority: u8| json!({"name": name, "type": kind, "jsonPath": path, "priority": priority});
+    let state = [
+        column("Ready", "string", ".status.conditions[?(@.type==\"Ready\")].status", 0),
+        column("Reason", "string", ".status.conditions[?(@.type==\"Ready\")].reason", 0),
+        column("Age", "date", ".metadata.creationTimestamp", 0),
+    ];
     let mut spec = schema::<PolicySpec>();
     for module in ["/properties/module", "/properties/shadow/properties/module"] {
         if let Some(module) = spec.pointer_mut(module) {
             module["pattern"] = "^(std:|oci://)".into();
         }
     }
-    let column = |name: &str, kind: &str, path: &str, priority: u8| json!({"name": name, "type": kind, "jsonPath": path, "priority": priority});
+    let policy = json!({"spec": spec, "status": schema::<PolicyStatus>()});
+    let policy_columns = [
+        &[
+            column("Module", "string", ".spec.module", 0),
+            column("Phase", "string", ".spec.phase", 0),
+            column("Mode", "string", ".spec.mode", 0),
+        ][..],
+        &state,
+        &[
+            column("Digest", "string", ".status.digest", 1),
+            column("Error", "string", ".status.error", 1),
+        ],
+    ]
+    .concat();
+    let exception =
+        json!({"spec": schema::<ExceptionSpec>(), "status": schema::<ExceptionStatus>()});
+    let exception_columns = [
+        &[
+            column("Policies", "string", ".spec.policies", 0),
+            column("Expires", "string", ".spec.expires", 0),
+        ][..],
+        &state,
+    ]
+    .concat();
+    [
+        definition(POLICY, "tgp", &policy, &policy_columns),
+        definition(TEAM_POLICY, "tgnp", &policy, &policy_columns),
+        definition(EXCEPTION, "tgex", &exception, &exception_columns),
+    ]
+}
+
+fn definition(kind: &str, short_name: &str, properties: &Value, columns: &[Value]) -> Value {
+    let resource = api_resource(kind);
     json!({
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
         "metadata": {"name": format!("{}.{}", resource.plural, resource.group)},
         "spec": {
             "group": resource.group,
-            "scope": "Cluster",
-            "names": {"kind": resource.kind, "plural": resource.plural, "singular": "policy", "shortNames": ["tgp"]},
+            "scope": if kind == POLICY { "Cluster" } else { "Namespaced" },
+            "names": {"kind": kind, "plural": resource.plural, "singular": kind.to_lowercase(), "shortNames": [short_name]},
             "versions": [{
                 "name": resource.version,
                 "served": true,
                 "storage": true,
                 "subresources": {"status": {}},
-                "additionalPrinterColumns": [
-                    column("Module", "string", ".spec.module", 0),
-                    column("Phase", "string", ".spec.phase", 0),
-                    column("Mode", "string", ".spec.mode", 0),
-                    column("Ready", "string", ".status.conditions[?(@.type==\"Ready\")].status", 0),
-                    column("Reason", "string", ".status.conditions[?(@.type==\"Ready\")].reason", 0),
-                    column("Age", "date", ".metadata.creationTimestamp", 0),
-                    column("Digest", "string", ".status.digest", 1),
-                    column("Error", "string", ".status.error", 1),
-                ],
-                "schema": {"openAPIV3Schema": {
-                    "type": "object",
-                    "required": ["spec"],
-                    "properties": {"spec": spec, "status": schema::<PolicyStatus>()},
-                }},
+                "additionalPrinterColumns": columns,
+                "schema": {"openAPIV3Schema": {"type": "object", "required": ["spec"], "properties": properties}},
             }],
         },
     })

@@ -10,9 +10,11 @@ mod client;
 pub mod controller;
 pub mod crd;
 mod follow;
+pub mod installation;
 mod mirror;
 mod questions;
 mod raw;
+pub mod report;
 pub mod resources;
 
 pub use caches::Caches;

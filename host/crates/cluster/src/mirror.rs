@@ -4,6 +4,7 @@
 //! server must not fail a request. After that, look-ups fault instead of returning old objects.
 
 use std::convert::Infallible;
+use std::time::Duration;
 
 use kube::Api;
 use kube::api::ApiResource;
@@ -13,14 +14,34 @@ use crate::client::{self, ClusterError};
 use crate::follow::{Event, Filter, Follower, follow};
 use crate::raw::Raw;
 
+/// How often to look for an optional kind that is not there.
+const ABSENT_RETRY: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Need {
+    Required,
+    /// Until it has been listed once, a kind that is missing or forbidden counts as empty.
+    Optional,
+}
+
 /// Follows the store's kind forever, and calls `filled` after each complete list.
-pub async fn mirror(store: &Store, filled: impl Fn() + Send) -> Infallible {
-    let mirror = Mirror { store, filled, resource: None, listed: Objects::default(), logged: None };
+pub async fn mirror(store: &Store, need: Need, filled: impl Fn() + Send) -> Infallible {
+    let mirror = Mirror {
+        store,
+        need,
+        is_absent: false,
+        filled,
+        resource: None,
+        listed: Objects::default(),
+        logged: None,
+    };
     follow(mirror, Filter::default()).await
 }
 
 struct Mirror<'a, F> {
     store: &'a Store,
+    need: Need,
+    is_absent: bool,
     filled: F,
     /// What discovery said of the kind.
     resource: Option<ApiResource>,
@@ -34,6 +55,9 @@ impl<F: Fn() + Send> Follower for Mirror<'_, F> {
     type Object = Raw;
 
     async fn connect(&mut self) -> Result<Api<Raw>, ClusterError> {
+        if self.is_absent {
+            tokio::time::sleep(ABSENT_RETRY).await;
+        }
         let client = client::client().await?;
         let resource = client::discover(&client, &self.store.kind).await?;
         Ok(Api::all_with(client, self.resource.insert(resource)))
@@ -44,6 +68,14 @@ impl<F: Fn() + Send> Follower for Mirror<'_, F> {
             Object::new(object.namespace(), object.name(), &object.document(resource))
         };
         match (event, &self.resource) {
+            (Event::Broken(error), _) if self.need == Need::Optional && error.is_absence() => {
+                if !std::mem::replace(&mut self.is_absent, true) {
+                    tracing::info!(kind = %self.store.kind, %error, "not in use until it can be listed");
+                }
+                if self.store.read(|_| ()).is_err() || self.store.staleness().is_some() {
+                    self.store.fill(Objects::default());
+                }
+            }
             (Event::Broken(error), _) => self.fail(error.to_string()),
             (_, None) => {}
             (Event::Listing, Some(resource)) => self.listed = Objects::new(resource.plural.clone()),
@@ -52,7 +84,7 @@ impl<F: Fn() + Send> Follower for Mirror<'_, F> {
             }
             (Event::Listed, _) => {
                 self.store.fill(std::mem::take(&mut self.listed));
-                self.logged = None;
+                (self.logged, self.need, self.is_absent) = (None, Need::Required, false);
                 (self.filled)();
             }
             (Event::Applied(object), Some(resource)) => {

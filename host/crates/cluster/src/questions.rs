@@ -21,6 +21,7 @@ impl Answerer for ApiServer {
             let answer = match question {
                 Question::Access(question) => review(question).await,
                 Question::Object(kind, name) => object(kind, name).await,
+                Question::Workload(kind, namespace, name) => workload(kind, namespace, name).await,
                 Question::Image(_) => return Err("the API server holds no images".into()),
             };
             answer.map_err(|error| error.to_string())
@@ -43,12 +44,37 @@ async fn review(question: &AccessQuestion) -> Result<Option<Bytes>, ClusterError
 
 /// Lists by name, which needs no verb beyond those that a watch cache needs.
 async fn object(kind: &LookupKind, name: &str) -> Result<Option<Bytes>, ClusterError> {
-    if !name.chars().all(|c| c.is_ascii_alphanumeric() || "-.".contains(c)) {
+    if !is_name(name) {
         return Ok(None);
     }
-    let (group, version) = kinds::split(&kind.api_version);
-    let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, &kind.kind));
+    let resource = resource_of(kind);
     let api: Api<Raw> = Api::all_with(client::client().await?, &resource);
     let found = api.list(&ListParams::default().fields(&format!("metadata.name={name}"))).await?;
     Ok(found.items.iter().find(|it| it.name() == name).map(|it| it.document(&resource)))
+}
+
+async fn workload(
+    kind: &LookupKind,
+    namespace: &str,
+    name: &str,
+) -> Result<Option<Bytes>, ClusterError> {
+    let client = match client::client().await {
+        Err(ClusterError::Config(_)) => return Ok(Some(Bytes::from_static(b"null"))),
+        _ if !is_name(namespace) || !is_name(name) => return Ok(None),
+        client => client?,
+    };
+    let resource = resource_of(kind);
+    let found = Api::<Raw>::namespaced_with(client, namespace, &resource).get_opt(name).await?;
+    Ok(found.map(|it| it.document(&resource)))
+}
+
+/// Whether the text can go into a URL as it is.
+fn is_name(text: &str) -> bool {
+    text.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || "-.".contains(c))
+}
+
+fn resource_of(kind: &LookupKind) -> ApiResource {
+    let (group, version) = kinds::split(&kind.api_version);
+    ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, &kind.kind))
 }

@@ -14,12 +14,16 @@ use tollgate_api::config::{
 use tollgate_api::json;
 use tollgate_api::review::Fault;
 use tollgate_sandbox::lookup::{Grants, Provider, Rights};
-use tollgate_sandbox::{Allowance, Context, Module, Needs, Sandbox};
+use tollgate_sandbox::{Allowance, Context, Module, Needs, Sandbox, Tenant};
+
+use crate::team::Team;
 
 /// How long a step of loading may wait for an instance.
 const QUEUEING: Duration = Duration::from_secs(30);
 /// The least time for a step of loading, so that a busy machine does not refuse good settings.
 const PATIENCE: Duration = Duration::from_secs(5);
+/// The same for a NamespacedPolicy, since other changes wait while it loads.
+const TEAM_PATIENCE: Duration = Duration::from_secs(1);
 /// `limits.memory` is sized for the policy's own module, which may be far smaller than `std:cel`.
 const CONDITIONS_MEMORY: usize = 128 << 20;
 
@@ -59,6 +63,8 @@ pub struct Guest {
     pub context: Context,
     /// Whether its denials need no policy name before them.
     pub names_itself: bool,
+    /// None unless it is a NamespacedPolicy's.
+    pub team: Option<Arc<Team>>,
 }
 
 /// A guest whose stores may still be filling, and whose settings are not yet checked.
@@ -77,9 +83,10 @@ impl Draft {
         PolicyDocument { name, spec }: &PolicyDocument,
         module: Arc<Module>,
         part: Part,
+        team: Option<Arc<Team>>,
     ) -> Result<Self, PolicyError> {
         let invalid = |error| ConfigError::field("spec.limits", error);
-        let (timeout, mut memory) =
+        let (mut timeout, mut memory) =
             (spec.limits.timeout().map_err(invalid)?, spec.limits.memory().map_err(invalid)?);
         let (phases, mut usage) =
             (module.phases(), json!({"phase": spec.phase, "failurePolicy": spec.failure_policy}));
@@ -94,10 +101,15 @@ impl Draft {
             (_, Value::Null) => b"{}".into(),
             (_, settings) => json::bytes(settings),
         };
-        // Loading never runs in the shadows' room, which the outgoing shadows may have filled.
+        let mut patience = timeout.max(PATIENCE);
+        if let Some(Team { bounds, .. }) = team.as_deref() {
+            (timeout, memory, patience) =
+                (timeout.min(bounds.timeout), memory.min(bounds.memory), TEAM_PATIENCE);
+        }
+        // Loading runs in the cluster's room, since a shadow's or a team's may be full.
         let mut context = Context {
             sandbox: sandbox.clone(),
-            allowance: Allowance::new(name.as_str().into(), timeout.max(PATIENCE), memory, false),
+            allowance: Allowance::new(name.as_str().into(), patience, memory, Tenant::Cluster),
             settings: settings.into(),
             reads: None,
             grants: Grants::default(),
@@ -112,9 +124,20 @@ impl Draft {
             }
             prepared => prepared?,
         };
-        context.grants = Grants::open(provider, rights(spec, &needs, part)?);
-        let names_itself = needs.names_itself && part == Part::Cel;
-        Ok(Self { guest: Guest { module, context, names_itself }, timeout, rules: needs.rules })
+        let mut rights = rights(spec, &needs, part)?;
+        if let Some(team) = &team {
+            let rules = if spec.rules.is_empty() { &needs.rules } else { &spec.rules };
+            team.bounds.check_reach(rules, &rights.lookups)?;
+            rights.confined_to = Some(team.namespace.clone());
+        }
+        context.grants = Grants::open(provider, rights);
+        // A team's denial must not pass for another policy's.
+        let names_itself = needs.names_itself && part == Part::Cel && team.is_none();
+        Ok(Self {
+            guest: Guest { module, context, names_itself, team },
+            timeout,
+            rules: needs.rules,
+        })
     }
 
     pub fn grants(&self) -> &Grants {
@@ -123,12 +146,20 @@ impl Draft {
 
     /// Fails if the module does not accept the settings. `wasm` is the module's own bytes.
     pub async fn finish(self, wasm: &[u8], is_shadow: bool) -> Result<Guest, Fault> {
-        let Guest { module, mut context, names_itself } = self.guest;
+        let Guest { module, mut context, names_itself, team } = self.guest;
         module.check_settings(&context, Instant::now() + QUEUEING).await?;
-        context.snapshot = module.snapshot(&context, wasm).await;
+        // A snapshot is compiled, which has no time limit.
+        if team.is_none() {
+            context.snapshot = module.snapshot(&context, wasm).await;
+        }
+        let tenant = match &team {
+            Some(team) => Tenant::Team(team.share.clone()),
+            None if is_shadow => Tenant::Shadow,
+            None => Tenant::Cluster,
+        };
         let Allowance { policy, memory, .. } = &*context.allowance;
-        context.allowance = Allowance::new(policy.clone(), self.timeout, *memory, is_shadow);
-        Ok(Guest { module, context, names_itself })
+        context.allowance = Allowance::new(policy.clone(), self.timeout, *memory, tenant);
+        Ok(Guest { module, context, names_itself, team })
     }
 }
 
@@ -147,5 +178,6 @@ fn rights(spec: &PolicySpec, needs: &Needs, part: Part) -> Result<Rights, Policy
         }
     }
     let Needs { namespace, definitions, .. } = *needs;
-    Ok(Rights { lookups, namespace, definitions, capabilities: spec.capabilities.clone() })
+    let capabilities = spec.capabilities.clone();
+    Ok(Rights { lookups, namespace, definitions, capabilities, confined_to: None })
 }

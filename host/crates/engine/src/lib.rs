@@ -5,6 +5,7 @@
 //! serves HTTP nor calls an API server: `server` and `cluster` do that.
 
 pub mod chain;
+pub mod exemptions;
 mod guest;
 pub mod harness;
 pub mod health;
@@ -16,3 +17,4 @@ pub mod rollout;
 pub mod routes;
 pub mod serving;
 pub mod source;
+mod team;

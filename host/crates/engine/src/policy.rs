@@ -13,11 +13,12 @@ use tollgate_api::matcher::Matcher;
 use tollgate_api::review::{Attributes, Fault, Labels, Outcome, Request, Verdict};
 use tollgate_plan::{Role, Version};
 use tollgate_sandbox::Module;
-use tollgate_sandbox::lookup::{LookupError, Object, Provider};
+use tollgate_sandbox::lookup::{Grants, LookupError, Object, Provider};
 
 use crate::guest::Guest;
 pub use crate::guest::PolicyError;
 use crate::metrics::{PolicyMetrics, Totals};
+use crate::team::Team;
 
 pub struct Policy {
     pub version: Arc<Version>,
@@ -103,6 +104,11 @@ impl Policy {
     fn new(version: Arc<Version>, guest: Option<Guest>) -> Self {
         let mutator = guest.as_ref().filter(|_| version.spec.phase == Phase::Mutate);
         let reads = mutator.and_then(|guest| guest.context.reads.as_ref());
+        let mut matcher = Matcher::new(&version.spec, &version.rules);
+        if version.team().is_some() {
+            let team = guest.as_ref().and_then(|guest| guest.team.as_ref());
+            matcher = matcher.confined(team.is_some_and(|team| team.bounds.secrets));
+        }
         Self {
             edits: reads.map(|reads| Reads::of_mutator(reads.iter().map(String::as_str))),
             role: Role::Current,
@@ -110,7 +116,7 @@ impl Policy {
             metrics: None,
             shadow: None,
             conditions: None,
-            matcher: Matcher::new(&version.spec, &version.rules),
+            matcher,
             pins: Mutex::default(),
             version,
             guest,
@@ -139,9 +145,17 @@ impl Policy {
         self.guest.as_ref().map(|guest| &guest.module)
     }
 
+    pub(crate) fn grants(&self) -> Option<&Grants> {
+        self.guest.as_ref().map(|guest| &guest.context.grants)
+    }
+
+    pub(crate) fn tenancy(&self) -> Option<&Arc<Team>> {
+        self.guest.as_ref()?.team.as_ref()
+    }
+
     /// Fails if any of the policy's look-ups would fault now.
     pub fn check_lookups(&self) -> Result<(), LookupError> {
-        self.guest.as_ref().map_or(Ok(()), |guest| guest.context.grants.check())
+        self.grants().map_or(Ok(()), Grants::check)
     }
 
     /// Whether its verdict can depend on more of a namespace than its name.
@@ -204,7 +218,7 @@ impl Policy {
 
     pub fn observe(&self, outcome: &Outcome, elapsed: Duration) {
         if let Some(metrics) = &self.metrics {
-            metrics.observe(outcome, elapsed);
+            metrics.observe(outcome, self.enforces(), elapsed);
         }
     }
 

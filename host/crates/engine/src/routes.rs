@@ -7,11 +7,15 @@ use std::sync::Arc;
 use tollgate_plan::{Conflict, Layout};
 
 use crate::chain::Chain;
+use crate::exemptions::Exemptions;
 use crate::policy::Policy;
 
 #[derive(Clone, Default)]
 pub struct Routes {
     chains: BTreeMap<String, Arc<Chain>>,
+    pub exemptions: Arc<Exemptions>,
+    /// The names of the policies whose feature gates are off.
+    pub gated_off: Arc<[String]>,
 }
 
 impl Routes {
@@ -23,12 +27,13 @@ impl Routes {
             let members = chain.members.iter().map(|version| by_name[&version.name].clone());
             (chain.path.clone(), Arc::new(Chain::new(chain.phase, members.collect())))
         });
-        Ok(Self { chains: chains.collect() })
+        Ok(Self { chains: chains.collect(), ..Self::default() })
     }
 
     pub fn only(&self, keep: impl Fn(&str, &Chain) -> bool) -> Self {
         let kept = self.chains.iter().filter(|(path, chain)| keep(path, chain));
-        Self { chains: kept.map(|(path, chain)| (path.clone(), chain.clone())).collect() }
+        let chains = kept.map(|(path, chain)| (path.clone(), chain.clone())).collect();
+        Self { chains, exemptions: self.exemptions.clone(), gated_off: self.gated_off.clone() }
     }
 
     /// In lexical order of their paths.

@@ -5,6 +5,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use tollgate_api::config::team_of;
 
 /// Live replicas by name.
 pub type Roster = BTreeMap<String, Announcement>;
@@ -37,6 +39,9 @@ pub struct Announcement {
     /// The digest of its first file, once all that its sources define is live.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub enforced_file: Option<String>,
+    /// For `tollgate status` and `check --cluster`. Planning does not read it.
+    #[serde(skip_serializing_if = "Value::is_null")]
+    pub report: Value,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
@@ -53,7 +58,25 @@ pub enum Stage {
     Serving,
 }
 
+impl std::fmt::Display for Stage {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// The names that are not those of NamespacedPolicies.
+pub(crate) fn of_the_cluster<'a>(
+    names: impl IntoIterator<Item = &'a String>,
+) -> impl Iterator<Item = &'a String> {
+    names.into_iter().filter(|name| team_of(name).is_none())
+}
+
 impl Announcement {
+    /// The revisions of the teams' policies, or of all the others.
+    pub(crate) fn revisions(&self, of_teams: bool) -> impl Iterator<Item = (&String, &String)> {
+        self.policies.iter().filter(move |(name, _)| team_of(name).is_some() == of_teams)
+    }
+
     /// Whether requests reach it, or soon will.
     pub fn counts(&self) -> bool {
         self.stage != Stage::Waiting

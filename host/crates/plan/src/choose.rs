@@ -231,8 +231,8 @@ impl Choice<'_> {
             chosen.contains_key(name.as_str())
                 || self.units.iter().any(|unit| unit.gated_off.contains(name))
         };
-        let policy =
-            test.policies.iter().find(|name| self.failures.is_empty() && !is_known(name))?;
+        let all_load = self.failures.keys().all(Origin::is_of_a_team);
+        let policy = test.policies.iter().find(|name| all_load && !is_known(name))?;
         Some(format!("PolicyTest {} names the policy {policy}, which no source defines", test.name))
     }
 

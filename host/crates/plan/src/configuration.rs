@@ -196,7 +196,7 @@ impl Registration {
     }
 
     /// The namespaces that must stay writable while the server is down.
-    fn always_excluded(&self) -> BTreeSet<String> {
+    pub fn always_excluded(&self) -> BTreeSet<String> {
         let own = match &self.endpoint {
             Endpoint::Service(service) => Some(service.namespace.clone()),
             Endpoint::Url(_) => None,

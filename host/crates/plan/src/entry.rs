@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use tollgate_api::config::{Phase, Reinvocation, Rule, Selector, is_shared_path};
+use tollgate_api::config::{Phase, Reinvocation, Rule, Selector, TEAM_PATHS, is_shared_path};
 
 use crate::coverage::{Coverage, without_overlap};
 use crate::version::Version;
@@ -57,6 +57,11 @@ impl Entry {
             },
             timeout_seconds: (needed.as_secs() + 2).clamp(10, 30),
         }
+    }
+
+    /// Whether it serves NamespacedPolicies.
+    pub(crate) fn is_of_a_team(&self) -> bool {
+        self.path.starts_with(TEAM_PATHS)
     }
 
     /// Whether it sends every request that the version is for, and fails as the version would.

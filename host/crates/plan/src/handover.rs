@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
-use tollgate_api::config::{Mode, Phase};
+use tollgate_api::config::{Mode, Phase, team_of};
 
 use crate::layout::{Chain, Layout};
 use crate::reach::Reach;
@@ -84,7 +84,8 @@ impl<'a> Scene<'a> {
         let alike =
             current.filter(|each| each.is_available() && converts(each) == converts(retiree));
         let names = alike.map(|version| &version.name).chain(&self.selection.arriving);
-        names.filter(|name| self.is_awaited(name, path)).cloned().collect()
+        let of_one_owner = names.filter(|name| team_of(name) == retiree.team());
+        of_one_owner.filter(|name| self.is_awaited(name, path)).cloned().collect()
     }
 
     fn is_served(&self, version: &Arc<Version>, path: &str) -> bool {

@@ -1,12 +1,15 @@
 //! Replicas agree: one that starts late serves what the others serve, or stays unready.
 //!
 //! It waits without limit while it would fault where they work. It waits only for a while on a mere
-//! difference, since nothing says which side is behind and a rollout must be able to finish.
+//! difference, since nothing says which side is behind and a rollout must be able to finish. It never
+//! waits for a NamespacedPolicy, or one team could hold up every rollout.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use crate::announcement::{Announcement, Stage};
+use tollgate_api::config::team_of;
+
+use crate::announcement::{Announcement, Stage, of_the_cluster};
 use crate::reach::{Progress, Reach};
 use crate::selection::Selection;
 use crate::stand_in::Arrival;
@@ -90,6 +93,10 @@ impl Membership {
 }
 
 impl Candidate<'_> {
+    fn own_faults(&self) -> impl Iterator<Item = (&String, &String)> {
+        self.faults.iter().filter(|(name, _)| team_of(name).is_none())
+    }
+
     /// One that cannot see the others may start if it has all it needs, as it could do no better.
     fn lack_of_view(&self, neighbours: &Neighbours) -> Option<String> {
         match (&neighbours.peers, &neighbours.webhooks) {
@@ -97,7 +104,7 @@ impl Candidate<'_> {
                 Some("the API server has not answered".into())
             }
             (View::Hidden(cause), _) => {
-                let fault = self.faults.values().next()?;
+                let (_, fault) = self.own_faults().next()?;
                 Some(format!("{fault}; and it cannot see the other replicas: {cause}"))
             }
             _ => None,
@@ -108,20 +115,24 @@ impl Candidate<'_> {
     fn shortfall(&self, neighbours: &Neighbours) -> Option<String> {
         let is_ready = |peer: &Announcement| {
             peer.stage == Stage::Serving
-                || (peer.stage == Stage::Joining && peer.faulting.is_empty())
+                || (peer.stage == Stage::Joining && of_the_cluster(&peer.faulting).next().is_none())
         };
         neighbours.peers().filter(|(_, peer)| is_ready(peer)).find_map(|(pod, peer)| {
-            let mut faults = self.faults.iter().filter(|(name, _)| !peer.faulting.contains(*name));
+            let mut faults = self.own_faults().filter(|(name, _)| !peer.faulting.contains(*name));
             let mut missed = self.selection.errors.iter().filter(|(name, _)| {
                 let theirs =
                     peer.policies.get(&***name).filter(|_| !peer.faulting.contains(&***name));
                 let own = self.own.policies.get(&***name);
                 // Across releases a revision differs with the standard policies, so only a lack counts.
-                theirs.is_some() && theirs != own && (own.is_none() || peer.basis == self.own.basis)
+                team_of(name).is_none()
+                    && theirs.is_some()
+                    && theirs != own
+                    && (own.is_none() || peer.basis == self.own.basis)
             });
             let broken = || {
                 let origin = self.selection.never_loaded.first()?;
-                let lacks = peer.policies.keys().any(|name| !self.own.policies.contains_key(name));
+                let lacks = of_the_cluster(peer.policies.keys())
+                    .any(|name| !self.own.policies.contains_key(name));
                 lacks.then(|| format!("{origin}: {}", self.selection.failures[origin].message))
             };
             let cause =
@@ -141,16 +152,15 @@ impl Candidate<'_> {
                         && !peer.faulting.contains(*name)
                 };
                 let is_alike = peer.basis == self.own.basis && peer.is_complete;
-                let different = peer
-                    .policies
-                    .keys()
-                    .chain(self.own.policies.keys())
-                    .filter(|_| is_alike)
-                    .find(differs);
+                let different =
+                    of_the_cluster(peer.policies.keys().chain(self.own.policies.keys()))
+                        .filter(|_| is_alike)
+                        .find(differs);
                 // In a rollout retirees wait for the old replicas to go, so this one must not wait for them.
                 let is_handing_over =
                     neighbours.peers().all(|(_, other)| other.basis == self.own.basis);
-                let name = different.or(peer.retiring.first().filter(|_| is_handing_over))?;
+                let name = different
+                    .or(of_the_cluster(&peer.retiring).next().filter(|_| is_handing_over))?;
                 Some(format!("replica {pod} serves another version of policy {name}"))
             },
         )
@@ -168,6 +178,6 @@ impl Candidate<'_> {
             |progress: &Progress| matches!(progress, Progress::Unregistered | Progress::Settling);
         self.own.is_complete
             && neighbours.entries().is_some_and(|entries| !entries.is_empty())
-            && self.reach.progress.values().any(is_due)
+            && self.reach.progress.iter().any(|(name, it)| team_of(name).is_none() && is_due(it))
     }
 }

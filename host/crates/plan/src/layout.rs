@@ -7,7 +7,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
-use tollgate_api::config::{Phase, Reinvocation, SHARED_PATHS};
+use tollgate_api::config::{Phase, Reinvocation, SHARED_PATHS, TEAM_PATHS};
 use tollgate_api::digest::Digest;
 use tollgate_api::json;
 
@@ -98,6 +98,8 @@ impl Layout {
             };
             members.entry(path).or_insert_with(first).push(&**version);
         }
+        // Teams' mutators run first, so that they cannot undo the cluster's.
+        paths.sort_by_key(|path| members[path][0].team().is_none());
         paths.into_iter().map(|path| Entry::of(path, &members[path])).collect()
     }
 
@@ -106,6 +108,10 @@ impl Layout {
         let all_share = own.count() > MAX_OWN_ENTRIES;
         let (mut runs, mut previous) = (HashMap::<String, usize>::new(), None);
         for chain in self.chains.iter_mut().filter(|chain| chain.phase == phase) {
+            if chain.members[0].team().is_some() {
+                chain.shared_path = Some(format!("{TEAM_PATHS}{phase}/{}", chain.key()));
+                continue;
+            }
             let key = (all_share || !chain.names_its_path()).then(|| chain.key());
             chain.shared_path = key.as_ref().map(|key| {
                 if phase == Phase::Validate {
@@ -172,6 +178,8 @@ impl Chain {
 fn check_pair(first: &Version, second: &Version) -> Result<(), Conflict> {
     let difference = if first.spec.phase != second.spec.phase {
         "not a phase".to_owned()
+    } else if first.team() != second.team() {
+        "not an owner".to_owned()
     } else if first.spec.namespace_selector != second.spec.namespace_selector {
         "not a namespaceSelector".to_owned()
     } else if first.spec.reinvocation_policy != second.spec.reinvocation_policy {

@@ -95,7 +95,7 @@ impl Planner {
         let is_new = !Arc::ptr_eq(&before, selection);
         if is_new {
             let earlier = std::mem::replace(&mut self.selected, self.setup.announce(selection));
-            if earlier.policies != self.selected.policies {
+            if !earlier.revisions(false).eq(self.selected.revisions(false)) {
                 self.loaded_at = now;
             }
         }

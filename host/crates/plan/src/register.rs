@@ -25,6 +25,21 @@ pub fn register(
     existing: &[Entry],
     refusals: &Refusals,
 ) -> Vec<Entry> {
+    // The teams' entries are settled apart, so that none of them holds up one of the cluster's.
+    let part = |of_teams| {
+        let own = existing.iter().filter(|entry| entry.is_of_a_team() == of_teams);
+        register_part(plan, peers, (phase, of_teams), &own.cloned().collect::<Vec<_>>(), refusals)
+    };
+    [part(true), part(false)].concat()
+}
+
+fn register_part(
+    plan: &Plan,
+    peers: &Roster,
+    (phase, of_teams): (Phase, bool),
+    existing: &[Entry],
+    refusals: &Refusals,
+) -> Vec<Entry> {
     let own = &plan.announcement;
     // An entry for the other policies would be one more that faults.
     if !own.counts() || plan.selection.unread().next().is_some() {
@@ -36,11 +51,16 @@ pub fn register(
     } else {
         Style::Separate
     };
+    // A replica from before shared entries knows no NamespacedPolicy, and would answer 404.
+    if of_teams && style == Style::Separate {
+        return Vec::new();
+    }
     let layout = &plan.selection.layout;
+    let is_in_part = |chain: &Chain| chain.members[0].team().is_some() == of_teams;
     let is_left_out = |chain: &Chain| {
         style == Style::Shared && chain.shared_path.is_some() && refusals.contains_key(&chain.path)
     };
-    let mut wanted = layout.entries_for(style, |chain| !is_left_out(chain));
+    let mut wanted = layout.entries_for(style, |chain| is_in_part(chain) && !is_left_out(chain));
     wanted.retain(|entry| entry.phase == phase && !entry.rules.is_empty());
     let is_served = |entry: &Entry| {
         let fit = own.paths.get(&entry.path);
@@ -49,9 +69,17 @@ pub fn register(
             && !refusals.contains_key(&entry.path)
     };
     let all_served = wanted.iter().all(is_served)
-        && !layout.chains.iter().any(|chain| chain.phase == phase && is_left_out(chain));
-    let agrees = |peer: &&Announcement| peer.is_complete && peer.policies == own.policies;
-    if all_served && own.is_complete && peers.iter().all(agrees) && is_other_phase_live(plan, phase)
+        && !layout
+            .chains
+            .iter()
+            .any(|chain| chain.phase == phase && is_in_part(chain) && is_left_out(chain));
+    let agrees = |peer: &&Announcement| {
+        peer.is_complete && peer.revisions(of_teams).eq(own.revisions(of_teams))
+    };
+    if all_served
+        && own.is_complete
+        && peers.iter().all(agrees)
+        && is_other_phase_live(plan, phase, of_teams)
     {
         return wanted;
     }
@@ -78,11 +106,12 @@ pub fn register(
 }
 
 /// The two configurations cannot be written at once, and a check may have moved between them.
-fn is_other_phase_live(plan: &Plan, phase: Phase) -> bool {
+fn is_other_phase_live(plan: &Plan, phase: Phase, of_teams: bool) -> bool {
     let mut others = plan
         .selection
         .layout
         .placed()
+        .filter(|(version, _)| version.team().is_some() == of_teams)
         .filter(|(_, chain)| ![phase, Phase::Convert].contains(&chain.phase));
     others.all(|(version, _)| plan.progress[&version.name] == Progress::Live)
 }

@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use tollgate_api::config::team_of;
+
 use crate::gate::Test;
 use crate::layout::Layout;
 use crate::unit::{Cause, Failure, Origin};
@@ -46,10 +48,9 @@ impl Selection {
     /// Whether every policy and its rules are known, so that an entry that none needs can go.
     pub(crate) fn is_complete(&self) -> bool {
         self.never_loaded.is_empty()
-            && self.arriving.is_empty()
-            && self
-                .layout
-                .placed()
-                .all(|(version, _)| version.is_available() || !version.rules.is_empty())
+            && self.arriving.iter().all(|name| team_of(name).is_some())
+            && self.layout.placed().all(|(version, _)| {
+                version.is_available() || !version.rules.is_empty() || version.team().is_some()
+            })
     }
 }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use tollgate_api::config::{Phase, is_shared_path};
 
-use crate::announcement::{Announcement, Stage};
+use crate::announcement::{Announcement, Stage, of_the_cluster};
 use crate::api_versions;
 use crate::entry::Entry;
 use crate::layout::{Chain, Layout};
@@ -79,7 +79,8 @@ impl<'a> Arrival<'a> {
             }
         }
         let unlike = self.peers.iter().filter(|(peer, _)| is_patient && peer.basis != basis);
-        let retiring: Vec<_> = unlike.flat_map(|(peer, _)| &peer.retiring).collect();
+        let retiring: Vec<_> =
+            unlike.flat_map(|(peer, _)| of_the_cluster(&peer.retiring)).collect();
         let has_ready_peer = self.peers.iter().any(|(peer, _)| peer.stage != Stage::Joining);
         let may_have_left = |version: &Version, entry: &Entry| {
             let names = vacated.get(entry.path.as_str()).into_iter().flatten().copied();
@@ -87,9 +88,12 @@ impl<'a> Arrival<'a> {
             names.any(|name| *name == *version.name || !chains.contains_key(name))
                 || (is_patient && has_ready_peer && !occupied.contains(&entry.path))
         };
-        let moving = self.layout.placed().filter(|placed| !self.is_in_place(*placed));
+        let moving = self
+            .layout
+            .placed()
+            .filter(|placed| placed.0.team().is_none() && !self.is_in_place(*placed));
         moving.map(|(version, _)| &**version).find(|version| {
-            (self.entries.iter())
+            (self.entries.iter().filter(|entry| !entry.is_of_a_team()))
                 .any(|entry| may_have_left(version, entry) && !self.can_judge(version, entry))
         })
     }
@@ -113,6 +117,7 @@ impl<'a> Arrival<'a> {
             && !is_shared_path(&entry.path)
             && self.layout.chains.iter().any(|chain| chain.path == entry.path);
         entry.phase == version.spec.phase
+            && entry.is_of_a_team() == version.team().is_some()
             && (selector.is_empty() || *selector == entry.namespace_selector)
             && api_versions::clash(&version.rules, &entry.rules).is_none()
             && !is_out_of_place

@@ -5,7 +5,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use tollgate_api::config::Mode;
+use tollgate_api::config::{Mode, team_of};
 
 use crate::gate::Test;
 use crate::version::Version;
@@ -76,6 +76,11 @@ impl Origin {
         matches!(self, Self::Resource { .. })
     }
 
+    /// Whether it is a NamespacedPolicy resource.
+    pub fn is_of_a_team(&self) -> bool {
+        matches!(self, Self::Resource { name, .. } if team_of(name).is_some())
+    }
+
     pub(crate) fn source(&self) -> Option<usize> {
         match self {
             Self::Source { source, .. } => Some(*source),
@@ -88,6 +93,9 @@ impl fmt::Display for Origin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Source { name, .. } => f.write_str(name),
+            Self::Resource { name, .. } if self.is_of_a_team() => {
+                write!(f, "NamespacedPolicy {name}")
+            }
             Self::Resource { name, .. } => write!(f, "Policy {name}"),
         }
     }
@@ -100,6 +108,19 @@ impl Failure {
 }
 
 impl Unit {
+    /// A resource that was not tried. What runs for it goes on, unless it `is_refused`.
+    pub fn unloaded(origin: Origin, failure: Failure, is_refused: bool) -> Self {
+        Self {
+            origin,
+            versions: Vec::new(),
+            gated_off: Vec::new(),
+            tests: Vec::new(),
+            failure: Some(failure),
+            from_copies: Vec::new(),
+            fallback: Fallback::LastGood { version: None, is_current: is_refused, mode: None },
+        }
+    }
+
     /// What serves if it fails. `running` is what serves for it now. Only a replica that
     /// `is_starting` takes up a version that faults: one that serves would lose requests by it.
     pub(crate) fn fall_back(

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tollgate_api::config::{FailurePolicy, Mode, PolicyDocument, PolicySpec, Rule};
+use tollgate_api::config::{FailurePolicy, Mode, PolicyDocument, PolicySpec, Rule, Scope, team_of};
 use tollgate_api::digest::Digest;
 use tollgate_api::json;
 
@@ -27,7 +27,11 @@ impl Version {
         modules: [Option<Digest>; 2],
     ) -> Arc<Self> {
         let (path, PolicyDocument { name, spec }) = (document.path(), document);
-        let rules = if spec.rules.is_empty() { module_rules } else { &spec.rules }.to_vec();
+        let mut rules = if spec.rules.is_empty() { module_rules } else { &spec.rules }.to_vec();
+        // A namespace selector alone would let the API server send cluster-scoped objects.
+        if team_of(&name).is_some() {
+            rules.iter_mut().for_each(|rule| rule.scope = Scope::Namespaced);
+        }
         let revision = Self::revision_of(&spec, modules);
         Arc::new(Self { name: name.into(), path, spec, rules, modules, revision })
     }
@@ -54,6 +58,11 @@ impl Version {
         let mut document = self.document();
         document.spec.mode = mode;
         Self::new(document, &self.rules, self.modules)
+    }
+
+    /// Its namespace, if it is a NamespacedPolicy. Nothing outside that namespace waits for one.
+    pub fn team(&self) -> Option<&str> {
+        team_of(&self.name)
     }
 
     pub fn is_available(&self) -> bool {

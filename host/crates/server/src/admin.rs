@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use http::{Method, Request, StatusCode};
 use hyper::body::Incoming;
 use serde_json::{Map, json};
+use tollgate_engine::load::Watched;
 use tollgate_engine::metrics::{self, METRICS};
 use tollgate_plan::{Progress, Retiring};
 
@@ -18,7 +19,7 @@ pub fn answer(server: &Server, peer: Peer, request: &Request<Incoming>) -> Optio
         ("/readyz", _) => readiness,
         ("/health", _) => |server, _| health(server),
         ("/policies", Peer::HealthPort) => |server, _| policies(server),
-        ("/ui", Peer::HealthPort) => |server, _| super::ui::page(server),
+        ("/ui" | "/ui/", Peer::HealthPort) => |server, _| super::ui::page(server),
         ("/metrics", Peer::HealthPort) => |server, _| scrape(server),
         (_, Peer::HealthPort) => return Some(reply::text(StatusCode::NOT_FOUND, "not found")),
         _ => return None,
@@ -67,8 +68,14 @@ pub fn parts(server: &Server) -> BTreeMap<&'static str, Vec<String>> {
                 .options
                 .resources
                 .iter()
-                .filter_map(|store| store.staleness())
-                .map(|(reason, _)| format!("cannot follow the Policy resources: {reason}"))
+                .flat_map(Watched::stores)
+                .filter_map(|store| {
+                    Some(format!(
+                        "cannot follow the {} resources: {}",
+                        store.kind.kind,
+                        store.staleness()?.0
+                    ))
+                })
                 .collect(),
         ),
         ("registration", catalog.stale_paths()),

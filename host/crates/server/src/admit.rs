@@ -12,7 +12,7 @@ use tokio::time::Instant;
 use tollgate_api::config::Phase;
 use tollgate_api::review::conversion::ConversionReview;
 use tollgate_api::review::{ReviewError, as_text};
-use tollgate_engine::chain::Chain;
+use tollgate_engine::chain::{Chain, Terms};
 use tollgate_engine::serving::Route;
 
 use super::ports::{Peer, Server};
@@ -52,7 +52,7 @@ pub async fn answer(server: &Arc<Server>, peer: Peer, request: Request<Incoming>
     };
     let answered = match route.phase {
         Phase::Convert => Box::pin(convert(&route, &body, deadline)).await,
-        Phase::Validate | Phase::Mutate => admit(server, &route, &body, deadline).await,
+        Phase::Validate | Phase::Mutate => admit(server, &route, &head, &body, deadline).await,
     };
     answered.unwrap_or_else(|error| reply::text(StatusCode::BAD_REQUEST, error))
 }
@@ -105,11 +105,25 @@ fn budget(query: Option<&str>) -> Duration {
 async fn admit(
     server: &Arc<Server>,
     route: &Arc<Route>,
+    head: &Parts,
     body: &Bytes,
     deadline: Instant,
 ) -> Result<Reply, ReviewError> {
+    let Some(_place) = route.enter(body.len()) else { return Ok(reply::overloaded()) };
+    let trace = server.options.traces.as_ref().and_then(|traces| traces.begin(head));
     let request = tollgate_sandbox::sized_work(body.len(), || route.scan(body))?;
-    let decision = route.admit(&request, deadline).await;
+    let terms = Terms {
+        exemptions: server.catalog.borrow().loaded.exemptions.of(&request).to_vec(),
+        journal: trace.as_ref().map(|trace| trace.journal.clone()),
+        ..Terms::default()
+    };
+    let decision = route.admit(&request, deadline, terms).await;
+    if let Some(trace) = trace {
+        trace.end(&request, &decision);
+    }
+    if server.options.expose_decisions {
+        server.refusals.note(&request, &decision);
+    }
     if decision.is_overloaded() {
         return Ok(reply::overloaded());
     }

@@ -1,20 +1,18 @@
 //! `Config` is everything that a server starts with. The command line fills it in and checks it.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::time::Duration;
 
 use tollgate_cluster::controller;
-use tollgate_engine::load::{Loader, Tolerance};
+use tollgate_engine::load::{Loader, Tolerance, Watched};
 use tollgate_engine::rollout::RecorderOptions;
 use tollgate_engine::source::Source;
-use tollgate_sandbox::lookup::Store;
 
 pub struct Config {
     pub loader: Loader,
     pub sources: Vec<Source>,
-    /// The cluster's Policy resources, if they are to be served too.
-    pub resources: Option<Arc<Store>>,
+    /// The cluster's own policies and exceptions, if they are to be served too.
+    pub resources: Option<Watched>,
     pub tolerance: Tolerance,
     /// None if there is nothing to do in a cluster.
     pub controller: Option<controller::Options>,

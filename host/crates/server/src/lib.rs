@@ -17,7 +17,9 @@ mod listen;
 mod pem_files;
 mod ports;
 mod read_ahead;
+mod refusals;
 mod reply;
+mod traces;
 mod ui;
 
 pub use config::{Certificate, Config};

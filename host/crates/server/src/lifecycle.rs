@@ -28,6 +28,7 @@ use crate::development::{self, DevelopmentError};
 use crate::health_file::HealthFile;
 use crate::pem_files::{PemError, PemFiles};
 use crate::ports::{Options, Server};
+use crate::traces::{TraceError, Traces};
 use crate::{background, listen};
 
 #[derive(Debug, thiserror::Error)]
@@ -52,6 +53,8 @@ pub enum ServeError {
     Development(#[from] DevelopmentError),
     #[error(transparent)]
     Tls(#[from] TlsError),
+    #[error(transparent)]
+    Traces(#[from] TraceError),
 }
 
 /// Serves until SIGTERM or SIGINT.
@@ -72,6 +75,7 @@ pub async fn run(config: Config) -> Result<(), ServeError> {
     let (publishing, catalog) = watch::channel(Arc::default());
     let setup = reloader
         .setup(config.controller.as_ref().is_some_and(|options| options.election.is_some()));
+    let pod = config.controller.as_ref().map(|options| options.pod.clone()).unwrap_or_default();
     let mut controller = None;
     if let Some(options) = config.controller {
         controller =
@@ -81,7 +85,7 @@ pub async fn run(config: Config) -> Result<(), ServeError> {
         .as_ref()
         .map_or_else(|| watch::channel(Neighbours::none()).1, Controller::neighbours);
     let publisher =
-        Publisher::new(setup, reloader.loaded(), neighbours, health.clone(), publishing);
+        Publisher::new(setup, reloader.loaded(), neighbours.clone(), health.clone(), publishing);
     let requires_client_certificate = config.client_ca.is_some();
     if let Some(path) = config.client_ca {
         PemFiles::ClientCa(path).follow(tls.clone(), health.clone())?;
@@ -96,6 +100,9 @@ pub async fn run(config: Config) -> Result<(), ServeError> {
         caches,
         resources: config.resources,
         leader: controller.as_ref().and_then(Controller::leader),
+        pod,
+        neighbours,
+        traces: Traces::from_environment()?,
     };
     let server = Server::new(catalog.clone(), health.clone(), tls, options);
     server.serve_health(health_listener);

@@ -11,14 +11,17 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tollgate_cluster::Caches;
 use tollgate_engine::health::Health;
+use tollgate_engine::load::Watched;
 use tollgate_engine::metrics::METRICS;
 use tollgate_engine::rollout::{Recorder, Shadows};
 use tollgate_engine::serving::Catalog;
-use tollgate_sandbox::lookup::Store;
+use tollgate_plan::Neighbours;
 use tollgate_tls::Tls;
 
 use crate::body::BodyBudget;
+use crate::refusals::Refusals;
 use crate::reply::Reply;
+use crate::traces::Traces;
 use crate::{accept, admin, admit};
 
 pub struct Server {
@@ -27,6 +30,8 @@ pub struct Server {
     pub tls: Arc<Tls>,
     pub options: Options,
     pub bodies: BodyBudget,
+    /// Filled only under `expose_decisions`.
+    pub refusals: Refusals,
     /// Cancelled when shutdown begins. The server still answers, but asks clients to disconnect.
     pub draining: CancellationToken,
     pub stopping: CancellationToken,
@@ -41,10 +46,14 @@ pub struct Options {
     pub shadows: Shadows,
     pub recorder: Option<Recorder>,
     pub caches: Arc<Caches>,
-    /// The cluster's Policy resources, if they are followed.
-    pub resources: Option<Arc<Store>>,
+    /// The cluster's own policies and exceptions, if they are followed.
+    pub resources: Option<Watched>,
     /// Who leads, if there is an election.
     pub leader: Option<watch::Receiver<Option<String>>>,
+    /// This replica's name in a cluster.
+    pub pod: String,
+    pub neighbours: watch::Receiver<Neighbours>,
+    pub traces: Option<Traces>,
 }
 
 /// Who is at the other end of a connection.
@@ -68,6 +77,7 @@ impl Server {
             tls,
             options,
             bodies: BodyBudget::new(),
+            refusals: Refusals::default(),
             draining: CancellationToken::new(),
             stopping: CancellationToken::new(),
             connections: TaskTracker::new(),
@@ -103,6 +113,9 @@ impl Server {
         if let Some(recorder) = &self.options.recorder {
             // A disk that hangs must not keep the process from exiting.
             tokio::time::timeout(Duration::from_secs(5), recorder.flush()).await.ok();
+        }
+        if let Some(traces) = &self.options.traces {
+            traces.flush().await;
         }
     }
 

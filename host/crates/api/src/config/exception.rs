@@ -1,5 +1,7 @@
 //! An entry of `spec.exceptions` exempts some requests from a policy, for a stated reason.
 
+use std::time::Duration;
+
 use jiff::Timestamp;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
@@ -16,6 +18,9 @@ pub struct Exception {
     /// Globs of object names, each `NAME` or `KIND/NAME`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub objects: Vec<String>,
+    /// Whether `objects` also covers what Kubernetes' controllers make from those workloads.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub descendants: bool,
     /// Globs of user names.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub users: Vec<String>,
@@ -29,8 +34,32 @@ pub struct Exception {
     expires: Option<String>,
 }
 
+/// Where a PolicyException is honoured.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct AllowExceptions {
+    /// Globs of the namespaces that may make one.
+    pub namespaces: Vec<String>,
+    /// The longest that one may last, such as `720h`. Default for ever.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    max_duration: Option<String>,
+}
+
+impl AllowExceptions {
+    pub fn max_duration(&self) -> Result<Option<Duration>, ExceptionError> {
+        let parse = |text: &String| {
+            humantime::parse_duration(text).map_err(|_| ExceptionError::Duration(text.clone()))
+        };
+        self.max_duration.as_ref().map(parse).transpose()
+    }
+}
+
 #[derive(Debug, thiserror::Error)]
 pub enum ExceptionError {
+    #[error("maxDuration: {0:?} is not a duration such as 720h")]
+    Duration(String),
+    #[error("descendants needs objects, such as Deployment/web")]
+    Ancestors,
     #[error("it would cover every request; name namespaces, objects, users or groups")]
     Everything,
     #[error("its reason is empty")]
@@ -48,6 +77,9 @@ impl Exception {
             .all(|list| list.is_empty())
         {
             return Err(ExceptionError::Everything);
+        }
+        if self.descendants && self.objects.is_empty() {
+            return Err(ExceptionError::Ancestors);
         }
         if self.reason.trim().is_empty() {
             return Err(ExceptionError::Reason);

@@ -46,6 +46,12 @@ pub enum LimitError {
 }
 
 impl Limits {
+    /// Whether a limit that is written out is above these.
+    pub fn asks_for_more_than(&self, timeout: Duration, memory: usize) -> bool {
+        (self.timeout.is_some() && self.timeout().is_ok_and(|own| own > timeout))
+            || (self.memory.is_some() && self.memory().is_ok_and(|own| own > memory))
+    }
+
     pub fn timeout(&self) -> Result<Duration, LimitError> {
         let Some(text) = &self.timeout else { return Ok(DEFAULT_TIMEOUT) };
         humantime::parse_duration(text)

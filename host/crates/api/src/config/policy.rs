@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    API_VERSION, Capabilities, ConfigError, Exception, FailurePolicy, Limits, LookupKind,
-    MatchCondition, Mode, Phase, Reinvocation, Rule, Selector, names, resource,
+    API_VERSION, AllowExceptions, Capabilities, ConfigError, Exception, FailurePolicy, Limits,
+    LookupKind, MatchCondition, Mode, Phase, Reinvocation, Rule, Selector, names, resource, team,
 };
 
 const SERVER_PATHS: [&str; 8] =
@@ -81,6 +81,9 @@ pub struct PolicySpec {
     /// Requests that it passes over.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub exceptions: Vec<Exception>,
+    /// Where a PolicyException is honoured. Default nowhere.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub allow_exceptions: Option<AllowExceptions>,
     /// With `false`, `tollgate audit` leaves it out.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub audit: Option<bool>,
@@ -107,8 +110,19 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 impl PolicyDocument {
     pub fn parse(document: &Value) -> Result<Self, ConfigError> {
         let (name, spec) = resource::parse(document)?;
-        let policy = Self { name, spec };
+        let mut policy = Self { name, spec };
         policy.validate()?;
+        if document["kind"] == "NamespacedPolicy" {
+            team::confine(&mut policy, resource::namespace(document)?)?;
+        }
+        Ok(policy)
+    }
+
+    /// Like [`Self::named`], for a full name that may be a NamespacedPolicy's.
+    pub fn stored(name: &str, spec: &Value) -> Result<Self, ConfigError> {
+        let Some((namespace, name)) = name.split_once('/') else { return Self::named(name, spec) };
+        let mut policy = Self::named(name, spec)?;
+        team::confine(&mut policy, namespace)?;
         Ok(policy)
     }
 
@@ -131,20 +145,27 @@ impl PolicyDocument {
     /// and requests instead of vanishing.
     pub fn salvage(document: &Value) -> Option<Self> {
         let name = document.pointer("/metadata/name")?.as_str()?;
+        let name = &match document["kind"] == "NamespacedPolicy" {
+            true => format!("{}/{name}", resource::namespace(document).ok()?),
+            false => Some(name).filter(|name| !name.contains('/'))?.to_owned(),
+        };
         let mut kept = serde_json::json!({"module": "unknown"});
         for (key, value) in document["spec"].as_object().into_iter().flatten() {
             let mut with_field = kept.clone();
             with_field[key] = value.clone();
-            if Self::named(name, &with_field).is_ok() {
+            if Self::stored(name, &with_field).is_ok() {
                 kept = with_field;
             }
         }
-        Self::named(name, &kept).ok()
+        Self::stored(name, &kept).ok()
     }
 
     pub fn path(&self) -> String {
         match &self.spec.path {
             Some(path) => format!("/{}", path.strip_prefix('/').unwrap_or(path)),
+            None if names::team_of(&self.name).is_some() => {
+                format!("/teams/{}/{}", self.spec.phase, self.name)
+            }
             None => format!("/{}/{}", self.spec.phase, self.name),
         }
     }
@@ -217,11 +238,14 @@ impl PolicyDocument {
         spec.namespace_selector
             .validate()
             .map_err(|e| ConfigError::field("spec.namespaceSelector", e))?;
+        let allowance = spec.allow_exceptions.clone().unwrap_or_default();
+        allowance.max_duration().map_err(|e| ConfigError::field("spec.allowExceptions", e))?;
         for (field, globs) in [
             ("spec.namespaces", &spec.namespaces),
             ("spec.excludeNamespaces", &spec.exclude_namespaces),
+            ("spec.allowExceptions.namespaces", &allowance.namespaces),
         ] {
-            if let Some(glob) = globs.iter().find(|glob| !is_namespace_glob(glob)) {
+            if let Some(glob) = globs.iter().find(|glob| !names::is_namespace_glob(glob)) {
                 return fail(
                     field,
                     format!(
@@ -241,11 +265,4 @@ impl PolicyDocument {
 fn is_segment(text: &str) -> bool {
     !matches!(text, "" | "." | "..")
         && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
-}
-
-fn is_namespace_glob(text: &str) -> bool {
-    let shortest_match = text.replace('?', "a").replace('*', "");
-    let is_short_enough = shortest_match.len() <= 63;
-    let example = text.replace(['*', '?'], "a");
-    is_short_enough && names::is_dns_word(&example)
 }

@@ -22,6 +22,17 @@ impl ConfigError {
     pub fn field(field: impl Into<String>, cause: impl ToString) -> Self {
         Self::Field { field: field.into(), cause: cause.to_string() }
     }
+
+    /// The keys and list indexes that lead to the field at fault.
+    pub fn path(&self) -> Vec<String> {
+        match self {
+            Self::Shape(error) => error.path(),
+            Self::Field { field, .. } => {
+                let steps = field.split(' ').next().unwrap_or_default().split(['.', '[', ']']);
+                steps.filter(|step| !step.is_empty()).map(str::to_owned).collect()
+            }
+        }
+    }
 }
 
 #[derive(Deserialize)]
@@ -80,9 +91,21 @@ pub fn parse<Spec: DeserializeOwned>(document: &Value) -> Result<(String, Spec),
     if let Some((key, _)) =
         others.find(|(key, value)| !value.is_null() && !UNREAD_METADATA.contains(&key.as_str()))
     {
-        return Err(ConfigError::field("metadata", format!("unknown field `{key}`")));
+        return Err(ConfigError::field(
+            format!("metadata.{key}"),
+            format!("unknown field `{key}`"),
+        ));
     }
     let name =
         metadata.name.ok_or_else(|| ConfigError::field("metadata", "missing field `name`"))?;
     Ok((name, spec))
+}
+
+/// The namespace of a namespaced document. A file must name it, since it bounds what is affected.
+pub fn namespace(document: &Value) -> Result<&str, ConfigError> {
+    let namespace =
+        document["metadata"]["namespace"].as_str().filter(|it| super::names::is_dns_label(it));
+    namespace.ok_or_else(|| {
+        ConfigError::field("metadata.namespace", "name the namespace that it is for")
+    })
 }

@@ -41,3 +41,16 @@ pub struct Condition {
     /// In whole seconds, as Kubernetes writes its own.
     pub last_transition_time: Timestamp,
 }
+
+/// Whether this PolicyException counts.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ExceptionStatus {
+    /// The generation that this status is about.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub observed_generation: Option<i64>,
+    /// Ready is true while every policy that it names honours it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(with = "Vec<Value>")]
+    pub conditions: Vec<Condition>,
+}

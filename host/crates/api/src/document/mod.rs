@@ -2,11 +2,13 @@
 //! Tollgate as to a cluster.
 
 mod edit;
+mod lines;
 mod scalar;
 mod yaml;
 
 use bytes::Bytes;
 pub use edit::replace;
+pub use lines::{line_of, line_of_key};
 use serde::{Deserialize, Serialize};
 
 use crate::json::{self, Cursor, SyntaxError};

@@ -14,6 +14,7 @@ pub use reads::Reads;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use serde_path_to_error::Segment;
 pub use token::SyntaxError;
 
 /// The deepest nesting for which a tree is built. Scanning has no limit.
@@ -52,6 +53,17 @@ pub fn typed<'a, T: Deserialize<'a>>(value: &'a Value) -> Result<T, ShapeError> 
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct ShapeError(serde_path_to_error::Error<serde_json::Error>);
+
+impl ShapeError {
+    /// The keys and list indexes that lead to the field at fault.
+    pub fn path(&self) -> Vec<String> {
+        let step = |segment: &Segment| match segment {
+            Segment::Seq { index } => index.to_string(),
+            other => other.to_string(),
+        };
+        self.0.path().iter().map(step).collect()
+    }
+}
 
 /// For `deserialize_with`, where null means the same as absent.
 pub fn or_default<'de, D: serde::Deserializer<'de>, T: Deserialize<'de> + Default>(

@@ -1,66 +1,113 @@
-//! This module decides whether an entry of `spec.exceptions` exempts a request from a policy.
+//! This module decides whether an exception exempts a request from a policy.
+
+use std::time::Duration;
 
 use jiff::Timestamp;
 
 use super::globs::Globs;
-use crate::config::Exception;
-use crate::json;
+use super::lineage::Lineage;
+use crate::config::{AllowExceptions, Disallowed, Exception, PolicyException};
 use crate::review::Request;
 
-pub struct Exceptions(Vec<Compiled>);
-
-struct Compiled {
+/// An entry of `spec.exceptions` or a PolicyException, compiled once for many requests.
+pub struct Exemption {
     namespaces: Globs,
     /// Matched against `KIND/NAME`.
     objects: Globs,
+    descendants: bool,
     users: Globs,
     groups: Globs,
-    reason: String,
-    expiry: Timestamp,
+    pub reason: String,
+    pub expiry: Timestamp,
 }
 
-impl Exceptions {
-    pub fn new(exceptions: &[Exception]) -> Self {
+/// How an exemption covers a request.
+pub enum Cover {
+    Itself,
+    /// Through an owner, provided that the cluster bears the lineage out.
+    Through(Lineage),
+}
+
+pub struct TeamExemption {
+    pub exemption: Exemption,
+    pub namespace: String,
+    pub policies: Vec<String>,
+    created: Option<Timestamp>,
+}
+
+/// A policy's `allowExceptions`.
+pub struct Allowance {
+    namespaces: Globs,
+    max_duration: Option<Duration>,
+}
+
+impl Exemption {
+    pub(super) fn new(exception: &Exception) -> Self {
         let with_kind =
             |glob: &String| if glob.contains('/') { glob.clone() } else { format!("*/{glob}") };
-        let compiled = |exception: &Exception| Compiled {
+        Self {
             namespaces: Globs::new(&exception.namespaces),
             objects: Globs::new(exception.objects.iter().map(with_kind)),
+            descendants: exception.descendants,
             users: Globs::new(&exception.users),
             groups: Globs::new(&exception.groups),
             reason: exception.reason.clone(),
             expiry: exception.expiry().unwrap_or(Timestamp::MIN),
-        };
-        Self(exceptions.iter().map(compiled).collect())
+        }
     }
 
-    /// The reason of the first unexpired exception that covers the request.
-    pub fn covering(&self, request: &Request) -> Option<&str> {
+    /// An audit cannot tell who made an object, so under `is_audit` the user proves nothing.
+    pub fn covers(&self, request: &Request, is_audit: bool) -> Option<Cover> {
         let attributes = &request.attributes;
-        let covers = |compiled: &&Compiled| {
-            compiled.namespaces.match_any_or_are_empty([&attributes.namespace])
-                && compiled.users.match_any_or_are_empty([&attributes.user_info.username])
-                && compiled.groups.match_any_or_are_empty(&attributes.user_info.groups)
-                && (compiled.objects.is_empty()
-                    || compiled.objects.match_any_or_are_empty(&qualified_name(request)))
-                && Timestamp::now() < compiled.expiry
-        };
-        self.0.iter().find(covers).map(|compiled| compiled.reason.as_str())
+        if !self.namespaces.match_any_or_are_empty([&attributes.namespace])
+            || Timestamp::now() >= self.expiry
+        {
+            return None;
+        }
+        let names = |kind: &str, name: &str| self.objects.match_any([&format!("{kind}/{name}")]);
+        if self.users.match_any_or_are_empty([&attributes.user_info.username])
+            && self.groups.match_any_or_are_empty(&attributes.user_info.groups)
+            && (self.objects.is_empty() || names(&attributes.kind.kind, &request.name()))
+        {
+            return Some(Cover::Itself);
+        }
+        // `users` is about the workload's author. Its descendants are made by controllers.
+        let lineage = self.descendants.then(|| Lineage::of(request, is_audit))??;
+        lineage.reaching(names).map(Cover::Through)
     }
 }
 
-/// The object's `KIND/NAME`. A collection delete has no name in its request, so the object's own is
-/// used, or else its `generateName`.
-fn qualified_name(request: &Request) -> Option<String> {
-    let attributes = &request.attributes;
-    let from_object = || {
-        let metadata =
-            json::member(request.object.as_ref().or(request.old_object.as_ref())?, "metadata")?;
-        let name =
-            json::member(metadata, "name").or_else(|| json::member(metadata, "generateName"))?;
-        serde_json::from_slice::<String>(name).ok()
-    };
-    let name =
-        Some(attributes.name.clone()).filter(|name| !name.is_empty()).or_else(from_object)?;
-    Some(format!("{}/{name}", attributes.kind.kind))
+impl TeamExemption {
+    pub fn new(PolicyException { namespace, name, created, spec }: &PolicyException) -> Self {
+        let mut exemption = Exemption::new(&spec.exception);
+        exemption.reason += &format!(" (PolicyException {namespace}/{name})");
+        Self {
+            exemption,
+            namespace: namespace.clone(),
+            policies: spec.policies.clone(),
+            created: *created,
+        }
+    }
+}
+
+impl Allowance {
+    pub(super) fn new(allowed: Option<&AllowExceptions>) -> Self {
+        Self {
+            namespaces: Globs::new(allowed.into_iter().flat_map(|it| &it.namespaces)),
+            max_duration: allowed.and_then(|it| it.max_duration().unwrap_or(Some(Duration::ZERO))),
+        }
+    }
+
+    pub fn check(&self, team: &TeamExemption) -> Result<(), Disallowed> {
+        if !self.namespaces.match_any([&team.namespace]) {
+            return Err(Disallowed::Namespace);
+        }
+        let start = team.created.unwrap_or_else(Timestamp::now);
+        let lasts =
+            Duration::try_from(team.exemption.expiry.duration_since(start)).unwrap_or_default();
+        match self.max_duration {
+            Some(most) if lasts > most => Err(Disallowed::TooLong(most)),
+            _ => Ok(()),
+        }
+    }
 }

@@ -5,10 +5,13 @@
 
 mod exceptions;
 mod globs;
+mod lineage;
 
-use self::exceptions::Exceptions;
+use self::exceptions::Allowance;
+pub use self::exceptions::{Cover, Exemption, TeamExemption};
 use self::globs::Globs;
-use crate::config::{PolicySpec, Rule, Selector};
+pub use self::lineage::Lineage;
+use crate::config::{Disallowed, PolicySpec, Rule, Selector};
 use crate::review::Request;
 
 /// The match conditions of one policy, compiled once for many requests.
@@ -18,7 +21,10 @@ pub struct Matcher {
     excluded_namespaces: Globs,
     namespace_selector: Selector,
     object_selector: Selector,
-    exceptions: Exceptions,
+    exemptions: Vec<Exemption>,
+    allowance: Allowance,
+    /// For a NamespacedPolicy, whether it may be sent Secrets.
+    team_sees_secrets: Option<bool>,
 }
 
 /// The condition that kept a request from a policy.
@@ -26,6 +32,10 @@ pub struct Matcher {
 pub enum Mismatch {
     #[error("no rule covers this operation on this resource")]
     Rules,
+    #[error("the object is not in the NamespacedPolicy's namespace")]
+    OtherTeam,
+    #[error("a NamespacedPolicy is sent no Secret")]
+    Secret,
     #[error("the namespace is not in spec.namespaces")]
     Namespaces,
     #[error("the namespace is in spec.excludeNamespaces")]
@@ -45,8 +55,15 @@ impl Matcher {
             excluded_namespaces: Globs::new(&spec.exclude_namespaces),
             namespace_selector: spec.namespace_selector.clone(),
             object_selector: spec.object_selector.clone(),
-            exceptions: Exceptions::new(&spec.exceptions),
+            exemptions: spec.exceptions.iter().map(Exemption::new).collect(),
+            allowance: Allowance::new(spec.allow_exceptions.as_ref()),
+            team_sees_secrets: None,
         }
+    }
+
+    /// The same for a NamespacedPolicy, which no request from outside its namespace reaches.
+    pub fn confined(self, sees_secrets: bool) -> Self {
+        Self { team_sees_secrets: Some(sees_secrets), ..self }
     }
 
     /// Names the first condition that the request does not meet.
@@ -54,6 +71,12 @@ impl Matcher {
         let require = |holds: bool, mismatch| holds.then_some(()).ok_or(mismatch);
         let attributes = &request.attributes;
         require(self.some_rule(|rule| rule.matches(attributes)), Mismatch::Rules)?;
+        if let Some(sees_secrets) = self.team_sees_secrets {
+            let is_own =
+                attributes.is_namespaced() && self.namespaces.match_any([&attributes.namespace]);
+            require(is_own, Mismatch::OtherTeam)?;
+            require(sees_secrets || !attributes.is_core("secrets"), Mismatch::Secret)?;
+        }
         // As with a namespace selector, an object in no namespace is never left out.
         if !attributes.namespace.is_empty() {
             let namespace = [&attributes.namespace];
@@ -66,9 +89,14 @@ impl Matcher {
         require(self.selects_object(request), Mismatch::ObjectSelector)
     }
 
-    /// The reason of the first exception that covers a matching request.
-    pub fn exception(&self, request: &Request) -> Option<&str> {
-        self.exceptions.covering(request)
+    /// The entries of `spec.exceptions`.
+    pub fn exemptions(&self) -> &[Exemption] {
+        &self.exemptions
+    }
+
+    /// Whether `allowExceptions` admits a PolicyException.
+    pub fn honours(&self, exemption: &TeamExemption) -> Result<(), Disallowed> {
+        self.allowance.check(exemption)
     }
 
     /// Whether any rule covers this API group. Converters are matched by group alone.

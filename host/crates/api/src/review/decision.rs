@@ -76,6 +76,27 @@ impl Outcome {
         }
     }
 
+    /// The paths that its patch changes, each once. The first few hundred stand for a longer patch.
+    pub fn paths(&self) -> Vec<&str> {
+        let Self::Patched(operations) = self else { return Vec::new() };
+        let mut paths = Vec::new();
+        for operation in operations.iter().take(MAX_NOTES) {
+            let changed = match operation {
+                PatchOperation::Test(_) => [None, None],
+                PatchOperation::Move(moved) => {
+                    [Some(moved.from.as_str()), Some(moved.path.as_str())]
+                }
+                other => [Some(other.path().as_str()), None],
+            };
+            for path in changed.into_iter().flatten() {
+                if !paths.contains(&path) {
+                    paths.push(path);
+                }
+            }
+        }
+        paths
+    }
+
     pub fn status_reason(&self) -> Option<&str> {
         if let Self::Denied { reason, .. } = self { reason.as_deref() } else { None }
     }
@@ -180,6 +201,18 @@ impl Decision {
         self.object = Some(object);
     }
 
+    /// Notes for the API server's audit log which paths each policy changed.
+    pub fn annotate_patches(&mut self) {
+        if self.object.is_none() {
+            return;
+        }
+        let outcomes = std::mem::take(&mut self.outcomes);
+        for each in outcomes.iter().filter(|each| each.object.is_some()) {
+            self.annotate(&format!("{}.patched", each.policy), &each.outcome.paths().join(", "));
+        }
+        self.outcomes = outcomes;
+    }
+
     pub fn discard_mutation(&mut self) {
         self.patch.clear();
         self.object = None;
@@ -195,11 +228,19 @@ impl Decision {
         if let Some(object) = later.object {
             self.mutate(&later.patch, object);
         }
-        for outcome in later.outcomes {
+        for mut outcome in later.outcomes {
             match self.outcomes.iter_mut().find(|earlier| earlier.policy == outcome.policy) {
                 None => self.outcomes.push(outcome),
                 Some(_) if matches!(outcome.outcome, Outcome::Allowed) => {}
-                Some(earlier) => *earlier = outcome,
+                Some(earlier) => {
+                    // A reinvoked mutator's patch comes on top of its first.
+                    if let (Outcome::Patched(first), Outcome::Patched(second), Some(_)) =
+                        (&mut earlier.outcome, &mut outcome.outcome, &earlier.object)
+                    {
+                        second.splice(..0, first.drain(..));
+                    }
+                    *earlier = outcome;
+                }
             }
         }
     }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Labels;
 use super::labels::Remembered;
-use crate::json::{Cursor, Reads, SyntaxError, or_default};
+use crate::json::{Cursor, Reads, SyntaxError, member, or_default};
 
 const VERSIONS: [&str; 2] = ["admission.k8s.io/v1", "admission.k8s.io/v1beta1"];
 
@@ -91,6 +91,12 @@ pub struct UserInfo {
     pub groups: Vec<String>,
 }
 
+impl std::fmt::Display for Operation {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(f)
+    }
+}
+
 impl Attributes {
     pub fn is_core(&self, resource: &str) -> bool {
         self.resource.group.is_empty() && self.resource.resource == resource
@@ -144,6 +150,20 @@ impl Request {
             namespace_object: None,
             labels: Default::default(),
         })
+    }
+
+    /// The object's name. A collection delete has none in its request, and a controller's new pod
+    /// has only a prefix until after admission.
+    pub fn name(&self) -> Cow<'_, str> {
+        let from_object = || {
+            let metadata = member(self.object.as_ref().or(self.old_object.as_ref())?, "metadata")?;
+            let name = member(metadata, "name").or_else(|| member(metadata, "generateName"))?;
+            serde_json::from_slice::<String>(name).ok()
+        };
+        match self.attributes.name.as_str() {
+            "" => from_object().unwrap_or_default().into(),
+            name => name.into(),
+        }
     }
 
     pub fn size(&self) -> usize {

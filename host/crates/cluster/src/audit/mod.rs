@@ -14,7 +14,7 @@ pub use targets::Target;
 use tollgate_api::document::Document;
 use tollgate_api::kinds::Resource;
 use tollgate_api::review::Decision;
-use tollgate_engine::chain::{Chain, Enforcement};
+use tollgate_engine::chain::{Chain, Terms};
 use tollgate_engine::harness::{self, Circumstances, Cluster, Subject};
 use tollgate_engine::routes::Routes;
 
@@ -99,12 +99,21 @@ impl Auditor {
         };
         Ok((
             audited,
-            harness::dispatch(&routes, &self.cluster, &subject, Enforcement::Configured).await,
+            harness::dispatch(
+                &routes,
+                &self.cluster,
+                &subject,
+                Terms { is_audit: true, ..Terms::default() },
+            )
+            .await,
         ))
     }
 }
 
-async fn learn_namespaces(client: &Client, cluster: &mut Cluster) -> Result<(), ClusterError> {
+pub(crate) async fn learn_namespaces(
+    client: &Client,
+    cluster: &mut Cluster,
+) -> Result<(), ClusterError> {
     let resource = ApiResource::erase::<k8s_openapi::api::core::v1::Namespace>(&());
     let mut pages = Pages::new(client, &resource, None, "");
     while let Some(page) = pages.next().await? {

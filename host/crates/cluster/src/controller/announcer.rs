@@ -16,6 +16,7 @@ use super::context::{Context, ElectionOptions};
 use super::error::{ControllerError, Doing};
 use super::observe;
 use super::term::put;
+use crate::report::Report;
 
 pub const LABEL: &str = "tollgate.dev/replica-of";
 pub const ANNOTATION: &str = "tollgate.dev/serving";
@@ -35,6 +36,7 @@ pub fn announcement(context: &Context) -> Announcement {
     let catalog = context.catalog.borrow().clone();
     let mut announcement = catalog.plan.announcement.clone();
     announcement.enforced_file = catalog.enforced_file().map(|digest| digest.to_string());
+    announcement.report = serde_json::json!(Report::of(&catalog, &context.options.launch));
     announcement.awaited_authority =
         context.tls.awaited_authority().map(|der| BASE64_STANDARD.encode(der));
     let chain =

@@ -126,6 +126,20 @@ pub fn bundle(
     Ok(roots.iter().map(trust::pem).collect())
 }
 
+/// The caBundle that one pass has worked out.
+pub struct Bundle {
+    pub pem: String,
+    /// False if the pass could not read every stored caBundle, as at the start of a term.
+    pub is_whole: bool,
+}
+
+impl Bundle {
+    /// What to write over `stored`. A CA that the pass did not see may still be needed.
+    pub fn replacing(&self, stored: &[u8]) -> String {
+        with_authorities(self.pem.clone(), &chain_of(if self.is_whole { b"" } else { stored }))
+    }
+}
+
 /// The bundle with those of the CAs that it lacks.
 pub fn with_authorities(mut bundle: String, authorities: &[CertificateDer]) -> String {
     for pem in authorities.iter().map(trust::pem) {

@@ -8,12 +8,13 @@ use kube::Client;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tollgate_engine::health::Health;
+use tollgate_engine::load::Watched;
 use tollgate_engine::serving::Catalog;
 use tollgate_plan::{Registration, Service};
-use tollgate_sandbox::lookup::Store;
 use tollgate_tls::Tls;
 
 use super::certificates::CertificateOptions;
+use crate::report::Launch;
 
 pub struct Options {
     /// Every feature but `resources` needs the Service.
@@ -24,8 +25,9 @@ pub struct Options {
     /// The CA file for a serving certificate that Tollgate does not manage.
     pub ca_file: Option<PathBuf>,
     pub registration: Option<Registration>,
-    /// The Policy resources whose status the leader writes.
-    pub resources: Option<Arc<Store>>,
+    /// The resources whose status the leader writes.
+    pub resources: Option<Watched>,
+    pub launch: Launch,
     /// None if every replica takes requests.
     pub standby: Option<Standby>,
     pub init_timeout: Duration,

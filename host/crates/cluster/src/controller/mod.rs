@@ -4,13 +4,14 @@
 //! The leader's loop reads the cluster and writes what differs, so a new leader needs no history.
 
 mod additions;
-mod announcer;
+pub(crate) mod announcer;
 mod certificates;
 mod context;
 mod election;
 mod endpoints;
 mod enforced;
 mod error;
+mod exceptions;
 mod inject;
 mod leading;
 mod neighbours;
@@ -18,7 +19,7 @@ mod observe;
 mod pass;
 mod reconcile;
 mod register;
-mod replicas;
+pub(crate) mod replicas;
 mod secrets;
 mod standby;
 mod status;

@@ -11,10 +11,12 @@ use kube::Api;
 use kube::api::ObjectMeta;
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
+use tollgate_engine::load::Watched;
 use tollgate_files::{Files, Watcher};
 use tollgate_plan::{Announcement, Roster, Service};
 
 use super::announcer::{announcement, certificates_of};
+use super::certificates::Bundle;
 use super::context::Context;
 use super::error::ControllerError;
 use super::inject::Targets;
@@ -24,7 +26,7 @@ use super::replicas::Replicas;
 use super::secrets::Secrets;
 use super::status::Statuses;
 use super::term::{Term, put};
-use super::{certificates, observe};
+use super::{certificates, exceptions, observe};
 
 /// The least time between passes, so that a fight with another controller stays cheap.
 const REST: Duration = Duration::from_millis(50);
@@ -84,7 +86,7 @@ impl<'a> Reconciler<'a> {
 
     pub async fn run(mut self, progress: watch::Sender<FirstReconcile>) -> Infallible {
         let (mut catalog, mut tls) = (self.context.catalog.clone(), self.context.tls.changes());
-        let mut resources = self.context.options.resources.as_ref().map(|store| store.changes());
+        let mut resources = self.context.options.resources.as_ref().map(Watched::changes);
         let (mut files, mut failures) = (Watcher::default(), 0);
         loop {
             let (roster, mut pass) = (self.replicas.current(), Pass::default());
@@ -113,7 +115,7 @@ impl<'a> Reconciler<'a> {
                 () = self.replicas.changed(&roster) => {}
                 () = observe::changed(Some(&mut catalog)) => {}
                 () = observe::changed(Some(&mut tls)) => {}
-                () = observe::changed(resources.as_mut()) => {}
+                Some(()) = OptionFuture::from(resources.as_mut().map(|changed| changed())) => {}
                 () = files.changed(&self.ca_file) => {}
                 Some(()) = OptionFuture::from(self.secrets.as_mut().map(Secrets::changed)) => {}
                 Some(()) = OptionFuture::from(self.targets.as_mut().map(Targets::changed)) => {}
@@ -135,7 +137,7 @@ impl<'a> Reconciler<'a> {
             pass.waiting.get_or_insert_with(|| "it has no certificate yet".into());
         }
         let omissions = match &mut self.registrar {
-            Some(registrar) => registrar.keep(&self.term, peers, bundle.as_deref(), pass).await,
+            Some(registrar) => registrar.keep(&self.term, peers, bundle.as_ref(), pass).await,
             None => Omissions::default(),
         };
         // One object that the API server refuses must not keep every leader from starting.
@@ -149,16 +151,17 @@ impl<'a> Reconciler<'a> {
             }
         });
         self.statuses.keep(self.context, &self.term, peers, &omissions, pass).await;
+        exceptions::keep(self.context, &self.term, pass).await;
         pass.note(self.replicas.remove_dead(&self.term).await);
     }
 
     /// Reconciles the certificates and the caBundles. Returns the caBundle, if it is known.
-    async fn keep_trust(&mut self, replicas: &[&Announcement], pass: &mut Pass) -> Option<String> {
+    async fn keep_trust(&mut self, replicas: &[&Announcement], pass: &mut Pass) -> Option<Bundle> {
         let served: Vec<_> =
             replicas.iter().map(|each| certificates_of(&each.certificate)).collect();
         let (term, targets) = (&self.term, self.targets.as_mut()?);
         let found = targets.read(pass).await;
-        let trusted = found.bundles();
+        let (trusted, is_whole) = (found.bundles(), found.is_complete);
         let Some(secrets) = &mut self.secrets else {
             self.ca_file = Files::default();
             let pem = self
@@ -171,13 +174,13 @@ impl<'a> Reconciler<'a> {
             let awaited = certificates_of(replicas.iter().flat_map(|each| &each.awaited_authority));
             let bundle = certificates::with_authorities(bundle, &awaited);
             targets.inject(term, found, &bundle, pass).await;
-            return Some(bundle);
+            return Some(Bundle { pem: bundle, is_whole });
         };
         let plan = pass.note(secrets.keep_authority(term, &trusted, served).await)?;
         let is_trusted = targets.inject(term, found, &plan.bundle, pass).await;
         let next = pass.note(secrets.keep_certificate(term, &plan, is_trusted).await);
         pass.again_in(next.unwrap_or(RETRY));
-        Some(plan.bundle)
+        Some(Bundle { pem: plan.bundle, is_whole })
     }
 
     async fn report(&self, errors: &[ControllerError]) {

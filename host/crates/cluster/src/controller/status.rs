@@ -1,4 +1,4 @@
-//! The leader writes the status of each Policy resource from its own plan.
+//! The leader writes the status of each Policy and NamespacedPolicy resource from its own plan.
 
 use std::collections::HashMap;
 
@@ -6,6 +6,7 @@ use futures_util::future::join_all;
 use jiff::Timestamp;
 use kube::Api;
 use kube::api::{DynamicObject, PostParams};
+use serde::Serialize;
 use serde_json::{Value, json};
 use tollgate_api::config::{Condition, PolicyStatus};
 use tollgate_api::json;
@@ -23,7 +24,7 @@ use super::term::Term;
 use crate::resources::api_resource;
 
 /// A limit, so that thousands of resources do not keep the leader from its other work.
-const MAX_WRITES_IN_A_PASS: usize = 100;
+pub(super) const MAX_WRITES_IN_A_PASS: usize = 100;
 const WRITES_AT_ONCE: usize = 10;
 /// An error may quote the settings, and the object has to fit in etcd.
 const MAX_MESSAGE_BYTES: usize = 4 << 10;
@@ -50,11 +51,11 @@ impl Statuses {
         omissions: &Omissions,
         pass: &mut Pass,
     ) {
-        let Some(store) = &context.options.resources else { return };
-        let (catalog, objects) = (context.catalog.borrow().clone(), store.last_known());
+        let Some(watched) = &context.options.resources else { return };
+        let (catalog, objects) = (context.catalog.borrow().clone(), watched.policy_objects());
         let policies: HashMap<_, _> =
             catalog.loaded.policies.iter().map(|policy| (&policy.name, &**policy)).collect();
-        self.0.retain(|name, (right, _)| objects.get("", name).is_some_and(|now| now.is(right)));
+        self.0.retain(|name, (right, _)| objects.get(name).is_some_and(|now| now.is(right)));
         let (mut due, mut writes) = (Vec::new(), 0);
         for generation in &catalog.loaded.generations {
             let (name, origin) = (&generation.name, generation.origin());
@@ -64,8 +65,7 @@ impl Statuses {
             if self.0.get(name).is_some_and(|(_, known)| *known == facts) {
                 continue;
             }
-            let current =
-                objects.get("", name).filter(|it| Generation::of(name, it) == *generation);
+            let current = objects.get(name).filter(|it| Generation::of(name, it) == *generation);
             let Some((object, tree)) =
                 current.and_then(|it| Some((it, json::tree::<Value>(it).ok()?)))
             else {
@@ -123,42 +123,56 @@ fn status_of(
     stored: &PolicyStatus,
     Facts { readiness: (reason, message), error, .. }: &Facts,
 ) -> PolicyStatus {
-    let status = if *reason == Reason::Enforced { "True" } else { "False" };
-    let unchanged =
-        stored.conditions.iter().find(|old| old.type_ == "Ready" && old.status == status);
-    let now = Timestamp::now().round(jiff::Unit::Second).unwrap_or_default();
-    let (observed_generation, message) =
-        (Some(generation.number), clip(message, MAX_MESSAGE_BYTES));
+    let (is_ready, reason) = (*reason == Reason::Enforced, format!("{reason:?}"));
     PolicyStatus {
-        observed_generation,
+        observed_generation: Some(generation.number),
         error: error.as_ref().map(|error| clip(error, MAX_MESSAGE_BYTES)),
-        conditions: vec![Condition {
-            type_: "Ready".into(),
-            status: status.into(),
-            reason: format!("{reason:?}"),
-            message,
-            observed_generation,
-            last_transition_time: unchanged.map_or(now, |old| old.last_transition_time),
-        }],
+        conditions: vec![ready(&stored.conditions, generation.number, is_ready, reason, message)],
         digest: serving.and_then(|policy| policy.modules[0]).map(|digest| digest.to_string()),
         last_good: serving.map(record_last_good).or_else(|| stored.last_good.clone()),
     }
 }
 
-async fn write(
+/// The Ready condition. It keeps its time from the `stored` one unless it has turned.
+pub(super) fn ready(
+    stored: &[Condition],
+    generation: i64,
+    is_ready: bool,
+    reason: String,
+    message: &str,
+) -> Condition {
+    let status = if is_ready { "True" } else { "False" };
+    let unchanged = stored.iter().find(|old| old.type_ == "Ready" && old.status == status);
+    let now = Timestamp::now().round(jiff::Unit::Second).unwrap_or_default();
+    Condition {
+        type_: "Ready".into(),
+        status: status.into(),
+        reason,
+        message: clip(message, MAX_MESSAGE_BYTES),
+        observed_generation: Some(generation),
+        last_transition_time: unchanged.map_or(now, |old| old.last_transition_time),
+    }
+}
+
+pub(super) async fn write(
     context: &Context,
     term: &Term,
     object: &Value,
-    status: &PolicyStatus,
+    status: &impl Serialize,
 ) -> Result<(), ControllerError> {
     let text = |field| object["metadata"][field].as_str().unwrap_or_default();
-    let mut update =
-        DynamicObject::new(text("name"), &api_resource()).data(json!({"status": status}));
+    let resource = api_resource(object["kind"].as_str().unwrap_or_default());
+    let mut update = DynamicObject::new(text("name"), &resource).data(json!({"status": status}));
     update.metadata.resource_version = Some(text("resourceVersion").to_owned());
     term.check()?;
-    let api = Api::all_with(context.client.clone(), &api_resource());
+    let api = match text("namespace") {
+        "" => Api::all_with(context.client.clone(), &resource),
+        namespace => Api::namespaced_with(context.client.clone(), namespace, &resource),
+    };
     match api.replace_status(text("name"), &PostParams::default(), &update).await {
         Err(kube::Error::Api(status)) if status.code == 404 => Ok(()),
-        other => other.doing("write the status of Policy", text("name")).map(drop),
+        other => other
+            .doing("write the status of", &format!("{} {}", resource.kind, text("name")))
+            .map(drop),
     }
 }

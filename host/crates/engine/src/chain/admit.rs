@@ -1,6 +1,8 @@
 //! This module runs a chain of validators or mutators on one request.
 
 use std::borrow::Cow;
+use std::sync::Arc;
+use std::time::SystemTime;
 
 use bytes::Bytes;
 use json_patch::PatchOperation;
@@ -9,9 +11,9 @@ use tollgate_api::config::{Mode, Phase};
 use tollgate_api::json::{self, Reads};
 use tollgate_api::review::{Decision, Fault, Outcome, Request, Verdict};
 use tollgate_plan::Role;
+use tollgate_sandbox::capability::watch_calls;
 
-use super::Chain;
-use super::enforce::{self, Enforcement};
+use super::{Chain, Journal, Terms, Turn, enforce, exempt};
 use crate::policy::Policy;
 
 struct Patched {
@@ -21,33 +23,24 @@ struct Patched {
 
 impl Chain {
     /// Validators all run. Each mutator sees the output of the one before, until one denies.
-    pub async fn admit(
-        &self,
-        request: &Request,
-        deadline: Instant,
-        enforcement: Enforcement,
-    ) -> Decision {
-        let mut decision = Decision::default();
+    pub async fn admit(&self, request: &Request, deadline: Instant, terms: &Terms) -> Decision {
+        let (mut decision, enforcement) = (Decision::default(), terms.enforcement);
         let (original, mut request, mut patches) = (request, Cow::Borrowed(request), 0);
         for policy in &self.members {
-            if !policy.applies_to(&request) {
+            if terms.journal.is_none() && !policy.applies_to(&request) {
                 continue;
             }
             let started = Instant::now();
-            let judged = match policy.unmet_condition(&request, deadline).await {
-                Ok(Some(condition)) => {
-                    let uid = &request.attributes.uid;
-                    tracing::trace!(policy = &*policy.name, uid, condition, "no match");
-                    continue;
+            let judged = match &terms.journal {
+                None => consider(policy, &request, deadline, terms, &mut decision).await,
+                Some(journal) => {
+                    Box::pin(noted(journal, policy, &request, deadline, terms, &mut decision)).await
                 }
-                // An exception also covers a request on which the conditions fail.
-                Err(fault) if policy.matcher.exception(&request).is_none() => Err(fault),
-                _ => judge(policy, &request, deadline, &mut decision).await,
             };
             let outcome = match judged {
-                Err(fault) => Outcome::Fault(fault),
-                Ok(Judgement::Unchanged(outcome)) => outcome,
-                Ok(Judgement::Patched(Patched { operations, json })) => {
+                Judgement::Unmet(_) => continue,
+                Judgement::Unchanged(outcome) => outcome,
+                Judgement::Patched(Patched { operations, json }) => {
                     if enforcement.mode(policy) == Mode::Enforce {
                         decision.mutate(&operations, json.clone());
                         request = Cow::Owned(request.with_object(json));
@@ -70,8 +63,62 @@ impl Chain {
 }
 
 enum Judgement {
+    /// The request does not meet this condition.
+    Unmet(String),
     Unchanged(Outcome),
     Patched(Patched),
+}
+
+/// Matches the request and considers it, and notes the turn whatever comes of it.
+async fn noted(
+    journal: &Journal,
+    policy: &Arc<Policy>,
+    request: &Request,
+    deadline: Instant,
+    terms: &Terms,
+    decision: &mut Decision,
+) -> Judgement {
+    let (started, clock) = (SystemTime::now(), Instant::now());
+    let (judgement, calls) = match policy.matcher.check(request) {
+        Ok(()) => watch_calls(consider(policy, request, deadline, terms, decision)).await,
+        Err(mismatch) => (Judgement::Unmet(mismatch.to_string()), Vec::new()),
+    };
+    let result = match &judgement {
+        Judgement::Unmet(condition) => Err(condition.clone()),
+        Judgement::Unchanged(outcome) => Ok(outcome.clone()),
+        Judgement::Patched(patched) => Ok(Outcome::Patched(patched.operations.clone())),
+    };
+    journal.note(Turn { policy: policy.clone(), started, elapsed: clock.elapsed(), result, calls });
+    judgement
+}
+
+/// Tries the match conditions, then the exceptions, and then the policy itself.
+async fn consider(
+    policy: &Policy,
+    request: &Request,
+    deadline: Instant,
+    terms: &Terms,
+    decision: &mut Decision,
+) -> Judgement {
+    let unmet = policy.unmet_condition(request, deadline).await;
+    if let Ok(Some(condition)) = unmet {
+        tracing::trace!(
+            policy = &*policy.name,
+            uid = request.attributes.uid,
+            condition,
+            "no match"
+        );
+        return Judgement::Unmet(format!("the match condition {condition} is false"));
+    }
+    // An exception also covers a request on which the conditions fail.
+    if let Some(reason) = exempt::reason(policy, request, terms).await {
+        return Judgement::Unchanged(Outcome::Excepted(reason));
+    }
+    let judged = match unmet {
+        Ok(_) => judge(policy, request, deadline, decision).await,
+        Err(fault) => Err(fault),
+    };
+    judged.unwrap_or_else(|fault| Judgement::Unchanged(Outcome::Fault(fault)))
 }
 
 async fn judge(
@@ -80,9 +127,6 @@ async fn judge(
     deadline: Instant,
     decision: &mut Decision,
 ) -> Result<Judgement, Fault> {
-    if let Some(reason) = policy.matcher.exception(request) {
-        return Ok(Judgement::Unchanged(Outcome::Excepted(reason.to_owned())));
-    }
     // Each mutator gets an excerpt of its own, since the one before may have changed the object.
     let size = request.object.as_ref().map_or(0, Bytes::len);
     let narrow = |reads| tollgate_sandbox::sized_work(size, || request.narrowed(Some(reads)));

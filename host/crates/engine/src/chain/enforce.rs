@@ -1,16 +1,14 @@
 //! This module adds a policy's outcome to the decision, as its mode and failure policy direct.
 
-use std::borrow::Cow;
-
 use tollgate_api::config::Mode;
-use tollgate_api::json;
 use tollgate_api::review::{Decision, Outcome, PolicyOutcome, Request};
 
 use crate::policy::Policy;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Enforcement {
     /// Each policy has its own mode and failure policy.
+    #[default]
     Configured,
     /// Every policy runs as `enforce` and `Fail`. Tests and shadows run this way.
     Strict,
@@ -51,9 +49,8 @@ pub(super) fn apply(
             None
         }
         Outcome::Patched(_) if mode == Mode::Enforce => None,
-        Outcome::Patched(operations) => {
-            let paths: Vec<_> = operations.iter().map(|each| each.path().as_str()).collect();
-            Some((format!("{name}: would patch {}", paths.join(", ")), None))
+        Outcome::Patched(_) => {
+            Some((format!("{name}: would patch {}", outcome.paths().join(", ")), None))
         }
         Outcome::Denied { code, .. } => {
             let advice = policy.spec.message.as_ref().map(|text| format!(" ({text})"));
@@ -88,18 +85,6 @@ pub(super) fn apply(
     decision.outcomes.push(PolicyOutcome { policy: name.clone(), outcome, denies, object });
 }
 
-/// A controller's new pod has only a prefix for its name until after admission.
-fn name_of(request: &Request) -> Cow<'_, str> {
-    let prefix = || {
-        let metadata = json::member(request.object.as_ref()?, "metadata")?;
-        serde_json::from_slice::<String>(json::member(metadata, "generateName")?).ok()
-    };
-    match request.attributes.name.as_str() {
-        "" => prefix().unwrap_or_default().into(),
-        name => name.into(),
-    }
-}
-
 fn log(policy: &Policy, whole: &Request, outcome: &Outcome) {
     let request = &whole.attributes;
     macro_rules! event {
@@ -111,7 +96,7 @@ fn log(policy: &Policy, whole: &Request, outcome: &Outcome) {
                 user = request.user_info.username,
                 kind = request.kind.kind,
                 namespace = request.namespace,
-                name = &*name_of(whole),
+                name = &*whole.name(),
                 cause = $cause,
                 // A policy's message may quote the object, so none is logged for a Secret.
                 reason = outcome.message().filter(|_| !request.is_core("secrets")),

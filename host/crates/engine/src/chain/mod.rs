@@ -5,13 +5,16 @@
 mod admit;
 mod convert;
 mod enforce;
+mod exempt;
 mod rounds;
+mod terms;
 
 use std::sync::Arc;
 
 pub use convert::ConvertError;
 pub use enforce::Enforcement;
 pub(crate) use rounds::Rounds;
+pub use terms::{Journal, Terms, Turn};
 use tollgate_api::config::Phase;
 use tollgate_api::config::Reinvocation;
 use tollgate_api::json::Reads;

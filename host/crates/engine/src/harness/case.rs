@@ -8,9 +8,9 @@ use serde_json::value::RawValue;
 use tokio::time::Instant;
 use tollgate_api::config::{Case, Input, Phase, PolicyTest};
 use tollgate_api::document::{self, Document, DocumentError, MAX_FILE_BYTES};
-use tollgate_api::json;
 use tollgate_api::review::conversion::ConversionReview;
 use tollgate_api::review::{Decision, Operation, Outcome};
+use tollgate_api::{json, kinds};
 use tollgate_files::{Files, ReadError};
 use tollgate_plan::Conflict;
 use tollgate_sandbox::lookup::OfflineLookups;
@@ -18,8 +18,9 @@ use tollgate_sandbox::lookup::OfflineLookups;
 use super::dispatch::CALL_TIMEOUT;
 use super::expect::{self, Failure};
 use super::subject::SubjectError;
-use super::{Circumstances, Cluster, Subject, dispatch};
+use super::{Circumstances, Cluster, Subject, dispatch, sub_resource};
 use crate::chain::{ConvertError, Enforcement};
+use crate::exemptions::Exemptions;
 use crate::policy::Policy;
 use crate::routes::Routes;
 
@@ -47,6 +48,8 @@ pub struct Suite<'a> {
     pub file: &'a Path,
     pub test: &'a PolicyTest,
     pub policies: Vec<Arc<Policy>>,
+    /// The PolicyExceptions in the files beside the policies.
+    pub exemptions: Exemptions,
 }
 
 /// The result of running a case, before it is compared with `expect`.
@@ -67,6 +70,7 @@ impl Suite<'_> {
             context.extend(self.read(input, files)?);
         }
         let mut cluster = Cluster::default();
+        cluster.exemptions = self.exemptions.clone();
         context.iter().for_each(|document| cluster.learn(document));
         let snapshot = OfflineLookups::new(context);
         let routes =
@@ -95,7 +99,7 @@ impl Suite<'_> {
                     admit(
                         &routes,
                         &cluster,
-                        subject(case, document, old_object.as_ref(), &cluster)?,
+                        subject(case, document, old_object.as_ref(), &cluster, &routes)?,
                     )
                     .await?
                 }
@@ -156,23 +160,35 @@ fn subject(
     document: &Document,
     old: Option<&Document>,
     cluster: &Cluster,
-) -> Result<Subject, SubjectError> {
-    let defaults = Circumstances::default();
-    let circumstances = Circumstances {
-        operation: case.operation(),
-        sub_resource: case.sub_resource.clone(),
-        user_info: case.user_info.clone().map_or(defaults.user_info, Value::Object),
-        namespace: defaults.namespace,
+    routes: &Routes,
+) -> Result<Subject, CaseError> {
+    let of_kind = kinds::parent(kinds::split(&document.api_version).0, &document.kind);
+    let scale = (document.kind == "Scale").then_some("scale");
+    let name = case.sub_resource.as_deref().or(of_kind.map(|(_, name)| name)).or(scale);
+    let usual = name.filter(|_| case.object.is_some()).and_then(sub_resource::operation);
+    let mut circumstances = Circumstances {
+        operation: case.operation.or(usual).unwrap_or(case.operation()),
+        sub_resource: name.map(str::to_owned),
+        ..Circumstances::default()
     };
-    match old.filter(|_| circumstances.operation == Operation::Update) {
+    if let Some(user_info) = &case.user_info {
+        circumstances.user_info = user_info.clone().into();
+    }
+    let (mut document, mut old) = (document.clone(), old.cloned());
+    if name == Some("scale") {
+        circumstances.resource = Some(sub_resource::scaled(&document, &cluster.kinds, routes));
+        document = sub_resource::as_scale(&document)?;
+        old = old.as_ref().map(sub_resource::as_scale).transpose()?;
+    }
+    Ok(match old.filter(|_| circumstances.operation == Operation::Update) {
         Some(old) => Subject::from_objects(
-            document,
+            &document,
             [Some(&document.json), Some(&old.json)],
             &circumstances,
             cluster,
-        ),
-        None => Subject::new(document, &circumstances, cluster),
-    }
+        )?,
+        None => Subject::new(&document, &circumstances, cluster)?,
+    })
 }
 
 async fn admit(
@@ -180,7 +196,7 @@ async fn admit(
     cluster: &Cluster,
     mut subject: Subject,
 ) -> Result<Observation, CaseError> {
-    let decision = dispatch(routes, cluster, &subject, Enforcement::Strict).await;
+    let decision = dispatch(routes, cluster, &subject, Enforcement::Strict.into()).await;
     let mut failures = faults(&decision);
     let result = decision
         .mutated_object()
@@ -192,7 +208,7 @@ async fn admit(
     let routes = &routes.only(|_, chain| chain.phase != Phase::Mutate || !chain.runs_once());
     if let (Some(mutated), Some(once)) = (decision.mutated_object(), &object) {
         subject.request = subject.request.with_object(mutated.clone());
-        let again = dispatch(routes, cluster, &subject, Enforcement::Strict).await;
+        let again = dispatch(routes, cluster, &subject, Enforcement::Strict.into()).await;
         if let Some((_, message)) = again.denial() {
             failures.push(Failure::SecondPassDenied(message.to_owned()));
         } else if let Some(twice) = again.mutated_object() {

@@ -7,20 +7,21 @@ use tollgate_api::config::Phase;
 use tollgate_api::review::{Decision, Request};
 
 use super::{Cluster, Subject};
-use crate::chain::{Chain, Enforcement, Rounds};
+use crate::chain::{Chain, Rounds, Terms};
 use crate::routes::Routes;
 
 /// The longest that the API server waits for one webhook.
-pub const CALL_TIMEOUT: Duration = Duration::from_secs(30);
+pub(super) const CALL_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// Mutators in order of path, again if a later one changed the object, and then validators.
+/// Mutators in order of path with teams' first, again if a later one changed the object, and then
+/// validators.
 pub async fn dispatch(
     routes: &Routes,
     cluster: &Cluster,
     subject: &Subject,
-    enforcement: Enforcement,
+    terms: Terms,
 ) -> Decision {
-    call_all(routes, Some(cluster), &subject.request, enforcement).await
+    call_all(routes, Some(cluster), &subject.request, terms).await
 }
 
 /// Without a `cluster`, namespace selectors are taken to have matched already.
@@ -28,34 +29,40 @@ pub(crate) async fn call_all(
     routes: &Routes,
     cluster: Option<&Cluster>,
     request: &Request,
-    enforcement: Enforcement,
+    mut terms: Terms,
 ) -> Decision {
+    let known = cluster.map(|cluster| &cluster.exemptions).into_iter().chain([&*routes.exemptions]);
+    terms.exemptions.extend(known.flat_map(|exemptions| exemptions.of(request)).cloned());
     let chains = |phase| {
         routes.chains().map(|(_, chain)| &**chain).filter(move |chain| chain.phase == phase)
     };
-    let prepared = |chain: &Chain, request: &Request| {
-        let mut request = chain.narrow(request);
-        if request.namespace_object.is_none() {
-            request.namespace_object =
-                cluster.and_then(|cluster| cluster.namespace_object(&request));
-        }
-        if chain.members.iter().any(|policy| !policy.spec.namespace_selector.is_empty()) {
-            request.namespace_labels =
-                cluster.and_then(|cluster| cluster.namespace_labels(&request)).map(Into::into);
-        }
-        request
-    };
+    let prepared = |chain: &Chain, request: &Request| prepared(chain, cluster, request);
     let deadline = || Instant::now() + CALL_TIMEOUT;
-    let mut rounds = Rounds::new(chains(Phase::Mutate), request.clone());
+    let mut mutators: Vec<_> = chains(Phase::Mutate).collect();
+    mutators.sort_by_key(|chain| chain.members[0].team().is_none());
+    let mut rounds = Rounds::new(mutators.into_iter(), request.clone());
     while let Some((chain, _)) = rounds.next_turn() {
-        let answer = chain.admit(&prepared(chain, &rounds.request), deadline(), enforcement).await;
+        let answer = chain.admit(&prepared(chain, &rounds.request), deadline(), &terms).await;
         rounds.record(answer);
     }
     let Rounds { request, mut decision, .. } = rounds;
     if decision.allowed() {
         for chain in chains(Phase::Validate) {
-            decision.absorb(chain.admit(&prepared(chain, &request), deadline(), enforcement).await);
+            decision.absorb(chain.admit(&prepared(chain, &request), deadline(), &terms).await);
         }
     }
     decision
+}
+
+/// The request as the server would have it on the chain's path.
+pub(super) fn prepared(chain: &Chain, cluster: Option<&Cluster>, request: &Request) -> Request {
+    let mut request = chain.narrow(request);
+    if request.namespace_object.is_none() {
+        request.namespace_object = cluster.and_then(|cluster| cluster.namespace_object(&request));
+    }
+    if chain.members.iter().any(|policy| !policy.spec.namespace_selector.is_empty()) {
+        request.namespace_labels =
+            cluster.and_then(|cluster| cluster.namespace_labels(&request)).map(Into::into);
+    }
+    request
 }

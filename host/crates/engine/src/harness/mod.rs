@@ -6,10 +6,13 @@
 mod case;
 mod dispatch;
 mod expect;
+mod explain;
+mod sub_resource;
 mod subject;
 
 pub use case::Suite;
 pub(crate) use dispatch::call_all;
-pub use dispatch::{CALL_TIMEOUT, dispatch};
+pub use dispatch::dispatch;
 pub use expect::Failure;
+pub use explain::{Explanation, explain};
 pub use subject::{Circumstances, Cluster, Subject, SubjectError};

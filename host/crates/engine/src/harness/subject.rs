@@ -5,21 +5,27 @@ use std::collections::HashMap;
 use bytes::Bytes;
 use serde::Deserialize;
 use serde_json::{Value, json};
+use tollgate_api::config::{API_VERSION, PolicyException};
 use tollgate_api::digest::Digest;
 use tollgate_api::document::Document;
 use tollgate_api::json;
 use tollgate_api::kinds::{self, Kinds, Resource};
+use tollgate_api::matcher::TeamExemption;
 use tollgate_api::review::Labels;
 use tollgate_api::review::{Operation, Request, ReviewError};
 use tollgate_sandbox::lookup::stored_namespace;
 
-/// What the API server would know, learnt from the Namespaces and CRDs among the manifests.
+use crate::exemptions::Exemptions;
+
+/// What the API server would know, learnt from the Namespaces, CRDs and PolicyExceptions among
+/// the manifests.
 #[derive(Default)]
 pub struct Cluster {
     namespaces: HashMap<String, Labels>,
     /// The same Namespaces, as the API server would store them.
     manifests: HashMap<String, Bytes>,
     pub kinds: Kinds,
+    pub(super) exemptions: Exemptions,
 }
 
 /// The parts of a request that a manifest does not give.
@@ -30,6 +36,8 @@ pub struct Circumstances {
     pub namespace: String,
     pub user_info: Value,
     pub sub_resource: Option<String>,
+    /// The request's `resource`, where the kind does not tell it.
+    pub resource: Option<Value>,
 }
 
 /// A request to judge offline.
@@ -78,6 +86,7 @@ impl Default for Circumstances {
             namespace: "default".into(),
             user_info: json!({"username": "tollgate", "groups": ["system:authenticated"]}),
             sub_resource: None,
+            resource: None,
         }
     }
 }
@@ -85,6 +94,15 @@ impl Default for Circumstances {
 impl Cluster {
     pub fn learn(&mut self, document: &Document) {
         self.kinds.learn(document);
+        if document.api_version == API_VERSION && document.kind == "PolicyException" {
+            match PolicyException::parse(&json::tree(&document.json).unwrap_or_default()) {
+                Ok(exception) => self.exemptions.extend([TeamExemption::new(&exception).into()]),
+                Err(error) => tracing::warn!(
+                    "the PolicyException on line {} does not count: {error}",
+                    document.line
+                ),
+            }
+        }
         if document.api_version == "v1" && document.kind == "Namespace" {
             let name = Names::of(&document.json).ok().and_then(|names| names.name);
             let stored =
@@ -167,7 +185,8 @@ impl Subject {
         circumstances: &Circumstances,
         cluster: &Cluster,
     ) -> Result<Self, SubjectError> {
-        let Circumstances { operation, namespace, user_info, sub_resource } = circumstances;
+        let Circumstances { operation, namespace, user_info, sub_resource, resource } =
+            circumstances;
         let (group, version) = kinds::split(&document.api_version);
         let names = Names::of(&document.json)?;
         let Resource { plural, namespaced } =
@@ -175,6 +194,7 @@ impl Subject {
         let parent = kinds::parent(group, &document.kind);
         let kind = json!({"group": group, "version": version, "kind": document.kind});
         let resource = match parent {
+            _ if let Some(given) = resource => given.clone(),
             Some((resource, _)) => json!({"group": "", "version": "v1", "resource": resource}),
             None => json!({"group": group, "version": version, "resource": plural}),
         };

@@ -3,13 +3,14 @@
 
 use std::sync::Arc;
 
+use tollgate_api::review::Fault;
 use tollgate_oci::RegistryError;
 use tollgate_plan::{Cause, Failure, WebhookError};
 use tollgate_sandbox::ModuleError;
 use tollgate_sandbox::lookup::LookupError;
 
 use crate::policy::PolicyError;
-use crate::source::{ModuleRef, SourceError};
+use crate::source::{Definition, ModuleRef, SourceError};
 
 #[derive(Debug, thiserror::Error)]
 pub enum LoadError {
@@ -17,8 +18,8 @@ pub enum LoadError {
     Source(#[from] SourceError),
     #[error("policy {policy}: module {module}: {cause}")]
     Module { policy: String, module: ModuleRef, cause: Arc<ObtainError> },
-    #[error("policy {policy}: {cause}")]
-    Policy { policy: String, cause: PolicyError },
+    #[error("{}policy {policy}: {cause}", line.map(|line| format!("line {line}: ")).unwrap_or_default())]
+    Policy { policy: String, cause: PolicyError, line: Option<usize> },
     #[error("policy {policy}: {cause}")]
     Lookup { policy: String, cause: LookupError },
     #[error(transparent)]
@@ -31,6 +32,25 @@ pub enum ObtainError {
     Fetch(#[from] SourceError),
     #[error(transparent)]
     Load(#[from] ModuleError),
+}
+
+impl LoadError {
+    pub(super) fn policy(name: &str, cause: impl Into<PolicyError>) -> Self {
+        Self::Policy { policy: name.to_owned(), cause: cause.into(), line: None }
+    }
+
+    /// Adds the line of the field at fault, where the definition is from a file.
+    pub(super) fn in_file_of(mut self, definition: &Definition) -> Self {
+        if let (Self::Policy { cause, line, .. }, Some(place)) = (&mut self, &definition.place) {
+            *line = match cause {
+                PolicyError::Config(error) => Some(place.of_field(error)),
+                PolicyError::Fault(Fault::Settings(why)) => Some(place.of_refusal("settings", why)),
+                PolicyError::Conditions(why) => Some(place.of_refusal("matchConditions", why)),
+                _ => None,
+            };
+        }
+        self
+    }
 }
 
 impl From<LoadError> for Failure {

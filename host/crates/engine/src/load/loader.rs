@@ -9,7 +9,7 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::sync::{Arc, Weak};
 
-use tollgate_api::config::{FeatureGates, PolicyDocument};
+use tollgate_api::config::{FeatureGates, PolicyDocument, TeamBounds, team_of};
 use tollgate_api::digest::Digest;
 use tollgate_oci::Registry;
 use tollgate_plan::{Registration, Version};
@@ -17,15 +17,18 @@ use tollgate_sandbox::lookup::{Grants, NoContext, Provider};
 use tollgate_sandbox::{Module, ModuleError, Sandbox};
 
 use super::error::{LoadError, ObtainError};
-use crate::guest::{Draft, Part};
+use crate::guest::{Draft, Part, PolicyError};
 use crate::policy::{Policy, Purpose};
 use crate::registries::WithRegistries;
 use crate::source::{Contents, Definition, ModuleRef, Reading, Source, SourceError, Standard};
+use crate::team::Team;
 
 pub struct Loader {
     sandbox: Arc<Sandbox>,
     standard: Standard,
     gates: FeatureGates,
+    pub(super) team_bounds: TeamBounds,
+    teams: HashMap<String, Weak<Team>>,
     lookups: Arc<dyn Provider>,
     pub(super) registry: Registry,
     /// If the server registers its webhooks, a policy must fit an entry.
@@ -72,6 +75,8 @@ impl Loader {
             lookups: Arc::new(WithRegistries::new(Arc::new(NoContext), registry.images())),
             registry,
             registration: None,
+            team_bounds: TeamBounds::default(),
+            teams: HashMap::new(),
             gates,
             modules: HashMap::new(),
             policies: HashMap::new(),
@@ -82,6 +87,10 @@ impl Loader {
 
     pub fn with_lookups(self, lookups: Arc<dyn Provider>) -> Self {
         Self { lookups: Arc::new(WithRegistries::new(lookups, self.registry.images())), ..self }
+    }
+
+    pub fn bounding_teams(self, team_bounds: TeamBounds) -> Self {
+        Self { team_bounds, ..self }
     }
 
     pub fn registering(self, registration: Option<Registration>) -> Self {
@@ -97,6 +106,7 @@ impl Loader {
     pub(super) fn begin_pass(&mut self) -> Vec<Grants> {
         self.modules.retain(|_, module| module.strong_count() > 0);
         self.policies.retain(|_, policy| policy.strong_count() > 0);
+        self.teams.retain(|_, team| team.strong_count() > 0);
         self.gates_named.clear();
         std::mem::take(&mut self.awaited)
     }
@@ -105,7 +115,7 @@ impl Loader {
     /// policies from the same documents.
     pub(super) fn basis(&self) -> String {
         let modules = self.standard.0.iter().map(|(_, wasm)| Digest::of(wasm));
-        format!("{:?} {:?}", self.gates, modules.collect::<Vec<_>>())
+        format!("{:?} {:?} {:?}", self.gates, self.team_bounds, modules.collect::<Vec<_>>())
     }
 
     /// Returns when a cache has filled that a policy is waiting for.
@@ -132,13 +142,24 @@ impl Loader {
         definition: &Definition,
         pass: &mut LoadRound,
     ) -> Result<Arc<Policy>, LoadError> {
+        self.reuse_or_load(definition, pass).await.map_err(|error| error.in_file_of(definition))
+    }
+
+    async fn reuse_or_load(
+        &mut self,
+        definition: &Definition,
+        pass: &mut LoadRound,
+    ) -> Result<Arc<Policy>, LoadError> {
         let (mut document, reference) = (definition.document.clone(), &definition.module);
         let name = document.name.clone();
+        let refused = |cause| LoadError::policy(&name, cause);
+        if team_of(&name).is_some() {
+            self.team_bounds.check(&document.spec).map_err(refused)?;
+        }
         let module = self.module_of(&name, reference, pass).await?;
-        let refused = |cause| LoadError::Policy { policy: name.clone(), cause };
         if definition.bare {
             document.spec.phase = module.phases()[0];
-            document.validate().map_err(|error| refused(error.into()))?;
+            document.validate().map_err(refused)?;
         }
         let shadow_name = format!("{name} (its shadow)");
         let mut candidate = None;
@@ -179,20 +200,28 @@ impl Loader {
         purpose: Purpose,
         pass: &mut LoadRound,
     ) -> Result<Arc<Policy>, LoadError> {
-        let refused = |cause| LoadError::Policy { policy: name.to_owned(), cause };
+        let refused = |cause: PolicyError| LoadError::policy(name, cause);
+        let team = team_of(&document.name).map(|namespace| self.team(namespace));
         let (cel, mut conditions) = (ModuleRef::parse("std:cel", Path::new("")), None);
         let is_shadow = matches!(purpose, Purpose::Shadow);
         if !document.spec.match_conditions.is_empty() {
             let module = self.module_of(name, &cel, pass).await?;
             let wasm = &pass.wasm[&module.digest];
-            let draft =
-                Draft::prepare(&self.sandbox, &*self.lookups, &document, module, Part::Conditions);
+            let draft = Draft::prepare(
+                &self.sandbox,
+                &*self.lookups,
+                &document,
+                module,
+                Part::Conditions,
+                team.clone(),
+            );
             let guest = draft.await.map_err(refused)?.finish(wasm, is_shadow).await;
             conditions = Some(guest.map_err(|fault| refused(fault.into()))?);
         }
         let wasm = &pass.wasm[&module.digest];
         let part = if *reference == cel { Part::Cel } else { Part::Module };
-        let draft = Draft::prepare(&self.sandbox, &*self.lookups, &document, module, part).await;
+        let draft =
+            Draft::prepare(&self.sandbox, &*self.lookups, &document, module, part, team).await;
         let mut draft = draft.map_err(refused)?;
         if let Err(cause) = draft.grants().ready().await
             && pass.needs_caches
@@ -203,6 +232,14 @@ impl Loader {
         let rules = std::mem::take(&mut draft.rules);
         let guest = draft.finish(wasm, is_shadow).await.map_err(|fault| refused(fault.into()))?;
         Ok(Arc::new(Policy::loaded(document, &rules, guest, conditions, purpose)))
+    }
+
+    fn team(&mut self, namespace: &str) -> Arc<Team> {
+        let known = self.teams.entry(namespace.to_owned()).or_default();
+        let team =
+            known.upgrade().unwrap_or_else(|| Team::new(namespace, self.team_bounds.clone()));
+        *known = Arc::downgrade(&team);
+        team
     }
 
     async fn module_of(

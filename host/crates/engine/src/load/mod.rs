@@ -13,6 +13,8 @@ mod resources;
 mod select;
 mod start;
 mod survey;
+mod turns;
+mod watched;
 
 pub use last_good::record_last_good;
 pub use loader::{LoadRound, Loader};
@@ -20,3 +22,4 @@ pub use reload::Reloader;
 pub use resources::Generation;
 pub use select::Loaded;
 pub use start::{StartError, Tolerance, load_once, load_what_works};
+pub use watched::Watched;

@@ -15,13 +15,15 @@ use tollgate_api::digest::Digest;
 use tollgate_files::{Files, Watcher};
 use tollgate_oci::Wait;
 use tollgate_plan::{Origin, Setup};
-use tollgate_sandbox::lookup::{Object, Store};
+use tollgate_sandbox::lookup::{Object, Objects};
 
+use super::Watched;
 use super::loader::Loader;
 use super::resources::{self, Generation};
 use super::select::Loaded;
 use super::start::{self, StartError, Tolerance};
 use super::survey::{Manner, Survey};
+use crate::exemptions::Exemptions;
 use crate::health::Health;
 use crate::metrics::METRICS;
 use crate::source::Source;
@@ -36,8 +38,12 @@ const RESOURCES_REST: Duration = Duration::from_millis(20);
 pub struct Reloader {
     loader: Loader,
     sources: Vec<Source>,
-    resources: Option<Arc<Store>>,
+    resources: Option<Watched>,
     tolerance: Tolerance,
+    /// The cluster's PolicyExceptions as last read.
+    stored: Exemptions,
+    /// Whether the last load left work for the next.
+    has_backlog: bool,
     /// Each resource as last read.
     read: resources::Known,
     files: Files,
@@ -47,15 +53,26 @@ pub struct Reloader {
 }
 
 impl Reloader {
-    /// `resources` holds the cluster's Policy resources, if they are to be served too.
+    /// `resources` holds the cluster's own policies and exceptions, if they are to be served too.
     pub fn new(
         loader: Loader,
         sources: Vec<Source>,
-        resources: Option<Arc<Store>>,
+        resources: Option<Watched>,
         tolerance: Tolerance,
     ) -> Self {
-        let (read, files, digests, loaded) = Default::default();
-        Self { loader, sources, resources, tolerance, read, files, digests, loaded }
+        let (stored, has_backlog, read, files, digests, loaded) = Default::default();
+        Self {
+            loader,
+            sources,
+            resources,
+            tolerance,
+            stored,
+            has_backlog,
+            read,
+            files,
+            digests,
+            loaded,
+        }
     }
 
     pub fn loaded(&self) -> watch::Receiver<Arc<Loaded>> {
@@ -72,7 +89,7 @@ impl Reloader {
     }
 
     pub async fn start(&mut self) -> Result<(), StartError> {
-        if let Some(store) = &self.resources {
+        for store in self.resources.iter().flat_map(Watched::stores) {
             store.filled().await;
         }
         let Err(error) = self.try_start(Wait::UntilFetched, Tolerance::Nothing).await else {
@@ -116,6 +133,7 @@ impl Reloader {
                 () = self.resources_changed() => FIRST_RETRY,
                 () = self.loader.cache_filled() => retry,
                 () = self.loader.registry.changed() => FIRST_RETRY,
+                () = sleep(RESOURCES_REST), if self.has_backlog => retry,
                 () = sleep(retry), if is_failing => LONGEST_RETRY.min(retry * 2),
             };
             // An input that panics one replica would panic them all, so catch the panic and keep
@@ -139,12 +157,14 @@ impl Reloader {
     }
 
     async fn load(&mut self, wait: Wait, is_starting: bool) -> (Survey, Loaded) {
-        // Use the resources as last seen, since losing the API server must not remove a policy.
-        let resources = self
-            .resources
-            .as_ref()
-            .map(|store| resources::read(&store.last_known(), &self.read))
-            .unwrap_or_default();
+        let mut resources = Vec::new();
+        if let Some(watched) = &self.resources {
+            resources = resources::read(&watched.policy_objects(), &self.read);
+            let exceptions = watched.exceptions.last_known();
+            if exceptions.version() != self.stored.version {
+                self.stored = Exemptions::stored(&exceptions);
+            }
+        }
         let read = resources.iter().map(|each| (each.generation.name.clone(), each.clone()));
         self.read = read.collect();
         let serving = self.loaded.borrow().clone();
@@ -165,7 +185,8 @@ impl Reloader {
         )
         .await;
         survey.hold_back_unfinished_files(&serving.selection);
-        let loaded = serving.next(&mut survey, is_starting).await;
+        let loaded = serving.next(&mut survey, self.stored.clone(), is_starting).await;
+        self.has_backlog = survey.has_backlog;
         self.files = std::mem::take(&mut survey.files);
         (survey, loaded)
     }
@@ -173,12 +194,11 @@ impl Reloader {
     /// Returns when a resource differs from the last load. A change of status counts only for a
     /// failing resource, whose status says which version to serve.
     async fn resources_changed(&self) {
-        let Some(store) = &self.resources else { return std::future::pending().await };
-        let (mut changes, selection) = (store.changes(), self.loaded.borrow().selection.clone());
+        let Some(watched) = &self.resources else { return std::future::pending().await };
+        let (mut changes, selection) = (watched.changes(), self.loaded.borrow().selection.clone());
         let mut checked: HashMap<&str, Object> = HashMap::new();
-        let mut is_as_read = |object: &Object| {
-            let name = object.names().1;
-            let Some((name, read)) = self.read.get_key_value(name) else { return false };
+        let mut is_as_read = |(name, object): (String, &Object)| {
+            let Some((name, read)) = self.read.get_key_value(&name) else { return false };
             if checked.get(name.as_str()).unwrap_or(&read.object).is(object) {
                 return true;
             }
@@ -188,11 +208,17 @@ impl Reloader {
                     || read.status_digest == resources::status_digest(object))
         };
         loop {
-            let objects = store.last_known();
-            if objects.count() != self.read.len() || !objects.iter(None).all(&mut is_as_read) {
+            let objects = watched.policy_objects();
+            if objects.count() != self.read.len()
+                || !objects.iter().all(&mut is_as_read)
+                || watched
+                    .exceptions
+                    .read(Objects::version)
+                    .is_ok_and(|now| now != self.stored.version)
+            {
                 return;
             }
-            changes.changed().await.ok();
+            changes().await;
             sleep(RESOURCES_REST).await;
         }
     }

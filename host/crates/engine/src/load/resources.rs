@@ -1,18 +1,20 @@
-//! This module reads the cluster's Policy resources. Each resource is a unit of its own, so a
-//! broken one holds up no other.
+//! This module reads the cluster's Policy and NamespacedPolicy resources. Each resource is a unit
+//! of its own, so a broken one holds up no other.
 
 use std::collections::HashMap;
 use std::path::Path;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Instant;
 
 use serde_json::Value;
-use tollgate_api::config::{ConfigError, Mode, PolicyDocument};
+use tollgate_api::config::{ConfigError, Mode, PolicyDocument, team_of};
 use tollgate_api::digest::Digest;
 use tollgate_api::json;
 use tollgate_oci::OciRef;
 use tollgate_plan::{Origin, Unit};
-use tollgate_sandbox::lookup::{Object, Objects};
+use tollgate_sandbox::lookup::Object;
 
+use super::watched::PolicyObjects;
 use crate::policy::Policy;
 use crate::source::{Contents, Definition, ModuleRef, SourceError};
 
@@ -52,20 +54,28 @@ pub(super) struct Resource {
     pub status_digest: Digest,
     /// Those that have loaded before come first, and then the older.
     precedence: (bool, String),
-    /// Its unit and that unit's policy, once loading it again could give nothing else.
-    pub settled: OnceLock<(Unit, Arc<Policy>)>,
+    settled: Mutex<Option<Settled>>,
+}
+
+/// The result of a load that need not be repeated.
+#[derive(Clone)]
+pub(super) struct Settled {
+    pub unit: Unit,
+    pub policies: Vec<Arc<Policy>>,
+    /// None if loading again could never give anything else.
+    pub until: Option<Instant>,
 }
 
 /// Resources by name.
 pub(super) type Known = HashMap<String, Arc<Resource>>;
 
 /// The resources in order of precedence. Only those that differ from `known` are parsed.
-pub(super) fn read(objects: &Objects, known: &Known) -> Vec<Arc<Resource>> {
-    let resource = |object: &Object| {
-        let unchanged = known.get(object.names().1).filter(|known| known.object.is(object));
-        unchanged.cloned().unwrap_or_else(|| Resource::parse(object).into())
+pub(super) fn read(objects: &PolicyObjects, known: &Known) -> Vec<Arc<Resource>> {
+    let resource = |(name, object): (String, &Object)| {
+        let unchanged = known.get(&name).filter(|known| known.object.is(object));
+        unchanged.cloned().unwrap_or_else(|| Resource::parse(&name, object).into())
     };
-    let mut resources: Vec<_> = objects.iter(None).map(resource).collect();
+    let mut resources: Vec<_> = objects.iter().map(resource).collect();
     // In a conflict the later resource is refused, and a new replica must choose as the others did.
     resources.sort_by(|a, b| a.precedence.cmp(&b.precedence));
     resources
@@ -81,20 +91,33 @@ pub(super) fn status_digest(resource: &[u8]) -> Digest {
 }
 
 impl Resource {
-    fn parse(object: &Object) -> Self {
+    fn parse(name: &str, object: &Object) -> Self {
         let document: Value = json::tree(object).unwrap_or_default();
         let status = &document["status"];
         Self {
             object: object.clone(),
-            generation: Generation::of(object.names().1, object),
+            generation: Generation::of(name, object),
             status_digest: status_digest(object),
             precedence: (
                 !status["error"].is_null() || status["lastGood"].is_null(),
                 document["metadata"]["creationTimestamp"].to_string(),
             ),
-            settled: OnceLock::new(),
+            settled: Mutex::default(),
             document,
         }
+    }
+
+    pub fn settled(&self) -> Option<Settled> {
+        let settled = self.settled.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        settled.filter(|settled| settled.until.is_none_or(|until| Instant::now() < until))
+    }
+
+    pub fn settle(&self, settled: Settled) {
+        *self.settled.lock().unwrap_or_else(PoisonError::into_inner) = Some(settled);
+    }
+
+    pub fn team(&self) -> Option<&str> {
+        team_of(&self.generation.name)
     }
 
     pub fn artifact(&self) -> Option<OciRef> {
@@ -123,7 +146,7 @@ impl Resource {
 }
 
 pub(super) fn definition(name: &str, spec: &Value) -> Result<Definition, ConfigError> {
-    let document = PolicyDocument::named(name, spec)?;
+    let document = PolicyDocument::stored(name, spec)?;
     let shadow = document.spec.shadow.as_ref().and_then(|shadow| shadow.module.as_ref());
     let is_remote = |module: &String| module.starts_with("std:") || module.starts_with("oci://");
     if !shadow.into_iter().chain([&document.spec.module]).all(is_remote) {

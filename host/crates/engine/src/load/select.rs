@@ -1,15 +1,17 @@
 //! This module has `tollgate_plan::choose` select the versions to serve from a survey, and runs the
 //! PolicyTests that the choice asks for.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use tollgate_api::digest::Digest;
-use tollgate_plan::{Role, Selection, TestResults, TestRun, choose};
+use tollgate_api::matcher::TeamExemption;
+use tollgate_plan::{Origin, Role, Selection, TestResults, TestRun, choose};
 
 use super::pool::KnownPolicies;
 use super::resources::Generation;
 use super::survey::Survey;
+use crate::exemptions::Exemptions;
 use crate::harness::Suite;
 use crate::policy::Policy;
 use crate::source::TestDocument;
@@ -20,12 +22,16 @@ pub struct Loaded {
     pub selection: Arc<Selection>,
     /// The selected policies, in order of path.
     pub policies: Vec<Arc<Policy>>,
-    /// A message for each unit that fails, and for each artifact that may be out of date.
+    /// A message for each unit that fails, and for each artifact that may be out of date. A team's
+    /// failures are left out: they are in its own status, and are no fault of the server.
     pub errors: Vec<String>,
     /// The generation of each Policy resource that this load read.
     pub generations: Vec<Generation>,
     /// The digest of the first file of the sources, as last loaded.
     pub(crate) first_file: Option<Digest>,
+    pub exemptions: Arc<Exemptions>,
+    /// Those of the exemptions that come from files and bundles.
+    written: BTreeMap<Origin, Vec<Arc<TeamExemption>>>,
     /// The tests in force, by id.
     tests: HashMap<String, Arc<TestDocument>>,
 }
@@ -38,7 +44,13 @@ impl Loaded {
     }
 
     /// Selects from `survey` the load that replaces this one. A failing unit may keep its versions.
-    pub(super) async fn next(&self, survey: &mut Survey, is_starting: bool) -> Self {
+    /// `stored` is the cluster's PolicyExceptions.
+    pub(super) async fn next(
+        &self,
+        survey: &mut Survey,
+        mut stored: Exemptions,
+        is_starting: bool,
+    ) -> Self {
         survey.tests.extend(self.tests.clone());
         let mut verdicts = TestResults::default();
         let selection = loop {
@@ -51,14 +63,14 @@ impl Loaded {
                 }
             }
         };
+        let of_cluster = || survey.units.iter().filter(|unit| !unit.origin.is_of_a_team());
         let failures =
-            survey.units.iter().filter_map(|unit| selection.failures.get_key_value(&unit.origin));
-        let outages: BTreeSet<_> = survey
-            .units
-            .iter()
-            .flat_map(|unit| &unit.from_copies)
-            .map(|(_, why)| why.clone())
-            .collect();
+            of_cluster().filter_map(|unit| selection.failures.get_key_value(&unit.origin));
+        let written =
+            self.exemptions_after(survey, |origin| selection.failures.contains_key(origin));
+        stored.extend(written.values().flatten().cloned());
+        let outages: BTreeSet<_> =
+            of_cluster().flat_map(|unit| &unit.from_copies).map(|(_, why)| why.clone()).collect();
         let first = survey.units.first().map(|unit| &unit.origin);
         let first = first.filter(|origin| !selection.failures.contains_key(origin));
         let tests = selection.tests.values().flatten();
@@ -77,9 +89,24 @@ impl Loaded {
                 .copied()
                 .or(self.first_file),
             generations: survey.generations.clone(),
+            exemptions: stored.into(),
+            written,
             tests: tests.map(|test| (test.id.clone(), survey.tests[&test.id].clone())).collect(),
             selection: selection.into(),
         }
+    }
+
+    /// Like its policies, a file's exceptions stay as they were while it is broken or unfinished.
+    fn exemptions_after(
+        &self,
+        survey: &Survey,
+        has_failed: impl Fn(&Origin) -> bool,
+    ) -> BTreeMap<Origin, Vec<Arc<TeamExemption>>> {
+        let in_force = |origin: &Origin| {
+            let read = survey.exemptions.get(origin).filter(|_| !has_failed(origin));
+            Some((origin.clone(), read.or(self.written.get(origin))?.clone()))
+        };
+        survey.units.iter().filter_map(|unit| in_force(&unit.origin)).collect()
     }
 }
 
@@ -88,7 +115,9 @@ async fn failure(run: &TestRun, survey: &mut Survey) -> Option<String> {
     let TestDocument { file, test, .. } = &*survey.tests[&run.test];
     let policies =
         run.versions.iter().map(|version| survey.pool.policy(version, Role::Current)).collect();
-    let suite = Suite { file, test, policies };
+    let mut exemptions = Exemptions::default();
+    exemptions.extend(survey.exemptions.values().flatten().cloned());
+    let suite = Suite { file, test, policies, exemptions };
     for case in &test.spec.cases {
         let reason = match suite.run(case, &mut survey.files).await {
             Ok(failures) => failures.first().map(ToString::to_string),

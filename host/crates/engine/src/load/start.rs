@@ -4,13 +4,13 @@
 use tollgate_files::Files;
 use tollgate_oci::Wait;
 use tollgate_plan::{Cause, Conflict, Failure};
-use tollgate_sandbox::lookup::Store;
 
 use super::loader::Loader;
 use super::pool::KnownPolicies;
-use super::resources::{self, Resource};
 use super::select::Loaded;
 use super::survey::{Manner, Survey};
+use super::{Watched, resources};
+use crate::exemptions::Exemptions;
 use crate::routes::Routes;
 use crate::source::Source;
 
@@ -36,9 +36,9 @@ pub enum Tolerance {
 
 /// Loads the sources once, refusing any that is broken. Their tests are not run.
 pub async fn load_once(mut loader: Loader, sources: &[Source]) -> Result<Routes, StartError> {
-    let loaded = load(&mut loader, sources, &[], false).await;
+    let (loaded, gated_off) = load(&mut loader, sources, None, false).await;
     check(&loader, &loaded, Tolerance::Nothing, false)?;
-    Ok(Routes::new(loaded.policies)?)
+    routes(loaded, gated_off)
 }
 
 /// Like [`load_once`], with the cluster's resources, but leaves out each policy that does not load.
@@ -46,39 +46,49 @@ pub async fn load_once(mut loader: Loader, sources: &[Source]) -> Result<Routes,
 pub async fn load_what_works(
     mut loader: Loader,
     sources: &[Source],
-    resources: Option<&Store>,
+    resources: Option<&Watched>,
 ) -> Result<(Routes, Vec<String>), StartError> {
-    let resources = resources
-        .map(|store| resources::read(&store.last_known(), &Default::default()))
-        .unwrap_or_default();
-    let mut loaded = load(&mut loader, sources, &resources, true).await;
-    check(&loader, &loaded, Tolerance::Everything, false)?;
+    let (mut loaded, gated_off) = load(&mut loader, sources, resources, true).await;
+    check(&loader, &loaded, Tolerance::Everything, true)?;
     let mut problems = Vec::new();
     for (origin, Failure { message, .. }) in &loaded.selection.failures {
         if origin.is_resource() && loaded.selection.of(origin).iter().all(|it| it.is_available()) {
             tracing::warn!(
                 "{origin} does not load, so its last good version stands for it, if it has one: {message}"
             );
+        } else if origin.is_of_a_team() {
+            tracing::warn!("{origin} does not load, and is left out: {message}");
         } else {
             problems.push(format!("{origin}: {message}"));
         }
     }
     loaded.policies.retain(|policy| policy.is_available());
-    Ok((Routes::new(loaded.policies)?, problems))
+    Ok((routes(loaded, gated_off)?, problems))
 }
 
+fn routes(loaded: Loaded, gated_off: Vec<String>) -> Result<Routes, StartError> {
+    let mut routes = Routes::new(loaded.policies)?;
+    (routes.exemptions, routes.gated_off) = (loaded.exemptions, gated_off.into());
+    Ok(routes)
+}
+
+/// Also returns the names of the policies that are gated off.
 async fn load(
     loader: &mut Loader,
     sources: &[Source],
-    resources: &[std::sync::Arc<Resource>],
+    watched: Option<&Watched>,
     keeps_going: bool,
-) -> Loaded {
+) -> (Loaded, Vec<String>) {
+    let read = |watched: &Watched| resources::read(&watched.policy_objects(), &Default::default());
+    let resources = watched.map(read).unwrap_or_default();
+    let stored = watched.map(|watched| Exemptions::stored(&watched.exceptions.last_known()));
     let manner =
         Manner { wait: Wait::UntilFetched, is_starting: true, keeps_going, is_serving: false };
     let (known, files) = (KnownPolicies::default(), Files::default());
-    let mut survey = Survey::take(loader, sources, resources, manner, known, files).await;
+    let mut survey = Survey::take(loader, sources, &resources, manner, known, files).await;
     survey.units.iter_mut().for_each(|unit| unit.tests.clear());
-    Loaded::default().next(&mut survey, true).await
+    let loaded = Loaded::default().next(&mut survey, stored.unwrap_or_default(), true).await;
+    (loaded, survey.units.into_iter().flat_map(|unit| unit.gated_off).collect())
 }
 
 /// Fails if the first load must not serve. A broken resource never stops a start, since the

@@ -6,9 +6,11 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::Path;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use serde_json::json;
 use tollgate_api::digest::Digest;
+use tollgate_api::matcher::TeamExemption;
 use tollgate_files::{Doubt, Files};
 use tollgate_oci::{Fetched, Wait};
 use tollgate_plan::{Cause, Failure, Fallback, Origin, Selection, Test, Unit, Version};
@@ -17,9 +19,13 @@ use super::error::LoadError;
 use super::last_good::LastGood;
 use super::loader::{LoadRound, Loader};
 use super::pool::KnownPolicies;
-use super::resources::{self, Generation, Resource};
+use super::resources::{self, Generation, Resource, Settled};
+use super::turns::Turns;
 use crate::policy::Policy;
 use crate::source::{Contents, ModuleRef, Source, TestDocument};
+
+/// A team's invalid policy is not tried on every change, since its refusal may be slow.
+const TEAM_RETRY: Duration = Duration::from_secs(60);
 
 /// The options of one survey.
 #[derive(Clone, Copy)]
@@ -45,6 +51,10 @@ pub(super) struct Survey {
     /// The digest of each file and bundle.
     pub digests: BTreeMap<Origin, Digest>,
     pub generations: Vec<Generation>,
+    /// The PolicyExceptions in each file and bundle.
+    pub exemptions: BTreeMap<Origin, Vec<Arc<TeamExemption>>>,
+    /// Whether some team's policy was left for the next survey.
+    pub has_backlog: bool,
     pub files: Files,
 }
 
@@ -52,6 +62,7 @@ struct Surveyor<'a> {
     loader: &'a mut Loader,
     manner: Manner,
     pass: LoadRound,
+    turns: Turns,
     found: Survey,
 }
 
@@ -66,13 +77,20 @@ impl Survey {
         files: Files,
     ) -> Self {
         let _caches = loader.begin_pass();
-        for reference in resources.iter().filter_map(|resource| resource.artifact()) {
+        // A team's reference must pass its bounds before any registry is called.
+        let trusted = resources.iter().filter(|resource| resource.team().is_none());
+        for reference in trusted.filter_map(|resource| resource.artifact()) {
             loader.registry.follow(&reference);
         }
         let mut pass = LoadRound::default();
         (pass.reading.wait, pass.reading.files) = (manner.wait, files);
-        let mut surveyor =
-            Surveyor { loader, manner, pass, found: Self { pool, ..Self::default() } };
+        let mut surveyor = Surveyor {
+            loader,
+            manner,
+            pass,
+            turns: Turns::default(),
+            found: Self { pool, ..Self::default() },
+        };
         for (position, source) in sources.iter().enumerate() {
             surveyor.source(position, source).await;
         }
@@ -109,6 +127,7 @@ impl Survey {
                 (unit.versions, unit.tests) = (running.to_vec(), tests.clone());
                 unit.failure = serving.failures.get(&unit.origin).cloned();
                 self.digests.remove(&unit.origin);
+                self.exemptions.remove(&unit.origin);
             }
         }
     }
@@ -131,12 +150,26 @@ impl Surveyor<'_> {
 
     async fn resource(&mut self, resource: &Resource) {
         self.found.generations.push(resource.generation.clone());
-        if let Some((unit, policy)) = resource.settled.get() {
-            self.found.pool.extend([policy]);
-            return self.found.units.push(unit.clone());
+        let (origin, team) = (resource.generation.origin(), resource.team());
+        if let Some(Err(failure)) =
+            team.map(|team| self.turns.count(team, &self.loader.team_bounds))
+        {
+            return self.found.units.push(Unit::unloaded(origin, failure, true));
         }
+        if let Some(Settled { unit, policies, .. }) = resource.settled() {
+            self.found.pool.extend(&policies);
+            return self.found.units.push(unit);
+        }
+        let may_wait = self.manner.is_serving && !self.manner.is_starting;
+        if let Some(Err(failure)) =
+            team.filter(|_| may_wait).map(|team| self.turns.check_time(team))
+        {
+            self.found.has_backlog = true;
+            return self.found.units.push(Unit::unloaded(origin, failure, false));
+        }
+        let started = Instant::now();
         self.pass.needs_caches = self.manner.is_serving;
-        let mut unit = self.unit(resource.generation.origin(), resource.contents()).await;
+        let mut unit = self.unit(origin, resource.contents()).await;
         if unit.gated_off.is_empty() {
             let version = self.last_good(resource).await;
             unit.fallback = Fallback::LastGood {
@@ -145,8 +178,18 @@ impl Surveyor<'_> {
                 mode: resource.mode(),
             };
         }
+        team.into_iter().for_each(|team| self.turns.spend(team, started.elapsed()));
+        let is_invalid =
+            unit.failure.as_ref().is_some_and(|failure| failure.cause == Cause::Invalid);
         if let Some(policy) = self.settled(&unit) {
-            resource.settled.get_or_init(|| (unit.clone(), policy));
+            resource.settle(Settled { unit: unit.clone(), policies: vec![policy], until: None });
+        } else if team.is_some() && is_invalid {
+            let policies = self.found.pool.named(&resource.generation.name).to_vec();
+            resource.settle(Settled {
+                unit: unit.clone(),
+                policies,
+                until: Some(started + TEAM_RETRY),
+            });
         }
         self.found.units.push(unit);
     }
@@ -169,7 +212,9 @@ impl Surveyor<'_> {
     }
 
     async fn unit(&mut self, origin: Origin, contents: Contents) -> Unit {
-        let Contents { digest, bundle, definitions, salvaged, tests, error, .. } = contents;
+        let Contents { digest, bundle, definitions, salvaged, tests, exemptions, error, .. } =
+            contents;
+        self.found.exemptions.extend((!origin.is_resource()).then(|| (origin.clone(), exemptions)));
         self.found.digests.extend(digest.map(|digest| (origin.clone(), digest)));
         let salvaged = salvaged.into_iter().filter(|document| self.loader.is_wanted(document));
         let mut unit = Unit {

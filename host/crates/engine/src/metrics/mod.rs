@@ -33,6 +33,7 @@ pub struct Metrics {
     /// exported.
     nanoseconds: Family<Labels<1>, Counter>,
     decisions: Family<Labels<2>, Counter>,
+    unenforced: Family<Labels<2>, Counter>,
     latency: Family<Labels<1>, Histogram, fn() -> Histogram>,
     faults: Family<Labels<2>, Counter>,
     shadows: Family<Labels<2>, Counter>,
@@ -69,6 +70,12 @@ impl Metrics {
                 all,
                 "decisions",
                 "What policies said, whatever their mode",
+                Family::default(),
+            ),
+            unenforced: register(
+                all,
+                "unenforced_decisions",
+                "The denials and patches among them that mode warn or audit held back",
                 Family::default(),
             ),
             latency: register(

@@ -49,6 +49,8 @@ pub struct PolicyMetrics {
     patched: Counter,
     excepted: Counter,
     fault: Counter,
+    would_deny: Counter,
+    would_patch: Counter,
     latency: Histogram,
     nanoseconds: Counter,
 }
@@ -60,6 +62,9 @@ pub struct Totals {
     pub denied: u64,
     pub patched: u64,
     pub faults: u64,
+    /// What the mode held back, which is not in `denied` or `patched`.
+    pub would_deny: u64,
+    pub would_patch: u64,
     pub mean_latency: Option<Duration>,
 }
 
@@ -73,8 +78,13 @@ impl PolicyMetrics {
             usage.labels.insert(("outcome", outcome.to_owned()));
             METRICS.decisions.get_or_create_owned(&[label(), ("outcome", outcome.to_owned())])
         };
+        let unenforced = |outcome: &str| {
+            METRICS.unenforced.get_or_create_owned(&[label(), ("outcome", outcome.to_owned())])
+        };
         Self {
             policy: policy.to_owned(),
+            would_deny: unenforced("denied"),
+            would_patch: unenforced("patched"),
             allowed: decisions("allowed"),
             denied: decisions("denied"),
             patched: decisions("patched"),
@@ -86,13 +96,24 @@ impl PolicyMetrics {
     }
 
     pub fn totals(&self) -> Totals {
+        let (would_deny, would_patch) = (self.would_deny.get(), self.would_patch.get());
         let allowed = self.allowed.get() + self.excepted.get();
         let (denied, patched, faults) = (self.denied.get(), self.patched.get(), self.fault.get());
         let mean = self.nanoseconds.get().checked_div(allowed + denied + patched + faults);
-        Totals { allowed, denied, patched, faults, mean_latency: mean.map(Duration::from_nanos) }
+        let (denied, patched) =
+            (denied.saturating_sub(would_deny), patched.saturating_sub(would_patch));
+        Totals {
+            allowed,
+            denied,
+            patched,
+            faults,
+            would_deny,
+            would_patch,
+            mean_latency: mean.map(Duration::from_nanos),
+        }
     }
 
-    pub fn observe(&self, outcome: &Outcome, elapsed: Duration) {
+    pub fn observe(&self, outcome: &Outcome, is_enforced: bool, elapsed: Duration) {
         self.latency.observe(elapsed.as_secs_f64());
         self.nanoseconds.inc_by(elapsed.as_nanos() as u64);
         match outcome {
@@ -104,6 +125,11 @@ impl PolicyMetrics {
                 METRICS.users.count(&METRICS.faults, &self.policy, ("cause", fault.cause()));
                 self.fault.inc()
             }
+        };
+        match outcome {
+            Outcome::Denied { .. } if !is_enforced => self.would_deny.inc(),
+            Outcome::Patched(_) if !is_enforced => self.would_patch.inc(),
+            _ => 0,
         };
     }
 }
@@ -118,7 +144,9 @@ impl Drop for PolicyMetrics {
         }
         let policy = || ("policy", self.policy.clone());
         for label in users.remove(&self.policy).into_iter().flat_map(|usage| usage.labels) {
-            for family in [&METRICS.decisions, &METRICS.faults, &METRICS.shadows] {
+            for family in
+                [&METRICS.decisions, &METRICS.unenforced, &METRICS.faults, &METRICS.shadows]
+            {
                 family.remove(&[policy(), label.clone()]);
             }
         }

@@ -9,7 +9,7 @@ use tollgate_api::review::{Decision, Outcome};
 use super::change::{self, Change, Effect};
 use super::record::Answer;
 use super::redact;
-use crate::chain::Enforcement;
+use crate::chain::Terms;
 use crate::harness::{self, Cluster, Subject};
 use crate::policy::Policy;
 use crate::routes::Routes;
@@ -74,14 +74,12 @@ impl Replayer {
         let mut subject = past.subject.clone();
         // The API server sent it to these paths, so it has applied their namespace selectors.
         let mut decision =
-            harness::call_all(&self.called(past), None, &subject.request, Enforcement::Configured)
-                .await;
+            harness::call_all(&self.called(past), None, &subject.request, Terms::default()).await;
         if let Some(object) = decision.mutated_object() {
             subject.request = subject.request.with_object(object.clone());
         }
         decision.absorb(
-            harness::dispatch(self.others(past), &self.cluster, &subject, Enforcement::Configured)
-                .await,
+            harness::dispatch(self.others(past), &self.cluster, &subject, Terms::default()).await,
         );
         differences(past, &decision)
     }

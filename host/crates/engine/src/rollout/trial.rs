@@ -82,9 +82,15 @@ impl Trial {
     }
 
     pub async fn compare(&self, request: &Request, live: &Outcome) {
+        // Whatever exempts a request from the policy exempts it from the shadow.
+        if matches!(live, Outcome::Excepted(_)) {
+            return self.count("agreement", |report| &mut report.agreements);
+        }
         let narrowed = self.candidate.narrow(request);
-        let decision =
-            self.candidate.admit(&narrowed, Instant::now() + DEADLINE, Enforcement::Strict).await;
+        let decision = self
+            .candidate
+            .admit(&narrowed, Instant::now() + DEADLINE, &Enforcement::Strict.into())
+            .await;
         let candidate = decision.outcomes.first().map_or(&Outcome::Allowed, |only| &only.outcome);
         let change = match candidate {
             Outcome::Fault(_) => Some(Change::Fault),

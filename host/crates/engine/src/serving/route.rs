@@ -17,7 +17,8 @@ use tollgate_api::review::{Decision, Labels, Request, ReviewError};
 use tollgate_plan::Moment;
 
 use super::index::Index;
-use crate::chain::{self, Chain, Enforcement, Rounds};
+use crate::chain::{self, Chain, Rounds, Terms};
+use crate::team::Team;
 
 /// The time that a mutating chain must leave for each chain that follows it.
 const RESERVE: Duration = Duration::from_millis(250);
@@ -36,6 +37,7 @@ pub struct Route {
     chains: Vec<Arc<Chain>>,
     index: Index,
     reads: Option<Reads>,
+    team: Option<Arc<Team>>,
     /// The time of the last call in microseconds, or zero. Later routes on the same path share it.
     last_call: Arc<AtomicU64>,
 }
@@ -52,6 +54,7 @@ impl Route {
             path: path.to_owned(),
             has_shadows: policies().any(|policy| policy.shadow().is_some()),
             reads: chain::reads(phase, policies()),
+            team: policies().find_map(|policy| policy.tenancy().cloned()),
             last_call: earlier.map(|earlier| earlier.last_call.clone()).unwrap_or_default(),
             index: Index::of(&chains),
             phase,
@@ -82,26 +85,38 @@ impl Route {
         Request::scan(body, self.reads.as_ref())
     }
 
-    pub async fn admit(&self, request: &Request, deadline: Instant) -> Decision {
-        match (&self.chains[..], self.phase) {
-            ([only], _) => only.admit(request, deadline, Enforcement::Configured).await,
+    pub async fn admit(&self, request: &Request, deadline: Instant, terms: Terms) -> Decision {
+        let mut decision = match (&self.chains[..], self.phase) {
+            ([only], _) => only.admit(request, deadline, &terms).await,
             (_, Phase::Mutate) => {
-                Box::pin(mutate(self.chains_for(request), request, deadline)).await
+                Box::pin(mutate(self.chains_for(request), request, deadline, terms)).await
             }
-            _ => Box::pin(validate(self.chains_for(request), request, deadline)).await,
-        }
+            _ => Box::pin(validate(self.chains_for(request), request, deadline, terms)).await,
+        };
+        decision.annotate_patches();
+        decision
+    }
+
+    /// Takes a place for a request of this size, to be held while it is judged. Only a team's
+    /// route has a limit of its own, and gives None when it is full.
+    pub fn enter(&self, bytes: usize) -> Option<impl Sized + use<>> {
+        self.team.as_ref().map_or(Some(None), |team| team.enter(bytes).map(Some))
     }
 }
 
 /// Runs the chains concurrently. Most finish without yielding and cost no task. A chain that yields
 /// moves to a task of its own, so that it holds up no other.
-async fn validate(mut chains: Vec<&Arc<Chain>>, request: &Request, deadline: Instant) -> Decision {
+async fn validate(
+    mut chains: Vec<&Arc<Chain>>,
+    request: &Request,
+    deadline: Instant,
+    terms: Terms,
+) -> Decision {
     chains.retain(|chain| chain.could_apply(request));
-    let (request, mut answers) = (Arc::new(request.clone()), Vec::new());
+    let (shared, mut answers) = (Arc::new((request.clone(), terms)), Vec::new());
     for chain in chains {
-        let (chain, request) = (chain.clone(), request.clone());
-        let mut answer =
-            async move { chain.admit(&request, deadline, Enforcement::Configured).await }.boxed();
+        let (chain, shared) = (chain.clone(), shared.clone());
+        let mut answer = async move { chain.admit(&shared.0, deadline, &shared.1).await }.boxed();
         answers.push(match poll!(&mut answer) {
             Poll::Ready(answer) => Either::Left(answer),
             Poll::Pending => Either::Right(AbortOnDropHandle::new(tokio::spawn(answer))),
@@ -119,7 +134,12 @@ async fn validate(mut chains: Vec<&Arc<Chain>>, request: &Request, deadline: Ins
     decision
 }
 
-async fn mutate(chains: Vec<&Arc<Chain>>, request: &Request, deadline: Instant) -> Decision {
+async fn mutate(
+    chains: Vec<&Arc<Chain>>,
+    request: &Request,
+    deadline: Instant,
+    terms: Terms,
+) -> Decision {
     let mut rounds = Rounds::new(chains.into_iter().map(|chain| &**chain), request.clone());
     while let Some((chain, following)) = rounds.next_turn() {
         if !chain.could_apply(&rounds.request) {
@@ -128,7 +148,7 @@ async fn mutate(chains: Vec<&Arc<Chain>>, request: &Request, deadline: Instant) 
         }
         let left = deadline.saturating_duration_since(Instant::now());
         let own_deadline = deadline - (RESERVE * following as u32).min(left / 2);
-        let answer = chain.admit(&rounds.request, own_deadline, Enforcement::Configured).await;
+        let answer = chain.admit(&rounds.request, own_deadline, &terms).await;
         // A Namespace is selected by its own labels, which the API server would now look at again.
         if rounds.record(answer) && request.attributes.is_core("namespaces") {
             rounds.request.namespace_labels =

@@ -51,6 +51,7 @@ pub(super) fn read(fetched: &Fetched, folder: &Path, files: &mut Files) -> Conte
             None => {
                 whole.definitions.extend(unit.definitions);
                 whole.tests.extend(unit.tests);
+                whole.exemptions.extend(unit.exemptions);
             }
             Some(cause) => {
                 whole.salvaged.extend(unit.definitions.into_iter().map(|each| each.document));

@@ -3,18 +3,25 @@
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use bytes::Bytes;
 use serde_json::Value;
-use tollgate_api::config::{API_VERSION, ConfigError, PolicyDocument, PolicySpec, PolicyTest};
+use tollgate_api::config::{
+    API_VERSION, ConfigError, PolicyDocument, PolicyException, PolicySpec, PolicyTest,
+};
 use tollgate_api::digest::Digest;
 use tollgate_api::document::{self, Document, DocumentError};
 use tollgate_api::json;
+use tollgate_api::matcher::TeamExemption;
 use tollgate_files::Files;
 use tollgate_oci::Fetched;
 
-use super::{ModuleRef, SourceError, translate};
+use super::place::Place;
+use super::{ChartValues, ModuleRef, SourceError, translate};
 
 const MAX_FILE_BYTES: u64 = 16 << 20;
+const KINDS: [&str; 4] = ["Policy", "NamespacedPolicy", "PolicyException", "PolicyTest"];
 
 #[derive(Default)]
 pub struct Contents {
@@ -24,6 +31,7 @@ pub struct Contents {
     pub bundle: Option<Fetched>,
     pub definitions: Vec<Definition>,
     pub tests: Vec<TestDocument>,
+    pub exemptions: Vec<Arc<TeamExemption>>,
     /// The valid parts of the unit's invalid Policy documents.
     pub salvaged: Vec<PolicyDocument>,
     pub error: Option<SourceError>,
@@ -38,6 +46,8 @@ pub struct Definition {
     pub shadow_module: Option<ModuleRef>,
     /// Whether the SOURCE is a module with no document. The module then decides the phase.
     pub bare: bool,
+    /// None unless it was written in a file.
+    pub place: Option<Place>,
 }
 
 impl Definition {
@@ -46,7 +56,7 @@ impl Definition {
         let module = ModuleRef::parse(&document.spec.module, directory);
         let shadow = document.spec.shadow.as_ref().and_then(|shadow| shadow.module.as_ref());
         let shadow_module = shadow.map(|module| ModuleRef::parse(module, directory));
-        Self { document, module, shadow_module, bare: false }
+        Self { document, module, shadow_module, bare: false, place: None }
     }
 }
 
@@ -60,8 +70,13 @@ impl Contents {
     pub(super) fn bare(module: &ModuleRef) -> Self {
         let spec = PolicySpec { module: module.to_string(), ..PolicySpec::default() };
         let document = PolicyDocument { name: module.policy_name(), spec };
-        let definitions =
-            vec![Definition { document, module: module.clone(), shadow_module: None, bare: true }];
+        let definitions = vec![Definition {
+            document,
+            module: module.clone(),
+            shadow_module: None,
+            bare: true,
+            place: None,
+        }];
         Self { origin: module.to_string(), definitions, ..Self::default() }
     }
 
@@ -85,58 +100,86 @@ impl Contents {
             .collect();
         units.retain(|unit| !(unit.is_foreign() && fixtures.contains(Path::new(&unit.origin))));
         translate::admission_policies(&mut units);
-        if units.iter().all(|unit| unit.definitions.is_empty() && unit.error.is_none()) {
+        let is_empty = |unit: &Self| unit.definitions.is_empty() && unit.exemptions.is_empty();
+        if units.iter().all(|unit| is_empty(unit) && unit.error.is_none()) {
             units.push(failed(SourceError::NoPolicy));
         }
         units
     }
 
+    pub(super) fn of_text(name: &str, text: &str) -> Vec<Self> {
+        let path = Path::new(name);
+        let mut units = vec![Self::filled(path, |unit| unit.fill(path, text.to_owned().into()))];
+        translate::admission_policies(&mut units);
+        units
+    }
+
+    pub(super) fn read_values(path: &Path, files: &mut Files) -> Self {
+        Self::filled(path, |unit| {
+            let file = Bytes::from(files.read(path, MAX_FILE_BYTES)?);
+            let values = ChartValues::parse(&file).ok_or(SourceError::NoPolicy)??;
+            values.documents().try_for_each(|(spec, document)| {
+                unit.add(path, &document, Place { file: file.clone(), line: values.line, spec })
+            })
+        })
+    }
+
     fn read(path: &Path, files: &mut Files) -> Self {
+        Self::filled(path, |unit| unit.fill(path, files.read(path, MAX_FILE_BYTES)?.into()))
+    }
+
+    fn filled(path: &Path, fill: impl FnOnce(&mut Self) -> Result<(), SourceError>) -> Self {
         let mut unit = Self { origin: path.display().to_string(), ..Self::default() };
-        if let Err(error) = unit.fill(path, files) {
-            unit.error = Some(error);
-        }
+        unit.error = fill(&mut unit).err();
         unit
     }
 
-    fn fill(&mut self, path: &Path, files: &mut Files) -> Result<(), SourceError> {
-        let contents = files.read(path, MAX_FILE_BYTES)?;
-        self.digest = Some(Digest::of(&contents));
-        let documents = document::parse(&contents)?;
+    fn fill(&mut self, path: &Path, file: Bytes) -> Result<(), SourceError> {
+        self.digest = Some(Digest::of(&file));
+        let documents = document::parse(&file)?;
         if documents.is_empty() {
             return Err(SourceError::NoPolicy);
         }
-        let added: Vec<_> =
-            documents.into_iter().map(|document| self.add(path, document)).collect();
+        let is_ours = |it: &Document| it.api_version == API_VERSION && KINDS.contains(&&*it.kind);
+        let (ours, others): (Vec<_>, _) = documents.into_iter().partition(is_ours);
+        self.others = others;
+        let add = |Document { json, line, .. }| {
+            let value = json::tree(&json).map_err(|error| DocumentError::new(line, error))?;
+            self.add(path, &value, Place { file: file.clone(), line, spec: vec!["spec".into()] })
+        };
+        // Every document is read even after an error, so that each policy is at least salvaged.
+        let added: Vec<_> = ours.into_iter().map(add).collect();
         added.into_iter().collect()
     }
 
-    fn add(&mut self, path: &Path, document: Document) -> Result<(), SourceError> {
-        if document.api_version != API_VERSION
-            || !matches!(&*document.kind, "Policy" | "PolicyTest")
-        {
-            self.others.push(document);
-            return Ok(());
-        }
-        let Document { json, line, kind, .. } = document;
-        let value = json::tree(&json).map_err(|error| DocumentError::new(line, error))?;
-        let added = if kind == "Policy" {
-            self.define(&value, path.parent().unwrap_or(path))
-        } else {
-            PolicyTest::parse(&value)
-                .map(|test| self.tests.push(TestDocument { file: path.to_owned(), line, test }))
+    fn add(&mut self, path: &Path, value: &Value, place: Place) -> Result<(), SourceError> {
+        let added = match value["kind"].as_str() {
+            Some("PolicyTest") => PolicyTest::parse(value).map(|test| {
+                self.tests.push(TestDocument { file: path.to_owned(), line: place.line, test });
+            }),
+            Some("PolicyException") => PolicyException::parse(value)
+                .map(|exception| self.exemptions.push(TeamExemption::new(&exception).into())),
+            _ => self.define(value, path.parent().unwrap_or(path), &place),
         };
-        added.map_err(|cause| SourceError::Config { line, cause })
+        added.map_err(|cause| SourceError::Config { line: place.of_field(&cause), cause })
     }
 
-    fn define(&mut self, value: &Value, directory: &Path) -> Result<(), ConfigError> {
+    fn define(
+        &mut self,
+        value: &Value,
+        directory: &Path,
+        place: &Place,
+    ) -> Result<(), ConfigError> {
         let document = PolicyDocument::parse(value)
             .inspect_err(|_| self.salvaged.extend(PolicyDocument::salvage(value)))?;
-        self.definitions.push(Definition::new(document, directory));
+        self.definitions.push(Definition {
+            place: Some(place.clone()),
+            ..Definition::new(document, directory)
+        });
         Ok(())
     }
 
-    /// Whether the file holds no Tollgate document. Only such a file is skipped as a test's input.
+    /// Whether the file holds no policy and no test. Only such a file is skipped as a test's input.
     fn is_foreign(&self) -> bool {
         self.definitions.is_empty() && self.salvaged.is_empty() && self.tests.is_empty()
     }

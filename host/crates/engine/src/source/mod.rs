@@ -3,8 +3,10 @@
 pub mod bundle;
 mod contents;
 mod embedded;
+mod place;
 mod reading;
 mod translate;
+mod values;
 
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -17,12 +19,17 @@ use tollgate_api::config::ConfigError;
 use tollgate_api::document::DocumentError;
 use tollgate_files::ReadError;
 use tollgate_oci::{Fetched, OciRef, RegistryError, SCHEME};
+pub use values::ChartValues;
 
 /// A SOURCE on the command line.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Source {
     /// A file of documents, or a directory of such files.
     Documents(PathBuf),
+    /// The Helm chart's values file. Whoever names it must add its `sources` and `featureGates`.
+    Values(PathBuf),
+    /// Documents that were read from elsewhere, such as a ConfigMap.
+    Text { name: String, text: String },
     /// A bare module, which stands for a policy of its name.
     Module(ModuleRef),
     /// An `oci://` reference, to a bundle or a bare module.
@@ -88,9 +95,9 @@ impl From<&str> for Source {
 impl fmt::Display for Source {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Documents(path) => path.display().fmt(f),
+            Self::Documents(path) | Self::Values(path) => path.display().fmt(f),
             Self::Module(module) => module.fmt(f),
-            Self::Artifact(text) => f.write_str(text),
+            Self::Artifact(name) | Self::Text { name, .. } => f.write_str(name),
         }
     }
 }

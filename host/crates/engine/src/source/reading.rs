@@ -23,6 +23,8 @@ impl Reading {
     pub async fn units(&mut self, source: &Source, registry: &mut Registry) -> Vec<Contents> {
         match source {
             Source::Documents(path) => Contents::read_all(path, &mut self.files),
+            Source::Values(path) => vec![Contents::read_values(path, &mut self.files)],
+            Source::Text { name, text } => Contents::of_text(name, text),
             Source::Module(module) => vec![Contents::bare(module)],
             Source::Artifact(text) => {
                 let module = ModuleRef::Oci(text.clone());

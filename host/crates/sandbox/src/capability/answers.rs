@@ -23,6 +23,8 @@ pub(super) fn lifetime(question: &Question) -> Duration {
         Question::Image(ImageQuestion { topic, .. }) if !matches!(topic, Topic::Tag(_)) => {
             BY_DIGEST
         }
+        // A rollout changes a Deployment a moment before its new pods are made.
+        Question::Workload(..) => Duration::ZERO,
         _ => BRIEFLY,
     }
 }

@@ -8,6 +8,7 @@ mod answers;
 mod fixtures;
 mod flights;
 mod registries;
+mod watched;
 
 use std::pin::Pin;
 
@@ -18,6 +19,8 @@ pub use flights::Flights;
 pub(crate) use registries::Registries;
 use tollgate_api::config::LookupKind;
 use tollgate_api::image::ImageQuestion;
+pub(crate) use watched::Watched;
+pub use watched::{Call, watch_calls};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Question {
@@ -25,6 +28,9 @@ pub enum Question {
     Access(AccessQuestion),
     /// Answered by the cluster-scoped object of this kind and name, if there is one.
     Object(LookupKind, String),
+    /// Answered by the workload of this kind, namespace and name, if there is one. Where there is
+    /// no cluster and no manifest of it, the answer is `null`.
+    Workload(LookupKind, String, String),
     /// Answered by a registry.
     Image(ImageQuestion),
 }

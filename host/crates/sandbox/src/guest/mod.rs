@@ -129,7 +129,12 @@ impl Module {
         let module = Self::load(sandbox, wasm).map_err(|error| error.to_string())?;
         let context = Context {
             sandbox: sandbox.clone(),
-            allowance: Allowance::new("template".into(), PATIENCE, 128 << 20, false),
+            allowance: Allowance::new(
+                "template".into(),
+                PATIENCE,
+                128 << 20,
+                crate::runtime::Tenant::Cluster,
+            ),
             settings: "{}".into(),
             reads: None,
             grants: Grants::default(),

@@ -10,7 +10,7 @@ use tollgate_api::review::{Fault, Request};
 use super::index::Field;
 use super::inventory::{Inventory, Latest, Layout};
 use super::{LookupError, NoContext, Object, Provider, Store};
-use crate::capability::{AccessQuestion, Answerer, Question, Registries};
+use crate::capability::{AccessQuestion, Answer, Answerer, Question, Registries, Watched};
 
 #[derive(Clone, Default)]
 pub struct Rights {
@@ -22,6 +22,8 @@ pub struct Rights {
     /// that never meets a custom kind needs no cluster.
     pub definitions: bool,
     pub capabilities: Capabilities,
+    /// For a NamespacedPolicy, the one namespace that it can see.
+    pub confined_to: Option<String>,
 }
 
 #[derive(Clone)]
@@ -46,7 +48,7 @@ impl Grants {
         Self(Arc::new(Opened {
             rights,
             stores,
-            answerer: provider.answerer(),
+            answerer: Arc::new(Watched(provider.answerer())),
             inventory: Latest::default(),
         }))
     }
@@ -85,6 +87,8 @@ impl Grants {
         namespace: Option<&str>,
         name: &str,
     ) -> Result<Option<Bytes>, LookupError> {
+        let is_a_namespace = (api_version, kind) == ("v1", "Namespace");
+        self.check_place(if is_a_namespace { name } else { namespace.unwrap_or_default() })?;
         self.store(api_version, kind)?
             .read(|objects| objects.get(namespace.unwrap_or_default(), name).map(Bytes::from))
     }
@@ -96,6 +100,8 @@ impl Grants {
         kind: &str,
         namespace: Option<&str>,
     ) -> Result<Vec<Object>, LookupError> {
+        namespace.map_or(Ok(()), |namespace| self.check_place(namespace))?;
+        let namespace = namespace.or(self.0.rights.confined_to.as_deref());
         self.store(api_version, kind)?.read(|objects| objects.iter(namespace).cloned().collect())
     }
 
@@ -106,13 +112,21 @@ impl Grants {
         pointer: String,
         value: String,
     ) -> Result<Vec<Object>, Fault> {
-        let store = self.store(&kind.api_version, &kind.kind)?;
-        Ok(store.find(Field::parse(&pointer)?, value.as_bytes()).await?)
+        let (store, field) = (self.store(&kind.api_version, &kind.kind)?, Field::parse(&pointer)?);
+        if self.0.rights.confined_to.is_none() {
+            return Ok(store.find(field, value.as_bytes()).await?);
+        }
+        // An index spans all namespaces, and a team's could push out one that the cluster needs.
+        let mut own = self.list(&kind.api_version, &kind.kind, None)?;
+        crate::sized_work(own.len() << 10, || {
+            own.retain(|object| field.has(object, value.as_bytes()))
+        });
+        Ok(own)
     }
 
     /// All the granted objects as one document.
     pub(crate) fn inventory(&self, layout: Layout) -> Result<Arc<Inventory>, LookupError> {
-        self.0.inventory.current(layout, self.stores())
+        self.0.inventory.current(layout, self.stores(), self.0.rights.confined_to.as_deref())
     }
 
     /// The request's namespace and any manifest of it, if the policy is sure to find that one.
@@ -153,6 +167,18 @@ impl Grants {
         answer
             .and_then(|status| status.ok_or_else(|| "the review has no status".into()))
             .map_err(|reason| Fault::Unavailable(format!("cannot check access: {reason}")))
+    }
+
+    /// For the host itself, which checks an object's lineage. No guest reaches this.
+    pub async fn workload(&self, kind: LookupKind, namespace: &str, name: &str) -> Answer {
+        self.0.answerer.answer(&Question::Workload(kind, namespace.into(), name.into())).await
+    }
+
+    fn check_place(&self, namespace: &str) -> Result<(), LookupError> {
+        match &self.0.rights.confined_to {
+            Some(own) if own != namespace => Err(LookupError::Outside(own.clone())),
+            _ => Ok(()),
+        }
     }
 
     pub(crate) fn registries(&self) -> Registries<'_> {

@@ -32,8 +32,12 @@ impl Field {
         Ok(Self(keys.map(|key| key.replace("~1", "/").replace("~0", "~")).collect()))
     }
 
+    pub fn has(&self, object: &[u8], value: &[u8]) -> bool {
+        self.values(object).iter().any(|own| **own == *value)
+    }
+
     /// Each string there, and the text of each number and boolean.
-    pub fn values<'a>(&self, object: &'a [u8]) -> Vec<Cow<'a, [u8]>> {
+    fn values<'a>(&self, object: &'a [u8]) -> Vec<Cow<'a, [u8]>> {
         let mut values = Vec::new();
         gather(&self.0, &mut Cursor::new(object), true, &mut values).ok();
         values

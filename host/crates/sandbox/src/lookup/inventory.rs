@@ -17,6 +17,8 @@ pub enum Layout {
 
 pub struct Inventory {
     layout: Layout,
+    /// The one namespace that it holds, if it is for a NamespacedPolicy.
+    only: Option<String>,
     /// Of each store's objects.
     versions: Vec<u64>,
     /// The document without its objects.
@@ -36,10 +38,13 @@ impl Latest {
         &self,
         layout: Layout,
         stores: &[Arc<Store>],
+        only: Option<&str>,
     ) -> Result<Arc<Inventory>, LookupError> {
         let versions = stores.iter().map(|store| store.read(Objects::version));
         let versions = versions.collect::<Result<Vec<_>, _>>()?;
-        let fits = |it: &Arc<Inventory>| it.layout == layout && it.versions == versions;
+        let fits = |it: &Arc<Inventory>| {
+            it.layout == layout && it.only.as_deref() == only && it.versions == versions
+        };
         if let Some(unchanged) = self.0.try_lock().ok().and_then(|it| it.clone()).filter(fits) {
             return Ok(unchanged);
         }
@@ -50,7 +55,7 @@ impl Latest {
             let mut latest = lock(&self.0);
             let shared = lock(&IN_USE).iter().filter_map(Weak::upgrade).find(fits);
             let inventory = shared.unwrap_or_else(|| {
-                let built = Arc::new(Inventory::of(layout, stores));
+                let built = Arc::new(Inventory::of(layout, stores, only));
                 let mut in_use = lock(&IN_USE);
                 in_use.retain(|each| each.strong_count() > 0);
                 in_use.push(Arc::downgrade(&built));
@@ -70,13 +75,13 @@ impl Inventory {
         pairs.flat_map(|(from, (to, object))| [&self.frame[from..*to], &**object]).chain([rest])
     }
 
-    fn of(layout: Layout, stores: &[Arc<Store>]) -> Self {
+    fn of(layout: Layout, stores: &[Arc<Store>], only: Option<&str>) -> Self {
         let snapshots: Vec<_> = stores.iter().map(|store| store.last_known()).collect();
         let mut maps: Vec<(Vec<&str>, Vec<&Object>)> = Vec::new();
         for (store, objects) in stores.iter().zip(&snapshots) {
             let (version, kind, plural) =
                 (&*store.kind.api_version, &*store.kind.kind, &*objects.plural);
-            let all: Vec<_> = objects.iter(None).collect();
+            let all: Vec<_> = objects.iter(only).collect();
             for members in all.chunk_by(|a, b| a.names().0 == b.names().0) {
                 let path = match (layout, members[0].names().0) {
                     (Layout::ByPlural, "") => vec![plural],
@@ -92,7 +97,13 @@ impl Inventory {
         }
         maps.sort_by(|a, b| a.0.cmp(&b.0));
         let versions = snapshots.iter().map(Objects::version).collect();
-        let mut inventory = Self { layout, versions, frame: b"{".into(), objects: Vec::new() };
+        let mut inventory = Self {
+            layout,
+            only: only.map(Into::into),
+            versions,
+            frame: b"{".into(),
+            objects: Vec::new(),
+        };
         let mut open: &[&str] = &[];
         for (path, members) in &maps {
             let shared = open.iter().zip(path).take_while(|(a, b)| a == b).count();

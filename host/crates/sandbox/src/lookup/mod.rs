@@ -43,6 +43,8 @@ pub trait Provider: Send + Sync {
 pub enum LookupError {
     #[error("{0} is not granted; add it to spec.lookups")]
     NotGranted(LookupKind),
+    #[error("a NamespacedPolicy looks up only in its own namespace, {0}")]
+    Outside(String),
     #[error("cannot look up {kind}: {reason}")]
     Unavailable { kind: LookupKind, reason: String },
     #[error("cannot look up {0}: its cache is still filling")]
@@ -52,7 +54,7 @@ pub enum LookupError {
 impl From<LookupError> for Fault {
     fn from(error: LookupError) -> Self {
         match error {
-            LookupError::NotGranted(_) => Self::Error(error.to_string()),
+            LookupError::NotGranted(_) | LookupError::Outside(_) => Self::Error(error.to_string()),
             LookupError::Unavailable { .. } | LookupError::Filling(_) => {
                 Self::Unavailable(error.to_string())
             }

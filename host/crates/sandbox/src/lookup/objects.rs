@@ -71,7 +71,7 @@ impl Objects {
 
     /// The objects that have `value` in `field`, in order. With no index this visits them all.
     pub(super) fn find(&self, field: &Field, value: &[u8]) -> Vec<Object> {
-        let has_it = |object: &&Object| field.values(object).iter().any(|own| **own == *value);
+        let has_it = |object: &&Object| field.has(object, value);
         match self.index(field) {
             Some(index) => index.candidates(value).filter(has_it).cloned().collect(),
             None => self.all.iter().filter(has_it).cloned().collect(),

@@ -101,6 +101,15 @@ impl Answerer for OfflineLookups {
         Box::pin(std::future::ready(match question {
             Question::Access(question) => self.access(question),
             Question::Object(kind, name) => self.object(kind, name),
+            Question::Workload(kind, namespace, name) => {
+                self.objects(kind).map_err(unreadable).map(|objects| {
+                    Some(
+                        objects
+                            .get(namespace, name)
+                            .map_or(Bytes::from_static(b"null"), Bytes::from),
+                    )
+                })
+            }
             Question::Image(question) => answer_from_fixtures(&self.documents, question),
         }))
     }

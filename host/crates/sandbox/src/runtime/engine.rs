@@ -5,7 +5,7 @@
 use wasmtime::{Config, Enabled, Engine, InstanceAllocationStrategy, PoolingAllocationConfig};
 
 /// Instances that can exist at once.
-pub const SLOTS: u32 = 128;
+pub const SLOTS: u32 = 160;
 
 // Limits for one component. A Python component links a few dozen modules.
 const MEMORIES: u32 = 2;

@@ -14,9 +14,10 @@ use tollgate_api::review::Fault;
 /// Growth up to here needs no share of the budget.
 pub const SMALL_MEMORY_BYTES: usize = 4 << 20;
 const INSTANCES_OF_ONE_POLICY: usize = 32;
+const INSTANCES_OF_ONE_TEAM: usize = 2;
 
 /// Capacity that policies share: instance slots, and a memory budget for large evaluations.
-/// Shadows have a room of their own.
+/// Shadows have a room of their own, and so do teams.
 pub struct Room {
     /// One permit for each slot of the pool, so that a full pool means waiting.
     pub slots: Semaphore,
@@ -39,23 +40,45 @@ pub struct Allowance {
     pub policy: Arc<str>,
     pub timeout: Duration,
     pub memory: usize,
-    /// Whether the policy runs in the shadows' room, where it cannot hold up an answer.
-    pub is_shadow: bool,
+    pub tenant: Tenant,
+    pub(super) share: Arc<Share>,
+}
+
+/// Whose room a policy runs in.
+#[derive(Clone)]
+pub enum Tenant {
+    Cluster,
+    Shadow,
+    /// All the NamespacedPolicies of one namespace have one share between them.
+    Team(Arc<Share>),
+}
+
+/// How many evaluations may run at once, and how many of those may be slow.
+pub struct Share {
     pub(super) instances: Semaphore,
     slow: Arc<Semaphore>,
 }
 
+impl Share {
+    fn new(instances: usize, slow: usize) -> Arc<Self> {
+        Arc::new(Self { instances: Semaphore::new(instances), slow: Semaphore::new(slow).into() })
+    }
+
+    pub fn of_a_team() -> Arc<Self> {
+        Self::new(INSTANCES_OF_ONE_TEAM, 1)
+    }
+}
+
 impl Allowance {
-    pub fn new(policy: Arc<str>, timeout: Duration, memory: usize, is_shadow: bool) -> Arc<Self> {
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        Arc::new(Self {
-            policy,
-            timeout,
-            memory,
-            is_shadow,
-            instances: Semaphore::new(INSTANCES_OF_ONE_POLICY),
-            slow: Arc::new(Semaphore::new(cores.clamp(2, 8))),
-        })
+    pub fn new(policy: Arc<str>, timeout: Duration, memory: usize, tenant: Tenant) -> Arc<Self> {
+        let cores = || std::thread::available_parallelism().map_or(1, usize::from);
+        let share = match &tenant {
+            Tenant::Team(share) => share.clone(),
+            Tenant::Cluster | Tenant::Shadow => {
+                Share::new(INSTANCES_OF_ONE_POLICY, cores().clamp(2, 8))
+            }
+        };
+        Arc::new(Self { policy, timeout, memory, tenant, share })
     }
 }
 
@@ -100,7 +123,7 @@ impl Meter {
 
     pub async fn run_slow(&self) {
         if self.slow_permit().is_none() {
-            let permit = self.waiting(self.allowance.slow.clone().acquire_owned()).await;
+            let permit = self.waiting(self.allowance.share.slow.clone().acquire_owned()).await;
             *self.slow_permit() = permit.ok();
         }
     }
@@ -164,7 +187,7 @@ mod tests {
     #[tokio::test]
     async fn a_slow_guest_gives_back_its_permit_only_while_it_waits_for_an_answer() {
         let minute = Duration::from_secs(60);
-        let allowance = Allowance::new("p".into(), minute, 1 << 20, false);
+        let allowance = Allowance::new("p".into(), minute, 1 << 20, Tenant::Cluster);
         let free = || allowance.slow.available_permits();
         let (all, deadline) = (free(), Instant::now() + minute);
         let meter = Meter::start(allowance.clone(), Room::new(1, 1), deadline).unwrap();

@@ -14,7 +14,7 @@ use std::sync::Arc;
 use std::task::Poll;
 
 pub use cache::Compiled;
-pub use meter::Allowance;
+pub use meter::{Allowance, Share, Tenant};
 pub use output::Output;
 pub use state::State;
 use tokio::time::{Instant, sleep_until, timeout_at};
@@ -31,10 +31,12 @@ const MAX_RETURNED_BYTES: usize = 64 << 20;
 const LARGE_MEMORY_MIB: usize = 384;
 const SHADOW_SLOTS: u32 = 4;
 const SHADOW_MEMORY_MIB: usize = 128;
+const TEAM_SLOTS: u32 = 32;
+const TEAM_MEMORY_MIB: usize = 128;
 
 /// The most that instances can hold at once: each its small share, and the budgets for large ones.
 pub const MAX_GUEST_BYTES: usize = engine::SLOTS as usize * meter::SMALL_MEMORY_BYTES
-    + ((LARGE_MEMORY_MIB + SHADOW_MEMORY_MIB) << 20);
+    + ((LARGE_MEMORY_MIB + SHADOW_MEMORY_MIB + TEAM_MEMORY_MIB) << 20);
 
 pub struct Sandbox {
     engine: Engine,
@@ -42,6 +44,7 @@ pub struct Sandbox {
     ticker: Ticker,
     room: Arc<Room>,
     shadow_room: Arc<Room>,
+    team_room: Arc<Room>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -54,8 +57,9 @@ impl Sandbox {
         Ok(Arc::new(Self {
             cache: Cache::new(cache_directory, &engine),
             ticker: Ticker::start(&engine).map_err(|error| EngineError(error.into()))?,
-            room: Room::new(engine::SLOTS - SHADOW_SLOTS, LARGE_MEMORY_MIB),
+            room: Room::new(engine::SLOTS - SHADOW_SLOTS - TEAM_SLOTS, LARGE_MEMORY_MIB),
             shadow_room: Room::new(SHADOW_SLOTS, SHADOW_MEMORY_MIB),
+            team_room: Room::new(TEAM_SLOTS, TEAM_MEMORY_MIB),
             engine,
         }))
     }
@@ -81,8 +85,13 @@ impl Sandbox {
         A: Send + 'static,
         F: Future<Output = wasmtime::Result<T>>,
     {
-        let room = if allowance.is_shadow { &self.shadow_room } else { &self.room };
-        let slot = async { (allowance.instances.acquire().await, room.slots.acquire().await) };
+        let room = match allowance.tenant {
+            Tenant::Cluster => &self.room,
+            Tenant::Shadow => &self.shadow_room,
+            Tenant::Team(_) => &self.team_room,
+        };
+        let slot =
+            async { (allowance.share.instances.acquire().await, room.slots.acquire().await) };
         let _slot = timeout_at(deadline, slot).await.map_err(|_| Fault::Overloaded)?;
         let _ticking = self.ticker.keep_ticking();
 

@@ -17,6 +17,7 @@ use tollgate_plan::{Entry, Plan, Refusals, Registration, Roster, Service, Style,
 use self::configuration::Configuration;
 use self::refusals::{Refused, Written};
 use super::additions::Additions;
+use super::certificates::Bundle;
 use super::context::Context;
 use super::endpoints;
 use super::error::ControllerError;
@@ -74,7 +75,7 @@ impl<'a> Registrar<'a> {
         &mut self,
         term: &Term,
         peers: &Roster,
-        bundle: Option<&str>,
+        bundle: Option<&Bundle>,
         pass: &mut Pass,
     ) -> Omissions {
         let (catalog, mut additions) = (self.context.catalog.borrow().clone(), BTreeMap::new());
@@ -118,14 +119,16 @@ impl<'a> Registrar<'a> {
         term: &Term,
         stored: &DynamicObject,
         (plan, peers): (&Plan, &Roster),
-        bundle: Option<&str>,
+        bundle: Option<&Bundle>,
     ) -> Result<(), ControllerError> {
         let (phase, fits) = (self.configurations[index].phase, &plan.announcement.paths);
         let (content, _) = Additions::split(stored);
         let webhooks = content["webhooks"].as_array().map_or(&[][..], Vec::as_slice);
         let stored_bundle =
             || webhooks.iter().find_map(|entry| entry["clientConfig"].get("caBundle").cloned());
-        let bundle = bundle.map(|pem| BASE64_STANDARD.encode(pem).into()).or_else(stored_bundle);
+        let stored_pem = stored_bundle().and_then(|it| BASE64_STANDARD.decode(it.as_str()?).ok());
+        let pem = bundle.map(|bundle| bundle.replacing(&stored_pem.unwrap_or_default()));
+        let bundle = pem.map(|pem| BASE64_STANDARD.encode(pem).into()).or_else(stored_bundle);
         let existing = self.registration.read(phase, &content);
         loop {
             let entries = match self.can_be_called(peers, bundle.as_ref()) {

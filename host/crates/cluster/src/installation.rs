@@ -1,0 +1,115 @@
+//! This module finds Tollgate's replicas from outside the cluster, by their Leases. It only reads.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use http::header::DATE;
+use jiff::Timestamp;
+use k8s_openapi::api::coordination::v1::Lease;
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::api::ListParams;
+use kube::{Api, Client, ResourceExt};
+use tollgate_api::json;
+use tollgate_engine::harness::Cluster;
+use tollgate_plan::{Announcement, Service};
+
+use crate::audit::learn_namespaces;
+use crate::client::{ClusterError, client};
+use crate::controller::announcer::LABEL;
+use crate::controller::replicas::announced;
+use crate::report::Report;
+
+/// The replicas behind one Service.
+pub struct Installation {
+    pub namespace: String,
+    pub name: String,
+    pub leader: Option<String>,
+    /// Those whose Leases are current.
+    pub replicas: Vec<Replica>,
+}
+
+pub struct Replica {
+    pub pod: String,
+    pub announcement: Announcement,
+    pub report: Report,
+}
+
+impl Installation {
+    /// All of them, or the one behind `service`. That needs rights only in its namespace.
+    pub async fn find(service: Option<&Service>) -> Result<Vec<Self>, ClusterError> {
+        let client = client().await?;
+        let (api, selector) = match service {
+            Some(it) => {
+                (Api::namespaced(client.clone(), &it.namespace), format!("{LABEL}={}", it.name))
+            }
+            None => (Api::<Lease>::all(client.clone()), LABEL.to_owned()),
+        };
+        let leases = api.list(&ListParams::default().labels(&selector)).await?.items;
+        let (now, mut by_service) = (cluster_time(&client).await?, BTreeMap::<_, Vec<_>>::new());
+        for lease in &leases {
+            let service = (lease.namespace().unwrap_or_default(), lease.labels()[LABEL].clone());
+            let replica =
+                announced(lease).filter(|_| is_current(lease, now)).map(|(pod, announcement)| {
+                    Replica {
+                        pod,
+                        report: json::typed(&announcement.report).unwrap_or_default(),
+                        announcement,
+                    }
+                });
+            by_service.entry(service).or_default().extend(replica);
+        }
+        let mut found = Vec::new();
+        for ((namespace, name), replicas) in by_service {
+            let api = Api::<Lease>::namespaced(client.clone(), &namespace);
+            let held =
+                api.get_opt(&format!("{name}-leader")).await?.filter(|it| is_current(it, now));
+            let leader = held.and_then(|it| it.spec?.holder_identity).filter(|it| !it.is_empty());
+            found.push(Self { namespace, name, leader, replicas });
+        }
+        Ok(found)
+    }
+
+    /// One file of the ConfigMap that the chart makes.
+    pub async fn config_file(&self, file: &str) -> Result<Option<String>, ClusterError> {
+        let api = Api::<ConfigMap>::namespaced(client().await?, &self.namespace);
+        Ok(api.get_opt(&self.name).await?.and_then(|map| map.data?.remove(file)))
+    }
+}
+
+/// Teaches the harness the cluster's Namespaces, and the plurals and scopes of these API versions.
+pub async fn learn(cluster: &mut Cluster, api_versions: &[&str]) -> Result<(), ClusterError> {
+    let client = client().await?;
+    learn_namespaces(&client, cluster).await?;
+    let is_of_a_group = |it: &&&str| {
+        it.contains('/') && it.chars().all(|c| c.is_ascii_alphanumeric() || "-./".contains(c))
+    };
+    for api_version in api_versions.iter().filter(is_of_a_group) {
+        let listed = match client.list_api_group_resources(api_version).await {
+            Err(kube::Error::Api(status)) if status.code == 404 => continue,
+            listed => listed?.resources,
+        };
+        for each in listed.into_iter().filter(|each| !each.name.contains('/')) {
+            let resource =
+                tollgate_api::kinds::Resource { plural: each.name, namespaced: each.namespaced };
+            cluster.kinds.insert(api_version, &each.kind, resource);
+        }
+    }
+    Ok(())
+}
+
+/// The API server's time, since a laptop's clock may be far from the replicas'.
+async fn cluster_time(client: &Client) -> Result<Timestamp, ClusterError> {
+    let request = http::Request::get("/version").body(Vec::new().into());
+    let answer = client.send(request.map_err(kube::Error::HttpError)?).await?;
+    let parse = |date| jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(date).ok();
+    Ok(answer.headers().get(DATE).and_then(parse).unwrap_or_else(Timestamp::now))
+}
+
+fn is_current(lease: &Lease, now: Timestamp) -> bool {
+    let expiry = || {
+        let spec = lease.spec.as_ref()?;
+        let duration = Duration::from_secs(spec.lease_duration_seconds?.try_into().ok()?);
+        spec.renew_time.as_ref()?.0.checked_add(duration).ok()
+    };
+    expiry().is_some_and(|expiry| now <= expiry)
+}

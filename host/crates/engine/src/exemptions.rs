@@ -1,0 +1,61 @@
+//! `Exemptions` holds PolicyExceptions by namespace, so that a request meets only its own.
+//!
+//! They are no part of any policy's version, so a team's edit reloads no policy.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use tollgate_api::config::{ConfigError, PolicyException};
+use tollgate_api::json;
+use tollgate_api::matcher::TeamExemption;
+use tollgate_api::review::Request;
+use tollgate_sandbox::lookup::{Object, Objects};
+
+/// Every request in a namespace is matched against all of them.
+const MAX_IN_A_NAMESPACE: usize = 100;
+
+#[derive(Clone, Default)]
+pub struct Exemptions {
+    by_namespace: HashMap<String, Vec<Arc<TeamExemption>>>,
+    /// The version of the store that the cluster's were read from.
+    pub version: u64,
+}
+
+impl Exemptions {
+    /// A request about the Namespace itself has none, since that is not the team's object.
+    pub fn of(&self, request: &Request) -> &[Arc<TeamExemption>] {
+        let own = self.by_namespace.get(&request.attributes.namespace);
+        own.filter(|_| request.attributes.is_namespaced()).map_or(&[], Vec::as_slice)
+    }
+
+    pub(crate) fn stored(objects: &Objects) -> Self {
+        let mut exemptions = Self { version: objects.version(), ..Self::default() };
+        exemptions.extend(Self::read(objects).filter_map(|(_, read)| Some(read.ok()?.into())));
+        exemptions
+    }
+
+    /// Each PolicyException resource, with its exemption or why it has none.
+    pub fn read(
+        objects: &Objects,
+    ) -> impl Iterator<Item = (&Object, Result<TeamExemption, ConfigError>)> {
+        let (mut namespace, mut count) = ("", 0);
+        objects.iter(None).map(move |object| {
+            let is_same = std::mem::replace(&mut namespace, object.names().0) == namespace;
+            count = if is_same { count + 1 } else { 1 };
+            if count > MAX_IN_A_NAMESPACE {
+                let cause = format!("only a namespace's first {MAX_IN_A_NAMESPACE} count, by name");
+                return (object, Err(ConfigError::field("metadata.name", cause)));
+            }
+            let parsed = PolicyException::parse(&json::tree(object).unwrap_or_default());
+            (object, parsed.map(|exception| TeamExemption::new(&exception)))
+        })
+    }
+}
+
+impl Extend<Arc<TeamExemption>> for Exemptions {
+    fn extend<I: IntoIterator<Item = Arc<TeamExemption>>>(&mut self, exemptions: I) {
+        for exemption in exemptions {
+            self.by_namespace.entry(exemption.namespace.clone()).or_default().push(exemption);
+        }
+    }
+}

@@ -1,0 +1,52 @@
+//! `Turns` rations one survey among the teams, so that none can hold up the others' changes or
+//! the cluster's.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use tollgate_api::config::TeamBounds;
+use tollgate_plan::{Cause, Failure};
+
+/// A namespace starts no load once it has had this long. The next survey goes on from there.
+const TIME_FOR_A_NAMESPACE: Duration = Duration::from_millis(200);
+
+#[derive(Default)]
+pub(super) struct Turns {
+    /// Each namespace's number of policies, and the time that loading them has taken.
+    namespaces: HashMap<String, (usize, Duration)>,
+    count: usize,
+}
+
+impl Turns {
+    /// Counts one more policy, and fails if it is past the bounds.
+    pub fn count(&mut self, namespace: &str, bounds: &TeamBounds) -> Result<(), Failure> {
+        let (own, _) = self.namespaces.entry(namespace.to_owned()).or_default();
+        let message = if *own >= bounds.in_a_namespace {
+            format!(
+                "a namespace may have {} NamespacedPolicies (--team-policies)",
+                bounds.in_a_namespace
+            )
+        } else if self.count >= bounds.in_all {
+            format!(
+                "the cluster may have {} NamespacedPolicies (--team-policies-in-all)",
+                bounds.in_all
+            )
+        } else {
+            (*own, self.count) = (*own + 1, self.count + 1);
+            return Ok(());
+        };
+        Err(Failure { message, cause: Cause::Invalid })
+    }
+
+    /// Fails if the namespace has had its time.
+    pub fn check_time(&self, namespace: &str) -> Result<(), Failure> {
+        if self.namespaces.get(namespace).is_none_or(|(_, spent)| *spent < TIME_FOR_A_NAMESPACE) {
+            return Ok(());
+        }
+        Err(Failure { message: "it waits for its turn to load".into(), cause: Cause::Pending })
+    }
+
+    pub fn spend(&mut self, namespace: &str, time: Duration) {
+        self.namespaces.entry(namespace.to_owned()).or_default().1 += time;
+    }
+}

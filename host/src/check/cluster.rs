@@ -1,0 +1,107 @@
+//! `check --cluster` loads what the cluster's replicas load, and looks up where they do.
+//!
+//! It fails rather than leave out a policy that they serve, since its answer would then be wrong.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+use tollgate_api::config::team_of;
+use tollgate_cluster::installation::{self, Installation};
+use tollgate_cluster::report::Launch;
+use tollgate_cluster::{Caches, resources};
+use tollgate_engine::harness::Cluster;
+use tollgate_engine::load::load_what_works;
+use tollgate_engine::routes::Routes;
+use tollgate_engine::source::{ModuleRef, Source};
+use tollgate_plan::Service;
+
+use crate::options::PolicyOptions;
+
+/// Where the chart mounts its ConfigMap.
+const CONFIG_FOLDER: &str = "etc/tollgate/config/";
+
+pub struct Live {
+    pub routes: Routes,
+    pub cluster: Cluster,
+    /// The namespaces whose requests the API server does not send.
+    pub exempt_namespaces: Vec<String>,
+}
+
+pub async fn load(
+    options: &mut PolicyOptions,
+    service: Option<&Service>,
+    api_versions: &[&str],
+) -> Result<Live> {
+    let mut found = Installation::find(service).await.context("cannot find Tollgate's replicas")?;
+    let names: Vec<_> = found.iter().map(|it| format!("{}/{}", it.namespace, it.name)).collect();
+    ensure!(found.len() < 2, "choose one of {} with --service", names.join(", "));
+    ensure!(service.is_none() || !found.is_empty(), "no replica serves that Service");
+    let installation = found.pop();
+    let replica =
+        installation.iter().flat_map(|it| &it.replicas).find(|it| it.announcement.counts());
+    let unknown =
+        Launch { watches_cluster: true, teams: options.load.teams.bounds(), ..Launch::default() };
+    let launch = replica.and_then(|it| it.report.launch.clone()).unwrap_or(unknown);
+
+    options.expand_chart_values()?;
+    options.load.inherit_gates(launch.feature_gates);
+    let mut sources = Vec::new();
+    for text in &launch.sources {
+        sources.extend(readable(text, installation.as_ref()).await?);
+    }
+    sources.append(&mut options.sources);
+    let watched = launch.watches_cluster.then(resources::watch);
+    if let Some(watched) = &watched {
+        watched.listed().await?;
+    }
+    let loader = options
+        .load
+        .loader()?
+        .with_lookups(Arc::new(Caches::default()))
+        .bounding_teams(launch.teams);
+    let (routes, problems) = load_what_works(loader, &sources, watched.as_ref()).await?;
+    ensure!(
+        problems.is_empty(),
+        "some of the cluster's policies do not load here:\n{}",
+        problems.join("\n")
+    );
+
+    if let Some(replica) = replica {
+        let loaded: BTreeSet<_> = routes.policies().map(|policy| &*policy.name).collect();
+        let served = replica.announcement.policies.keys().map(String::as_str);
+        let missing: Vec<_> =
+            served.filter(|name| !loaded.contains(name) && team_of(name).is_none()).collect();
+        if !missing.is_empty() {
+            bail!(
+                "replica {} also serves {}; give their source with -p",
+                replica.pod,
+                missing.join(", ")
+            );
+        }
+        for name in &replica.report.paused {
+            tracing::warn!("policy {name} is paused, so the cluster does not enforce it now");
+        }
+    }
+    let mut cluster = Cluster::default();
+    installation::learn(&mut cluster, api_versions)
+        .await
+        .context("cannot read the cluster's namespaces and kinds")?;
+    Ok(Live { routes, cluster, exempt_namespaces: launch.exempt_namespaces })
+}
+
+/// One of a replica's sources as this process can read it. None for a file that only the pod has.
+async fn readable(text: &str, installation: Option<&Installation>) -> Result<Option<Source>> {
+    Ok(match (Source::from(text), text.split_once(CONFIG_FOLDER).zip(installation)) {
+        (_, Some(((_, file), installation))) => {
+            let name = format!("ConfigMap {}/{}", installation.namespace, installation.name);
+            let text = installation
+                .config_file(file)
+                .await
+                .with_context(|| format!("cannot read {name}"))?;
+            text.map(|text| Source::Text { name, text })
+        }
+        (Source::Documents(_) | Source::Module(ModuleRef::File(_)), _) => None,
+        (source, _) => Some(source),
+    })
+}

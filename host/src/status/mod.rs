@@ -1,0 +1,77 @@
+//! `tollgate status` shows what the replicas in a cluster enforce, from their own announcements.
+
+mod summary;
+
+use std::io::{self, Write};
+
+use anyhow::{Context, Result};
+use clap::ValueEnum;
+use tollgate_cluster::installation::Installation;
+use tollgate_plan::Service;
+
+use self::summary::{State, Summary};
+use super::Finding;
+use super::style::{BAD, GOOD, NOTE, plain};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Tollgate's Service [default: all that the cluster has]
+    #[arg(long, value_name = "NAMESPACE/NAME")]
+    service: Option<Service>,
+    /// The form of the output
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    output: Format,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Format {
+    Text,
+    Json,
+}
+
+pub async fn run(args: Args) -> Result<Finding> {
+    let found = Installation::find(args.service.as_ref())
+        .await
+        .context("cannot find Tollgate's replicas")?;
+    let summaries: Vec<_> = found.iter().map(Summary::of).collect();
+    let is_well = !summaries.is_empty() && summaries.iter().all(|each| each.problems.is_empty());
+    super::print(|out| match args.output {
+        Format::Json => {
+            writeln!(out, "{:#}", serde_json::json!({"well": is_well, "installations": summaries}))
+        }
+        Format::Text if summaries.is_empty() => {
+            writeln!(
+                out,
+                "No replica announces itself. Only a server with --leader-elect does, as in the chart."
+            )
+        }
+        Format::Text => summaries.iter().try_for_each(|summary| write(summary, out)),
+    })?;
+    Ok(Finding::adverse_if(!is_well))
+}
+
+fn write(summary: &Summary, out: &mut dyn Write) -> io::Result<()> {
+    let (style, verdict) =
+        if summary.problems.is_empty() { (GOOD, "all is well") } else { (BAD, "needs attention") };
+    writeln!(out, "{}: {style}{verdict}{style:#}", plain(&summary.service))?;
+    for problem in &summary.problems {
+        writeln!(out, "  {BAD}problem:{BAD:#} {}", plain(problem))?;
+    }
+    for problem in &summary.team_problems {
+        writeln!(out, "  {NOTE}for its team:{NOTE:#} {}", plain(problem))?;
+    }
+    writeln!(out, "\nSTAGE     REPLICA")?;
+    for replica in &summary.replicas {
+        let role = if replica.leads { " (leader)" } else { "" };
+        writeln!(out, "{:<9} {}{role}", replica.stage.to_string(), plain(&replica.name))?;
+    }
+    writeln!(out, "\nSTATE         MODE     REVISION          REPLICAS  POLICY")?;
+    for policy in &summary.policies {
+        let style = if policy.state == State::Live { GOOD } else { BAD };
+        let (state, mode) = (policy.state.to_string(), policy.mode.to_string());
+        let count = format!("{}/{}", policy.replicas.len(), summary.replicas.len());
+        let (revision, name) = (plain(&policy.revision), plain(&policy.name));
+        writeln!(out, "{style}{state:<13}{style:#} {mode:<8} {revision:<17} {count:<9} {name}")?;
+    }
+    writeln!(out)
+}
