@@ -8,7 +8,7 @@ use tollgate_tests::{cli, review::Review, server::Server};
 fn a_shared_entry_gives_the_denials_of_all_its_policies_own_paths() {
     let mut rng = fastrand::Rng::with_seed(1);
     let mut pick = |choices: Value| choices[rng.usize(..choices.as_array().unwrap().len())].clone();
-    let rules = ["pods", "nodes", "*"].map(|resource| [rule("*", "", resource)]);
+    let rules = ["pods", "nodes", "*"].map(|resource| [rule("*", "*", resource)]);
     let having = |operator| json!({"matchExpressions": [{"key": "a", "operator": operator, "values": ["1", "2"]}]});
     let selectors = json!([{}, {"matchLabels": {"a": "1"}}, {"matchLabels": {"a": "2", "b": "1"}}, having("In"), having("NotIn")]);
     let names: Vec<_> = (10..70).map(|number| format!("p{number}")).collect();
