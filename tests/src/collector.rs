@@ -28,7 +28,7 @@ impl Default for Collector {
             (format!("http://{}", listener.local_addr().unwrap()), Arc::<Mutex<_>>::default());
         let shared = exports.clone();
         thread::spawn(move || {
-            listener.incoming().flatten().for_each(|stream| drop(receive(stream, &shared)))
+            listener.incoming().flatten().filter_map(|stream| receive(stream, &shared)).count()
         });
         Self { url, exports }
     }

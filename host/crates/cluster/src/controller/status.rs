@@ -172,7 +172,7 @@ pub(super) async fn write(
     match api.replace_status(text("name"), &PostParams::default(), &update).await {
         Err(kube::Error::Api(status)) if status.code == 404 => Ok(()),
         other => other
-            .doing("write the status of", &format!("{} {}", resource.kind, text("name")))
+            .doing("write the status of", format!("{} {}", resource.kind, text("name")))
             .map(drop),
     }
 }

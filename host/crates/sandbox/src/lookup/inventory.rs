@@ -152,7 +152,7 @@ mod tests {
             stores[at].update(|objects| objects.insert(Object::new(namespace, name, b"{}")));
         };
         let (one, other) = (Latest::default(), Latest::default());
-        let current = |latest: &Latest, layout| latest.current(layout, &stores).unwrap();
+        let current = |latest: &Latest, layout| latest.current(layout, &stores, None).unwrap();
         let tree = |inventory: &Inventory| -> Value {
             serde_json::from_slice(&inventory.pieces().collect::<Vec<_>>().concat()).unwrap()
         };

@@ -188,7 +188,7 @@ mod tests {
     async fn a_slow_guest_gives_back_its_permit_only_while_it_waits_for_an_answer() {
         let minute = Duration::from_secs(60);
         let allowance = Allowance::new("p".into(), minute, 1 << 20, Tenant::Cluster);
-        let free = || allowance.slow.available_permits();
+        let free = || allowance.share.slow.available_permits();
         let (all, deadline) = (free(), Instant::now() + minute);
         let meter = Meter::start(allowance.clone(), Room::new(1, 1), deadline).unwrap();
         meter.run_slow().await;
