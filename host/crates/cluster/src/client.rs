@@ -6,7 +6,7 @@ use http_body_util::BodyExt;
 use hyper_util::client::proxy::matcher::Matcher;
 use kube::api::{ApiResource, GroupVersionKind};
 use kube::client::{ClientBuilder, DynBody};
-use kube::discovery::pinned_kind;
+use kube::discovery::{Scope, pinned_kind};
 use kube::{Client, Config};
 use tokio::sync::OnceCell;
 use tollgate_api::config::LookupKind;
@@ -85,7 +85,9 @@ fn as_text(response: Response<Box<DynBody>>) -> Response<Box<DynBody>> {
     })
 }
 
-pub async fn discover(client: &Client, kind: &LookupKind) -> Result<ApiResource, ClusterError> {
+/// Also returns whether the kind is namespaced.
+pub async fn discover(client: &Client, kind: &LookupKind) -> Result<(ApiResource, bool), ClusterError> {
     let (group, version) = kinds::split(&kind.api_version);
-    Ok(pinned_kind(client, &GroupVersionKind::gvk(group, version, &kind.kind)).await?.0)
+    let (resource, about) = pinned_kind(client, &GroupVersionKind::gvk(group, version, &kind.kind)).await?;
+    Ok((resource, about.scope == Scope::Namespaced))
 }

@@ -59,7 +59,7 @@ impl<F: Fn() + Send> Follower for Mirror<'_, F> {
             tokio::time::sleep(ABSENT_RETRY).await;
         }
         let client = client::client().await?;
-        let resource = client::discover(&client, &self.store.kind).await?;
+        let (resource, _) = client::discover(&client, &self.store.kind).await?;
         Ok(Api::all_with(client, self.resource.insert(resource)))
     }
 

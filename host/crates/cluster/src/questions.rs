@@ -22,7 +22,8 @@ impl Answerer for ApiServer {
                 Question::Access(question) => review(question).await,
                 Question::Object(kind, name) => object(kind, name).await,
                 Question::Workload(kind, namespace, name) => workload(kind, namespace, name).await,
-                Question::Image(_) => return Err("the API server holds no images".into()),
+                Question::Latest(kind, namespace, name) => latest(kind, namespace, name).await,
+ Question::Image(_) | Question::Addresses(_) => return Err("the API server does not know that".into()),
             };
             answer.map_err(|error| error.to_string())
         })
@@ -66,6 +67,20 @@ async fn workload(
     let resource = resource_of(kind);
     let found = Api::<Raw>::namespaced_with(client, namespace, &resource).get_opt(name).await?;
     Ok(found.map(|it| it.document(&resource)))
+}
+
+/// Like [`object`], for a kind of any scope and plural.
+async fn latest(kind: &LookupKind, namespace: &str, name: &str) -> Result<Option<Bytes>, ClusterError> {
+    let client = client::client().await?;
+    let ((resource, is_namespaced), mut fields) = (client::discover(&client, kind).await?, format!("metadata.name={name}"));
+    if name.contains([',', '=', '\\', '!']) || !(namespace.is_empty() || is_name(namespace)) {
+        return Ok(None);
+    }
+    if is_namespaced {
+        fields += &format!(",metadata.namespace={namespace}");
+    }
+    let found = Api::<Raw>::all_with(client, &resource).list(&ListParams::default().fields(&fields)).await?;
+    Ok(found.items.first().map(|it| it.document(&resource)))
 }
 
 /// Whether the text can go into a URL as it is.

@@ -89,7 +89,7 @@ impl Draft {
         let (mut timeout, mut memory) =
             (spec.limits.timeout().map_err(invalid)?, spec.limits.memory().map_err(invalid)?);
         let (phases, mut usage) =
-            (module.phases(), json!({"phase": spec.phase, "failurePolicy": spec.failure_policy}));
+            (module.phases(), json!({"phase": spec.phase, "failurePolicy": spec.failure_policy.on_a_fault()}));
         let settings = match (part, &spec.settings) {
             (Part::Conditions, _) => {
                 (usage["phase"], memory) = ("match".into(), CONDITIONS_MEMORY);
@@ -177,7 +177,7 @@ fn rights(spec: &PolicySpec, needs: &Needs, part: Part) -> Result<Rights, Policy
             Part::Cel | Part::Conditions => lookups.push(kind),
         }
     }
-    let Needs { namespace, definitions, .. } = *needs;
+    let (namespace, definitions) = (needs.namespace || needs.only_its_namespace, needs.definitions);
     let capabilities = spec.capabilities.clone();
     Ok(Rights { lookups, namespace, definitions, capabilities, confined_to: None })
 }

@@ -218,7 +218,7 @@ impl Policy {
 
     pub fn observe(&self, outcome: &Outcome, elapsed: Duration) {
         if let Some(metrics) = &self.metrics {
-            metrics.observe(outcome, self.enforces(), elapsed);
+            metrics.observe(outcome, self.enforces() && self.spec.member.is_none(), elapsed);
         }
     }
 

@@ -1,8 +1,9 @@
-//! `WithRegistries` adds the real registries to a provider of look-ups.
+//! `WithRegistries` adds the real registries and DNS to a provider of look-ups.
 //!
 //! Questions about images have flights of their own, so a registry that hangs cannot use up those
 //! to the API server. A PolicyTest replaces the whole provider, and so reaches no registry.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use tokio::sync::Notify;
@@ -47,7 +48,7 @@ impl Provider for WithRegistries {
 impl Switch {
     fn of(&self, question: &Question) -> &dyn Answerer {
         match question {
-            Question::Image(_) => &self.images,
+            Question::Image(_) | Question::Addresses(_) => &self.images,
             _ => &*self.others,
         }
     }
@@ -66,10 +67,16 @@ impl Answerer for Switch {
 impl Answerer for Source {
     fn answer<'a>(&'a self, question: &'a Question) -> Answering<'a> {
         Box::pin(async move {
-            let Question::Image(question) = question else {
-                return Err("a registry holds only images".into());
-            };
-            self.0.answer(question).await.map_err(|error| error.to_string())
+            match question {
+                Question::Image(question) => self.0.answer(question).await.map_err(|error| error.to_string()),
+                Question::Addresses(host) => {
+                    // The resolver does not tell a name that does not exist from a failure.
+                    let Ok(found) = tokio::net::lookup_host((host.as_str(), 0)).await else { return Ok(None) };
+                    let addresses: BTreeSet<_> = found.map(|address| address.ip()).collect();
+                    Ok(Some(tollgate_api::json::bytes(&addresses).into()))
+                }
+                _ => Err("that is a question for the API server".into()),
+            }
         })
     }
 }

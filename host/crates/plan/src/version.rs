@@ -73,7 +73,11 @@ impl Version {
         self.spec.mode == Mode::Enforce
     }
 
-    /// Whether a fault denies the request.
+    pub fn denies_on_a_fault(&self) -> bool {
+        self.enforces() && self.spec.failure_policy.on_a_fault() == FailurePolicy::Fail
+    }
+
+    /// Whether the API server is to deny a request when its call fails.
     pub fn fails_closed(&self) -> bool {
         self.enforces() && self.spec.failure_policy == FailurePolicy::Fail
     }

@@ -11,7 +11,7 @@ use hyper::body::Incoming;
 use tokio::time::Instant;
 use tollgate_api::config::Phase;
 use tollgate_api::review::conversion::ConversionReview;
-use tollgate_api::review::{ReviewError, as_text};
+use tollgate_api::review::{ReviewError, as_text, encode, raw};
 use tollgate_engine::chain::{Chain, Terms};
 use tollgate_engine::serving::Route;
 
@@ -51,6 +51,7 @@ pub async fn answer(server: &Arc<Server>, peer: Peer, request: Request<Incoming>
         }
     };
     let answered = match route.phase {
+        _ if route.path != head.uri.path() => Box::pin(admit_raw(&route, &body, deadline)).await,
         Phase::Convert => Box::pin(convert(&route, &body, deadline)).await,
         Phase::Validate | Phase::Mutate => admit(server, &route, &head, &body, deadline).await,
     };
@@ -61,7 +62,9 @@ fn find_route(server: &Server, peer: Peer, head: &Parts) -> Result<Arc<Route>, R
     if server.options.requires_client_certificate && peer != Peer::Authenticated {
         return Err(Refusal::Unauthenticated);
     }
-    let route = server.catalog.borrow().route(head.uri.path()).cloned();
+    let (catalog, path) = (server.catalog.borrow(), head.uri.path());
+    let route = catalog.route(path).or_else(|| catalog.raw_route(path.strip_prefix(raw::PATH)?)).cloned();
+    drop(catalog);
     let route = route.ok_or(Refusal::UnknownPath)?;
     if head.method != Method::POST {
         return Err(Refusal::Method);
@@ -128,6 +131,16 @@ async fn admit(
         return Ok(reply::overloaded());
     }
     Ok(reply::json(StatusCode::OK, afterwards::body(server, route, request, decision)))
+}
+
+async fn admit_raw(route: &Route, body: &Bytes, deadline: Instant) -> Result<Reply, ReviewError> {
+    let request = tollgate_sandbox::sized_work(body.len(), || raw::scan(body))?;
+    let mut decision = route.admit(&request, deadline, Terms::default()).await;
+    // Rules or selectors that were written for a cluster must not turn into an allow here.
+    if decision.outcomes.is_empty() {
+        decision.deny(500, None, "the raw policy did not run; remove its rules and selectors");
+    }
+    Ok(reply::json(StatusCode::OK, encode(&request, &decision)))
 }
 
 async fn convert(route: &Route, body: &Bytes, deadline: Instant) -> Result<Reply, ReviewError> {

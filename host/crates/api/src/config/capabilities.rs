@@ -12,7 +12,10 @@ pub struct Capabilities {
     /// Whether it may check anyone's access, with SubjectAccessReviews.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub authorizer: bool,
-    /// The hosts whose images' manifests and signatures it may read, such as `*.corp.example.com`.
+    /// Whether it may look up hosts' addresses. Only Kubewarden's modules have that call.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub dns: bool,
+    /// The hosts whose images' manifests and signatures it may read, such as `*.corp.example.com`, or `*` for all.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub registries: Vec<String>,
 }
@@ -36,11 +39,11 @@ impl Capabilities {
     pub fn reaches(&self, host: &str) -> bool {
         let bare = |host: &str| canonical_host(host.strip_suffix(":443").unwrap_or(host));
         let host = bare(host);
-        self.registries.iter().any(|pattern| host_matches(&bare(pattern), &host))
+        self.registries.iter().any(|pattern| pattern == "*" || host_matches(&bare(pattern), &host))
     }
 
     pub(super) fn validate(&self) -> Result<(), ConfigError> {
-        let Some(bad) = self.registries.iter().find(|it| !is_host_pattern(it)) else {
+        let Some(bad) = self.registries.iter().find(|it| *it != "*" && !is_host_pattern(it)) else {
             return Ok(());
         };
         Err(ConfigError::field(

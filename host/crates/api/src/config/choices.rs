@@ -31,6 +31,14 @@ pub enum FailurePolicy {
     #[default]
     Fail,
     Ignore,
+    IgnoreOutage,
+}
+
+impl FailurePolicy {
+    /// What holds when the policy itself fails, as opposed to the call to the server.
+    pub fn on_a_fault(self) -> Self {
+        if self == Self::Ignore { Self::Ignore } else { Self::Fail }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]

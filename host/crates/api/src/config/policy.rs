@@ -36,13 +36,16 @@ pub struct PolicySpec {
     /// Its place in a chain, lowest first. Ties go by name. Default 0.
     #[serde(default)]
     pub order: i32,
+    /// Makes a validator decide nothing itself. Later policies of its chain find its verdict at `request.members.NAME`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub member: Option<String>,
     /// Whether a mutator runs again after a later one changed the object: `IfNeeded` (default) or `Never`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub reinvocation_policy: Reinvocation,
     /// `enforce` (default), `warn` or `audit`.
     #[serde(default)]
     pub mode: Mode,
-    /// Whether a fault denies (`Fail`, default) or allows with a warning (`Ignore`).
+    /// Whether a fault denies (`Fail`, default) or allows with a warning (`Ignore`). Under `IgnoreOutage` it denies, but a failed call to the server allows.
     #[serde(default)]
     pub failure_policy: FailurePolicy,
     /// As in a webhook configuration. Default: the module's, else everything sent.
@@ -207,6 +210,9 @@ impl PolicyDocument {
         }
         if spec.phase != Phase::Mutate && spec.reinvocation_policy == Reinvocation::Never {
             return fail("spec.reinvocationPolicy", "only a mutator runs twice; remove it".into());
+        }
+        if spec.member.is_some() && (spec.phase != Phase::Validate || spec.path.is_none()) {
+            return fail("spec.member", "only a validator that shares a path can be a member".into());
         }
         if spec.phase == Phase::Convert && spec.shadow.is_some() {
             return fail("spec.shadow", "a converter cannot have a shadow".into());

@@ -6,6 +6,7 @@
 pub mod conversion;
 mod decision;
 mod labels;
+pub mod raw;
 mod request;
 mod response;
 mod verdict;

@@ -166,6 +166,12 @@ impl Request {
         }
     }
 
+    /// Adds a field to what a policy sees of the request. `key` must need no escaping.
+    pub fn extend_envelope(&mut self, key: &str, json: &[u8]) {
+        let open = self.envelope.strip_suffix(b"}").unwrap_or(&self.envelope);
+        self.envelope = [open, b",\"", key.as_bytes(), b"\":", json, b"}"].concat().into();
+    }
+
     pub fn size(&self) -> usize {
         self.object.iter().chain(&self.old_object).chain([&self.envelope]).map(Bytes::len).sum()
     }

@@ -10,6 +10,8 @@ use crate::json::patch::PatchError;
 pub struct Verdict {
     pub allowed: bool,
     pub message: Option<String>,
+    /// The parts of the message, where a module gives several.
+    pub violations: Vec<String>,
     pub code: Option<u16>,
     /// The status reason of a denial, such as `Invalid`.
     pub reason: Option<String>,

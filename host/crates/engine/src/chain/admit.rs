@@ -13,6 +13,7 @@ use tollgate_api::review::{Decision, Fault, Outcome, Request, Verdict};
 use tollgate_plan::Role;
 use tollgate_sandbox::capability::watch_calls;
 
+use super::members::Members;
 use super::{Chain, Journal, Terms, Turn, enforce, exempt};
 use crate::policy::Policy;
 
@@ -26,15 +27,17 @@ impl Chain {
     pub async fn admit(&self, request: &Request, deadline: Instant, terms: &Terms) -> Decision {
         let (mut decision, enforcement) = (Decision::default(), terms.enforcement);
         let (original, mut request, mut patches) = (request, Cow::Borrowed(request), 0);
+        let mut members = Members::default();
         for policy in &self.members {
             if terms.journal.is_none() && !policy.applies_to(&request) {
                 continue;
             }
-            let started = Instant::now();
+            let (started, shown) = (Instant::now(), members.shown_to(policy, &request));
+            let shown = shown.as_ref().unwrap_or(&request);
             let judged = match &terms.journal {
-                None => consider(policy, &request, deadline, terms, &mut decision).await,
+                None => consider(policy, shown, deadline, terms, &mut decision).await,
                 Some(journal) => {
-                    Box::pin(noted(journal, policy, &request, deadline, terms, &mut decision)).await
+                    Box::pin(noted(journal, policy, shown, deadline, terms, &mut decision)).await
                 }
             };
             let outcome = match judged {
@@ -50,6 +53,9 @@ impl Chain {
                 }
             };
             policy.observe(&outcome, started.elapsed());
+            if members.note(policy, &outcome) {
+                continue;
+            }
             enforce::apply(policy, enforcement, &request, outcome, &mut decision);
             if self.phase == Phase::Mutate && !decision.allowed() {
                 break;
@@ -132,7 +138,7 @@ async fn judge(
     let narrow = |reads| tollgate_sandbox::sized_work(size, || request.narrowed(Some(reads)));
     let narrowed = policy.edits().map(narrow);
     let request = narrowed.as_ref().unwrap_or(request);
-    let Verdict { allowed, message, code, reason, warnings, audit_annotations, patch } =
+    let Verdict { allowed, message, code, reason, warnings, audit_annotations, patch, .. } =
         policy.admit(request, deadline).await?;
     enforce::pass_on_notes(policy, &warnings, &audit_annotations, decision);
     if !allowed {

@@ -61,7 +61,7 @@ pub(super) fn apply(
             ))
         }
         Outcome::Fault(_) => {
-            let closed = enforcement == Enforcement::Strict || policy.fails_closed();
+            let closed = enforcement == Enforcement::Strict || policy.denies_on_a_fault();
             Some((format!("policy {name} failed: {}", reason()), closed.then_some(500)))
         }
     };

@@ -6,6 +6,7 @@ mod admit;
 mod convert;
 mod enforce;
 mod exempt;
+mod members;
 mod rounds;
 mod terms;
 

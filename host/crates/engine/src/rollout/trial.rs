@@ -148,7 +148,7 @@ impl Trial {
         match outcome {
             Outcome::Denied { .. } => None,
             Outcome::Fault(_)
-                if self.candidate.members.iter().any(|policy| policy.fails_closed()) =>
+                if self.candidate.members.iter().any(|policy| policy.denies_on_a_fault()) =>
             {
                 None
             }

@@ -25,6 +25,12 @@ impl Catalog {
         self.routes.get(path)
     }
 
+    /// The own route of the raw policy with this name.
+    pub fn raw_route(&self, name: &str) -> Option<&Arc<Route>> {
+        let policy = self.loaded.policies.iter().find(|policy| *policy.name == *name)?;
+        self.route(&policy.path).filter(|_| policy.module().is_some_and(|module| module.is_raw))
+    }
+
     /// A message for each vacated path that a manually registered webhook still calls.
     pub fn stale_paths(&self) -> Vec<String> {
         let stale = self.plan.retiring.iter().filter(|retiring| retiring.needs_registering);

@@ -24,7 +24,7 @@ pub(super) fn lifetime(question: &Question) -> Duration {
             BY_DIGEST
         }
         // A rollout changes a Deployment a moment before its new pods are made.
-        Question::Workload(..) => Duration::ZERO,
+        Question::Workload(..) | Question::Latest(..) => Duration::ZERO,
         _ => BRIEFLY,
     }
 }

@@ -99,7 +99,8 @@ impl Answerer for Flights {
     }
 
     fn answer_afresh<'a>(&'a self, question: &'a Question) -> Answering<'a> {
-        Box::pin(self.within(question, BRIEFLY))
+        let is_costly = matches!(question, Question::Image(_));
+        Box::pin(self.within(question, if is_costly { BRIEFLY } else { Duration::ZERO }))
     }
 }
 

@@ -31,6 +31,10 @@ pub enum Question {
     /// Answered by the workload of this kind, namespace and name, if there is one. Where there is
     /// no cluster and no manifest of it, the answer is `null`.
     Workload(LookupKind, String, String),
+    /// Answered by the object of this kind, namespace and name as it is now, if there is one.
+    Latest(LookupKind, String, String),
+    /// Answered by the list of this host's addresses, if it has any.
+    Addresses(String),
     /// Answered by a registry.
     Image(ImageQuestion),
 }

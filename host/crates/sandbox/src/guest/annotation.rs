@@ -5,17 +5,18 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use tollgate_api::config::{LookupKind, Rule};
 
+use tollgate_api::review::raw;
+
 use super::metadata::custom_section;
 use super::{Metadata, ModuleError};
 
 const SECTION: &str = "io.kubewarden.metadata";
 
-/// The host capabilities that Tollgate has.
-pub const CAPABILITIES: [&str; 4] = [
-    "tracing/log",
-    "kubernetes/get_resource",
-    "kubernetes/list_resources_all",
-    "kubernetes/list_resources_by_namespace",
+/// Kubewarden's host capabilities, all of which Tollgate has.
+pub const CAPABILITIES: [&str; 12] = [
+    "crypto/v1/is_certificate_trusted", "kubernetes/can_i", "kubernetes/get_resource", "kubernetes/list_resources_all",
+    "kubernetes/list_resources_by_namespace", "net/v1/dns_lookup_host", "oci/v1/manifest_digest", "oci/v1/oci_manifest",
+    "oci/v1/oci_manifest_config", "oci/v1/verify", "oci/v2/verify", "tracing/log",
 ];
 
 #[derive(Debug, Deserialize)]
@@ -54,9 +55,7 @@ impl Annotation {
     }
 
     fn check(&self) -> Result<(), ModuleError> {
-        if self.policy_type.as_deref() == Some("raw") {
-            return Err(ModuleError::Raw);
-        }
+        
         if let Some(version) = self.protocol_version.as_ref().filter(|version| *version != "v1")
             && self.execution_mode == ExecutionMode::Wapc
         {
@@ -66,6 +65,10 @@ impl Annotation {
             Some(capability) => Err(ModuleError::Capability(capability.clone())),
             None => Ok(()),
         }
+    }
+
+    pub fn is_raw(&self) -> bool {
+        self.policy_type.as_deref() == Some("raw")
     }
 
     pub fn lookups(&self) -> &[LookupKind] {
@@ -80,7 +83,7 @@ impl Annotation {
             name: annotation("title"),
             version: annotation("version"),
             description: annotation("description"),
-            rules: self.rules(),
+            rules: if self.is_raw() { vec![raw::rule()] } else { self.rules() },
             ..Metadata::default()
         }
     }
@@ -94,7 +97,8 @@ impl Annotation {
     }
 }
 
-/// Whether Tollgate has this capability, given by its name or as `namespace/*`.
+/// Whether Tollgate has this capability, given by its name or as `PREFIX/*`.
 pub fn is_offered(capability: &str) -> bool {
-    CAPABILITIES.contains(&capability) || ["kubernetes/*", "tracing/*"].contains(&capability)
+    let prefix = capability.strip_suffix('*');
+    CAPABILITIES.iter().any(|known| *known == capability || prefix.is_some_and(|it| known.starts_with(it)))
 }

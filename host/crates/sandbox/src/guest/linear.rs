@@ -95,3 +95,9 @@ pub fn unpermitted_change() -> Verdict {
     let message = "the policy wants to change the object, and may not without `phase: mutate`";
     Verdict { message: Some(message.into()), ..Default::default() }
 }
+
+/// The input of a raw policy, for which the request's object is the whole request.
+pub fn raw_input(request: &Request, settings: Option<&[u8]>) -> Vec<u8> {
+    let settings = settings.map(|json| [br#","settings":"#, json].concat()).unwrap_or_default();
+    [br#"{"request":"#, request.object.as_deref().unwrap_or(b"null"), &settings, b"}"].concat()
+}

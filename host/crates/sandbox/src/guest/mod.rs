@@ -29,7 +29,7 @@ use self::component::ComponentGuest;
 use self::kubewarden::KubewardenGuest;
 use self::rego::RegoGuest;
 use crate::lookup::Grants;
-use crate::runtime::{Allowance, Sandbox};
+use crate::runtime::{Allowance, Sandbox, Tenant};
 
 #[derive(Debug, thiserror::Error)]
 pub enum ModuleError {
@@ -49,13 +49,14 @@ pub enum ModuleError {
     CoreModule,
     #[error("it needs the host capability {0}, which Tollgate lacks")]
     Capability(String),
-    #[error("it is one of Kubewarden's raw policies, which judge no admission request")]
-    Raw,
+    
 }
 
 pub struct Module {
     pub digest: Digest,
     pub metadata: Metadata,
+    /// Whether it is one of Kubewarden's raw policies, which judge any JSON and no admission request.
+    pub is_raw: bool,
     phases: Vec<Phase>,
     abi: Abi,
 }
@@ -91,7 +92,7 @@ impl Module {
         }
         let (metadata, guest) = (Metadata::read(wasm)?, ComponentGuest::load(sandbox, wasm)?);
         let (digest, phases) = (Digest::of(wasm), guest.phases());
-        Ok(Self { digest, metadata, phases, abi: Abi::Component(guest) })
+        Ok(Self { digest, metadata, is_raw: false, phases, abi: Abi::Component(guest) })
     }
 
     fn load_core(sandbox: &Sandbox, wasm: &[u8]) -> Result<Self, ModuleError> {
@@ -119,7 +120,8 @@ impl Module {
             phases.reverse();
         }
         let metadata = annotation.map(Annotation::metadata).unwrap_or_default();
-        Ok(Self { digest: Digest::of(wasm), metadata, phases, abi })
+        let is_raw = annotation.is_some_and(Annotation::is_raw);
+        Ok(Self { digest: Digest::of(wasm), metadata, is_raw, phases, abi })
     }
 
     /// Checks that a module loads and accepts empty settings. Compiling is not enough, since only a
@@ -133,7 +135,7 @@ impl Module {
                 "template".into(),
                 PATIENCE,
                 128 << 20,
-                crate::runtime::Tenant::Cluster,
+                Tenant::Cluster,
             ),
             settings: "{}".into(),
             reads: None,
@@ -167,7 +169,8 @@ impl Module {
         policy: &[u8],
         deadline: Instant,
     ) -> Result<Needs, Fault> {
-        let mut needs = Needs::default();
+        let only_its_namespace = matches!(&self.abi, Abi::Rego(guest) if guest.reads_namespace);
+        let mut needs = Needs { only_its_namespace, ..Needs::default() };
         if let Abi::Component(guest) = &self.abi {
             if let Some(prepared) = guest.prepare(context, policy, deadline).await? {
                 needs = Needs::parse(&prepared.needs)?;
@@ -229,7 +232,7 @@ impl Module {
             }
             // Boxed, or each request to a component would carry their larger futures.
             Abi::Kubewarden(guest) => {
-                Box::pin(guest.admit(context, deadline, phase, request)).await
+                Box::pin(guest.admit(context, deadline, (phase, self.is_raw), request)).await
             }
             Abi::Rego(guest) => Box::pin(guest.admit(context, deadline, phase, request)).await,
         }

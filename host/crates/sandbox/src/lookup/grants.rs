@@ -158,15 +158,33 @@ impl Grants {
     }
 
     /// Takes the `spec` of a SubjectAccessReview, and returns its `status`.
-    pub(crate) async fn authorize(&self, spec: &[u8]) -> Result<Bytes, Fault> {
+    pub(crate) async fn authorize(&self, spec: &[u8], is_fresh: bool) -> Result<Bytes, Fault> {
         if !self.0.rights.capabilities.authorizer {
             let fix = "set spec.capabilities.authorizer to true";
             return Err(Fault::Error(format!("access checks are not granted; {fix}")));
         }
-        let answer = self.0.answerer.answer(&Question::Access(AccessQuestion::parse(spec)?)).await;
+        let (answerer, question) = (&self.0.answerer, Question::Access(AccessQuestion::parse(spec)?));
+        let answer = if is_fresh { answerer.answer_afresh(&question) } else { answerer.answer(&question) }.await;
         answer
             .and_then(|status| status.ok_or_else(|| "the review has no status".into()))
             .map_err(|reason| Fault::Unavailable(format!("cannot check access: {reason}")))
+    }
+
+    /// Like [`Self::get`], but asks the API server and not the cache.
+    pub(crate) async fn latest(&self, kind: LookupKind, namespace: String, name: String) -> Result<Option<Bytes>, LookupError> {
+        self.get(&kind.api_version, &kind.kind, Some(&namespace), &name)?;
+        let answer = self.0.answerer.answer(&Question::Latest(kind.clone(), namespace, name)).await;
+        answer.map_err(|reason| LookupError::Unavailable { kind, reason })
+    }
+
+    pub(crate) async fn addresses(&self, host: String) -> Result<Option<Bytes>, Fault> {
+        const MAX_HOST_BYTES: usize = 253;
+        if !self.0.rights.capabilities.dns {
+            return Err(Fault::Error("looking up hosts is not granted; set spec.capabilities.dns to true".into()));
+        } else if host.len() > MAX_HOST_BYTES {
+            return Ok(None);
+        }
+        self.0.answerer.answer(&Question::Addresses(host)).await.map_err(Fault::Unavailable)
     }
 
     /// For the host itself, which checks an object's lineage. No guest reaches this.

@@ -65,6 +65,14 @@ impl OfflineLookups {
         }
     }
 
+    fn addresses(&self, host: &str) -> Answer {
+        let fixtures = self.documents.iter().rev().filter(|it| it.kind == "HostFixture");
+        let mut fixtures = fixtures.filter_map(|it| json::tree::<Value>(&it.json).ok());
+        let lacking = || format!("in the test's context, give a HostFixture with `host: {host}` and its `addresses`");
+        let addresses = fixtures.find(|it| it["host"] == host).ok_or_else(lacking)?["addresses"].take();
+        Ok(addresses.get(0).map(|_| json::bytes(&addresses).into()))
+    }
+
     /// The last review that fits answers, so that a case's context wins over its test's.
     fn access(&self, question: &AccessQuestion) -> Answer {
         for document in self.documents.iter().rev().filter(|it| it.kind == "SubjectAccessReview") {
@@ -110,6 +118,10 @@ impl Answerer for OfflineLookups {
                     )
                 })
             }
+            Question::Latest(kind, namespace, name) => self.objects(kind).map_err(unreadable).map(|objects| {
+                objects.get(namespace, name).or(objects.get("", name)).map(Bytes::from)
+            }),
+            Question::Addresses(host) => self.addresses(host),
             Question::Image(question) => answer_from_fixtures(&self.documents, question),
         }))
     }

@@ -97,7 +97,7 @@ impl log::Host for Host {
 impl authorizer::Host for Host {
     async fn check(&mut self, spec: Vec<u8>) -> wasmtime::Result<Vec<u8>> {
         self.abi.has_asked = true;
-        let checking = self.waiting(self.abi.grants.authorize(&spec));
+        let checking = self.waiting(self.abi.grants.authorize(&spec, false));
         Ok(checking.await?.into())
     }
 }

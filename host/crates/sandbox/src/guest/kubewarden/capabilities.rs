@@ -1,42 +1,21 @@
 //! This module answers the calls that a Kubewarden module makes to its host.
 
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
+use serde_json::json;
 use tollgate_api::json;
 use tollgate_api::review::Fault;
 use tracing::Level;
+use wasmtime::Caller;
 
-use super::selectors::Selectors;
+use super::failure::{Failure, Reply, parse, told};
+use super::{certificates, images, objects};
 use crate::guest::annotation::CAPABILITIES;
 use crate::guest::linear;
 use crate::lookup::Grants;
-use crate::runtime::Output;
+use crate::runtime::{Output, State};
 
-enum Failure {
-    /// An error that is returned to the guest.
-    Told(String),
-    /// A look-up that cannot be answered. It ends the evaluation, or a guest could take it for "not
-    /// found".
-    Fatal(Fault),
-}
-
-impl From<crate::lookup::LookupError> for Failure {
-    fn from(error: crate::lookup::LookupError) -> Self {
-        Self::Fatal(error.into())
-    }
-}
-
-/// The payload of a look-up. Its field masks only save memory, so they are ignored.
-#[derive(Deserialize)]
-struct Query {
-    api_version: String,
-    kind: String,
-    namespace: Option<String>,
-    #[serde(default)]
-    name: String,
-    label_selector: Option<String>,
-    field_selector: Option<String>,
-}
+/// The address and length of the binding, the namespace, the operation and the payload.
+pub type Spans = (u32, u32, u32, u32, u32, u32, u32, u32);
 
 #[derive(Deserialize)]
 struct Event {
@@ -44,45 +23,46 @@ struct Event {
     level: String,
 }
 
-/// `spans` are the address and length of the binding, namespace, operation and payload.
-pub fn call(
-    memory: &[u8],
-    spans: [(u32, u32); 4],
-    grants: &Grants,
-    output: &Output,
-) -> Result<Result<Vec<u8>, String>, Fault> {
+/// Returns the reply, or the error for the guest.
+pub async fn call<A: Send>(caller: &mut Caller<'_, State<A>>, spans: Spans, grants: Grants) -> wasmtime::Result<Result<Vec<u8>, String>> {
+    let (memory, (a, b, c, d, e, f, g, h)) = (linear::memory(caller)?.data(&*caller), spans);
     let [binding, namespace, operation, payload] =
-        spans.map(|(address, length)| linear::slice(memory, address, length));
-    let (binding, namespace, operation, payload) = (binding?, namespace?, operation?, payload?);
-    let answer = match (binding, namespace, operation) {
-        (b"kubewarden", b"tracing", b"log") => log(payload, output),
-        (b"kubewarden", b"kubernetes", b"get_resource") => get(payload, grants),
-        (b"kubewarden", b"kubernetes", b"list_resources_all" | b"list_resources_by_namespace") => {
-            list(payload, grants)
+        [(a, b), (c, d), (e, f), (g, h)].map(|(address, length)| linear::slice(memory, address, length));
+    let (binding, payload) = (binding?, payload?.to_vec());
+    let name = format!("{:.100}/{:.100}", String::from_utf8_lossy(namespace?), String::from_utf8_lossy(operation?));
+    let answer = match &*name {
+        _ if binding != b"kubewarden" || !CAPABILITIES.contains(&&*name) => {
+            let error = format!("Tollgate has no host capability {name}; it has {}", CAPABILITIES.join(", "));
+            caller.data().output.log(Level::WARN, error.as_bytes());
+            Err(told(error))
         }
-        _ => {
-            let error = format!(
-                "Tollgate has no host capability {:.100}/{:.100}; it has {}",
-                String::from_utf8_lossy(namespace),
-                String::from_utf8_lossy(operation),
-                CAPABILITIES.join(", ")
-            );
-            output.log(Level::WARN, error.as_bytes());
-            Err(Failure::Told(error))
-        }
+        "tracing/log" => log(&payload, &caller.data().output),
+        name => caller.data().waiting(ask(name, &payload, &grants)).await,
     };
     match answer {
         Ok(reply) => Ok(Ok(reply)),
         Err(Failure::Told(error)) => Ok(Err(error)),
-        Err(Failure::Fatal(fault)) => Err(fault),
+        Err(Failure::Fatal(fault)) => Err(fault.into()),
     }
 }
 
-fn parse<T: DeserializeOwned>(payload: &[u8]) -> Result<T, Failure> {
-    serde_json::from_slice(payload).map_err(|error| Failure::Told(format!("bad payload: {error}")))
+async fn ask(name: &str, payload: &[u8], grants: &Grants) -> Reply {
+    match name {
+        "crypto/v1/is_certificate_trusted" => certificates::is_trusted(payload),
+        "kubernetes/can_i" => objects::can_i(payload, grants).await,
+        "kubernetes/get_resource" => objects::get(payload, grants).await,
+        "kubernetes/list_resources_all" | "kubernetes/list_resources_by_namespace" => objects::list(payload, grants),
+        "net/v1/dns_lookup_host" => match grants.addresses(parse(payload)?).await? {
+            Some(ips) => Ok(json::bytes(&json!({"ips": parse::<Vec<String>>(&ips)?}))),
+            None => Err(told("the host has no address")),
+        },
+        "oci/v1/verify" | "oci/v2/verify" => images::verify(payload, grants.registries()).await,
+        name if let Some(part) = name.strip_prefix("oci/v1/") => images::read(part, payload, grants.registries()).await,
+        name => Err(Fault::Error(format!("there is no host capability {name}")).into()),
+    }
 }
 
-fn log(payload: &[u8], output: &Output) -> Result<Vec<u8>, Failure> {
+fn log(payload: &[u8], output: &Output) -> Reply {
     let level = match parse::<Event>(payload)?.level.as_str() {
         "error" => Level::ERROR,
         "warning" => Level::WARN,
@@ -93,42 +73,3 @@ fn log(payload: &[u8], output: &Output) -> Result<Vec<u8>, Failure> {
     Ok(Vec::new())
 }
 
-fn get(payload: &[u8], grants: &Grants) -> Result<Vec<u8>, Failure> {
-    let Query { api_version, kind, namespace, name, .. } = parse(payload)?;
-    // Kubewarden ignores a namespace given for a cluster-scoped kind.
-    let found = match grants.get(&api_version, &kind, namespace.as_deref(), &name)? {
-        None => grants.get(&api_version, &kind, None, &name)?,
-        found => found,
-    };
-    // Policies tell "not found" from other errors by these words.
-    found.map(Vec::from).ok_or_else(|| {
-        Failure::Told(format!(
-            "Cannot find {api_version}/{kind} named '{name}' inside of namespace '{namespace:?}'"
-        ))
-    })
-}
-
-fn list(payload: &[u8], grants: &Grants) -> Result<Vec<u8>, Failure> {
-    let query: Query = parse(payload)?;
-    let selection = Selectors::parse(
-        query.label_selector.as_deref().unwrap_or_default(),
-        query.field_selector.as_deref().unwrap_or_default(),
-    )
-    .map_err(|error| Failure::Told(error.to_string()))?;
-    let objects = grants.list(&query.api_version, &query.kind, query.namespace.as_deref())?;
-    let size = objects.iter().map(|object| object.len()).sum();
-    Ok(crate::sized_work(size, || {
-        let items: Vec<&[u8]> =
-            objects.iter().map(|object| &**object).filter(|each| selection.holds(each)).collect();
-        [
-            &br#"{"apiVersion":"#[..],
-            &json::bytes(&query.api_version),
-            br#","kind":"#,
-            &json::bytes(&format!("{}List", query.kind)),
-            br#","metadata":{},"items":["#,
-            &items.join(&b','),
-            b"]}",
-        ]
-        .concat()
-    }))
-}

@@ -47,14 +47,8 @@ impl Command {
             })
         })?;
         for name in ["host", "kubewarden:javy/host"] {
-            linker.func_wrap(
-                name,
-                "call",
-                |caller: Caller<'_, Host>, a, b, c, d, e, f, g, h| {
-                    host_call(caller, [(a, b), (c, d), (e, f), (g, h)])
-                },
-            )?;
-        }
+            linker.func_wrap_async(name, "call", |caller, spans| Box::new(host_call(caller, spans)))?;
+}
         linker.instantiate_pre(module).map(Self)
     }
 
@@ -85,11 +79,11 @@ impl Command {
 }
 
 /// Success is 0 here, and 1 in waPC. The answer or the error follows on standard input.
-fn host_call(mut caller: Caller<'_, Host>, spans: [(u32, u32); 4]) -> wasmtime::Result<u32> {
-    let (memory, host) = linear::memory(&mut caller)?.data_and_store_mut(&mut caller);
-    let answer = capabilities::call(memory, spans, &host.abi.grants, &host.output)?;
+async fn host_call(mut caller: Caller<'_, Host>, spans: capabilities::Spans) -> wasmtime::Result<u32> {
+    let grants = caller.data().abi.grants.clone();
+    let answer = capabilities::call(&mut caller, spans, grants).await?;
     let failed = answer.is_err();
-    let mut unread = host.abi.stdin.unread();
+    let mut unread = caller.data().abi.stdin.unread();
     ensure!(unread.len() < MAX_UNREAD_BYTES, "it does not read the answers to its host calls");
     unread.extend(answer.unwrap_or_else(String::into_bytes));
     Ok(failed.into())

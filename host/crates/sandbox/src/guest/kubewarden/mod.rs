@@ -1,7 +1,11 @@
 //! This module speaks Kubewarden's protocol: JSON in and out, over waPC or standard streams.
 
 mod capabilities;
+mod certificates;
 mod command;
+mod failure;
+mod images;
+mod objects;
 mod selectors;
 mod wapc;
 
@@ -73,11 +77,13 @@ impl KubewardenGuest {
         &self,
         context: &Context,
         deadline: Instant,
-        phase: Phase,
+        (phase, is_raw): (Phase, bool),
         request: &Request,
     ) -> Result<Verdict, Fault> {
-        let settings = Some(("settings", &*context.settings));
-        let input = linear::input(("request", request), Nulls::Dropped, settings);
+        let input = match is_raw {
+            true => linear::raw_input(request, Some(&context.settings)),
+            false => linear::input(("request", request), Nulls::Dropped, Some(("settings", &context.settings))),
+        };
         let reply: Reply = self.call(context, deadline, Operation::Validate, input).await?;
         let patch = match reply.mutated_object.filter(|_| reply.accepted) {
             Some(mutated) => crate::sized_work(request.size() + mutated.get().len(), || {
@@ -90,6 +96,7 @@ impl KubewardenGuest {
         }
         Ok(Verdict {
             reason: None,
+ violations: Vec::new(),
             allowed: reply.accepted,
             message: reply.message,
             code: reply.code,

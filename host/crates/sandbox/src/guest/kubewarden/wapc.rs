@@ -114,19 +114,18 @@ fn link_guest_call(linker: &mut Linker<Host>) -> wasmtime::Result<()> {
 }
 
 fn link_host_call(linker: &mut Linker<Host>) -> wasmtime::Result<()> {
-    let host_call = |caller: Caller<'_, Host>, a, b, c, d, e, f, g, h| {
-        with_memory(caller, |memory, host| {
-            let spans = [(a, b), (c, d), (e, f), (g, h)];
-            let answer = capabilities::call(memory, spans, &host.abi.grants, &host.output)?;
-            let succeeded = answer.is_ok();
-            (host.abi.host_reply, host.abi.host_error) = match answer {
+    linker.func_wrap_async("wapc", "__host_call", |mut caller: Caller<'_, Host>, spans: capabilities::Spans| {
+        Box::new(async move {
+            let grants = caller.data().abi.grants.clone();
+            let answer = capabilities::call(&mut caller, spans, grants).await?;
+            let (succeeded, exchange) = (answer.is_ok(), &mut caller.data_mut().abi);
+            (exchange.host_reply, exchange.host_error) = match answer {
                 Ok(reply) => (reply, Vec::new()),
                 Err(error) => (Vec::new(), error.into_bytes()),
             };
             Ok(u32::from(succeeded))
         })
-    };
-    linker.func_wrap("wapc", "__host_call", host_call)?;
+    })?;
     let results: [(_, Buffer); 2] = [
         ("__host_response", |all| &mut all.host_reply),
         ("__host_error", |all| &mut all.host_error),

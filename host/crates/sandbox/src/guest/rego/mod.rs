@@ -7,20 +7,21 @@ mod sprintf;
 mod term;
 mod vm;
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use tokio::sync::OnceCell;
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout_at};
 use tollgate_api::config::{LookupKind, Phase};
-use tollgate_api::review::{Fault, Request, Verdict};
+use tollgate_api::review::{Fault, Operation, Request, Verdict};
 use wasmtime::{InstancePre, Store};
 
 use self::builtins::Builtin;
 use self::dialect::Dialect;
 use self::vm::{Evaluation, Host, Vm};
 use super::annotation::{Annotation, ExecutionMode};
-use super::linear::Nulls;
+use super::linear::{self, Nulls};
 use super::{Context, ModuleError};
 use crate::runtime::Sandbox;
 
@@ -28,8 +29,11 @@ pub struct RegoGuest {
     pre: InstancePre<Host>,
     /// The dialect that Kubewarden's metadata states, if the module has that metadata.
     declared: Option<Dialect>,
+    is_raw: bool,
     /// The kinds that the module reads, according to its metadata.
     needs: Vec<LookupKind>,
+    /// Whether its code names the field in which Gatekeeper gives a request's Namespace.
+    pub reads_namespace: bool,
     /// Filled on first use, since only a running instance can list its entrypoints and builtins.
     tables: OnceCell<Tables>,
 }
@@ -53,8 +57,10 @@ impl RegoGuest {
                 ExecutionMode::Gatekeeper => Dialect::Gatekeeper,
                 _ => Dialect::Opa,
             }),
-            needs: annotation.map(Annotation::lookups).unwrap_or_default().to_vec(),
-            tables: OnceCell::new(),
+            is_raw: annotation.is_some_and(Annotation::is_raw),
+ needs: annotation.map(Annotation::lookups).unwrap_or_default().to_vec(),
+            reads_namespace: annotation.is_none() && [&b"namespaceObject"[..], b"_unstable"].iter().any(|name| wasm.windows(name.len()).any(|it| it == *name)),
+ tables: OnceCell::new(),
         })
     }
 
@@ -81,7 +87,11 @@ impl RegoGuest {
     ) -> Result<Verdict, Fault> {
         let Tables { dialect, builtins } = self.tables(context, deadline).await?;
         let nulls = if self.declared.is_some() { Nulls::Dropped } else { Nulls::Kept };
-        let input = dialect.input(request, nulls, &context.settings);
+        let input = match (dialect, self.declared) {
+            (Dialect::Gatekeeper, None) => dialect.input(&as_gatekeeper_sends(request, context, deadline).await?, nulls, &context.settings),
+            _ if self.is_raw => linear::raw_input(request, None),
+            _ => dialect.input(request, nulls, &context.settings),
+        };
         let data = dialect.data(&context.settings, &context.grants)?;
         let call = |mut store: Store<Host>| async move {
             let vm = Vm::start(&self.pre, &mut store).await?;
@@ -107,7 +117,24 @@ impl RegoGuest {
     }
 }
 
-/// Asserts that a term parses back from its source, and that `sprintf` never panics.
+/// Gatekeeper adds the request's Namespace, and gives what is being deleted as the object too.
+async fn as_gatekeeper_sends<'a>(request: &'a Request, context: &Context, deadline: Instant) -> Result<Cow<'a, Request>, Fault> {
+    let mut request = Cow::Borrowed(request);
+    if request.attributes.operation == Operation::Delete {
+        request.to_mut().object = request.old_object.clone();
+    }
+    if let Some(home) = context.grants.home(&request).filter(|_| request.attributes.is_namespaced()) {
+        let finding = context.grants.find(LookupKind::namespaces(), request.attributes.namespace.clone(), Some(&home));
+        let namespace = timeout_at(deadline, finding).await.map_err(|_| Fault::Deadline)??;
+        let namespace = namespace.ok_or_else(|| Fault::Unavailable("the request's Namespace is not found".into()))?;
+        let request = request.to_mut();
+        request.extend_envelope("namespaceObject", &namespace);
+        request.extend_envelope("_unstable", &[br#"{"namespace":"#, &namespace[..], b"}"].concat());
+    }
+    Ok(request)
+}
+
+/// Asserts that a term parses back from its source, and that no builtin panics.
 #[cfg(feature = "fuzz")]
 pub fn fuzz(input: &[u8]) {
     use self::term::Term;
@@ -117,5 +144,13 @@ pub fn fuzz(input: &[u8]) {
         && let [Term::String(format), Term::Array(arguments)] = items.as_slice()
     {
         sprintf::sprintf(format, arguments).ok();
+    }
+    // Many builtins parse their arguments, and none may panic.
+    if let Term::Array(mut arguments) = term
+        && let Some(Term::String(name)) = arguments.pop()
+        && let Ok(found) = builtins::resolve([(name, 0)].into())
+    {
+        let output = &crate::runtime::Output::new("fuzz".into());
+        found[&0](&builtins::Call { arguments, now: jiff::Timestamp::UNIX_EPOCH, output }).ok();
     }
 }

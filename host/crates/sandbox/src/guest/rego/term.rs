@@ -66,13 +66,18 @@ impl Term {
         if let Self::Number(number) = self { number.0.parse().ok() } else { None }
     }
 
+    /// The items of an array or a set.
+    pub fn items(&self) -> Option<Vec<&Self>> {
+        match self {
+            Self::Array(items) => Some(items.iter().collect()),
+            Self::Set(items) => Some(items.iter().collect()),
+            _ => None,
+        }
+    }
+
     /// One string, or an array or set of them.
     pub fn strings(&self) -> Option<Vec<&str>> {
-        match self {
-            Self::Array(items) => items.iter().map(Self::as_str).collect(),
-            Self::Set(items) => items.iter().map(Self::as_str).collect(),
-            other => other.as_str().map(|text| vec![text]),
-        }
+        self.items().unwrap_or_else(|| vec![self]).into_iter().map(Self::as_str).collect()
     }
 
     /// Sets become arrays, and keys strings.
