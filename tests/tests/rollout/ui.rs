@@ -64,7 +64,7 @@ fn refusals_can_be_searched_and_what_would_have_happened_is_apart() {
     let server = exposing(&[
         Policy::denying("strict", "the password is hunter2").with("path", "/all"),
         Policy::denying("trial", "too few replicas").with("path", "/all").with("mode", "audit"),
-        Policy::validator("broken", json!({"act": "panic"})),
+        Policy::validator("broken", json!({"act": {"fail": "as scripted"}})),
     ]);
     let secret = Review::pod().with("resource/resource", "secrets").with("kind/kind", "Secret");
     server.admit("/all", &secret.named("vault"));
