@@ -1,12 +1,15 @@
 //! `tollgate import` writes the Policy documents that `tollgate_foreign` translates.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
-use tollgate_api::document::{self, DocumentError};
-use tollgate_foreign::{Host, Import, Input};
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use serde_json::json;
+use tollgate_api::config::API_VERSION;
+use tollgate_api::document;
+use tollgate_foreign::{Input, Options, Part, Translated, Translator};
 use tollgate_sandbox::{Module, Sandbox};
 
 use super::options::StateOptions;
@@ -15,7 +18,7 @@ use super::{Finding, input};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Admission policies with their bindings, Kubewarden's policies.yml or resources, or Gatekeeper's templates and constraints: files, directories, or - for standard input
+    /// Admission policies with their bindings, Kubewarden's policies.yml or resources, or Gatekeeper's templates, constraints and mutators: files, directories, or - for standard input
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
     /// The directory for the Policy documents and their modules
@@ -28,29 +31,66 @@ pub struct Args {
     state: StateOptions,
 }
 
-struct InSandbox(Arc<Sandbox>);
+#[derive(Default)]
+struct Import {
+    /// Contents by file name.
+    files: BTreeMap<String, Vec<u8>>,
+    count: usize,
+    omissions: Vec<String>,
+}
 
-impl Host for InSandbox {
-    fn has_capability(&self, name: &str) -> bool {
-        tollgate_sandbox::has_capability(name)
-    }
-
-    async fn try_out(&self, wasm: &[u8]) -> Result<(), String> {
-        Module::try_out(&self.0, wasm).await
+impl Import {
+    /// Adds all of one document's policies, or none.
+    async fn add(&mut self, part: Part, sandbox: &Arc<Sandbox>) -> Result<()> {
+        let policies = match part {
+            Part::Policies(policies) => policies,
+            Part::Used => return Ok(()),
+            Part::Unbound => bail!("no binding names it, so it does nothing"),
+            Part::Unrelated => {
+                bail!("it is neither Kubewarden's nor Gatekeeper's, nor an admission policy")
+            }
+        };
+        for wasm in policies.iter().flat_map(|policy| &policy.wasm) {
+            Module::try_out(sandbox, wasm)
+                .await
+                .map_err(|cause| anyhow!("its template cannot run: {cause}"))?;
+        }
+        for Translated { name, spec, wasm, .. } in policies {
+            self.files.extend(spec["module"].as_str().map(str::to_owned).zip(wasm.map(Vec::from)));
+            let document = json!({"apiVersion": API_VERSION, "kind": "Policy", "metadata": {"name": name}, "spec": spec});
+            self.files.insert(format!("{name}.yaml"), document::to_yaml(&document)?.into_bytes());
+        }
+        self.count += 1;
+        Ok(())
     }
 }
 
 pub async fn run(Args { files, output, force, state }: Args) -> Result<Finding> {
-    let mut inputs = Vec::new();
+    let (mut inputs, mut names) = (Vec::new(), Vec::new());
     input::each_file(&files, |name, contents| {
-        read(name, contents).map(|more| inputs.extend(more))
+        inputs.extend(Input::read(contents)?);
+        names.resize(inputs.len(), name.clone());
+        Ok(())
     })?;
-    let import = Import::of(&inputs, &InSandbox(state.sandbox()?)).await;
-    let (count, omitted) = (import.policy_count(), import.omissions.len());
+    let options =
+        Options { has_capability: tollgate_sandbox::has_capability, gator_inventory: None };
+    let (mut translator, mut import, sandbox) =
+        (Translator::new(&inputs, options), Import::default(), state.sandbox()?);
+    for (file, input) in names.iter().zip(&inputs) {
+        let added = match translator.translate(input) {
+            Ok(part) => import.add(part, &sandbox).await,
+            Err(reason) => Err(reason.into()),
+        };
+        let omission =
+            |reason| format!("{file}:{}: {} is not imported: {reason}", input.line, input.title());
+        import.omissions.extend(added.err().map(omission));
+    }
+    let (count, omitted) = (import.count, import.omissions.len());
     ensure!(
         count + omitted > 0,
         "the files hold no Kubewarden policy and no Constraint, nor an admission policy"
     );
+
     for (name, contents) in &import.files {
         let path = output.join(name);
         let is_safe = force || !path.exists() || fs::read(&path).is_ok_and(|old| old == *contents);
@@ -63,22 +103,10 @@ pub async fn run(Args { files, output, force, state }: Args) -> Result<Finding> 
             .with_context(|| format!("cannot write {}", path.display()))?;
     }
     for omission in &import.omissions {
-        anstream::eprintln!("{BAD}error{BAD:#}: {}", plain(&omission.to_string()));
+        anstream::eprintln!("{BAD}error{BAD:#}: {}", plain(omission));
     }
     super::print(|out| {
         writeln!(out, "{count} imported into {}, {omitted} not imported", output.display())
     })?;
     Ok(Finding::adverse_if(omitted > 0))
-}
-
-fn read(file: &str, contents: &[u8]) -> Result<Vec<Input>, DocumentError> {
-    let mut inputs = Vec::new();
-    for (line, mut value) in document::values(contents)? {
-        let origin = format!("{file}:{line}");
-        let is_list = value["kind"].as_str().is_some_and(|kind| kind.ends_with("List"));
-        let items = value.get_mut("items").and_then(|items| items.as_array_mut());
-        let values = items.filter(|_| is_list).map(std::mem::take).unwrap_or_else(|| vec![value]);
-        inputs.extend(values.into_iter().map(|value| Input { origin: origin.clone(), value }));
-    }
-    Ok(inputs)
 }

@@ -1,20 +1,23 @@
 //! This module finds PolicyTests, and the policies in the same directories.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use tollgate_api::config::API_VERSION;
-use tollgate_api::document::MAX_FILE_BYTES;
+use tollgate_api::document::{self, Document, MAX_FILE_BYTES};
 use tollgate_engine::exemptions::Exemptions;
 use tollgate_engine::load::{LoadRound, Loader};
 use tollgate_engine::source::{Contents, Definition, Source, SourceError, TestDocument};
 use tollgate_files::Files;
+
+use super::gator;
 
 #[derive(Default)]
 pub struct Folder {
     pub definitions: Vec<Definition>,
     pub tests: Vec<TestDocument>,
     pub exemptions: Exemptions,
+    pub gator_suites: Vec<(PathBuf, Document)>,
 }
 
 impl Folder {
@@ -44,6 +47,7 @@ fn folders(path: &Path, files: &mut Files) -> Result<Vec<Folder>> {
         let directory = path.parent().filter(|parent| *parent != "").unwrap_or(Path::new("."));
         let mut folder = read(directory, files)?;
         folder.tests.retain(|test| test.file.file_name() == path.file_name());
+        folder.gator_suites.retain(|(file, _)| file.file_name() == path.file_name());
         return Ok(vec![folder]);
     }
     let mut found = vec![read(path, files)?];
@@ -62,6 +66,16 @@ pub fn read(directory: &Path, files: &mut Files) -> Result<Folder> {
     for unit in Contents::read_all(directory, files) {
         errors
             .extend(folder.add(unit).filter(|(_, error)| !matches!(error, SourceError::NoPolicy)));
+    }
+    for path in files.list(directory)? {
+        let contents = files.read(&path, MAX_FILE_BYTES).unwrap_or_default();
+        if encoding_rs::UTF_8.decode(&contents).0.contains(gator::GROUP) {
+            let documents =
+                document::parse(&contents).with_context(|| path.display().to_string())?;
+            let suites =
+                documents.into_iter().filter(|it| it.api_version.starts_with(gator::GROUP));
+            folder.gator_suites.extend(suites.map(|suite| (path.clone(), suite)));
+        }
     }
     // Errors in unrelated files are ignored, but a broken test must not vanish from the run.
     for (origin, error) in errors {

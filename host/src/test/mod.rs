@@ -1,6 +1,7 @@
 //! `tollgate test` runs PolicyTests through the same harness as the server's test gate.
 
 mod discover;
+mod gator;
 mod junit;
 mod report;
 mod update;
@@ -23,7 +24,7 @@ use super::options::LoadOptions;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Files of PolicyTest documents, directories to search for them, or oci:// bundles
+    /// Files of PolicyTests or gator suites, directories to search for them, or oci:// bundles
     #[arg(value_name = "PATH", default_value = ".")]
     paths: Vec<PathBuf>,
     /// Run only the cases whose "test/case" name holds this text
@@ -120,6 +121,10 @@ async fn run_folder(
     pass: &mut LoadRound,
 ) -> Result<Vec<Ran>> {
     let mut results = Vec::new();
+    for (file, suite) in &folder.gator_suites {
+        let ran = gator::Runner { file, loader, pass }.run(suite, filter).await;
+        results.extend(ran.with_context(|| format!("{}: line {}", file.display(), suite.line))?);
+    }
     for test in &folder.tests {
         let ran = run_test(filter, folder, test, loader, pass).await;
         results

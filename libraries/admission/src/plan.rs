@@ -41,6 +41,8 @@ pub enum Section {
 pub struct Plan<'a> {
     pub program: Program<'a>,
     pub ignores_errors: bool,
+    /// Whether a denial has a line for each failed validation, and not only the first.
+    pub tells_every_failure: bool,
     ends: [u32; 4],
 }
 
@@ -53,23 +55,34 @@ pub struct Rule<'a> {
 }
 
 /// `counts` are the number of rules in each section.
-pub fn write(counts: [usize; 4], ignores_errors: bool, program: &[u8]) -> Vec<u8> {
+pub fn write(
+    counts: [usize; 4],
+    [ignores_errors, every_failure]: [bool; 2],
+    program: &[u8],
+) -> Vec<u8> {
     let ends = (1..=4).map(|sections| counts[..sections].iter().sum::<usize>() as u32);
-    let header = [VERSION, ignores_errors.into()].into_iter().chain(ends);
+    let header = [VERSION, u32::from(ignores_errors) | u32::from(every_failure) << 1]
+        .into_iter()
+        .chain(ends);
     header.flat_map(u32::to_le_bytes).chain(program.iter().copied()).collect()
 }
 
 impl<'a> Plan<'a> {
     pub fn new(bytes: &'a [u8]) -> Result<Self, Fault> {
         let header = bytes.as_chunks().0.first_chunk::<HEADER_WORDS>().ok_or(Fault::Corrupt)?;
-        let [VERSION, ignores_errors, ends @ ..] = header.map(u32::from_le_bytes) else {
+        let [VERSION, flags, ends @ ..] = header.map(u32::from_le_bytes) else {
             return Err(Fault::Corrupt);
         };
         if !ends.is_sorted() || ends[3] as usize > bytes.len() / ROOTS_PER_RULE {
             return Err(Fault::Corrupt);
         }
         let program = Program::new(&bytes[4 * HEADER_WORDS..])?;
-        Ok(Self { program, ignores_errors: ignores_errors != 0, ends })
+        Ok(Self {
+            program,
+            ignores_errors: flags & 1 != 0,
+            tells_every_failure: flags & 2 != 0,
+            ends,
+        })
     }
 
     pub fn text(self, text: Text) -> Result<&'a str, Fault> {

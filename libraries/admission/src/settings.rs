@@ -20,6 +20,7 @@ pub struct Settings {
     pub param_ref: Option<ParamRef>,
     pub param_objects: Option<Vec<serde_json::Value>>,
     pub validation_actions: Option<Vec<Action>>,
+    pub every_failure: bool,
     pub policy_name: String,
     pub binding_name: String,
 }

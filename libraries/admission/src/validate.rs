@@ -159,8 +159,12 @@ fn annotate<'a>(inputs: Inputs<'a>, mut findings: Findings<'a>) -> Result<Findin
 /// Kubernetes keeps the first denial and the first audited failure, and every warning.
 fn act(plan: Plan, failure: &Failure, verdict: &mut Verdict) -> Result<(), Fault> {
     let (actions, text) = (plan.text(Text::Actions)?, &failure.message);
-    if actions.contains("Deny") && verdict.denial.is_none() {
-        verdict.denial = Some(denial(plan, text, failure.reason)?);
+    match &mut verdict.denial {
+        Some(earlier) if plan.tells_every_failure => earlier.message.extend(["\n", text]),
+        None if actions.contains("Deny") => {
+            verdict.denial = Some(denial(plan, text, failure.reason)?)
+        }
+        _ => {}
     }
     if actions.contains("Warn") {
         let titled = |title| format!("Validation failed for {title}: {text}");

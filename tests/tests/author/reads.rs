@@ -80,7 +80,10 @@ fn a_mutator_makes_the_same_object_from_an_excerpt_as_from_the_whole() {
     let rules = json!([{"apiGroups": ["*"], "resources": ["*"], "operations": ["*"]}]);
     let policies = mutators.each_ref().map(|(name, settings)| {
         let policy = Policy::new(name, &format!("std:{name}"));
-        policy.with("phase", "mutate").with("settings", settings.clone()).with("rules", rules.clone())
+        policy
+            .with("phase", "mutate")
+            .with("settings", settings.clone())
+            .with("rules", rules.clone())
     });
     let (server, mut rng) = (Server::with(&policies), fastrand::Rng::with_seed(3));
     let mut changed = HashSet::<&&str>::new();

@@ -15,8 +15,9 @@ fn in_namespace(namespace: &str) -> Value {
 
 #[test]
 fn one_that_matches_everything_judges_only_its_own_namespace_and_no_secret() {
-    let everything =
-        Policy::new("no-privileged", "std:cel").with("settings", json!({"validations": [{"expression": "false", "reason": "Forbidden"}]})).with("rules", json!([rule("*", "*", "*/*")]));
+    let everything = Policy::new("no-privileged", "std:cel")
+        .with("settings", json!({"validations": [{"expression": "false", "reason": "Forbidden"}]}))
+        .with("rules", json!([rule("*", "*", "*/*")]));
     let policies = [Policy::no_privileged(), everything.of_team("a")];
     let (server, path) = (Server::with(&policies), "/teams/validate/a/no-privileged");
     let own = Review::pod().in_namespace("a");

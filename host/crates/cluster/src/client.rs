@@ -86,8 +86,12 @@ fn as_text(response: Response<Box<DynBody>>) -> Response<Box<DynBody>> {
 }
 
 /// Also returns whether the kind is namespaced.
-pub async fn discover(client: &Client, kind: &LookupKind) -> Result<(ApiResource, bool), ClusterError> {
+pub async fn discover(
+    client: &Client,
+    kind: &LookupKind,
+) -> Result<(ApiResource, bool), ClusterError> {
     let (group, version) = kinds::split(&kind.api_version);
-    let (resource, about) = pinned_kind(client, &GroupVersionKind::gvk(group, version, &kind.kind)).await?;
+    let (resource, about) =
+        pinned_kind(client, &GroupVersionKind::gvk(group, version, &kind.kind)).await?;
     Ok((resource, about.scope == Scope::Namespaced))
 }

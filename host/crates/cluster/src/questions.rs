@@ -23,7 +23,9 @@ impl Answerer for ApiServer {
                 Question::Object(kind, name) => object(kind, name).await,
                 Question::Workload(kind, namespace, name) => workload(kind, namespace, name).await,
                 Question::Latest(kind, namespace, name) => latest(kind, namespace, name).await,
- Question::Image(_) | Question::Addresses(_) => return Err("the API server does not know that".into()),
+                Question::Image(_) | Question::Addresses(_) => {
+                    return Err("the API server does not know that".into());
+                }
             };
             answer.map_err(|error| error.to_string())
         })
@@ -70,16 +72,23 @@ async fn workload(
 }
 
 /// Like [`object`], for a kind of any scope and plural.
-async fn latest(kind: &LookupKind, namespace: &str, name: &str) -> Result<Option<Bytes>, ClusterError> {
+async fn latest(
+    kind: &LookupKind,
+    namespace: &str,
+    name: &str,
+) -> Result<Option<Bytes>, ClusterError> {
     let client = client::client().await?;
-    let ((resource, is_namespaced), mut fields) = (client::discover(&client, kind).await?, format!("metadata.name={name}"));
+    let ((resource, is_namespaced), mut fields) =
+        (client::discover(&client, kind).await?, format!("metadata.name={name}"));
     if name.contains([',', '=', '\\', '!']) || !(namespace.is_empty() || is_name(namespace)) {
         return Ok(None);
     }
     if is_namespaced {
         fields += &format!(",metadata.namespace={namespace}");
     }
-    let found = Api::<Raw>::all_with(client, &resource).list(&ListParams::default().fields(&fields)).await?;
+    let found = Api::<Raw>::all_with(client, &resource)
+        .list(&ListParams::default().fields(&fields))
+        .await?;
     Ok(found.items.first().map(|it| it.document(&resource)))
 }
 

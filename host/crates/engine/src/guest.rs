@@ -88,8 +88,10 @@ impl Draft {
         let invalid = |error| ConfigError::field("spec.limits", error);
         let (mut timeout, mut memory) =
             (spec.limits.timeout().map_err(invalid)?, spec.limits.memory().map_err(invalid)?);
-        let (phases, mut usage) =
-            (module.phases(), json!({"phase": spec.phase, "failurePolicy": spec.failure_policy.on_a_fault()}));
+        let (phases, mut usage) = (
+            module.phases(),
+            json!({"phase": spec.phase, "failurePolicy": spec.failure_policy.on_a_fault()}),
+        );
         let settings = match (part, &spec.settings) {
             (Part::Conditions, _) => {
                 (usage["phase"], memory) = ("match".into(), CONDITIONS_MEMORY);

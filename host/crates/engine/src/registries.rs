@@ -68,10 +68,14 @@ impl Answerer for Source {
     fn answer<'a>(&'a self, question: &'a Question) -> Answering<'a> {
         Box::pin(async move {
             match question {
-                Question::Image(question) => self.0.answer(question).await.map_err(|error| error.to_string()),
+                Question::Image(question) => {
+                    self.0.answer(question).await.map_err(|error| error.to_string())
+                }
                 Question::Addresses(host) => {
                     // The resolver does not tell a name that does not exist from a failure.
-                    let Ok(found) = tokio::net::lookup_host((host.as_str(), 0)).await else { return Ok(None) };
+                    let Ok(found) = tokio::net::lookup_host((host.as_str(), 0)).await else {
+                        return Ok(None);
+                    };
                     let addresses: BTreeSet<_> = found.map(|address| address.ip()).collect();
                     Ok(Some(tollgate_api::json::bytes(&addresses).into()))
                 }

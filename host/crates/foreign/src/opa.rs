@@ -1,38 +1,59 @@
-//! This module compiles a ConstraintTemplate to WebAssembly with the `opa` on PATH.
+//! This module compiles Rego to WebAssembly with the `opa` on PATH, and reads the bundles that it writes.
 
-use std::fs::{self, File};
+use std::collections::HashMap;
+use std::fs;
 use std::io::{self, Read};
-use std::path::Path;
 use std::process::Command;
+use std::sync::{LazyLock, Mutex, PoisonError};
 
+use bytes::Bytes;
 use flate2::read::GzDecoder;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use tollgate_api::digest::Digest;
+use tollgate_api::{MAX_MODULE_BYTES, json};
 
-use super::Reason;
-use super::template::{Source, Template};
+/// A server translates its sources at every reload, and must not compile them each time.
+static COMPILED: LazyLock<Mutex<HashMap<Digest, Bytes>>> = LazyLock::new(Mutex::default);
+const MAX_COMPILED: usize = 512;
 
 #[derive(Debug, thiserror::Error)]
 pub enum OpaError {
-    #[error("cannot run opa ({0}); install OPA 1.0 or later, and put it on PATH")]
+    #[error(
+        "cannot run opa ({0}); put OPA 1.0 or later on PATH, or give a server what `tollgate import` writes"
+    )]
     Missing(io::Error),
     #[error("opa cannot compile its template: {0}")]
     Refused(String),
-    #[error("cannot exchange files with opa: {0}")]
+    #[error("cannot read or write opa's files: {0}")]
     Files(#[from] io::Error),
+    #[error("the bundle holds no policy.wasm; build it with `opa build -t wasm -e ENTRYPOINT`")]
+    NoModule,
+    #[error("the bundle holds data, which its module would not get; move that into spec.settings")]
+    Data,
 }
 
-/// With a `filter`, the module reports violations only for objects that the filter matches.
-pub fn compile(template: &Template, filter: Option<&Value>) -> Result<Vec<u8>, Reason> {
-    let package = template.package()?;
-    let filter = filter.map(|filter| {
-        let code = include_str!("filter.rego").replace("TEMPLATE_PACKAGE", package);
-        code.replace("FILTER_JSON", &filter.to_string())
-    });
-    let entry = if filter.is_some() { "tollgate_filter" } else { package };
-    Ok(build(&template.source, filter, &format!("{}/violation", entry.replace('.', "/")))?)
+#[derive(Deserialize, Serialize)]
+pub(crate) struct Source {
+    pub rego: String,
+    #[serde(default, deserialize_with = "json::or_default")]
+    pub libs: Vec<String>,
+    /// The Rego version. Anything but `v1` means `v0`.
+    pub version: Option<String>,
 }
 
-fn build(source: &Source, filter: Option<String>, entrypoint: &str) -> Result<Vec<u8>, OpaError> {
+pub(crate) fn compile(source: &Source, entrypoint: &str) -> Result<Bytes, OpaError> {
+    let mut compiled = COMPILED.lock().unwrap_or_else(PoisonError::into_inner);
+    let key = Digest::of(json::bytes(source));
+    if let Some(wasm) = compiled.get(&key) {
+        return Ok(wasm.clone());
+    } else if compiled.len() >= MAX_COMPILED {
+        compiled.clear();
+    }
+    Ok(compiled.entry(key).or_insert(build(source, entrypoint)?.into()).clone())
+}
+
+fn build(source: &Source, entrypoint: &str) -> Result<Vec<u8>, OpaError> {
     let folder = tempfile::tempdir()?;
     let mut opa = Command::new("opa");
     opa.current_dir(&folder).args(["build", "--target=wasm", "--entrypoint", entrypoint]);
@@ -40,8 +61,7 @@ fn build(source: &Source, filter: Option<String>, entrypoint: &str) -> Result<Ve
         opa.arg("--v0-compatible");
     }
     let libs = source.libs.iter().enumerate().map(|(at, code)| (format!("lib-{at}.rego"), code));
-    let filter = filter.as_ref().map(|code| ("filter.rego".into(), code));
-    for (name, code) in libs.chain(filter).chain([("template.rego".into(), &source.rego)]) {
+    for (name, code) in libs.chain([("template.rego".into(), &source.rego)]) {
         fs::write(folder.path().join(&name), code)?;
         opa.arg(name);
     }
@@ -52,17 +72,22 @@ fn build(source: &Source, filter: Option<String>, entrypoint: &str) -> Result<Ve
             String::from_utf8_lossy(&said).split_whitespace().map(String::from).collect();
         return Err(OpaError::Refused(words.join(" ")));
     }
-    Ok(module_of(&folder.path().join("bundle.tar.gz"))?)
+    module_of(&fs::read(folder.path().join("bundle.tar.gz"))?)
 }
 
-fn module_of(bundle: &Path) -> io::Result<Vec<u8>> {
-    for entry in tar::Archive::new(GzDecoder::new(File::open(bundle)?)).entries()? {
-        let mut entry = entry?;
-        if entry.path()?.ends_with("policy.wasm") {
-            let mut wasm = Vec::new();
-            entry.read_to_end(&mut wasm)?;
-            return Ok(wasm);
+/// The module in a `bundle.tar.gz`.
+pub fn module_of(bundle: &[u8]) -> Result<Vec<u8>, OpaError> {
+    let mut module = None;
+    for entry in tar::Archive::new(GzDecoder::new(bundle).take(MAX_MODULE_BYTES)).entries()? {
+        let (mut entry, mut contents) = (entry?, Vec::new());
+        entry.read_to_end(&mut contents)?;
+        let is_empty =
+            || json::tree::<Value>(&contents).is_ok_and(|it| it == serde_json::json!({}));
+        match entry.path()? {
+            path if path.ends_with("data.json") && !is_empty() => return Err(OpaError::Data),
+            path if path.ends_with("policy.wasm") => module = Some(contents),
+            _ => {}
         }
     }
-    Err(io::Error::other("its bundle holds no policy.wasm"))
+    module.ok_or(OpaError::NoModule)
 }

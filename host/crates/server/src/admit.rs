@@ -63,7 +63,8 @@ fn find_route(server: &Server, peer: Peer, head: &Parts) -> Result<Arc<Route>, R
         return Err(Refusal::Unauthenticated);
     }
     let (catalog, path) = (server.catalog.borrow(), head.uri.path());
-    let route = catalog.route(path).or_else(|| catalog.raw_route(path.strip_prefix(raw::PATH)?)).cloned();
+    let route =
+        catalog.route(path).or_else(|| catalog.raw_route(path.strip_prefix(raw::PATH)?)).cloned();
     drop(catalog);
     let route = route.ok_or(Refusal::UnknownPath)?;
     if head.method != Method::POST {

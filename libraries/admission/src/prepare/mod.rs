@@ -62,7 +62,7 @@ pub fn prepare(settings: &[u8]) -> Result<Prepared, SettingsError> {
     Ok(Prepared {
         bytes: plan::write(
             counts,
-            settings.failure_policy == FailurePolicy::Ignore,
+            [settings.failure_policy == FailurePolicy::Ignore, settings.every_failure],
             &compiled.bytes,
         ),
         reads: reads(&compiled).filter(|_| mutations.is_empty()),

@@ -26,7 +26,7 @@ pub use exception::{AllowExceptions, Exception};
 pub use gates::FeatureGates;
 pub use limits::{Limits, parse_bytes};
 pub use lookup::LookupKind;
-pub use names::{SHARED_PATHS, TEAM_PATHS, is_dns_label, is_shared_path, team_of};
+pub use names::{AUDIT_USER, SHARED_PATHS, TEAM_PATHS, is_dns_label, is_shared_path, team_of};
 pub use policy::{PolicyDocument, PolicySpec};
 pub use resource::{API_VERSION, ConfigError};
 pub use rule::{Rule, RuleOperation, Scope};

@@ -6,6 +6,8 @@
 /// The prefix of the paths of webhook entries that several policies share.
 pub const SHARED_PATHS: &str = "/entries/";
 
+/// The user in whose name `tollgate audit` judges stored objects.
+pub const AUDIT_USER: &str = "system:tollgate:audit";
 /// The prefix of the paths of the entries that serve NamespacedPolicies.
 pub const TEAM_PATHS: &str = "/entries/team-";
 

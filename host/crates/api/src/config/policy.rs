@@ -212,7 +212,10 @@ impl PolicyDocument {
             return fail("spec.reinvocationPolicy", "only a mutator runs twice; remove it".into());
         }
         if spec.member.is_some() && (spec.phase != Phase::Validate || spec.path.is_none()) {
-            return fail("spec.member", "only a validator that shares a path can be a member".into());
+            return fail(
+                "spec.member",
+                "only a validator that shares a path can be a member".into(),
+            );
         }
         if spec.phase == Phase::Convert && spec.shadow.is_some() {
             return fail("spec.shadow", "a converter cannot have a shadow".into());

@@ -28,7 +28,8 @@ pub fn rule() -> Rule {
 /// Reads `{"request": {…}}`.
 pub fn scan(body: &Bytes) -> Result<Request, ReviewError> {
     let body = as_text(body);
-    let object = json::member(&body, "request").ok_or(ReviewError::Type("a JSON object with a request"))?;
+    let object =
+        json::member(&body, "request").ok_or(ReviewError::Type("a JSON object with a request"))?;
     let uid = json::member(object, "uid").and_then(|it| serde_json::from_slice::<String>(it).ok());
     let envelope: Value = json!({
         "uid": uid.unwrap_or_default(), "operation": "CREATE",

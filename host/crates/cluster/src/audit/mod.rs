@@ -22,8 +22,6 @@ use self::pages::Pages;
 use crate::client::{ClusterError, client};
 use crate::raw::Raw;
 
-pub const USER: &str = "system:tollgate:audit";
-
 /// An object that was audited.
 #[derive(Clone, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -72,7 +70,7 @@ impl Auditor {
             let known = Resource { plural: resource.plural.clone(), namespaced: *namespaced };
             cluster.kinds.insert(&resource.api_version, &resource.kind, known);
         }
-        let user_info = json!({"username": USER, "groups": []});
+        let user_info = json!({"username": tollgate_api::config::AUDIT_USER, "groups": []});
         let circumstances = Circumstances { user_info, ..Circumstances::default() };
         Ok((Self { client, validators, cluster, circumstances }, targets))
     }

@@ -17,8 +17,12 @@ impl Members {
         let Some(name) = &policy.spec.member else { return false };
         let verdicts = self.0.get_or_insert_default();
         match outcome {
-            Outcome::Fault(fault) => tracing::warn!(policy = &*policy.name, cause = fault.cause(), "fault"),
-            Outcome::Denied { message, .. } => drop(verdicts.insert(name.clone(), json!({"allowed": false, "message": message}))),
+            Outcome::Fault(fault) => {
+                tracing::warn!(policy = &*policy.name, cause = fault.cause(), "fault")
+            }
+            Outcome::Denied { message, .. } => {
+                drop(verdicts.insert(name.clone(), json!({"allowed": false, "message": message})))
+            }
             _ => drop(verdicts.insert(name.clone(), json!({"allowed": true, "message": ""}))),
         }
         true

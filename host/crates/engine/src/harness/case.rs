@@ -41,6 +41,8 @@ pub enum CaseError {
     Tree(#[from] json::TreeError),
     #[error(transparent)]
     Conflict(#[from] Conflict),
+    #[error("the policy failed: {0}")]
+    Fault(#[from] tollgate_api::review::Fault),
 }
 
 /// A PolicyTest with the policies that it names.

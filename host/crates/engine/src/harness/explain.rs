@@ -82,7 +82,11 @@ fn of_turns(turns: &[Turn], decision: &Decision) -> Explanation {
     let policy = &turns[0].policy;
     let Some(said) = decision.outcomes.iter().find(|each| each.policy == policy.name) else {
         if let Ok(outcome) = &turns[0].result {
-            let reason = format!("as a member, {}: {}", outcome.name(), outcome.message().unwrap_or_default());
+            let reason = format!(
+                "as a member, {}: {}",
+                outcome.name(),
+                outcome.message().unwrap_or_default()
+            );
             return Explanation::unrun(&policy.name, true, reason.trim_end_matches([':', ' ']));
         }
         return Explanation::unrun(

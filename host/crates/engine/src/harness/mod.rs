@@ -7,6 +7,7 @@ mod case;
 mod dispatch;
 mod expect;
 mod explain;
+mod gator;
 mod sub_resource;
 mod subject;
 
@@ -15,4 +16,5 @@ pub(crate) use dispatch::call_all;
 pub use dispatch::dispatch;
 pub use expect::Failure;
 pub use explain::{Explanation, explain};
+pub use gator::violations;
 pub use subject::{Circumstances, Cluster, Subject, SubjectError};

@@ -202,7 +202,9 @@ impl Subject {
         let has_implied_namespace = namespaced && stated.is_none();
         let namespace = match stated {
             _ if group.is_empty() && document.kind == "Namespace" => names.name.clone(),
-            stated => namespaced.then(|| stated.unwrap_or_else(|| namespace.clone())),
+            stated => namespaced
+                .then(|| stated.unwrap_or_else(|| namespace.clone()))
+                .filter(|it| !it.is_empty()),
         };
         let sub_resource = sub_resource.as_deref().or(parent.map(|(_, name)| name));
         let mut envelope = json!({

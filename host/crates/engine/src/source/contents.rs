@@ -8,13 +8,14 @@ use std::sync::Arc;
 use bytes::Bytes;
 use serde_json::Value;
 use tollgate_api::config::{
-    API_VERSION, ConfigError, PolicyDocument, PolicyException, PolicySpec, PolicyTest,
+    API_VERSION, ConfigError, LookupKind, PolicyDocument, PolicyException, PolicySpec, PolicyTest,
 };
 use tollgate_api::digest::Digest;
 use tollgate_api::document::{self, Document, DocumentError};
 use tollgate_api::json;
 use tollgate_api::matcher::TeamExemption;
 use tollgate_files::Files;
+use tollgate_foreign::Input;
 use tollgate_oci::Fetched;
 
 use super::place::Place;
@@ -36,7 +37,7 @@ pub struct Contents {
     pub salvaged: Vec<PolicyDocument>,
     pub error: Option<SourceError>,
     /// The documents of other kinds, until all files of the source have been read.
-    pub others: Vec<Document>,
+    pub others: Vec<Input>,
 }
 
 pub struct Definition {
@@ -99,7 +100,7 @@ impl Contents {
             .flat_map(|each| each.test.files(&each.file))
             .collect();
         units.retain(|unit| !(unit.is_foreign() && fixtures.contains(Path::new(&unit.origin))));
-        translate::admission_policies(&mut units);
+        translate::others(&mut units, None);
         let is_empty = |unit: &Self| unit.definitions.is_empty() && unit.exemptions.is_empty();
         if units.iter().all(|unit| is_empty(unit) && unit.error.is_none()) {
             units.push(failed(SourceError::NoPolicy));
@@ -110,7 +111,18 @@ impl Contents {
     pub(super) fn of_text(name: &str, text: &str) -> Vec<Self> {
         let path = Path::new(name);
         let mut units = vec![Self::filled(path, |unit| unit.fill(path, text.to_owned().into()))];
-        translate::admission_policies(&mut units);
+        translate::others(&mut units, None);
+        units
+    }
+
+    /// The template and the Constraint of a test of gator's, whose inventory has these kinds.
+    pub fn of_gator_test(
+        paths: [&Path; 2],
+        inventory: Vec<LookupKind>,
+        files: &mut Files,
+    ) -> [Self; 2] {
+        let mut units = paths.map(|path| Self::read(path, files));
+        translate::others(&mut units, Some(inventory));
         units
     }
 
@@ -136,13 +148,25 @@ impl Contents {
 
     fn fill(&mut self, path: &Path, file: Bytes) -> Result<(), SourceError> {
         self.digest = Some(Digest::of(&file));
-        let documents = document::parse(&file)?;
+        let documents = match document::parse(&file) {
+            // Kubewarden's `policies.yml` has no kind.
+            Err(_)
+                if let Some(entries) =
+                    Input::read(&file).ok().filter(|all| all.iter().all(Input::is_an_entry)) =>
+            {
+                self.others = entries;
+                return Ok(());
+            }
+            documents => documents?,
+        };
         if documents.is_empty() {
             return Err(SourceError::NoPolicy);
         }
         let is_ours = |it: &Document| it.api_version == API_VERSION && KINDS.contains(&&*it.kind);
-        let (ours, others): (Vec<_>, _) = documents.into_iter().partition(is_ours);
-        self.others = others;
+        let (ours, others): (Vec<_>, Vec<_>) = documents.into_iter().partition(is_ours);
+        let input =
+            |it: Document| Input { line: it.line, value: json::tree(&it.json).unwrap_or_default() };
+        self.others = others.into_iter().map(input).collect();
         let add = |Document { json, line, .. }| {
             let value = json::tree(&json).map_err(|error| DocumentError::new(line, error))?;
             self.add(path, &value, Place { file: file.clone(), line, spec: vec!["spec".into()] })

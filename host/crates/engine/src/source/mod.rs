@@ -43,6 +43,8 @@ pub enum ModuleRef {
     File(PathBuf),
     /// As written: `oci://…`, perhaps with `#NAME`.
     Oci(String),
+    /// What a translation compiled, with the name that `tollgate import` would give its file.
+    Compiled(String, bytes::Bytes),
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -54,13 +56,15 @@ pub enum SourceError {
     #[error("line {line}: {cause}")]
     Config { line: usize, cause: ConfigError },
     #[error(
-        "line {line}: {kind} of {api_version} is neither a Policy nor a PolicyTest of tollgate.dev/v1, nor part of an admission policy"
+        "line {line}: {kind} of {api_version} is neither a Policy nor a PolicyTest of tollgate.dev/v1, nor part of an admission policy, nor Kubewarden's or Gatekeeper's"
     )]
     Foreign { line: usize, api_version: String, kind: String },
     #[error("line {line}: {title}: {cause}")]
     Untranslated { line: usize, title: String, cause: tollgate_foreign::Reason },
     #[error(transparent)]
     Resource(ConfigError),
+    #[error(transparent)]
+    Bundle(#[from] tollgate_foreign::opa::OpaError),
     #[error("it holds no Policy document")]
     NoPolicy,
     #[error(transparent)]
@@ -84,7 +88,11 @@ impl From<&str> for Source {
         let is_remote = text.starts_with(SCHEME);
         if is_remote && !text.contains('#') {
             Self::Artifact(text.to_owned())
-        } else if is_remote || text.starts_with("std:") || text.ends_with(".wasm") {
+        } else if is_remote
+            || text.starts_with("std:")
+            || text.ends_with(".wasm")
+            || text.ends_with(".tar.gz")
+        {
             Self::Module(ModuleRef::parse(text, Path::new("")))
         } else {
             Self::Documents(text.into())
@@ -115,8 +123,13 @@ impl ModuleRef {
     /// The name of the policy that this module becomes when it is given as a SOURCE.
     fn policy_name(&self) -> String {
         match self {
-            Self::Standard(name) => name.clone(),
-            Self::File(path) => path.file_stem().unwrap_or_default().to_string_lossy().into_owned(),
+            Self::Standard(name) | Self::Compiled(name, _) => name.clone(),
+            Self::File(path) => path
+                .file_stem()
+                .unwrap_or_default()
+                .to_string_lossy()
+                .trim_end_matches(".tar")
+                .to_owned(),
             Self::Oci(_) => {
                 let artifact = self.artifact().and_then(Result::ok);
                 self.member().or(artifact.as_ref().map(OciRef::name)).unwrap_or_default().to_owned()
@@ -149,7 +162,7 @@ impl fmt::Display for ModuleRef {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Standard(name) => write!(f, "std:{name}"),
-            Self::Oci(text) => f.write_str(text),
+            Self::Oci(text) | Self::Compiled(text, _) => f.write_str(text),
             Self::File(path) => path.display().fmt(f),
         }
     }

@@ -48,6 +48,7 @@ impl Reading {
     ) -> Result<Cow<'static, [u8]>, SourceError> {
         let path = match module {
             ModuleRef::Standard(name) => return Ok(standard.get(name)?.into()),
+            ModuleRef::Compiled(_, wasm) => return Ok(wasm.to_vec().into()),
             ModuleRef::File(path) => path.clone(),
             ModuleRef::Oci(_) => {
                 let fetched = self.artifact(module, registry).await?;
@@ -59,7 +60,9 @@ impl Reading {
                 bundle::mount(&fetched, &mut self.files).join(name)
             }
         };
-        Ok(self.files.read(&path, MAX_MODULE_BYTES)?.into())
+        let file = self.files.read(&path, MAX_MODULE_BYTES)?;
+        let is_opas_bundle = path.extension().is_some_and(|it| it == "gz");
+        Ok(if is_opas_bundle { tollgate_foreign::opa::module_of(&file)? } else { file }.into())
     }
 
     /// The artifact that this reading fetched for `module`, if any.

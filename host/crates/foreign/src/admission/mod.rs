@@ -11,7 +11,7 @@ use tollgate_api::config::FailurePolicy;
 use tollgate_api::kinds::Kinds;
 
 use self::matching::{Match, Matching};
-use crate::{Input, Reason, unsupported};
+use crate::{Input, Part, Reason, Translated, unsupported};
 
 const GROUP: &str = "admissionregistration.k8s.io";
 const VALIDATING: &str = "ValidatingAdmissionPolicy";
@@ -22,17 +22,6 @@ const MUTATING: &str = "MutatingAdmissionPolicy";
 pub struct AdmissionPolicies<'a> {
     inputs: &'a [Input],
     kinds: Kinds,
-}
-
-/// What one document is to the translation.
-pub enum Part {
-    /// The spec of the Policy that a binding becomes.
-    Binding(Value),
-    /// A policy that no binding names, which does nothing.
-    Unbound,
-    /// A bound policy, a parameter object, or the definition of its kind.
-    Used,
-    Unrelated,
 }
 
 #[derive(Deserialize)]
@@ -65,9 +54,13 @@ impl<'a> AdmissionPolicies<'a> {
     }
 
     pub fn translate(&self, input: &Input) -> Result<Part, Reason> {
-        let kind = if input.group() == Some(GROUP) { input.kind() } else { "" };
+        let kind = if input.group() == GROUP { input.kind() } else { "" };
         Ok(match kind.strip_suffix("Binding") {
-            Some(kind @ (VALIDATING | MUTATING)) => Part::Binding(self.bind(input, kind)?),
+            Some(kind @ (VALIDATING | MUTATING)) => {
+                let spec = self.bind(input, kind)?;
+                let may_need_others = spec["settings"]["paramRef"].is_object();
+                Translated { may_need_others, ..Translated::new(input.name(), spec) }.into()
+            }
             _ if [VALIDATING, MUTATING].contains(&kind) => {
                 let mut bindings = self.of_kind(format!("{kind}Binding"));
                 let is_bound = bindings.any(|it| it.text("/spec/policyName") == Some(input.name()));
@@ -79,7 +72,7 @@ impl<'a> AdmissionPolicies<'a> {
     }
 
     fn of_kind(&self, kind: String) -> impl Iterator<Item = &'a Input> + use<'a> {
-        self.inputs.iter().filter(move |it| it.group() == Some(GROUP) && it.kind() == kind)
+        self.inputs.iter().filter(move |it| it.group() == GROUP && it.kind() == kind)
     }
 
     fn is_about_parameters(&self, input: &Input) -> bool {

@@ -40,7 +40,7 @@ fn noted<'a>(question: &Question, answering: Answering<'a>) -> Answering<'a> {
     let capability = match question {
         Question::Access(_) => "authorizer",
         Question::Object(..) | Question::Workload(..) | Question::Latest(..) => "lookup",
- Question::Addresses(_) => "dns",
+        Question::Addresses(_) => "dns",
         Question::Image(_) => "registries",
     };
     let begin = |calls: &RefCell<Vec<Call>>| {

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 use tollgate_api::config::{LookupKind, Rule};
-
 use tollgate_api::review::raw;
 
 use super::metadata::custom_section;
@@ -14,9 +13,18 @@ const SECTION: &str = "io.kubewarden.metadata";
 
 /// Kubewarden's host capabilities, all of which Tollgate has.
 pub const CAPABILITIES: [&str; 12] = [
-    "crypto/v1/is_certificate_trusted", "kubernetes/can_i", "kubernetes/get_resource", "kubernetes/list_resources_all",
-    "kubernetes/list_resources_by_namespace", "net/v1/dns_lookup_host", "oci/v1/manifest_digest", "oci/v1/oci_manifest",
-    "oci/v1/oci_manifest_config", "oci/v1/verify", "oci/v2/verify", "tracing/log",
+    "crypto/v1/is_certificate_trusted",
+    "kubernetes/can_i",
+    "kubernetes/get_resource",
+    "kubernetes/list_resources_all",
+    "kubernetes/list_resources_by_namespace",
+    "net/v1/dns_lookup_host",
+    "oci/v1/manifest_digest",
+    "oci/v1/oci_manifest",
+    "oci/v1/oci_manifest_config",
+    "oci/v1/verify",
+    "oci/v2/verify",
+    "tracing/log",
 ];
 
 #[derive(Debug, Deserialize)]
@@ -55,7 +63,6 @@ impl Annotation {
     }
 
     fn check(&self) -> Result<(), ModuleError> {
-        
         if let Some(version) = self.protocol_version.as_ref().filter(|version| *version != "v1")
             && self.execution_mode == ExecutionMode::Wapc
         {
@@ -100,5 +107,7 @@ impl Annotation {
 /// Whether Tollgate has this capability, given by its name or as `PREFIX/*`.
 pub fn is_offered(capability: &str) -> bool {
     let prefix = capability.strip_suffix('*');
-    CAPABILITIES.iter().any(|known| *known == capability || prefix.is_some_and(|it| known.starts_with(it)))
+    CAPABILITIES
+        .iter()
+        .any(|known| *known == capability || prefix.is_some_and(|it| known.starts_with(it)))
 }

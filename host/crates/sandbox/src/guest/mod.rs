@@ -49,7 +49,6 @@ pub enum ModuleError {
     CoreModule,
     #[error("it needs the host capability {0}, which Tollgate lacks")]
     Capability(String),
-    
 }
 
 pub struct Module {
@@ -131,12 +130,7 @@ impl Module {
         let module = Self::load(sandbox, wasm).map_err(|error| error.to_string())?;
         let context = Context {
             sandbox: sandbox.clone(),
-            allowance: Allowance::new(
-                "template".into(),
-                PATIENCE,
-                128 << 20,
-                Tenant::Cluster,
-            ),
+            allowance: Allowance::new("template".into(), PATIENCE, 128 << 20, Tenant::Cluster),
             settings: "{}".into(),
             reads: None,
             grants: Grants::default(),

@@ -163,15 +163,23 @@ impl Grants {
             let fix = "set spec.capabilities.authorizer to true";
             return Err(Fault::Error(format!("access checks are not granted; {fix}")));
         }
-        let (answerer, question) = (&self.0.answerer, Question::Access(AccessQuestion::parse(spec)?));
-        let answer = if is_fresh { answerer.answer_afresh(&question) } else { answerer.answer(&question) }.await;
+        let (answerer, question) =
+            (&self.0.answerer, Question::Access(AccessQuestion::parse(spec)?));
+        let answer =
+            if is_fresh { answerer.answer_afresh(&question) } else { answerer.answer(&question) }
+                .await;
         answer
             .and_then(|status| status.ok_or_else(|| "the review has no status".into()))
             .map_err(|reason| Fault::Unavailable(format!("cannot check access: {reason}")))
     }
 
     /// Like [`Self::get`], but asks the API server and not the cache.
-    pub(crate) async fn latest(&self, kind: LookupKind, namespace: String, name: String) -> Result<Option<Bytes>, LookupError> {
+    pub(crate) async fn latest(
+        &self,
+        kind: LookupKind,
+        namespace: String,
+        name: String,
+    ) -> Result<Option<Bytes>, LookupError> {
         self.get(&kind.api_version, &kind.kind, Some(&namespace), &name)?;
         let answer = self.0.answerer.answer(&Question::Latest(kind.clone(), namespace, name)).await;
         answer.map_err(|reason| LookupError::Unavailable { kind, reason })
@@ -180,7 +188,9 @@ impl Grants {
     pub(crate) async fn addresses(&self, host: String) -> Result<Option<Bytes>, Fault> {
         const MAX_HOST_BYTES: usize = 253;
         if !self.0.rights.capabilities.dns {
-            return Err(Fault::Error("looking up hosts is not granted; set spec.capabilities.dns to true".into()));
+            return Err(Fault::Error(
+                "looking up hosts is not granted; set spec.capabilities.dns to true".into(),
+            ));
         } else if host.len() > MAX_HOST_BYTES {
             return Ok(None);
         }

@@ -68,8 +68,13 @@ impl OfflineLookups {
     fn addresses(&self, host: &str) -> Answer {
         let fixtures = self.documents.iter().rev().filter(|it| it.kind == "HostFixture");
         let mut fixtures = fixtures.filter_map(|it| json::tree::<Value>(&it.json).ok());
-        let lacking = || format!("in the test's context, give a HostFixture with `host: {host}` and its `addresses`");
-        let addresses = fixtures.find(|it| it["host"] == host).ok_or_else(lacking)?["addresses"].take();
+        let lacking = || {
+            format!(
+                "in the test's context, give a HostFixture with `host: {host}` and its `addresses`"
+            )
+        };
+        let addresses =
+            fixtures.find(|it| it["host"] == host).ok_or_else(lacking)?["addresses"].take();
         Ok(addresses.get(0).map(|_| json::bytes(&addresses).into()))
     }
 
@@ -118,9 +123,11 @@ impl Answerer for OfflineLookups {
                     )
                 })
             }
-            Question::Latest(kind, namespace, name) => self.objects(kind).map_err(unreadable).map(|objects| {
-                objects.get(namespace, name).or(objects.get("", name)).map(Bytes::from)
-            }),
+            Question::Latest(kind, namespace, name) => {
+                self.objects(kind).map_err(unreadable).map(|objects| {
+                    objects.get(namespace, name).or(objects.get("", name)).map(Bytes::from)
+                })
+            }
             Question::Addresses(host) => self.addresses(host),
             Question::Image(question) => answer_from_fixtures(&self.documents, question),
         }))

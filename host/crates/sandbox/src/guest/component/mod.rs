@@ -155,7 +155,16 @@ impl ComponentGuest {
             (self.call(context, imports, deadline, phase, arguments).await?, None)
         };
         let types::Verdict { allowed, message, code, warnings, audit_annotations } = verdict;
-        Ok(Verdict { allowed, message, code, reason, warnings, audit_annotations, patch })
+        Ok(Verdict {
+            allowed,
+            message,
+            violations: Vec::new(),
+            code,
+            reason,
+            warnings,
+            audit_annotations,
+            patch,
+        })
     }
 
     pub async fn convert(

@@ -24,15 +24,26 @@ struct Event {
 }
 
 /// Returns the reply, or the error for the guest.
-pub async fn call<A: Send>(caller: &mut Caller<'_, State<A>>, spans: Spans, grants: Grants) -> wasmtime::Result<Result<Vec<u8>, String>> {
+pub async fn call<A: Send>(
+    caller: &mut Caller<'_, State<A>>,
+    spans: Spans,
+    grants: Grants,
+) -> wasmtime::Result<Result<Vec<u8>, String>> {
     let (memory, (a, b, c, d, e, f, g, h)) = (linear::memory(caller)?.data(&*caller), spans);
-    let [binding, namespace, operation, payload] =
-        [(a, b), (c, d), (e, f), (g, h)].map(|(address, length)| linear::slice(memory, address, length));
+    let [binding, namespace, operation, payload] = [(a, b), (c, d), (e, f), (g, h)]
+        .map(|(address, length)| linear::slice(memory, address, length));
     let (binding, payload) = (binding?, payload?.to_vec());
-    let name = format!("{:.100}/{:.100}", String::from_utf8_lossy(namespace?), String::from_utf8_lossy(operation?));
+    let name = format!(
+        "{:.100}/{:.100}",
+        String::from_utf8_lossy(namespace?),
+        String::from_utf8_lossy(operation?)
+    );
     let answer = match &*name {
         _ if binding != b"kubewarden" || !CAPABILITIES.contains(&&*name) => {
-            let error = format!("Tollgate has no host capability {name}; it has {}", CAPABILITIES.join(", "));
+            let error = format!(
+                "Tollgate has no host capability {name}; it has {}",
+                CAPABILITIES.join(", ")
+            );
             caller.data().output.log(Level::WARN, error.as_bytes());
             Err(told(error))
         }
@@ -51,13 +62,17 @@ async fn ask(name: &str, payload: &[u8], grants: &Grants) -> Reply {
         "crypto/v1/is_certificate_trusted" => certificates::is_trusted(payload),
         "kubernetes/can_i" => objects::can_i(payload, grants).await,
         "kubernetes/get_resource" => objects::get(payload, grants).await,
-        "kubernetes/list_resources_all" | "kubernetes/list_resources_by_namespace" => objects::list(payload, grants),
+        "kubernetes/list_resources_all" | "kubernetes/list_resources_by_namespace" => {
+            objects::list(payload, grants)
+        }
         "net/v1/dns_lookup_host" => match grants.addresses(parse(payload)?).await? {
             Some(ips) => Ok(json::bytes(&json!({"ips": parse::<Vec<String>>(&ips)?}))),
             None => Err(told("the host has no address")),
         },
         "oci/v1/verify" | "oci/v2/verify" => images::verify(payload, grants.registries()).await,
-        name if let Some(part) = name.strip_prefix("oci/v1/") => images::read(part, payload, grants.registries()).await,
+        name if let Some(part) = name.strip_prefix("oci/v1/") => {
+            images::read(part, payload, grants.registries()).await
+        }
         name => Err(Fault::Error(format!("there is no host capability {name}")).into()),
     }
 }
@@ -72,4 +87,3 @@ fn log(payload: &[u8], output: &Output) -> Reply {
     output.log(level, payload);
     Ok(Vec::new())
 }
-

@@ -47,8 +47,10 @@ impl Command {
             })
         })?;
         for name in ["host", "kubewarden:javy/host"] {
-            linker.func_wrap_async(name, "call", |caller, spans| Box::new(host_call(caller, spans)))?;
-}
+            linker.func_wrap_async(name, "call", |caller, spans| {
+                Box::new(host_call(caller, spans))
+            })?;
+        }
         linker.instantiate_pre(module).map(Self)
     }
 
@@ -79,7 +81,10 @@ impl Command {
 }
 
 /// Success is 0 here, and 1 in waPC. The answer or the error follows on standard input.
-async fn host_call(mut caller: Caller<'_, Host>, spans: capabilities::Spans) -> wasmtime::Result<u32> {
+async fn host_call(
+    mut caller: Caller<'_, Host>,
+    spans: capabilities::Spans,
+) -> wasmtime::Result<u32> {
     let grants = caller.data().abi.grants.clone();
     let answer = capabilities::call(&mut caller, spans, grants).await?;
     let failed = answer.is_err();

@@ -57,11 +57,17 @@ struct Signature {
 pub async fn read(part: &str, payload: &[u8], registries: Registries<'_>) -> Reply {
     let image: String = parse(payload)?;
     let answer = match part {
-        "manifest_digest" => registries.digest(&image).await?.map(|it| json::bytes(&json!({"digest": it}))),
-        "oci_manifest" => registries.manifest(&image).await?.and_then(|it| Some(json::member(&it, "manifest")?.to_vec())),
+        "manifest_digest" => {
+            registries.digest(&image).await?.map(|it| json::bytes(&json!({"digest": it})))
+        }
+        "oci_manifest" => registries
+            .manifest(&image)
+            .await?
+            .and_then(|it| Some(json::member(&it, "manifest")?.to_vec())),
         // Kubewarden takes the image for its own platform.
         _ => {
-            let platform = if cfg!(target_arch = "aarch64") { "linux/arm64" } else { "linux/amd64" };
+            let platform =
+                if cfg!(target_arch = "aarch64") { "linux/arm64" } else { "linux/amd64" };
             registries.config(&image, platform.into()).await?.map(Vec::from)
         }
     };
@@ -76,10 +82,16 @@ pub async fn verify(payload: &[u8], registries: Registries<'_>) -> Reply {
         query = query.as_object().and_then(|it| it.values().next()).cloned().unwrap_or_default();
     }
     let query: Query = json::typed(&query).map_err(told)?;
-    let mut keys: Vec<_> = query.pub_keys.iter().map(|pem| pem.trim().to_owned()).chain(query.certified_key()?).collect();
+    let mut keys: Vec<_> = query
+        .pub_keys
+        .iter()
+        .map(|pem| pem.trim().to_owned())
+        .chain(query.certified_key()?)
+        .collect();
     keys.sort();
     keys.dedup();
-    let is_keyless = !query.keyless.is_empty() || !query.keyless_prefix.is_empty() || query.owner.is_some();
+    let is_keyless =
+        !query.keyless.is_empty() || !query.keyless_prefix.is_empty() || query.owner.is_some();
     if keys.is_empty() && !is_keyless {
         return Err(told("no key or identity is given to verify with"));
     }
@@ -87,7 +99,8 @@ pub async fn verify(payload: &[u8], registries: Registries<'_>) -> Reply {
     // A signature may have been added since the cached answer.
     for is_fresh in [false, true] {
         let answer = registries.verify(query.image.clone(), None, trust.clone(), is_fresh).await?;
-        let evidence: Evidence = parse(&answer.ok_or_else(|| told(format!("{} is not in its registry", query.image)))?)?;
+        let evidence: Evidence =
+            parse(&answer.ok_or_else(|| told(format!("{} is not in its registry", query.image)))?)?;
         if query.is_met(keys.len(), &evidence.signatures) {
             return Ok(json::bytes(&json!({"is_trusted": true, "digest": evidence.digest})));
         }
@@ -112,19 +125,36 @@ impl Query {
     }
 
     fn is_met(&self, keys: usize, signatures: &[Signature]) -> bool {
-        let is_annotated = |it: &&Signature| self.annotations.iter().flatten().all(|(key, value)| it.annotations.get(key) == Some(value));
+        let is_annotated = |it: &&Signature| {
+            self.annotations
+                .iter()
+                .flatten()
+                .all(|(key, value)| it.annotations.get(key) == Some(value))
+        };
         let counted = || signatures.iter().filter(is_annotated);
         let signed = |issuer: &str, fits: &dyn Fn(&Identity) -> bool| {
-            counted().filter_map(|it| it.identity.as_ref()).any(|it| it.issuer == issuer && fits(it))
+            counted()
+                .filter_map(|it| it.identity.as_ref())
+                .any(|it| it.issuer == issuer && fits(it))
         };
         let is_of_owner = |owner: &str, identity: &Identity| {
-            let repository = identity.extensions.get("githubWorkflowRepository").and_then(|it| it.split_once('/'));
-            repository.is_some_and(|(its, name)| its == owner && self.repo.as_ref().is_none_or(|repo| repo == name))
+            let repository = identity
+                .extensions
+                .get("githubWorkflowRepository")
+                .and_then(|it| it.split_once('/'));
+            repository.is_some_and(|(its, name)| {
+                its == owner && self.repo.as_ref().is_none_or(|repo| repo == name)
+            })
         };
         (0..keys).all(|key| counted().any(|it| it.key == Some(key)))
-            && self.keyless.iter().all(|wanted| signed(&wanted.issuer, &|it| it.subject == wanted.subject))
+            && self
+                .keyless
+                .iter()
+                .all(|wanted| signed(&wanted.issuer, &|it| it.subject == wanted.subject))
             && self.keyless_prefix.iter().all(|Prefix { issuer, url_prefix }| {
-                signed(issuer, &|it| it.subject.starts_with(&format!("{}/", url_prefix.trim_end_matches('/'))))
+                signed(issuer, &|it| {
+                    it.subject.starts_with(&format!("{}/", url_prefix.trim_end_matches('/')))
+                })
             })
             && self.owner.iter().all(|owner| signed(GITHUB_ISSUER, &|it| is_of_owner(owner, it)))
     }

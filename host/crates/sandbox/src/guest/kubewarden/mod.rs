@@ -82,7 +82,11 @@ impl KubewardenGuest {
     ) -> Result<Verdict, Fault> {
         let input = match is_raw {
             true => linear::raw_input(request, Some(&context.settings)),
-            false => linear::input(("request", request), Nulls::Dropped, Some(("settings", &context.settings))),
+            false => linear::input(
+                ("request", request),
+                Nulls::Dropped,
+                Some(("settings", &context.settings)),
+            ),
         };
         let reply: Reply = self.call(context, deadline, Operation::Validate, input).await?;
         let patch = match reply.mutated_object.filter(|_| reply.accepted) {
@@ -96,7 +100,7 @@ impl KubewardenGuest {
         }
         Ok(Verdict {
             reason: None,
- violations: Vec::new(),
+            violations: Vec::new(),
             allowed: reply.accepted,
             message: reply.message,
             code: reply.code,

@@ -42,29 +42,38 @@ struct Review {
 }
 
 pub async fn get(payload: &[u8], grants: &Grants) -> Reply {
-    let Query { api_version, kind, namespace, name, disable_cache, field_masks, .. } = parse(payload)?;
+    let Query { api_version, kind, namespace, name, disable_cache, field_masks, .. } =
+        parse(payload)?;
     // Kubewarden ignores a namespace given for a cluster-scoped kind.
     let found = match grants.get(&api_version, &kind, namespace.as_deref(), &name)? {
         _ if disable_cache => {
             let kind = LookupKind { api_version: api_version.clone(), kind: kind.clone() };
             grants.latest(kind, namespace.clone().unwrap_or_default(), name.clone()).await?
         }
-        None if grants.rights().confined_to.is_none() => grants.get(&api_version, &kind, None, &name)?,
+        None if grants.rights().confined_to.is_none() => {
+            grants.get(&api_version, &kind, None, &name)?
+        }
         found => found,
     };
     // Policies tell "not found" from other errors by these words.
-    let absent = || told(format!("Cannot find {api_version}/{kind} named '{name}' inside of namespace '{namespace:?}'"));
+    let absent = || {
+        told(format!(
+            "Cannot find {api_version}/{kind} named '{name}' inside of namespace '{namespace:?}'"
+        ))
+    };
     Ok(masked(&found.ok_or_else(absent)?, &field_masks)?.into_owned())
 }
 
 pub fn list(payload: &[u8], grants: &Grants) -> Reply {
     let query: Query = parse(payload)?;
-    let [labels, fields] = [&query.label_selector, &query.field_selector].map(|it| it.as_deref().unwrap_or_default());
+    let [labels, fields] =
+        [&query.label_selector, &query.field_selector].map(|it| it.as_deref().unwrap_or_default());
     let selection = Selectors::parse(labels, fields).map_err(told)?;
     let objects = grants.list(&query.api_version, &query.kind, query.namespace.as_deref())?;
     crate::sized_work(objects.iter().map(|object| object.len()).sum(), || {
         let selected = objects.iter().filter(|each| selection.holds(each));
-        let items = selected.map(|each| masked(each, &query.field_masks)).collect::<Result<Vec<_>, _>>()?;
+        let items =
+            selected.map(|each| masked(each, &query.field_masks)).collect::<Result<Vec<_>, _>>()?;
         let (version, kind) = (json!(query.api_version), json!(format!("{}List", query.kind)));
         let head = format!(r#"{{"apiVersion":{version},"kind":{kind},"metadata":{{}},"items":["#);
         Ok([head.as_bytes(), &items.join(&b','), b"]}"].concat())
@@ -98,11 +107,18 @@ fn masked<'a>(object: &'a [u8], masks: &[String]) -> Result<Cow<'a, [u8]>, Fault
 
 fn keep(members: &mut Map<String, Value>, masks: &[&str]) {
     members.retain(|key, value| {
-        let below: Vec<_> = masks.iter().filter_map(|it| it.strip_prefix(key.as_str())?.strip_prefix('.')).collect();
+        let below: Vec<_> = masks
+            .iter()
+            .filter_map(|it| it.strip_prefix(key.as_str())?.strip_prefix('.'))
+            .collect();
         if masks.contains(&key.as_str()) || below.is_empty() {
             return masks.contains(&key.as_str());
         }
-        let items = if let Value::Array(items) = value { &mut items[..] } else { std::slice::from_mut(value) };
+        let items = if let Value::Array(items) = value {
+            &mut items[..]
+        } else {
+            std::slice::from_mut(value)
+        };
         items.iter_mut().filter_map(Value::as_object_mut).for_each(|inner| keep(inner, &below));
         true
     });

@@ -114,18 +114,22 @@ fn link_guest_call(linker: &mut Linker<Host>) -> wasmtime::Result<()> {
 }
 
 fn link_host_call(linker: &mut Linker<Host>) -> wasmtime::Result<()> {
-    linker.func_wrap_async("wapc", "__host_call", |mut caller: Caller<'_, Host>, spans: capabilities::Spans| {
-        Box::new(async move {
-            let grants = caller.data().abi.grants.clone();
-            let answer = capabilities::call(&mut caller, spans, grants).await?;
-            let (succeeded, exchange) = (answer.is_ok(), &mut caller.data_mut().abi);
-            (exchange.host_reply, exchange.host_error) = match answer {
-                Ok(reply) => (reply, Vec::new()),
-                Err(error) => (Vec::new(), error.into_bytes()),
-            };
-            Ok(u32::from(succeeded))
-        })
-    })?;
+    linker.func_wrap_async(
+        "wapc",
+        "__host_call",
+        |mut caller: Caller<'_, Host>, spans: capabilities::Spans| {
+            Box::new(async move {
+                let grants = caller.data().abi.grants.clone();
+                let answer = capabilities::call(&mut caller, spans, grants).await?;
+                let (succeeded, exchange) = (answer.is_ok(), &mut caller.data_mut().abi);
+                (exchange.host_reply, exchange.host_error) = match answer {
+                    Ok(reply) => (reply, Vec::new()),
+                    Err(error) => (Vec::new(), error.into_bytes()),
+                };
+                Ok(u32::from(succeeded))
+            })
+        },
+    )?;
     let results: [(_, Buffer); 2] = [
         ("__host_response", |all| &mut all.host_reply),
         ("__host_error", |all| &mut all.host_error),

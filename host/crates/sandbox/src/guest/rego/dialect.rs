@@ -114,7 +114,8 @@ impl Dialect {
             Self::Gatekeeper => {
                 let violations: Vec<Violation> = result(results, r#"a set of {"msg": …}"#)?;
                 let allowed = violations.is_empty();
-                let mut messages: Vec<_> = violations.into_iter().map(|v| v.msg.unwrap_or_default()).collect();
+                let mut messages: Vec<_> =
+                    violations.into_iter().map(|v| v.msg.unwrap_or_default()).collect();
                 messages.sort();
                 let message = (!messages.is_empty()).then(|| messages.join(", "));
                 Ok(Verdict { allowed, message, violations: messages, ..Verdict::default() })
@@ -144,7 +145,7 @@ impl Response {
         let status = self.status.unwrap_or_default();
         Ok(Verdict {
             reason: None,
- violations: Vec::new(),
+            violations: Vec::new(),
             allowed: self.allowed,
             message: status.message.or(status.reason),
             code: status.code,

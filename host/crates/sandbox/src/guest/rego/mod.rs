@@ -58,9 +58,12 @@ impl RegoGuest {
                 _ => Dialect::Opa,
             }),
             is_raw: annotation.is_some_and(Annotation::is_raw),
- needs: annotation.map(Annotation::lookups).unwrap_or_default().to_vec(),
-            reads_namespace: annotation.is_none() && [&b"namespaceObject"[..], b"_unstable"].iter().any(|name| wasm.windows(name.len()).any(|it| it == *name)),
- tables: OnceCell::new(),
+            needs: annotation.map(Annotation::lookups).unwrap_or_default().to_vec(),
+            reads_namespace: annotation.is_none()
+                && [&b"namespaceObject"[..], b"_unstable"]
+                    .iter()
+                    .any(|name| wasm.windows(name.len()).any(|it| it == *name)),
+            tables: OnceCell::new(),
         })
     }
 
@@ -88,7 +91,11 @@ impl RegoGuest {
         let Tables { dialect, builtins } = self.tables(context, deadline).await?;
         let nulls = if self.declared.is_some() { Nulls::Dropped } else { Nulls::Kept };
         let input = match (dialect, self.declared) {
-            (Dialect::Gatekeeper, None) => dialect.input(&as_gatekeeper_sends(request, context, deadline).await?, nulls, &context.settings),
+            (Dialect::Gatekeeper, None) => dialect.input(
+                &as_gatekeeper_sends(request, context, deadline).await?,
+                nulls,
+                &context.settings,
+            ),
             _ if self.is_raw => linear::raw_input(request, None),
             _ => dialect.input(request, nulls, &context.settings),
         };
@@ -118,15 +125,25 @@ impl RegoGuest {
 }
 
 /// Gatekeeper adds the request's Namespace, and gives what is being deleted as the object too.
-async fn as_gatekeeper_sends<'a>(request: &'a Request, context: &Context, deadline: Instant) -> Result<Cow<'a, Request>, Fault> {
+async fn as_gatekeeper_sends<'a>(
+    request: &'a Request,
+    context: &Context,
+    deadline: Instant,
+) -> Result<Cow<'a, Request>, Fault> {
     let mut request = Cow::Borrowed(request);
     if request.attributes.operation == Operation::Delete {
         request.to_mut().object = request.old_object.clone();
     }
-    if let Some(home) = context.grants.home(&request).filter(|_| request.attributes.is_namespaced()) {
-        let finding = context.grants.find(LookupKind::namespaces(), request.attributes.namespace.clone(), Some(&home));
+    if let Some(home) = context.grants.home(&request).filter(|_| request.attributes.is_namespaced())
+    {
+        let finding = context.grants.find(
+            LookupKind::namespaces(),
+            request.attributes.namespace.clone(),
+            Some(&home),
+        );
         let namespace = timeout_at(deadline, finding).await.map_err(|_| Fault::Deadline)??;
-        let namespace = namespace.ok_or_else(|| Fault::Unavailable("the request's Namespace is not found".into()))?;
+        let namespace = namespace
+            .ok_or_else(|| Fault::Unavailable("the request's Namespace is not found".into()))?;
         let request = request.to_mut();
         request.extend_envelope("namespaceObject", &namespace);
         request.extend_envelope("_unstable", &[br#"{"namespace":"#, &namespace[..], b"}"].concat());

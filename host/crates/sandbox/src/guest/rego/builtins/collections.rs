@@ -11,7 +11,9 @@ const MAX_PATH: usize = 256;
 
 pub(super) fn named(name: &str) -> Option<Builtin> {
     Some(match name {
-        "object.subset" => plain!(|call| includes(call.arguments.first()?, call.arguments.get(1)?)?),
+        "object.subset" => {
+            plain!(|call| includes(call.arguments.first()?, call.arguments.get(1)?)?)
+        }
         "numbers.range_step" => |call| range(call).transpose(),
         "graph.reachable_paths" => |call| paths(call).transpose(),
         "cast_array" => |call| Ok(items(call).map(Term::Array)),
@@ -34,24 +36,31 @@ fn items(call: &Call) -> Option<Vec<Term>> {
 
 fn includes(whole: &Term, part: &Term) -> Option<bool> {
     Some(match (whole, part) {
-        (Term::Object(whole), Term::Object(part)) => part.iter().all(|(key, wanted)| match (whole.get(key), wanted) {
-            (None, _) | (Some(Term::Array(_)), Term::Set(_)) => false,
-            (Some(found), _) => found == wanted || includes(found, wanted) == Some(true),
-        }),
+        (Term::Object(whole), Term::Object(part)) => {
+            part.iter().all(|(key, wanted)| match (whole.get(key), wanted) {
+                (None, _) | (Some(Term::Array(_)), Term::Set(_)) => false,
+                (Some(found), _) => found == wanted || includes(found, wanted) == Some(true),
+            })
+        }
         (Term::Set(whole), Term::Set(part)) => part.is_subset(whole),
-        (Term::Array(whole), Term::Array(part)) => part.is_empty() || whole.windows(part.len()).any(|run| run == part),
+        (Term::Array(whole), Term::Array(part)) => {
+            part.is_empty() || whole.windows(part.len()).any(|run| run == part)
+        }
         (Term::Array(whole), Term::Set(part)) => part.iter().all(|item| whole.contains(item)),
         _ => return None,
     })
 }
 
 fn range(call: &Call) -> Option<Result<Term, Fault>> {
-    let [from, to, step] = [call.integer(0)?, call.integer(1)?, call.integer(2).filter(|it| *it > 0)?].map(i128::from);
+    let [from, to, step] =
+        [call.integer(0)?, call.integer(1)?, call.integer(2).filter(|it| *it > 0)?].map(i128::from);
     let count = (to - from).abs() / step + 1;
     if count > MAX_ITEMS as i128 {
         return Some(Err(too_many("numbers.range_step")));
     }
-    Some(Ok(Term::Array((0..count).map(|at| Term::integer(from + at * step * (to - from).signum())).collect())))
+    Some(Ok(Term::Array(
+        (0..count).map(|at| Term::integer(from + at * step * (to - from).signum())).collect(),
+    )))
 }
 
 fn paths(call: &Call) -> Option<Result<Term, Fault>> {
@@ -72,7 +81,12 @@ struct Walk<'a> {
 }
 
 impl<'a> Walk<'a> {
-    fn from(&mut self, node: &'a Term, mut path: Vec<Term>, reached: &mut BTreeSet<&'a Term>) -> Result<(), Fault> {
+    fn from(
+        &mut self,
+        node: &'a Term,
+        mut path: Vec<Term>,
+        reached: &mut BTreeSet<&'a Term>,
+    ) -> Result<(), Fault> {
         self.steps += path.len();
         if self.steps > MAX_ITEMS || path.len() > MAX_PATH {
             return Err(too_many("graph.reachable_paths"));

@@ -43,7 +43,10 @@ fn hash(call: &Call, algorithm: &'static digest::Algorithm) -> Option<String> {
 }
 
 fn mac(call: &Call, algorithm: hmac::Algorithm) -> Option<String> {
-    Some(hex::encode(hmac::sign(&hmac::Key::new(algorithm, call.text(1)?.as_bytes()), call.text(0)?.as_bytes())))
+    Some(hex::encode(hmac::sign(
+        &hmac::Key::new(algorithm, call.text(1)?.as_bytes()),
+        call.text(0)?.as_bytes(),
+    )))
 }
 
 fn md5_mac(call: &Call) -> Option<String> {
@@ -69,22 +72,33 @@ fn decoded(token: &str) -> Option<Value> {
 }
 
 fn has_mac(call: &Call, algorithm: hmac::Algorithm) -> Option<bool> {
-    let ((text, signature), key) = (signed(call.text(0)?)?, hmac::Key::new(algorithm, call.text(1)?.as_bytes()));
+    let ((text, signature), key) =
+        (signed(call.text(0)?)?, hmac::Key::new(algorithm, call.text(1)?.as_bytes()));
     Some(hmac::verify(&key, text.as_bytes(), &signature).is_ok())
 }
 
-fn is_signed(call: &Call, scheme: &'static dyn VerificationAlgorithm) -> Result<Option<Term>, Fault> {
+fn is_signed(
+    call: &Call,
+    scheme: &'static dyn VerificationAlgorithm,
+) -> Result<Option<Term>, Fault> {
     // OPA also takes a JSON Web Key. Leaving that undefined could let a rule pass unnoticed.
     if call.text(1).is_some_and(|key| key.trim_start().starts_with('{')) {
-        return Err(Fault::Error("io.jwt.verify takes a key or a certificate in PEM here, and no JWK".into()));
+        return Err(Fault::Error(
+            "io.jwt.verify takes a key or a certificate in PEM here, and no JWK".into(),
+        ));
     }
     let verified = || {
-        let ((text, signature), (_, pem)) = (signed(call.text(0)?)?, parse_x509_pem(call.text(1)?.as_bytes()).ok()?);
+        let ((text, signature), (_, pem)) =
+            (signed(call.text(0)?)?, parse_x509_pem(call.text(1)?.as_bytes()).ok()?);
         let key = match pem.label.as_str() {
             "CERTIFICATE" => pem.parse_x509().ok()?.tbs_certificate.subject_pki,
             _ => SubjectPublicKeyInfo::from_der(&pem.contents).ok()?.1,
         };
-        Some(UnparsedPublicKey::new(scheme, &key.subject_public_key.data).verify(text.as_bytes(), &signature).is_ok())
+        Some(
+            UnparsedPublicKey::new(scheme, &key.subject_public_key.data)
+                .verify(text.as_bytes(), &signature)
+                .is_ok(),
+        )
     };
     Ok(verified().map(Term::Bool))
 }

@@ -29,7 +29,9 @@ pub(super) fn named(name: &str) -> Option<Builtin> {
         "yaml.marshal" => plain!(|call| document::to_yaml(&call.arguments.first()?.json()).ok()?),
         "yaml.unmarshal" => plain!(|call| from_yaml(call.text(0)?)?),
         "yaml.is_valid" => plain!(|call| call.is(from_yaml)),
-        "json.marshal_with_options" => plain!(|call| marshalled(call.arguments.first()?, &call.arguments.get(1)?.json())?),
+        "json.marshal_with_options" => {
+            plain!(|call| marshalled(call.arguments.first()?, &call.arguments.get(1)?.json())?)
+        }
         "uuid.parse" => plain!(|call| described(call.text(0)?.parse().ok()?)),
         _ => return None,
     })
@@ -37,15 +39,29 @@ pub(super) fn named(name: &str) -> Option<Builtin> {
 
 fn marshalled(term: &Term, options: &Value) -> Option<String> {
     let options = options.as_object()?;
-    let text = |key, default| options.get(key).map_or(Some(default), Value::as_str).filter(|it| it.len() <= MAX_INDENT_BYTES);
+    let text = |key, default| {
+        options
+            .get(key)
+            .map_or(Some(default), Value::as_str)
+            .filter(|it| it.len() <= MAX_INDENT_BYTES)
+    };
     let (indent, prefix) = (text("indent", "\t")?, text("prefix", "")?);
     let is_pretty = options.get("pretty").map_or(Some(!options.is_empty()), Value::as_bool)?;
-    options.keys().all(|key| ["indent", "prefix", "pretty"].contains(&key.as_str())).then_some(())?;
+    options
+        .keys()
+        .all(|key| ["indent", "prefix", "pretty"].contains(&key.as_str()))
+        .then_some(())?;
     let mut written = term.json().to_string();
     if is_pretty {
         let mut bytes = Vec::new();
-        term.json().serialize(&mut Serializer::with_formatter(&mut bytes, PrettyFormatter::with_indent(indent.as_bytes()))).ok()?;
-        written = prefix.to_owned() + &String::from_utf8(bytes).ok()?.replace('\n', &format!("\n{prefix}"));
+        term.json()
+            .serialize(&mut Serializer::with_formatter(
+                &mut bytes,
+                PrettyFormatter::with_indent(indent.as_bytes()),
+            ))
+            .ok()?;
+        written = prefix.to_owned()
+            + &String::from_utf8(bytes).ok()?.replace('\n', &format!("\n{prefix}"));
     }
     // Go makes its JSON safe to put in HTML.
     Some(written.replace('<', "\\u003c").replace('>', "\\u003e").replace('&', "\\u0026"))
@@ -65,13 +81,18 @@ fn described(uuid: Uuid) -> Value {
         const TO_UNIX: i64 = 0x01B2_1DD2_1381_4000;
         let ticks = i64::from(high & 0xfff) << 48 | i64::from(middle) << 32 | i64::from(low);
         fields["time"] = (ticks - TO_UNIX).wrapping_mul(100).into();
-        fields["nodeid"] = rest[2..].iter().map(|byte| format!("{byte:02x}")).collect::<Vec<_>>().join("-").into();
-        fields["macvariables"] = ["global:unicast", "global:multicast", "local:unicast", "local:multicast"][usize::from(rest[2] & 3)].into();
+        fields["nodeid"] =
+            rest[2..].iter().map(|byte| format!("{byte:02x}")).collect::<Vec<_>>().join("-").into();
+        fields["macvariables"] =
+            ["global:unicast", "global:multicast", "local:unicast", "local:multicast"]
+                [usize::from(rest[2] & 3)]
+            .into();
         fields["clocksequence"] = (u16::from_be_bytes([rest[0], rest[1]]) & 0x3fff).into();
     }
     if version == 2 {
         let domain = ["Person", "Group", "Org"].get(usize::from(rest[1]));
-        fields["domain"] = domain.map_or(format!("Domain{}", rest[1]), |name| (*name).into()).into();
+        fields["domain"] =
+            domain.map_or(format!("Domain{}", rest[1]), |name| (*name).into()).into();
         fields["id"] = low.into();
     }
     fields
@@ -137,4 +158,3 @@ fn from_yaml(text: &str) -> Option<Value> {
     let first = document::values(text.as_bytes()).ok()?.into_iter().next();
     Some(first.map(|(_, value)| value).unwrap_or_default())
 }
-

@@ -20,11 +20,34 @@ const NAMED: [(&str, &str); 10] = [
 
 /// Each word of a layout with its directive. Where one starts another, the longer comes first.
 const WORDS: [(&str, &str); 28] = [
-    ("January", "%B"), ("Jan", "%b"), ("Monday", "%A"), ("Mon", "%a"), ("MST", "%Z"),
-    ("2006", "%Y"), ("002", "%j"), ("01", "%m"), ("02", "%d"), ("03", "%I"), ("04", "%M"), ("05", "%S"), ("06", "%y"),
-    ("15", "%H"), ("1", "%-m"), ("2", "%-d"), ("_2006", "_%Y"), ("_2", "%e"), ("3", "%-I"), ("4", "%-M"), ("5", "%-S"),
-    ("PM", "%p"), ("pm", "%P"),
-    ("-07:00", "%:z"), ("-0700", "%z"), ("-07", "%:::z"), ("Z07:00", "%:z"), ("Z0700", "%z"),
+    ("January", "%B"),
+    ("Jan", "%b"),
+    ("Monday", "%A"),
+    ("Mon", "%a"),
+    ("MST", "%Z"),
+    ("2006", "%Y"),
+    ("002", "%j"),
+    ("01", "%m"),
+    ("02", "%d"),
+    ("03", "%I"),
+    ("04", "%M"),
+    ("05", "%S"),
+    ("06", "%y"),
+    ("15", "%H"),
+    ("1", "%-m"),
+    ("2", "%-d"),
+    ("_2006", "_%Y"),
+    ("_2", "%e"),
+    ("3", "%-I"),
+    ("4", "%-M"),
+    ("5", "%-S"),
+    ("PM", "%p"),
+    ("pm", "%P"),
+    ("-07:00", "%:z"),
+    ("-0700", "%z"),
+    ("-07", "%:::z"),
+    ("Z07:00", "%:z"),
+    ("Z0700", "%z"),
 ];
 
 enum Piece<'a> {
@@ -35,13 +58,20 @@ enum Piece<'a> {
 }
 
 fn pieces(layout: &str) -> impl Iterator<Item = Piece<'_>> {
-    let mut rest = NAMED.iter().find(|(name, _)| *name == layout).map_or(layout, |(_, layout)| layout);
+    let mut rest =
+        NAMED.iter().find(|(name, _)| *name == layout).map_or(layout, |(_, layout)| layout);
     std::iter::from_fn(move || {
         let first = rest.chars().next()?.len_utf8();
         let digits = &rest[first..][..leading_digits(&rest[first..])];
-        let is_fraction = rest.starts_with(['.', ',']) && !digits.is_empty() && ['0', '9'].iter().any(|it| digits.chars().all(|c| c == *it));
+        let is_fraction = rest.starts_with(['.', ','])
+            && !digits.is_empty()
+            && ['0', '9'].iter().any(|it| digits.chars().all(|c| c == *it));
         let word = WORDS.iter().find(|(word, _)| rest.starts_with(word));
-        let length = if is_fraction { first + digits.len() } else { word.map_or(first, |(word, _)| word.len()) };
+        let length = if is_fraction {
+            first + digits.len()
+        } else {
+            word.map_or(first, |(word, _)| word.len())
+        };
         let (text, after) = rest.split_at(length);
         rest = after;
         Some(match word {
@@ -80,7 +110,11 @@ pub fn parse(layout: &str, mut text: &str) -> Option<Timestamp> {
     while let Some(piece) = pieces.next() {
         let letters = text.bytes().take_while(u8::is_ascii_alphabetic).count();
         let (directive, length) = match piece {
-            Piece::Literal(" ") => ("", Some(text.len() - text.trim_start_matches(' ').len()).filter(|it| *it > 0 || text.is_empty())?),
+            Piece::Literal(" ") => (
+                "",
+                Some(text.len() - text.trim_start_matches(' ').len())
+                    .filter(|it| *it > 0 || text.is_empty())?,
+            ),
             Piece::Literal(literal) => ("", text.starts_with(literal).then_some(literal.len())?),
             Piece::Fraction(pattern) => {
                 let length = fraction(text, &mut nanoseconds);
@@ -91,7 +125,9 @@ pub fn parse(layout: &str, mut text: &str) -> Option<Timestamp> {
             Piece::Word("Monday" | "MST", _) => ("", Some(letters).filter(|it| *it >= 3)?),
             Piece::Word("Mon", _) => ("", 3),
             Piece::Word("January", directive) => (directive, letters),
-            Piece::Word("1" | "2" | "3" | "4" | "5" | "15" | "_2", directive) => (directive, leading_digits(text).min(2)),
+            Piece::Word("1" | "2" | "3" | "4" | "5" | "15" | "_2", directive) => {
+                (directive, leading_digits(text).min(2))
+            }
             Piece::Word(word, directive) => (directive, word.len()),
         };
         let (field, rest) = text.split_at_checked(length)?;
@@ -99,14 +135,20 @@ pub fn parse(layout: &str, mut text: &str) -> Option<Timestamp> {
             directives += &format!("{directive}|");
             fields += &format!("{field}|");
         }
-        let may_have_fraction = directive.ends_with('S') && !matches!(pieces.peek(), Some(Piece::Fraction(_)));
+        let may_have_fraction =
+            directive.ends_with('S') && !matches!(pieces.peek(), Some(Piece::Fraction(_)));
         text = &rest[if may_have_fraction { fraction(rest, &mut nanoseconds) } else { 0 }..];
     }
     let mut read = BrokenDownTime::parse(directives, fields).ok().filter(|_| text.is_empty())?;
     if read.day_of_year().is_none() {
         read.set_month(read.month().or(Some(1))).and(read.set_day(read.day().or(Some(1)))).ok()?;
     }
-    let time = read.to_date().ok()?.at(read.hour().unwrap_or(0), read.minute().unwrap_or(0), read.second().unwrap_or(0), nanoseconds);
+    let time = read.to_date().ok()?.at(
+        read.hour().unwrap_or(0),
+        read.minute().unwrap_or(0),
+        read.second().unwrap_or(0),
+        nanoseconds,
+    );
     read.offset().unwrap_or(Offset::UTC).to_timestamp(time).ok()
 }
 

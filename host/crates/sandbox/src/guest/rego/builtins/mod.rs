@@ -49,7 +49,8 @@ pub fn resolve(wanted: BTreeMap<String, u32>) -> Result<BTreeMap<u32, Builtin>, 
         true => format!("{name} (a policy has no network)"),
         false => name.clone(),
     };
-    let missing: Vec<_> = wanted.keys().filter(|name| named(name).is_none()).map(describe).collect();
+    let missing: Vec<_> =
+        wanted.keys().filter(|name| named(name).is_none()).map(describe).collect();
     if !missing.is_empty() {
         let names = missing.join(", ");
         return Err(Fault::Error(format!("it needs Rego builtins that Tollgate lacks: {names}")));
@@ -58,7 +59,15 @@ pub fn resolve(wanted: BTreeMap<String, u32>) -> Result<BTreeMap<u32, Builtin>, 
 }
 
 fn named(name: &str) -> Option<Builtin> {
-    let families = [collections::named, crypto::named, encoding::named, network::named, text::named, time::named, units::named];
+    let families = [
+        collections::named,
+        crypto::named,
+        encoding::named,
+        network::named,
+        text::named,
+        time::named,
+        units::named,
+    ];
     families.iter().find_map(|family| family(name))
 }
 

@@ -43,7 +43,9 @@ fn merged(call: &Call) -> Option<Term> {
         let IpAddr::V4(bare) = address else { return None };
         IpNet::new(address, [8, 8, 16, 24][usize::from(bare.octets()[0] >> 6)]).ok()
     };
-    let network = |item: &&Term| item.as_str().and_then(|text| text.parse().map_or_else(|_| cidr(text), of_class));
+    let network = |item: &&Term| {
+        item.as_str().and_then(|text| text.parse().map_or_else(|_| cidr(text), of_class))
+    };
     let networks = call.arguments.first()?.items()?.iter().map(network).collect::<Option<_>>()?;
     Some(set_of(IpNet::aggregate(&networks)))
 }
@@ -54,7 +56,8 @@ fn matches(call: &Call) -> Option<Result<Term, Fault>> {
         return Some(Err(too_many("net.cidr_contains_matches")));
     }
     let address = |text: &str| cidr(text).or_else(|| text.parse::<IpAddr>().ok().map(IpNet::from));
-    let inner: Vec<_> = inner.iter().map(|(key, text)| Some((key, address(text)?))).collect::<Option<_>>()?;
+    let inner: Vec<_> =
+        inner.iter().map(|(key, text)| Some((key, address(text)?))).collect::<Option<_>>()?;
     let mut pairs = Vec::new();
     for (key, text) in &outer {
         let network = cidr(text)?;

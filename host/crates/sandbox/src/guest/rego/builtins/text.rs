@@ -31,7 +31,9 @@ pub(super) fn named(name: &str) -> Option<Builtin> {
         }
         "regex.replace" => |call| call.replace().transpose().map(|text| text.map(Term::String)),
         "strings.count" => plain!(|call| call.text(0)?.matches(call.text(1)?).count()),
-        "indexof_n" => plain!(|call| positions(call.text(0)?, call.text(1).filter(|it| !it.is_empty())?)),
+        "indexof_n" => {
+            plain!(|call| positions(call.text(0)?, call.text(1).filter(|it| !it.is_empty())?))
+        }
         _ => return None,
     })
 }
@@ -47,7 +49,9 @@ impl Call<'_> {
         for found in regex.captures_iter(text) {
             let whole = found.get(0)?;
             replaced.push_str(&text[std::mem::replace(&mut end, whole.end())..whole.start()]);
-            if replaced.len() + replacement.len() + replacement.matches('$').count() * whole.len() > MAX_REPLACED_BYTES {
+            if replaced.len() + replacement.len() + replacement.matches('$').count() * whole.len()
+                > MAX_REPLACED_BYTES
+            {
                 return Some(Err(Fault::Error("regex.replace would make over 16 MiB".into())));
             }
             found.expand(replacement, &mut replaced);
@@ -97,7 +101,8 @@ fn as_in_go(pattern: &str) -> String {
     while let Some(c) = rest.next() {
         let is_count = |rest: &str| {
             let inside = rest.split_once('}').map_or("", |(inside, _)| inside);
-            inside.starts_with(|c: char| c.is_ascii_digit()) && inside.chars().all(|c| c.is_ascii_digit() || c == ',')
+            inside.starts_with(|c: char| c.is_ascii_digit())
+                && inside.chars().all(|c| c.is_ascii_digit() || c == ',')
         };
         match c {
             '\\' => match rest.next() {
@@ -111,7 +116,11 @@ fn as_in_go(pattern: &str) -> String {
                 Some(angle @ ('<' | '>')) => out.push(angle),
                 other => out.extend(['\\'].into_iter().chain(other)),
             },
-            '{' if !is_count(rest.as_str()) && !["\\p", "\\P", "\\x"].iter().any(|it| out.ends_with(it)) => out += r"\{",
+            '{' if !is_count(rest.as_str())
+                && !["\\p", "\\P", "\\x"].iter().any(|it| out.ends_with(it)) =>
+            {
+                out += r"\{"
+            }
             other => out.push(other),
         }
     }
@@ -144,4 +153,3 @@ fn split<'a>(regex: &Regex, text: &'a str) -> Vec<&'a str> {
 fn version(text: &str) -> Option<Version> {
     text.strip_prefix('v').unwrap_or(text).parse().ok()
 }
-

@@ -9,11 +9,19 @@ use super::{Builtin, Call, Term, layout};
 pub(super) fn named(name: &str) -> Option<Builtin> {
     Some(match name {
         "time.now_ns" => |call| Ok(Some(Term::integer(call.now.as_nanosecond()))),
-        "time.parse_ns" => plain!(|call| nanoseconds(layout::parse(call.text(0)?, call.text(1)?)?)?),
-        "time.parse_rfc3339_ns" => plain!(|call| nanoseconds(layout::parse("RFC3339", call.text(0)?)?)?),
+        "time.parse_ns" => {
+            plain!(|call| nanoseconds(layout::parse(call.text(0)?, call.text(1)?)?)?)
+        }
+        "time.parse_rfc3339_ns" => {
+            plain!(|call| nanoseconds(layout::parse("RFC3339", call.text(0)?)?)?)
+        }
         "time.parse_duration_ns" => plain!(|call| duration(call.text(0)?)?),
-        "time.date" => plain!(|call| call.time(0).map(|it| [it.year(), it.month().into(), it.day().into()])?),
-        "time.clock" => plain!(|call| call.time(0).map(|it| [it.hour(), it.minute(), it.second()])?),
+        "time.date" => {
+            plain!(|call| call.time(0).map(|it| [it.year(), it.month().into(), it.day().into()])?)
+        }
+        "time.clock" => {
+            plain!(|call| call.time(0).map(|it| [it.hour(), it.minute(), it.second()])?)
+        }
         "time.weekday" => plain!(|call| call.time(0)?.strftime("%A").to_string()),
         "time.format" => plain!(|call| formatted(call)?),
         "time.add_date" => plain!(|call| added(call)?),
@@ -51,9 +59,17 @@ fn formatted(call: &Call) -> Option<String> {
 /// As in Go, a day that the month lacks runs over into the next month.
 fn added(call: &Call) -> Option<i64> {
     let time = call.time(0)?;
-    let months = Span::new().try_months(call.integer(1)?.checked_mul(12)?.checked_add(call.integer(2)?)?).ok()?;
-    let days = Span::new().try_days(call.integer(3)?.checked_add(i64::from(time.day()) - 1)?).ok()?;
-    let date = time.date().first_of_month().checked_add(months).and_then(|it| it.checked_add(days)).ok()?;
+    let months = Span::new()
+        .try_months(call.integer(1)?.checked_mul(12)?.checked_add(call.integer(2)?)?)
+        .ok()?;
+    let days =
+        Span::new().try_days(call.integer(3)?.checked_add(i64::from(time.day()) - 1)?).ok()?;
+    let date = time
+        .date()
+        .first_of_month()
+        .checked_add(months)
+        .and_then(|it| it.checked_add(days))
+        .ok()?;
     nanoseconds(time.with().date(date).build().ok()?.timestamp())
 }
 
@@ -61,7 +77,16 @@ fn added(call: &Call) -> Option<i64> {
 fn difference(first: Zoned, second: Zoned) -> [i32; 6] {
     let second = second.with_time_zone(first.time_zone().clone());
     let (from, to) = if first < second { (first, second) } else { (second, first) };
-    let fields = |it: &Zoned| [it.year().into(), it.month().into(), it.day().into(), it.hour().into(), it.minute().into(), i32::from(it.second())];
+    let fields = |it: &Zoned| {
+        [
+            it.year().into(),
+            it.month().into(),
+            it.day().into(),
+            it.hour().into(),
+            it.minute().into(),
+            i32::from(it.second()),
+        ]
+    };
     let (start, mut parts) = (fields(&from), fields(&to));
     let sizes = [0, 12, Date::days_in_month(from.date()).into(), 24, 60, 60];
     for at in (0..6).rev() {
@@ -77,7 +102,9 @@ fn difference(first: Zoned, second: Zoned) -> [i32; 6] {
 /// Go's syntax, such as `-1h30.5s`, with OPA's days, weeks and years.
 fn duration(text: &str) -> Option<i64> {
     const HOUR: i128 = 3_600_000_000_000;
-    let (sign, mut rest) = text.strip_prefix('-').map_or((1, text.strip_prefix('+').unwrap_or(text)), |rest| (-1, rest));
+    let (sign, mut rest) = text
+        .strip_prefix('-')
+        .map_or((1, text.strip_prefix('+').unwrap_or(text)), |rest| (-1, rest));
     let (is_numeric, mut total) = (|c: char| c.is_ascii_digit() || c == '.', 0_i128);
     if rest == "0" {
         return Some(0);
@@ -99,7 +126,8 @@ fn duration(text: &str) -> Option<i64> {
         };
         let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
         let digits: i128 = format!("{whole}{fraction}").parse().ok()?;
-        total = total.checked_add(digits.checked_mul(unit)? / 10_i128.checked_pow(fraction.len() as u32)?)?;
+        total = total
+            .checked_add(digits.checked_mul(unit)? / 10_i128.checked_pow(fraction.len() as u32)?)?;
         if after.is_empty() {
             return (sign * total).try_into().ok();
         }

@@ -42,7 +42,10 @@ fn bytes(text: &str) -> Option<Term> {
 }
 
 fn factor(unit: &str) -> Option<i128> {
-    let (letter, base) = unit.strip_suffix('i').filter(|it| !it.is_empty()).map_or((unit, 1000_i128), |it| (it, 1024));
+    let (letter, base) = unit
+        .strip_suffix('i')
+        .filter(|it| !it.is_empty())
+        .map_or((unit, 1000_i128), |it| (it, 1024));
     let power = ["", "k", "m", "g", "t", "p", "e"].iter().position(|known| *known == letter)?;
     Some(base.pow(power as u32))
 }
@@ -59,11 +62,13 @@ fn scaled((digits, exponent): Decimal) -> Option<i128> {
 fn split(text: &str) -> Option<(Decimal, &str)> {
     let is_numeric = |c: char| c.is_ascii_digit() || "+-.".contains(c);
     let (number, rest) = text.split_at(text.find(|c| !is_numeric(c)).unwrap_or(text.len()));
-    let (exponent, unit) = match rest.strip_prefix(['e', 'E']).filter(|it| it.starts_with(is_numeric)) {
-        Some(rest) => rest.split_at(rest.find(|c| !is_numeric(c)).unwrap_or(rest.len())),
-        None => ("0", rest),
-    };
+    let (exponent, unit) =
+        match rest.strip_prefix(['e', 'E']).filter(|it| it.starts_with(is_numeric)) {
+            Some(rest) => rest.split_at(rest.find(|c| !is_numeric(c)).unwrap_or(rest.len())),
+            None => ("0", rest),
+        };
     let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
-    let exponent = i32::from(exponent.parse::<i16>().ok()?) - i32::from(i16::try_from(fraction.len()).ok()?);
+    let exponent =
+        i32::from(exponent.parse::<i16>().ok()?) - i32::from(i16::try_from(fraction.len()).ok()?);
     Some(((format!("{whole}{fraction}").parse().ok()?, exponent), unit))
 }

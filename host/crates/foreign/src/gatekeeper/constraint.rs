@@ -5,8 +5,6 @@ use serde_json::Value;
 use tollgate_api::config::{Mode, Scope};
 use tollgate_api::json::or_default;
 
-use super::{Reason, unsupported};
-
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Constraint {
@@ -21,14 +19,14 @@ pub struct Constraint {
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Match {
-    pub kinds: Option<Vec<KindMatch>>,
+    kinds: Option<Vec<KindMatch>>,
     pub scope: Option<Scope>,
     pub name: Option<String>,
     pub namespaces: Option<Vec<String>>,
     pub excluded_namespaces: Option<Vec<String>>,
     pub label_selector: Option<Value>,
     pub namespace_selector: Option<Value>,
-    source: Option<String>,
+    pub source: Option<String>,
 }
 
 /// An empty list matches anything.
@@ -63,12 +61,23 @@ struct EnforcementPoint {
     name: String,
 }
 
+impl Match {
+    /// At least one entry, in which a list that matches anything is `["*"]`.
+    pub fn kinds(&self) -> Vec<KindMatch> {
+        let mut entries =
+            self.kinds.clone().filter(|it| !it.is_empty()).unwrap_or(vec![KindMatch::default()]);
+        for list in entries.iter_mut().flat_map(|it| [&mut it.api_groups, &mut it.kinds]) {
+            if list.is_empty() || list.iter().any(|entry| entry == "*") {
+                *list = vec!["*".into()];
+            }
+        }
+        entries
+    }
+}
+
 impl Constraint {
     /// The Policy's mode. None stands for the default, `enforce`.
-    pub fn mode(&self) -> Result<Option<Mode>, Reason> {
-        if self.matching.source.as_deref() == Some("Generated") {
-            return unsupported("match.source is Generated, and Tollgate expands no workloads");
-        }
+    pub fn mode(&self) -> Option<Mode> {
         let admits = |point: &EnforcementPoint| {
             ["*", "validation.gatekeeper.sh", "vap.k8s.io"].contains(&point.name.as_str())
         };
@@ -78,10 +87,17 @@ impl Constraint {
             Action::Scoped => at_admission.map(|each| each.action).max().unwrap_or(Action::Dryrun),
             action => action,
         };
-        Ok(match action {
+        match action {
             Action::Deny => None,
             Action::Warn => Some(Mode::Warn),
             Action::Dryrun | Action::Scoped => Some(Mode::Audit),
-        })
+        }
+    }
+
+    pub fn is_audited(&self) -> bool {
+        let mut points =
+            self.scoped_enforcement_actions.iter().flatten().flat_map(|it| &it.enforcement_points);
+        self.enforcement_action != Some(Action::Scoped)
+            || points.any(|it| it.name == "*" || it.name == "audit.gatekeeper.sh")
     }
 }
