@@ -2,6 +2,7 @@
 
 mod cluster;
 mod keyless;
+mod kubewarden;
 mod load;
 mod offline;
 mod protocol;

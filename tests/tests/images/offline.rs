@@ -48,7 +48,7 @@ fn bad_settings_and_grants_are_refused_with_the_cause() {
             "trustedRoot",
         ),
         (granting(json!([])), "capabilities: {registries: [HOST]}"),
-        (granting(json!(["*"])), "spec.capabilities.registries"),
+        (granting(json!(["*example.com"])), "spec.capabilities.registries"),
         (Policy::guest("reader", "image-reader"), "capabilities: {registries: [HOST]}"),
     ] {
         let refused = cli::check(&[policy])

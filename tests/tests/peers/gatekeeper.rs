@@ -10,9 +10,9 @@ use tollgate_tests::{
     tools,
 };
 
-use crate::import::{import, names, written};
+use crate::import::{file_of, import, names, serve_as_they_are, written};
 
-fn template(kind: &str, target: Value) -> Value {
+pub fn template(kind: &str, target: Value) -> Value {
     let schema = json!({"properties": {"word": {"type": "string", "default": "no"}}});
     json!({
         "apiVersion": "templates.gatekeeper.sh/v1", "kind": "ConstraintTemplate",
@@ -25,7 +25,7 @@ fn template(kind: &str, target: Value) -> Value {
 }
 
 /// Refuses everything, in the Rego of before 1.0 and with a library.
-fn refusing() -> Value {
+pub fn refusing() -> Value {
     let rego = "package refuse\nimport data.lib.words\nviolation[{\"msg\": msg}] {\n  input.review.oldObject != 0\n  msg := words.say(input.parameters.word)\n}";
     template(
         "Refuse",
@@ -33,7 +33,7 @@ fn refusing() -> Value {
     )
 }
 
-fn constraint(kind: &str, name: &str, spec: Value) -> Value {
+pub fn constraint(kind: &str, name: &str, spec: Value) -> Value {
     json!({"apiVersion": "constraints.gatekeeper.sh/v1beta1", "kind": kind, "metadata": {"name": name}, "spec": spec})
 }
 
@@ -108,7 +108,7 @@ fn parameters_and_enforcement_actions_are_carried_over() {
         return;
     }
     let rego = "package newer\nviolation contains {\"msg\": \"from v1\"} if true";
-    let code = json!([{"engine": "K8sNativeValidation"}, {"engine": "Rego", "source": {"version": "v1", "rego": rego}}]);
+    let code = json!([{"engine": "Rego", "source": {"version": "v1", "rego": rego}}]);
     let scoped = |action, point| json!({"action": action, "enforcementPoints": [{"name": point}]});
     let actions =
         [scoped("deny", "audit.gatekeeper.sh"), scoped("warn", "validation.gatekeeper.sh")];
@@ -190,15 +190,19 @@ fn what_cannot_be_carried_over_is_named_and_not_written() {
     }
     let (output, out) = import(&[
         refusing(),
-        template("Cel", json!({"code": [{"engine": "K8sNativeValidation", "source": {}}]})),
+        template(
+            "Cel",
+            json!({"code": [{"engine": "K8sNativeValidation", "source": {"novelty": 1}}]}),
+        ),
         template("Broken", json!({"rego": "package p\nviolation[x] { nonsense(x) }"})),
         template(
             "Calling",
-            json!({"rego": "package p\nviolation[{\"msg\": m}] { m := crypto.md5(input.a) }"}),
+            json!({"rego": "package p\nviolation[{\"msg\": m}] { m := http.send(input.a) }"}),
         ),
         constraint("Cel", "cel", json!({})),
         constraint("Broken", "broken", json!({})),
         constraint("Calling", "calling", json!({})),
+        constraint("Refuse", "mistyped", json!({"parameters": {"word": 7}})),
         constraint("Absent", "orphan", json!({})),
         constraint("Refuse", "generated", json!({"match": {"source": "Generated"}})),
         constraint("Refuse", "misspelt", json!({"match": {"namespace": ["a"]}})),
@@ -207,9 +211,10 @@ fn what_cannot_be_carried_over_is_named_and_not_written() {
     let said = output.exits(1).stderr;
     assert_contains!(
         said,
-        "only CEL",
+        "novelty",
         "nonsense",
-        "crypto.md5",
+        "http.send",
+        "must be of type",
         "orphan is not",
         "Generated",
         "`namespace`",
@@ -223,5 +228,94 @@ fn what_cannot_be_carried_over_is_named_and_not_written() {
         .file("in.json", both)
         .flag("-o", out.path())
         .env("PATH", out.path());
-    assert_contains!(without_opa.run().exits(1).stderr, "install OPA");
+    assert_contains!(without_opa.run().exits(1).stderr, "OPA 1.0");
+}
+
+/// Refuses with the value of an expression.
+fn telling(expression: &str) -> Value {
+    let rego = format!("package p\nviolation[{{\"msg\": {expression}}}] {{ true }}");
+    template("Tell", json!({"rego": rego, "operations": ["*"]}))
+}
+
+#[test]
+fn a_template_is_given_the_namespace() {
+    if tools::skip_without(&["opa"]) {
+        return;
+    }
+    let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "demo", "labels": {"tier": "gold"}}});
+    let documents = [
+        telling("input.review.namespaceObject.metadata.labels.tier"),
+        constraint("Tell", "p", json!({})),
+    ];
+    let check = || {
+        Tollgate::new("check")
+            .arg("-p")
+            .file("in.yaml", file_of(&documents))
+            .file("pod.json", Review::pod().0.to_string())
+    };
+    assert_contains!(
+        check().arg("--context").file("context.json", namespace.to_string()).run().exits(1).stdout,
+        "gold"
+    );
+}
+
+#[test]
+fn on_a_delete_the_object_is_the_one_that_is_deleted() {
+    if tools::skip_without(&["opa"]) {
+        return;
+    }
+    let deletion = Review::captured("pod-delete");
+    let name = deletion.request()["oldObject"]["metadata"]["name"].as_str().unwrap();
+    let server = serve_as_they_are(&[
+        telling("input.review.object.metadata.name"),
+        constraint("Tell", "named", json!({"match": {"name": name}})),
+        constraint("Tell", "other", json!({"match": {"name": "other"}})),
+    ]);
+    server.admit("/validate/named", &deletion).assert_denied(name);
+    server.admit("/validate/other", &deletion).assert_passed();
+}
+
+#[test]
+fn a_namespace_is_left_out_only_by_the_process_that_the_config_names() {
+    if tools::skip_without(&["opa"]) {
+        return;
+    }
+    let leaving = |process: &str| json!({"excludedNamespaces": [format!("no-{process}*")], "processes": [process]});
+    let config = json!({
+        "apiVersion": "config.gatekeeper.sh/v1alpha1", "kind": "Config", "metadata": {"name": "config"},
+        "spec": {"match": [leaving("audit"), leaving("webhook")]},
+    });
+    let server = serve_as_they_are(&[config, refusing(), constraint("Refuse", "p", json!({}))]);
+    for (namespace, allowed) in
+        [("no-audit", [false, true]), ("no-webhook", [true, false]), ("demo", [false, false])]
+    {
+        let is_allowed = |user: &str| {
+            server
+                .admit(
+                    "/validate/p",
+                    &Review::pod().in_namespace(namespace).with("userInfo/username", user),
+                )
+                .allowed
+        };
+        assert_eq!(["someone", "system:tollgate:audit"].map(is_allowed), allowed, "{namespace}");
+    }
+}
+
+#[test]
+fn cel_wins_over_rego_and_needs_no_opa() {
+    let validations = json!([
+        {"expression": "variables.anyObject.metadata.name != variables.params.word", "message": "first"},
+        {"expression": "variables.name == 'fine'", "messageExpression": "'not ' + variables.name"},
+    ]);
+    let source = json!({"variables": [{"name": "name", "expression": "object.metadata.name"}], "validations": validations});
+    let code = json!([{"engine": "Rego", "source": {"rego": "not Rego"}}, {"engine": "K8sNativeValidation", "source": source}]);
+    let documents = [
+        template("Both", json!({"code": code})),
+        constraint("Both", "p", json!({"parameters": {"word": "hello"}})),
+    ];
+    let server = Server::start(cli::serve().file("in.yaml", file_of(&documents)).env("PATH", ""));
+    let denied = server.admit("/validate/p", &Review::pod());
+    assert_eq!(denied.code, Some(403));
+    assert_contains!(denied.message, "first", "not hello");
+    server.admit("/validate/p", &Review::pod().named("fine")).assert_passed();
 }

@@ -16,8 +16,16 @@ use tollgate_tests::{
 
 pub fn import(documents: &[Value]) -> (Output, Folder) {
     let out = Folder::default();
-    let text: String = documents.iter().map(|document| format!("---\n{document}\n")).collect();
-    (Tollgate::new("import").file("in.yaml", text).flag("-o", out.path()).run(), out)
+    (Tollgate::new("import").file("in.yaml", file_of(documents)).flag("-o", out.path()).run(), out)
+}
+
+pub fn file_of(documents: &[Value]) -> String {
+    documents.iter().map(|document| format!("---\n{document}\n")).collect()
+}
+
+/// A server that has the documents as its source, with no import.
+pub fn serve_as_they_are(documents: &[Value]) -> Server {
+    Server::start(cli::serve().file("in.yaml", file_of(documents)))
 }
 
 pub fn names(out: &Folder) -> Vec<String> {
@@ -32,13 +40,13 @@ pub fn written(out: &Folder, name: &str) -> String {
     fs::read_to_string(out.join(&format!("{name}.yaml"))).unwrap()
 }
 
-fn module() -> String {
+pub fn module() -> String {
     format!("file://{}", paths::guest("kubewarden/kubewarden-wapc").display())
 }
 
-fn resource(kind: &str, name: &str, spec: Value) -> Value {
+pub fn resource(kind: &str, name: &str, spec: Value) -> Value {
     let metadata =
-        json!({"name": name, "namespace": (kind == "AdmissionPolicy").then_some("demo")});
+        json!({"name": name, "namespace": kind.starts_with("AdmissionPolicy").then_some("demo")});
     json!({"apiVersion": "policies.kubewarden.io/v1", "kind": kind, "metadata": metadata, "spec": spec})
 }
 
@@ -90,24 +98,25 @@ fn what_cannot_be_carried_over_is_named_and_not_written() {
     let (output, out) = import(&[
         json!({
             "kept": {"module": remote, "timeoutEvalSeconds": 5, "contextAwareResources": lookups},
-            "grouped": {"policies": {"a": {"module": remote}}, "expression": "a()", "message": "no"},
+            "grouped": {"policies": {"a": {"module": remote}}, "expression": "a() > 1", "message": "no"},
             "from-the-web": {"module": "https://example.com/p.wasm"},
-            "verifying": {"module": remote, "hostCapabilities": ["oci/*"]},
+            "verifying": {"module": remote, "hostCapabilities": ["ftp/*"]},
             "../escaping": {"module": remote},
         }),
         resource(
             "ClusterAdmissionPolicy",
-            "conditional",
-            json!({"module": remote, "matchConditions": [{"name": "a", "expression": "true"}]}),
+            "unverified",
+            json!({"module": remote, "policyServer": "strict"}),
         ),
+        resource("PolicyServer", "strict", json!({"replicas": 2, "verificationConfig": "signers"})),
         resource("ClusterAdmissionPolicy", "novel", json!({"module": remote, "futureField": 1})),
         resource("ClusterAdmissionPolicyGroup", "team", json!({})),
     ]);
     let said = output.exits(1).stderr;
-    assert_contains!(said, "grouped is not", "from-the-web is not", "oci/*", "../escaping is not");
+    assert_contains!(said, "grouped is not", "from-the-web is not", "ftp/*", "../escaping is not");
     assert_contains!(
         said,
-        "conditional is not imported: Tollgate has no matchConditions",
+        "unverified is not imported: its PolicyServer strict: verificationConfig",
         "futureField",
         "team is not"
     );
@@ -144,4 +153,38 @@ fn an_edited_file_is_not_overwritten_unasked() {
             .stderr,
         "no Kubewarden"
     );
+}
+
+#[test]
+fn ignore_forgives_an_outage_of_the_server_and_never_a_fault_of_the_policy() {
+    let spec = json!({
+        "module": module(), "settings": {"misbehave": "panic"}, "failurePolicy": "Ignore",
+        "rules": [rule("CREATE", "", "pods")],
+    });
+    let documents = [resource("ClusterAdmissionPolicy", "p", spec)];
+    serve_as_they_are(&documents).admit("/validate/p", &Review::pod()).assert_fault("p", "trap");
+    let manifests = Tollgate::new("manifests").arg("-p").file("in.yaml", file_of(&documents));
+    assert_contains!(
+        manifests.flag("--service", "a/b").run().exits(0).stdout,
+        "failurePolicy: Ignore\n"
+    );
+}
+
+#[test]
+fn conditions_and_host_capabilities_are_carried_over() {
+    let spec = json!({
+        "module": module(), "settings": {"misbehave": "count"}, "rules": [rule("CREATE", "", "pods")],
+        "matchConditions": [{"name": "a", "expression": "object.metadata.name == 'hello'"}],
+        "hostCapabilities": ["net/*"], "allowInsideAdmissionControllerNamespace": true,
+        "namespacedName": {"Namespace": "", "Name": "p"},
+    });
+    let (output, out) = import(&[resource("ClusterAdmissionPolicy", "p", spec)]);
+    output.exits(0);
+    assert_contains!(written(&out, "p"), "dns: true");
+    assert!(
+        !written(&out, "p").contains("registries") && !written(&out, "p").contains("authorizer")
+    );
+    let server = Server::start(cli::serve().arg(out.path()));
+    server.admit("/validate/p", &Review::pod()).assert_denied("count 0");
+    server.admit("/validate/p", &Review::pod().named("other")).assert_passed();
 }

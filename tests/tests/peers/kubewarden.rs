@@ -1,23 +1,12 @@
-use std::fs;
-
 use serde_json::{Value, json};
 use tollgate_tests::{
     assert_contains,
     cli::Tollgate,
-    documents::rule,
-    paths,
+    documents::{Policy, rule},
     review::{Review, pod_manifest},
 };
 
-use crate::{annotated, check, denial, lookups, policy, refusal, serve, with_context};
-
-fn guest(name: &str) -> Vec<u8> {
-    fs::read(paths::guest(&format!("kubewarden/{name}"))).unwrap()
-}
-
-fn both() -> [Vec<u8>; 2] {
-    ["kubewarden-wapc", "kubewarden-wasi"].map(guest)
-}
+use crate::{annotated, both, guest, policy, refusal, serve};
 
 #[test]
 fn verdicts_patches_and_logs_cross_both_abis() {
@@ -116,10 +105,9 @@ fn metadata_gives_the_rules_the_phase_and_the_name() {
 fn what_cannot_work_is_refused_at_load() {
     for (metadata, cause) in [
         (
-            json!({"hostCapabilities": ["kubernetes/get_resource", "oci/v2/verify"]}),
-            "oci/v2/verify",
+            json!({"hostCapabilities": ["kubernetes/get_resource", "oci/v9/verify"]}),
+            "oci/v9/verify",
         ),
-        (json!({"policyType": "raw"}), "raw policies"),
         (json!({"executionMode": "lua"}), "executionMode"),
     ] {
         let wasm = annotated(guest("kubewarden-wapc"), metadata);
@@ -128,49 +116,25 @@ fn what_cannot_work_is_refused_at_load() {
 }
 
 #[test]
-fn host_calls_read_what_is_granted_and_nothing_else() {
-    for wasm in both() {
-        let call = |namespace: &str, operation: &str, payload: Value| {
-            let settings = json!({"call": [namespace, operation, payload]});
-            let policy = policy("p", settings).with("lookups", lookups(&["Service"]));
-            denial(with_context(check(&wasm, policy, &Review::pod())))
-        };
-        let ask = |operation, mut query: Value| {
-            json_patch::merge(&mut query, &json!({"api_version": "v1", "kind": "Service"}));
-            call("kubernetes", operation, query)
-        };
-        let listed = |operation, query| {
-            let message = ask(operation, query);
-            let list: Value =
-                serde_json::from_str(message.split_once("reply ").unwrap().1).unwrap();
-            assert_eq!(list["kind"], "ServiceList");
-            let name = |item: &Value| item["metadata"]["name"].as_str().unwrap().to_owned();
-            list["items"].as_array().unwrap().iter().map(name).collect::<Vec<_>>()
-        };
-        assert_contains!(
-            ask("get_resource", json!({"namespace": "shop", "name": "db"})),
-            "reply {"
-        );
-        assert_contains!(ask("get_resource", json!({"name": "none"})), "error ", "Cannot find");
-        assert_eq!(
-            listed("list_resources_all", json!({"label_selector": "app=web"})),
-            ["web", "web"]
-        );
-        assert_eq!(
-            listed("list_resources_by_namespace", json!({"namespace": "shop"})),
-            ["db", "web"]
-        );
-        assert_eq!(
-            listed("list_resources_all", json!({"field_selector": "metadata.name=db"})),
-            ["db"]
-        );
-
-        let ungranted = json!({"api_version": "v1", "kind": "Namespace", "name": "shop"});
-        assert_contains!(call("kubernetes", "get_resource", ungranted), "failed", "not granted");
-        assert_contains!(
-            call("net", "v1/dns_lookup_host", json!("localhost")),
-            "error ",
-            "net/v1/dns_lookup_host"
-        );
-    }
+fn a_raw_policy_answers_on_its_own_path_and_no_other_policy_does() {
+    let wasm =
+        annotated(guest("kubewarden-wasi"), json!({"policyType": "raw", "executionMode": "wasi"}));
+    let server =
+        serve(&wasm, &[policy("raw", json!({"forbid": "hello"})), Policy::no_privileged()]);
+    let ask = |path: &str, body: String| server.client.post(path, body).send().unwrap();
+    let verdict = |name: &str| {
+        let body = json!({"request": {"uid": "7", "object": {"metadata": {"name": name}}}});
+        let mut answer: Value =
+            serde_json::from_slice(&ask("/validate_raw/raw", body.to_string()).bytes().unwrap())
+                .unwrap();
+        answer["response"].take()
+    };
+    assert_eq!(
+        (&verdict("other")["allowed"], &verdict("other")["uid"]),
+        (&json!(true), &json!("7"))
+    );
+    assert_eq!(verdict("hello")["allowed"], false);
+    assert_contains!(verdict("hello")["status"]["message"].as_str().unwrap(), "hello is forbidden");
+    assert_eq!(ask("/validate_raw/raw", "[]".into()).status(), 400);
+    assert_eq!(ask("/validate_raw/no-privileged", r#"{"request": {}}"#.into()).status(), 404);
 }

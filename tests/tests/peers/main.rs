@@ -3,14 +3,21 @@
 mod admission;
 mod builtins;
 mod gatekeeper;
+mod gator;
+mod groups;
+mod host_calls;
 mod import;
 mod kubewarden;
+mod mutators;
 mod rego;
+
+use std::fs;
 
 use serde_json::{Value, json};
 use tollgate_tests::{
     cli::{self, Tollgate},
     documents::Policy,
+    paths,
     review::Review,
     server::Server,
 };
@@ -71,4 +78,12 @@ fn with_context(check: Tollgate) -> Tollgate {
 
 fn lookups(kinds: &[&str]) -> Value {
     kinds.iter().map(|kind| json!({"apiVersion": "v1", "kind": kind})).collect()
+}
+
+fn guest(name: &str) -> Vec<u8> {
+    fs::read(paths::guest(&format!("kubewarden/{name}"))).unwrap()
+}
+
+fn both() -> [Vec<u8>; 2] {
+    ["kubewarden-wapc", "kubewarden-wasi"].map(guest)
 }

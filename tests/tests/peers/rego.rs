@@ -1,5 +1,7 @@
 use serde_json::{Value, json};
-use tollgate_tests::{assert_contains, rego, review::Review, tools};
+use tollgate_tests::{
+    assert_contains, cli, documents::Policy, folder::Folder, process, rego, review::Review, tools,
+};
 
 use crate::{annotated, check, denial, lookups, policy, refusal, serve, with_context};
 
@@ -110,10 +112,12 @@ fn a_missing_builtin_is_refused_at_load_by_name() {
     if tools::skip_without(&["opa"]) {
         return;
     }
-    let source =
-        "package p\nviolation contains {\"msg\": crypto.md5(input.a)} if units.parse(input.b)";
+    let source = "package p\nviolation contains {\"msg\": http.send(input.a)} if graphql.is_valid(input.b, input.c)";
     let wasm = rego::compile(source, "p/violation");
-    assert_contains!(refusal(&wasm, policy("p", json!({}))), "crypto.md5, units.parse");
+    assert_contains!(
+        refusal(&wasm, policy("p", json!({}))),
+        "graphql.is_valid, http.send (a policy has no network)"
+    );
 }
 
 #[test]
@@ -177,4 +181,22 @@ violation contains {"msg": "never"} if {
             });
         }
     });
+}
+
+#[test]
+fn the_bundle_that_opa_builds_is_a_module_unless_it_holds_data() {
+    if tools::skip_without(&["opa"]) {
+        return;
+    }
+    let bundle = |data: &str| {
+        let (folder, mut opa) = (Folder::default(), tools::command("opa"));
+        folder.write("p.rego", "package p\nviolation contains {\"msg\": \"from the bundle\"}");
+        folder.write("data.json", data);
+        opa.current_dir(folder.path()).args(["build", "-t", "wasm", "-e", "p/violation", "."]);
+        process::run(opa).exits(0);
+        let policy = Policy::new("p", folder.join("bundle.tar.gz").to_str().unwrap());
+        cli::check(&[policy]).file("review.json", Review::pod().0.to_string()).run()
+    };
+    assert_contains!(bundle("{}").exits(1).stdout, "from the bundle");
+    assert_contains!(bundle(r#"{"a": 1}"#).exits(2).stderr, "holds data", "spec.settings");
 }
