@@ -18,7 +18,7 @@ use crate::servers::tollgate;
 fn unmatched(n: usize) -> Policy {
     let policy = Policy::new(&format!("p{n}"), "std:no-privileged");
     match n % 3 {
-        0 => policy.with("rules", json!([rule("CREATE", "example.com", &format!("things{n}"))])),
+        0 => policy.with("rules", json!([rule("CREATE", "", &format!("things{n}"))])),
         1 => policy.with("namespaces", json!([format!("team-{n}")])),
         _ => policy.with("objectSelector", json!({"matchLabels": {"team": format!("team-{n}")}})),
     }
