@@ -75,6 +75,7 @@ impl Connection {
         config.alpn_protocols = protocols.iter().map(|name| name.as_bytes().into()).collect();
         let tls = ClientConnection::new(Arc::new(config), "localhost".try_into().unwrap()).unwrap();
         let socket = TcpStream::connect(endpoint.address).unwrap();
+        socket.set_nodelay(true).unwrap();
         socket.set_read_timeout(Some(PATIENCE)).unwrap();
         socket.set_write_timeout(Some(PATIENCE)).unwrap();
         Self(BufReader::new(StreamOwned::new(tls, socket)))

@@ -77,3 +77,23 @@ fn an_old_connection_is_closed_by_an_answer_and_never_under_a_request() {
     let reply = idle.post(PATH, &body);
     assert_eq!((reply.status, &*reply.headers["connection"]), (200, "close"));
 }
+
+#[test]
+fn a_crowd_of_connections_loses_no_request_between_answers() {
+    let (server, path) = (Server::with(&[Policy::no_privileged()]), "/validate/no-privileged");
+    let [good, bad] = [Review::pod(), Review::privileged_pod()].map(|it| it.0.to_string());
+    let is_allowed = |body: Vec<u8>| String::from_utf8(body).unwrap().contains(r#""allowed":true"#);
+    let mut crowd: Vec<_> = (0..300).map(|_| Connection::open(&server.endpoint)).collect();
+    for (body, allowed) in [(&good, true), (&bad, false), (&good, true)] {
+        crowd.iter_mut().for_each(|it| assert_eq!(is_allowed(it.post(path, body).body), allowed));
+    }
+    // The next request's start arrives with the last one, and its rest after the answer.
+    let whole = |body: &str| format!("POST {path} HTTP/1.1\r\nContent-Type: application/json\r\nContent-Length: {}\r\n\r\n{body}", body.len());
+    for (cut, connection) in [1, 20, 200, whole(&bad).len()].into_iter().zip(&mut crowd) {
+        connection.send(whole(&good) + &whole(&bad)[..cut]).unwrap();
+        assert!(is_allowed(connection.reply().body));
+        connection.send(&whole(&bad)[cut..]).unwrap();
+        assert!(!is_allowed(connection.reply().body));
+        assert!(is_allowed(connection.post(path, &good).body));
+    }
+}

@@ -10,6 +10,7 @@ mod afterwards;
 mod background;
 mod body;
 mod config;
+mod converse;
 mod development;
 mod health_file;
 mod lifecycle;
@@ -19,6 +20,7 @@ mod ports;
 mod read_ahead;
 mod refusals;
 mod reply;
+mod resume;
 mod traces;
 mod ui;
 

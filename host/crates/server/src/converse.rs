@@ -1,0 +1,116 @@
+//! This module speaks HTTP on one connection, and closes it at its age or at shutdown without losing a request.
+
+use std::convert::Infallible;
+use std::future::poll_fn;
+use std::pin::{Pin, pin};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::Poll;
+use std::time::Duration;
+
+use http::header::CONNECTION;
+use http::{HeaderValue, Method, Request, StatusCode};
+use hyper::server::conn::{http1, http2};
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
+
+use super::ports::{Peer, Server};
+use super::resume::Resumed;
+
+/// Longer than the API server's own 90 s, since it does not retry a request that races with our
+/// close.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
+/// The grace for a request that is already on the wire when the server stops.
+const LAST_CALL: Duration = Duration::from_millis(250);
+/// No webhook call lasts longer.
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(30);
+/// The share by which a connection's age may fall short, so that they do not all end at once.
+const AGE_JITTER: f64 = 0.25;
+const MAX_HEAD_BYTES: usize = 128 << 10;
+/// With more connections than this, each gives up its buffers between requests.
+const CROWD: usize = 256;
+
+/// Clients keep their connections, so without an age a new replica would get no traffic.
+fn expiry(server: &Server) -> Instant {
+    Instant::now() + server.options.max_connection_age.mul_f64(1.0 - AGE_JITTER * fastrand::f64())
+}
+
+async fn stopped(server: &Server) {
+    server.stopping.cancelled().await;
+    sleep(LAST_CALL).await;
+}
+
+pub async fn in_http1(server: &Arc<Server>, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, peer: Peer) {
+    let (expiry, may_rest) = (expiry(server), &AtomicBool::new(false));
+    let service = service_fn(move |request: Request<_>| {
+        may_rest.store(false, Relaxed);
+        Box::pin(async move {
+            let is_post = request.method() == Method::POST;
+            let mut reply = server.answer(peer, request).await;
+            if server.draining.is_cancelled() || Instant::now() >= expiry {
+                reply.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+            } else if is_post && reply.status() == StatusCode::OK && peer != Peer::HealthPort {
+                // Only a verdict proves that the whole body was read, so that a request comes next.
+                may_rest.store(server.connections.len() > CROWD, Relaxed);
+            }
+            Ok::<_, Infallible>(reply)
+        })
+    });
+    let (mut stream, mut stopped) = (Resumed::new(stream), pin!(stopped(server)));
+    loop {
+        let mut session = http1::Builder::new()
+            .timer(TokioTimer::new())
+            .header_read_timeout(IDLE_TIMEOUT)
+            .max_buf_size(MAX_HEAD_BYTES)
+            .serve_connection(TokioIo::new(stream), service);
+        let has_ended = poll_fn(|cx| match Pin::new(&mut session).poll(cx) {
+            Poll::Pending if may_rest.swap(false, Relaxed) => Poll::Ready(false),
+            polled => polled.map(|_| true),
+        });
+        let is_stopping = tokio::select! {
+            biased;
+            has_ended = has_ended => if has_ended { return } else { false },
+            () = &mut stopped => true,
+        };
+        Pin::new(&mut session).graceful_shutdown();
+        if is_stopping {
+            return drop(timeout(DRAIN_TIMEOUT, session).await);
+        }
+        let Ok(Ok(())) = timeout(DRAIN_TIMEOUT, poll_fn(|cx| session.poll_without_shutdown(cx))).await else { return };
+        let http1::Parts { io, read_buf, .. } = session.into_parts();
+        stream = io.into_inner();
+        stream.put_back(&read_buf);
+        drop(read_buf);
+        let has_more = tokio::select! {
+            biased;
+            has_more = timeout(IDLE_TIMEOUT, stream.has_more()) => has_more == Ok(true),
+            () = &mut stopped => false,
+        };
+        if !has_more {
+            return drop(timeout(LAST_CALL, stream.shutdown()).await);
+        }
+    }
+}
+
+pub async fn in_http2(server: &Arc<Server>, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, peer: Peer) {
+    let owner = server.clone();
+    let service = service_fn(move |request| {
+        let server = owner.clone();
+        async move { Ok::<_, Infallible>(server.answer(peer, request).await) }
+    });
+    let mut builder = http2::Builder::new(TokioExecutor::new());
+    builder.timer(TokioTimer::new()).keep_alive_interval(IDLE_TIMEOUT);
+    let mut session = pin!(builder.serve_connection(TokioIo::new(stream), service));
+    tokio::select! {
+        biased;
+        _ = &mut session => return,
+        () = stopped(server) => {}
+        // Only HTTP/2 can close unasked with no race, since it says which requests it took.
+        () = sleep_until(expiry(server)) => {}
+    }
+    session.as_mut().graceful_shutdown();
+    timeout(DRAIN_TIMEOUT, session).await.ok();
+}
