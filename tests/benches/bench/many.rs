@@ -85,7 +85,8 @@ pub fn resources() {
 pub fn compiles() {
     let all = || {
         let cel = Policy::cel("cel", "true");
-        let security = Policy::new("security", "std:pod-security");
+        let security = Policy::new("security", "std:pod-security")
+            .with("settings", json!({"level": "baseline"}));
         let metadata = Policy::new("metadata", "std:required-metadata")
             .with("rules", json!([rule("CREATE", "", "pods")]))
             .with("settings", json!({"labels": {"team": "[a-z]+"}}));

@@ -88,7 +88,12 @@ fn a_crowd_of_connections_loses_no_request_between_answers() {
         crowd.iter_mut().for_each(|it| assert_eq!(is_allowed(it.post(path, body).body), allowed));
     }
     // The next request's start arrives with the last one, and its rest after the answer.
-    let whole = |body: &str| format!("POST {path} HTTP/1.1\r\nContent-Type: application/json\r\nContent-Length: {}\r\n\r\n{body}", body.len());
+    let whole = |body: &str| {
+        format!(
+            "POST {path} HTTP/1.1\r\nContent-Type: application/json\r\nContent-Length: {}\r\n\r\n{body}",
+            body.len()
+        )
+    };
     for (cut, connection) in [1, 20, 200, whole(&bad).len()].into_iter().zip(&mut crowd) {
         connection.send(whole(&good) + &whole(&bad)[..cut]).unwrap();
         assert!(is_allowed(connection.reply().body));

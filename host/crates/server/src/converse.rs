@@ -43,7 +43,11 @@ async fn stopped(server: &Server) {
     sleep(LAST_CALL).await;
 }
 
-pub async fn in_http1(server: &Arc<Server>, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, peer: Peer) {
+pub async fn in_http1(
+    server: &Arc<Server>,
+    stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    peer: Peer,
+) {
     let (expiry, may_rest) = (expiry(server), &AtomicBool::new(false));
     let service = service_fn(move |request: Request<_>| {
         may_rest.store(false, Relaxed);
@@ -79,7 +83,11 @@ pub async fn in_http1(server: &Arc<Server>, stream: impl AsyncRead + AsyncWrite 
         if is_stopping {
             return drop(timeout(DRAIN_TIMEOUT, session).await);
         }
-        let Ok(Ok(())) = timeout(DRAIN_TIMEOUT, poll_fn(|cx| session.poll_without_shutdown(cx))).await else { return };
+        let Ok(Ok(())) =
+            timeout(DRAIN_TIMEOUT, poll_fn(|cx| session.poll_without_shutdown(cx))).await
+        else {
+            return;
+        };
         let http1::Parts { io, read_buf, .. } = session.into_parts();
         stream = io.into_inner();
         stream.put_back(&read_buf);
@@ -95,7 +103,11 @@ pub async fn in_http1(server: &Arc<Server>, stream: impl AsyncRead + AsyncWrite 
     }
 }
 
-pub async fn in_http2(server: &Arc<Server>, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, peer: Peer) {
+pub async fn in_http2(
+    server: &Arc<Server>,
+    stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    peer: Peer,
+) {
     let owner = server.clone();
     let service = service_fn(move |request| {
         let server = owner.clone();
