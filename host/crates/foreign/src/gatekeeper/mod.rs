@@ -33,7 +33,7 @@ impl<'a> Library<'a> {
         for input in inputs {
             match input.group() {
                 "templates.gatekeeper.sh" => {
-                    drop(library.templates.insert(template::defined_kind(input), input))
+                    library.templates.insert(template::defined_kind(input), input);
                 }
                 "apiextensions.k8s.io" => library.kinds.learn_definition(&input.value),
                 _ => {}

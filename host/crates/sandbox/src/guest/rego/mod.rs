@@ -92,7 +92,7 @@ impl RegoGuest {
         let nulls = if self.declared.is_some() { Nulls::Dropped } else { Nulls::Kept };
         let input = match (dialect, self.declared) {
             (Dialect::Gatekeeper, None) => dialect.input(
-                &as_gatekeeper_sends(request, context, deadline).await?,
+                &*as_gatekeeper_sends(request, context, deadline).await?,
                 nulls,
                 &context.settings,
             ),
