@@ -1,8 +1,11 @@
 //! The calls that Kubewarden's modules make to their host. Those about images are in `images`.
 
 use serde_json::{Value, json};
-use tollgate_tests::{assert_contains, pki::Authority, review::Review};
+use tollgate_tests::{
+    assert_contains, cli::Tollgate, documents::Policy, pki::Authority, review::Review,
+};
 
+use crate::import::file_of;
 use crate::{both, check, denial, guest, lookups, policy, with_context};
 
 /// What the host answers to a call, for a policy with these capabilities and this `--context`.
@@ -97,10 +100,25 @@ fn access_and_addresses_are_answered_only_under_their_grants() {
     assert_eq!(reply(&answer(&can_i, json!({"authorizer": true}), &review))["allowed"], true);
     assert_contains!(answer(&can_i, json!({"dns": true}), &review), "failed", "authorizer");
 
-    let host = json!({"apiVersion": "tollgate.dev/v1", "kind": "HostFixture", "host": "db.example", "addresses": ["192.0.2.7"]});
-    let lookup = json!(["net", "v1/dns_lookup_host", "db.example"]);
-    assert_eq!(reply(&answer(&lookup, json!({"dns": true}), &host)), json!({"ips": ["192.0.2.7"]}));
-    assert_contains!(answer(&lookup, json!({"authorizer": true}), &host), "failed", "dns");
+    // An address needs no resolver, so nothing leaves the machine.
+    let lookup = json!(["net", "v1/dns_lookup_host", "127.0.0.1"]);
+    assert_eq!(
+        reply(&answer(&lookup, json!({"dns": true}), &review)),
+        json!({"ips": ["127.0.0.1"]})
+    );
+    assert_contains!(answer(&lookup, json!({"authorizer": true}), &review), "failed", "dns");
+
+    let host = json!({"apiVersion": "tollgate.dev/v1", "kind": "HostFixture", "host": "127.0.0.1", "addresses": ["192.0.2.7"]});
+    let case = json!({"name": "c", "object": Review::pod().request()["object"], "expect": {"allowed": false, "message": "192.0.2.7"}});
+    let spec = json!({"policies": ["p"], "context": [host], "cases": [case]});
+    let test = json!({"apiVersion": "tollgate.dev/v1", "kind": "PolicyTest", "metadata": {"name": "t"}, "spec": spec});
+    let asking =
+        Policy::guest("p", "kubewarden/kubewarden-wapc").with("settings", json!({"call": lookup}));
+    let documents = file_of(&[asking.with("capabilities", json!({"dns": true})).0, test]);
+    assert_contains!(
+        Tollgate::new("test").file("t.yaml", documents).run().exits(0).stdout,
+        "1 passed"
+    );
 }
 
 #[test]

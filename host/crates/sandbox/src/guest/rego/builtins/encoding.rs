@@ -51,20 +51,19 @@ fn marshalled(term: &Term, options: &Value) -> Option<String> {
         .keys()
         .all(|key| ["indent", "prefix", "pretty"].contains(&key.as_str()))
         .then_some(())?;
-    let mut written = term.json().to_string();
-    if is_pretty {
-        let mut bytes = Vec::new();
-        term.json()
-            .serialize(&mut Serializer::with_formatter(
-                &mut bytes,
-                PrettyFormatter::with_indent(indent.as_bytes()),
-            ))
-            .ok()?;
-        written = prefix.to_owned()
-            + &String::from_utf8(bytes).ok()?.replace('\n', &format!("\n{prefix}"));
-    }
     // Go makes its JSON safe to put in HTML.
-    Some(written.replace('<', "\\u003c").replace('>', "\\u003e").replace('&', "\\u0026"))
+    let safe =
+        |json: &str| json.replace('<', "\\u003c").replace('>', "\\u003e").replace('&', "\\u0026");
+    if !is_pretty {
+        return Some(safe(&term.json().to_string()));
+    }
+    // JSON has no tab of its own, so each one is a level of indentation.
+    let mut bytes = Vec::new();
+    term.json()
+        .serialize(&mut Serializer::with_formatter(&mut bytes, PrettyFormatter::with_indent(b"\t")))
+        .ok()?;
+    let lines = safe(str::from_utf8(&bytes).ok()?).replace('\t', indent);
+    Some(prefix.to_owned() + &lines.replace('\n', &format!("\n{prefix}")))
 }
 
 fn described(uuid: Uuid) -> Value {

@@ -46,8 +46,12 @@ fn merged(call: &Call) -> Option<Term> {
     let network = |item: &&Term| {
         item.as_str().and_then(|text| text.parse().map_or_else(|_| cidr(text), of_class))
     };
-    let networks = call.arguments.first()?.items()?.iter().map(network).collect::<Option<_>>()?;
-    Some(set_of(IpNet::aggregate(&networks)))
+    let networks: Vec<_> =
+        call.arguments.first()?.items()?.iter().map(network).collect::<Option<_>>()?;
+    // OPA leaves a bare address as it was if nothing merges with it.
+    let as_given =
+        |merged: IpNet| *networks.iter().find(|it| it.trunc() == merged).unwrap_or(&merged);
+    Some(set_of(IpNet::aggregate(&networks).into_iter().map(as_given)))
 }
 
 fn matches(call: &Call) -> Option<Result<Term, Fault>> {
