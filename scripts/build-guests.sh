@@ -15,7 +15,7 @@ for crate in "$1"/*/; do
   name=$(basename "$crate")
   names+=("$name")
   # In one call with the rest, these and required-metadata would gain each other's regex features.
-  if [[ $name == cel || $name == verify-images ]]; then
+  if [[ $name == cel || $name == kyverno || $name == verify-images ]]; then
     with_cel+=("--package=$name")
   else
     together+=("--package=$name")

@@ -18,7 +18,7 @@ use super::{Finding, input};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Admission policies with their bindings, Kubewarden's policies.yml or resources, or Gatekeeper's templates, constraints and mutators: files, directories, or - for standard input
+    /// Admission policies with their bindings, Kubewarden's policies.yml or resources, Gatekeeper's templates, constraints and mutators, or Kyverno's policies and exceptions: files, directories, or - for standard input
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
     /// The directory for the Policy documents and their modules
@@ -40,14 +40,15 @@ struct Import {
 }
 
 impl Import {
-    /// Adds all of one document's policies, or none.
+    /// Adds one document's policies. Only Kyverno's rules stand apart, so that some can be left out.
     async fn add(&mut self, part: Part, sandbox: &Arc<Sandbox>) -> Result<()> {
-        let policies = match part {
-            Part::Policies(policies) => policies,
+        let (policies, refused) = match part {
+            Part::Policies(policies) => (policies, None),
+            Part::Partly(policies, refused) => (policies, Some(refused)),
             Part::Used => return Ok(()),
             Part::Unbound => bail!("no binding names it, so it does nothing"),
             Part::Unrelated => {
-                bail!("it is neither Kubewarden's nor Gatekeeper's, nor an admission policy")
+                bail!("it is not Kubewarden's, Gatekeeper's or Kyverno's, nor an admission policy")
             }
         };
         for wasm in policies.iter().flat_map(|policy| &policy.wasm) {
@@ -61,7 +62,7 @@ impl Import {
             self.files.insert(format!("{name}.yaml"), document::to_yaml(&document)?.into_bytes());
         }
         self.count += 1;
-        Ok(())
+        refused.map_or(Ok(()), |refused| bail!("{refused}. The rest of it is written."))
     }
 }
 
@@ -73,7 +74,7 @@ pub async fn run(Args { files, output, force, state }: Args) -> Result<Finding> 
         Ok(())
     })?;
     let options =
-        Options { has_capability: tollgate_sandbox::has_capability, gator_inventory: None };
+        Options { has_capability: tollgate_sandbox::has_capability, test_inventory: None };
     let (mut translator, mut import, sandbox) =
         (Translator::new(&inputs, options), Import::default(), state.sandbox()?);
     for (file, input) in names.iter().zip(&inputs) {
@@ -88,7 +89,7 @@ pub async fn run(Args { files, output, force, state }: Args) -> Result<Finding> 
     let (count, omitted) = (import.count, import.omissions.len());
     ensure!(
         count + omitted > 0,
-        "the files hold no Kubewarden policy and no Constraint, nor an admission policy"
+        "the files hold no Kubewarden policy and no Constraint, nor a Kyverno or an admission policy"
     );
 
     for (name, contents) in &import.files {

@@ -10,14 +10,15 @@ use tollgate_engine::load::{LoadRound, Loader};
 use tollgate_engine::source::{Contents, Definition, Source, SourceError, TestDocument};
 use tollgate_files::Files;
 
-use super::gator;
+use super::{gator, kyverno};
 
 #[derive(Default)]
 pub struct Folder {
     pub definitions: Vec<Definition>,
     pub tests: Vec<TestDocument>,
     pub exemptions: Exemptions,
-    pub gator_suites: Vec<(PathBuf, Document)>,
+    /// The tests of gator and of Kyverno's CLI.
+    pub suites: Vec<(PathBuf, Document)>,
 }
 
 impl Folder {
@@ -47,10 +48,15 @@ fn folders(path: &Path, files: &mut Files) -> Result<Vec<Folder>> {
         let directory = path.parent().filter(|parent| *parent != "").unwrap_or(Path::new("."));
         let mut folder = read(directory, files)?;
         folder.tests.retain(|test| test.file.file_name() == path.file_name());
-        folder.gator_suites.retain(|(file, _)| file.file_name() == path.file_name());
+        folder.suites.retain(|(file, _)| file.file_name() == path.file_name());
         return Ok(vec![folder]);
     }
     let mut found = vec![read(path, files)?];
+    // Other hidden directories are passed over.
+    let kyverno_tests = path.join(".kyverno-test");
+    if kyverno_tests.is_dir() {
+        found.extend(folders(&kyverno_tests, files)?);
+    }
     for directory in files.subdirectories(path)? {
         // Cargo marks its `target` directory with this file.
         if !directory.join("CACHEDIR.TAG").exists() {
@@ -69,12 +75,13 @@ pub fn read(directory: &Path, files: &mut Files) -> Result<Folder> {
     }
     for path in files.list(directory)? {
         let contents = files.read(&path, MAX_FILE_BYTES).unwrap_or_default();
-        if encoding_rs::UTF_8.decode(&contents).0.contains(gator::GROUP) {
+        let text = encoding_rs::UTF_8.decode(&contents).0;
+        if text.contains(gator::GROUP) || text.contains(kyverno::GROUP) {
             let documents =
                 document::parse(&contents).with_context(|| path.display().to_string())?;
             let suites =
-                documents.into_iter().filter(|it| it.api_version.starts_with(gator::GROUP));
-            folder.gator_suites.extend(suites.map(|suite| (path.clone(), suite)));
+                documents.into_iter().filter(|it| it.api_version.starts_with(gator::GROUP) || (it.api_version.starts_with(kyverno::GROUP) && it.kind == "Test"));
+            folder.suites.extend(suites.map(|suite| (path.clone(), suite)));
         }
     }
     // Errors in unrelated files are ignored, but a broken test must not vanish from the run.

@@ -3,6 +3,7 @@
 mod discover;
 mod gator;
 mod junit;
+mod kyverno;
 mod report;
 mod update;
 
@@ -24,7 +25,7 @@ use super::options::LoadOptions;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Files of PolicyTests or gator suites, directories to search for them, or oci:// bundles
+    /// Files of PolicyTests, gator suites or Kyverno's tests, directories to search for them, or oci:// bundles
     #[arg(value_name = "PATH", default_value = ".")]
     paths: Vec<PathBuf>,
     /// Run only the cases whose "test/case" name holds this text
@@ -53,6 +54,8 @@ struct Ran {
     expected_file: Option<PathBuf>,
     failures: Vec<Failure>,
     updated: bool,
+    /// Whether no rule of a Kyverno policy matched, which shows nothing either way.
+    is_unmatched: bool,
     elapsed: Duration,
 }
 
@@ -121,8 +124,11 @@ async fn run_folder(
     pass: &mut LoadRound,
 ) -> Result<Vec<Ran>> {
     let mut results = Vec::new();
-    for (file, suite) in &folder.gator_suites {
-        let ran = gator::Runner { file, loader, pass }.run(suite, filter).await;
+    for (file, suite) in &folder.suites {
+        let ran = match suite.kind == "Test" {
+ true => kyverno::Runner { file, loader, pass }.run(suite, filter).await,
+ false => gator::Runner { file, loader, pass }.run(suite, filter).await,
+};
         results.extend(ran.with_context(|| format!("{}: line {}", file.display(), suite.line))?);
     }
     for test in &folder.tests {
@@ -167,6 +173,7 @@ async fn run_test(
                 .and_then(|expect| expect.object.as_ref()?.path(file)),
             failures,
             updated: false,
+ is_unmatched: false,
             elapsed: started.elapsed(),
         });
     }

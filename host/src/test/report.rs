@@ -16,6 +16,7 @@ pub fn write(results: &[Ran], out: &mut dyn Write) -> io::Result<()> {
         let (style, word) = match (ran.failures.is_empty(), ran.updated) {
             (false, _) => (BAD, "FAIL"),
             (true, true) => (NOTE, "updated"),
+            _ if ran.is_unmatched => (NOTE, "unmatched"),
             (true, false) => (GOOD, "ok"),
         };
         writeln!(out, "{style}{word:<7}{style:#} {}/{}", plain(&ran.test), plain(&ran.case))?;
@@ -33,7 +34,9 @@ pub fn write(results: &[Ran], out: &mut dyn Write) -> io::Result<()> {
         }
     }
     let failed = results.iter().filter(|ran| !ran.failures.is_empty()).count();
-    writeln!(out, "\n{} passed, {failed} failed", results.len() - failed)
+    let unmatched = results.iter().filter(|ran| ran.is_unmatched).count();
+    let more = if unmatched == 0 { String::new() } else { format!(", {unmatched} unmatched") };
+    writeln!(out, "\n{} passed, {failed} failed{more}", results.len() - failed - unmatched)
 }
 
 /// The failure, and then any difference as a unified diff.

@@ -1,6 +1,6 @@
 //! What the caller supplies: the request, and answers about the cluster.
 
-use tollgate_cel::Access;
+use tollgate_cel::{Access, Arena, Error, Value};
 
 /// An AdmissionRequest in three JSON texts. Each is read only if an expression needs it.
 #[derive(Clone, Copy, Debug)]
@@ -51,6 +51,11 @@ pub trait Host {
         pointer: &str,
         value: &str,
     ) -> Result<Vec<Vec<u8>>, String>;
+
+    /// Runs one of the functions that [`crate::prepare_extended`] was told of.
+    fn call<'a>(&self, name: &str, _arguments: &[Value<'a>], _arena: &'a Arena) -> Result<Value<'a>, Error> {
+        Err(Error::host(format_args!("{name} is not available")))
+    }
 
     /// Checks access as the request's user, unless `access` names a service account.
     fn authorize(&self, access: &Access) -> Result<Answer, String>;

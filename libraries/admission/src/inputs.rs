@@ -130,6 +130,10 @@ impl<'a> tollgate_cel::Host<'a> for Inputs<'a> {
         }
     }
 
+    fn call(&self, name: &str, arguments: &[Value<'a>], arena: &'a Arena) -> Result<Value<'a>> {
+        self.host.call(name, arguments, arena)
+    }
+
     fn authorize(&self, access: &Access<'a>, arena: &'a Arena) -> Result<Decision<'a>> {
         let answer = self.host.authorize(access).map_err(Error::host)?;
         let error = answer.error.map(|error| &*arena.alloc_str(&error));

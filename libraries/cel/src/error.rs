@@ -45,6 +45,11 @@ impl Error {
         Self::new(ErrorKind::Host, format_args!("{message}"))
     }
 
+    /// An ordinary error of one of the embedder's functions.
+    pub fn invalid(message: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::Invalid, format_args!("{message}"))
+    }
+
     /// An input that has no value here. It is an ordinary error, as in Kubernetes.
     pub fn unbound(name: &str) -> Self {
         Self::new(ErrorKind::NoSuchKey, format_args!("no such attribute(s): {name}"))

@@ -12,6 +12,11 @@ pub trait Host<'a> {
     /// The value of an input that was declared to the compiler. A session asks once for each.
     fn input(&self, name: &str, arena: &'a Arena) -> Result<Value<'a>>;
 
+    /// Runs one of the scope's `extensions`.
+    fn call(&self, name: &str, _arguments: &[Value<'a>], _arena: &'a Arena) -> Result<Value<'a>> {
+        Err(Error::host(format_args!("{name} is not available")))
+    }
+
     /// Answers the authorizer's `check`.
     fn authorize(&self, _access: &Access<'a>, _arena: &'a Arena) -> Result<Decision<'a>> {
         Err(Error::host("access checks are not available"))

@@ -28,6 +28,8 @@ mod syntax;
 mod compile;
 mod eval;
 
+pub mod go;
+
 #[cfg(feature = "fuzz")]
 pub mod fuzz;
 

@@ -1,16 +1,7 @@
 //! Enforces the Pod Security Standards on workloads.
 
-mod baseline;
-mod pod;
-mod restricted;
-mod review;
-mod settings;
-
+use tollgate_pod_security::{Pod, Settings};
 use tollgate_sdk::prelude::*;
-
-use crate::pod::Pod;
-use crate::review::Review;
-use crate::settings::{Level, Settings};
 
 #[policy(
     validate,
@@ -59,12 +50,8 @@ use crate::settings::{Level, Settings};
 )]
 fn pod_security(request: &Request, settings: &Settings) -> Result<Verdict> {
     let Some(pod) = request.pod::<Pod>()? else { return Ok(allow()) };
-    let review = Review::new(pod, settings);
-    baseline::check(&review);
-    if settings.level == Level::Restricted {
-        restricted::check(&review);
-    }
-    let violations = review.violations.take();
+    let review = tollgate_pod_security::review(pod, settings);
+    let violations: Vec<_> = review.findings.take().into_iter().map(|it| it.text).collect();
     if violations.is_empty() {
         return Ok(allow());
     }

@@ -1,4 +1,4 @@
-//! This crate translates Kubernetes' admission policies, and Kubewarden's and Gatekeeper's
+//! This crate translates Kubernetes' admission policies, and Kubewarden's, Gatekeeper's and Kyverno's
 //! documents, into Policy documents. A SOURCE and `tollgate import` both use it.
 //!
 //! A policy that cannot be translated in full is refused, never weakened.
@@ -7,6 +7,7 @@ mod admission;
 mod gatekeeper;
 mod input;
 mod kubewarden;
+mod kyverno;
 pub mod opa;
 mod translator;
 
@@ -20,6 +21,8 @@ pub use translator::{Options, Translator};
 pub enum Part {
     /// The Policies that it becomes.
     Policies(Vec<Translated>),
+    /// The Policies that some of it becomes, and why the rest is refused.
+    Partly(Vec<Translated>, Reason),
     /// A policy that no binding names, which does nothing.
     Unbound,
     /// Something that other documents' translations read, such as a template or a parameter object.

@@ -6,7 +6,7 @@ use serde_json::json;
 use tollgate_api::config::{LookupKind, PolicyDocument};
 
 use crate::admission::AdmissionPolicies;
-use crate::{Input, Part, Reason, Translated, gatekeeper, kubewarden, unsupported};
+use crate::{Input, Part, Reason, Translated, gatekeeper, kubewarden, kyverno, unsupported};
 
 /// All the documents of one source, since a policy and what it depends on may be in different files.
 pub struct Translator<'a> {
@@ -14,20 +14,22 @@ pub struct Translator<'a> {
     options: Options,
     admission: AdmissionPolicies<'a>,
     gatekeeper: gatekeeper::Library<'a>,
+    kyverno: kyverno::Library<'a>,
     names: HashSet<String>,
 }
 
 pub struct Options {
     /// Whether Tollgate has one of Kubewarden's host capabilities.
     pub has_capability: fn(&str) -> bool,
-    /// For a test of gator's, the kinds in its inventory. Such a test sends every operation.
-    pub gator_inventory: Option<Vec<LookupKind>>,
+    /// For a test of gator's or Kyverno's, the kinds of the objects that it supplies.
+    pub test_inventory: Option<Vec<LookupKind>>,
 }
 
 impl<'a> Translator<'a> {
     pub fn new(inputs: &'a [Input], options: Options) -> Self {
-        let gatekeeper = gatekeeper::Library::of(inputs, options.gator_inventory.clone());
+        let gatekeeper = gatekeeper::Library::of(inputs, options.test_inventory.clone());
         Self {
+            kyverno: kyverno::Library::of(inputs, options.test_inventory.as_deref()),
             inputs,
             options,
             admission: AdmissionPolicies::of(inputs),
@@ -41,10 +43,11 @@ impl<'a> Translator<'a> {
             Part::Unrelated if input.group() == kubewarden::GROUP => {
                 kubewarden::translate(input, self.inputs, self.options.has_capability)?
             }
+            Part::Unrelated if kyverno::is_kyverno(input) => self.kyverno.translate(input)?,
             Part::Unrelated => self.gatekeeper.translate(input)?,
             part => part,
         };
-        if let Part::Policies(policies) = &mut part {
+        if let Part::Policies(policies) | Part::Partly(policies, _) = &mut part {
             self.finish(input, policies)?;
         }
         Ok(part)

@@ -19,6 +19,16 @@ use crate::inputs::{Document, Inputs};
 use crate::plan::{JSON_PATCH, Plan, Rule, Section};
 use crate::verdict::{Denial, Reason, Verdict};
 
+/// Applies a JSON Patch as the API server does. None means that a `test` failed.
+pub fn apply_patch(object: Json, operations: Vec<Json>) -> Result<Option<Json>, String> {
+    patch::apply(object, operations)
+}
+
+/// The fields that identify an item of a list in a built-in kind. A set has none, and any other list gives None.
+pub fn merge_keys(group: &str, kind: &str, parent: &str, field: &str) -> Option<&'static [&'static str]> {
+    built_in::list_keys(kind, parent, field).filter(|_| built_in::has_group(group))
+}
+
 /// Why a mutation was not applied.
 enum Failure {
     /// For the failure policy.

@@ -51,9 +51,15 @@ pub struct Prepared {
 
 /// Checks and compiles the JSON of a policy's settings.
 pub fn prepare(settings: &[u8]) -> Result<Prepared, SettingsError> {
+    prepare_extended(settings, &[])
+}
+
+/// The same with [more functions](Scope::extensions), which [`crate::Host::call`] runs. As in Kyverno,
+/// match conditions then see all that validations do.
+pub fn prepare_extended(settings: &[u8], extensions: &[(&str, usize)]) -> Result<Prepared, SettingsError> {
     let settings = read(settings)?;
     checks::check(&settings)?;
-    let compiled = compile(&settings)?;
+    let compiled = compile(&settings, extensions)?;
     let Settings { match_conditions, validations, audit_annotations, mutations, .. } = &settings;
     let counts =
         [match_conditions.len(), validations.len(), audit_annotations.len(), mutations.len()];
@@ -93,13 +99,13 @@ fn json(value: Option<impl Serialize>) -> String {
     value.and_then(|value| serde_json::to_string(&value).ok()).unwrap_or_default()
 }
 
-fn compile(settings: &Settings) -> Result<Compiled, SettingsError> {
+fn compile(settings: &Settings, extensions: &[(&str, usize)]) -> Result<Compiled, SettingsError> {
     let has_params = settings.params.is_some() || settings.param_kind.is_some();
     let inputs = &INPUTS[..INPUTS.len() - usize::from(!has_params)];
     let mutations = !settings.mutations.is_empty();
-    let scope = Scope { inputs, nulls: &[], variables: true, mutations, lookups: true };
+    let scope = Scope { inputs, nulls: &[], variables: true, mutations, lookups: true, extensions };
     let of_message = Scope { inputs: &inputs[2..], ..scope };
-    let of_condition = Scope { nulls: &["namespaceObject"], variables: false, ..scope };
+    let of_condition = if extensions.is_empty() { Scope { nulls: &["namespaceObject"], variables: false, ..scope } } else { scope };
 
     let mut out = Rules(Compiler::default());
     let source = settings.param_kind.as_ref().zip(settings.param_ref.as_ref());

@@ -38,6 +38,9 @@ impl Lowering<'_> {
                 let name = self.text(Op::String, name.as_bytes());
                 return self.apply(expr, "@format", &[], vec![name]);
             }
+            if self.is_extension(&qualified, arguments.len()) {
+                return self.call(expr, &qualified, arguments);
+            }
             if library::named(&qualified).is_some() && (namespace != "lookup" || self.scope.lookups)
             {
                 self.program.looks_up |= namespace == "lookup";
@@ -48,7 +51,19 @@ impl Lowering<'_> {
             .unwrap_or_else(|| self.call(expr, &format!(".{name}"), &expr.children))
     }
 
+    fn is_extension(&self, name: &str, count: usize) -> bool {
+        self.scope.extensions.contains(&(name, count))
+    }
+
     fn call(&mut self, expr: &Expr, name: &str, arguments: &[Expr]) -> Located<Lowered> {
+        if self.is_extension(name, arguments.len()) {
+            if name == "cel.bind" {
+                return self.bind(expr, arguments);
+            }
+            let mut lowered = self.all(arguments)?;
+            lowered.insert(0, self.text(Op::String, name.as_bytes()));
+            return self.apply(expr, "@extension", &[], lowered);
+        }
         // Checked first, so that `math.abs(x)` is an unknown function and not an unknown variable.
         function(expr, name, arguments.len())?;
         let lowered = self.all(arguments)?;

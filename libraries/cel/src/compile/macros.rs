@@ -47,6 +47,16 @@ impl Lowering<'_> {
         })
     }
 
+    /// `cel.bind(x, a, b)` is `optional.of(a).optMap(x, b).value()`.
+    pub fn bind(&mut self, expr: &Expr, arguments: &[Expr]) -> Located<Lowered> {
+        let value = self.all(&arguments[1..2])?;
+        let range = self.apply(expr, "optional.of", &[], value)?;
+        self.declare(&arguments[..1], &range.origins)?;
+        let body = self.all(&arguments[2..])?;
+        let mapped = self.close(Op::OptionalMap, 1, false, range, body);
+        self.apply(expr, ".value", &[], vec![mapped])
+    }
+
     fn binding(&mut self, expr: &Expr, op: Op, count: usize) -> Located<Lowered> {
         let mut range = self.lower(&expr.children[0])?;
         let loops = !matches!(op, Op::OptionalMap | Op::OptionalFlatMap);

@@ -29,6 +29,9 @@ pub struct Scope<'s> {
     pub mutations: bool,
     /// Whether the `lookup` functions may be called.
     pub lookups: bool,
+    /// The embedder's own functions, each with how many arguments it takes. A method's name starts
+    /// with a dot, and its receiver counts. Naming `cel.bind` allows that macro.
+    pub extensions: &'s [(&'s str, usize)],
 }
 
 /// Collects expressions into one program.

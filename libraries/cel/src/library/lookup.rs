@@ -1,4 +1,4 @@
-//! `lookup.get`, `lookup.list` and `lookup.find`, which Kubernetes does not have.
+//! `lookup.get`, `lookup.list` and `lookup.find`, and the embedder's own functions. Kubernetes has none of them.
 //!
 //! Answers are not remembered, so an expression that needs one twice should use a variable. An
 //! empty namespace is the same as none.
@@ -9,6 +9,10 @@ use crate::error::Result;
 use crate::value::Value::{self, *};
 
 pub const FUNCTIONS: &[Function] = &[
+    function("@extension", 1..=5, |cx, arguments| match arguments {
+        [String(name), rest @ ..] => cx.charge(100).and_then(|()| cx.host.call(name, rest, cx.arena)),
+        _ => Err(crate::Error::corrupt()),
+    }),
     function(
         "lookup.get",
         3..=4,

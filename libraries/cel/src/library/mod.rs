@@ -30,7 +30,7 @@ use crate::value::Value;
 type Run = for<'a> fn(&Context<'a>, &[Value<'a>]) -> Result<Value<'a>>;
 
 /// The most arguments that any function takes, its receiver included.
-pub const MAX_ARGUMENTS: usize = 4;
+pub const MAX_ARGUMENTS: usize = 5;
 
 pub struct Function {
     /// Starts with a dot if the function is called on a receiver.

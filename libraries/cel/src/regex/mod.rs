@@ -30,6 +30,12 @@ fn nfa(pattern: &Hir, reverse: bool) -> Result<NFA> {
     built.map_err(|_| too_large())
 }
 
+pub fn capturing(pattern: &str) -> Result<PikeVM> {
+    let config = thompson::Config::new().nfa_size_limit(Some(MAX_NFA_BYTES));
+    let built = thompson::Compiler::new().configure(config).build_from_hir(&syntax::parse_as(pattern, true)?);
+    built.and_then(PikeVM::new_from_nfa).map_err(|_| too_large())
+}
+
 fn too_large() -> crate::Error {
     invalid!("error parsing regexp: expression too large")
 }

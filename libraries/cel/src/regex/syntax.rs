@@ -15,11 +15,16 @@ const MAX_REPEAT: u32 = 1000;
 const MAX_NESTING: u32 = 250;
 const MAX_BYTES: usize = 100_000;
 
+/// CEL cannot see what a group captured, so none captures.
 pub fn parse(pattern: &str) -> Result<Hir> {
+    parse_as(pattern, false)
+}
+
+pub fn parse_as(pattern: &str, captures: bool) -> Result<Hir> {
     if pattern.len() > MAX_BYTES {
         return Err(super::too_large());
     }
-    let mut rewriter = Rewriter { pattern, rest: pattern, out: String::new() };
+    let mut rewriter = Rewriter { pattern, rest: pattern, out: String::new(), captures };
     rewriter.rewrite()?;
     let parsed = ParserBuilder::new().nest_limit(MAX_NESTING).build().parse(&rewriter.out);
     parsed.map_err(|error| match error {
@@ -32,6 +37,7 @@ struct Rewriter<'a> {
     pattern: &'a str,
     rest: &'a str,
     out: String,
+    captures: bool,
 }
 
 impl Rewriter<'_> {
@@ -102,14 +108,15 @@ impl Rewriter<'_> {
         Ok(true)
     }
 
-    /// CEL cannot see what a group captured, so none captures.
     fn group(&mut self) -> Result<()> {
+        let mut label = String::new();
         if self.eat("?P<") || self.eat("?<") {
             let is_name = |name: &str| {
                 !name.is_empty() && name.bytes().all(|it| it.is_ascii_alphanumeric() || it == b'_')
             };
             let named = self.rest.split_once('>').filter(|(name, _)| is_name(name));
-            self.rest = named.ok_or_else(|| self.error("invalid named capture"))?.1;
+            let (name, rest) = named.ok_or_else(|| self.error("invalid named capture"))?;
+            (label, self.rest) = (format!("?P<{name}>"), rest);
         } else if self.eat("?") {
             let after = self.rest.trim_start_matches(['i', 'm', 's', 'U', '-']);
             if !after.starts_with([':', ')']) {
@@ -122,7 +129,7 @@ impl Rewriter<'_> {
             self.rest = rest;
             return Ok(());
         }
-        self.out.push_str("(?:");
+        self.out.extend(["(", if self.captures { &label } else { "?:" }]);
         Ok(())
     }
 

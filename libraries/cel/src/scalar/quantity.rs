@@ -145,6 +145,12 @@ impl<'a> Quantity<'a> {
         self.digits.iter().rev().try_fold(0, append)?.checked_mul(power)
     }
 
+    pub fn nanos(&self) -> Option<i128> {
+        let append = |sum: i128, &digit: &u8| sum.checked_mul(10)?.checked_add(digit.into());
+        let power = 10_i128.checked_pow(u32::try_from(self.exponent - NANO).ok()?)?;
+        self.digits.iter().rev().try_fold(0, append)?.checked_mul(power * i128::from(self.sign()))
+    }
+
     pub fn as_integer(&self) -> Option<i64> {
         self.scale.filter(|&scale| scale >= 0).and_then(|_| self.at_scale(0))
     }

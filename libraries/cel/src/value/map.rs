@@ -31,7 +31,7 @@ impl<'a> Map<'a> {
     }
 
     /// Of entries with the same key, keeps the last, as Kubernetes does when it reads JSON.
-    pub(super) fn keeping_last(entries: &[Entry<'a>], arena: &'a Arena) -> Self {
+    pub fn keeping_last(entries: &[Entry<'a>], arena: &'a Arena) -> Self {
         let entries = arena.alloc_slice_copy(entries);
         let sorted = entries.len() > MAX_SCANNED;
         if sorted {

@@ -8,6 +8,9 @@ mod dispatch;
 mod expect;
 mod explain;
 mod gator;
+mod kyverno;
+
+pub use kyverno::{Report, RuleResult, report};
 mod sub_resource;
 mod subject;
 

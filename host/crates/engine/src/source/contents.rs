@@ -115,13 +115,9 @@ impl Contents {
         units
     }
 
-    /// The template and the Constraint of a test of gator's, whose inventory has these kinds.
-    pub fn of_gator_test(
-        paths: [&Path; 2],
-        inventory: Vec<LookupKind>,
-        files: &mut Files,
-    ) -> [Self; 2] {
-        let mut units = paths.map(|path| Self::read(path, files));
+    /// The policies of one of gator's or Kyverno's tests. `inventory` is the kinds that it supplies.
+    pub fn of_foreign_test(paths: &[PathBuf], inventory: Vec<LookupKind>, files: &mut Files) -> Vec<Self> {
+        let mut units: Vec<_> = paths.iter().map(|path| Self::read(path, files)).collect();
         translate::others(&mut units, Some(inventory));
         units
     }

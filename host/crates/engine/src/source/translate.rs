@@ -11,15 +11,16 @@ use tollgate_foreign::{Options, Part, Reason, Translated, Translator};
 use super::{Contents, Definition, ModuleRef, SourceError};
 
 /// Takes each unit's `others`. One that no translation knows is an error.
-pub(super) fn others(units: &mut [Contents], gator_inventory: Option<Vec<LookupKind>>) {
+pub(super) fn others(units: &mut [Contents], test_inventory: Option<Vec<LookupKind>>) {
     let taken = units
         .iter_mut()
         .enumerate()
         .flat_map(|(at, unit)| unit.others.drain(..).map(move |input| (at, input)));
     let (positions, inputs): (Vec<_>, Vec<_>) = taken.unzip();
+    let is_test = test_inventory.is_some();
     let mut translator = Translator::new(
         &inputs,
-        Options { has_capability: tollgate_sandbox::has_capability, gator_inventory },
+        Options { has_capability: tollgate_sandbox::has_capability, test_inventory },
     );
     let unreadable = units
         .iter()
@@ -30,7 +31,9 @@ pub(super) fn others(units: &mut [Contents], gator_inventory: Option<Vec<LookupK
         let untranslated = |cause| SourceError::Untranslated { line, title: input.title(), cause };
         let defined =
             translator.translate(input).map_err(untranslated).and_then(|part| match part {
-                Part::Policies(all) => all
+                // A test fails only the cases of a rule that is refused.
+                Part::Partly(_, refused) if !is_test => Err(untranslated(refused)),
+                Part::Policies(all) | Part::Partly(all, _) => all
                     .into_iter()
                     .map(|each| define(each, unreadable.as_deref()).map_err(untranslated))
                     .collect(),

@@ -3,7 +3,7 @@
 //! Each binding becomes one Policy of its name. The expressions are passed on untouched, so they
 //! are checked when that Policy loads and not here.
 
-mod matching;
+pub mod matching;
 
 use serde::Deserialize;
 use serde_json::{Map, Value, json};

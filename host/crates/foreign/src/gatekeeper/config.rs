@@ -23,10 +23,10 @@ pub struct Config {
 }
 
 impl Config {
-    pub fn of(inputs: &[Input], gator_inventory: Option<Vec<LookupKind>>) -> Self {
-        let operations = gator_inventory.iter().map(|_| "*".to_owned()).collect();
+    pub fn of(inputs: &[Input], test_inventory: Option<Vec<LookupKind>>) -> Self {
+        let operations = test_inventory.iter().map(|_| "*".to_owned()).collect();
         let mut config =
-            Self { synced: gator_inventory.unwrap_or_default(), operations, ..Self::default() };
+            Self { synced: test_inventory.unwrap_or_default(), operations, ..Self::default() };
         for input in inputs
             .iter()
             .filter(|it| ["config.gatekeeper.sh", "syncset.gatekeeper.sh"].contains(&it.group()))

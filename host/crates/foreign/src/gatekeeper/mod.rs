@@ -28,8 +28,8 @@ pub struct Library<'a> {
 }
 
 impl<'a> Library<'a> {
-    pub fn of(inputs: &'a [Input], gator_inventory: Option<Vec<LookupKind>>) -> Self {
-        let mut library = Self { config: Config::of(inputs, gator_inventory), ..Self::default() };
+    pub fn of(inputs: &'a [Input], test_inventory: Option<Vec<LookupKind>>) -> Self {
+        let mut library = Self { config: Config::of(inputs, test_inventory), ..Self::default() };
         for input in inputs {
             match input.group() {
                 "templates.gatekeeper.sh" => {

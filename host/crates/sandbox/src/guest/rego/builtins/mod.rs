@@ -15,7 +15,6 @@ macro_rules! plain {
 mod collections;
 mod crypto;
 mod encoding;
-mod layout;
 mod network;
 mod text;
 mod time;

@@ -1,9 +1,9 @@
-//! Go writes a time format as one example time, `Mon Jan 2 15:04:05 MST 2006`. This module splits
+//! Go writes a time format as one example time, `Mon Jan 2 15:04:05 MST 2006`. This crate splits
 //! such a layout into pieces, each of which `strftime` or a few lines here can write and read.
 
 use jiff::fmt::strtime::BrokenDownTime;
 use jiff::tz::Offset;
-use jiff::{Timestamp, Zoned};
+use jiff::Zoned;
 
 const NAMED: [(&str, &str); 10] = [
     ("ANSIC", "Mon Jan _2 15:04:05 2006"),
@@ -103,7 +103,7 @@ pub fn format(layout: &str, time: &Zoned) -> String {
     pieces(layout).map(write).collect()
 }
 
-pub fn parse(layout: &str, mut text: &str) -> Option<Timestamp> {
+pub fn parse(layout: &str, mut text: &str) -> Option<Zoned> {
     // The pieces are cut out here by Go's rules, and then read all at once.
     let (mut directives, mut fields, mut nanoseconds) = (String::new(), String::new(), 0);
     let mut pieces = pieces(layout).peekable();
@@ -149,7 +149,7 @@ pub fn parse(layout: &str, mut text: &str) -> Option<Timestamp> {
         read.second().unwrap_or(0),
         nanoseconds,
     );
-    read.offset().unwrap_or(Offset::UTC).to_timestamp(time).ok()
+    time.to_zoned(read.offset().unwrap_or(Offset::UTC).to_time_zone()).ok()
 }
 
 /// Reads any fraction of a second at the start of `text`, and returns its length.

@@ -13,10 +13,20 @@ pub struct Review {
     pub spec: Spec,
     /// Without the exempt ones.
     pub containers: Vec<Located<Container>>,
-    pub violations: RefCell<Vec<String>>,
+    pub findings: RefCell<Vec<Finding>>,
     location: Location,
     level: Level,
     minor: u32,
+}
+
+/// One field that breaks the standard.
+pub struct Finding {
+    /// Its path from the object, such as `spec.containers[0].securityContext.privileged`.
+    pub field: String,
+    /// If the field is a list, the items that are not allowed.
+    pub refused: Vec<String>,
+    /// The whole finding, for a person.
+    pub text: String,
 }
 
 /// The container that a finding is about, or `None` for the pod.
@@ -33,7 +43,7 @@ impl Review {
         containers
             .retain(|container| !settings.exempts(container.image.as_deref().unwrap_or_default()));
         let (level, minor) = (settings.level, settings.version.0);
-        Self { metadata, spec, containers, violations: RefCell::default(), location, level, minor }
+        Self { metadata, spec, containers, findings: RefCell::default(), location, level, minor }
     }
 
     /// Whether the standards are those of `v1.minor` or later.
@@ -55,15 +65,31 @@ impl Review {
 
     /// Reports a field of a container, or of the pod's spec.
     pub fn report(&self, subject: Subject, field: &str, requirement: &dyn Display) {
-        self.violations.borrow_mut().push(match subject {
-            Some(c) => format!("container {:?}: {} {requirement}", c.name, c.location.field(field)),
-            None => format!("{}.{field} {requirement}", self.location.field("spec")),
-        });
+        let (owner, field) = match subject {
+            Some(c) => (format!("container {:?}: ", c.name), c.location.field(field)),
+            None => (String::new(), self.location.field(&format!("spec.{field}"))),
+        };
+        self.add(&owner, field, requirement);
+    }
+
+    /// Reports the items of a list that are not `allowed`.
+    pub fn report_items<'a>(&self, subject: Subject, field: &str, items: impl Iterator<Item = &'a String>, allowed: &[&str]) {
+        let refused: Vec<_> = items.filter(|name| !allowed.contains(&name.as_str())).cloned().collect();
+        if !refused.is_empty() {
+            self.report(subject, field, &format_args!("must not hold {}, only {}", quoted(&refused), allowed.join(", ")));
+            if let Some(finding) = self.findings.borrow_mut().last_mut() {
+                finding.refused = refused;
+            }
+        }
     }
 
     pub fn report_annotation(&self, key: &str, accepted: &str) {
-        let field = self.location.field("metadata.annotations");
-        self.violations.borrow_mut().push(format!("{field}[{key:?}] must be {accepted}"));
+        self.add("", self.location.field(&format!("metadata.annotations[{key:?}]")), &format_args!("must be {accepted}"));
+    }
+
+    fn add(&self, owner: &str, field: String, requirement: &dyn Display) {
+        let text = format!("{owner}{field} {requirement}");
+        self.findings.borrow_mut().push(Finding { field, refused: Vec::new(), text });
     }
 
     /// Reports each volume source that is not `allowed`.
@@ -71,9 +97,7 @@ impl Review {
         for (index, Volume { name, sources }) in self.spec.volumes.iter().flatten().enumerate() {
             for source in sources.iter().filter(|source| !allowed(source)) {
                 let field = self.location.field(&format!("spec.volumes[{index}].{source}"));
-                self.violations
-                    .borrow_mut()
-                    .push(format!("volume {name:?}: {field} {requirement}"));
+                self.add(&format!("volume {name:?}: "), field, &requirement);
             }
         }
     }
@@ -82,12 +106,7 @@ impl Review {
     pub fn check_added_capabilities(&self, allowed: &[&str]) {
         for container in &self.containers {
             let added = container.security_context.capabilities.add.iter().flatten();
-            let refused: Vec<_> = added.filter(|name| !allowed.contains(&name.as_str())).collect();
-            if !refused.is_empty() {
-                let requirement =
-                    format!("must not hold {}, only {}", quoted(&refused), allowed.join(", "));
-                self.report(Some(container), "securityContext.capabilities.add", &requirement);
-            }
+            self.report_items(Some(container), "securityContext.capabilities.add", added, allowed);
         }
     }
 
@@ -108,6 +127,6 @@ impl Review {
 }
 
 /// Such as `"NET_ADMIN", "SYS_TIME"`.
-pub fn quoted(names: &[impl AsRef<str>]) -> String {
+fn quoted(names: &[impl AsRef<str>]) -> String {
     names.iter().map(|name| format!("{:?}", name.as_ref())).collect::<Vec<_>>().join(", ")
 }

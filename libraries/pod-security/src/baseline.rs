@@ -1,7 +1,7 @@
 //! The checks of the baseline level, which the restricted level includes.
 
 use crate::pod::{APPARMOR_ANNOTATION, POD_SECCOMP_ANNOTATION, SECCOMP_ANNOTATION};
-use crate::review::{Review, quoted};
+use crate::review::Review;
 
 const CAPABILITIES: [&str; 13] = [
     "AUDIT_WRITE",
@@ -154,16 +154,8 @@ fn se_linux(pod: &Review) {
 
 fn sysctls(pod: &Review) {
     let Some(sysctls) = &pod.spec.security_context.sysctls else { return };
-    let safe = allowed(pod, &SYSCTLS);
-    let refused: Vec<_> =
-        sysctls.iter().map(|s| &s.name).filter(|name| !safe.contains(&name.as_str())).collect();
-    if !refused.is_empty() {
-        pod.report(
-            None,
-            "securityContext.sysctls",
-            &format_args!("must not hold {}, only {}", quoted(&refused), safe.join(", ")),
-        );
-    }
+    let names = sysctls.iter().map(|it| &it.name);
+    pod.report_items(None, "securityContext.sysctls", names, &allowed(pod, &SYSCTLS));
 }
 
 fn handler_hosts(pod: &Review) {

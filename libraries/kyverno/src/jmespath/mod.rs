@@ -1,0 +1,26 @@
+//! JMESPath as Kyverno has it, with its functions, and with a missing key as an error.
+//!
+//! The crates for JMESPath follow the specification, which makes a missing key null. A rule's
+//! verdict turns on that difference, so the language is written out here.
+
+mod eval;
+mod functions;
+mod lexer;
+mod parser;
+mod reads;
+
+pub use eval::Evaluator;
+pub use functions::{is_known, yaml};
+pub use parser::{Node, parse};
+pub use reads::{Path, reads};
+use tollgate_cel::Arena;
+
+use crate::error::Result;
+use crate::json;
+
+/// Evaluates an expression on a JSON document, and gives JSON. `now` is in seconds since 1970.
+pub fn search(expression: &str, document: &[u8], now: i64) -> Result<String> {
+    let arena = &Arena::new();
+    let found = Evaluator { arena, now: &|| now }.eval(parse(expression, arena)?, json::read(document, arena)?)?;
+    Ok(json::to_tree(found)?.to_string())
+}
