@@ -165,6 +165,7 @@ pub(crate) fn is_mirror(pod: &Value) -> bool {
     !pod["metadata"]["annotations"]["kubernetes.io/config.mirror"].is_null()
 }
 
+/// The pod template in a workload's JSON.
 pub fn template<'a, T: Deserialize<'a>>(object: &'a [u8]) -> Result<Option<Located<T>>> {
     let Some(shape) = Shape::of(object) else { return Ok(None) };
     let what = "the workload";

@@ -50,8 +50,8 @@ impl Merge<'_> {
         };
         let mut front: Vec<Tree> = Vec::new();
         for item in overlay {
-            let mut earlier = [&mut front, &mut rest].into_iter().filter_map(|list| Some(list.remove(list.iter().position(|it| is_same(it, &item))?)));
-            let own = earlier.next().unwrap_or_default();
+            let take = |list: &mut Vec<Tree>| Some(list.remove(list.iter().position(|it| is_same(it, &item))?));
+            let own = take(&mut front).or_else(|| take(&mut rest)).unwrap_or_default();
             front.extend(self.value(place, own, item));
         }
         front.append(&mut rest);
