@@ -81,6 +81,6 @@ pub mod __private {
     pub use crate::json::read_tracked;
     #[cfg(target_arch = "wasm32")]
     pub use crate::logging::report_panics;
-    pub use crate::workload::template;
     pub use crate::roles::{Configure, Converter, Mutator, NoSettings, Preparer, Validator};
+    pub use crate::workload::template;
 }

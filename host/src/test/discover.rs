@@ -79,8 +79,10 @@ pub fn read(directory: &Path, files: &mut Files) -> Result<Folder> {
         if text.contains(gator::GROUP) || text.contains(kyverno::GROUP) {
             let documents =
                 document::parse(&contents).with_context(|| path.display().to_string())?;
-            let suites =
-                documents.into_iter().filter(|it| it.api_version.starts_with(gator::GROUP) || (it.api_version.starts_with(kyverno::GROUP) && it.kind == "Test"));
+            let suites = documents.into_iter().filter(|it| {
+                it.api_version.starts_with(gator::GROUP)
+                    || (it.api_version.starts_with(kyverno::GROUP) && it.kind == "Test")
+            });
             folder.suites.extend(suites.map(|suite| (path.clone(), suite)));
         }
     }

@@ -107,7 +107,7 @@ impl Runner<'_> {
                     expected_file: None,
                     failures: failures.into_iter().map(Failure::Fault).collect(),
                     updated: false,
- is_unmatched: false,
+                    is_unmatched: false,
                     elapsed: started.elapsed(),
                 });
             }
@@ -139,9 +139,7 @@ impl Runner<'_> {
         let kinds = inventory.iter().map(kind).chain([LookupKind::namespaces()]).collect();
         let paths = [&test.template, &test.constraint].map(|name| self.file.with_file_name(name));
         let mut definitions = Vec::new();
-        for unit in
-            Contents::of_foreign_test(&paths, kinds, &mut self.pass.reading.files)
-        {
+        for unit in Contents::of_foreign_test(&paths, kinds, &mut self.pass.reading.files) {
             unit.error.map_or(Ok(()), Err).context(unit.origin)?;
             definitions.extend(unit.definitions);
         }

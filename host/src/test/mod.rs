@@ -126,9 +126,9 @@ async fn run_folder(
     let mut results = Vec::new();
     for (file, suite) in &folder.suites {
         let ran = match suite.kind == "Test" {
- true => kyverno::Runner { file, loader, pass }.run(suite, filter).await,
- false => gator::Runner { file, loader, pass }.run(suite, filter).await,
-};
+            true => kyverno::Runner { file, loader, pass }.run(suite, filter).await,
+            false => gator::Runner { file, loader, pass }.run(suite, filter).await,
+        };
         results.extend(ran.with_context(|| format!("{}: line {}", file.display(), suite.line))?);
     }
     for test in &folder.tests {
@@ -173,7 +173,7 @@ async fn run_test(
                 .and_then(|expect| expect.object.as_ref()?.path(file)),
             failures,
             updated: false,
- is_unmatched: false,
+            is_unmatched: false,
             elapsed: started.elapsed(),
         });
     }

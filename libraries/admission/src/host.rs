@@ -53,7 +53,12 @@ pub trait Host {
     ) -> Result<Vec<Vec<u8>>, String>;
 
     /// Runs one of the functions that [`crate::prepare_extended`] was told of.
-    fn call<'a>(&self, name: &str, _arguments: &[Value<'a>], _arena: &'a Arena) -> Result<Value<'a>, Error> {
+    fn call<'a>(
+        &self,
+        name: &str,
+        _arguments: &[Value<'a>],
+        _arena: &'a Arena,
+    ) -> Result<Value<'a>, Error> {
         Err(Error::host(format_args!("{name} is not available")))
     }
 

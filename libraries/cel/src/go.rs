@@ -41,7 +41,11 @@ impl Regex {
         for found in self.0.captures_iter(&mut self.0.create_cache(), text) {
             let Some(whole) = found.get_match() else { continue };
             out += &text[std::mem::replace(&mut end, whole.end())..whole.start()];
-            if is_literal { out += replacement } else { found.interpolate_string_into(text, replacement, &mut out) }
+            if is_literal {
+                out += replacement
+            } else {
+                found.interpolate_string_into(text, replacement, &mut out)
+            }
         }
         out + &text[end..]
     }

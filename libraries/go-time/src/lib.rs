@@ -1,9 +1,9 @@
 //! Go writes a time format as one example time, `Mon Jan 2 15:04:05 MST 2006`. This crate splits
 //! such a layout into pieces, each of which `strftime` or a few lines here can write and read.
 
+use jiff::Zoned;
 use jiff::fmt::strtime::BrokenDownTime;
 use jiff::tz::Offset;
-use jiff::Zoned;
 
 const NAMED: [(&str, &str); 10] = [
     ("ANSIC", "Mon Jan _2 15:04:05 2006"),

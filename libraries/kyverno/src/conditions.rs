@@ -15,7 +15,9 @@ use crate::{units, wildcard};
 pub fn check<'a>(scope: Scope<'a>, conditions: Value<'a>) -> Result<Option<Vec<&'a str>>> {
     let holds = |it: &Value<'a>| {
         let (key, value) = (fill(scope, it.at("key"))?, fill(scope, it.at("value"))?);
-        Ok::<_, crate::Error>(operator(it.at("operator").text())?(key, value).then(|| it.at("message").text()))
+        Ok::<_, crate::Error>(
+            operator(it.at("operator").text())?(key, value).then(|| it.at("message").text()),
+        )
     };
     let (any, all) = (conditions.at("any"), conditions.field("all").unwrap_or(conditions));
     let first = any.items().iter().find_map(|it| holds(it).transpose()).transpose()?;
@@ -47,16 +49,28 @@ pub fn operator(name: &str) -> Result<fn(Value, Value) -> bool> {
         "lessthan" => |key, value| order(key, value).is_some_and(Ordering::is_lt),
         "lessthanorequals" => |key, value| order(key, value).is_some_and(Ordering::is_le),
         "durationgreaterthan" => |key, value| as_durations(key, value).is_some_and(Ordering::is_gt),
-        "durationgreaterthanorequals" => |key, value| as_durations(key, value).is_some_and(Ordering::is_ge),
+        "durationgreaterthanorequals" => {
+            |key, value| as_durations(key, value).is_some_and(Ordering::is_ge)
+        }
         "durationlessthan" => |key, value| as_durations(key, value).is_some_and(Ordering::is_lt),
-        "durationlessthanorequals" => |key, value| as_durations(key, value).is_some_and(Ordering::is_le),
-        _ => return Err(invalid(format!("{name:?} is no operator; write one such as Equals, AnyIn or LessThan"))),
+        "durationlessthanorequals" => {
+            |key, value| as_durations(key, value).is_some_and(Ordering::is_le)
+        }
+        _ => {
+            return Err(invalid(format!(
+                "{name:?} is no operator; write one such as Equals, AnyIn or LessThan"
+            )));
+        }
     })
 }
 
 /// A number is so many seconds.
 fn as_durations(key: Value, value: Value) -> Option<Ordering> {
-    let length = |it: Value| it.as_number().map(|seconds| (seconds as i64).saturating_mul(1_000_000_000)).or_else(|| units::duration(it.text()));
+    let length = |it: Value| {
+        it.as_number()
+            .map(|seconds| (seconds as i64).saturating_mul(1_000_000_000))
+            .or_else(|| units::duration(it.text()))
+    };
     Some(length(key)?.cmp(&length(value)?))
 }
 
@@ -75,10 +89,12 @@ fn equal(key: Value, value: Value) -> Option<bool> {
     match (key, value) {
         (Null, _) => None,
         (Value::String(_), _) if let Some(order) = if_durations(key, value) => Some(order.is_eq()),
-        (Value::String(key), Value::String(value)) => match units::quantity(key).filter(|_| !value.is_empty()) {
-            Some(amount) => Some(amount == units::quantity(value)?),
-            None => Some(wildcard::matches(value, key)),
-        },
+        (Value::String(key), Value::String(value)) => {
+            match units::quantity(key).filter(|_| !value.is_empty()) {
+                Some(amount) => Some(amount == units::quantity(value)?),
+                None => Some(wildcard::matches(value, key)),
+            }
+        }
         _ if let Some(number) = key.as_number() => Some(as_number(value) == Some(number)),
         _ => Some(key.same(value)),
     }
@@ -93,18 +109,30 @@ fn order(key: Value, value: Value) -> Option<Ordering> {
 }
 
 fn as_text(value: Value) -> String {
-    json::scalar_text(value).unwrap_or_else(|| if value.is_null() { "<nil>".into() } else { json::printed(value).unwrap_or_default() })
+    json::scalar_text(value).unwrap_or_else(|| {
+        if value.is_null() { "<nil>".into() } else { json::printed(value).unwrap_or_default() }
+    })
 }
 
 /// For each of the keys, whether it is among the values. None if they cannot be compared.
 fn among(key: Value, value: Value) -> Option<Vec<bool>> {
     let is_list = matches!(key, List(_));
-    let keys = if is_list { key.items().iter().copied().map(as_text).collect() } else { vec![json::scalar_text(key)?] };
+    let keys = if is_list {
+        key.items().iter().copied().map(as_text).collect()
+    } else {
+        vec![json::scalar_text(key)?]
+    };
     let each = |test: &dyn Fn(&str) -> bool| Some(keys.iter().map(|key| test(key)).collect());
     let values = match value {
         List(items) => items.iter().copied().map(as_text).collect(),
-        Value::String(text) if keys == [text] || (!is_list && wildcard::matches(text, &keys[0])) => return Some(vec![true]),
-        Value::String(text) if scalar::range(text, "-").is_some() => return each(&|key| scalar::fits(Value::String(key), value)),
+        Value::String(text)
+            if keys == [text] || (!is_list && wildcard::matches(text, &keys[0])) =>
+        {
+            return Some(vec![true]);
+        }
+        Value::String(text) if scalar::range(text, "-").is_some() => {
+            return each(&|key| scalar::fits(Value::String(key), value));
+        }
         Value::String(text) => {
             let values: Vec<String> = match serde_json::from_str(text) {
                 Ok(tree) => serde_json::from_value(tree).ok()?,
@@ -118,7 +146,9 @@ fn among(key: Value, value: Value) -> Option<Vec<bool>> {
         _ => vec![json::scalar_text(value).filter(|_| is_list)?],
     };
     // As in Kyverno, either side may hold the wildcards.
-    each(&|key| values.iter().any(|value| wildcard::matches(value, key) || wildcard::matches(key, value)))
+    each(&|key| {
+        values.iter().any(|value| wildcard::matches(value, key) || wildcard::matches(key, value))
+    })
 }
 
 /// The older `In` takes no ranges, and no wildcards for a list of keys.
@@ -129,7 +159,9 @@ fn is_in(key: Value, value: Value) -> Option<bool> {
     };
     match (key, value) {
         (List([only]), Value::String(_)) if only.same(value) => Some(true),
-        (List(_), _) => listed().map(|values| key.texts().all(|key| values.iter().any(|value| value == key))),
+        (List(_), _) => {
+            listed().map(|values| key.texts().all(|key| values.iter().any(|value| value == key)))
+        }
         (_, List(_)) => among(key, value).map(|each| each[0]),
         _ if wildcard::matches(value.as_text()?, &json::scalar_text(key)?) => Some(true),
         _ => Some(listed()?.contains(&json::scalar_text(key)?)),

@@ -10,7 +10,11 @@ use crate::variables::{fill, fill_text};
 
 /// The scope with the entries of `holder`'s context. In a test, its values stand for the look-ups.
 pub fn enter<'a>(scope: Scope<'a>, holder: Value<'a>) -> Scope<'a> {
-    let entries = holder.at("context").items().iter().filter(|entry| scope.test.is_null() || entry.field("variable").is_some());
+    let entries = holder
+        .at("context")
+        .items()
+        .iter()
+        .filter(|entry| scope.test.is_null() || entry.field("variable").is_some());
     entries.fold(scope, |scope, entry| scope.deferring(entry.at("name").text(), *entry, load))
 }
 
@@ -21,15 +25,20 @@ fn load<'a>(scope: Scope<'a>, entry: Value<'a>) -> Result<Value<'a>> {
         path => scope.search(path, found),
     };
     if let Some(source) = entry.field("configMap") {
-        let namespace = Some(text(source, "namespace")?).filter(|it| !it.is_empty()).unwrap_or("default");
+        let namespace =
+            Some(text(source, "namespace")?).filter(|it| !it.is_empty()).unwrap_or("default");
         let found = scope.cluster.get("v1", "configmaps", namespace, text(source, "name")?)?;
         Ok(json::map(["data", "metadata"].map(|field| (field, found.at(field))), scope.arena()))
     } else if let Some(source) = entry.field("imageRegistry") {
-        narrowed(source, json::from_tree(&image::fetch(text(source, "reference")?)?, scope.arena())?)
+        narrowed(
+            source,
+            json::from_tree(&image::fetch(text(source, "reference")?)?, scope.arena())?,
+        )
     } else if let Some(source) = entry.field("apiCall") {
         let found = match source.at("method").text() {
             "POST" => {
-                let spec = source.at("data").items().iter().find(|it| it.at("key").text() == "spec");
+                let spec =
+                    source.at("data").items().iter().find(|it| it.at("key").text() == "spec");
                 scope.cluster.review(fill(scope, spec.map_or(Value::Null, |it| it.at("value")))?)
             }
             _ => scope.cluster.at(text(source, "urlPath")?),
@@ -40,10 +49,14 @@ fn load<'a>(scope: Scope<'a>, entry: Value<'a>) -> Result<Value<'a>> {
         let default = fill(scope, source.at("default"))?;
         let found = match (source.at("value"), text(source, "jmesPath")?) {
             (Value::Null, "") => Ok(default),
-            (Value::Null, path) => scope.query(path).map(|found| if found.is_null() { default } else { found }),
+            (Value::Null, path) => {
+                scope.query(path).map(|found| if found.is_null() { default } else { found })
+            }
             (value, _) => narrowed(source, fill(scope, value)?),
         };
-        Some(or_default(found, default)?).filter(|it| !it.is_null()).ok_or_else(|| invalid("it is null, and has no default"))
+        Some(or_default(found, default)?)
+            .filter(|it| !it.is_null())
+            .ok_or_else(|| invalid("it is null, and has no default"))
     }
 }
 

@@ -19,8 +19,9 @@ const ARENA_BYTES: usize = 8000;
 /// Judges a request by the policy that [`crate::prepare`] gave these bytes for.
 pub fn evaluate(prepared: &[u8], request: Request, host: &dyn Host) -> Result<Verdict> {
     let (arena, mut parts) = (&Arena::with_capacity(ARENA_BYTES), Row(prepared));
-    let [settings, envelope, object, old_object] = [parts.next(), Some(request.envelope), request.object, request.old_object]
-        .map(|json| json.map_or(Ok(Value::Null), |json| json::read(json, arena)));
+    let [settings, envelope, object, old_object] =
+        [parts.next(), Some(request.envelope), request.object, request.old_object]
+            .map(|json| json.map_or(Ok(Value::Null), |json| json::read(json, arena)));
     let (settings, envelope) = (settings?, envelope?);
     let scope = Scope {
         cluster: arena.alloc(Cluster { arena, host, kinds: settings.at("kinds") }),
@@ -43,14 +44,19 @@ pub fn evaluate(prepared: &[u8], request: Request, host: &dyn Host) -> Result<Ve
                 run.request.object = Some(arena.alloc_slice_copy(object.to_string().as_bytes()));
                 run.scope.object = json::read(run.request.object.unwrap_or_default(), arena)?;
             }
-            let has_applied = matches!(result, Ok(Status::Pass | Status::Fail(_) | Status::Changed(_)));
+            let has_applied =
+                matches!(result, Ok(Status::Pass | Status::Fail(_) | Status::Changed(_)));
             results.push((run.scope.rule.at("name").text(), result));
             if has_applied && settings.at("applyRules").text() == "One" {
                 break;
             }
         }
     }
-    if scope.test.is_null() { run.verdict(scope.object, results) } else { report(run.scope.object, results) }
+    if scope.test.is_null() {
+        run.verdict(scope.object, results)
+    } else {
+        report(run.scope.object, results)
+    }
 }
 
 type Results<'a> = Vec<(&'a str, Result<Status>)>;
@@ -81,7 +87,11 @@ impl<'a> Run<'a> {
         for (exception, plan) in rule.at("exceptions").items().iter().zip(compiled) {
             // An exception that errs excuses nothing.
             let applies = match plan {
-                [] => matching::selects(scope, exception.at("match"), false)? && forgiven(conditions::hold(scope, exception.at("conditions")))? == Some(true),
+                [] => {
+                    matching::selects(scope, exception.at("match"), false)?
+                        && forgiven(conditions::hold(scope, exception.at("conditions")))?
+                            == Some(true)
+                }
                 plan => cel::matches(scope, plan, self.request)? == Match::Yes,
             };
             match exception.at("podSecurity").items() {
@@ -98,13 +108,30 @@ impl<'a> Run<'a> {
             return if scope.object.is_null() { Ok(Status::Silent) } else { mutate::run(scope) };
         }
         let body = rule.at("validate");
-        let validate = |scope| if body.field("podSecurity").is_some() { pod_security::run(scope, &excepted) } else { validate::run(scope) };
+        let validate = |scope| {
+            if body.field("podSecurity").is_some() {
+                pod_security::run(scope, &excepted)
+            } else {
+                validate::run(scope)
+            }
+        };
         let status = validate(scope)?;
-        let forgives = scope.operation == "UPDATE" && action == "Enforce" && !body.at("allowExistingViolations").is_false();
+        let forgives = scope.operation == "UPDATE"
+            && action == "Enforce"
+            && !body.at("allowExistingViolations").is_false();
         if forgives && matches!(status, Status::Fail(_)) {
-            let before = Scope { object: scope.old_object, old_object: Value::Null, operation: "CREATE", ..self.scope };
+            let before = Scope {
+                object: scope.old_object,
+                old_object: Value::Null,
+                operation: "CREATE",
+                ..self.scope
+            };
             let again = context::enter(before, rule);
-            let failed = || Ok(matching::applies(before)? && conditions::hold(again, rule.at("preconditions"))? && matches!(validate(again)?, Status::Fail(_)));
+            let failed = || {
+                Ok(matching::applies(before)?
+                    && conditions::hold(again, rule.at("preconditions"))?
+                    && matches!(validate(again)?, Status::Fail(_)))
+            };
             if forgiven(failed())? == Some(true) {
                 return Ok(Status::Skip);
             }
@@ -116,7 +143,13 @@ impl<'a> Run<'a> {
     fn verdict(self, original: Value, results: Results) -> Result<Verdict> {
         let (mut failures, mut errors, mut last) = (Vec::new(), Vec::new(), None);
         for (rule, result) in results {
-            let titled = |text: &dyn std::fmt::Display| if rule.trim_start_matches("autogen-").is_empty() { text.to_string() } else { format!("rule {rule}: {text}") };
+            let titled = |text: &dyn std::fmt::Display| {
+                if rule.trim_start_matches("autogen-").is_empty() {
+                    text.to_string()
+                } else {
+                    format!("rule {rule}: {text}")
+                }
+            };
             match result {
                 Ok(Status::Fail(message)) => failures.push(titled(&message)),
                 Ok(Status::Changed(object)) => last = Some(object),
@@ -130,7 +163,10 @@ impl<'a> Run<'a> {
         } else if !errors.is_empty() && !self.settings.at("ignoresErrors").is_true() {
             return Err(Error::Invalid(errors.join("; ")));
         } else if let Some(last) = last {
-            verdict.patch = Some(serde_json::to_vec(&json_patch::diff(&json::to_tree(original)?, &last)).map_err(fault)?);
+            verdict.patch = Some(
+                serde_json::to_vec(&json_patch::diff(&json::to_tree(original)?, &last))
+                    .map_err(fault)?,
+            );
         }
         Ok(Verdict { warnings: errors, ..verdict })
     }
@@ -145,8 +181,15 @@ fn action<'a>(scope: Scope<'a>) -> Result<&'a str> {
     let namespace = scope.envelope.at("namespace").text();
     for entry in scope.rule.at("failureActionOverrides").items() {
         let [names, selector] = ["namespaces", "namespaceSelector"].map(|field| entry.at(field));
-        let is_named = if names.is_null() { !selector.is_null() } else { wildcard::any_matches(names.texts(), namespace) };
-        if is_named && (selector.is_null() || matching::is_selected(scope.cluster.namespace_labels(namespace)?, selector)) {
+        let is_named = if names.is_null() {
+            !selector.is_null()
+        } else {
+            wildcard::any_matches(names.texts(), namespace)
+        };
+        if is_named
+            && (selector.is_null()
+                || matching::is_selected(scope.cluster.namespace_labels(namespace)?, selector))
+        {
             return Ok(entry.at("action").text());
         }
     }
@@ -166,5 +209,10 @@ fn report(object: Value, results: Results) -> Result<Verdict> {
         Some(json!({"rule": rule, "result": result, "message": message}))
     };
     let rows: Vec<_> = results.into_iter().filter_map(row).collect();
-    Ok(Verdict { denial: Some(denial(json!({"results": rows, "object": json::to_tree(object)?}).to_string())), ..Verdict::default() })
+    Ok(Verdict {
+        denial: Some(denial(
+            json!({"results": rows, "object": json::to_tree(object)?}).to_string(),
+        )),
+        ..Verdict::default()
+    })
 }

@@ -13,6 +13,7 @@ pub fn expression(input: &[u8]) {
     crate::pattern::scalar::fits(Value::String("2Gi"), Value::String(text));
     assert!(crate::wildcard::matches(text, text));
     // Text with no variable comes back whole.
-    let plain: Option<String> = pieces(text).map(|it| if let Piece::Text(text) = it { Some(text) } else { None }).collect();
+    let plain: Option<String> =
+        pieces(text).map(|it| if let Piece::Text(text) = it { Some(text) } else { None }).collect();
     assert!(plain.is_none_or(|plain| plain == text.replace("\\{{", "{{") || text.contains("{{{")));
 }

@@ -20,24 +20,31 @@ impl<'a> Image<'a> {
     pub fn parse(text: &'a str) -> Result<Self> {
         text.parse::<tollgate_sdk::Image>().map_err(invalid)?;
         let is_host = |(first, _): &(&str, &str)| {
-            *first == "localhost" || first.contains(|it: char| it == '.' || it == ':' || it.is_uppercase())
+            *first == "localhost"
+                || first.contains(|it: char| it == '.' || it == ':' || it.is_uppercase())
         };
         let (name, digest) = text.split_once('@').unwrap_or((text, ""));
         let (registry, rest) = name.split_once('/').filter(is_host).unwrap_or(("docker.io", name));
-        let (path, tag) = rest.split_once(':').unwrap_or((rest, if digest.is_empty() { "latest" } else { "" }));
+        let (path, tag) =
+            rest.split_once(':').unwrap_or((rest, if digest.is_empty() { "latest" } else { "" }));
         Ok(Self { registry, path, tag, digest })
     }
 
     pub fn reference(self) -> String {
         let Self { registry, path, tag, digest } = self;
-        if digest.is_empty() { format!("{registry}/{path}:{tag}") } else { format!("{registry}/{path}@{digest}") }
+        if digest.is_empty() {
+            format!("{registry}/{path}:{tag}")
+        } else {
+            format!("{registry}/{path}@{digest}")
+        }
     }
 
     /// The parts as Kyverno's registry client names them.
     pub fn described(self) -> serde_json::Value {
         let is_hub = ["docker.io", "index.docker.io"].contains(&self.registry);
         let library = if is_hub && !self.path.contains('/') { "library/" } else { "" };
-        let (tag, identifier) = if self.digest.is_empty() { (self.tag, self.tag) } else { ("", self.digest) };
+        let (tag, identifier) =
+            if self.digest.is_empty() { (self.tag, self.tag) } else { ("", self.digest) };
         json!({
             "registry": if is_hub { "index.docker.io" } else { self.registry },
             "repository": format!("{library}{}", self.path),
@@ -48,9 +55,11 @@ impl<'a> Image<'a> {
 
 /// Reads the image's manifest and configuration from its registry.
 pub fn fetch(text: &str) -> Result<serde_json::Value> {
-    let (mut data, absent) = (Image::parse(text)?.described(), || invalid(format!("{text} is not in its registry")));
+    let (mut data, absent) =
+        (Image::parse(text)?.described(), || invalid(format!("{text} is not in its registry")));
     let top = registry::manifest(text).map_err(fault)?.ok_or_else(absent)?;
-    let [host, repository] = ["registry", "repository"].map(|it| data[it].as_str().unwrap_or_default());
+    let [host, repository] =
+        ["registry", "repository"].map(|it| data[it].as_str().unwrap_or_default());
     let resolved = format!("{host}/{repository}@{}", top.digest);
     let image = registry::config(&resolved, "linux/amd64").map_err(fault)?.ok_or_else(absent)?;
     let index = top.manifest.get("manifests").map(|_| &top.manifest);
@@ -77,14 +86,31 @@ pub fn sites<'a>(object: Value<'a>, extractors: Value<'a>, arena: &'a Arena) -> 
     let mut gather = |group, path: &[&str], key: &str, field: &str| {
         walk(object, path, String::new(), &mut |holder, pointer| {
             let pointer = &*arena.alloc_str(&format!("{pointer}/{field}"));
-            let (key, written) = (holder.at(key).as_text().unwrap_or(pointer), holder.at(field).text());
-            found.extend((!written.trim().is_empty()).then_some(Site { group, key, pointer, written }));
+            let (key, written) =
+                (holder.at(key).as_text().unwrap_or(pointer), holder.at(field).text());
+            found.extend((!written.trim().is_empty()).then_some(Site {
+                group,
+                key,
+                pointer,
+                written,
+            }));
         });
     };
     for extractor in extractors.at(kind).items() {
-        let mut path: Vec<_> = extractor.at("path").text().split('/').map(str::trim).filter(|it| !it.is_empty()).collect();
+        let mut path: Vec<_> = extractor
+            .at("path")
+            .text()
+            .split('/')
+            .map(str::trim)
+            .filter(|it| !it.is_empty())
+            .collect();
         let field = extractor.at("value").as_text().or_else(|| path.pop()).unwrap_or_default();
-        gather(extractor.at("name").as_text().unwrap_or("custom"), &path, extractor.at("key").text(), field);
+        gather(
+            extractor.at("name").as_text().unwrap_or("custom"),
+            &path,
+            extractor.at("key").text(),
+            field,
+        );
     }
     if let Some(template) = pod_template(kind).filter(|_| extractors.at(kind).is_null()) {
         for list in ["initContainers", "containers", "ephemeralContainers"] {
@@ -98,19 +124,34 @@ pub fn sites<'a>(object: Value<'a>, extractors: Value<'a>, arena: &'a Arena) -> 
 pub fn pod_template(kind: &str) -> Option<&'static [&'static str]> {
     match kind {
         "Pod" => Some(&[]),
-        "DaemonSet" | "Deployment" | "Job" | "ReplicaSet" | "ReplicationController" | "StatefulSet" => Some(&["spec", "template"]),
+        "DaemonSet"
+        | "Deployment"
+        | "Job"
+        | "ReplicaSet"
+        | "ReplicationController"
+        | "StatefulSet" => Some(&["spec", "template"]),
         "CronJob" => Some(&["spec", "jobTemplate", "spec", "template"]),
         _ => None,
     }
 }
 
-fn walk<'a>(value: Value<'a>, path: &[&str], pointer: String, visit: &mut dyn FnMut(Value<'a>, &str)) {
+fn walk<'a>(
+    value: Value<'a>,
+    path: &[&str],
+    pointer: String,
+    visit: &mut dyn FnMut(Value<'a>, &str),
+) {
     let Some((step, rest)) = path.split_first() else { return visit(value, &pointer) };
     for (index, item) in value.items().iter().enumerate().filter(|_| *step == "*") {
         walk(*item, rest, format!("{pointer}/{index}"), visit);
     }
     for (key, member) in value.members().filter(|(key, _)| *step == "*" || key == step) {
-        walk(member, rest, format!("{pointer}/{}", key.replace('~', "~0").replace('/', "~1")), visit);
+        walk(
+            member,
+            rest,
+            format!("{pointer}/{}", key.replace('~', "~0").replace('/', "~1")),
+            visit,
+        );
     }
 }
 
@@ -127,8 +168,13 @@ pub fn variable<'a>(sites: &[Site], arena: &'a Arena) -> Result<Value<'a>> {
 /// The variable `image`.
 pub fn parts(image @ Image { registry, path, tag, digest }: Image) -> serde_json::Value {
     let all = [
-        ("registry", registry), ("path", path), ("name", path.rsplit('/').next().unwrap_or(path)), ("tag", tag), ("digest", digest),
-        ("reference", &image.reference()), ("referenceWithTag", &format!("{registry}/{path}:{tag}")),
+        ("registry", registry),
+        ("path", path),
+        ("name", path.rsplit('/').next().unwrap_or(path)),
+        ("tag", tag),
+        ("digest", digest),
+        ("reference", &image.reference()),
+        ("referenceWithTag", &format!("{registry}/{path}:{tag}")),
     ];
     all.into_iter().filter(|(_, part)| !part.is_empty()).collect()
 }

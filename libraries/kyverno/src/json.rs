@@ -86,7 +86,11 @@ pub fn string<'a>(text: &str, arena: &'a Arena) -> Value<'a> {
 
 /// A whole number is an integer, so that it is printed without a point.
 pub fn number<'a>(number: f64) -> Value<'a> {
-    if number.fract() == 0.0 && number.abs() < 9e18 { Value::Int(number as i64) } else { Value::Double(number) }
+    if number.fract() == 0.0 && number.abs() < 9e18 {
+        Value::Int(number as i64)
+    } else {
+        Value::Double(number)
+    }
 }
 
 pub fn list<'a>(items: impl IntoIterator<Item = Value<'a>>, arena: &'a Arena) -> Value<'a> {
@@ -94,15 +98,23 @@ pub fn list<'a>(items: impl IntoIterator<Item = Value<'a>>, arena: &'a Arena) ->
 }
 
 /// Of members with one name, the last counts.
-pub fn map<'a>(members: impl IntoIterator<Item = (&'a str, Value<'a>)>, arena: &'a Arena) -> Value<'a> {
-    let entries: Vec<_> = members.into_iter().map(|(key, value)| (Value::String(key), value)).collect();
+pub fn map<'a>(
+    members: impl IntoIterator<Item = (&'a str, Value<'a>)>,
+    arena: &'a Arena,
+) -> Value<'a> {
+    let entries: Vec<_> =
+        members.into_iter().map(|(key, value)| (Value::String(key), value)).collect();
     Value::Map(Map::keeping_last(&entries, arena))
 }
 
 /// `over` laid on `base`, map by map.
 pub fn merged<'a>(base: Value<'a>, over: Value<'a>, arena: &'a Arena) -> Value<'a> {
     let (Value::Map(_), Value::Map(_)) = (base, over) else { return over };
-    map(base.members().chain(over.members().map(|(key, it)| (key, merged(base.at(key), it, arena)))), arena)
+    map(
+        base.members()
+            .chain(over.members().map(|(key, it)| (key, merged(base.at(key), it, arena)))),
+        arena,
+    )
 }
 
 pub fn to_tree(value: Value) -> Result<Tree> {

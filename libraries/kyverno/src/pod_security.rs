@@ -32,7 +32,10 @@ pub const CONTROLS: [(&str, &str); 17] = [
 
 pub fn settings(check: Value) -> Result<Settings> {
     let version = check.at("version").as_text().filter(|it| !it.is_empty()).unwrap_or("latest");
-    serde_json::from_value(serde_json::json!({"level": check.at("level").text(), "version": version})).map_err(invalid)
+    serde_json::from_value(
+        serde_json::json!({"level": check.at("level").text(), "version": version}),
+    )
+    .map_err(invalid)
 }
 
 /// `excepted` are the exclusions of the exceptions that match.
@@ -40,19 +43,28 @@ pub fn run<'a>(scope: Scope<'a>, excepted: &[Value<'a>]) -> Result<Status> {
     if scope.object.is_null() {
         return Ok(Status::Silent);
     }
-    let (check, object) = (scope.rule.at("validate").at("podSecurity"), scope.object.to_json().map_err(fault)?);
-    let pod = tollgate_sdk::__private::template(object.as_bytes()).map_err(invalid)?.ok_or_else(|| invalid("the object has no pod"))?;
+    let (check, object) =
+        (scope.rule.at("validate").at("podSecurity"), scope.object.to_json().map_err(fault)?);
+    let pod = tollgate_sdk::__private::template(object.as_bytes())
+        .map_err(invalid)?
+        .ok_or_else(|| invalid("the object has no pod"))?;
     let (settings, template) = (settings(check)?, pod.location.field(""));
     let (mut status, mut texts) = (Status::Pass, Vec::new());
     for finding in tollgate_pod_security::review(pod, &settings).findings.take() {
         let site = Site::of(scope, &finding, &template, check.at("level").text() == "restricted")?;
-        match [check.at("exclude").items(), excepted].map(|all| all.iter().any(|it| site.is_excluded_by(*it))) {
+        match [check.at("exclude").items(), excepted]
+            .map(|all| all.iter().any(|it| site.is_excluded_by(*it)))
+        {
             [true, _] => {}
             [_, true] => status = Status::Skip,
             _ => texts.push(finding.text),
         }
     }
-    Ok(if texts.is_empty() { status } else { Status::Fail(format!("violates Pod Security {settings}: {}", texts.join("; "))) })
+    Ok(if texts.is_empty() {
+        status
+    } else {
+        Status::Fail(format!("violates Pod Security {settings}: {}", texts.join("; ")))
+    })
 }
 
 /// A finding, as an exclusion would name it.
@@ -66,22 +78,58 @@ struct Site<'a> {
 }
 
 impl<'a> Site<'a> {
-    fn of(scope: Scope<'a>, finding: &Finding, template: &str, is_restricted: bool) -> Result<Self> {
+    fn of(
+        scope: Scope<'a>,
+        finding: &Finding,
+        template: &str,
+        is_restricted: bool,
+    ) -> Result<Self> {
         let within = &finding.field[template.len()..];
-        let read = |path: &str| Ok::<_, crate::Error>(forgiven(scope.search(scope.arena().alloc_str(path), scope.object))?.unwrap_or(Value::Null));
-        let container = finding.field.split_once("ontainers[").and_then(|_| finding.field.split_inclusive(']').next());
+        let read = |path: &str| {
+            Ok::<_, crate::Error>(
+                forgiven(scope.search(scope.arena().alloc_str(path), scope.object))?
+                    .unwrap_or(Value::Null),
+            )
+        };
+        let container = finding
+            .field
+            .split_once("ontainers[")
+            .and_then(|_| finding.field.split_inclusive(']').next());
         let found = read(&finding.field.replace("[\"", ".\"").replace("\"]", "\""))?;
-        let found = found.items().iter().copied().chain([found.field("path").unwrap_or(found)]).filter_map(json::scalar_text);
+        let found = found
+            .items()
+            .iter()
+            .copied()
+            .chain([found.field("path").unwrap_or(found)])
+            .filter_map(json::scalar_text);
         let generic = |part: &str| match part.split_once(']') {
             Some((index, rest)) if index.parse::<usize>().is_ok() => format!("*]{rest}"),
             _ => part.replace('"', ""),
         };
-        let control = CONTROLS.iter().find(|(part, _)| within.contains(part)).map_or("", |(_, control)| control);
+        let control = CONTROLS
+            .iter()
+            .find(|(part, _)| within.contains(part))
+            .map_or("", |(_, control)| control);
         Ok(Self {
-            control: if is_restricted && control == "HostPath Volumes" { "Volume Types" } else { control },
-            field: within.split('[').map(generic).collect::<Vec<_>>().join("[").replace(".sysctls", ".sysctls[*].name"),
-            image: container.map(|path| Ok::<_, crate::Error>(read(path)?.at("image").text())).transpose()?,
-            values: if finding.refused.is_empty() { found.collect() } else { finding.refused.clone() },
+            control: if is_restricted && control == "HostPath Volumes" {
+                "Volume Types"
+            } else {
+                control
+            },
+            field: within
+                .split('[')
+                .map(generic)
+                .collect::<Vec<_>>()
+                .join("[")
+                .replace(".sysctls", ".sysctls[*].name"),
+            image: container
+                .map(|path| Ok::<_, crate::Error>(read(path)?.at("image").text()))
+                .transpose()?,
+            values: if finding.refused.is_empty() {
+                found.collect()
+            } else {
+                finding.refused.clone()
+            },
         })
     }
 
@@ -89,8 +137,11 @@ impl<'a> Site<'a> {
     fn is_excluded_by(&self, exclusion: Value) -> bool {
         let [images, values] = ["images", "values"].map(|field| exclusion.at(field));
         exclusion.at("controlName").text() == self.control
-            && self.image.map_or(images.items().is_empty(), |image| any_matches(images.texts(), image))
+            && self
+                .image
+                .map_or(images.items().is_empty(), |image| any_matches(images.texts(), image))
             && exclusion.at("restrictedField").as_text().is_none_or(|field| field == self.field)
-            && (values.items().is_empty() || self.values.iter().all(|value| any_matches(values.texts(), value)))
+            && (values.items().is_empty()
+                || self.values.iter().all(|value| any_matches(values.texts(), value)))
     }
 }

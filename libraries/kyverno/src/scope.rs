@@ -64,7 +64,8 @@ impl<'a> Scope<'a> {
                 variables.extend(self.variable(name, &paths)?.map(|value| (name, value)));
             }
         }
-        Evaluator { arena: self.arena(), now: &|| self.cluster.host.now() }.eval(node, json::map(variables, self.arena()))
+        Evaluator { arena: self.arena(), now: &|| self.cluster.host.now() }
+            .eval(node, json::map(variables, self.arena()))
     }
 
     /// Evaluates JMESPath on one value.
@@ -76,7 +77,11 @@ impl<'a> Scope<'a> {
     /// `field` is `roles` or `clusterRoles`.
     pub fn roles(self, field: &str) -> Result<Value<'a>> {
         let kind = if field == "roles" { "Role" } else { "ClusterRole" };
-        if self.test.is_null() { self.cluster.roles(self.envelope.at("userInfo"), kind) } else { Ok(self.test.at(field)) }
+        if self.test.is_null() {
+            self.cluster.roles(self.envelope.at("userInfo"), kind)
+        } else {
+            Ok(self.test.at(field))
+        }
     }
 
     fn variable(self, name: &str, paths: &[Path]) -> Result<Option<Value<'a>>> {
@@ -84,24 +89,38 @@ impl<'a> Scope<'a> {
         if let Some(binding) = bindings.find(|binding| binding.name == name) {
             if binding.loaded.get().is_none() {
                 let loaded = (binding.load)(binding.outer, binding.source);
-                binding.loaded.set(Some(loaded.map_err(|error| error.during(format_args!("context entry {name}")))?));
+                binding.loaded.set(Some(
+                    loaded.map_err(|error| error.during(format_args!("context entry {name}")))?,
+                ));
             }
             return Ok(binding.loaded.get());
         }
         let user = self.envelope.at("userInfo").at("username").text();
-        let account = || user.strip_prefix("system:serviceaccount:").and_then(|it| it.split_once(':')).unwrap_or_default();
+        let account = || {
+            user.strip_prefix("system:serviceaccount:")
+                .and_then(|it| it.split_once(':'))
+                .unwrap_or_default()
+        };
         let own = match name {
             "request" => Some(self.request(paths)?),
             "serviceAccountNamespace" => Some(Value::String(account().0)),
             "serviceAccountName" => Some(Value::String(account().1)),
             "images" => {
-                let sites = image::sites(self.resource(), self.rule.at("imageExtractors"), self.arena());
+                let sites =
+                    image::sites(self.resource(), self.rule.at("imageExtractors"), self.arena());
                 (!sites.is_empty()).then(|| image::variable(&sites, self.arena())).transpose()?
             }
             _ => None,
         };
-        let rule = self.rule.at("name").text().trim_start_matches("autogen-cronjob-").trim_start_matches("autogen-");
-        let given = [self.test.at("values"), self.test.at("rules").at(rule)].into_iter().filter_map(|values| values.field(name));
+        let rule = self
+            .rule
+            .at("name")
+            .text()
+            .trim_start_matches("autogen-cronjob-")
+            .trim_start_matches("autogen-");
+        let given = [self.test.at("values"), self.test.at("rules").at(rule)]
+            .into_iter()
+            .filter_map(|values| values.field(name));
         Ok(own.into_iter().chain(given).reduce(|base, over| json::merged(base, over, self.arena())))
     }
 
@@ -109,8 +128,17 @@ impl<'a> Scope<'a> {
     fn request(self, paths: &[Path]) -> Result<Value<'a>> {
         let is_named = |field: &str| paths.iter().any(|path| path.starts_with(&["request", field]));
         let is_whole = paths.iter().any(|path| matches!(path[..], [] | ["request"]));
-        let own = [("object", self.object), ("oldObject", self.old_object), ("operation", Value::String(self.operation))];
-        let mut fields: Vec<_> = self.envelope.members().chain(own).filter(|(field, _)| is_whole || is_named(field)).collect();
+        let own = [
+            ("object", self.object),
+            ("oldObject", self.old_object),
+            ("operation", Value::String(self.operation)),
+        ];
+        let mut fields: Vec<_> = self
+            .envelope
+            .members()
+            .chain(own)
+            .filter(|(field, _)| is_whole || is_named(field))
+            .collect();
         for field in ["roles", "clusterRoles"].into_iter().filter(|field| is_named(field)) {
             fields.push((field, self.roles(field)?));
         }
@@ -119,15 +147,22 @@ impl<'a> Scope<'a> {
 
     /// The scope of one turn of a `foreach`, which lies within `nesting` others.
     pub fn at_element(self, element: Value<'a>, index: usize, nesting: usize) -> Self {
-        let (index, numbered) = (Value::Int(index as i64), |name| &*self.arena().alloc_str(&format!("{name}{nesting}")));
-        self.with("element", element).with(numbered("element"), element).with("elementIndex", index).with(numbered("elementIndex"), index)
+        let (index, numbered) = (Value::Int(index as i64), |name| {
+            &*self.arena().alloc_str(&format!("{name}{nesting}"))
+        });
+        self.with("element", element)
+            .with(numbered("element"), element)
+            .with("elementIndex", index)
+            .with(numbered("elementIndex"), index)
     }
 
     /// What a `foreach` goes through. A value that is no list counts as one item.
     pub fn elements(self, each: Value<'a>) -> Result<&'a [Value<'a>]> {
-        Ok(match self.query(each.at("list").as_text().ok_or_else(|| invalid("it has no list"))?)? {
-            Value::List(items) => items,
-            one => self.arena().alloc([one]),
-        })
+        Ok(
+            match self.query(each.at("list").as_text().ok_or_else(|| invalid("it has no list"))?)? {
+                Value::List(items) => items,
+                one => self.arena().alloc([one]),
+            },
+        )
     }
 }

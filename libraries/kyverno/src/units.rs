@@ -7,7 +7,8 @@ use tollgate_cel::{Arena, go};
 pub const ONE: i128 = 1_000_000_000;
 
 pub fn quantity(text: &str) -> Option<i128> {
-    let may_be_one = text.starts_with(|first: char| first.is_ascii_digit() || "+-.".contains(first));
+    let may_be_one =
+        text.starts_with(|first: char| first.is_ascii_digit() || "+-.".contains(first));
     may_be_one.then(|| go::quantity(text, &Arena::new()))?
 }
 
@@ -23,7 +24,8 @@ pub fn print_quantity(billionths: i128, like: &str) -> String {
     while digits % step == 0 && steps + 1 < suffixes.len() {
         (digits, steps) = (digits / step, steps + 1);
     }
-    let has_exponent = like.contains(['e', 'E']) && like.ends_with(|last: char| last.is_ascii_digit());
+    let has_exponent =
+        like.contains(['e', 'E']) && like.ends_with(|last: char| last.is_ascii_digit());
     match has_exponent && steps != 3 {
         true => format!("{digits}e{}", 3 * steps as i32 - 9),
         false => format!("{digits}{}", suffixes[steps]),

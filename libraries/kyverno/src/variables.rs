@@ -33,8 +33,13 @@ pub fn fill_beside<'a>(scope: Scope<'a>, value: Value<'a>, here: Value<'a>) -> R
             _ => Value::String(splice(scope, text, here)?),
         },
         Value::List(items) => {
-            let each = |(at, item): (usize, &Value<'a>)| fill_beside(scope, *item, here.items().get(at).map_or(Value::Null, |it| *it));
-            json::list(items.iter().enumerate().map(each).collect::<Result<Vec<_>>>()?, scope.arena())
+            let each = |(at, item): (usize, &Value<'a>)| {
+                fill_beside(scope, *item, here.items().get(at).map_or(Value::Null, |it| *it))
+            };
+            json::list(
+                items.iter().enumerate().map(each).collect::<Result<Vec<_>>>()?,
+                scope.arena(),
+            )
         }
         _ => {
             let each = |(key, member): (&'a str, _)| {
@@ -60,7 +65,9 @@ fn splice<'a>(scope: Scope<'a>, text: &'a str, here: Value<'a>) -> Result<&'a st
     for piece in pieces(text) {
         match piece {
             Piece::Text(text) => out += &text.replace("\\$(", "$("),
-            Piece::Variable(expression) => out += &json::printed(evaluate(scope, expression, here)?)?,
+            Piece::Variable(expression) => {
+                out += &json::printed(evaluate(scope, expression, here)?)?
+            }
         }
     }
     Ok(scope.arena().alloc_str(&out))
@@ -71,7 +78,8 @@ fn evaluate<'a>(scope: Scope<'a>, written: &'a str, here: Value<'a>) -> Result<V
     if expression == "@" {
         return Ok(here);
     } else if scope.operation == "DELETE" {
-        expression = scope.arena().alloc_str(&expression.replace("request.object", "request.oldObject"));
+        expression =
+            scope.arena().alloc_str(&expression.replace("request.object", "request.oldObject"));
     }
     scope.query(expression).map_err(|error| error.during(format_args!("{{{{ {written} }}}}")))
 }

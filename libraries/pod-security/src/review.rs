@@ -73,10 +73,21 @@ impl Review {
     }
 
     /// Reports the items of a list that are not `allowed`.
-    pub fn report_items<'a>(&self, subject: Subject, field: &str, items: impl Iterator<Item = &'a String>, allowed: &[&str]) {
-        let refused: Vec<_> = items.filter(|name| !allowed.contains(&name.as_str())).cloned().collect();
+    pub fn report_items<'a>(
+        &self,
+        subject: Subject,
+        field: &str,
+        items: impl Iterator<Item = &'a String>,
+        allowed: &[&str],
+    ) {
+        let refused: Vec<_> =
+            items.filter(|name| !allowed.contains(&name.as_str())).cloned().collect();
         if !refused.is_empty() {
-            self.report(subject, field, &format_args!("must not hold {}, only {}", quoted(&refused), allowed.join(", ")));
+            self.report(
+                subject,
+                field,
+                &format_args!("must not hold {}, only {}", quoted(&refused), allowed.join(", ")),
+            );
             if let Some(finding) = self.findings.borrow_mut().last_mut() {
                 finding.refused = refused;
             }
@@ -84,7 +95,11 @@ impl Review {
     }
 
     pub fn report_annotation(&self, key: &str, accepted: &str) {
-        self.add("", self.location.field(&format!("metadata.annotations[{key:?}]")), &format_args!("must be {accepted}"));
+        self.add(
+            "",
+            self.location.field(&format!("metadata.annotations[{key:?}]")),
+            &format_args!("must be {accepted}"),
+        );
     }
 
     fn add(&self, owner: &str, field: String, requirement: &dyn Display) {

@@ -72,10 +72,18 @@ impl tollgate_kyverno::Host for Cluster<'_> {
 impl preparer::Guest for Policy {
     fn prepare(settings: Vec<u8>, policy: Vec<u8>) -> Result<preparer::Preparation, String> {
         tollgate_sdk::__private::report_panics();
-        let policy: serde_json::Value = serde_json::from_slice(&policy).map_err(|why| why.to_string())?;
-        let prepared = tollgate_kyverno::prepare(&settings, policy["phase"] == "mutate", policy["failurePolicy"] == "Ignore");
+        let policy: serde_json::Value =
+            serde_json::from_slice(&policy).map_err(|why| why.to_string())?;
+        let prepared = tollgate_kyverno::prepare(
+            &settings,
+            policy["phase"] == "mutate",
+            policy["failurePolicy"] == "Ignore",
+        );
         let prepared = prepared.map_err(|why| why.to_string())?;
-        Ok(preparer::Preparation { bytes: prepared.bytes, needs: prepared.needs.to_string().into() })
+        Ok(preparer::Preparation {
+            bytes: prepared.bytes,
+            needs: prepared.needs.to_string().into(),
+        })
     }
 }
 
@@ -94,11 +102,22 @@ impl validator::Guest for Policy {
 }
 
 impl mutator::Guest for Policy {
-    fn mutate(types::Request { envelope, object, old_object }: types::Request) -> Result<types::Mutation, String> {
-        let request = Request { envelope: &envelope, object: object.as_deref(), old_object: old_object.as_deref() };
-        let verdict = tollgate_kyverno::evaluate(PREPARED.get(), request, &Cluster { envelope: &envelope });
-        let tollgate_admission::Verdict { denial, warnings, audit_annotations, patch } = verdict.map_err(|why| why.to_string())?;
+    fn mutate(
+        types::Request { envelope, object, old_object }: types::Request,
+    ) -> Result<types::Mutation, String> {
+        let request = Request {
+            envelope: &envelope,
+            object: object.as_deref(),
+            old_object: old_object.as_deref(),
+        };
+        let verdict =
+            tollgate_kyverno::evaluate(PREPARED.get(), request, &Cluster { envelope: &envelope });
+        let tollgate_admission::Verdict { denial, warnings, audit_annotations, patch } =
+            verdict.map_err(|why| why.to_string())?;
         let (allowed, message) = (denial.is_none(), denial.map(|denial| denial.message));
-        Ok(types::Mutation { verdict: types::Verdict { allowed, message, code: None, warnings, audit_annotations }, patch })
+        Ok(types::Mutation {
+            verdict: types::Verdict { allowed, message, code: None, warnings, audit_annotations },
+            patch,
+        })
     }
 }

@@ -26,7 +26,11 @@ pub struct Expected {
 
 pub fn names(object: &Value) -> [&str; 3] {
     let metadata = &object["metadata"];
-    [object["kind"].as_str().unwrap_or_default(), metadata["namespace"].as_str().unwrap_or("default"), metadata["name"].as_str().unwrap_or_default()]
+    [
+        object["kind"].as_str().unwrap_or_default(),
+        metadata["namespace"].as_str().unwrap_or("default"),
+        metadata["name"].as_str().unwrap_or_default(),
+    ]
 }
 
 impl Expected {
@@ -41,8 +45,11 @@ impl Expected {
     }
 
     pub fn differs_from(&self, found: &RuleResult) -> Option<String> {
-        let holds = found.result == self.result || (found.result == "fail" && self.result == "warn");
-        (!holds).then(|| format!("expected {}, but got {}\n{}", self.result, found.result, found.message))
+        let holds =
+            found.result == self.result || (found.result == "fail" && self.result == "warn");
+        (!holds).then(|| {
+            format!("expected {}, but got {}\n{}", self.result, found.result, found.message)
+        })
     }
 }
 
@@ -56,7 +63,9 @@ pub fn tidied(object: &Value) -> Value {
 
 fn tidy(value: Value) -> Option<Value> {
     let tidied: Value = match value {
-        Value::Object(members) => members.into_iter().filter_map(|(key, it)| Some((key, tidy(it)?))).collect(),
+        Value::Object(members) => {
+            members.into_iter().filter_map(|(key, it)| Some((key, tidy(it)?))).collect()
+        }
         Value::Array(items) => items.into_iter().filter_map(tidy).collect(),
         scalar => scalar,
     };

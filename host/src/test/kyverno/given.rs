@@ -19,7 +19,8 @@ pub fn items(list: &Value) -> &[Value] {
 }
 
 fn document(object: &Value) -> Document {
-    let [api_version, kind] = ["apiVersion", "kind"].map(|field| object[field].as_str().unwrap_or_default().to_owned());
+    let [api_version, kind] =
+        ["apiVersion", "kind"].map(|field| object[field].as_str().unwrap_or_default().to_owned());
     Document { api_version, kind, line: 1, json: json::bytes(object).into() }
 }
 
@@ -28,8 +29,16 @@ fn tree<'a>(maps: impl Iterator<Item = &'a Value>) -> Value {
     let mut tree = json!({});
     for (path, value) in maps.filter_map(Value::as_object).flatten() {
         let mut is_quoted = false;
-        let keys: Vec<_> = path.split(|letter| { is_quoted ^= letter == '"'; letter == '.' && !is_quoted }).collect();
-        json_patch::merge(&mut tree, &keys.iter().rfold(value.clone(), |inner, key| json!({key.trim_matches('"'): inner})));
+        let keys: Vec<_> = path
+            .split(|letter| {
+                is_quoted ^= letter == '"';
+                letter == '.' && !is_quoted
+            })
+            .collect();
+        json_patch::merge(
+            &mut tree,
+            &keys.iter().rfold(value.clone(), |inner, key| json!({key.trim_matches('"'): inner})),
+        );
     }
     tree
 }
@@ -39,8 +48,16 @@ impl Given {
     pub fn objects(&self, namespace: &str) -> Vec<Document> {
         let of = |metadata: &Value| json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata});
         let mut objects = items(&self.context["spec"]["resources"]).to_vec();
-        objects.extend(items(&self.values["namespaceSelector"]).iter().chain(items(&self.values["namespaces"]).iter().map(|it| &it["metadata"])).map(of));
-        if !objects.iter().any(|it| it["kind"] == "Namespace" && it["metadata"]["name"] == namespace) {
+        objects.extend(
+            items(&self.values["namespaceSelector"])
+                .iter()
+                .chain(items(&self.values["namespaces"]).iter().map(|it| &it["metadata"]))
+                .map(of),
+        );
+        if !objects
+            .iter()
+            .any(|it| it["kind"] == "Namespace" && it["metadata"]["name"] == namespace)
+        {
             objects.push(of(&json!({"name": namespace})));
         }
         objects.iter().map(document).collect()
@@ -49,21 +66,47 @@ impl Given {
     /// The request for one policy and one object, and the values that its rules are to see.
     pub fn request(&self, policy: &str, object: &Value) -> Result<(Request, Value)> {
         let own = || items(&self.values["policies"]).iter().filter(|it| it["name"] == policy);
-        let resources = own().flat_map(|it| items(&it["resources"])).filter(|it| it["name"] == object["metadata"]["name"]);
-        let mut values = tree([&self.values["globalValues"]].into_iter().chain(resources.map(|it| &it["values"])));
+        let resources = own()
+            .flat_map(|it| items(&it["resources"]))
+            .filter(|it| it["name"] == object["metadata"]["name"]);
+        let mut values = tree(
+            [&self.values["globalValues"]].into_iter().chain(resources.map(|it| &it["values"])),
+        );
         let of_rule = |rule: &Value| {
             // Kyverno's CLI gives every item of a `foreach` the first of its values.
-            let firsts: Value = rule["foreachValues"].as_object().into_iter().flatten().map(|(key, all)| (key, all[0].clone())).collect();
-            (rule["name"].as_str().unwrap_or_default().to_owned(), tree([&rule["values"], &firsts].into_iter()))
+            let firsts: Value = rule["foreachValues"]
+                .as_object()
+                .into_iter()
+                .flatten()
+                .map(|(key, all)| (key, all[0].clone()))
+                .collect();
+            (
+                rule["name"].as_str().unwrap_or_default().to_owned(),
+                tree([&rule["values"], &firsts].into_iter()),
+            )
         };
         let rules: Value = own().flat_map(|it| items(&it["rules"])).map(of_rule).collect();
-        let operation = values["request"]["operation"].as_str().filter(|it| ["UPDATE", "DELETE", "CONNECT"].contains(it)).unwrap_or("CREATE").to_owned();
-        let [new, old] = [("object", operation != "DELETE"), ("oldObject", operation == "UPDATE" || operation == "DELETE")].map(|(field, is_sent)| {
-            let (changes, mut object) = (values.get_mut("request").and_then(Value::as_object_mut), object.clone());
-            json_patch::merge(&mut object, &changes.filter(|_| is_sent).and_then(|it| it.remove(field)).unwrap_or(json!({})));
+        let operation = values["request"]["operation"]
+            .as_str()
+            .filter(|it| ["UPDATE", "DELETE", "CONNECT"].contains(it))
+            .unwrap_or("CREATE")
+            .to_owned();
+        let [new, old] = [
+            ("object", operation != "DELETE"),
+            ("oldObject", operation == "UPDATE" || operation == "DELETE"),
+        ]
+        .map(|(field, is_sent)| {
+            let (changes, mut object) =
+                (values.get_mut("request").and_then(Value::as_object_mut), object.clone());
+            json_patch::merge(
+                &mut object,
+                &changes.filter(|_| is_sent).and_then(|it| it.remove(field)).unwrap_or(json!({})),
+            );
             is_sent.then(|| json::bytes(&object))
         });
-        let part = items(&self.values["subresources"]).iter().find(|it| it["subresource"]["kind"] == object["kind"]);
+        let part = items(&self.values["subresources"])
+            .iter()
+            .find(|it| it["subresource"]["kind"] == object["kind"]);
         let parent = part.map(|it| &it["parentResource"]);
         let circumstances = Circumstances {
             operation: json::typed(&operation.into())?,
@@ -72,7 +115,12 @@ impl Given {
             resource: parent.map(|it| json!({"group": it["group"].as_str().unwrap_or_default(), "version": it["version"], "resource": it["name"]})),
             ..Circumstances::default()
         };
-        let subject = Subject::from_objects(&document(object), [new.as_deref(), old.as_deref()], &circumstances, &Cluster::default())?;
+        let subject = Subject::from_objects(
+            &document(object),
+            [new.as_deref(), old.as_deref()],
+            &circumstances,
+            &Cluster::default(),
+        )?;
         let given = json!({
             "values": values, "rules": rules, "images": self.context["spec"]["images"],
             "isAnonymous": self.user.is_null(), "roles": self.user["roles"], "clusterRoles": self.user["clusterRoles"],

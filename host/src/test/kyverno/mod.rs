@@ -57,7 +57,8 @@ impl Runner<'_> {
         let test: Test = json::typed(&json::tree(&document.json)?)?;
         ensure!(test.checks.is_empty(), "Tollgate has no `checks`; write them as `results`");
         let title = test.metadata["name"].as_str().unwrap_or("kyverno-test");
-        let mut first = |file: &Option<PathBuf>| anyhow::Ok(self.read(file.as_slice())?.into_iter().next());
+        let mut first =
+            |file: &Option<PathBuf>| anyhow::Ok(self.read(file.as_slice())?.into_iter().next());
         let given = Given {
             values: first(&test.variables)?.unwrap_or(test.values.clone()),
             context: first(&test.context)?.unwrap_or_default(),
@@ -66,16 +67,32 @@ impl Runner<'_> {
         let (objects, written) = (self.read(&test.resources)?, self.read(&test.policies)?);
         let (mut results, file) = (Vec::new(), self.file);
         let mut note = |case: String, failures: Vec<Failure>, is_unmatched, started: Instant| {
-            let (file, place, test) = (file.to_owned(), (document.line, results.len()), title.to_owned());
+            let (file, place, test) =
+                (file.to_owned(), (document.line, results.len()), title.to_owned());
             if filter.is_none_or(|text| format!("{title}/{case}").contains(text)) {
-                results.push(Ran { file, place, test, case, expected_file: None, failures, updated: false, is_unmatched, elapsed: started.elapsed() });
+                results.push(Ran {
+                    file,
+                    place,
+                    test,
+                    case,
+                    expected_file: None,
+                    failures,
+                    updated: false,
+                    is_unmatched,
+                    elapsed: started.elapsed(),
+                });
             }
         };
         // In a whole library, one policy that is refused must not hide the other tests' results.
         let policies = match self.policies(&test, &given).await {
             Ok(policies) => policies,
             Err(error) => {
-                note("its policies load".into(), vec![Failure::Fault(format!("{error:#}"))], false, Instant::now());
+                note(
+                    "its policies load".into(),
+                    vec![Failure::Fault(format!("{error:#}"))],
+                    false,
+                    Instant::now(),
+                );
                 return Ok(results);
             }
         };
@@ -87,15 +104,26 @@ impl Runner<'_> {
             let patched = self.read(expected.patched_resources.as_slice())?;
             let is_named = |object: &Value| {
                 let [_, namespace, name] = names(object);
-                expected.resources.is_empty() || expected.resources.iter().any(|it| it == name || *it == format!("{namespace}/{name}"))
+                expected.resources.is_empty()
+                    || expected
+                        .resources
+                        .iter()
+                        .any(|it| it == name || *it == format!("{namespace}/{name}"))
             };
             let mut chosen: Vec<_> = judged.iter().filter(|(object, _)| is_named(object)).collect();
-            if chosen.iter().any(|(object, _)| object["kind"] == *expected.kind) && !expected.resources.is_empty() {
+            if chosen.iter().any(|(object, _)| object["kind"] == *expected.kind)
+                && !expected.resources.is_empty()
+            {
                 chosen.retain(|(object, _)| object["kind"] == *expected.kind);
             }
             let label = [expected.policy_name(), &expected.rule].join(" ");
             if chosen.is_empty() {
-                note(format!("{} {}", label.trim(), expected.resources.join(", ")), Vec::new(), true, Instant::now());
+                note(
+                    format!("{} {}", label.trim(), expected.resources.join(", ")),
+                    Vec::new(),
+                    true,
+                    Instant::now(),
+                );
             }
             for (object, all) in chosen {
                 let (started, mut failures, mut is_unmatched) = (Instant::now(), Vec::new(), true);
@@ -103,15 +131,28 @@ impl Runner<'_> {
                     for result in own.results.iter().filter(|it| expected.is_about(&it.rule)) {
                         is_unmatched = false;
                         failures.extend(expected.differs_from(result).map(Failure::Fault));
-                        let wanted = patched.iter().find(|it| names(it) == names(object)).map(tidied);
-                        failures.extend(wanted.filter(|it| *it != tidied(&own.object)).map(|wanted| Failure::Object { expected: wanted, actual: tidied(&own.object) }));
+                        let wanted =
+                            patched.iter().find(|it| names(it) == names(object)).map(tidied);
+                        failures.extend(wanted.filter(|it| *it != tidied(&own.object)).map(
+                            |wanted| Failure::Object {
+                                expected: wanted,
+                                actual: tidied(&own.object),
+                            },
+                        ));
                     }
                 }
                 if !has_rule(&policies, &written, expected) {
-                    failures.push(Failure::Fault("no such rule runs; `tollgate import` says why one is refused".into()));
+                    failures.push(Failure::Fault(
+                        "no such rule runs; `tollgate import` says why one is refused".into(),
+                    ));
                 }
                 let is_unmatched = is_unmatched && failures.is_empty();
-                note(format!("{} {}", label.trim(), names(object).join("/")), failures, is_unmatched, started);
+                note(
+                    format!("{} {}", label.trim(), names(object).join("/")),
+                    failures,
+                    is_unmatched,
+                    started,
+                );
             }
         }
         Ok(results)
@@ -119,12 +160,24 @@ impl Runner<'_> {
 
     /// Mutators come first.
     async fn policies(&mut self, test: &Test, given: &Given) -> Result<Vec<Arc<Policy>>> {
-        let paths: Vec<_> = test.policies.iter().chain(&test.exceptions).map(|name| self.file.with_file_name(name)).collect();
-        let kinds = given.objects("default").into_iter().map(|it| LookupKind { api_version: it.api_version, kind: it.kind }).collect();
+        let paths: Vec<_> = test
+            .policies
+            .iter()
+            .chain(&test.exceptions)
+            .map(|name| self.file.with_file_name(name))
+            .collect();
+        let kinds = given
+            .objects("default")
+            .into_iter()
+            .map(|it| LookupKind { api_version: it.api_version, kind: it.kind })
+            .collect();
         let mut policies = Vec::new();
         for unit in Contents::of_foreign_test(&paths, kinds, &mut self.pass.reading.files) {
             // A file may hold other objects beside its policies.
-            unit.error.filter(|_| unit.definitions.is_empty()).map_or(Ok(()), Err).context(unit.origin)?;
+            unit.error
+                .filter(|_| unit.definitions.is_empty())
+                .map_or(Ok(()), Err)
+                .context(unit.origin)?;
             for definition in &unit.definitions {
                 policies.push(self.loader.policy(definition, self.pass).await?);
             }
@@ -137,7 +190,12 @@ impl Runner<'_> {
         let mut all = Vec::new();
         for path in names.iter().map(|name| self.file.with_file_name(name)) {
             let values = document::values(&self.pass.reading.files.read(&path, MAX_FILE_BYTES)?);
-            all.extend(values.with_context(|| path.display().to_string())?.into_iter().map(|(_, value)| value));
+            all.extend(
+                values
+                    .with_context(|| path.display().to_string())?
+                    .into_iter()
+                    .map(|(_, value)| value),
+            );
         }
         Ok(all)
     }
@@ -145,29 +203,50 @@ impl Runner<'_> {
 
 /// The name of the Kyverno policy that a Policy was made from, to which a translation may have added.
 fn origin<'a>(policy: &Policy, written: &'a [Value]) -> &'a str {
-    written.iter().map(|it| names(it)[2]).filter(|name| policy.name.contains(name)).max_by_key(|name| name.len()).unwrap_or_default()
+    written
+        .iter()
+        .map(|it| names(it)[2])
+        .filter(|name| policy.name.contains(name))
+        .max_by_key(|name| name.len())
+        .unwrap_or_default()
 }
 
 fn has_rule(policies: &[Arc<Policy>], written: &[Value], expected: &Expected) -> bool {
     let own = policies.iter().filter(|policy| origin(policy, written) == expected.policy_name());
     let settings: Vec<_> = own.map(|policy| serde_json::json!(policy.spec.settings)).collect();
-    settings.iter().flat_map(|it| given::items(&it["rules"])).any(|rule| expected.is_about(rule["name"].as_str().unwrap_or_default()))
+    settings
+        .iter()
+        .flat_map(|it| given::items(&it["rules"]))
+        .any(|rule| expected.is_about(rule["name"].as_str().unwrap_or_default()))
 }
 
 /// Each policy sees the object as the mutators before it left it.
-async fn judge<'a>(policies: &[Arc<Policy>], written: &'a [Value], given: &Given, object: &Value) -> Result<Vec<Judged<'a>>> {
+async fn judge<'a>(
+    policies: &[Arc<Policy>],
+    written: &'a [Value],
+    given: &Given,
+    object: &Value,
+) -> Result<Vec<Judged<'a>>> {
     let (mut object, mut judged) = (object.clone(), Vec::new());
     for loaded in policies {
         let policy = origin(loaded, written);
-        let (request, values) = given.request(policy, &object).with_context(|| names(&object).join("/"))?;
-        let results = match harness::report(loaded, &request, &values, &given.objects(names(&object)[1])).await {
-            Ok(report) if loaded.spec.phase == Phase::Mutate && report.object.is_object() => {
-                object = report.object;
-                report.results
-            }
-            Ok(report) => report.results,
-            Err(fault) => vec![RuleResult { rule: String::new(), result: "error".into(), message: fault.to_string() }],
-        };
+        let (request, values) =
+            given.request(policy, &object).with_context(|| names(&object).join("/"))?;
+        let results =
+            match harness::report(loaded, &request, &values, &given.objects(names(&object)[1]))
+                .await
+            {
+                Ok(report) if loaded.spec.phase == Phase::Mutate && report.object.is_object() => {
+                    object = report.object;
+                    report.results
+                }
+                Ok(report) => report.results,
+                Err(fault) => vec![RuleResult {
+                    rule: String::new(),
+                    result: "error".into(),
+                    message: fault.to_string(),
+                }],
+            };
         judged.push(Judged { policy, results, object: object.clone() });
     }
     Ok(judged)

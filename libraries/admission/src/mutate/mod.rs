@@ -25,7 +25,12 @@ pub fn apply_patch(object: Json, operations: Vec<Json>) -> Result<Option<Json>, 
 }
 
 /// The fields that identify an item of a list in a built-in kind. A set has none, and any other list gives None.
-pub fn merge_keys(group: &str, kind: &str, parent: &str, field: &str) -> Option<&'static [&'static str]> {
+pub fn merge_keys(
+    group: &str,
+    kind: &str,
+    parent: &str,
+    field: &str,
+) -> Option<&'static [&'static str]> {
     built_in::list_keys(kind, parent, field).filter(|_| built_in::has_group(group))
 }
 

@@ -56,7 +56,10 @@ pub fn prepare(settings: &[u8]) -> Result<Prepared, SettingsError> {
 
 /// The same with [more functions](Scope::extensions), which [`crate::Host::call`] runs. As in Kyverno,
 /// match conditions then see all that validations do.
-pub fn prepare_extended(settings: &[u8], extensions: &[(&str, usize)]) -> Result<Prepared, SettingsError> {
+pub fn prepare_extended(
+    settings: &[u8],
+    extensions: &[(&str, usize)],
+) -> Result<Prepared, SettingsError> {
     let settings = read(settings)?;
     checks::check(&settings)?;
     let compiled = compile(&settings, extensions)?;
@@ -105,7 +108,11 @@ fn compile(settings: &Settings, extensions: &[(&str, usize)]) -> Result<Compiled
     let mutations = !settings.mutations.is_empty();
     let scope = Scope { inputs, nulls: &[], variables: true, mutations, lookups: true, extensions };
     let of_message = Scope { inputs: &inputs[2..], ..scope };
-    let of_condition = if extensions.is_empty() { Scope { nulls: &["namespaceObject"], variables: false, ..scope } } else { scope };
+    let of_condition = if extensions.is_empty() {
+        Scope { nulls: &["namespaceObject"], variables: false, ..scope }
+    } else {
+        scope
+    };
 
     let mut out = Rules(Compiler::default());
     let source = settings.param_kind.as_ref().zip(settings.param_ref.as_ref());

@@ -10,7 +10,9 @@ use crate::value::Value::{self, *};
 
 pub const FUNCTIONS: &[Function] = &[
     function("@extension", 1..=5, |cx, arguments| match arguments {
-        [String(name), rest @ ..] => cx.charge(100).and_then(|()| cx.host.call(name, rest, cx.arena)),
+        [String(name), rest @ ..] => {
+            cx.charge(100).and_then(|()| cx.host.call(name, rest, cx.arena))
+        }
         _ => Err(crate::Error::corrupt()),
     }),
     function(

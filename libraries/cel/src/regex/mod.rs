@@ -32,7 +32,9 @@ fn nfa(pattern: &Hir, reverse: bool) -> Result<NFA> {
 
 pub fn capturing(pattern: &str) -> Result<PikeVM> {
     let config = thompson::Config::new().nfa_size_limit(Some(MAX_NFA_BYTES));
-    let built = thompson::Compiler::new().configure(config).build_from_hir(&syntax::parse_as(pattern, true)?);
+    let built = thompson::Compiler::new()
+        .configure(config)
+        .build_from_hir(&syntax::parse_as(pattern, true)?);
     built.and_then(PikeVM::new_from_nfa).map_err(|_| too_large())
 }
 

@@ -8,8 +8,14 @@ mod reads;
 
 use tollgate_cel::{Arena, Compiled, Compiler, JsonInputs, POLICY_BUDGET, Program, Scope, Session};
 
-const SCOPE: Scope =
-    Scope { inputs: &["object"], nulls: &[], variables: true, mutations: true, lookups: false, extensions: &[] };
+const SCOPE: Scope = Scope {
+    inputs: &["object"],
+    nulls: &[],
+    variables: true,
+    mutations: true,
+    lookups: false,
+    extensions: &[],
+};
 
 fn compile(source: &str) -> Result<Compiled, String> {
     let mut compiler = Compiler::default();

@@ -9,7 +9,8 @@ use crate::json::{self, Json};
 const MAX_TOKENS: usize = 1000;
 /// Where one starts another, the longer comes first.
 const SIGNS: [&str; 24] = [
-    "[?", "[]", "||", "&&", "==", "!=", "<=", ">=", ".", "*", ",", ":", "{", "}", "[", "]", "(", ")", "@", "|", "&", "!", "<", ">",
+    "[?", "[]", "||", "&&", "==", "!=", "<=", ">=", ".", "*", ",", ":", "{", "}", "[", "]", "(",
+    ")", "@", "|", "&", "!", "<", ">",
 ];
 
 #[derive(Clone, Copy, Debug)]
@@ -37,7 +38,10 @@ pub fn tokens<'a>(expression: &'a str, arena: &'a Arena) -> Result<Vec<Token<'a>
             }
             b'"' | b'\'' | b'`' => quoted(rest, arena)?,
             _ => {
-                let sign = SIGNS.into_iter().find(|sign| rest.starts_with(sign)).ok_or_else(|| unexpected(rest))?;
+                let sign = SIGNS
+                    .into_iter()
+                    .find(|sign| rest.starts_with(sign))
+                    .ok_or_else(|| unexpected(rest))?;
                 (Token::Sign(sign), sign.len())
             }
         };
@@ -66,8 +70,13 @@ fn quoted<'a>(text: &'a str, arena: &'a Arena) -> Result<(Token<'a>, usize)> {
     let token = match quote {
         b'\'' if !inside.contains('\\') => Token::Literal(Value::String(inside)),
         b'\'' => Token::Literal(json::string(&inside.replace("\\'", "'"), arena)),
-        b'"' => Token::QuotedName(json::read(&bytes[..=end], arena).map_err(|_| unexpected(text))?.text()),
-        _ => Token::Literal(json::read_copy(inside.replace("\\`", "`").as_bytes(), arena).map_err(|_| unexpected(text))?),
+        b'"' => Token::QuotedName(
+            json::read(&bytes[..=end], arena).map_err(|_| unexpected(text))?.text(),
+        ),
+        _ => Token::Literal(
+            json::read_copy(inside.replace("\\`", "`").as_bytes(), arena)
+                .map_err(|_| unexpected(text))?,
+        ),
     };
     Ok((token, end + 1))
 }

@@ -21,6 +21,7 @@ use crate::json;
 /// Evaluates an expression on a JSON document, and gives JSON. `now` is in seconds since 1970.
 pub fn search(expression: &str, document: &[u8], now: i64) -> Result<String> {
     let arena = &Arena::new();
-    let found = Evaluator { arena, now: &|| now }.eval(parse(expression, arena)?, json::read(document, arena)?)?;
+    let found = Evaluator { arena, now: &|| now }
+        .eval(parse(expression, arena)?, json::read(document, arena)?)?;
     Ok(json::to_tree(found)?.to_string())
 }

@@ -84,7 +84,9 @@ impl<'a> Parser<'a> {
     fn unexpected<T>(&self) -> Result<T> {
         Err(invalid(match self.peek(0) {
             Token::End => "syntax error: the expression ends too soon".into(),
-            Token::Sign(text) | Token::Name(text) | Token::QuotedName(text) => format!("syntax error at `{text}`"),
+            Token::Sign(text) | Token::Name(text) | Token::QuotedName(text) => {
+                format!("syntax error at `{text}`")
+            }
             _ => "syntax error at a number or a literal".into(),
         }))
     }
@@ -108,8 +110,13 @@ impl<'a> Parser<'a> {
 
     fn start(&mut self) -> Result<Node<'a>> {
         let (token, current) = (self.peek(0), &Node::Current);
-        let selects = matches!((self.peek(1), self.peek(2)), (Token::Number(_) | Token::Sign(":"), _) | (Token::Sign("*"), Token::Sign("]")));
-        if matches!(token, Token::Sign("[?" | "[]")) || (selects && matches!(token, Token::Sign("["))) {
+        let selects = matches!(
+            (self.peek(1), self.peek(2)),
+            (Token::Number(_) | Token::Sign(":"), _) | (Token::Sign("*"), Token::Sign("]"))
+        );
+        if matches!(token, Token::Sign("[?" | "[]"))
+            || (selects && matches!(token, Token::Sign("[")))
+        {
             return self.extend(Node::Current);
         }
         self.at += 1;
@@ -219,7 +226,9 @@ impl<'a> Parser<'a> {
             if !keys.is_empty() {
                 self.eat(",");
             }
-            let (Token::Name(key) | Token::QuotedName(key)) = self.peek(0) else { return self.unexpected() };
+            let (Token::Name(key) | Token::QuotedName(key)) = self.peek(0) else {
+                return self.unexpected();
+            };
             self.at += 1;
             self.expect(":")?;
             keys.push(key);

@@ -29,14 +29,18 @@ impl<'a> Reads<'a> {
     fn origins(&mut self, node: Node<'a>, current: &[Path<'a>]) -> Vec<Path<'a>> {
         match node {
             Node::Current | Node::Index(_) | Node::Slice(_) => return current.to_vec(),
-            Node::Field(name) => return current.iter().map(|path| [path, &[name][..]].concat()).collect(),
+            Node::Field(name) => {
+                return current.iter().map(|path| [path, &[name][..]].concat()).collect();
+            }
             Node::Flatten(inner) => return self.origins(*inner, current),
             Node::Filter(items, condition) => {
                 let items = self.origins(*items, current);
                 self.whole(*condition, &items);
                 return items;
             }
-            Node::Then(left, right) | Node::Project(left, right) | Node::Binary("|", left, right) => {
+            Node::Then(left, right)
+            | Node::Project(left, right)
+            | Node::Binary("|", left, right) => {
                 let (left, noted) = (self.origins(*left, current), self.paths.len());
                 let origins = self.origins(*right, &left);
                 // The left side still decides how many results there are.
@@ -45,12 +49,16 @@ impl<'a> Reads<'a> {
                 }
                 return origins;
             }
-            Node::List(items) => return items.iter().flat_map(|item| self.origins(*item, current)).collect(),
+            Node::List(items) => {
+                return items.iter().flat_map(|item| self.origins(*item, current)).collect();
+            }
             Node::Literal(_) => {}
             // Its own value is an item of another argument, which is read whole.
             Node::Reference(inner) => self.whole(*inner, &[]),
             Node::Values(inner) | Node::Not(inner) => self.whole(*inner, current),
-            Node::Binary(_, left, right) => [left, right].iter().for_each(|side| self.whole(**side, current)),
+            Node::Binary(_, left, right) => {
+                [left, right].iter().for_each(|side| self.whole(**side, current))
+            }
             Node::Map(_, values) => values.iter().for_each(|value| self.whole(*value, current)),
             Node::Call(name, arguments) => {
                 self.functions.push(name);

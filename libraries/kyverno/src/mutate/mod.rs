@@ -20,7 +20,12 @@ pub fn run(scope: Scope) -> Result<Status> {
 }
 
 /// `body` is the rule's `mutate`, or an entry of a `foreach`.
-fn apply<'a>(mut scope: Scope<'a>, body: Value<'a>, mut object: Tree, nesting: usize) -> Result<Tree> {
+fn apply<'a>(
+    mut scope: Scope<'a>,
+    body: Value<'a>,
+    mut object: Tree,
+    nesting: usize,
+) -> Result<Tree> {
     if let Some(patch) = body.field("patchStrategicMerge") {
         let patch = fill_beside(scope, patch, scope.object)?;
         let overlay = overlay::resolve(patch, json::from_tree(&object, scope.arena())?)?;
@@ -29,10 +34,17 @@ fn apply<'a>(mut scope: Scope<'a>, body: Value<'a>, mut object: Tree, nesting: u
         return operations::apply(object, fill_text(scope, operations)?);
     }
     for &entry in body.at("foreach").items() {
-        let elements = scope.elements(entry).map_err(|error| error.during(format_args!("the list {}", entry.at("list").text())))?;
-        let mut elements: Vec<_> = elements.iter().enumerate().filter(|(_, it)| !it.is_null()).collect();
+        let elements = scope
+            .elements(entry)
+            .map_err(|error| error.during(format_args!("the list {}", entry.at("list").text())))?;
+        let mut elements: Vec<_> =
+            elements.iter().enumerate().filter(|(_, it)| !it.is_null()).collect();
         // A merge moves its item to the front, so going backwards keeps a list's order.
-        if entry.at("order").as_text().map_or(entry.field("patchStrategicMerge").is_some(), |order| order == "Descending") {
+        if entry
+            .at("order")
+            .as_text()
+            .map_or(entry.field("patchStrategicMerge").is_some(), |order| order == "Descending")
+        {
             elements.reverse();
         }
         for (index, element) in elements {

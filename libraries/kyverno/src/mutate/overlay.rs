@@ -18,7 +18,11 @@ enum Settled {
 
 /// None if the patch does not apply.
 pub fn resolve(patch: Value, object: Value) -> Result<Option<Tree>> {
-    Ok(if let Settled::Overlay(overlay) = settle(patch, Some(object))? { Some(overlay) } else { None })
+    Ok(if let Settled::Overlay(overlay) = settle(patch, Some(object))? {
+        Some(overlay)
+    } else {
+        None
+    })
 }
 
 fn settle(patch: Value, own: Option<Value>) -> Result<Settled> {
@@ -45,7 +49,9 @@ fn map(patch: Value, own: Value) -> Result<Settled> {
     let members = patch.members().map(|(key, inner)| (anchor::split(key), inner));
     for wanted in [Anchor::Global, Anchor::Condition] {
         let mut conditions = members.clone().filter(|((anchor, _), _)| *anchor == wanted);
-        if !conditions.all(|((_, name), inner)| own.field(name).is_some_and(|own| holds(inner, own))) {
+        if !conditions
+            .all(|((_, name), inner)| own.field(name).is_some_and(|own| holds(inner, own)))
+        {
             return Ok(Settled::Unmet(wanted));
         }
     }
@@ -66,7 +72,9 @@ fn map(patch: Value, own: Value) -> Result<Settled> {
 }
 
 fn has(patch: Value, anchors: &[Anchor]) -> bool {
-    patch.members().any(|(key, inner)| anchors.contains(&anchor::split(key).0) || has(inner, anchors))
+    patch
+        .members()
+        .any(|(key, inner)| anchors.contains(&anchor::split(key).0) || has(inner, anchors))
         || patch.items().iter().any(|item| has(*item, anchors))
 }
 

@@ -20,7 +20,9 @@ pub enum Anchor {
 /// The anchor, and the key within it.
 pub fn split(key: &str) -> (Anchor, &str) {
     let marked = key.trim().strip_suffix(')').and_then(|rest| rest.split_once('('));
-    let Some((mark, name)) = marked.filter(|(_, name)| !name.is_empty()) else { return (Anchor::None, key) };
+    let Some((mark, name)) = marked.filter(|(_, name)| !name.is_empty()) else {
+        return (Anchor::None, key);
+    };
     match mark {
         "" => (Anchor::Condition, name),
         "=" => (Anchor::IfPresent, name),

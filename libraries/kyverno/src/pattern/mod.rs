@@ -40,7 +40,9 @@ pub fn check(value: Value, pattern: Value) -> Outcome {
 fn within(place: [&str; 2], value: Value, pattern: Value) -> Outcome {
     match (pattern, value) {
         (Value::Map(_), Value::Map(_)) => map(place, value, pattern),
-        (List([each @ Value::Map(_), ..]), List(items)) => list(items.iter().map(|item| (*item, *each))),
+        (List([each @ Value::Map(_), ..]), List(items)) => {
+            list(items.iter().map(|item| (*item, *each)))
+        }
         (List(patterns @ [List(_), ..]), List(items)) => {
             require(items.len() >= patterns.len())?;
             list(items.iter().copied().zip(patterns.iter().copied()))
@@ -72,27 +74,36 @@ fn map(place: [&str; 2], object: Value, pattern: Value) -> Outcome {
         match (member(place, object, anchor, name, inner), anchor < Anchor::Global) {
             (Ok(()), is_anchored) => applied |= is_anchored,
             (Err(miss), true) => anchored.push((key, miss)),
-            (Err(miss), false) => plain.push((key, anchor == Anchor::Global || has_anchors(inner), miss)),
+            (Err(miss), false) => {
+                plain.push((key, anchor == Anchor::Global || has_anchors(inner), miss))
+            }
         }
     }
     anchored.sort_by_key(|(key, _)| *key);
     let is_skipped = !anchored.is_empty() && !applied;
-    let decisive = anchored.into_iter().map(|(_, miss)| miss).find(|miss| !matches!(miss, Miss::Skip { own: false }));
+    let decisive = anchored
+        .into_iter()
+        .map(|(_, miss)| miss)
+        .find(|miss| !matches!(miss, Miss::Skip { own: false }));
     match decisive {
         Some(failure @ Miss::Fail(_)) => return Err(failure),
         _ if decisive.is_some() || is_skipped => return Err(Miss::Skip { own: false }),
         _ => {}
     }
-    let first = plain.into_iter().min_by_key(|(key, is_early, _)| if *is_early { Ok(Reverse(*key)) } else { Err(*key) });
+    let first = plain
+        .into_iter()
+        .min_by_key(|(key, is_early, _)| if *is_early { Ok(Reverse(*key)) } else { Err(*key) });
     first.map_or(Ok(()), |(.., miss)| Err(miss))
 }
 
 fn member(place: [&str; 2], object: Value, anchor: Anchor, name: &str, pattern: Value) -> Outcome {
     // Kyverno checks one of the keys that a wildcard fits, at random. Here all must fit.
     if matches!(place, ["metadata", "labels" | "annotations"]) && wildcard::has_any(name) {
-        let mut fitting = object.members().filter(|(key, _)| wildcard::matches(name, key)).peekable();
+        let mut fitting =
+            object.members().filter(|(key, _)| wildcard::matches(name, key)).peekable();
         if fitting.peek().is_some() {
-            return fitting.try_for_each(|(key, value)| field([place[1], key], Some(value), anchor, pattern));
+            return fitting
+                .try_for_each(|(key, value)| field([place[1], key], Some(value), anchor, pattern));
         }
     }
     field([place[1], name], object.field(name), anchor, pattern)
@@ -102,19 +113,29 @@ fn field(place: [&str; 2], value: Option<Value>, anchor: Anchor, pattern: Value)
     let outcome = match (anchor, value) {
         (Anchor::Condition, None) => Err(Miss::Skip { own: true }),
         (Anchor::IfPresent | Anchor::Forbidden | Anchor::Some | Anchor::Global, None) => Ok(()),
-        (Anchor::Condition | Anchor::Global, Some(value)) => within(place, value, pattern).or(Err(Miss::Skip { own: true })),
+        (Anchor::Condition | Anchor::Global, Some(value)) => {
+            within(place, value, pattern).or(Err(Miss::Skip { own: true }))
+        }
         (Anchor::Forbidden, Some(_)) => require(false),
         (Anchor::Some, Some(value)) => {
-            let has_item = |each: &Value| value.items().iter().any(|item| check(*item, *each).is_ok());
-            require(matches!((value, pattern), (List(_), List(_))) && pattern.items().iter().all(has_item))
+            let has_item =
+                |each: &Value| value.items().iter().any(|item| check(*item, *each).is_ok());
+            require(
+                matches!((value, pattern), (List(_), List(_)))
+                    && pattern.items().iter().all(has_item),
+            )
         }
-        (Anchor::None, _) if pattern.text() == "*" => require(value.is_some_and(|it| !it.is_null())),
+        (Anchor::None, _) if pattern.text() == "*" => {
+            require(value.is_some_and(|it| !it.is_null()))
+        }
         _ => within(place, value.unwrap_or(Null), pattern),
     };
     outcome.map_err(|miss| miss.below(place[1]))
 }
 
 fn has_anchors(pattern: Value) -> bool {
-    pattern.members().any(|(key, inner)| anchor::split(key).0 <= Anchor::Global || has_anchors(inner))
+    pattern
+        .members()
+        .any(|(key, inner)| anchor::split(key).0 <= Anchor::Global || has_anchors(inner))
         || pattern.items().iter().any(|item| has_anchors(*item))
 }

@@ -13,7 +13,12 @@ use crate::json::{self, Json};
 use crate::{cel, matching, plan};
 
 /// What every rule reads, to match.
-const ALWAYS_READ: [&str; 4] = ["/metadata/name", "/metadata/generateName", "/metadata/namespace", "/metadata/ownerReferences/controller"];
+const ALWAYS_READ: [&str; 4] = [
+    "/metadata/name",
+    "/metadata/generateName",
+    "/metadata/namespace",
+    "/metadata/ownerReferences/controller",
+];
 
 pub struct Prepared {
     /// For [`crate::evaluate`], from this version of the crate.
@@ -37,10 +42,13 @@ pub fn prepare(settings: &[u8], mutates: bool, ignores_errors: bool) -> Result<P
     let mut parts = vec![header.to_json().map_err(fault)?.into_bytes()];
     for &rule in rules {
         let title = format!("rule {}", rule.at("name").text());
-        parts.push(prepare_rule(rule, mutates, &mut needs, arena).map_err(|error| error.during(title))?);
+        parts.push(
+            prepare_rule(rule, mutates, &mut needs, arena).map_err(|error| error.during(title))?,
+        );
     }
     let is_whole = mutates || is_test || needs.reads.contains("");
-    let bindings = ["RoleBinding", "ClusterRoleBinding"].map(|kind| json!({"apiVersion": RBAC, "kind": kind}));
+    let bindings =
+        ["RoleBinding", "ClusterRoleBinding"].map(|kind| json!({"apiVersion": RBAC, "kind": kind}));
     let needs = json!({
         "reads": (!is_whole).then_some(needs.reads),
         "lookups": if needs.roles && !is_test { &bindings[..] } else { &[] },
@@ -50,18 +58,37 @@ pub fn prepare(settings: &[u8], mutates: bool, ignores_errors: bool) -> Result<P
     Ok(Prepared { bytes: plan::join(parts), needs })
 }
 
-fn prepare_rule<'a>(rule: Value<'a>, mutates: bool, needs: &mut Needs, arena: &'a Arena) -> Result<Vec<u8>> {
+fn prepare_rule<'a>(
+    rule: Value<'a>,
+    mutates: bool,
+    needs: &mut Needs,
+    arena: &'a Arena,
+) -> Result<Vec<u8>> {
     let changes = rule.field("mutate").or(rule.at("cel").field("mutations")).is_some();
     if changes != mutates && rule.field("verifyImages").is_none() {
-        return Err(invalid("a Policy runs rules that mutate under `phase: mutate`, and the others without it"));
+        return Err(invalid(
+            "a Policy runs rules that mutate under `phase: mutate`, and the others without it",
+        ));
     }
     let exceptions = rule.at("exceptions").items();
-    let blocks = [rule.at("match"), rule.at("exclude")].into_iter().chain(exceptions.iter().map(|it| it.at("match")));
-    let resources: Vec<_> = blocks.flat_map(matching::filters).map(|filter| filter.at("resources")).collect();
-    if let Some(kind) = resources.iter().flat_map(|it| it.at("kinds").texts()).find(|kind| kind.split('/').count() != 4) {
-        return Err(invalid(format!("write the kind {kind:?} out as GROUP/VERSION/KIND/SUBRESOURCE, as `tollgate import` does")));
+    let blocks = [rule.at("match"), rule.at("exclude")]
+        .into_iter()
+        .chain(exceptions.iter().map(|it| it.at("match")));
+    let resources: Vec<_> =
+        blocks.flat_map(matching::filters).map(|filter| filter.at("resources")).collect();
+    if let Some(kind) = resources
+        .iter()
+        .flat_map(|it| it.at("kinds").texts())
+        .find(|kind| kind.split('/').count() != 4)
+    {
+        return Err(invalid(format!(
+            "write the kind {kind:?} out as GROUP/VERSION/KIND/SUBRESOURCE, as `tollgate import` does"
+        )));
     }
-    needs.namespace |= resources.iter().chain(rule.at("failureActionOverrides").items()).any(|it| it.field("namespaceSelector").is_some());
+    needs.namespace |= resources
+        .iter()
+        .chain(rule.at("failureActionOverrides").items())
+        .any(|it| it.field("namespaceSelector").is_some());
     let mut compile = |settings: Option<Value>| {
         let Some(settings) = settings else { return Ok(Vec::new()) };
         let prepared = cel::prepare(settings)?;
@@ -72,7 +99,9 @@ fn prepare_rule<'a>(rule: Value<'a>, mutates: bool, needs: &mut Needs, arena: &'
     };
     let compiled = compile(rule.field("cel"))?;
     // Only the names of the CEL's sections are read again.
-    let sections = rule.field("cel").map(|cel| ("cel", json::map(cel.members().map(|(key, _)| (key, Value::Null)), arena)));
+    let sections = rule
+        .field("cel")
+        .map(|cel| ("cel", json::map(cel.members().map(|(key, _)| (key, Value::Null)), arena)));
     let kept = json::map(rule.members().chain(sections), arena).to_json().map_err(fault)?;
     let mut parts = vec![kinds(rule.at("match")).into_bytes(), kept.into_bytes(), compiled];
     for exception in exceptions {
@@ -83,8 +112,10 @@ fn prepare_rule<'a>(rule: Value<'a>, mutates: bool, needs: &mut Needs, arena: &'
 
 /// The kinds, one to a line, of which a request must have one. It is empty if any kind may match.
 fn kinds(block: Value) -> String {
-    let each = |filter: Value| filter.at("resources").at("kinds").texts().collect::<Vec<_>>().join("\n");
-    let all: Vec<_> = matching::filters(block).map(each).filter(|kinds| !kinds.is_empty()).collect();
+    let each =
+        |filter: Value| filter.at("resources").at("kinds").texts().collect::<Vec<_>>().join("\n");
+    let all: Vec<_> =
+        matching::filters(block).map(each).filter(|kinds| !kinds.is_empty()).collect();
     let is_open = block.at("any").items().iter().any(|filter| each(*filter).is_empty());
     if is_open { String::new() } else { all.join("\n") }
 }

@@ -33,7 +33,9 @@ impl Needs {
             (_, "roles" | "clusterRoles") => self.roles = true,
             ("resources", "annotations") => self.read("/metadata/annotations"),
             ("selector" | "requirement", _) => self.read("/metadata/labels"),
-            ("podSecurity", _) => ["/spec", "/metadata/annotations"].iter().for_each(|it| self.read(it)),
+            ("podSecurity", _) => {
+                ["/spec", "/metadata/annotations"].iter().for_each(|it| self.read(it))
+            }
             ("images", _) => self.images(),
             ("rule", "imageExtractors") => self.read(""),
             (_, "pattern" | "anyPattern") => self.pattern(value, "")?,
@@ -47,22 +49,34 @@ impl Needs {
     }
 
     fn images(&mut self) {
-        for (template, list) in TEMPLATES.iter().flat_map(|it| ["containers", "initContainers", "ephemeralContainers"].map(|list| (it, list))) {
-            self.reads.extend(["name", "image"].map(|field| format!("{template}/spec/{list}/{field}")));
+        for (template, list) in TEMPLATES.iter().flat_map(|it| {
+            ["containers", "initContainers", "ephemeralContainers"].map(|list| (it, list))
+        }) {
+            self.reads
+                .extend(["name", "image"].map(|field| format!("{template}/spec/{list}/{field}")));
         }
     }
 
     fn pattern(&mut self, pattern: Value, pointer: &str) -> Result<()> {
-        let has_reference = |text: &str| text.match_indices("$(").any(|(at, _)| !text[..at].ends_with('\\') && text[at..].contains('/'));
+        let has_reference = |text: &str| {
+            text.match_indices("$(")
+                .any(|(at, _)| !text[..at].ends_with('\\') && text[at..].contains('/'))
+        };
         if has_reference(pattern.text()) {
             return Err(invalid("Tollgate has no `$(…)` references; write a `{{ variable }}`"));
         }
-        let is_open = |(key, _): (&str, _)| key.contains('{') || wildcard::has_any(key) || key.parse::<usize>().is_ok();
-        if pattern.members().any(is_open) || (pattern.members().next().is_none() && pattern.items().is_empty()) {
+        let is_open = |(key, _): (&str, _)| {
+            key.contains('{') || wildcard::has_any(key) || key.parse::<usize>().is_ok()
+        };
+        if pattern.members().any(is_open)
+            || (pattern.members().next().is_none() && pattern.items().is_empty())
+        {
             self.read(pointer);
         }
         pattern.items().iter().try_for_each(|item| self.pattern(*item, pointer))?;
-        pattern.members().try_for_each(|(key, inner)| self.pattern(inner, &format!("{pointer}/{}", escaped(anchor::split(key).1))))
+        pattern.members().try_for_each(|(key, inner)| {
+            self.pattern(inner, &format!("{pointer}/{}", escaped(anchor::split(key).1)))
+        })
     }
 
     fn variables(&mut self, value: Value) -> Result<()> {
@@ -71,25 +85,33 @@ impl Needs {
                 self.expression(expression)?;
             }
         }
-        value.members().map(|(_, member)| member).chain(value.items().iter().copied()).try_for_each(|it| self.variables(it))
+        value
+            .members()
+            .map(|(_, member)| member)
+            .chain(value.items().iter().copied())
+            .try_for_each(|it| self.variables(it))
     }
 
     fn expression(&mut self, expression: &str) -> Result<()> {
         // What it will be is not known until its own variables are filled in.
         if pieces(expression).any(|piece| matches!(piece, Piece::Variable(_))) {
             self.read("");
-            self.roles |= expression.contains("request.roles") || expression.contains("request.clusterRoles");
+            self.roles |=
+                expression.contains("request.roles") || expression.contains("request.clusterRoles");
             return self.variables(Value::String(expression));
         }
         let arena = Arena::new();
-        let reads = jmespath::reads(jmespath::parse(expression, &arena).map_err(|error| error.during(expression))?);
+        let reads = jmespath::reads(
+            jmespath::parse(expression, &arena).map_err(|error| error.during(expression))?,
+        );
         if let Some(name) = reads.functions.iter().find(|name| !jmespath::is_known(name)) {
             return Err(invalid(format!("{expression}: Tollgate has no function {name}")));
         }
         for path in &reads.paths {
             match path[..] {
                 [] | ["request"] => self.read(""),
-                ["request", "object" | "oldObject", ref keys @ ..] => self.read(&keys.iter().map(|key| format!("/{}", escaped(key))).collect::<String>()),
+                ["request", "object" | "oldObject", ref keys @ ..] => self
+                    .read(&keys.iter().map(|key| format!("/{}", escaped(key))).collect::<String>()),
                 ["request", "roles" | "clusterRoles", ..] => self.roles = true,
                 ["images", ..] => self.images(),
                 _ => {}

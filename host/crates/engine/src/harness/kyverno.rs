@@ -28,7 +28,12 @@ pub struct RuleResult {
 }
 
 /// `policy` must have been translated for a test. `given` is what the test has in place of look-ups.
-pub async fn report(policy: &Policy, request: &Request, given: &Value, context: &[Document]) -> Result<Report, Fault> {
+pub async fn report(
+    policy: &Policy,
+    request: &Request,
+    given: &Value,
+    context: &[Document],
+) -> Result<Report, Fault> {
     let mut cluster = Cluster::default();
     context.iter().for_each(|each| cluster.learn(each));
     let chain = Chain::of(policy.rehearsal(&OfflineLookups::new(context.to_vec())).into());

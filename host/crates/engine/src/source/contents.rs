@@ -116,7 +116,11 @@ impl Contents {
     }
 
     /// The policies of one of gator's or Kyverno's tests. `inventory` is the kinds that it supplies.
-    pub fn of_foreign_test(paths: &[PathBuf], inventory: Vec<LookupKind>, files: &mut Files) -> Vec<Self> {
+    pub fn of_foreign_test(
+        paths: &[PathBuf],
+        inventory: Vec<LookupKind>,
+        files: &mut Files,
+    ) -> Vec<Self> {
         let mut units: Vec<_> = paths.iter().map(|path| Self::read(path, files)).collect();
         translate::others(&mut units, Some(inventory));
         units

@@ -12,8 +12,23 @@ pub struct Family {
 }
 
 pub const FAMILIES: [Family; 2] = [
-    Family { prefix: "autogen-", template: "spec.template", kinds: &["DaemonSet", "Deployment", "Job", "ReplicaSet", "ReplicationController", "StatefulSet"] },
-    Family { prefix: "autogen-cronjob-", template: "spec.jobTemplate.spec.template", kinds: &["CronJob"] },
+    Family {
+        prefix: "autogen-",
+        template: "spec.template",
+        kinds: &[
+            "DaemonSet",
+            "Deployment",
+            "Job",
+            "ReplicaSet",
+            "ReplicationController",
+            "StatefulSet",
+        ],
+    },
+    Family {
+        prefix: "autogen-cronjob-",
+        template: "spec.jobTemplate.spec.template",
+        kinds: &["CronJob"],
+    },
 ];
 
 const MAX_NAME_CHARS: usize = 63;
@@ -21,8 +36,16 @@ const MAX_NAME_CHARS: usize = 63;
 impl Family {
     /// Points each `OBJECT.FIELD` in the rule's text into the template.
     pub fn redirect(&self, rule: &Value, objects: &[&str], fields: &[&str]) -> Value {
-        let pair = |object, field| (format!("{object}.{field}"), format!("{object}.{}.{field}", self.template));
-        replaced(rule, &objects.iter().flat_map(|object| fields.iter().map(move |field| pair(object, field))).collect::<Vec<_>>())
+        let pair = |object, field| {
+            (format!("{object}.{field}"), format!("{object}.{}.{field}", self.template))
+        };
+        replaced(
+            rule,
+            &objects
+                .iter()
+                .flat_map(|object| fields.iter().map(move |field| pair(object, field)))
+                .collect::<Vec<_>>(),
+        )
     }
 
     fn nest(&self, pattern: &mut Value) {
@@ -30,9 +53,17 @@ impl Family {
     }
 
     fn copy(&self, rule: &Value, kinds: &[&str]) -> Value {
-        let objects = if rule["validate"]["cel"].is_null() { ["request.object", "request.oldObject"] } else { ["object", "oldObject"] };
+        let objects = if rule["validate"]["cel"].is_null() {
+            ["request.object", "request.oldObject"]
+        } else {
+            ["object", "oldObject"]
+        };
         let mut copy = self.redirect(rule, &objects, &["spec", "metadata"]);
-        copy["name"] = format!("{}{}", self.prefix, rule["name"].as_str().unwrap_or_default()).chars().take(MAX_NAME_CHARS).collect::<String>().into();
+        copy["name"] = format!("{}{}", self.prefix, rule["name"].as_str().unwrap_or_default())
+            .chars()
+            .take(MAX_NAME_CHARS)
+            .collect::<String>()
+            .into();
         each_kinds(&mut copy, &mut |own| {
             if has_pod(own) {
                 *own = json!(kinds);
@@ -63,19 +94,26 @@ fn has_json_patch(body: &Value) -> bool {
 /// The copies of a ClusterPolicy's rules. `controllers` is the annotation that chooses the kinds.
 pub fn copies(rules: &[Value], controllers: Option<&str>) -> Vec<Value> {
     let is_particular = |it: &Value| {
-        ["name", "names", "selector", "annotations"].iter().any(|field| !it[field].is_null()) || (has_pod(&it["kinds"]) && items(&it["kinds"]).len() > 1)
+        ["name", "names", "selector", "annotations"].iter().any(|field| !it[field].is_null())
+            || (has_pod(&it["kinds"]) && items(&it["kinds"]).len() > 1)
     };
     let forbids = |rule: &Value| {
-        !rule["generate"].is_null() || has_json_patch(&rule["mutate"]) || descriptions(&rule["match"]).chain(descriptions(&rule["exclude"])).any(is_particular)
+        !rule["generate"].is_null()
+            || has_json_patch(&rule["mutate"])
+            || descriptions(&rule["match"]).chain(descriptions(&rule["exclude"])).any(is_particular)
     };
     let is_for_pods = |rule: &&Value| {
-        let excluded: Vec<_> = descriptions(&rule["exclude"]).filter_map(|it| it.get("kinds")).collect();
-        descriptions(&rule["match"]).any(|it| has_pod(&it["kinds"])) && (excluded.is_empty() || excluded.into_iter().any(has_pod))
+        let excluded: Vec<_> =
+            descriptions(&rule["exclude"]).filter_map(|it| it.get("kinds")).collect();
+        descriptions(&rule["match"]).any(|it| has_pod(&it["kinds"]))
+            && (excluded.is_empty() || excluded.into_iter().any(has_pod))
     };
     let mut copies = Vec::new();
     for rule in rules.iter().filter(|_| !rules.iter().any(forbids)).filter(is_for_pods) {
         for family in &FAMILIES {
-            let is_chosen = |kind: &&str| controllers.is_none_or(|list| list.split(',').any(|it| it == *kind || it == "all"));
+            let is_chosen = |kind: &&str| {
+                controllers.is_none_or(|list| list.split(',').any(|it| it == *kind || it == "all"))
+            };
             let kinds: Vec<_> = family.kinds.iter().copied().filter(is_chosen).collect();
             copies.extend((!kinds.is_empty()).then(|| family.copy(rule, &kinds)));
         }

@@ -38,29 +38,53 @@ pub fn translate(input: &Input, library: &Library) -> Result<Part, Reason> {
     let spec = &input.value["spec"];
     only(spec, FIELDS)?;
     if spec["admission"] == false {
-        return unsupported("it has `admission: false`; remove that, and import it to set `mode: audit`");
+        return unsupported(
+            "it has `admission: false`; remove that, and import it to set `mode: audit`",
+        );
     }
     let (mut written, mut refused) = (Vec::new(), Vec::new());
     for rule in items(&spec["rules"]) {
-        let checked = match REFUSED.iter().find(|(field, _)| rule.pointer(field).is_some_and(|it| !it.is_null())) {
+        let checked = match REFUSED
+            .iter()
+            .find(|(field, _)| rule.pointer(field).is_some_and(|it| !it.is_null()))
+        {
             Some((_, why)) => unsupported(*why),
-            None if !rule["name"].is_string() || !rule["match"].is_object() => unsupported("it needs a name and a match"),
-            None if ["validate", "mutate", "verifyImages"].iter().all(|body| rule[body].is_null()) => unsupported("it has no validate, mutate or verifyImages"),
+            None if !rule["name"].is_string() || !rule["match"].is_object() => {
+                unsupported("it needs a name and a match")
+            }
+            None if ["validate", "mutate", "verifyImages"]
+                .iter()
+                .all(|body| rule[body].is_null()) =>
+            {
+                unsupported("it has no validate, mutate or verifyImages")
+            }
             None if library.is_test => Ok(()),
             None => Reach::default().add(rule, &library.resources),
         };
         match checked {
             Ok(()) => written.push(rule),
-            Err(why) => refused.push(format!("rule {}: {why}", rule["name"].as_str().unwrap_or("with no name"))),
+            Err(why) => refused
+                .push(format!("rule {}: {why}", rule["name"].as_str().unwrap_or("with no name"))),
         }
     }
     // A refused rule still decides whether the policy has autogen.
     let copies = autogen::copies(items(&spec["rules"]), input.text(CONTROLLERS));
-    let is_kept = |copy: &&Value| REFUSED.iter().all(|(field, _)| copy.pointer(field).is_none()) && (library.is_test || Reach::default().add(copy, &library.resources).is_ok());
-    let rules = written.into_iter().chain(copies.iter().filter(is_kept)).map(|rule| normalised(rule.clone(), input, library));
+    let is_kept = |copy: &&Value| {
+        REFUSED.iter().all(|(field, _)| copy.pointer(field).is_none())
+            && (library.is_test || Reach::default().add(copy, &library.resources).is_ok())
+    };
+    let rules = written
+        .into_iter()
+        .chain(copies.iter().filter(is_kept))
+        .map(|rule| normalised(rule.clone(), input, library));
     let rules = rules.collect::<Result<Vec<_>, _>>()?;
     let mut policies: Vec<Translated> = Vec::new();
-    for (share, suffix) in [(Share::Enforce, ""), (Share::Audit, "-audit"), (Share::Mutate, "-mutate"), (Share::Pin, "-pin")] {
+    for (share, suffix) in [
+        (Share::Enforce, ""),
+        (Share::Audit, "-audit"),
+        (Share::Mutate, "-mutate"),
+        (Share::Pin, "-pin"),
+    ] {
         let own: Vec<_> = rules.iter().filter(|rule| share.has(rule, library.is_test)).collect();
         if !own.is_empty() {
             let name = format!("{}{}", input.name(), if policies.is_empty() { "" } else { suffix });
@@ -77,32 +101,57 @@ pub fn translate(input: &Input, library: &Library) -> Result<Part, Reason> {
 
 impl Share {
     fn has(self, rule: &Value, is_test: bool) -> bool {
-        let may = |action: &str| rule["failureAction"] == action || items(&rule["failureActionOverrides"]).iter().any(|it| it["action"] == action);
+        let may = |action: &str| {
+            rule["failureAction"] == action
+                || items(&rule["failureActionOverrides"]).iter().any(|it| it["action"] == action)
+        };
         match self {
             Self::Mutate => rule.get("mutate").is_some(),
             _ if rule.get("mutate").is_some() => false,
             Self::Enforce => is_test || may("Enforce"),
             Self::Audit => !is_test && may("Audit"),
-            Self::Pin => may("Enforce") && items(&rule["verifyImages"]).iter().any(|it| it["mutateDigest"] != false),
+            Self::Pin => {
+                may("Enforce")
+                    && items(&rule["verifyImages"]).iter().any(|it| it["mutateDigest"] != false)
+            }
         }
     }
 }
 
-fn policy(input: &Input, share: Share, rules: &[&Value], library: &Library) -> Result<Value, Reason> {
+fn policy(
+    input: &Input,
+    share: Share,
+    rules: &[&Value],
+    library: &Library,
+) -> Result<Value, Reason> {
     let (spec, mutates) = (&input.value["spec"], matches!(share, Share::Mutate | Share::Pin));
     let (mut reach, mut registered) = (Reach::default(), Vec::new());
     for rule in rules {
-        reach.add(rule, &library.resources).or_else(|why| if library.is_test { Ok(()) } else { Err(why) })?;
+        reach
+            .add(rule, &library.resources)
+            .or_else(|why| if library.is_test { Ok(()) } else { Err(why) })?;
         // These say nothing of a DELETE, so the API server need not ask.
-        let is_for_writes = mutates || rule.get("verifyImages").is_some() || ["pattern", "anyPattern", "podSecurity"].iter().any(|it| rule["validate"].get(it).is_some());
+        let is_for_writes = mutates
+            || rule.get("verifyImages").is_some()
+            || ["pattern", "anyPattern", "podSecurity"]
+                .iter()
+                .any(|it| rule["validate"].get(it).is_some());
         let filters: Vec<_> = descriptions(&rule["match"]).collect();
-        let is_open = filters.iter().all(|it| items(&it["kinds"]).is_empty()) || items(&rule["match"]["any"]).iter().any(|it| items(&it["resources"]["kinds"]).is_empty());
+        let is_open = filters.iter().all(|it| items(&it["kinds"]).is_empty())
+            || items(&rule["match"]["any"])
+                .iter()
+                .any(|it| items(&it["resources"]["kinds"]).is_empty());
         let anything = json!({"kinds": ["*/*/*/"]});
         for filter in filters.into_iter().chain(is_open.then_some(&anything)) {
             for kind in texts(&filter["kinds"]) {
                 let mut operations: Vec<_> = texts(&filter["operations"]).collect();
                 if operations.is_empty() {
-                    operations.extend(["CREATE", "UPDATE"].into_iter().chain((!is_for_writes).then_some("DELETE")).chain((!kind.ends_with('/')).then_some("CONNECT")));
+                    operations.extend(
+                        ["CREATE", "UPDATE"]
+                            .into_iter()
+                            .chain((!is_for_writes).then_some("DELETE"))
+                            .chain((!kind.ends_with('/')).then_some("CONNECT")),
+                    );
                 }
                 for each in library.resources.rules(kind, &operations, &mut reach.used) {
                     if !registered.contains(&each) {
@@ -112,9 +161,14 @@ fn policy(input: &Input, share: Share, rules: &[&Value], library: &Library) -> R
             }
         }
     }
-    let namespace = (input.kind() == "Policy").then(|| input.text("/metadata/namespace").unwrap_or("default"));
-    registered.iter_mut().filter(|_| namespace.is_some()).for_each(|rule| rule["scope"] = "Namespaced".into());
-    let has_overrides = rules.iter().any(|rule| rule.get("failureActionOverrides").is_some()) && !library.is_test;
+    let namespace =
+        (input.kind() == "Policy").then(|| input.text("/metadata/namespace").unwrap_or("default"));
+    registered
+        .iter_mut()
+        .filter(|_| namespace.is_some())
+        .for_each(|rule| rule["scope"] = "Namespaced".into());
+    let has_overrides =
+        rules.iter().any(|rule| rule.get("failureActionOverrides").is_some()) && !library.is_test;
     let webhook = &spec["webhookConfiguration"];
     Ok(json!({
         "phase": mutates.then_some("mutate"),
@@ -139,25 +193,42 @@ fn policy(input: &Input, share: Share, rules: &[&Value], library: &Library) -> R
 /// The rule as `std:kyverno` takes it, with all that it needs of its policy and of exceptions.
 fn normalised(mut rule: Value, input: &Input, library: &Library) -> Result<Value, Reason> {
     let spec = &input.value["spec"];
-    rule.as_object_mut().into_iter().for_each(|fields| fields.retain(|key, it| !it.is_null() && !["skipBackgroundRequests", "reportProperties"].contains(&key.as_str())));
+    rule.as_object_mut().into_iter().for_each(|fields| {
+        fields.retain(|key, it| {
+            !it.is_null() && !["skipBackgroundRequests", "reportProperties"].contains(&key.as_str())
+        })
+    });
     if rule.get("mutate").is_none() {
-        let mut holders: Vec<_> = match rule.as_object_mut().and_then(|it| it.iter_mut().find(|(key, _)| ["validate", "verifyImages"].contains(&key.as_str()))) {
+        let mut holders: Vec<_> = match rule.as_object_mut().and_then(|it| {
+            it.iter_mut().find(|(key, _)| ["validate", "verifyImages"].contains(&key.as_str()))
+        }) {
             Some((_, Value::Array(all))) => all.iter_mut().collect(),
             other => other.map(|(_, one)| one).into_iter().collect(),
         };
-        let [action, mut overrides] = [("failureAction", "validationFailureAction"), ("failureActionOverrides", "validationFailureActionOverrides")].map(|(own, shared)| {
+        let [action, mut overrides] = [
+            ("failureAction", "validationFailureAction"),
+            ("failureActionOverrides", "validationFailureActionOverrides"),
+        ]
+        .map(|(own, shared)| {
             let given = holders.iter_mut().map(|it| take(it, own)).filter(|it| !it.is_null());
-            given.max_by_key(|it| capitalised(it) == "Enforce").unwrap_or_else(|| spec[shared].clone())
+            given
+                .max_by_key(|it| capitalised(it) == "Enforce")
+                .unwrap_or_else(|| spec[shared].clone())
         });
         rule["failureAction"] = capitalised(&action);
-        if let Some(all) = overrides.as_array_mut().filter(|all| !all.is_empty() && all.iter().all(Value::is_object)) {
+        if let Some(all) = overrides
+            .as_array_mut()
+            .filter(|all| !all.is_empty() && all.iter().all(Value::is_object))
+        {
             all.iter_mut().for_each(|it| it["action"] = capitalised(&it["action"]));
         }
         if !overrides.is_null() {
             rule["failureActionOverrides"] = overrides;
         }
         if ![json!("Enforce"), json!("Audit")].contains(&rule["failureAction"]) {
-            return unsupported(format!("its failure action {action} is neither Enforce nor Audit"));
+            return unsupported(format!(
+                "its failure action {action} is neither Enforce nor Audit"
+            ));
         }
     }
     if rule["validate"]["cel"].is_object() {
@@ -165,11 +236,20 @@ fn normalised(mut rule: Value, input: &Input, library: &Library) -> Result<Value
         let mut cel = take(&mut validate, "cel");
         take(&mut cel, "generate");
         let mut validations = take(&mut cel, "expressions");
-        for each in validations.as_array_mut().into_iter().flatten().filter_map(Value::as_object_mut) {
-            let message = each.get("message").unwrap_or(&validate["message"]).as_str().unwrap_or_default();
-            each.insert("message".into(), message.split_whitespace().collect::<Vec<_>>().join(" ").into());
+        for each in
+            validations.as_array_mut().into_iter().flatten().filter_map(Value::as_object_mut)
+        {
+            let message =
+                each.get("message").unwrap_or(&validate["message"]).as_str().unwrap_or_default();
+            each.insert(
+                "message".into(),
+                message.split_whitespace().collect::<Vec<_>>().join(" ").into(),
+            );
         }
-        json_patch::merge(&mut cel, &json!({"validations": validations, "matchConditions": take(&mut rule, "celPreconditions")}));
+        json_patch::merge(
+            &mut cel,
+            &json!({"validations": validations, "matchConditions": take(&mut rule, "celPreconditions")}),
+        );
         rule["cel"] = cel;
     }
     let exceptions = exceptions(input, rule["name"].as_str().unwrap_or_default(), library);
@@ -177,8 +257,13 @@ fn normalised(mut rule: Value, input: &Input, library: &Library) -> Result<Value
         rule["exceptions"] = exceptions.into();
     }
     let mut outcome = Ok(());
-    each_kinds(&mut rule, &mut |kinds| match texts(kinds).map(in_full).collect::<Result<Vec<_>, _>>() {
-        Ok(full) if kinds.as_array().is_some_and(|all| all.len() == full.len()) => *kinds = full.into(),
+    each_kinds(&mut rule, &mut |kinds| match texts(kinds)
+        .map(in_full)
+        .collect::<Result<Vec<_>, _>>()
+    {
+        Ok(full) if kinds.as_array().is_some_and(|all| all.len() == full.len()) => {
+            *kinds = full.into()
+        }
         other => outcome = other.and_then(|_| unsupported("kinds must be a list of names")),
     });
     outcome.map(|()| rule)
@@ -195,11 +280,25 @@ fn capitalised(action: &Value) -> Value {
 
 fn exceptions(input: &Input, rule: &str, library: &Library) -> Vec<Value> {
     let key = match input.kind() {
-        "Policy" => format!("{}/{}", input.text("/metadata/namespace").unwrap_or("default"), input.name()),
+        "Policy" => {
+            format!("{}/{}", input.text("/metadata/namespace").unwrap_or("default"), input.name())
+        }
         _ => input.name().to_owned(),
     };
-    let fits = |name| Regex::new(&format!("^{}$", regex::escape(name).replace(r"\*", ".*").replace(r"\?", "."))).is_ok_and(|it| it.is_match(rule));
-    let names_it = |it: &&Value| items(&it["exceptions"]).iter().any(|it| it["policyName"] == *key && texts(&it["ruleNames"]).any(fits));
-    let kept = |spec: &Value| ["match", "conditions", "podSecurity"].into_iter().filter_map(|field| Some((field, spec.get(field)?.clone()))).collect();
+    let fits = |name| {
+        Regex::new(&format!("^{}$", regex::escape(name).replace(r"\*", ".*").replace(r"\?", ".")))
+            .is_ok_and(|it| it.is_match(rule))
+    };
+    let names_it = |it: &&Value| {
+        items(&it["exceptions"])
+            .iter()
+            .any(|it| it["policyName"] == *key && texts(&it["ruleNames"]).any(fits))
+    };
+    let kept = |spec: &Value| {
+        ["match", "conditions", "podSecurity"]
+            .into_iter()
+            .filter_map(|field| Some((field, spec.get(field)?.clone())))
+            .collect()
+    };
     library.exceptions.iter().map(|it| &it.value["spec"]).filter(names_it).map(kept).collect()
 }

@@ -27,7 +27,9 @@ pub struct Library<'a> {
 
 impl<'a> Library<'a> {
     pub fn of(inputs: &'a [Input], test_inventory: Option<&[LookupKind]>) -> Self {
-        let is_exception = |it: &&Input| is_kyverno(it) && it.kind() == "PolicyException" && check_exception(it).is_ok();
+        let is_exception = |it: &&Input| {
+            is_kyverno(it) && it.kind() == "PolicyException" && check_exception(it).is_ok()
+        };
         Self {
             exceptions: inputs.iter().filter(is_exception).collect(),
             resources: Resources::of(inputs, test_inventory.unwrap_or_default()),
@@ -40,7 +42,9 @@ impl<'a> Library<'a> {
             (CLASSIC, "ClusterPolicy" | "Policy") => classic::translate(input, self),
             (MODERN, "ValidatingPolicy" | "MutatingPolicy") => modern::translate(input, self),
             (CLASSIC | MODERN, "PolicyException") => check_exception(input).map(|()| Part::Used),
-            (MODERN, "ImageValidatingPolicy") => unsupported("write it as a Policy on std:verify-images"),
+            (MODERN, "ImageValidatingPolicy") => {
+                unsupported("write it as a Policy on std:verify-images")
+            }
             (CLASSIC | MODERN, _) => unsupported("it is not for admission"),
             _ => Ok(Part::Used),
         }
@@ -48,9 +52,14 @@ impl<'a> Library<'a> {
 
     fn policy(&self, name: &str, fields: Value) -> Translated {
         let mut spec = json!({"module": "std:kyverno"});
-        spec.as_object_mut().into_iter().for_each(|all| all.extend(fields.as_object().cloned().unwrap_or_default()));
+        spec.as_object_mut()
+            .into_iter()
+            .for_each(|all| all.extend(fields.as_object().cloned().unwrap_or_default()));
         spec["settings"]["test"] = json!(self.is_test.then_some(true));
-        spec["settings"].as_object_mut().into_iter().for_each(|all| all.retain(|_, it| !it.is_null() && *it != json!({})));
+        spec["settings"]
+            .as_object_mut()
+            .into_iter()
+            .for_each(|all| all.retain(|_, it| !it.is_null() && *it != json!({})));
         Translated { may_need_others: false, ..Translated::new(name, spec) }
     }
 }
@@ -62,7 +71,14 @@ pub fn is_kyverno(input: &Input) -> bool {
 
 fn check_exception(input: &Input) -> Result<(), Reason> {
     let (spec, is_classic) = (&input.value["spec"], input.group() == CLASSIC);
-    tree::only(spec, if is_classic { "exceptions match conditions podSecurity background" } else { "policyRefs matchConditions reportResult" })?;
+    tree::only(
+        spec,
+        if is_classic {
+            "exceptions match conditions podSecurity background"
+        } else {
+            "policyRefs matchConditions reportResult"
+        },
+    )?;
     let needed = if is_classic { "match" } else { "matchConditions" };
     if spec[needed].is_null() { unsupported(format!("it needs {needed}")) } else { Ok(()) }
 }

@@ -30,13 +30,19 @@ impl Reach {
             } else if let Some(call) = entry.get("apiCall") {
                 self.call(call, resources)?;
             } else if entry.get("globalReference").is_some() {
-                return unsupported("Tollgate has no global context; read the objects with an apiCall");
+                return unsupported(
+                    "Tollgate has no global context; read the objects with an apiCall",
+                );
             }
         }
         for wanted in items(&rule["verifyImages"]) {
-            let named = texts(&wanted["imageReferences"]).chain(wanted["image"].as_str()).chain(wanted["repository"].as_str());
+            let named = texts(&wanted["imageReferences"])
+                .chain(wanted["image"].as_str())
+                .chain(wanted["repository"].as_str());
             let is_host = |host: &&str| pattern(r"^[\w-]+(\.[\w-]+)+(:\d+)?$").is_match(host);
-            self.registries.extend(named.map(|it| it.split_once('/').map(|(host, _)| host).filter(is_host).unwrap_or("*").to_owned()));
+            self.registries.extend(named.map(|it| {
+                it.split_once('/').map(|(host, _)| host).filter(is_host).unwrap_or("*").to_owned()
+            }));
         }
         self.cel(&rule["cel"].to_string(), resources)
     }
@@ -47,19 +53,34 @@ impl Reach {
             return unsupported("it calls another service, and a policy has no network");
         } else if call["method"] == "POST" {
             self.authorizer = true;
-            return if url.ends_with("/subjectaccessreviews") { Ok(()) } else { unsupported("it posts something other than a SubjectAccessReview") };
+            return if url.ends_with("/subjectaccessreviews") {
+                Ok(())
+            } else {
+                unsupported("it posts something other than a SubjectAccessReview")
+            };
         }
         // A variable may hold a slash or a question mark of its own.
         let plain = pattern(r"\{\{.*?\}\}").replace_all(url, "{…}");
-        let parts: Vec<_> = plain.split('?').next().unwrap_or_default().trim().trim_matches('/').split('/').collect();
+        let parts: Vec<_> = plain
+            .split('?')
+            .next()
+            .unwrap_or_default()
+            .trim()
+            .trim_matches('/')
+            .split('/')
+            .collect();
         let (api_version, rest) = match parts[..] {
             ["api", version, ref rest @ ..] => (version.to_owned(), rest),
             ["apis", group, version, ref rest @ ..] => (format!("{group}/{version}"), rest),
             _ => (String::new(), &[][..]),
         };
         match *rest {
-            [plural] | [plural, _] | ["namespaces", _, plural] | ["namespaces", _, plural, _] => resources.look_up(&api_version, plural, &mut self.used),
-            _ => unsupported(format!("its apiCall of {url} names neither an object nor a list of them")),
+            [plural] | [plural, _] | ["namespaces", _, plural] | ["namespaces", _, plural, _] => {
+                resources.look_up(&api_version, plural, &mut self.used)
+            }
+            _ => unsupported(format!(
+                "its apiCall of {url} names neither an object nor a list of them"
+            )),
         }
     }
 
@@ -68,8 +89,11 @@ impl Reach {
         self.authorizer |= json.contains("authorizer") || json.contains("resource.Post(");
         self.registries.extend(json.contains("image.GetMetadata(").then(|| "*".into()));
         let text = r#"(?:\s|\\n)*\\?["']([^"'\\]*)\\?["']"#;
-        for found in pattern(&format!(r"\bresource\.(?:Get|List)\((?:{text},{text})?")).captures_iter(json) {
-            let [api_version, plural] = [1, 2].map(|at| found.get(at).map_or("{…}", |it| it.as_str()));
+        for found in
+            pattern(&format!(r"\bresource\.(?:Get|List)\((?:{text},{text})?")).captures_iter(json)
+        {
+            let [api_version, plural] =
+                [1, 2].map(|at| found.get(at).map_or("{…}", |it| it.as_str()));
             resources.look_up(api_version, plural, &mut self.used)?;
         }
         Ok(())
@@ -81,7 +105,8 @@ impl Reach {
             capabilities["authorizer"] = true.into();
         }
         if !self.registries.is_empty() {
-            capabilities["registries"] = if self.registries.contains("*") { json!(["*"]) } else { json!(self.registries) };
+            capabilities["registries"] =
+                if self.registries.contains("*") { json!(["*"]) } else { json!(self.registries) };
         }
         capabilities
     }

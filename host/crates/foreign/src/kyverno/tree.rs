@@ -23,7 +23,9 @@ pub fn items_mut<'a>(object: &'a mut Value, field: &str) -> &'a mut [Value] {
 /// The `resources` of each filter in a `match` or an `exclude`.
 pub fn descriptions(block: &Value) -> impl Iterator<Item = &Value> {
     let filters = items(&block["any"]).iter().chain(items(&block["all"])).chain([block]);
-    filters.filter_map(|filter| filter.get("resources")).filter(|it| it.as_object().is_some_and(|it| !it.is_empty()))
+    filters
+        .filter_map(|filter| filter.get("resources"))
+        .filter(|it| it.as_object().is_some_and(|it| !it.is_empty()))
 }
 
 /// Visits the `kinds` of each filter in a holder's `match` and `exclude`.
@@ -32,7 +34,9 @@ pub fn each_kinds(holder: &mut Value, visit: &mut dyn FnMut(&mut Value)) {
         match (field.as_str(), inner) {
             ("kinds", kinds) => visit(kinds),
             ("match" | "exclude" | "resources", inner) => each_kinds(inner, visit),
-            ("any" | "all" | "exceptions", Value::Array(all)) => all.iter_mut().for_each(|it| each_kinds(it, visit)),
+            ("any" | "all" | "exceptions", Value::Array(all)) => {
+                all.iter_mut().for_each(|it| each_kinds(it, visit))
+            }
             _ => {}
         }
     }
@@ -40,7 +44,8 @@ pub fn each_kinds(holder: &mut Value, visit: &mut dyn FnMut(&mut Value)) {
 
 /// Every entry of every `context` in a rule.
 pub fn entries(holder: &Value) -> Vec<&Value> {
-    let inner = items(&holder["foreach"]).iter().chain(holder.get("validate")).chain(holder.get("mutate"));
+    let inner =
+        items(&holder["foreach"]).iter().chain(holder.get("validate")).chain(holder.get("mutate"));
     items(&holder["context"]).iter().chain(inner.flat_map(entries)).collect()
 }
 
@@ -53,6 +58,8 @@ pub fn replaced(value: &Value, pairs: &[(String, String)]) -> Value {
 /// Refuses a field that is not among `known`, which are parted by spaces.
 pub fn only(object: &Value, known: &str) -> Result<(), Reason> {
     let Some(fields) = object.as_object() else { return unsupported("its spec must be a map") };
-    let unknown = fields.iter().find(|(key, value)| !value.is_null() && !known.split(' ').any(|it| it == *key));
+    let unknown = fields
+        .iter()
+        .find(|(key, value)| !value.is_null() && !known.split(' ').any(|it| it == *key));
     unknown.map_or(Ok(()), |(key, _)| unsupported(format!("its field {key} is not understood")))
 }

@@ -26,7 +26,9 @@ const SOME: usize = usize::MAX;
 
 /// How many arguments the function takes, and its code.
 fn named(name: &str) -> Option<(usize, Run)> {
-    [standard::named, text::named, arithmetic::named, data::named, time::named].iter().find_map(|family| family(name))
+    [standard::named, text::named, arithmetic::named, data::named, time::named]
+        .iter()
+        .find_map(|family| family(name))
 }
 
 pub fn is_known(name: &str) -> bool {
@@ -44,7 +46,11 @@ pub fn run<'a>(name: &str, call: Call<'a, '_>) -> Result<Value<'a>> {
 
 impl<'a> Call<'a, '_> {
     fn wrong<T>(self, at: usize, wanted: &str) -> Result<T> {
-        Err(invalid(format!("argument {} must be {wanted}, and is {}", at + 1, standard::type_name(self.arguments[at]))))
+        Err(invalid(format!(
+            "argument {} must be {wanted}, and is {}",
+            at + 1,
+            standard::type_name(self.arguments[at])
+        )))
     }
 
     fn text(self, at: usize) -> Result<&'a str> {
@@ -52,7 +58,8 @@ impl<'a> Call<'a, '_> {
     }
 
     fn text_or_number(self, at: usize) -> Result<String> {
-        let text = json::scalar_text(self.arguments[at]).filter(|_| !matches!(self.arguments[at], Value::Bool(_)));
+        let text = json::scalar_text(self.arguments[at])
+            .filter(|_| !matches!(self.arguments[at], Value::Bool(_)));
         text.map_or_else(|| self.wrong(at, "a string or a number"), Ok)
     }
 
@@ -61,11 +68,17 @@ impl<'a> Call<'a, '_> {
     }
 
     fn items(self, at: usize) -> Result<&'a [Value<'a>]> {
-        if let Value::List(items) = self.arguments[at] { Ok(items) } else { self.wrong(at, "an array") }
+        if let Value::List(items) = self.arguments[at] {
+            Ok(items)
+        } else {
+            self.wrong(at, "an array")
+        }
     }
 
     fn object(self, at: usize) -> Result<Value<'a>> {
-        self.arguments[at].as_map().map_or_else(|| self.wrong(at, "an object"), |_| Ok(self.arguments[at]))
+        self.arguments[at]
+            .as_map()
+            .map_or_else(|| self.wrong(at, "an object"), |_| Ok(self.arguments[at]))
     }
 
     fn string(self, text: impl AsRef<str>) -> Result<Value<'a>> {

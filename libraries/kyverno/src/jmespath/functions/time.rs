@@ -28,21 +28,28 @@ pub fn named(name: &str) -> Option<(usize, Run)> {
         }),
         "time_diff" => (2, |call| between(call, &time(call, 0)?, &time(call, 1)?)),
         "time_since" => (3, |call| {
-            let end = if call.text(2)?.is_empty() { in_utc((call.now)())? } else { read(call.text(0)?, call.text(2)?)? };
+            let end = if call.text(2)?.is_empty() {
+                in_utc((call.now)())?
+            } else {
+                read(call.text(0)?, call.text(2)?)?
+            };
             between(call, &read(call.text(0)?, call.text(1)?)?, &end)
         }),
         "time_parse" => (2, |call| match call.text(0)?.parse::<i64>() {
             Ok(_) => write(call, &in_utc(call.text(1)?.parse().map_err(invalid)?)?),
             Err(_) => write(call, &read(call.text(0)?, call.text(1)?)?),
         }),
-        "time_to_cron" => (1, |call| call.string(time(call, 0)?.strftime("%-M %-H %-d %-m %w").to_string())),
+        "time_to_cron" => {
+            (1, |call| call.string(time(call, 0)?.strftime("%-M %-H %-d %-m %w").to_string()))
+        }
         _ => return None,
     })
 }
 
 fn read(layout: &str, text: &str) -> Result<Zoned> {
     let layout = if layout.is_empty() { "RFC3339" } else { layout };
-    tollgate_go_time::parse(layout, text).ok_or_else(|| invalid(format!("{text:?} is no time of the layout {layout}")))
+    tollgate_go_time::parse(layout, text)
+        .ok_or_else(|| invalid(format!("{text:?} is no time of the layout {layout}")))
 }
 
 fn time(call: Call, at: usize) -> Result<Zoned> {
@@ -62,7 +69,10 @@ fn write<'a>(call: Call<'a, '_>, time: &Zoned) -> Result<Value<'a>> {
 }
 
 fn shifted<'a>(call: Call<'a, '_>, nanoseconds: i64) -> Result<Value<'a>> {
-    write(call, &time(call, 0)?.checked_add(SignedDuration::from_nanos(nanoseconds)).map_err(invalid)?)
+    write(
+        call,
+        &time(call, 0)?.checked_add(SignedDuration::from_nanos(nanoseconds)).map_err(invalid)?,
+    )
 }
 
 fn between<'a>(call: Call<'a, '_>, start: &Zoned, end: &Zoned) -> Result<Value<'a>> {

@@ -10,10 +10,14 @@ pub(super) fn named(name: &str) -> Option<Builtin> {
     Some(match name {
         "time.now_ns" => |call| Ok(Some(Term::integer(call.now.as_nanosecond()))),
         "time.parse_ns" => {
-            plain!(|call| nanoseconds(tollgate_go_time::parse(call.text(0)?, call.text(1)?)?.timestamp())?)
+            plain!(|call| nanoseconds(
+                tollgate_go_time::parse(call.text(0)?, call.text(1)?)?.timestamp()
+            )?)
         }
         "time.parse_rfc3339_ns" => {
-            plain!(|call| nanoseconds(tollgate_go_time::parse("RFC3339", call.text(0)?)?.timestamp())?)
+            plain!(|call| nanoseconds(
+                tollgate_go_time::parse("RFC3339", call.text(0)?)?.timestamp()
+            )?)
         }
         "time.parse_duration_ns" => plain!(|call| duration(call.text(0)?)?),
         "time.date" => {
@@ -53,7 +57,10 @@ fn nanoseconds(time: Timestamp) -> Option<i64> {
 fn formatted(call: &Call) -> Option<String> {
     let given = call.arguments.first()?.items().and_then(|parts| parts.get(2).copied());
     let layout = given.map_or(Some(""), Term::as_str)?;
-    Some(tollgate_go_time::format(if layout.is_empty() { "RFC3339Nano" } else { layout }, &call.time(0)?))
+    Some(tollgate_go_time::format(
+        if layout.is_empty() { "RFC3339Nano" } else { layout },
+        &call.time(0)?,
+    ))
 }
 
 /// As in Go, a day that the month lacks runs over into the next month.
