@@ -285,7 +285,7 @@ fn exceptions(input: &Input, rule: &str, library: &Library) -> Vec<Value> {
         }
         _ => input.name().to_owned(),
     };
-    let fits = |name| {
+    let fits = |name: &str| {
         Regex::new(&format!("^{}$", regex::escape(name).replace(r"\*", ".*").replace(r"\?", ".")))
             .is_ok_and(|it| it.is_match(rule))
     };
