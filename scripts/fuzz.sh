@@ -31,3 +31,4 @@ fuzz cel-program tests/fuzz/seeds/expression
 fuzz cel-json tests/reviews/pod-create-small.json
 fuzz cel-pattern tests/fuzz/seeds/pattern
 fuzz cel-scalar tests/fuzz/seeds/{quantity,image}
+fuzz jmespath tests/fuzz/seeds/jmespath

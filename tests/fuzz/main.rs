@@ -24,6 +24,7 @@ static TARGET: LazyLock<fn(&[u8])> =
         "cel-program" => tollgate_cel::fuzz::program,
         "cel-json" => tollgate_cel::fuzz::json,
         "cel-pattern" => tollgate_cel::fuzz::pattern,
+        "jmespath" => tollgate_kyverno::fuzz::expression,
         "cel-scalar" => tollgate_cel::fuzz::scalar,
         other => panic!("TOLLGATE_FUZZ_TARGET is {other:?}; see scripts/fuzz.sh"),
     });

@@ -17,6 +17,7 @@ pub mod fleet;
 pub mod folder;
 pub mod front;
 mod images;
+pub mod kyverno;
 pub mod load;
 pub mod markdown;
 pub mod metrics;

@@ -29,7 +29,7 @@ pub fn run(scope: Scope, pins: bool) -> Result<Status> {
         for site in sites.iter().filter(is_new) {
             let image = Image::parse(site.written)?;
             let reference = image.reference();
-            // A tag that has been pinned still falls under a pattern that names that tag.
+            // A digest must not take an image out from under a pattern such as `app:*`.
             let spellings = [reference.clone(), Image { digest: "", ..image }.reference()];
             let is_named =
                 |it: &String| any_matches(named.texts().chain(wanted.at("image").as_text()), it);

@@ -10,6 +10,7 @@ mod check;
 mod cluster;
 mod footprint;
 mod images;
+mod kyverno;
 mod lookups;
 mod many;
 mod measure;
@@ -33,6 +34,7 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("sizes", policies::sizes),
     ("cores", policies::cores),
     ("cel", cel::run),
+    ("kyverno", kyverno::run),
     ("images", images::run),
     ("footprint", footprint::run),
     ("swaps", footprint::swaps),

@@ -3,6 +3,7 @@
 mod cluster;
 mod keyless;
 mod kubewarden;
+mod kyverno;
 mod load;
 mod offline;
 mod protocol;

@@ -3,6 +3,7 @@
 use std::fs;
 
 use serde_json::{Value, json};
+pub use tollgate_tests::kyverno::stream as file_of;
 use tollgate_tests::{
     assert_contains,
     cli::{self, Tollgate},
@@ -17,10 +18,6 @@ use tollgate_tests::{
 pub fn import(documents: &[Value]) -> (Output, Folder) {
     let out = Folder::default();
     (Tollgate::new("import").file("in.yaml", file_of(documents)).flag("-o", out.path()).run(), out)
-}
-
-pub fn file_of(documents: &[Value]) -> String {
-    documents.iter().map(|document| format!("---\n{document}\n")).collect()
 }
 
 /// A server that has the documents as its source, with no import.

@@ -8,6 +8,8 @@ mod groups;
 mod host_calls;
 mod import;
 mod kubewarden;
+mod kyverno;
+mod kyverno_oracle;
 mod mutators;
 mod rego;
 

@@ -1,0 +1,54 @@
+//! Kyverno's `verifyImages` and `imageRegistry`.
+
+use serde_json::{Value, json};
+use tollgate_tests::cli;
+use tollgate_tests::kyverno::{policy, stream};
+use tollgate_tests::registry::Format;
+use tollgate_tests::server::Server;
+
+use crate::{Signed, pod, reaching};
+
+#[test]
+fn signed_images_are_pinned_and_others_refused() {
+    let Some(Signed { registry, digest, rule }) = Signed::start(Format::Bundle) else { return };
+    let (team, spare, unsigned) = (
+        rule["keys"][0].as_str().unwrap(),
+        registry.new_key("spare"),
+        registry.push_image("app:v2"),
+    );
+    let verifying = |name, count: Value| {
+        let attestors = json!([{"count": count, "entries": [{"keys": {"publicKeys": format!("{spare}\n{team}")}}]}]);
+        policy(
+            name,
+            json!({"verifyImages": [{"imageReferences": [registry.name("app:*")], "attestors": attestors}]}),
+        )
+    };
+    let reading = json!({
+        "context": [{"name": "data", "imageRegistry": {"reference": "{{ request.object.spec.containers[0].image }}"}}],
+        "validate": {"message": "{{ data.resolvedImage }} {{ data.manifest.schemaVersion }}", "deny": {}},
+    });
+    let policies = stream(&[
+        verifying("one", 1.into()),
+        verifying("both", Value::Null),
+        policy("read", reading),
+    ]);
+    let server =
+        Server::start(reaching(&[registry.address()], cli::serve()).file("p.yaml", policies));
+    let admit = |path: &str, image: &str| {
+        server.admit(&format!("{path}?timeout=30s"), &pod(&[registry.name(image)]))
+    };
+    let (tagged, pinned) = (pod(&[registry.name("app:v1")]), format!("app:v1@{digest}"));
+    assert_eq!(
+        admit("/mutate/one-pin", "app:v1").patched(&tagged)["spec"]["containers"][0]["image"],
+        registry.name(&pinned)
+    );
+    admit("/validate/one", &pinned).assert_passed();
+    admit("/validate/one", "other:v1").assert_passed();
+    admit("/validate/one", "app:v1").assert_denied("must have a digest");
+    admit("/validate/both", &pinned).assert_denied("lacks the signatures");
+    for image in ["app:v2".into(), format!("app:v1@{unsigned}"), format!("app@{unsigned}")] {
+        admit("/mutate/one-pin", &image).assert_passed();
+        admit("/validate/one", &image).assert_denied("lacks the signatures");
+    }
+    admit("/validate/read", "app:v1").assert_denied(&format!("app@{digest} 2"));
+}
