@@ -17,6 +17,7 @@ git archive "$commit" | tar -x -C "$source"
 # Under another name and version it can share the compiled dependencies, and nothing else.
 sed -i 's/^version = "0.1.0"$/version = "0.1.0-last"/' "$source/Cargo.toml"
 sed -i '/^wasmtime = /s/"component-model",/& "component-model-bytes",/' "$source/host/Cargo.toml"
+sed -i '/^wasmtime = /a futures = "0.3"' "$source/host/Cargo.toml"
 sed -i '/^\[\[bin\]\]/,/^name/ s|^name = .*|name = "tollgate-last"\npath = "src/main.rs"|' "$source/host/Cargo.toml"
 TOLLGATE_EMBED_DIR=$PWD/target/policies \
   cargo build --manifest-path "$source/Cargo.toml" --target-dir target --bin tollgate-last

@@ -57,7 +57,7 @@ pub fn bundle(input: &[u8]) {
 }
 
 pub fn term(input: &[u8]) {
-    tollgate_sandbox::fuzz_rego(input);
+    tollgate_rego::fuzz(input);
 }
 
 /// A splice gives what patching a tree does. The input is an object, a newline and a patch.

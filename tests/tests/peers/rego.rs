@@ -112,11 +112,11 @@ fn a_missing_builtin_is_refused_at_load_by_name() {
     if tools::skip_without(&["opa"]) {
         return;
     }
-    let source = "package p\nviolation contains {\"msg\": http.send(input.a)} if graphql.is_valid(input.b, input.c)";
+    let source = "package p\nviolation contains {\"msg\": http.send(input.a)} if rand.intn(input.b, input.c)";
     let wasm = rego::compile(source, "p/violation");
     assert_contains!(
         refusal(&wasm, policy("p", json!({}))),
-        "graphql.is_valid, http.send (a policy has no network)"
+        "http.send (a policy has no network), rand.intn"
     );
 }
 

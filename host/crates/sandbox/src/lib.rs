@@ -12,7 +12,5 @@ pub mod lookup;
 mod runtime;
 
 pub use blocking::sized_work;
-#[cfg(feature = "fuzz")]
-pub use guest::fuzz_rego;
 pub use guest::{Context, Metadata, Module, ModuleError, Needs, Surface, has_capability};
 pub use runtime::{Allowance, MAX_GUEST_BYTES, Sandbox, Share, Tenant};

@@ -16,8 +16,6 @@ pub use annotation::is_offered as has_capability;
 use bytes::Bytes;
 pub use metadata::Metadata;
 pub use needs::Needs;
-#[cfg(feature = "fuzz")]
-pub use rego::fuzz as fuzz_rego;
 pub use surface::Surface;
 use tokio::time::Instant;
 use tollgate_api::config::Phase;

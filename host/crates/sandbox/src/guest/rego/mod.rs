@@ -1,10 +1,7 @@
 //! This module runs Rego that `opa build -t wasm` compiled, in OPA's or Gatekeeper's dialect.
 
-mod builtins;
 mod dialect;
 mod memory;
-mod sprintf;
-mod term;
 mod vm;
 
 use std::borrow::Cow;
@@ -15,9 +12,9 @@ use tokio::sync::OnceCell;
 use tokio::time::{Instant, timeout_at};
 use tollgate_api::config::{LookupKind, Phase};
 use tollgate_api::review::{Fault, Operation, Request, Verdict};
+use tollgate_rego::Builtin;
 use wasmtime::{InstancePre, Store};
 
-use self::builtins::Builtin;
 use self::dialect::Dialect;
 use self::vm::{Evaluation, Host, Vm};
 use super::annotation::{Annotation, ExecutionMode};
@@ -115,7 +112,7 @@ impl RegoGuest {
             let entrypoints = vm.table(&mut store, "entrypoints").await?;
             let first = entrypoints.into_iter().find(|(_, id)| *id == vm::ENTRYPOINT);
             let by_name = Dialect::of_entrypoint(&first.unwrap_or_default().0);
-            let builtins = builtins::resolve(vm.table(&mut store, "builtins").await?)?;
+            let builtins = tollgate_rego::resolve(vm.table(&mut store, "builtins").await?)?;
             Ok(Tables { dialect: self.declared.unwrap_or(by_name), builtins: builtins.into() })
         };
         let evaluation = || Evaluation::new(Arc::default());
@@ -149,25 +146,4 @@ async fn as_gatekeeper_sends<'a>(
         request.extend_envelope("_unstable", &[br#"{"namespace":"#, &namespace[..], b"}"].concat());
     }
     Ok(request)
-}
-
-/// Asserts that a term parses back from its source, and that no builtin panics.
-#[cfg(feature = "fuzz")]
-pub fn fuzz(input: &[u8]) {
-    use self::term::Term;
-    let Ok(term) = Term::parse(input.trim_ascii_end()) else { return };
-    assert_eq!(Term::parse(term.source().as_bytes()).ok().as_ref(), Some(&term));
-    if let Term::Array(items) = &term
-        && let [Term::String(format), Term::Array(arguments)] = items.as_slice()
-    {
-        sprintf::sprintf(format, arguments).ok();
-    }
-    // Many builtins parse their arguments, and none may panic.
-    if let Term::Array(mut arguments) = term
-        && let Some(Term::String(name)) = arguments.pop()
-        && let Ok(found) = builtins::resolve([(name, 0)].into())
-    {
-        let output = &crate::runtime::Output::new("fuzz".into());
-        found[&0](&builtins::Call { arguments, now: jiff::Timestamp::UNIX_EPOCH, output }).ok();
-    }
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use tollgate_api::review::Fault;
+use tollgate_rego::{Builtin, Call, Term};
 use tracing::Level;
 use wasmtime::error::Context;
 use wasmtime::{
@@ -12,9 +13,7 @@ use wasmtime::{
     WasmResults, ensure,
 };
 
-use super::builtins::{Builtin, Call};
 use super::dialect::Data;
-use super::term::Term;
 use crate::guest::linear::{self, MAX_REPLY_BYTES};
 use crate::runtime::State;
 
@@ -83,7 +82,13 @@ async fn call_builtin(
         let text = linear::terminated(vm.memory.data(&caller), dump, MAX_ARGUMENT_BYTES)?;
         arguments.push(Term::parse(text)?);
     }
-    let result = match builtin(&Call { arguments, now, output: &caller.data().output })? {
+    let output = &caller.data().output;
+    let result = builtin(&Call {
+        arguments,
+        now,
+        trace: &|text| output.log(Level::DEBUG, text.as_bytes()),
+    })?;
+    let result = match result {
         Some(result) => vm.put(&mut caller, "opa_value_parse", result.source().as_bytes()).await?,
         None => 0,
     };

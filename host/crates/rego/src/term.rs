@@ -66,6 +66,18 @@ impl Term {
         if let Self::Number(number) = self { number.0.parse().ok() } else { None }
     }
 
+    /// The object with one more field. JSON cannot carry a number of hundreds of digits there.
+    pub fn with(mut self, key: &str, value: Self) -> Self {
+        if let Self::Object(members) = &mut self {
+            members.insert(Self::String(key.into()), value);
+        }
+        self
+    }
+
+    pub fn field(&self, key: &str) -> Option<&Self> {
+        if let Self::Object(members) = self { members.get(&Self::String(key.into())) } else { None }
+    }
+
     /// The items of an array or a set.
     pub fn items(&self) -> Option<Vec<&Self>> {
         match self {

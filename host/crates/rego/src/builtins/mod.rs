@@ -12,21 +12,39 @@ macro_rules! plain {
     };
 }
 
+/// The same, for one whose result is a `Result` of such an `Option`.
+macro_rules! bounded {
+    (|$call:ident| $result:expr) => {
+        |$call| {
+            let result = || Some($result);
+            Ok(result().transpose()?.flatten().map(|it| Term::from(serde_json::json!(it))))
+        }
+    };
+}
+
+mod aws;
+mod budget;
 mod collections;
-mod crypto;
 mod encoding;
+mod globs;
+mod graphql;
+mod hashes;
+mod module;
 mod network;
+mod pki;
+mod schema;
+mod template;
 mod text;
 mod time;
 mod units;
+mod url;
 
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use tollgate_api::review::Fault;
 
-use super::term::Term;
-use crate::runtime::Output;
+use crate::term::Term;
 
 /// Builtins run outside the guest's memory cap, so none makes a longer list.
 const MAX_ITEMS: usize = 1 << 16;
@@ -36,7 +54,7 @@ pub struct Call<'a> {
     pub arguments: Vec<Term>,
     /// The time, which stays the same throughout one evaluation.
     pub now: Timestamp,
-    pub output: &'a Output,
+    pub trace: &'a dyn Fn(&str),
 }
 
 /// A result of None is Rego's undefined.
@@ -59,13 +77,21 @@ pub fn resolve(wanted: BTreeMap<String, u32>) -> Result<BTreeMap<u32, Builtin>, 
 
 fn named(name: &str) -> Option<Builtin> {
     let families = [
+        aws::named,
         collections::named,
-        crypto::named,
         encoding::named,
+        globs::named,
+        graphql::named,
+        hashes::named,
+        module::named,
         network::named,
+        pki::named,
+        schema::named,
+        template::named,
         text::named,
         time::named,
         units::named,
+        url::named,
     ];
     families.iter().find_map(|family| family(name))
 }

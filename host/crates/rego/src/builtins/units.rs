@@ -1,7 +1,7 @@
 //! The builtins that read quantities such as `100m` and `1.5GiB`.
 
-use super::super::term::Number;
 use super::{Builtin, Term};
+use crate::term::Number;
 
 /// OPA rounds a fraction to this many places.
 const PLACES: u32 = 10;

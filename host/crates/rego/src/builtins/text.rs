@@ -3,10 +3,9 @@
 use regex::Regex;
 use semver::Version;
 use tollgate_api::review::Fault;
-use tracing::Level;
 
-use super::super::sprintf::sprintf;
 use super::{Builtin, Call, Term};
+use crate::sprintf::sprintf;
 
 const MAX_REPLACED_BYTES: usize = 16 << 20;
 
@@ -40,7 +39,7 @@ pub(super) fn named(name: &str) -> Option<Builtin> {
 
 impl Call<'_> {
     fn regex(&self, index: usize) -> Option<Regex> {
-        Regex::new(&as_in_go(self.text(index)?)).ok()
+        go_regex(self.text(index)?)
     }
 
     fn replace(&self) -> Option<Result<String, Fault>> {
@@ -60,7 +59,7 @@ impl Call<'_> {
     }
 
     fn trace(&self) -> Option<bool> {
-        self.output.log(Level::DEBUG, self.text(0)?.as_bytes());
+        (self.trace)(self.text(0)?);
         Some(true)
     }
 
@@ -91,8 +90,12 @@ impl Call<'_> {
                 _ => pattern.push(c),
             }
         }
-        Regex::new(&as_in_go(&(pattern + "$"))).ok()
+        go_regex(&(pattern + "$"))
     }
+}
+
+pub fn go_regex(pattern: &str) -> Option<Regex> {
+    Regex::new(&as_in_go(pattern)).ok()
 }
 
 /// In Go, `\d`, `\s`, `\w` and `\b` know only ASCII, and a brace that starts no count is a literal.

@@ -37,6 +37,15 @@ pub(super) fn named(name: &str) -> Option<Builtin> {
     })
 }
 
+/// Go makes its JSON safe to put in HTML.
+fn html_safe(json: &str) -> String {
+    json.replace('<', "\\u003c").replace('>', "\\u003e").replace('&', "\\u0026")
+}
+
+pub fn go_json(term: &Term) -> String {
+    html_safe(&term.json().to_string())
+}
+
 fn marshalled(term: &Term, options: &Value) -> Option<String> {
     let options = options.as_object()?;
     let text = |key, default| {
@@ -51,18 +60,15 @@ fn marshalled(term: &Term, options: &Value) -> Option<String> {
         .keys()
         .all(|key| ["indent", "prefix", "pretty"].contains(&key.as_str()))
         .then_some(())?;
-    // Go makes its JSON safe to put in HTML.
-    let safe =
-        |json: &str| json.replace('<', "\\u003c").replace('>', "\\u003e").replace('&', "\\u0026");
     if !is_pretty {
-        return Some(safe(&term.json().to_string()));
+        return Some(go_json(term));
     }
     // JSON has no tab of its own, so each one is a level of indentation.
     let mut bytes = Vec::new();
     term.json()
         .serialize(&mut Serializer::with_formatter(&mut bytes, PrettyFormatter::with_indent(b"\t")))
         .ok()?;
-    let lines = safe(str::from_utf8(&bytes).ok()?).replace('\t', indent);
+    let lines = html_safe(str::from_utf8(&bytes).ok()?).replace('\t', indent);
     Some(prefix.to_owned() + &lines.replace('\n', &format!("\n{prefix}")))
 }
 
@@ -97,15 +103,19 @@ fn described(uuid: Uuid) -> Value {
     fields
 }
 
-fn query_escaped(text: &str) -> String {
+pub fn query_escaped(text: &str) -> String {
     const ESCAPED: &AsciiSet =
         &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~').remove(b' ');
     utf8_percent_encode(text, ESCAPED).to_string().replace(' ', "+")
 }
 
 fn query_unescaped(text: &str) -> Option<String> {
+    unescaped(&text.replace('+', " "))
+}
+
+pub fn unescaped(text: &str) -> Option<String> {
     let is_escape = |rest: &str| rest.get(..2).is_some_and(|pair| hex::decode(pair).is_ok());
-    let decode = || percent_decode_str(&text.replace('+', " ")).decode_utf8_lossy().into_owned();
+    let decode = || percent_decode_str(text).decode_utf8_lossy().into_owned();
     text.split('%').skip(1).all(is_escape).then(decode)
 }
 

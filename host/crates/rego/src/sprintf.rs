@@ -11,10 +11,12 @@ const MAX_BYTES: usize = 4 << 20;
 const MAX_WIDTH: usize = 10_000;
 
 /// OPA passes a number to Go's `Sprintf` as a number, and any other value as its text.
-enum Operand {
+pub enum Operand {
     Int(i128),
     Float(f64),
     Text(String),
+    /// A value of the Go type with that name, which only `%v` and the verbs listed last can print.
+    Other(&'static str, String, &'static str),
 }
 
 #[derive(Default)]
@@ -25,7 +27,10 @@ struct Spec {
 }
 
 pub fn sprintf(format: &str, arguments: &[Term]) -> Result<String, Fault> {
-    let operands: Vec<_> = arguments.iter().map(Operand::from).collect();
+    formatted(format, &arguments.iter().map(Operand::from).collect::<Vec<_>>())
+}
+
+pub fn formatted(format: &str, operands: &[Operand]) -> Result<String, Fault> {
     let (mut out, mut chars) = (String::new(), format.chars().peekable());
     let (mut next, mut reordered) = (0, false);
     while let Some(c) = chars.next() {
@@ -116,10 +121,14 @@ impl Operand {
             Self::Int(_) => "int",
             Self::Float(_) => "float64",
             Self::Text(_) => "string",
+            Self::Other(name, ..) => name,
         }
     }
 
     fn described(&self, spec: &Spec) -> String {
+        if self.go_type() == "<nil>" {
+            return "<nil>".into();
+        }
         format!("{}={}", self.go_type(), self.formatted('v', spec).unwrap_or_default())
     }
 
@@ -131,7 +140,9 @@ impl Operand {
             Self::Float(value) => {
                 spec.signed(verb, value.is_sign_negative(), &float(value.abs(), verb, spec)?)
             }
-            Self::Text(text) => {
+            Self::Other(_, _, verbs) if verb != 'v' && !verbs.contains(verb) => return None,
+            Self::Other(_, text, _) if verb == 't' => spec.padded("", text),
+            Self::Text(text) | Self::Other(_, text, _) => {
                 let text: String =
                     text.chars().take(spec.precision.unwrap_or(usize::MAX)).collect();
                 let body = match verb {

@@ -1,0 +1,36 @@
+//! `rego.parse_module` gives the syntax tree of a module in Rego v1, in the JSON that OPA gives it.
+
+mod bodies;
+mod rules;
+mod scanner;
+mod terms;
+mod tree;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Value, json};
+
+use self::scanner::Parser;
+use super::budget::{Budget, Stop, settled};
+use super::{Builtin, Term};
+
+pub(super) fn named(name: &str) -> Option<Builtin> {
+    (name == "rego.parse_module")
+        .then_some(bounded!(|call| settled(parse(call.text(0)?, call.text(1)?))))
+}
+
+fn parse(file: &str, text: &str) -> Result<Value, Stop> {
+    let budget = Budget::new("rego.parse_module");
+    let mut parser = Parser::new(text, &budget);
+    let (mut module, mut comments) = (parser.module()?, Vec::new());
+    let (mut row, mut counted) = (1, 0);
+    for &at in &parser.comments {
+        budget.spend(64 + file.len() / 8)?;
+        row += text[std::mem::replace(&mut counted, at)..at].matches('\n').count();
+        let column = 1 + text[..at].chars().rev().take_while(|it| *it != '\n').count();
+        let comment = BASE64_STANDARD.encode(text[at + 1..].lines().next().unwrap_or_default());
+        comments
+            .push(json!({"Location": {"file": file, "row": row, "col": column}, "Text": comment}));
+    }
+    tree::set_unless_empty(&mut module, "comments", comments);
+    Ok(module)
+}
