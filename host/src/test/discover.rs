@@ -52,6 +52,11 @@ fn folders(path: &Path, files: &mut Files) -> Result<Vec<Folder>> {
         return Ok(vec![folder]);
     }
     let mut found = vec![read(path, files)?];
+    // Like Kyverno, this finds its tests by their file name, so that renaming one turns it off.
+    found[0].suites.retain(|(file, suite)| {
+        !suite.api_version.starts_with(kyverno::GROUP)
+            || file.file_stem() == Some("kyverno-test".as_ref())
+    });
     // Other hidden directories are passed over.
     let kyverno_tests = path.join(".kyverno-test");
     if kyverno_tests.is_dir() {

@@ -39,9 +39,9 @@ pub fn operator(name: &str) -> Result<fn(Value, Value) -> bool> {
         "equal" | "equals" => |key, value| equal(key, value) == Some(true),
         "notequal" | "notequals" => |key, value| equal(key, value) == Some(false),
         "anyin" => |key, value| among(key, value).is_some_and(|each| each.contains(&true)),
-        "allin" => |key, value| among(key, value).is_some_and(|each| !each.contains(&false)),
-        "anynotin" => |key, value| among(key, value).is_some_and(|each| each.contains(&false)),
-        "allnotin" => |key, value| among(key, value).is_some_and(|each| !each.contains(&true)),
+        "allin" => |key, value| all_among(key, value, true),
+        "anynotin" => any_not_among,
+        "allnotin" => |key, value| all_among(key, value, false),
         "in" => |key, value| is_in(key, value) == Some(true),
         "notin" => |key, value| is_in(key, value) == Some(false),
         "greaterthan" => |key, value| order(key, value).is_some_and(Ordering::is_gt),
@@ -104,6 +104,7 @@ fn order(key: Value, value: Value) -> Option<Ordering> {
     let version = |it: Value| it.text().parse::<semver::Version>().ok();
     if_durations(key, value)
         .or_else(|| Some(units::quantity(key.text())?.cmp(&units::quantity(value.text())?)))
+        .or_else(|| if_durations(Value::Double(as_number(key)?), value))
         .or_else(|| as_number(key)?.partial_cmp(&as_number(value)?))
         .or_else(|| Some(version(key)?.cmp_precedence(&version(value)?)))
 }
@@ -149,6 +150,24 @@ fn among(key: Value, value: Value) -> Option<Vec<bool>> {
     each(&|key| {
         values.iter().any(|value| wildcard::matches(value, key) || wildcard::matches(key, value))
     })
+}
+
+/// A list of keys cannot be compared with a bare number or boolean here.
+fn all_among(key: Value, value: Value, wanted: bool) -> bool {
+    let can_compare = !matches!(key, List(_)) || matches!(value, List(_) | Value::String(_));
+    can_compare && among(key, value).is_some_and(|each| !each.contains(&!wanted))
+}
+
+/// In a list of keys, one that is no amount is neither in a range nor outside it.
+fn any_not_among(key: Value, value: Value) -> bool {
+    match (key, scalar::range(value.text(), "-")) {
+        (List(keys), Some((low, high))) => {
+            let outside = format!("{low}!-{high}");
+            keys.iter()
+                .any(|key| scalar::fits(Value::String(&as_text(*key)), Value::String(&outside)))
+        }
+        _ => among(key, value).is_some_and(|each| each.contains(&false)),
+    }
 }
 
 /// The older `In` takes no ranges, and no wildcards for a list of keys.

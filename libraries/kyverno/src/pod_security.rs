@@ -35,6 +35,10 @@ pub fn settings(check: Value) -> Result<Settings> {
     serde_json::from_value(
         serde_json::json!({"level": check.at("level").text(), "version": version}),
     )
+    .map(|mut settings: Settings| {
+        settings.has_newer_controls = true;
+        settings
+    })
     .map_err(invalid)
 }
 

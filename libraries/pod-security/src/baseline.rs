@@ -50,7 +50,7 @@ pub fn check(pod: &Review) {
     app_armor(pod);
     se_linux(pod);
     sysctls(pod);
-    if pod.since(34) {
+    if pod.has_control_from(34) {
         handler_hosts(pod);
     }
     if !pod.restricted_since(0) {

@@ -26,13 +26,13 @@ pub fn check(pod: &Review) {
     if pod.since(25) && pod.spec.os.as_ref().is_some_and(|os| os.name == "windows") {
         return;
     }
-    if pod.since(8) {
+    if pod.has_control_from(8) {
         privilege_escalation(pod);
     }
-    if pod.since(19) {
+    if pod.has_control_from(19) {
         seccomp(pod);
     }
-    if pod.since(22) {
+    if pod.has_control_from(22) {
         capabilities(pod);
     }
 }
@@ -48,7 +48,7 @@ fn non_root(pod: &Review) {
             }
             _ => {}
         }
-        if pod.since(23) && context.run_as_user == Some(0) {
+        if pod.has_control_from(23) && context.run_as_user == Some(0) {
             pod.report(subject, "securityContext.runAsUser", &"must be above 0 or unset");
         }
     }

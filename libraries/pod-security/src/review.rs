@@ -17,6 +17,7 @@ pub struct Review {
     location: Location,
     level: Level,
     minor: u32,
+    has_newer_controls: bool,
 }
 
 /// One field that breaks the standard.
@@ -43,7 +44,17 @@ impl Review {
         containers
             .retain(|container| !settings.exempts(container.image.as_deref().unwrap_or_default()));
         let (level, minor) = (settings.level, settings.version.0);
-        Self { metadata, spec, containers, findings: RefCell::default(), location, level, minor }
+        let has_newer_controls = settings.has_newer_controls;
+        Self {
+            metadata,
+            spec,
+            containers,
+            findings: RefCell::default(),
+            location,
+            level,
+            minor,
+            has_newer_controls,
+        }
     }
 
     /// Whether the standards are those of `v1.minor` or later.
@@ -54,7 +65,12 @@ impl Review {
     /// Whether a restricted check that arrived in `v1.minor` is in force. It then stands in for the
     /// baseline check of the same field, even for a Windows pod, which it lets through.
     pub fn restricted_since(&self, minor: u32) -> bool {
-        self.level == Level::Restricted && self.since(minor)
+        self.level == Level::Restricted && self.has_control_from(minor)
+    }
+
+    /// Whether the control applies that this version added.
+    pub fn has_control_from(&self, minor: u32) -> bool {
+        self.has_newer_controls || self.since(minor)
     }
 
     /// The pod's security context, then each container's.

@@ -16,6 +16,9 @@ pub struct Settings {
     pub version: Version,
     #[serde(default)]
     exempt_images: Vec<Exemption>,
+    /// Whether a control that is newer than the version applies too, as it does in Kyverno.
+    #[serde(skip)]
+    pub has_newer_controls: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Deserialize)]

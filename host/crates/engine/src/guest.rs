@@ -51,8 +51,8 @@ pub enum PolicyError {
 pub enum Part {
     /// It is the policy's module.
     Module,
-    /// It is the policy's module, and is `std:cel`.
-    Cel,
+    /// It is the policy's module, and is `std:cel` or `std:kyverno`, whose settings are the rules.
+    Interpreter,
     /// It is `std:cel`, and evaluates `spec.matchConditions`.
     Conditions,
 }
@@ -134,7 +134,7 @@ impl Draft {
         }
         context.grants = Grants::open(provider, rights);
         // A team's denial must not pass for another policy's.
-        let names_itself = needs.names_itself && part == Part::Cel && team.is_none();
+        let names_itself = needs.names_itself && part == Part::Interpreter && team.is_none();
         Ok(Self {
             guest: Guest { module, context, names_itself, team },
             timeout,
@@ -176,7 +176,7 @@ fn rights(spec: &PolicySpec, needs: &Needs, part: Part) -> Result<Rights, Policy
         match part {
             _ if lookups.contains(&kind) => {}
             Part::Module => return Err(PolicyError::Lookup(kind)),
-            Part::Cel | Part::Conditions => lookups.push(kind),
+            Part::Interpreter | Part::Conditions => lookups.push(kind),
         }
     }
     let (namespace, definitions) = (needs.namespace || needs.only_its_namespace, needs.definitions);

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tollgate_api::json::or_default;
-use tollgate_engine::harness::RuleResult;
+use tollgate_engine::harness::{Failure, RuleResult};
 
 /// Its flags for the policy's kind are passed over, since the policy itself tells that.
 #[derive(Deserialize)]
@@ -44,17 +44,34 @@ impl Expected {
         bare.is_empty() || self.rule.is_empty() || rule == self.rule || bare == self.rule
     }
 
-    pub fn differs_from(&self, found: &RuleResult) -> Option<String> {
-        let holds =
-            found.result == self.result || (found.result == "fail" && self.result == "warn");
-        (!holds).then(|| {
-            format!("expected {}, but got {}\n{}", self.result, found.result, found.message)
-        })
+    /// With patched resources, `fail` means that the object is none of them.
+    pub fn failure(
+        &self,
+        found: &RuleResult,
+        patched: &[Value],
+        object: &Value,
+    ) -> Option<Failure> {
+        let expected = patched.iter().find(|it| names(it) == names(object)).map(tidied);
+        let actual = tidied(object);
+        if self.result == "fail" && !patched.is_empty() && expected.as_ref() != Some(&actual) {
+            return None;
+        }
+        match expected.filter(|it| *it != actual) {
+            _ if found.result != self.result
+                && (&*found.result, &*self.result) != ("fail", "warn") =>
+            {
+                Some(Failure::Fault(format!(
+                    "expected {}, but got {}\n{}",
+                    self.result, found.result, found.message
+                )))
+            }
+            differing => differing.map(|expected| Failure::Object { expected, actual }),
+        }
     }
 }
 
 /// The object as Kyverno compares it, with no null and nothing empty, and in some namespace.
-pub fn tidied(object: &Value) -> Value {
+fn tidied(object: &Value) -> Value {
     let mut object = object.clone();
     let namespace = json!({"metadata": {"namespace": names(&object)[1]}});
     json_patch::merge(&mut object, &namespace);

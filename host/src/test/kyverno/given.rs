@@ -91,6 +91,10 @@ impl Given {
             .filter(|it| ["UPDATE", "DELETE", "CONNECT"].contains(it))
             .unwrap_or("CREATE")
             .to_owned();
+        // A rule judges the old object as a CREATE, and the value must not hide that.
+        if values["request"]["operation"] == *operation {
+            values["request"].as_object_mut().and_then(|it| it.remove("operation"));
+        }
         let [new, old] = [
             ("object", operation != "DELETE"),
             ("oldObject", operation == "UPDATE" || operation == "DELETE"),

@@ -18,7 +18,7 @@ use tollgate_engine::load::{LoadRound, Loader};
 use tollgate_engine::policy::Policy;
 use tollgate_engine::source::Contents;
 
-use self::expected::{Expected, names, tidied};
+use self::expected::{Expected, names};
 use self::given::Given;
 use super::Ran;
 
@@ -130,20 +130,12 @@ impl Runner<'_> {
                 for own in all.iter().filter(|it| it.policy == expected.policy_name()) {
                     for result in own.results.iter().filter(|it| expected.is_about(&it.rule)) {
                         is_unmatched = false;
-                        failures.extend(expected.differs_from(result).map(Failure::Fault));
-                        let wanted =
-                            patched.iter().find(|it| names(it) == names(object)).map(tidied);
-                        failures.extend(wanted.filter(|it| *it != tidied(&own.object)).map(
-                            |wanted| Failure::Object {
-                                expected: wanted,
-                                actual: tidied(&own.object),
-                            },
-                        ));
+                        failures.extend(expected.failure(result, &patched, &own.object));
                     }
                 }
-                if !has_rule(&policies, &written, expected) {
+                if is_refused(&policies, &written, expected) {
                     failures.push(Failure::Fault(
-                        "no such rule runs; `tollgate import` says why one is refused".into(),
+                        "this rule is refused; `tollgate import` says why".into(),
                     ));
                 }
                 let is_unmatched = is_unmatched && failures.is_empty();
@@ -211,13 +203,18 @@ fn origin<'a>(policy: &Policy, written: &'a [Value]) -> &'a str {
         .unwrap_or_default()
 }
 
-fn has_rule(policies: &[Arc<Policy>], written: &[Value], expected: &Expected) -> bool {
-    let own = policies.iter().filter(|policy| origin(policy, written) == expected.policy_name());
-    let settings: Vec<_> = own.map(|policy| serde_json::json!(policy.spec.settings)).collect();
-    settings
-        .iter()
-        .flat_map(|it| given::items(&it["rules"]))
-        .any(|rule| expected.is_about(rule["name"].as_str().unwrap_or_default()))
+fn is_refused(policies: &[Arc<Policy>], written: &[Value], expected: &Expected) -> bool {
+    let has_rule = |spec: &Value| {
+        given::items(&spec["rules"])
+            .iter()
+            .any(|rule| expected.is_about(rule["name"].as_str().unwrap_or_default()))
+    };
+    let is_written =
+        |policy: &Value| policy["spec"]["rules"].is_null() || has_rule(&policy["spec"]);
+    let mut own =
+        policies.iter().filter(|policy| origin(policy, written) == expected.policy_name());
+    written.iter().any(|it| names(it)[2] == expected.policy_name() && is_written(it))
+        && !own.any(|policy| has_rule(&serde_json::json!(policy.spec.settings)))
 }
 
 /// Each policy sees the object as the mutators before it left it.

@@ -159,8 +159,8 @@ impl<'a> Session<'a> {
         match self.eval(node.child(0))? {
             Value::Optional(None) => self.eval(node.child(1)),
             Value::Optional(Some(value)) if node.op == Op::OptionalOrValue => Ok(*value),
-            present @ Value::Optional(_) => Ok(present),
-            _ => Err(Error::overload()),
+            // Like cel-go, this lets through a value that is no optional.
+            present => Ok(present),
         }
     }
 }

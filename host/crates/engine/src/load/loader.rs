@@ -219,7 +219,9 @@ impl Loader {
             conditions = Some(guest.map_err(|fault| refused(fault.into()))?);
         }
         let wasm = &pass.wasm[&module.digest];
-        let part = if *reference == cel { Part::Cel } else { Part::Module };
+        let kyverno = ModuleRef::parse("std:kyverno", Path::new(""));
+        let part =
+            if [&cel, &kyverno].contains(&reference) { Part::Interpreter } else { Part::Module };
         let draft =
             Draft::prepare(&self.sandbox, &*self.lookups, &document, module, part, team).await;
         let mut draft = draft.map_err(refused)?;

@@ -60,7 +60,7 @@ impl Reach {
             };
         }
         // A variable may hold a slash or a question mark of its own.
-        let plain = pattern(r"\{\{.*?\}\}").replace_all(url, "{…}");
+        let plain = pattern(r"\{\{(\{\{.*?\}\}|.)*?\}\}").replace_all(url, "{…}");
         let parts: Vec<_> = plain
             .split('?')
             .next()
