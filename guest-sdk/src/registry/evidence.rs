@@ -35,6 +35,9 @@ pub struct Trust {
     pub keys: Vec<String>,
     /// Whether the policy accepts certificates. It is then a fault to have no trusted root.
     pub keyless: bool,
+    /// Whether a key's signature counts only if a transparency log of the trusted root has it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub logged: bool,
     /// The text of a trusted_root.json, in place of the server's `--trusted-root`.
     pub trusted_root: Option<String>,
     /// The attestations to fetch.

@@ -117,6 +117,8 @@ fn gather(set: Value, trust: &mut Trust) {
         for key in keys(*entry) {
             trust.keys.extend((!trust.keys.contains(&key)).then_some(key));
         }
+        trust.logged |=
+            entry.field("keys").is_some_and(|it| !it.at("rekor").at("ignoreTlog").is_true());
         trust.keyless |= entry.field("keyless").is_some();
         gather(entry.at("attestor"), trust);
     }

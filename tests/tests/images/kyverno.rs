@@ -17,7 +17,7 @@ fn signed_images_are_pinned_and_others_refused() {
         registry.push_image("app:v2"),
     );
     let verifying = |name, count: Value| {
-        let attestors = json!([{"count": count, "entries": [{"keys": {"publicKeys": format!("{spare}\n{team}")}}]}]);
+        let attestors = json!([{"count": count, "entries": [{"keys": {"publicKeys": format!("{spare}\n{team}"), "rekor": {"ignoreTlog": true}}}]}]);
         policy(
             name,
             json!({"verifyImages": [{"imageReferences": [registry.name("app:*")], "attestors": attestors}]}),

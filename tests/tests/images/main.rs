@@ -5,6 +5,7 @@ mod keyless;
 mod kubewarden;
 mod kyverno;
 mod load;
+mod logged;
 mod offline;
 mod protocol;
 mod reach;

@@ -55,6 +55,10 @@ pub enum RegistryError {
     Trust(String, String),
     #[error("keyless signatures need --trusted-root, or a trusted root from the policy")]
     NoRoot,
+    #[error(
+        "the policy wants signatures to be in a transparency log; give --trusted-root with one"
+    )]
+    NoLog,
     #[error("blob {0} does not match its digest: it is corrupt or was cut short")]
     Corrupt(Digest),
     #[error("cannot get credentials from {}: {cause}", file.display())]

@@ -15,6 +15,8 @@ pub struct Trust {
     pub keys: Vec<String>,
     /// Whether the policy accepts certificates, so that it is an error to have no trusted root.
     pub keyless: bool,
+    /// Whether a key's signature counts only if a transparency log of the trusted root has it.
+    pub logged: bool,
     /// The text of a trusted_root.json, in place of the server's.
     pub trusted_root: Option<String>,
     /// The attestations to fetch.

@@ -5,10 +5,10 @@
 
 mod gather;
 mod key;
-mod keyless;
 mod older;
 mod proof;
 mod refusal;
+mod root;
 mod signers;
 
 use std::path::Path;
@@ -16,8 +16,8 @@ use std::path::Path;
 pub(crate) use gather::gather;
 use jiff::Timestamp;
 use key::Key;
-use keyless::Root;
 pub use proof::Proof;
+use root::Root;
 pub use signers::{Keyless, Signers};
 use tollgate_api::digest::Digest;
 use tollgate_api::image::{Evidence, Trust};
@@ -30,6 +30,8 @@ const MAX_KEYS: usize = 64;
 pub(crate) struct Verifier {
     keys: Vec<Key>,
     root: Option<Root>,
+    /// Whether a key's signature must be in one of the root's logs.
+    demands_log: bool,
 }
 
 impl Verifier {
@@ -48,7 +50,10 @@ impl Verifier {
             (None, None) if trust.keyless => return Err(RegistryError::NoRoot),
             (None, None) => None,
         };
-        Ok(Self { keys: keys.collect::<Result<_, _>>()?, root })
+        if trust.logged && !root.as_ref().is_some_and(Root::has_log) {
+            return Err(RegistryError::NoLog);
+        }
+        Ok(Self { keys: keys.collect::<Result<_, _>>()?, root, demands_log: trust.logged })
     }
 
     /// Attestations of types other than `predicate_types` are passed over.
@@ -73,6 +78,13 @@ impl Verifier {
             statement.key = self.keys.iter().position(|key| {
                 claim.signatures.iter().any(|signature| key.verifies(&claim.signed, signature))
             });
+            if let Some((root, key)) =
+                self.root.as_ref().filter(|_| self.demands_log).zip(statement.key)
+                && let Err(why) = root.check_log(digest, proof, &self.keys[key].der)
+            {
+                refused.push(format!("{:.300}", why.to_string()));
+                continue;
+            }
             let identity = match &self.root {
                 _ if !proof.has_certificate() => Err("it was made with another key".to_owned()),
                 None => {

@@ -14,18 +14,22 @@ use super::refusal::Refusal;
 /// root has one, and otherwise from a timestamp.
 pub(super) fn bundle(annotations: &Value, has_log: bool) -> Result<Value, Refusal> {
     let pem = annotations[CERTIFICATE].as_str().unwrap_or_default();
-    let der = CertificateDer::from_pem_slice(pem.as_bytes()).map_err(|_| Refusal::Certificate)?;
-    let certificate = json!({"rawBytes": BASE64_STANDARD.encode(der)});
+    let der = (!pem.is_empty()).then(|| CertificateDer::from_pem_slice(pem.as_bytes()));
+    let der = der.transpose().map_err(|_| Refusal::Certificate)?;
+    let certificate = der.map(|der| json!({"rawBytes": BASE64_STANDARD.encode(der)}));
     let parsed = |name: &str| serde_json::from_str::<Value>(annotations[name].as_str()?).ok();
     if has_log {
         let entry = parsed("dev.sigstore.cosign/bundle").as_ref().and_then(log_entry);
+        let mut material = match certificate {
+            Some(it) => json!({"x509CertificateChain": {"certificates": [it]}}),
+            None => json!({"publicKey": {"hint": ""}}),
+        };
+        material["tlogEntries"] =
+            json!([entry.ok_or(Refusal::Lacks("entry in a transparency log"))?]);
         // Only version 0.1 takes the log's promise without a proof of inclusion.
         return Ok(json!({
             "mediaType": "application/vnd.dev.sigstore.bundle+json;version=0.1",
-            "verificationMaterial": {
-                "x509CertificateChain": {"certificates": [certificate]},
-                "tlogEntries": [entry.ok_or(Refusal::Lacks("entry in a transparency log"))?],
-            },
+            "verificationMaterial": material,
         }));
     }
     let stamp =

@@ -36,6 +36,7 @@ impl Signers {
         Ok(Verifier {
             keys: self.keys.iter().map(|file| read_key(file)).collect::<Result<_, _>>()?,
             root: self.trusted_root.as_deref().map(Root::read).transpose()?,
+            demands_log: false,
         })
     }
 

@@ -7,7 +7,6 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tollgate_api::image::Identity;
 use tollgate_api::json;
-use tollgate_api::review::Fault;
 
 use super::certificates;
 use super::failure::{Failure, Reply, parse, told};
@@ -95,7 +94,9 @@ pub async fn verify(payload: &[u8], registries: Registries<'_>) -> Reply {
     if keys.is_empty() && !is_keyless {
         return Err(told("no key or identity is given to verify with"));
     }
-    let trust = json::bytes(&json!({"keys": keys, "keyless": is_keyless}));
+    let trust = json::bytes(
+        &json!({"keys": keys, "keyless": is_keyless, "logged": query.require_rekor_bundle}),
+    );
     // A signature may have been added since the cached answer.
     for is_fresh in [false, true] {
         let answer = registries.verify(query.image.clone(), None, trust.clone(), is_fresh).await?;
@@ -105,16 +106,21 @@ pub async fn verify(payload: &[u8], registries: Registries<'_>) -> Reply {
             return Ok(json::bytes(&json!({"is_trusted": true, "digest": evidence.digest})));
         }
     }
-    Err(told(format!("Image verification failed: {} lacks a required signature", query.image)))
+    // Kubewarden names the identities in this way, and a policy passes that on.
+    let wanted = query
+        .keyless
+        .iter()
+        .map(|it| format!("; issuer: {}, subject: !equal {}", it.issuer, it.subject));
+    Err(told(format!(
+        "Image verification failed: {} lacks a required signature{}",
+        query.image,
+        String::from_iter(wanted)
+    )))
 }
 
 impl Query {
     fn certified_key(&self) -> Result<Option<String>, Failure> {
         let Some(pem) = &self.certificate else { return Ok(None) };
-        if self.require_rekor_bundle {
-            let fix = "Tollgate cannot check a Rekor bundle for your own certificate; set requireRekorBundle to false";
-            return Err(Fault::Error(fix.into()).into());
-        }
         let certificate = certificates::from_pem(pem)?;
         let chain = self.certificate_chain.iter().flatten().map(|pem| certificates::from_pem(pem));
         let chain = chain.collect::<Result<Vec<_>, _>>()?;

@@ -1,14 +1,15 @@
-//! This module verifies keyless signatures, in which a certificate from a trusted root vouches for
-//! the signer's identity.
+//! A trusted `Root` vouches for a keyless signer's identity, and for an entry in a transparency log.
 
 use std::collections::BTreeMap;
 use std::path::Path;
 
 use serde_json::{Value, json};
-use sigstore_verify::VerificationPolicy;
 use sigstore_verify::crypto::FulcioCiClaims;
 use sigstore_verify::trust_root::TrustedRoot;
-use sigstore_verify::types::{Artifact, Bundle, Sha256Hash};
+use sigstore_verify::types::{Artifact, Bundle, DerPublicKey, Sha256Hash};
+use sigstore_verify::{
+    Policy, PublicKeyVerificationPolicy, VerificationPolicy, VerificationResult,
+};
 use tollgate_api::digest::Digest;
 use tollgate_api::image::Identity;
 
@@ -42,40 +43,13 @@ impl Root {
         Ok(Self { verifier, policy })
     }
 
-    /// Who made the proof. The caller must check that it is someone wanted.
-    pub fn verify(&self, digest: Digest, proof: &Proof) -> Result<Identity, Refusal> {
-        let (image, has_log) = (Sha256Hash::from_hex(&digest.hex())?, self.policy.verifies_tlog());
-        match proof {
-            Proof::Bundle(bundle) => {
-                // Only the envelope was read for its claim, so nothing else may be what verifies.
-                let bundle = json!({
-                    "mediaType": bundle["mediaType"],
-                    "verificationMaterial": bundle["verificationMaterial"],
-                    "dsseEnvelope": bundle["dsseEnvelope"],
-                });
-                self.identity(image.into(), &bundle)
-            }
-            Proof::Envelope { envelope, annotations } => {
-                let mut bundle = older::bundle(annotations, has_log)?;
-                bundle["dsseEnvelope"] = envelope.clone();
-                self.identity(image.into(), &bundle)
-            }
-            Proof::Simple { payload, annotations } => {
-                let mut bundle = older::bundle(annotations, has_log)?;
-                // The format names no hash. It is SHA-256, or else the usual one for the key.
-                let [with_sha256, with_usual] = older::message_signatures(payload, annotations);
-                let mut attempt = |signature| {
-                    bundle["messageSignature"] = signature;
-                    self.identity(payload.as_bytes().into(), &bundle)
-                };
-                attempt(with_sha256).or_else(|first| attempt(with_usual).map_err(|_| first))
-            }
-        }
+    pub fn has_log(&self) -> bool {
+        self.policy.verifies_tlog()
     }
 
-    fn identity(&self, signed: Artifact, bundle: &Value) -> Result<Identity, Refusal> {
-        let bundle = Bundle::from_json(&bundle.to_string())?;
-        let result = self.verifier.verify(signed, &bundle, &self.policy).map_err(Box::new)?;
+    /// Who made the proof. The caller must check that it is someone wanted.
+    pub fn verify(&self, digest: Digest, proof: &Proof) -> Result<Identity, Refusal> {
+        let result = self.check(digest, proof, &self.policy)?;
         let identity = result.certificate().and_then(|certificate| {
             Some(Identity {
                 issuer: certificate.issuer.clone()?,
@@ -84,6 +58,67 @@ impl Root {
             })
         });
         identity.ok_or(Refusal::Certificate)
+    }
+
+    /// Fails unless a log has the proof, which `key` is known to have signed.
+    pub fn check_log(
+        &self,
+        digest: Digest,
+        proof: &Proof,
+        key: &DerPublicKey,
+    ) -> Result<(), Refusal> {
+        let result = match proof.has_certificate() {
+            // The entry then holds the certificate, for which no authority need vouch.
+            true => self.check(
+                digest,
+                proof,
+                &VerificationPolicy::any_identity().skip_certificate_chain().skip_sct(),
+            ),
+            false => self.check(digest, proof, &PublicKeyVerificationPolicy::new(key.clone())),
+        };
+        result.map(drop)
+    }
+
+    fn check(
+        &self,
+        digest: Digest,
+        proof: &Proof,
+        policy: &dyn Policy,
+    ) -> Result<VerificationResult, Refusal> {
+        let image = Sha256Hash::from_hex(&digest.hex())?;
+        let verify = |signed: Artifact, bundle: &Value| {
+            if self.has_log() && bundle["verificationMaterial"]["tlogEntries"][0].is_null() {
+                return Err(Refusal::Lacks("entry in a transparency log"));
+            }
+            let bundle = Bundle::from_json(&bundle.to_string())?;
+            Ok(self.verifier.verify(signed, &bundle, policy).map_err(Box::new)?)
+        };
+        match proof {
+            Proof::Bundle(bundle) => {
+                // Only the envelope was read for its claim, so nothing else may be what verifies.
+                let bundle = json!({
+                    "mediaType": bundle["mediaType"],
+                    "verificationMaterial": bundle["verificationMaterial"],
+                    "dsseEnvelope": bundle["dsseEnvelope"],
+                });
+                verify(image.into(), &bundle)
+            }
+            Proof::Envelope { envelope, annotations } => {
+                let mut bundle = older::bundle(annotations, self.has_log())?;
+                bundle["dsseEnvelope"] = envelope.clone();
+                verify(image.into(), &bundle)
+            }
+            Proof::Simple { payload, annotations } => {
+                let mut bundle = older::bundle(annotations, self.has_log())?;
+                // The format names no hash. It is SHA-256, or else the usual one for the key.
+                let [with_sha256, with_usual] = older::message_signatures(payload, annotations);
+                let mut attempt = |signature| {
+                    bundle["messageSignature"] = signature;
+                    verify(payload.as_bytes().into(), &bundle)
+                };
+                attempt(with_sha256).or_else(|first| attempt(with_usual).map_err(|_| first))
+            }
+        }
     }
 }
 
