@@ -10,6 +10,7 @@ mod check;
 mod cluster;
 mod footprint;
 mod images;
+mod kubewarden;
 mod kyverno;
 mod lookups;
 mod many;
@@ -34,6 +35,7 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("sizes", policies::sizes),
     ("cores", policies::cores),
     ("cel", cel::run),
+    ("kubewarden", kubewarden::run),
     ("kyverno", kyverno::run),
     ("images", images::run),
     ("footprint", footprint::run),
