@@ -84,6 +84,11 @@ spec:
                 format: int32
                 description: Its place in a chain, lowest first. Ties go by name. Default 0.
                 default: 0
+              member:
+                type: string
+                description: >-
+                  Makes a validator decide nothing itself. Later policies of its chain find its
+                  verdict at `request.members.NAME`.
               reinvocationPolicy:
                 type: string
                 enum:
@@ -103,7 +108,10 @@ spec:
                 enum:
                 - Fail
                 - Ignore
-                description: Whether a fault denies (`Fail`, default) or allows with a warning (`Ignore`).
+                - IgnoreOutage
+                description: >-
+                  Whether a fault denies (`Fail`, default) or allows with a warning (`Ignore`).
+                  Under `IgnoreOutage` it denies, but a failed call to the server allows.
                 default: Fail
               rules:
                 type: array
@@ -290,13 +298,18 @@ spec:
                   authorizer:
                     type: boolean
                     description: Whether it may check anyone's access, with SubjectAccessReviews.
+                  dns:
+                    type: boolean
+                    description: >-
+                      Whether it may look up hosts' addresses. Only Kubewarden's modules have that
+                      call.
                   registries:
                     type: array
                     items:
                       type: string
                     description: >-
                       The hosts whose images' manifests and signatures it may read, such as
-                      `*.corp.example.com`.
+                      `*.corp.example.com`, or `*` for all.
               exceptions:
                 type: array
                 items:
@@ -479,6 +492,11 @@ spec:
                 format: int32
                 description: Its place in a chain, lowest first. Ties go by name. Default 0.
                 default: 0
+              member:
+                type: string
+                description: >-
+                  Makes a validator decide nothing itself. Later policies of its chain find its
+                  verdict at `request.members.NAME`.
               reinvocationPolicy:
                 type: string
                 enum:
@@ -498,7 +516,10 @@ spec:
                 enum:
                 - Fail
                 - Ignore
-                description: Whether a fault denies (`Fail`, default) or allows with a warning (`Ignore`).
+                - IgnoreOutage
+                description: >-
+                  Whether a fault denies (`Fail`, default) or allows with a warning (`Ignore`).
+                  Under `IgnoreOutage` it denies, but a failed call to the server allows.
                 default: Fail
               rules:
                 type: array
@@ -685,13 +706,18 @@ spec:
                   authorizer:
                     type: boolean
                     description: Whether it may check anyone's access, with SubjectAccessReviews.
+                  dns:
+                    type: boolean
+                    description: >-
+                      Whether it may look up hosts' addresses. Only Kubewarden's modules have that
+                      call.
                   registries:
                     type: array
                     items:
                       type: string
                     description: >-
                       The hosts whose images' manifests and signatures it may read, such as
-                      `*.corp.example.com`.
+                      `*.corp.example.com`, or `*` for all.
               exceptions:
                 type: array
                 items:

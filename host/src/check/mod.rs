@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
+use futures_util::stream::{self, StreamExt};
 use serde_json::json;
 use tollgate_api::review::{Decision, Operation, Request};
 use tollgate_engine::chain::Terms;
@@ -21,6 +22,9 @@ use tollgate_plan::Service;
 use self::cluster::Live;
 use super::options::PolicyOptions;
 use super::{Finding, input};
+
+/// More objects at once would wait for a policy's instances.
+const MAX_SIDE_BY_SIDE: usize = 8;
 
 #[derive(clap::Args)]
 #[command(mut_arg("sources", |sources| sources.required(false).required_unless_present("cluster")))]
@@ -84,7 +88,7 @@ struct Checked {
 pub async fn run(mut args: Args) -> Result<Finding> {
     let documents = input::read(&args.files)?;
     ensure!(!documents.is_empty(), "there is no object to check in the files given");
-    let Live { routes, mut cluster, exempt_namespaces } = if args.cluster {
+    let mut live = if args.cluster {
         let versions: BTreeSet<_> =
             documents.iter().map(|(_, it)| it.api_version.as_str()).collect();
         cluster::load(&mut args.policies, args.service.as_ref(), &Vec::from_iter(versions)).await?
@@ -94,33 +98,38 @@ pub async fn run(mut args: Args) -> Result<Finding> {
     };
     args.groups.push("system:authenticated".into());
 
-    documents.iter().for_each(|(_, document)| cluster.learn(document));
+    documents.iter().for_each(|(_, document)| live.cluster.learn(document));
     let circumstances = Circumstances {
         operation: args.operation,
         namespace: args.namespace,
         user_info: json!({"username": args.user, "groups": args.groups}),
         ..Circumstances::default()
     };
-    let mut unknown_namespaces = HashSet::new();
-    let mut results = Vec::with_capacity(documents.len());
-    for (file, document) in documents {
-        let line = document.line;
-        let subject = Subject::new(&document, &circumstances, &cluster)
-            .with_context(|| format!("{file}: line {line}"))?;
-        let (decision, explanation) =
-            if exempt_namespaces.contains(&subject.request.attributes.namespace) {
-                let unsent = |it: &Arc<Policy>| {
-                    Explanation::unrun(&it.name, false, "the webhooks leave out this namespace")
-                };
-                (Decision::default(), args.explain.then(|| routes.policies().map(unsent).collect()))
-            } else if args.explain {
-                let (decision, explanation) = harness::explain(&routes, &cluster, &subject).await;
-                (decision, Some(explanation))
-            } else {
-                (harness::dispatch(&routes, &cluster, &subject, Terms::default()).await, None)
-            };
-        let request = &subject.request;
-        if let Some(policy) = guessing(&routes, &cluster, request)
+    let (mut unknown_namespaces, mut results) =
+        (HashSet::new(), Vec::with_capacity(documents.len()));
+    let live = Arc::new(live);
+    let Live { routes, cluster, .. } = &*live;
+    // With look-ups, each object must wait for the one before it.
+    let side_by_side = match routes.policies().any(|it| it.has_lookups()) {
+        true => 1,
+        false => {
+            std::thread::available_parallelism().map_or(1, |it| it.get().min(MAX_SIDE_BY_SIDE))
+        }
+    };
+    let judging = stream::iter(documents).map(|(file, document)| {
+        let (live, explains) = (live.clone(), args.explain);
+        let (line, subject) = (document.line, Subject::new(&document, &circumstances, cluster));
+        tokio::spawn(async move {
+            let subject = subject.with_context(|| format!("{file}: line {line}"))?;
+            let (decision, explanation) = judge(&live, &subject, explains).await;
+            anyhow::Ok((document, Checked { file, line, subject, decision, explanation }))
+        })
+    });
+    let mut judging = judging.buffered(side_by_side);
+    while let Some(judged) = judging.next().await {
+        let (document, checked) = judged??;
+        let (request, decision) = (&checked.subject.request, &checked.decision);
+        if let Some(policy) = guessing(routes, cluster, request)
             && unknown_namespaces.insert(request.attributes.namespace.clone())
         {
             tracing::warn!(
@@ -139,7 +148,7 @@ pub async fn run(mut args: Args) -> Result<Finding> {
                 .policies()
                 .for_each(|policy| policy.note_write(&document.api_version, request, stored));
         }
-        results.push(Checked { file, line, subject, decision, explanation });
+        results.push(checked);
     }
 
     match args.output {
@@ -154,6 +163,25 @@ pub async fn run(mut args: Args) -> Result<Finding> {
         Format::Json | Format::Sarif => eprintln!("{}", report::summary(&results)),
     }
     Ok(Finding::adverse_if(results.iter().any(|checked| !checked.decision.allowed())))
+}
+
+async fn judge(
+    live: &Live,
+    subject: &Subject,
+    explains: bool,
+) -> (Decision, Option<Vec<Explanation>>) {
+    let Live { routes, cluster, exempt_namespaces } = live;
+    if exempt_namespaces.contains(&subject.request.attributes.namespace) {
+        let unsent = |it: &Arc<Policy>| {
+            Explanation::unrun(&it.name, false, "the webhooks leave out this namespace")
+        };
+        (Decision::default(), explains.then(|| routes.policies().map(unsent).collect()))
+    } else if explains {
+        let (decision, explanation) = harness::explain(routes, cluster, subject).await;
+        (decision, Some(explanation))
+    } else {
+        (harness::dispatch(routes, cluster, subject, Terms::default()).await, None)
+    }
 }
 
 /// A policy whose verdict on the request depends on a Namespace that no file describes.

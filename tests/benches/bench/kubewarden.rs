@@ -27,5 +27,8 @@ pub fn run() {
     let figures = measure::compare(&targets);
     assert_eq!(server.metrics().sum("tollgate_faults_total", &[]), 0.0);
     measure::print_table(&targets, &figures);
-    println!("\nIt costs {:.1} times no-privileged.", figures[1].cpu_micros / figures[0].cpu_micros);
+    println!(
+        "\nIt costs {:.1} times no-privileged.",
+        figures[1].cpu_micros / figures[0].cpu_micros
+    );
 }

@@ -18,7 +18,12 @@ use crate::servers::tollgate;
 fn unmatched(n: usize) -> Policy {
     let policy = Policy::new(&format!("p{n}"), "std:no-privileged");
     match n % 3 {
-        0 => policy.with("rules", json!([rule("CREATE", "", &format!("things{n}"))])),
+        0 => {
+            // With other versions than the rest, it would get an entry of its own.
+            let mut rule = rule("CREATE", "", &format!("things{n}"));
+            rule["apiVersions"] = json!(["v1"]);
+            policy.with("rules", json!([rule]))
+        }
         1 => policy.with("namespaces", json!([format!("team-{n}")])),
         _ => policy.with("objectSelector", json!({"matchLabels": {"team": format!("team-{n}")}})),
     }

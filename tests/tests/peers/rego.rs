@@ -200,3 +200,35 @@ fn the_bundle_that_opa_builds_is_a_module_unless_it_holds_data() {
     assert_contains!(bundle("{}").exits(1).stdout, "from the bundle");
     assert_contains!(bundle(r#"{"a": 1}"#).exits(2).stderr, "holds data", "spec.settings");
 }
+
+/// The host withholds them until a rule turns out to read them.
+#[test]
+fn every_way_of_reading_managed_fields_sees_them() {
+    if tools::skip_without(&["opa"]) {
+        return;
+    }
+    let fields = |manager: &str| json!([{"manager": manager}]);
+    let review = Review::pod().with("object/metadata/managedFields", fields("new"));
+    let review = review.with("oldObject", json!({"metadata": {"managedFields": fields("old")}}));
+    let reads = [
+        r#"own.managedFields[0].manager == "new""#,
+        r#"own.managedFields != old.managedFields"#,
+        r#"is_array(object.get(old, "managedFields", 0))"#,
+        r#"object.filter(own, ["managedFields"]) != old"#,
+        r#"contains(sprintf("%v", [input.review]), "manager")"#,
+        r#"walk(input, [_, "old"])"#,
+        r#"count({it | some it in [own.managedFields, old.managedFields]}) == 2"#,
+        r#"object.keys(old) == {"managedFields"}"#,
+    ];
+    let start =
+        "package p\nown := input.review.object.metadata\nold := input.review.oldObject.metadata";
+    for read in reads {
+        let wasm = rego::compile(
+            &format!("{start}\nviolation contains {{\"msg\": \"seen\"}} if {read}"),
+            "p/violation",
+        );
+        let server = serve(&wasm, &[policy("p", json!({}))]);
+        (0..2).for_each(|_| server.admit("/validate/p", &review).assert_denied("seen"));
+        assert_eq!(server.metrics().sum("tollgate_faults_total", &[]), 0.0);
+    }
+}

@@ -158,6 +158,11 @@ impl Policy {
         self.grants().map_or(Ok(()), Grants::check)
     }
 
+    /// Whether an earlier write can change its verdict.
+    pub fn has_lookups(&self) -> bool {
+        self.guest.iter().chain(&self.conditions).any(|it| !it.context.grants.stores().is_empty())
+    }
+
     /// Whether its verdict can depend on more of a namespace than its name.
     pub fn reads_namespaces(&self) -> bool {
         self.spec.namespace_selector.keys().any(|key| key != Labels::NAMESPACE_NAME)

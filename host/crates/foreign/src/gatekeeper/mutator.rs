@@ -23,7 +23,9 @@ struct Mutator {
 pub fn translate(input: &Input, library: &Library) -> Result<Translated, Reason> {
     let (kind, Mutator { matching, apply_to, location, parameters }) =
         (input.kind(), input.spec()?);
-    if parameters["assign"].get("externalData").is_some() {
+    if input.name().is_empty() {
+        return unsupported("it needs a metadata.name");
+    } else if parameters["assign"].get("externalData").is_some() {
         return unsupported("externalData calls a provider, and a policy has no network");
     }
     let of_entry = |it: &Value| KindMatch {

@@ -1,12 +1,14 @@
 //! This module runs Rego that `opa build -t wasm` compiled, in OPA's or Gatekeeper's dialect.
 
 mod dialect;
+mod input;
 mod memory;
 mod vm;
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use tokio::sync::OnceCell;
 use tokio::time::{Instant, timeout_at};
@@ -16,6 +18,7 @@ use tollgate_rego::Builtin;
 use wasmtime::{InstancePre, Store};
 
 use self::dialect::Dialect;
+use self::input::Input;
 use self::vm::{Evaluation, Host, Vm};
 use super::annotation::{Annotation, ExecutionMode};
 use super::linear::{self, Nulls};
@@ -33,6 +36,8 @@ pub struct RegoGuest {
     pub reads_namespace: bool,
     /// Filled on first use, since only a running instance can list its entrypoints and builtins.
     tables: OnceCell<Tables>,
+    /// Whether it has ever trapped for want of what an [`Input`] withheld.
+    needs_whole_input: AtomicBool,
 }
 
 struct Tables {
@@ -61,6 +66,7 @@ impl RegoGuest {
                     .iter()
                     .any(|name| wasm.windows(name.len()).any(|it| it == *name)),
             tables: OnceCell::new(),
+            needs_whole_input: AtomicBool::new(false),
         })
     }
 
@@ -97,13 +103,28 @@ impl RegoGuest {
             _ => dialect.input(request, nulls, &context.settings),
         };
         let data = dialect.data(&context.settings, &context.grants)?;
-        let call = |mut store: Store<Host>| async move {
-            let vm = Vm::start(&self.pre, &mut store).await?;
-            vm.evaluate(&mut store, &input, &data).await
+        let data = &data;
+        let run = |input: Input| {
+            let call = |mut store: Store<Host>| async move {
+                let vm = Vm::start(&self.pre, &mut store).await?;
+                vm.evaluate(&mut store, &input, data).await
+            };
+            context.sandbox.run(
+                &context.allowance,
+                deadline,
+                Evaluation::new(builtins.clone()),
+                call,
+            )
         };
-        let evaluation = Evaluation::new(builtins.clone());
-        let result = context.sandbox.run(&context.allowance, deadline, evaluation, call).await?;
-        dialect.verdict(&result, phase)
+        if !self.needs_whole_input.load(Relaxed) {
+            let lean = crate::sized_work(input.len(), || Input::without_managed_fields(&input));
+            let withholds = !lean.withheld.is_empty();
+            match run(lean).await {
+                Err(Fault::Trap(_)) if withholds => self.needs_whole_input.store(true, Relaxed),
+                result => return dialect.verdict(&result?, phase),
+            }
+        }
+        dialect.verdict(&run(Input::whole(input)).await?, phase)
     }
 
     async fn tables(&self, context: &Context, deadline: Instant) -> Result<&Tables, Fault> {

@@ -14,6 +14,7 @@ use wasmtime::{
 };
 
 use super::dialect::Data;
+use super::input::Input;
 use crate::guest::linear::{self, MAX_REPLY_BYTES};
 use crate::runtime::State;
 
@@ -21,6 +22,8 @@ use crate::runtime::State;
 pub const ENTRYPOINT: u32 = 0;
 /// Builtins run outside the guest's memory cap, and nothing interrupts them.
 const MAX_ARGUMENT_BYTES: usize = 4 << 20;
+/// An address beyond any memory that a guest is allowed.
+const NOWHERE: u32 = 0xffff_0000;
 
 pub type Host = State<Evaluation>;
 
@@ -115,10 +118,16 @@ impl Vm {
     pub async fn evaluate(
         self,
         store: &mut Store<Host>,
-        input: &[u8],
+        Input { json, withheld }: &Input,
         data: &Data,
     ) -> wasmtime::Result<Vec<u8>> {
-        let input = self.put(store, "opa_json_parse", input).await?;
+        let input = self.put(store, "opa_json_parse", json).await?;
+        for path in withheld {
+            let path = self.put(store, "opa_json_parse", path.as_bytes()).await?;
+            let status: u32 =
+                self.call(store, "opa_value_add_path", (input, path, NOWHERE)).await?;
+            ensure!(status == 0, "it could not change its input");
+        }
         let length = data.pieces().map(<[u8]>::len).sum();
         let write = |memory: &mut [u8], start: u32| {
             let mut at = start;
