@@ -29,9 +29,9 @@ fn every_link_leads_somewhere() {
             let target = if file.is_empty() { page.clone() } else { page.with_file_name(file) };
             assert!(target.exists(), "{}: {link}", page.display());
             let is_anchor = |line: &str| {
-                line.starts_with('#')
-                    && line.trim_start_matches(['#', ' ']).to_lowercase().replace(' ', "-")
-                        == anchor
+                // GitHub leaves a heading's punctuation out of its anchor.
+                let words = line.replace(|it: char| it.is_ascii_punctuation() && it != '-', "");
+                line.starts_with('#') && words.trim().to_lowercase().replace(' ', "-") == anchor
             };
             let found = || fs::read_to_string(&target).unwrap().lines().any(is_anchor);
             assert!(anchor.is_empty() || found(), "{}: {link}", page.display());

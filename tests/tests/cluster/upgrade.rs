@@ -5,14 +5,17 @@ use tollgate_tests::{
     chart::VALIDATING, deployer::Deployer, documents::Policy, fleet::Fleet, paths, tools, wait,
 };
 
-use crate::values;
+use crate::{values, values_with};
 
 #[test]
 fn an_upgrade_moves_to_shared_entries_and_a_rollback_moves_back_with_no_gap() {
     if !paths::last_release().exists() {
         return tools::note_skipped("`make last-release`");
     }
-    let Some(mut fleet) = Fleet::install(values()) else { return };
+    // Both binaries get the flags of today's chart, and the last release has none for teams.
+    let Some(mut fleet) = Fleet::install(values_with(json!({"teams": {"enabled": false}}))) else {
+        return;
+    };
     fleet.release.binary = paths::last_release();
     fleet.grow();
     fleet.grow();
@@ -55,6 +58,7 @@ fn helm_upgrades_the_last_release_with_no_gap_even_to_leader_only() {
     let chart =
         std::mem::replace(&mut deployer.chart, paths::last_release().with_file_name("chart"));
     deployer.helm("install", json!({"extraArgs": []})).exits(0);
+    deployer.until("the Service leads to both", |it| it.endpoints.len() == 2);
     let traffic = deployer.release.traffic();
 
     (deployer.release.binary, deployer.chart) = (paths::binary(), chart);

@@ -9,6 +9,9 @@ use crate::guest::ModuleError;
 
 /// Heap enough for a usual request, since each growth is a system call.
 const HEAP_PAGES: u64 = 6;
+const PAGE_BYTES: u64 = 1 << 16;
+/// The memory never grows to this address, so a read from here on always traps.
+pub const NOWHERE: u32 = 0xffff_0000;
 
 /// Returns the module with its memory defined. A module has only one memory, so no index changes.
 pub fn with_own_memory(wasm: &[u8]) -> Result<Vec<u8>, ModuleError> {
@@ -21,6 +24,8 @@ pub fn with_own_memory(wasm: &[u8]) -> Result<Vec<u8>, ModuleError> {
                 let import = import?;
                 if let TypeRef::Memory(mut memory) = import.ty {
                     memory.initial = memory.initial.saturating_add(HEAP_PAGES);
+                    let most = u64::from(NOWHERE) / PAGE_BYTES;
+                    memory.maximum = Some(memory.maximum.map_or(most, |own| own.min(most)));
                     memories.memory(memory.into());
                 } else {
                     let entity = RoundtripReencoder.entity_type(import.ty);

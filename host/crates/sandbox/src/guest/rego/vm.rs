@@ -15,6 +15,7 @@ use wasmtime::{
 
 use super::dialect::Data;
 use super::input::Input;
+use super::memory::NOWHERE;
 use crate::guest::linear::{self, MAX_REPLY_BYTES};
 use crate::runtime::State;
 
@@ -22,8 +23,6 @@ use crate::runtime::State;
 pub const ENTRYPOINT: u32 = 0;
 /// Builtins run outside the guest's memory cap, and nothing interrupts them.
 const MAX_ARGUMENT_BYTES: usize = 4 << 20;
-/// An address beyond any memory that a guest is allowed.
-const NOWHERE: u32 = 0xffff_0000;
 
 pub type Host = State<Evaluation>;
 
@@ -122,10 +121,11 @@ impl Vm {
         data: &Data,
     ) -> wasmtime::Result<Vec<u8>> {
         let input = self.put(store, "opa_json_parse", json).await?;
-        for path in withheld {
+        // The module takes two values at one address for equal, so each gets its own.
+        for (path, nowhere) in withheld.iter().zip(NOWHERE..) {
             let path = self.put(store, "opa_json_parse", path.as_bytes()).await?;
             let status: u32 =
-                self.call(store, "opa_value_add_path", (input, path, NOWHERE)).await?;
+                self.call(store, "opa_value_add_path", (input, path, nowhere)).await?;
             ensure!(status == 0, "it could not change its input");
         }
         let length = data.pieces().map(<[u8]>::len).sum();
