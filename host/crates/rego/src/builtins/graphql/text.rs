@@ -2,8 +2,10 @@
 
 use serde_json::Value;
 
+type Writer = fn(&Value) -> String;
+
 pub fn of(tree: &Value) -> String {
-    let sections: [(_, _, fn(&Value) -> String); 7] = [
+    let sections: [(_, _, Writer); 7] = [
         ("Operations", "", operation),
         ("Fragments", "fragment ", |it| {
             format!("{} on {}{}", name(it), word(&it["TypeCondition"]), body(it))
