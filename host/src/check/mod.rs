@@ -148,7 +148,8 @@ pub async fn run(mut args: Args) -> Result<Finding> {
                 .policies()
                 .for_each(|policy| policy.note_write(&document.api_version, request, stored));
         }
-        results.push(checked);
+        // What is kept moves to this thread's heap, where the memory of the parsed files is free.
+        results.push(Checked { decision: decision.clone(), ..checked });
     }
 
     match args.output {
