@@ -161,6 +161,11 @@ fn a_builtin_that_would_run_away_is_a_fault() {
         (r##"json.match_schema({}, {"anyOf": [{"$ref": "#"}]})"##, "levels deep"),
         (r#"json.match_schema({}, {"$ref": "other.json"})"#, "within itself"),
         (r#"rego.parse_module("", concat("", ["package a\np := ", any.deep]))"#, "levels deep"),
+        (
+            r#"rego.parse_module("", concat("", ["package a\np := 1", replace(any.deep, "[", "+1")]))"#,
+            "too many operators",
+        ),
+        (r#"json.verify_schema({"pattern": `\pL{900}`})"#, "too large"),
         (r#"graphql.parse_query(concat("", ["{a(b:", any.deep]))"#, "64 levels"),
     ];
     let server = start(&calls.map(|(call, _)| call), json!({"deep": "[".repeat(10_000)}));

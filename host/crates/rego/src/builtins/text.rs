@@ -94,12 +94,12 @@ impl Call<'_> {
     }
 }
 
-pub fn go_regex(pattern: &str) -> Option<Regex> {
+fn go_regex(pattern: &str) -> Option<Regex> {
     Regex::new(&as_in_go(pattern)).ok()
 }
 
 /// In Go, `\d`, `\s`, `\w` and `\b` know only ASCII, and a brace that starts no count is a literal.
-fn as_in_go(pattern: &str) -> String {
+pub fn as_in_go(pattern: &str) -> String {
     let (mut out, mut rest) = (String::new(), pattern.chars());
     while let Some(c) = rest.next() {
         let is_count = |rest: &str| {

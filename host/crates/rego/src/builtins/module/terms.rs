@@ -8,6 +8,8 @@ use super::tree::{call, expression, node, path, rank};
 
 /// A node of the tree takes about this many times the memory of a short string.
 const STEPS_PER_TERM: usize = 32;
+/// Each operator takes two levels of JSON.
+const MAX_TREE_DEPTH: usize = 2 * MAX_DEPTH;
 const KEYWORDS: [&str; 12] = [
     "as", "contains", "default", "else", "every", "if", "import", "in", "not", "package", "some",
     "with",
@@ -52,7 +54,7 @@ impl Parser<'_> {
     /// With `ends_at_bar`, a `|` begins a comprehension's body, and is no union.
     fn operation(&mut self, least: u8, ends_at_bar: bool) -> Parsed {
         let (_level, mut left) = (self.budget.descend()?, self.operand()?);
-        for _ in 0..MAX_DEPTH {
+        loop {
             let next = OPERATORS.iter().find(|(sign, _, binding)| {
                 *binding >= least
                     && !(ends_at_bar && *sign == "|")
@@ -60,8 +62,20 @@ impl Parser<'_> {
             });
             let Some((_, name, binding)) = next else { return Ok(left) };
             left = call(name, [left, self.operation(binding + 1, ends_at_bar)?]);
+            self.check_depth(&left, MAX_TREE_DEPTH)?;
         }
-        Err(self.budget.fault(&format!("takes up to {MAX_DEPTH} operators in a row")).into())
+    }
+
+    /// A row of operators deepens the tree, though the parser does not recurse for it.
+    fn check_depth(&self, tree: &Value, room: usize) -> Parsed<()> {
+        self.budget.spend(1)?;
+        let room = room
+            .checked_sub(1)
+            .ok_or_else(|| self.budget.fault("found too many operators in one term"))?;
+        let members = tree.as_object().into_iter().flat_map(|it| it.values());
+        members
+            .chain(tree.as_array().into_iter().flatten())
+            .try_for_each(|it| self.check_depth(it, room))
     }
 
     /// A value with the keys and calls that follow it.

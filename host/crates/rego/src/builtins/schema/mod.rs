@@ -10,15 +10,17 @@ mod validate;
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 
-use regex::Regex;
+use regex::{Regex, RegexBuilder};
 use serde_json::{Value, json};
 use tollgate_api::review::Fault;
 
 use super::budget::Budget;
-use super::text::go_regex;
+use super::text::as_in_go;
 use super::{Builtin, Term};
 
-const STEPS_PER_PATTERN: usize = 4096;
+/// With these, the compiled patterns of one schema take at most 64 MiB, and their caches as much.
+const STEPS_PER_PATTERN: usize = 8192;
+const MAX_PATTERN_BYTES: usize = 256 << 10;
 
 pub(super) fn named(name: &str) -> Option<Builtin> {
     Some(match name {
@@ -71,7 +73,14 @@ impl<'a> Schema<'a> {
         let mut patterns = self.patterns.borrow_mut();
         if !patterns.contains_key(pattern) {
             self.budget.spend(STEPS_PER_PATTERN)?;
-            patterns.insert(pattern.into(), go_regex(pattern));
+            let compiled = RegexBuilder::new(&as_in_go(pattern))
+                .size_limit(MAX_PATTERN_BYTES)
+                .dfa_size_limit(MAX_PATTERN_BYTES)
+                .build();
+            if let Err(regex::Error::CompiledTooBig(_)) = compiled {
+                return Err(self.budget.fault("has a pattern that is too large"));
+            }
+            patterns.insert(pattern.into(), compiled.ok());
         }
         self.budget.spend_bytes(text.len() + pattern.len())?;
         Ok(patterns[pattern].as_ref().map(|it| it.is_match(text)))
