@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use aws_lc_rs::{digest, hmac};
+use aws_lc_rs::hmac;
 use jiff::Timestamp;
 use serde_json::json;
+use tollgate_api::digest::Digest;
 
 use super::encoding::go_json;
 use super::url::Url;
@@ -18,7 +19,7 @@ pub(super) fn named(name: &str) -> Option<Builtin> {
 }
 
 fn hash(text: &str) -> String {
-    hex::encode(digest::digest(&digest::SHA256, text.as_bytes()))
+    Digest::of(text).hex()
 }
 
 fn signed(call: &Call) -> Option<Term> {

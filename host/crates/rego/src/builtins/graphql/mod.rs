@@ -27,7 +27,7 @@ pub(super) fn named(name: &str) -> Option<Builtin> {
             bounded!(|call| parse(call.text(0)?, false).map(|it| it.as_ref().map(tree::of)))
         }
         "graphql.parse" => bounded!(|call| verified(call)),
-        "graphql.is_valid" => bounded!(|call| verified(call).map(|it| Some(it.is_some()))),
+        "graphql.is_valid" => bounded!(|call| valid_pair(call).map(|it| Some(it.is_some()))),
         "graphql.parse_and_verify" => bounded!(|call| verified(call).map(|it| {
             Some(it.map_or(json!([false, {}, {}]), |[query, schema]| json!([true, query, schema])))
         })),
@@ -77,9 +77,14 @@ fn schema(document: &Document) -> Option<Valid<Schema>> {
 }
 
 fn verified(call: &Call) -> Found<[Value; 2]> {
+    Ok(valid_pair(call)?.map(|(query, types)| [&query, &types].map(tree::of)))
+}
+
+/// The query and the schema, if the one fits the other.
+fn valid_pair(call: &Call) -> Found<(Document, Document)> {
     let both = argument(call, 0, true)?.zip(argument(call, 1, false)?);
     let is_valid = |(query, types): &(Document, Document)| {
         schema(types).is_some_and(|it| query.to_executable_validate(&it).is_ok())
     };
-    Ok(both.filter(is_valid).map(|(query, types)| [&query, &types].map(tree::of)))
+    Ok(both.filter(is_valid))
 }

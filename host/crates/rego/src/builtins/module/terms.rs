@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::super::budget::{MAX_DEPTH, Stop, require};
 use super::scanner::{Parsed, Parser};
-use super::tree::{call, expression, node, path, rank};
+use super::tree::{call, expression, is_scalar, node, path, rank};
 
 /// A node of the tree takes about this many times the memory of a short string.
 const STEPS_PER_TERM: usize = 32;
@@ -81,9 +81,7 @@ impl Parser<'_> {
     /// A value with the keys and calls that follow it.
     pub fn operand(&mut self) -> Parsed {
         let (mut term, mut levels) = (self.value()?, Vec::new());
-        let is_scalar =
-            ["null", "boolean", "number", "string"].iter().any(|it| term["type"] == *it);
-        while !is_scalar && self.rest.starts_with(['.', '[', '(']) {
+        while !is_scalar(&term) && self.rest.starts_with(['.', '[', '(']) {
             self.budget.spend(STEPS_PER_TERM)?;
             if self.eat_here("(") {
                 levels.push(self.budget.descend()?);
@@ -195,9 +193,7 @@ impl Parser<'_> {
                 ));
             }
             let inner = self.wide_term().and_then(|inner| self.expect("}").map(|()| inner))?;
-            let is_scalar =
-                ["null", "boolean", "number", "string"].iter().any(|it| inner["type"] == *it);
-            parts.push(if is_scalar { inner } else { expression(inner) });
+            parts.push(if is_scalar(&inner) { inner } else { expression(inner) });
         }
     }
 

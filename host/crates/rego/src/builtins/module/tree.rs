@@ -26,6 +26,10 @@ pub fn expression(mut term: Value) -> Value {
     Value::from_iter([("index", json!(0)), ("terms", terms)])
 }
 
+pub fn is_scalar(term: &Value) -> bool {
+    ["null", "boolean", "number", "string"].iter().any(|it| term["type"] == *it)
+}
+
 pub fn truth() -> Value {
     node("boolean", true)
 }
