@@ -74,7 +74,7 @@ pub async fn run(Args { files, output, force, state }: Args) -> Result<Finding> 
         Ok(())
     })?;
     let options =
-        Options { has_capability: tollgate_sandbox::has_capability, test_inventory: None };
+        Options { has_capability: tollgate_sandbox::has_capability, test_inventory: None, model: Default::default() };
     let (mut translator, mut import, sandbox) =
         (Translator::new(&inputs, options), Import::default(), state.sandbox()?);
     for (file, input) in names.iter().zip(&inputs) {

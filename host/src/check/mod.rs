@@ -1,6 +1,6 @@
 //! `tollgate check` runs manifests or AdmissionReviews through policies, and writes nothing.
 
-mod cluster;
+pub mod cluster;
 mod report;
 mod sarif;
 

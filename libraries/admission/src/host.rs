@@ -1,6 +1,7 @@
 //! What the caller supplies: the request, and answers about the cluster.
 
 use tollgate_cel::{Access, Arena, Error, Value};
+use tollgate_kubernetes::{Kinds, NoKinds};
 
 /// An AdmissionRequest in three JSON texts. Each is read only if an expression needs it.
 #[derive(Clone, Copy, Debug)]
@@ -51,6 +52,11 @@ pub trait Host {
         pointer: &str,
         value: &str,
     ) -> Result<Vec<Vec<u8>>, String>;
+
+    /// The API model.
+    fn kinds(&self) -> &dyn Kinds {
+        &NoKinds
+    }
 
     /// Runs one of the functions that [`crate::prepare_extended`] was told of.
     fn call<'a>(

@@ -2,15 +2,26 @@
 
 use serde_json::{Value, json};
 use tollgate_admission::{Access, Answer, Host};
+use tollgate_kubernetes::{Imported, Kinds, imported_kinds};
 
-use crate::bindings::tollgate::policy::{authorizer, index, lookup};
+use crate::bindings::tollgate::policy::{authorizer, index, kinds, lookup};
 
 pub struct Cluster<'a> {
     /// Says whose access is checked.
     pub envelope: &'a [u8],
+    kinds: Imported,
+}
+
+/// The host's API model.
+pub fn model() -> Imported {
+    imported_kinds!(kinds)
 }
 
 impl Host for Cluster<'_> {
+    fn kinds(&self) -> &dyn Kinds {
+        &self.kinds
+    }
+
     fn get(
         &self,
         api_version: &str,
@@ -66,7 +77,11 @@ impl Host for Cluster<'_> {
     }
 }
 
-impl Cluster<'_> {
+impl<'a> Cluster<'a> {
+    pub fn new(envelope: &'a [u8]) -> Self {
+        Self { envelope, kinds: model() }
+    }
+
     fn subject(&self, access: &Access) -> Result<Value, String> {
         if let Some((namespace, name)) = access.service_account {
             return Ok(json!({

@@ -26,6 +26,7 @@ mod bindings {
         inline: "package tollgate:cel; world cel {
             import tollgate:policy/lookup@1.0.0;
             import tollgate:policy/index@1.0.0;
+            import tollgate:policy/kinds@1.0.0;
             import tollgate:policy/authorizer@1.0.0;
             import tollgate:policy/status@1.0.0;
             export tollgate:policy/preparer@1.0.0;
@@ -93,7 +94,7 @@ fn judge(request: &types::Request) -> Result<types::Mutation, String> {
         object: request.object.as_deref(),
         old_object: request.old_object.as_deref(),
     };
-    let cluster = Cluster { envelope: request.envelope };
+    let cluster = Cluster::new(request.envelope);
     if purpose == ONLY_MATCHES {
         // The host reads a denial as "skip the policy", and its message as the condition's name.
         return match tollgate_admission::matches(plan, request, &cluster)

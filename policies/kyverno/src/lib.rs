@@ -32,6 +32,7 @@ mod bindings {
             import wasi:clocks/wall-clock@0.2.0;
             import tollgate:policy/lookup@1.0.0;
             import tollgate:policy/index@1.0.0;
+            import tollgate:policy/kinds@1.0.0;
             import tollgate:policy/authorizer@1.0.0;
             export tollgate:policy/preparer@1.0.0;
             export tollgate:policy/settings@1.0.0;
@@ -111,7 +112,7 @@ impl mutator::Guest for Policy {
             old_object: old_object.as_deref(),
         };
         let verdict =
-            tollgate_kyverno::evaluate(PREPARED.get(), request, &Cluster { envelope: &envelope });
+            tollgate_kyverno::evaluate(PREPARED.get(), request, &Cluster::new(&envelope));
         let tollgate_admission::Verdict { denial, warnings, audit_annotations, patch } =
             verdict.map_err(|why| why.to_string())?;
         let (allowed, message) = (denial.is_none(), denial.map(|denial| denial.message));

@@ -7,9 +7,11 @@ use std::time::Duration;
 
 use tokio::sync::Notify;
 use tollgate_api::config::LookupKind;
+use tollgate_sandbox::Discoverer;
 use tollgate_sandbox::capability::{Answerer, Flights};
 use tollgate_sandbox::lookup::{Provider, Store};
 
+use super::discovery::Follower;
 use super::mirror::{Need, mirror};
 use super::questions::ApiServer;
 
@@ -19,14 +21,30 @@ const SWEEP: Duration = Duration::from_secs(30);
 
 type Stores = Mutex<HashMap<LookupKind, Arc<Store>>>;
 
-#[derive(Default)]
 pub struct Caches {
     stores: Arc<Stores>,
     filled: Arc<Notify>,
     flights: OnceLock<Arc<Flights>>,
+    kinds: Arc<Follower>,
+}
+
+impl Default for Caches {
+    fn default() -> Self {
+        Self::new(true)
+    }
 }
 
 impl Caches {
+    /// `has_cluster` is false for a server that may be running on a laptop.
+    pub fn new(has_cluster: bool) -> Self {
+        Self {
+            stores: Arc::default(),
+            filled: Arc::default(),
+            flights: OnceLock::new(),
+            kinds: Follower::new(has_cluster).into(),
+        }
+    }
+
     /// Every store that is being followed.
     pub fn stores(&self) -> Vec<Arc<Store>> {
         lock(&self.stores).values().cloned().collect()
@@ -55,6 +73,10 @@ impl Provider for Caches {
 
     fn filled(&self) -> Option<Arc<Notify>> {
         Some(self.filled.clone())
+    }
+
+    fn discoverer(&self) -> Option<Arc<dyn Discoverer>> {
+        Some(self.kinds.clone())
     }
 }
 

@@ -21,6 +21,10 @@ pub enum ClusterError {
     Api(#[from] kube::Error),
     #[error("the API server did not answer in time")]
     Silent,
+    #[error("the API server answers {path} with {status}")]
+    Refused { path: String, status: http::StatusCode },
+    #[error(transparent)]
+    Model(#[from] tollgate_kinds::ModelError),
 }
 
 impl ClusterError {

@@ -76,25 +76,11 @@ impl Installation {
     }
 }
 
-/// Teaches the harness the cluster's Namespaces, and the plurals and scopes of these API versions.
+/// Teaches the harness the cluster's Namespaces and kinds, with the schemas of these API versions.
 pub async fn learn(cluster: &mut Cluster, api_versions: &[&str]) -> Result<(), ClusterError> {
-    let client = client().await?;
-    learn_namespaces(&client, cluster).await?;
-    let is_of_a_group = |it: &&&str| {
-        it.contains('/') && it.chars().all(|c| c.is_ascii_alphanumeric() || "-./".contains(c))
-    };
-    for api_version in api_versions.iter().filter(is_of_a_group) {
-        let listed = match client.list_api_group_resources(api_version).await {
-            Err(kube::Error::Api(status)) if status.code == 404 => continue,
-            listed => listed?.resources,
-        };
-        for each in listed.into_iter().filter(|each| !each.name.contains('/')) {
-            let resource =
-                tollgate_api::kinds::Resource { plural: each.name, namespaced: each.namespaced };
-            cluster.kinds.insert(api_version, &each.kind, resource);
-        }
-    }
-    Ok(())
+    let groups = api_versions.iter().map(|it| tollgate_api::kinds::split(it).0.to_owned());
+    cluster.kinds = crate::discovery::model(&groups.collect()).await?;
+    learn_namespaces(&client().await?, cluster).await
 }
 
 /// The API server's time, since a laptop's clock may be far from the replicas'.

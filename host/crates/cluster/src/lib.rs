@@ -9,6 +9,7 @@ mod caches;
 mod client;
 pub mod controller;
 pub mod crd;
+pub mod discovery;
 mod follow;
 pub mod installation;
 mod mirror;

@@ -16,7 +16,7 @@ pub(crate) const EXCEPTION: &str = "PolicyException";
 
 pub(crate) fn api_resource(kind: &str) -> ApiResource {
     let (group, version) = kinds::split(API_VERSION);
-    let plural = kinds::Kinds::default().resource(API_VERSION, kind).plural;
+    let plural = tollgate_kinds::Model::default().resource(API_VERSION, kind).plural;
     ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group, version, kind), &plural)
 }
 

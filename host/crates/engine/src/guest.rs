@@ -14,7 +14,7 @@ use tollgate_api::config::{
 use tollgate_api::json;
 use tollgate_api::review::Fault;
 use tollgate_sandbox::lookup::{Grants, Provider, Rights};
-use tollgate_sandbox::{Allowance, Context, Module, Needs, Sandbox, Tenant};
+use tollgate_sandbox::{Allowance, Context, Models, Module, Needs, Sandbox, Tenant};
 
 use crate::team::Team;
 
@@ -80,6 +80,7 @@ impl Draft {
     pub async fn prepare(
         sandbox: &Arc<Sandbox>,
         provider: &dyn Provider,
+        models: &Models,
         PolicyDocument { name, spec }: &PolicyDocument,
         module: Arc<Module>,
         part: Part,
@@ -92,6 +93,10 @@ impl Draft {
             module.phases(),
             json!({"phase": spec.phase, "failurePolicy": spec.failure_policy.on_a_fault()}),
         );
+        usage["rules"] = json!(spec.rules);
+        if let Some(minor) = models.current().minor_version() {
+            usage["minorVersion"] = minor.into();
+        }
         let settings = match (part, &spec.settings) {
             (Part::Conditions, _) => {
                 (usage["phase"], memory) = ("match".into(), CONDITIONS_MEMORY);
@@ -115,6 +120,7 @@ impl Draft {
             settings: settings.into(),
             reads: None,
             grants: Grants::default(),
+            models: models.clone(),
             snapshot: None,
         };
         let needs = match module

@@ -11,8 +11,9 @@ use tollgate_api::config::{Phase, PolicyDocument, Rule};
 use tollgate_api::json::Reads;
 use tollgate_api::matcher::Matcher;
 use tollgate_api::review::{Attributes, Fault, Labels, Outcome, Request, Verdict};
+use tollgate_kinds::Model;
 use tollgate_plan::{Role, Version};
-use tollgate_sandbox::Module;
+use tollgate_sandbox::{Models, Module};
 use tollgate_sandbox::lookup::{Grants, LookupError, Object, Provider};
 
 use crate::guest::Guest;
@@ -97,6 +98,8 @@ impl Policy {
         let [mut guest, mut conditions] = [self.guest.clone(), self.conditions.clone()];
         for Guest { context, .. } in guest.iter_mut().chain(&mut conditions) {
             context.grants = context.grants.reopen(provider);
+            let files = context.models.of_files().with_files_of(&provider.model());
+            context.models = Models::new(None, files);
         }
         Self { conditions, ..Self::new(self.version.clone(), guest) }
     }
@@ -143,6 +146,11 @@ impl Policy {
 
     pub fn module(&self) -> Option<&Arc<Module>> {
         self.guest.as_ref().map(|guest| &guest.module)
+    }
+
+    /// The API model as it is now. None if the policy could not load.
+    pub fn model(&self) -> Option<Model> {
+        self.guest.as_ref().map(|guest| guest.context.models.current())
     }
 
     pub(crate) fn grants(&self) -> Option<&Grants> {

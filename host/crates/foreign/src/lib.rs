@@ -15,6 +15,7 @@ pub use input::Input;
 use serde_json::Value;
 use tollgate_api::config::ConfigError;
 use tollgate_api::json::ShapeError;
+use tollgate_kinds::Finding;
 pub use translator::{Options, Translator};
 
 /// What one document is to the translation.
@@ -37,6 +38,8 @@ pub struct Translated {
     pub wasm: Option<bytes::Bytes>,
     /// Whether a document in another file could have changed it.
     pub may_need_others: bool,
+    /// What in the document cannot do what it says.
+    pub findings: Vec<Finding>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -53,7 +56,7 @@ pub enum Reason {
 
 impl Translated {
     fn new(name: &str, spec: Value) -> Self {
-        Self { name: name.to_owned(), spec, wasm: None, may_need_others: true }
+        Self { name: name.to_owned(), spec, wasm: None, may_need_others: true, findings: Vec::new() }
     }
 }
 

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use serde_json::json;
 use tollgate_api::config::{LookupKind, PolicyDocument};
+use tollgate_kinds::Model;
 
 use crate::admission::AdmissionPolicies;
 use crate::{Input, Part, Reason, Translated, gatekeeper, kubewarden, kyverno, unsupported};
@@ -23,6 +24,7 @@ pub struct Options {
     pub has_capability: fn(&str) -> bool,
     /// For a test of gator's or Kyverno's, the kinds of the objects that it supplies.
     pub test_inventory: Option<Vec<LookupKind>>,
+    pub model: Model,
 }
 
 impl<'a> Translator<'a> {

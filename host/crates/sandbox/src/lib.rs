@@ -9,8 +9,10 @@ mod blocking;
 pub mod capability;
 mod guest;
 pub mod lookup;
+mod models;
 mod runtime;
 
 pub use blocking::sized_work;
 pub use guest::{Context, Metadata, Module, ModuleError, Needs, Surface, has_capability};
+pub use models::{Discoverer, Models};
 pub use runtime::{Allowance, MAX_GUEST_BYTES, Sandbox, Share, Tenant};

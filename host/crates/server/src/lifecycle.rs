@@ -68,7 +68,7 @@ pub async fn run(config: Config) -> Result<(), ServeError> {
     let (health, tls) = (Arc::new(Health::default()), Arc::new(Tls::default()));
     health.shut("policies", "loading");
     health.report("policies", vec!["loading".into()]);
-    let caches = Arc::new(Caches::default());
+    let caches = Arc::new(Caches::new(config.controller.is_some()));
     let loader = config.loader.with_lookups(caches.clone());
     let reloader =
         Reloader::new(loader, config.sources, config.resources.clone(), config.tolerance);

@@ -88,6 +88,10 @@ impl tollgate_admission::Host for Extended<'_> {
         self.0.host.find(api_version, kind, pointer, value)
     }
 
+    fn kinds(&self) -> &dyn tollgate_kubernetes::Kinds {
+        self.0.host.kinds()
+    }
+
     fn authorize(&self, access: &Access) -> Result<Answer, String> {
         self.0.host.authorize(access)
     }

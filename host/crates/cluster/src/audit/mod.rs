@@ -12,7 +12,6 @@ use serde::Serialize;
 use serde_json::json;
 pub use targets::Target;
 use tollgate_api::document::Document;
-use tollgate_api::kinds::Resource;
 use tollgate_api::review::Decision;
 use tollgate_engine::chain::{Chain, Terms};
 use tollgate_engine::harness::{self, Circumstances, Cluster, Subject};
@@ -66,10 +65,7 @@ impl Auditor {
         }
         let (targets, undiscovered) = targets::targets(&client, &validators).await?;
         problems.extend(undiscovered);
-        for Target { resource, namespaced, .. } in &targets {
-            let known = Resource { plural: resource.plural.clone(), namespaced: *namespaced };
-            cluster.kinds.insert(&resource.api_version, &resource.kind, known);
-        }
+        cluster.kinds = crate::discovery::model(&Default::default()).await?;
         let user_info = json!({"username": tollgate_api::config::AUDIT_USER, "groups": []});
         let circumstances = Circumstances { user_info, ..Circumstances::default() };
         Ok((Self { client, validators, cluster, circumstances }, targets))

@@ -164,7 +164,7 @@ fn subject(
     cluster: &Cluster,
     routes: &Routes,
 ) -> Result<Subject, CaseError> {
-    let of_kind = kinds::parent(kinds::split(&document.api_version).0, &document.kind);
+    let of_kind = cluster.kinds.parent(kinds::split(&document.api_version).0, &document.kind);
     let scale = (document.kind == "Scale").then_some("scale");
     let name = case.sub_resource.as_deref().or(of_kind.map(|(_, name)| name)).or(scale);
     let usual = name.filter(|_| case.object.is_some()).and_then(sub_resource::operation);

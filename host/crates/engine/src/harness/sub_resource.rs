@@ -7,8 +7,9 @@ use bytes::Bytes;
 use serde_json::{Value, json};
 use tollgate_api::document::Document;
 use tollgate_api::json::{self, TreeError};
-use tollgate_api::kinds::{self, Kinds};
+use tollgate_api::kinds;
 use tollgate_api::review::Operation;
+use tollgate_kinds::Model;
 
 use crate::routes::Routes;
 
@@ -25,7 +26,7 @@ pub(super) fn operation(sub_resource: &str) -> Option<Operation> {
 }
 
 /// The resource that a case about `scale` is for. A Scale does not say, so the policies' rules do.
-pub(super) fn scaled(document: &Document, kinds: &Kinds, routes: &Routes) -> Value {
+pub(super) fn scaled(document: &Document, kinds: &Model, routes: &Routes) -> Value {
     let (group, version) = kinds::split(&document.api_version);
     if document.kind != "Scale" {
         let plural = kinds.resource(&document.api_version, &document.kind).plural;

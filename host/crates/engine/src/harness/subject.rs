@@ -9,10 +9,11 @@ use tollgate_api::config::{API_VERSION, PolicyException};
 use tollgate_api::digest::Digest;
 use tollgate_api::document::Document;
 use tollgate_api::json;
-use tollgate_api::kinds::{self, Kinds, Resource};
+use tollgate_api::kinds;
 use tollgate_api::matcher::TeamExemption;
 use tollgate_api::review::Labels;
 use tollgate_api::review::{Operation, Request, ReviewError};
+use tollgate_kinds::{Model, Resource};
 use tollgate_sandbox::lookup::stored_namespace;
 
 use crate::exemptions::Exemptions;
@@ -24,7 +25,7 @@ pub struct Cluster {
     namespaces: HashMap<String, Labels>,
     /// The same Namespaces, as the API server would store them.
     manifests: HashMap<String, Bytes>,
-    pub kinds: Kinds,
+    pub kinds: Model,
     pub(super) exemptions: Exemptions,
 }
 
@@ -93,7 +94,9 @@ impl Default for Circumstances {
 
 impl Cluster {
     pub fn learn(&mut self, document: &Document) {
-        self.kinds.learn(document);
+        if let Err(error) = self.kinds.learn(document) {
+            tracing::warn!("line {}: {error}", document.line);
+        }
         if document.api_version == API_VERSION && document.kind == "PolicyException" {
             match PolicyException::parse(&json::tree(&document.json).unwrap_or_default()) {
                 Ok(exception) => self.exemptions.extend([TeamExemption::new(&exception).into()]),
@@ -159,7 +162,7 @@ impl Subject {
         if document.kind == "AdmissionReview" {
             return Self::from_review(document.json.clone());
         }
-        if kinds::is_misspelt(&document.api_version, &document.kind) {
+        if tollgate_kinds::is_misspelt(&document.api_version, &document.kind) {
             return Err(SubjectError::Kind(document.kind.clone()));
         }
         let operation = circumstances.operation;
@@ -189,9 +192,9 @@ impl Subject {
             circumstances;
         let (group, version) = kinds::split(&document.api_version);
         let names = Names::of(&document.json)?;
-        let Resource { plural, namespaced } =
+        let Resource { plural, namespaced, .. } =
             cluster.kinds.resource(&document.api_version, &document.kind);
-        let parent = kinds::parent(group, &document.kind);
+        let parent = cluster.kinds.parent(group, &document.kind);
         let kind = json!({"group": group, "version": version, "kind": document.kind});
         let resource = match parent {
             _ if let Some(given) = resource => given.clone(),

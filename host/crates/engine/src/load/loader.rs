@@ -14,7 +14,7 @@ use tollgate_api::digest::Digest;
 use tollgate_oci::Registry;
 use tollgate_plan::{Registration, Version};
 use tollgate_sandbox::lookup::{Grants, NoContext, Provider};
-use tollgate_sandbox::{Module, ModuleError, Sandbox};
+use tollgate_sandbox::{Models, Module, ModuleError, Sandbox};
 
 use super::error::{LoadError, ObtainError};
 use crate::guest::{Draft, Part, PolicyError};
@@ -30,6 +30,7 @@ pub struct Loader {
     pub(super) team_bounds: TeamBounds,
     teams: HashMap<String, Weak<Team>>,
     lookups: Arc<dyn Provider>,
+    models: Models,
     pub(super) registry: Registry,
     /// If the server registers its webhooks, a policy must fit an entry.
     pub(crate) registration: Option<Registration>,
@@ -73,6 +74,7 @@ impl Loader {
             sandbox,
             standard,
             lookups: Arc::new(WithRegistries::new(Arc::new(NoContext), registry.images())),
+            models: Models::default(),
             registry,
             registration: None,
             team_bounds: TeamBounds::default(),
@@ -86,7 +88,15 @@ impl Loader {
     }
 
     pub fn with_lookups(self, lookups: Arc<dyn Provider>) -> Self {
-        Self { lookups: Arc::new(WithRegistries::new(lookups, self.registry.images())), ..self }
+        Self {
+            models: Models::new(lookups.discoverer(), lookups.model()),
+            lookups: Arc::new(WithRegistries::new(lookups, self.registry.images())),
+            ..self
+        }
+    }
+
+    pub fn models(&self) -> &Models {
+        &self.models
     }
 
     pub fn bounding_teams(self, team_bounds: TeamBounds) -> Self {
@@ -210,6 +220,7 @@ impl Loader {
             let draft = Draft::prepare(
                 &self.sandbox,
                 &*self.lookups,
+                &self.models,
                 &document,
                 module,
                 Part::Conditions,
@@ -223,7 +234,7 @@ impl Loader {
         let part =
             if [&cel, &kyverno].contains(&reference) { Part::Interpreter } else { Part::Module };
         let draft =
-            Draft::prepare(&self.sandbox, &*self.lookups, &document, module, part, team).await;
+            Draft::prepare(&self.sandbox, &*self.lookups, &self.models, &document, module, part, team).await;
         let mut draft = draft.map_err(refused)?;
         if let Err(cause) = draft.grants().ready().await
             && pass.needs_caches

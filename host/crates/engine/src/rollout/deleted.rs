@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use bytes::Bytes;
 use serde_json::json;
 use tollgate_api::json;
-use tollgate_api::kinds::Kinds;
+use tollgate_kinds::Model;
 
 /// Past this, the objects seen so far are forgotten.
 const MAX_BYTES: usize = 64 << 20;
@@ -103,7 +103,7 @@ impl ObjectRef {
             .filter_map(|(end, by)| Some(capital.strip_suffix(end)?.to_owned() + by));
         let mut candidates = COMPOUND_KINDS.into_iter().map(String::from).chain(singulars);
         let found =
-            candidates.find(|kind| Kinds::default().resource(&api_version, kind).plural == plural);
+            candidates.find(|kind| Model::default().resource(&api_version, kind).plural == plural);
         found.unwrap_or_else(|| capital.clone())
     }
 }

@@ -16,6 +16,7 @@ use tollgate_api::json;
 use tollgate_api::matcher::TeamExemption;
 use tollgate_files::Files;
 use tollgate_foreign::Input;
+use tollgate_kinds::Finding;
 use tollgate_oci::Fetched;
 
 use super::place::Place;
@@ -49,6 +50,8 @@ pub struct Definition {
     pub bare: bool,
     /// None unless it was written in a file.
     pub place: Option<Place>,
+    /// What its translation found, if it is another engine's document.
+    pub findings: Vec<Finding>,
 }
 
 impl Definition {
@@ -57,7 +60,14 @@ impl Definition {
         let module = ModuleRef::parse(&document.spec.module, directory);
         let shadow = document.spec.shadow.as_ref().and_then(|shadow| shadow.module.as_ref());
         let shadow_module = shadow.map(|module| ModuleRef::parse(module, directory));
-        Self { document, module, shadow_module, bare: false, place: None }
+        Self { document, module, shadow_module, bare: false, place: None, findings: Vec::new() }
+    }
+
+    /// Whether it stands for another engine's document, which loads as it does there, findings or
+    /// none.
+    pub fn is_foreign(&self) -> bool {
+        let spec = &self.document.spec;
+        spec.module == "std:kyverno" || spec.settings["policyName"].is_string()
     }
 }
 
@@ -77,6 +87,7 @@ impl Contents {
             shadow_module: None,
             bare: true,
             place: None,
+            findings: Vec::new(),
         }];
         Self { origin: module.to_string(), definitions, ..Self::default() }
     }

@@ -20,7 +20,7 @@ pub(super) fn others(units: &mut [Contents], test_inventory: Option<Vec<LookupKi
     let is_test = test_inventory.is_some();
     let mut translator = Translator::new(
         &inputs,
-        Options { has_capability: tollgate_sandbox::has_capability, test_inventory },
+        Options { has_capability: tollgate_sandbox::has_capability, test_inventory, model: Default::default() },
     );
     let unreadable = units
         .iter()
@@ -60,7 +60,7 @@ pub(super) fn others(units: &mut [Contents], test_inventory: Option<Vec<LookupKi
 }
 
 fn define(
-    Translated { name, spec, wasm, may_need_others }: Translated,
+    Translated { name, spec, wasm, may_need_others, findings }: Translated,
     unreadable: Option<&str>,
 ) -> Result<Definition, Reason> {
     // Going on without the parameters in a broken file could make the policy allow everything.
@@ -70,6 +70,7 @@ fn define(
         )));
     }
     let mut definition = Definition::new(PolicyDocument::named(&name, &spec)?, Path::new(""));
+    definition.findings = findings;
     if let Some(wasm) = wasm {
         definition.module = ModuleRef::Compiled(definition.document.spec.module.clone(), wasm);
     }

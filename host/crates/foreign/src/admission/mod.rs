@@ -8,7 +8,7 @@ pub mod matching;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use tollgate_api::config::FailurePolicy;
-use tollgate_api::kinds::Kinds;
+use tollgate_kinds::Model;
 
 use self::matching::{Match, Matching};
 use crate::{Input, Part, Reason, Translated, unsupported};
@@ -21,7 +21,7 @@ const MUTATING: &str = "MutatingAdmissionPolicy";
 /// different files.
 pub struct AdmissionPolicies<'a> {
     inputs: &'a [Input],
-    kinds: Kinds,
+    kinds: Model,
 }
 
 #[derive(Deserialize)]
@@ -47,9 +47,9 @@ struct BindingSpec {
 
 impl<'a> AdmissionPolicies<'a> {
     pub fn of(inputs: &'a [Input]) -> Self {
-        let mut kinds = Kinds::default();
+        let mut kinds = Model::default();
         let definitions = inputs.iter().filter(|input| input.kind() == "CustomResourceDefinition");
-        definitions.for_each(|input| kinds.learn_definition(&input.value));
+        definitions.for_each(|input| drop(kinds.learn_definition(&input.value)));
         Self { inputs, kinds }
     }
 
@@ -145,7 +145,7 @@ impl<'a> AdmissionPolicies<'a> {
         let is_namespaced = self.kinds.resource(api_version, kind_name).namespaced;
         let group = tollgate_api::kinds::split(api_version).0;
         let is_custom = group.contains('.') && !group.ends_with(".k8s.io");
-        let is_scope_known = !is_custom || self.kinds.has(group, kind_name);
+        let is_scope_known = !is_custom || !self.kinds.resource(api_version, kind_name).is_guess;
         if is_scope_known {
             settings["paramKind"]["scope"] =
                 if is_namespaced { "Namespaced" } else { "Cluster" }.into();

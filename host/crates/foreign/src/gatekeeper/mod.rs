@@ -11,7 +11,7 @@ use std::collections::HashMap;
 
 use serde_json::{Value, json};
 use tollgate_api::config::LookupKind;
-use tollgate_api::kinds::Kinds;
+use tollgate_kinds::Model;
 
 use self::config::Config;
 use self::constraint::{Constraint, Match};
@@ -23,7 +23,7 @@ use crate::{Input, Part, Reason, Translated, opa, unsupported};
 pub struct Library<'a> {
     /// Templates by the kind that each defines.
     templates: HashMap<&'a str, &'a Input>,
-    kinds: Kinds,
+    kinds: Model,
     config: Config,
 }
 
@@ -35,7 +35,7 @@ impl<'a> Library<'a> {
                 "templates.gatekeeper.sh" => {
                     library.templates.insert(template::defined_kind(input), input);
                 }
-                "apiextensions.k8s.io" => library.kinds.learn_definition(&input.value),
+                "apiextensions.k8s.io" => drop(library.kinds.learn_definition(&input.value)),
                 _ => {}
             }
         }

@@ -5,7 +5,7 @@
 
 use serde_json::{Value, json};
 use tollgate_api::config::Scope;
-use tollgate_api::kinds::Kinds;
+use tollgate_kinds::Model;
 
 use super::constraint::KindMatch;
 
@@ -49,7 +49,7 @@ pub fn rules(
     entries: &[KindMatch],
     scope: Option<Scope>,
     operations: &[&str],
-    known: &Kinds,
+    known: &Model,
 ) -> (Vec<Value>, bool) {
     let (mut rules, mut is_exact) = (Vec::new(), true);
     let mut add = |group: &str, resources: Vec<String>, operations: &[&str]| {
@@ -108,12 +108,12 @@ pub fn name_condition(name: &str) -> Option<String> {
 }
 
 /// None if the plural would be a guess, since a wrong guess would match nothing.
-fn plural(known: &Kinds, group: &str, kind: &str) -> Option<String> {
+fn plural(known: &Model, group: &str, kind: &str) -> Option<String> {
     let api_version = format!("{group}/v1");
     let is_sure = match group {
         _ if kind == "*" => return Some("*".into()),
         "*" => WELL_KNOWN.contains(&kind),
-        _ => !group.contains('.') || group.ends_with(".k8s.io") || known.has(group, kind),
+        _ => !group.contains('.') || group.ends_with(".k8s.io") || !known.resource(&api_version, kind).is_guess,
     };
     is_sure.then(|| known.resource(&api_version, kind).plural)
 }

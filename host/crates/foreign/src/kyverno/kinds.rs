@@ -6,7 +6,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use regex::Regex;
 use serde_json::{Value, json};
 use tollgate_api::config::LookupKind;
-use tollgate_api::kinds::{Kinds, split};
+use tollgate_api::kinds::split;
+use tollgate_kinds::Model;
 
 use crate::{Input, Reason, unsupported};
 
@@ -55,7 +56,7 @@ impl Resources {
             [
                 group.into(),
                 kind.into(),
-                Kinds::default().resource(&format!("{group}/v1"), kind).plural,
+                Model::default().resource(&format!("{group}/v1"), kind).plural,
             ]
         });
         let definitions = inputs.iter().filter(|it| it.kind() == "CustomResourceDefinition");

@@ -27,6 +27,7 @@ use self::component::ComponentGuest;
 use self::kubewarden::KubewardenGuest;
 use self::rego::RegoGuest;
 use crate::lookup::Grants;
+use crate::models::Models;
 use crate::runtime::{Allowance, Sandbox, Tenant};
 
 #[derive(Debug, thiserror::Error)]
@@ -74,6 +75,7 @@ pub struct Context {
     /// All that the module reads of a new object, if it has said so.
     pub reads: Option<Arc<[String]>>,
     pub grants: Grants,
+    pub models: Models,
     /// The module with these settings already applied, where applying them is slow.
     pub snapshot: Option<Arc<ComponentGuest>>,
 }
@@ -132,6 +134,7 @@ impl Module {
             settings: "{}".into(),
             reads: None,
             grants: Grants::default(),
+            models: Models::default(),
             snapshot: None,
         };
         let checked = module.check_settings(&context, Instant::now() + PATIENCE).await;

@@ -5,6 +5,7 @@
 use serde::Deserialize;
 use tollgate_api::config::{LookupKind, Rule};
 use tollgate_api::review::Fault;
+use tollgate_kinds::Finding;
 
 use super::Metadata;
 
@@ -28,6 +29,8 @@ pub struct Needs {
     pub capabilities: Vec<String>,
     /// Whether its denials already say which policy they are from.
     pub names_itself: bool,
+    /// What in the settings cannot do what it says.
+    pub findings: Vec<Finding>,
 }
 
 impl Needs {

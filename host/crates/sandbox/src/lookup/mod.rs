@@ -22,8 +22,10 @@ pub use store::Store;
 use tokio::sync::Notify;
 use tollgate_api::config::LookupKind;
 use tollgate_api::review::Fault;
+use tollgate_kinds::Model;
 
 use crate::capability::Answerer;
+use crate::models::Discoverer;
 
 /// A supplier of stores: watch caches in a cluster, or manifests offline.
 pub trait Provider: Send + Sync {
@@ -35,6 +37,16 @@ pub trait Provider: Send + Sync {
 
     /// Notified whenever a store has filled. None if stores are complete when opened.
     fn filled(&self) -> Option<Arc<Notify>> {
+        None
+    }
+
+    /// What its manifests say of kinds.
+    fn model(&self) -> Model {
+        Model::default()
+    }
+
+    /// Who follows its cluster's kinds, if it has a cluster.
+    fn discoverer(&self) -> Option<Arc<dyn Discoverer>> {
         None
     }
 }

@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 use tollgate_api::config::LookupKind;
 use tollgate_api::document::Document;
 use tollgate_api::json;
-use tollgate_api::kinds::Kinds;
 use tollgate_api::review::Labels;
+use tollgate_kinds::Model;
 
 use super::{Object, Objects, Provider, Store};
 use crate::capability::{
@@ -19,14 +19,15 @@ use crate::capability::{
 #[derive(Clone, Default)]
 pub struct OfflineLookups {
     documents: Arc<[Document]>,
-    kinds: Arc<Kinds>,
+    kinds: Model,
 }
 
 impl OfflineLookups {
     pub fn new(documents: Vec<Document>) -> Self {
-        let mut kinds = Kinds::default();
-        documents.iter().for_each(|document| kinds.learn(document));
-        Self { documents: documents.into(), kinds: kinds.into() }
+        let mut kinds = Model::default();
+        // Whoever read the documents reports a CRD that is not valid.
+        documents.iter().for_each(|document| drop(kinds.learn(document)));
+        Self { documents: documents.into(), kinds }
     }
 
     fn objects(&self, wanted: &LookupKind) -> Result<Objects, json::TreeError> {
@@ -146,6 +147,10 @@ impl Provider for OfflineLookups {
 
     fn answerer(&self) -> Arc<dyn Answerer> {
         Arc::new(self.clone())
+    }
+
+    fn model(&self) -> Model {
+        self.kinds.clone()
     }
 }
 

@@ -8,10 +8,11 @@ use wasmtime::component::{HasSelf, Linker, ResourceTable};
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 
 use self::bindings::tollgate::policy::{authorizer, log, registry, status};
-pub use self::bindings::tollgate::policy::{preparer, types};
+pub use self::bindings::tollgate::policy::{kinds, preparer, types};
 use crate::capability::Registries;
 use crate::guest::Context;
 use crate::lookup::{Grants, Home};
+use crate::models::Models;
 use crate::runtime::State;
 
 /// The exports are named as imports only to have their types generated.
@@ -22,6 +23,7 @@ mod bindings {
             import tollgate:policy/log@1.0.0;
             import tollgate:policy/authorizer@1.0.0;
             import tollgate:policy/registry@1.0.0;
+            import tollgate:policy/kinds@1.0.0;
             import tollgate:policy/status@1.0.0;
             import tollgate:policy/preparer@1.0.0;
             import tollgate:policy/validator@1.0.0;
@@ -30,6 +32,8 @@ mod bindings {
         imports: {
             "tollgate:policy/authorizer": async | trappable,
             "tollgate:policy/registry": async | trappable,
+            "tollgate:policy/kinds.matched": async,
+            "tollgate:policy/kinds.kind": async,
         },
     });
 }
@@ -41,6 +45,7 @@ pub type Host = State<Imports>;
 
 pub struct Imports {
     pub(super) grants: Grants,
+    pub(super) models: Models,
     pub(super) home: Option<Home>,
     pub(super) has_asked: bool,
     /// The status reason that the guest has set.
@@ -53,6 +58,7 @@ impl Imports {
     pub fn new(context: &Context) -> Self {
         Self {
             grants: context.grants.clone(),
+            models: context.models.clone(),
             home: None,
             has_asked: false,
             reason: None,
@@ -75,6 +81,7 @@ pub fn link(linker: &mut Linker<Host>) -> wasmtime::Result<()> {
     log::add_to_linker::<_, HasSelf<_>>(linker, |host| host)?;
     authorizer::add_to_linker::<_, HasSelf<_>>(linker, |host| host)?;
     registry::add_to_linker::<_, HasSelf<_>>(linker, |host| host)?;
+    kinds::add_to_linker::<_, HasSelf<_>>(linker, |host| host)?;
     status::add_to_linker::<_, HasSelf<_>>(linker, |host| host)
 }
 

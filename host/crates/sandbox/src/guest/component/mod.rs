@@ -1,6 +1,7 @@
 //! This module runs Tollgate's own ABI: components built against `wit/`.
 
 mod imports;
+mod kinds;
 mod lookups;
 mod snapshot;
 
