@@ -73,8 +73,11 @@ pub async fn run(Args { files, output, force, state }: Args) -> Result<Finding> 
         names.resize(inputs.len(), name.clone());
         Ok(())
     })?;
-    let options =
-        Options { has_capability: tollgate_sandbox::has_capability, test_inventory: None, model: Default::default() };
+    let options = Options {
+        has_capability: tollgate_sandbox::has_capability,
+        test_inventory: None,
+        model: Default::default(),
+    };
     let (mut translator, mut import, sandbox) =
         (Translator::new(&inputs, options), Import::default(), state.sandbox()?);
     for (file, input) in names.iter().zip(&inputs) {

@@ -8,6 +8,7 @@ use anyhow::{Context, Result, ensure};
 use tollgate_api::document::{self, Document, DocumentError, MAX_FILE_BYTES};
 use tollgate_engine::harness::Cluster;
 use tollgate_files::Files;
+use tollgate_kinds::Model;
 use tollgate_sandbox::lookup::{NoContext, OfflineLookups, Provider};
 
 /// Every object, in order, with the name of its file.
@@ -45,7 +46,12 @@ pub fn each_file(
 
 /// The cluster that the `--context` files describe.
 pub fn context(paths: &[PathBuf]) -> Result<(Arc<dyn Provider>, Cluster)> {
-    let documents: Vec<_> = read(paths)?.into_iter().map(|(_, document)| document).collect();
+    let named = read(paths)?;
+    let mut model = Model::default();
+    for (file, document) in &named {
+        model.learn(document).with_context(|| format!("{file}: line {}", document.line))?;
+    }
+    let documents: Vec<_> = named.into_iter().map(|(_, document)| document).collect();
     let mut cluster = Cluster::default();
     documents.iter().for_each(|document| cluster.learn(document));
     Ok((

@@ -19,6 +19,7 @@ mod replay;
 mod rollout;
 mod sarif;
 mod serve;
+mod snapshot;
 mod status;
 mod style;
 mod teams;
@@ -46,6 +47,8 @@ enum Command {
     Serve(Box<serve::Args>),
     /// Run manifests or AdmissionReviews through policies, and write nothing
     Check(check::Args),
+    /// Print a cluster's kinds, CRDs and Namespaces, as one file for --context
+    Snapshot,
     /// Show what is enforced in a cluster, and what is paused, stale or broken
     Status(status::Args),
     /// Print the webhook configurations for a set of policies
@@ -120,6 +123,7 @@ fn run(command: Command) -> Result<Finding> {
         match command {
             Command::Serve(args) => serve::run(*args).await,
             Command::Check(args) => check::run(args).await,
+            Command::Snapshot => snapshot::run().await,
             Command::Status(args) => status::run(args).await,
             Command::Manifests(args) => manifests::run(args).await,
             Command::Replay(args) => replay::run(args).await,

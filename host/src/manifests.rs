@@ -32,9 +32,6 @@ pub struct Args {
     /// The name of the configurations
     #[arg(long, default_value = "tollgate")]
     name: String,
-    /// Also intercept requests in kube-system
-    #[arg(long)]
-    include_kube_system: bool,
     /// Give one webhook to all policies that can share one, as --register-webhooks does
     #[arg(long)]
     shared: bool,
@@ -72,14 +69,14 @@ fn read_certificates(path: &PathBuf) -> Result<Vec<u8>> {
 }
 
 pub async fn run(mut args: Args) -> Result<Finding> {
+    let routes = args.policies.load(Arc::new(NoContext)).await?;
     let endpoint = args.service.map(Endpoint::Service).or(args.url.map(Endpoint::Url));
     let registration = Registration {
         name: args.name,
         endpoint: endpoint.context("give --url or --service")?,
         ca_bundle: args.ca_bundle.as_ref().map(read_certificates).transpose()?,
-        include_kube_system: args.include_kube_system,
+        include_kube_system: args.policies.load.include_kube_system,
     };
-    let routes = args.policies.load(Arc::new(NoContext)).await?;
     let layout = Layout::new(routes.policies().map(|policy| policy.version.clone()))?;
     let style = if args.shared { Style::Shared } else { Style::Separate };
     let mut configurations = Vec::new();

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use clap::builder::BoolishValueParser;
 use tollgate_api::config::FeatureGates;
+use tollgate_engine::findings::Interception;
 use tollgate_engine::load::{Loader, load_once};
 use tollgate_engine::routes::Routes;
 use tollgate_engine::source::{ChartValues, Source, Standard};
@@ -56,6 +58,12 @@ pub struct LoadOptions {
     /// The gates that are on, such as StrictPods=true,Other=false
     #[arg(long, env = "TOLLGATE_FEATURE_GATES", value_name = "GATES")]
     feature_gates: Vec<FeatureGates>,
+    /// Refuse another engine's policy if it has a finding, as a Policy is refused
+    #[arg(long, env = "TOLLGATE_STRICT", value_parser = BoolishValueParser::new())]
+    strict: bool,
+    /// The webhooks also intercept requests in kube-system
+    #[arg(long, env = "TOLLGATE_INCLUDE_KUBE_SYSTEM", value_parser = BoolishValueParser::new())]
+    pub include_kube_system: bool,
     #[command(flatten)]
     access: AccessOptions,
     #[command(flatten)]
@@ -77,14 +85,17 @@ impl LoadOptions {
         Ok(Fetcher::new(self.access(), self.signers.signers(), self.state_dir()?.join("registry"))?)
     }
 
+    /// For an offline command, which refuses what a server in the chart would.
     pub fn loader(&self) -> Result<Loader> {
-        self.loader_polling(None)
+        let exempt = (!self.include_kube_system).then(|| "kube-system".to_owned());
+        let interception = Interception { exempt_namespaces: exempt.into_iter().collect() };
+        Ok(self.loader_polling(None)?.intercepting(interception))
     }
 
     pub fn loader_polling(&self, interval: Option<Duration>) -> Result<Loader> {
         let registry = Registry::new(self.fetcher()?, interval);
         let loader = Loader::new(self.state.sandbox()?, STANDARD, registry, self.gates());
-        Ok(loader.bounding_teams(self.teams.bounds()))
+        Ok(loader.strict(self.strict).bounding_teams(self.teams.bounds()))
     }
 
     pub fn gates(&self) -> FeatureGates {
@@ -109,8 +120,13 @@ pub struct PolicyOptions {
 
 impl PolicyOptions {
     pub async fn load(&mut self, lookups: Arc<dyn Provider>) -> Result<Routes> {
+        let loader = self.loader(lookups)?;
+        Ok(load_once(loader, &self.sources).await?)
+    }
+
+    pub fn loader(&mut self, lookups: Arc<dyn Provider>) -> Result<Loader> {
         self.expand_chart_values()?;
-        Ok(load_once(self.load.loader()?.with_lookups(lookups), &self.sources).await?)
+        Ok(self.load.loader()?.with_lookups(lookups))
     }
 
     /// A values file stands for its own policies, its `sources` and its `featureGates`.
@@ -131,6 +147,7 @@ impl PolicyOptions {
             let values = values.with_context(|| source.to_string())?;
             self.sources.push(Source::Values(path.clone()));
             self.sources.extend(values.sources.iter().map(|text| Source::from(text.as_str())));
+            self.load.include_kube_system |= values.webhooks["includeKubeSystem"] == true;
             self.load.inherit_gates(values.feature_gates);
         }
         Ok(())

@@ -10,6 +10,7 @@ use tollgate_api::config::team_of;
 use tollgate_cluster::installation::{self, Installation};
 use tollgate_cluster::report::Launch;
 use tollgate_cluster::{Caches, resources};
+use tollgate_engine::findings::Interception;
 use tollgate_engine::harness::Cluster;
 use tollgate_engine::load::load_what_works;
 use tollgate_engine::routes::Routes;
@@ -59,6 +60,9 @@ pub async fn load(
         .load
         .loader()?
         .with_lookups(Arc::new(Caches::default()))
+        .intercepting(Interception {
+            exempt_namespaces: launch.exempt_namespaces.iter().cloned().collect(),
+        })
         .bounding_teams(launch.teams);
     let (routes, problems) = load_what_works(loader, &sources, watched.as_ref()).await?;
     ensure!(

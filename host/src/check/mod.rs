@@ -3,23 +3,29 @@
 pub mod cluster;
 mod report;
 mod sarif;
+mod stored;
 
 use std::collections::{BTreeSet, HashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
+use bytes::Bytes;
 use clap::ValueEnum;
 use futures_util::stream::{self, StreamExt};
 use serde_json::json;
-use tollgate_api::review::{Decision, Operation, Request};
+use tollgate_api::document::Document;
+use tollgate_api::kinds;
+use tollgate_api::review::{Decision, Operation};
+use tollgate_cluster::Caches;
 use tollgate_engine::chain::Terms;
-use tollgate_engine::harness::{self, Circumstances, Cluster, Explanation, Subject};
+use tollgate_engine::harness::{self, Circumstances, Cluster, Explanation, Guess, Judged, Subject};
+use tollgate_engine::load::load_once;
 use tollgate_engine::policy::Policy;
-use tollgate_engine::routes::Routes;
 use tollgate_plan::Service;
 
 use self::cluster::Live;
+use self::stored::Stored;
 use super::options::PolicyOptions;
 use super::{Finding, input};
 
@@ -35,7 +41,7 @@ pub struct Args {
     /// The form of the output; yaml prints the mutated manifests
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Format,
-    /// What is done to each manifest: CREATE, UPDATE (of itself), DELETE or CONNECT
+    /// What is done to each manifest: CREATE, UPDATE, DELETE or CONNECT
     #[arg(long, default_value = "CREATE", value_parser = operation)]
     operation: Operation,
     /// The namespace of manifests that name none
@@ -56,9 +62,12 @@ pub struct Args {
     /// Tollgate's Service, if the cluster has several or you may read only its namespace
     #[arg(long, value_name = "NAMESPACE/NAME", requires = "cluster")]
     service: Option<Service>,
-    /// Objects that are in the cluster, for look-ups, Namespace labels and plurals; repeatable
+    /// Objects that are in the cluster, or its `tollgate snapshot`; repeatable
     #[arg(long, value_name = "FILE")]
     context: Vec<PathBuf>,
+    /// Go on where a verdict rests on an unknown Namespace or custom kind
+    #[arg(long)]
+    allow_guesses: bool,
     #[command(flatten)]
     policies: PolicyOptions,
 }
@@ -85,30 +94,41 @@ struct Checked {
     explanation: Option<Vec<Explanation>>,
 }
 
+/// All that is the same for every object.
+struct Checker {
+    live: Live,
+    circumstances: Circumstances,
+    /// The groups and plurals of the kinds among the files.
+    plurals: BTreeSet<(String, String)>,
+    explains: bool,
+}
+
 pub async fn run(mut args: Args) -> Result<Finding> {
     let documents = input::read(&args.files)?;
     ensure!(!documents.is_empty(), "there is no object to check in the files given");
-    let mut live = if args.cluster {
-        let versions: BTreeSet<_> =
-            documents.iter().map(|(_, it)| it.api_version.as_str()).collect();
-        cluster::load(&mut args.policies, args.service.as_ref(), &Vec::from_iter(versions)).await?
-    } else {
-        let (lookups, cluster) = input::context(&args.context)?;
-        Live { routes: args.policies.load(lookups).await?, cluster, exempt_namespaces: Vec::new() }
-    };
+    let (live, mut stored) = load(&mut args, &documents).await?;
     args.groups.push("system:authenticated".into());
-
-    documents.iter().for_each(|(_, document)| live.cluster.learn(document));
     let circumstances = Circumstances {
         operation: args.operation,
         namespace: args.namespace,
         user_info: json!({"username": args.user, "groups": args.groups}),
         ..Circumstances::default()
     };
-    let (mut unknown_namespaces, mut results) =
-        (HashSet::new(), Vec::with_capacity(documents.len()));
-    let live = Arc::new(live);
-    let Live { routes, cluster, .. } = &*live;
+    let kinds: BTreeSet<_> = documents.iter().map(|(_, it)| (&it.api_version, &it.kind)).collect();
+    let plurals = kinds.into_iter().map(|(api_version, kind)| {
+        let plural = live.cluster.kinds.resource(api_version, kind).plural;
+        (kinds::split(api_version).0.to_owned(), plural)
+    });
+    let plurals = plurals.collect();
+    let checker = Arc::new(Checker { live, circumstances, plurals, explains: args.explain });
+    let routes = &checker.live.routes;
+
+    let mut inputs = Vec::with_capacity(documents.len());
+    for (file, document) in documents {
+        let old = checker.old_object(&document, &mut stored).await;
+        let old = old.with_context(|| format!("{file}: line {}", document.line))?;
+        inputs.push((file, document, old));
+    }
     // With look-ups, each object must wait for the one before it.
     let side_by_side = match routes.policies().any(|it| it.has_lookups()) {
         true => 1,
@@ -116,28 +136,24 @@ pub async fn run(mut args: Args) -> Result<Finding> {
             std::thread::available_parallelism().map_or(1, |it| it.get().min(MAX_SIDE_BY_SIDE))
         }
     };
-    let judging = stream::iter(documents).map(|(file, document)| {
-        let (live, explains) = (live.clone(), args.explain);
-        let (line, subject) = (document.line, Subject::new(&document, &circumstances, cluster));
+    let mut results = Vec::with_capacity(inputs.len());
+    let judging = stream::iter(inputs).map(|(file, document, old)| {
+        let checker = checker.clone();
         tokio::spawn(async move {
-            let subject = subject.with_context(|| format!("{file}: line {line}"))?;
-            let (decision, explanation) = judge(&live, &subject, explains).await;
-            anyhow::Ok((document, Checked { file, line, subject, decision, explanation }))
+            let (checked, guess) = checker.check(file, &document, old).await?;
+            anyhow::Ok((document, checked, guess))
         })
     });
     let mut judging = judging.buffered(side_by_side);
+    let mut seen = HashSet::new();
+    let mut guesses = Vec::new();
     while let Some(judged) = judging.next().await {
-        let (document, checked) = judged??;
-        let (request, decision) = (&checked.subject.request, &checked.decision);
-        if let Some(policy) = guessing(routes, cluster, request)
-            && unknown_namespaces.insert(request.attributes.namespace.clone())
-        {
-            tracing::warn!(
-                "the labels of namespace {:?} are unknown, so policy {policy} takes it to have \
-                 none; give its Namespace among the files, or with --context FILE",
-                request.attributes.namespace
-            );
+        let (document, checked, guess) = judged??;
+        if let Some(guess) = guess.filter(|guess| seen.insert(guess.clone())) {
+            guesses.push(format!("{}: line {}: {guess}", checked.file, checked.line));
         }
+        let request = &checked.subject.request;
+        let decision = &checked.decision;
         // Later objects see this one in their look-ups, as they would under `kubectl apply`.
         if decision.allowed()
             && document.kind != "AdmissionReview"
@@ -151,6 +167,14 @@ pub async fn run(mut args: Args) -> Result<Finding> {
         // What is kept moves to this thread's heap, where the memory of the parsed files is free.
         results.push(Checked { decision: decision.clone(), ..checked });
     }
+    if !args.allow_guesses && !guesses.is_empty() {
+        bail!(
+            "{}\n`tollgate snapshot` prints all of those for --context, and --allow-guesses goes on \
+             without them",
+            guesses.join("\n")
+        );
+    }
+    guesses.iter().for_each(|guess| tracing::warn!("{guess}"));
 
     match args.output {
         Format::Text => super::print(|out| report::text(&results, true, out))?,
@@ -166,31 +190,83 @@ pub async fn run(mut args: Args) -> Result<Finding> {
     Ok(Finding::adverse_if(results.iter().any(|checked| !checked.decision.allowed())))
 }
 
-async fn judge(
-    live: &Live,
-    subject: &Subject,
-    explains: bool,
-) -> (Decision, Option<Vec<Explanation>>) {
-    let Live { routes, cluster, exempt_namespaces } = live;
-    if exempt_namespaces.contains(&subject.request.attributes.namespace) {
-        let unsent = |it: &Arc<Policy>| {
-            Explanation::unrun(&it.name, false, "the webhooks leave out this namespace")
-        };
-        (Decision::default(), explains.then(|| routes.policies().map(unsent).collect()))
-    } else if explains {
-        let (decision, explanation) = harness::explain(routes, cluster, subject).await;
-        (decision, Some(explanation))
+/// The policies, what is known of the cluster, and where its stored objects are found.
+async fn load(args: &mut Args, documents: &[(Arc<str>, Document)]) -> Result<(Live, Stored)> {
+    let (mut live, stored) = if args.cluster {
+        let versions: BTreeSet<_> =
+            documents.iter().map(|(_, it)| it.api_version.as_str()).collect();
+        let versions = Vec::from_iter(versions);
+        let live = cluster::load(&mut args.policies, args.service.as_ref(), &versions).await?;
+        (live, Stored::Cluster(Arc::new(Caches::default())))
     } else {
-        (harness::dispatch(routes, cluster, subject, Terms::default()).await, None)
-    }
+        let (provider, mut cluster) = input::context(&args.context)?;
+        let mut model = provider.model();
+        for (file, document) in documents {
+            model.learn(document).with_context(|| format!("{file}: line {}", document.line))?;
+        }
+        let loader = args.policies.loader(provider.clone())?.knowing(model);
+        let models = loader.models().clone();
+        let routes = load_once(loader, &args.policies.sources).await?;
+        cluster.kinds = models.current();
+        let live = Live { routes, cluster, exempt_namespaces: Vec::new() };
+        (live, Stored::Context { provider, stores: Default::default() })
+    };
+    documents.iter().for_each(|(_, document)| live.cluster.learn(document));
+    Ok((live, stored))
 }
 
-/// A policy whose verdict on the request depends on a Namespace that no file describes.
-fn guessing<'a>(routes: &'a Routes, cluster: &Cluster, request: &Request) -> Option<&'a str> {
-    let attributes = &request.attributes;
-    if !attributes.is_namespaced() || cluster.has_namespace(&attributes.namespace) {
-        return None;
+impl Checker {
+    /// What a manifest replaces. None unless the operation is an UPDATE.
+    async fn old_object(&self, document: &Document, stored: &mut Stored) -> Result<Option<Bytes>> {
+        if self.circumstances.operation != Operation::Update || document.kind == "AdmissionReview" {
+            return Ok(None);
+        }
+        let subject = Subject::new(document, &self.circumstances, &self.live.cluster)?;
+        let found = stored.find(document, &subject).await?;
+        Ok(Some(found.unwrap_or_else(|| stored::outline(document, &subject))))
     }
-    let mut policies = routes.policies();
-    policies.find(|it| it.reads_namespaces() && it.applies_to(request)).map(|it| &*it.name)
+
+    async fn check(
+        &self,
+        file: Arc<str>,
+        document: &Document,
+        old: Option<Bytes>,
+    ) -> Result<(Checked, Option<Guess>)> {
+        let Self { live, circumstances, plurals, explains } = self;
+        let Live { routes, cluster, exempt_namespaces } = live;
+        let line = document.line;
+        let subject = match &old {
+            Some(old) => {
+                let objects = [Some(&*document.json), Some(&**old)];
+                Subject::from_objects(document, objects, circumstances, cluster)
+            }
+            None => Subject::new(document, circumstances, cluster),
+        };
+        let subject = subject.with_context(|| format!("{file}: line {line}"))?;
+        if exempt_namespaces.contains(&subject.request.attributes.namespace) {
+            let unsent = |it: &Arc<Policy>| {
+                Explanation::unrun(&it.name, false, "the webhooks leave out this namespace")
+            };
+            let explanation = explains.then(|| routes.policies().map(unsent).collect());
+            let decision = Decision::default();
+            return Ok((Checked { file, line, subject, decision, explanation }, None));
+        }
+        let (decision, explanation) = if *explains {
+            let (decision, explanation) = harness::explain(routes, cluster, &subject).await;
+            (decision, Some(explanation))
+        } else {
+            (harness::dispatch(routes, cluster, &subject, Terms::default()).await, None)
+        };
+        let judged = Judged {
+            routes,
+            cluster,
+            circumstances,
+            document,
+            subject: &subject,
+            decision: &decision,
+            plurals,
+        };
+        let guess = Box::pin(judged.guess()).await;
+        Ok((Checked { file, line, subject, decision, explanation }, guess))
+    }
 }

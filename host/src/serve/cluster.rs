@@ -52,9 +52,6 @@ pub struct ClusterOptions {
     /// The name of those configurations [default: the Service's]
     #[arg(long, env = "TOLLGATE_WEBHOOK_NAME", value_name = "NAME")]
     webhook_name: Option<String>,
-    /// Also intercept requests in kube-system
-    #[arg(long, env = "TOLLGATE_INCLUDE_KUBE_SYSTEM", value_parser = BoolishValueParser::new())]
-    include_kube_system: bool,
     /// The CA of --tls-cert, for caBundles [default: ca.crt beside it, if there is one]
     #[arg(long, env = "TOLLGATE_CA_BUNDLE", value_name = "FILE", requires = "tls_cert")]
     ca_bundle: Option<PathBuf>,
@@ -136,12 +133,12 @@ impl ClusterOptions {
             .with_context(|| format!("{flag} needs --service NAMESPACE/NAME"))
     }
 
-    pub fn registration(&self) -> Result<Option<Registration>> {
+    pub fn registration(&self, include_kube_system: bool) -> Result<Option<Registration>> {
         Ok(self.service()?.filter(|_| self.register_webhooks).map(|service| Registration {
             name: self.webhook_name.clone().unwrap_or_else(|| service.name.clone()),
             endpoint: Endpoint::Service(service.clone()),
             ca_bundle: None,
-            include_kube_system: self.include_kube_system,
+            include_kube_system,
         }))
     }
 
@@ -150,6 +147,7 @@ impl ClusterOptions {
         &self,
         certificate: Option<&Path>,
         resources: Option<Watched>,
+        registration: Option<Registration>,
         launch: Launch,
     ) -> Result<Option<controller::Options>> {
         let service = self.service()?;
@@ -192,7 +190,7 @@ impl ClusterOptions {
                 .map(|service| self.certificates(service))
                 .transpose()?,
             ca_file: self.ca_bundle.clone().or_else(|| beside().filter(|_| self.register_webhooks)),
-            registration: self.registration()?,
+            registration,
             resources,
             launch,
             standby,

@@ -86,21 +86,15 @@ pub fn interval(text: &str) -> Result<Duration> {
 
 pub async fn run(args: Args) -> Result<Finding> {
     args.log.install()?;
-    let loader = args
-        .load
-        .loader_polling(Some(args.poll_interval))?
-        .registering(args.cluster.registration()?);
+    let registration = args.cluster.registration(args.load.include_kube_system)?;
+    let loader =
+        args.load.loader_polling(Some(args.poll_interval))?.registering(registration.clone());
     let launch = Launch {
         sources: args.sources.iter().map(Source::to_string).collect(),
         watches_cluster: args.cluster.watch_cluster,
         feature_gates: args.load.gates(),
         teams: args.load.teams.bounds(),
-        exempt_namespaces: args
-            .cluster
-            .registration()?
-            .iter()
-            .flat_map(|it| it.always_excluded())
-            .collect(),
+        exempt_namespaces: registration.iter().flat_map(|it| it.always_excluded()).collect(),
     };
     let tolerance = match (args.keep_going, args.cluster.leader_elect && !args.dry_run) {
         (true, _) => Tolerance::Everything,
@@ -108,7 +102,7 @@ pub async fn run(args: Args) -> Result<Finding> {
         (false, false) => Tolerance::Nothing,
     };
     if args.dry_run {
-        args.cluster.controller(args.tls_cert.as_deref(), None, launch)?;
+        args.cluster.controller(args.tls_cert.as_deref(), None, registration, launch)?;
         match Reloader::new(loader, args.sources, None, tolerance).start().await {
             Err(StartError::NoPolicy) if args.cluster.watch_cluster => {}
             other => other?,
@@ -122,7 +116,12 @@ pub async fn run(args: Args) -> Result<Finding> {
         None => Certificate::Development { state_dir: args.load.state_dir()? },
     };
     tollgate_server::run(Config {
-        controller: args.cluster.controller(args.tls_cert.as_deref(), resources.clone(), launch)?,
+        controller: args.cluster.controller(
+            args.tls_cert.as_deref(),
+            resources.clone(),
+            registration,
+            launch,
+        )?,
         loader,
         sources: args.sources,
         resources,

@@ -21,6 +21,9 @@ pub struct Args {
     /// The form of the output
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Format,
+    /// Count a finding as a problem
+    #[arg(long)]
+    strict: bool,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -33,7 +36,10 @@ pub async fn run(args: Args) -> Result<Finding> {
     let found = Installation::find(args.service.as_ref())
         .await
         .context("cannot find Tollgate's replicas")?;
-    let summaries: Vec<_> = found.iter().map(Summary::of).collect();
+    let mut summaries: Vec<_> = found.iter().map(Summary::of).collect();
+    for summary in summaries.iter_mut().filter(|_| args.strict) {
+        summary.problems.append(&mut summary.findings);
+    }
     let is_well = !summaries.is_empty() && summaries.iter().all(|each| each.problems.is_empty());
     super::print(|out| match args.output {
         Format::Json => {
@@ -59,6 +65,12 @@ fn write(summary: &Summary, out: &mut dyn Write) -> io::Result<()> {
     }
     for problem in &summary.team_problems {
         writeln!(out, "  {NOTE}for its team:{NOTE:#} {}", plain(problem))?;
+    }
+    for finding in &summary.findings {
+        writeln!(out, "  {NOTE}finding:{NOTE:#} {}", plain(finding))?;
+    }
+    for awaited in &summary.awaited {
+        writeln!(out, "  {NOTE}waiting:{NOTE:#} {}", plain(awaited))?;
     }
     writeln!(out, "\nSTAGE     REPLICA")?;
     for replica in &summary.replicas {

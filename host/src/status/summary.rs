@@ -15,6 +15,10 @@ pub struct Summary {
     pub problems: BTreeSet<String>,
     /// These do not make the installation unwell, or any team could fail the platform's checks.
     pub team_problems: BTreeSet<String>,
+    /// What policies that serve cannot do. These make it unwell only under `--strict`.
+    pub findings: BTreeSet<String>,
+    /// The CRDs that policies wait for.
+    pub awaited: BTreeSet<String>,
     pub replicas: Vec<ReplicaRow>,
     /// One for each revision that is served, with those that need attention first.
     pub policies: Vec<PolicyRow>,
@@ -45,6 +49,8 @@ pub enum State {
     Unregistered,
     Stale,
     Differs,
+    Uncalled,
+    Waiting,
     Live,
 }
 
@@ -83,7 +89,8 @@ impl Summary {
                 State::Differs => {
                     format!("one version of policy {name} is only on {}", replicas.join(", "))
                 }
-                State::Live => continue,
+                State::Uncalled => format!("policy {name} can never be called"),
+                State::Waiting | State::Live => continue,
             };
             let is_a_teams = team_of(name).is_some() && *state != State::Paused;
             if is_a_teams { &mut team_problems } else { &mut problems }.insert(problem);
@@ -97,6 +104,8 @@ impl Summary {
             service: format!("{namespace}/{name}"),
             problems,
             team_problems,
+            findings: reports().flat_map(|it| it.findings.clone()).collect(),
+            awaited: reports().flat_map(|it| it.awaited.clone()).collect(),
             replicas: replicas.iter().map(row).collect(),
             policies,
         }
@@ -122,6 +131,8 @@ fn policies(replicas: &[&Replica]) -> Vec<PolicyRow> {
             (State::Unregistered, any(|it| &it.report.unregistered)),
             (State::Stale, any(|it| &it.report.stale)),
             (State::Differs, serving.len() < replicas.len()),
+            (State::Waiting, any(|it| &it.report.waiting)),
+            (State::Uncalled, any(|it| &it.report.never_called)),
         ];
         PolicyRow {
             name: name.clone(),

@@ -17,6 +17,11 @@ impl Finding {
         Self { field: field.into(), message: message.into() }
     }
 
+    /// The field and the cause, without the quoted text.
+    pub fn headline(&self) -> String {
+        self.to_string().lines().next().unwrap_or_default().to_owned()
+    }
+
     /// The same finding, for a field that lies within `parent`.
     pub fn below(self, parent: &str) -> Self {
         let field = match self.field.as_str() {

@@ -111,8 +111,7 @@ impl mutator::Guest for Policy {
             object: object.as_deref(),
             old_object: old_object.as_deref(),
         };
-        let verdict =
-            tollgate_kyverno::evaluate(PREPARED.get(), request, &Cluster::new(&envelope));
+        let verdict = tollgate_kyverno::evaluate(PREPARED.get(), request, &Cluster::new(&envelope));
         let tollgate_admission::Verdict { denial, warnings, audit_annotations, patch } =
             verdict.map_err(|why| why.to_string())?;
         let (allowed, message) = (denial.is_none(), denial.map(|denial| denial.message));

@@ -156,14 +156,16 @@ pub async fn model(groups: &BTreeSet<String>) -> Result<Model, ClusterError> {
     let mut fetched = Fetched::default();
     fetched.refresh_resources().await?;
     let model = Model::of_cluster(fetched.discovery());
-    fetched.refresh_schemas(&groups.iter().filter(|it| lacks(&model, it)).cloned().collect()).await?;
+    fetched
+        .refresh_schemas(&groups.iter().filter(|it| lacks(&model, it)).cloned().collect())
+        .await?;
     Ok(Model::of_cluster(fetched.discovery()))
 }
 
 /// Whether the cluster has this group, and the built-in table cannot stand in for its schemas.
 fn lacks(model: &Model, group: &str) -> bool {
-    let is_in_the_table = Model::is_built_in(group)
-        && model.minor_version() == Some(Model::built_in_minor_version());
+    let is_in_the_table =
+        Model::is_built_in(group) && model.minor_version() == Some(Model::built_in_minor_version());
     !is_in_the_table && model.resources_of(group).next().is_some()
 }
 

@@ -76,6 +76,19 @@ impl Installation {
     }
 }
 
+/// The names and revisions that the Leases of this Service announce, current or not. None are
+/// known if the API server does not answer soon.
+pub async fn announced_revisions(service: &Service) -> Vec<(String, String)> {
+    const PATIENCE: Duration = Duration::from_secs(5);
+    let list = async {
+        let api = Api::<Lease>::namespaced(client().await.ok()?, &service.namespace);
+        api.list(&ListParams::default().labels(&format!("{LABEL}={}", service.name))).await.ok()
+    };
+    let leases = tokio::time::timeout(PATIENCE, list).await.ok().flatten();
+    let announcements = leases.iter().flat_map(|list| &list.items).filter_map(announced);
+    announcements.flat_map(|(_, announcement)| announcement.policies).collect()
+}
+
 /// Teaches the harness the cluster's Namespaces and kinds, with the schemas of these API versions.
 pub async fn learn(cluster: &mut Cluster, api_versions: &[&str]) -> Result<(), ClusterError> {
     let groups = api_versions.iter().map(|it| tollgate_api::kinds::split(it).0.to_owned());

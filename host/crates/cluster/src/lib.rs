@@ -17,6 +17,7 @@ mod questions;
 mod raw;
 pub mod report;
 pub mod resources;
+pub mod snapshot;
 
 pub use caches::Caches;
 pub use client::ClusterError;

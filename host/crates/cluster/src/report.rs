@@ -27,6 +27,12 @@ pub struct Report {
     pub paused: BTreeSet<String>,
     /// The policies that no webhook entry sends their requests.
     pub unregistered: BTreeSet<String>,
+    /// The policies that no request can reach, and of those the ones that wait for a CRD.
+    pub never_called: BTreeSet<String>,
+    pub waiting: BTreeSet<String>,
+    /// What the policies that serve cannot do, or wait for. A team's are in its own status.
+    pub findings: Vec<String>,
+    pub awaited: Vec<String>,
     /// Why sources and Policy resources do not load.
     pub problems: Vec<String>,
     /// The same for NamespacedPolicies.
@@ -55,6 +61,8 @@ impl Report {
                 .map(|(name, _)| name.to_string())
                 .collect()
         };
+        let of_cluster = || policies().filter(|policy| policy.team().is_none());
+        let never_called = || of_cluster().filter(|policy| policy.assessment().is_never_called);
         let of_teams = plan.selection.failures.iter().filter(|(origin, _)| origin.is_of_a_team());
         Self {
             launch: Some(launch.clone()),
@@ -68,6 +76,18 @@ impl Report {
                 .collect(),
             paused: names(&|progress| *progress == Progress::Paused),
             unregistered: names(&|progress| *progress == Progress::Unregistered),
+            never_called: never_called().map(|it| it.name.to_string()).collect(),
+            waiting: never_called()
+                .filter(|it| !it.assessment().awaited.is_empty())
+                .map(|it| it.name.to_string())
+                .collect(),
+            findings: first(of_cluster().flat_map(|policy| {
+                let findings = policy.assessment().findings.clone().into_iter();
+                findings.map(|finding| format!("policy {}: {}", policy.name, finding.headline()))
+            })),
+            awaited: first(of_cluster().filter_map(|policy| {
+                Some(format!("policy {}: {}", policy.name, policy.assessment().waiting()?))
+            })),
             problems: first(loaded.errors.iter().cloned()),
             team_problems: first(
                 of_teams.map(|(origin, failure)| format!("{origin}: {}", failure.message)),

@@ -12,7 +12,8 @@ use tollgate_api::config::{
     Capabilities, ConfigError, LookupKind, Phase, PolicyDocument, PolicySpec, Rule,
 };
 use tollgate_api::json;
-use tollgate_api::review::Fault;
+use tollgate_api::review::{Fault, clip};
+use tollgate_kinds::Finding;
 use tollgate_sandbox::lookup::{Grants, Provider, Rights};
 use tollgate_sandbox::{Allowance, Context, Models, Module, Needs, Sandbox, Tenant};
 
@@ -26,6 +27,9 @@ const PATIENCE: Duration = Duration::from_secs(5);
 const TEAM_PATIENCE: Duration = Duration::from_secs(1);
 /// `limits.memory` is sized for the policy's own module, which may be far smaller than `std:cel`.
 const CONDITIONS_MEMORY: usize = 128 << 20;
+/// A guest writes its findings, and they go into logs and status.
+const MAX_FINDINGS: usize = 50;
+const MAX_FINDING_BYTES: usize = 4 << 10;
 
 #[derive(Debug, thiserror::Error)]
 pub enum PolicyError {
@@ -42,8 +46,14 @@ pub enum PolicyError {
     Capability(String),
     #[error("spec.{0}")]
     Conditions(String),
+    #[error("{}", describe(.0))]
+    Findings(Vec<Finding>),
     #[error(transparent)]
     Fault(#[from] Fault),
+}
+
+fn describe(findings: &[Finding]) -> String {
+    findings.iter().map(Finding::to_string).collect::<Vec<_>>().join("\n")
 }
 
 /// What a module does for a policy.
@@ -65,6 +75,7 @@ pub struct Guest {
     pub names_itself: bool,
     /// None unless it is a NamespacedPolicy's.
     pub team: Option<Arc<Team>>,
+    part: Part,
 }
 
 /// A guest whose stores may still be filling, and whose settings are not yet checked.
@@ -73,6 +84,7 @@ pub struct Draft {
     timeout: Duration,
     /// The default for `spec.rules`.
     pub rules: Vec<Rule>,
+    pub findings: Vec<Finding>,
 }
 
 impl Draft {
@@ -89,25 +101,12 @@ impl Draft {
         let invalid = |error| ConfigError::field("spec.limits", error);
         let (mut timeout, mut memory) =
             (spec.limits.timeout().map_err(invalid)?, spec.limits.memory().map_err(invalid)?);
-        let (phases, mut usage) = (
-            module.phases(),
-            json!({"phase": spec.phase, "failurePolicy": spec.failure_policy.on_a_fault()}),
-        );
-        usage["rules"] = json!(spec.rules);
-        if let Some(minor) = models.current().minor_version() {
-            usage["minorVersion"] = minor.into();
+        let phases = module.phases();
+        if part == Part::Conditions {
+            memory = CONDITIONS_MEMORY;
+        } else if !phases.contains(&spec.phase) {
+            return Err(PolicyError::Phase { wanted: spec.phase, offered: phases[0] });
         }
-        let settings = match (part, &spec.settings) {
-            (Part::Conditions, _) => {
-                (usage["phase"], memory) = ("match".into(), CONDITIONS_MEMORY);
-                json::bytes(&json!({"matchConditions": spec.match_conditions}))
-            }
-            _ if !phases.contains(&spec.phase) => {
-                return Err(PolicyError::Phase { wanted: spec.phase, offered: phases[0] });
-            }
-            (_, Value::Null) => b"{}".into(),
-            (_, settings) => json::bytes(settings),
-        };
         let mut patience = timeout.max(PATIENCE);
         if let Some(Team { bounds, .. }) = team.as_deref() {
             (timeout, memory, patience) =
@@ -117,21 +116,13 @@ impl Draft {
         let mut context = Context {
             sandbox: sandbox.clone(),
             allowance: Allowance::new(name.as_str().into(), patience, memory, Tenant::Cluster),
-            settings: settings.into(),
+            settings: Default::default(),
             reads: None,
             grants: Grants::default(),
             models: models.clone(),
             snapshot: None,
         };
-        let needs = match module
-            .prepare(&mut context, spec.phase, &json::bytes(&usage), Instant::now() + QUEUEING)
-            .await
-        {
-            Err(Fault::Settings(why)) if part == Part::Conditions => {
-                return Err(PolicyError::Conditions(why));
-            }
-            prepared => prepared?,
-        };
+        let needs = needs(&module, &mut context, spec, part).await?;
         let mut rights = rights(spec, &needs, part)?;
         if let Some(team) = &team {
             let rules = if spec.rules.is_empty() { &needs.rules } else { &spec.rules };
@@ -142,9 +133,10 @@ impl Draft {
         // A team's denial must not pass for another policy's.
         let names_itself = needs.names_itself && part == Part::Interpreter && team.is_none();
         Ok(Self {
-            guest: Guest { module, context, names_itself, team },
+            guest: Guest { module, context, names_itself, team, part },
             timeout,
             rules: needs.rules,
+            findings: needs.findings,
         })
     }
 
@@ -154,7 +146,7 @@ impl Draft {
 
     /// Fails if the module does not accept the settings. `wasm` is the module's own bytes.
     pub async fn finish(self, wasm: &[u8], is_shadow: bool) -> Result<Guest, Fault> {
-        let Guest { module, mut context, names_itself, team } = self.guest;
+        let Guest { module, mut context, names_itself, team, part } = self.guest;
         module.check_settings(&context, Instant::now() + QUEUEING).await?;
         // A snapshot is compiled, which has no time limit.
         if team.is_none() {
@@ -167,8 +159,61 @@ impl Draft {
         };
         let Allowance { policy, memory, .. } = &*context.allowance;
         context.allowance = Allowance::new(policy.clone(), self.timeout, *memory, tenant);
-        Ok(Guest { module, context, names_itself, team })
+        Ok(Guest { module, context, names_itself, team, part })
     }
+}
+
+impl Guest {
+    /// What its module finds in `spec` under the model as it is now.
+    pub async fn findings(&self, spec: &PolicySpec) -> Result<Vec<Finding>, PolicyError> {
+        let mut context = self.context.clone();
+        let Allowance { policy, memory, .. } = &*self.context.allowance;
+        let patience = if self.team.is_some() { TEAM_PATIENCE } else { PATIENCE };
+        context.allowance = Allowance::new(policy.clone(), patience, *memory, Tenant::Cluster);
+        Ok(needs(&self.module, &mut context, spec, self.part).await?.findings)
+    }
+}
+
+/// Runs the module's prepare step, and leaves in `context` what `configure` is to be given.
+async fn needs(
+    module: &Module,
+    context: &mut Context,
+    spec: &PolicySpec,
+    part: Part,
+) -> Result<Needs, PolicyError> {
+    let mut usage = json!({
+        "phase": spec.phase,
+        "failurePolicy": spec.failure_policy.on_a_fault(),
+        "rules": spec.rules,
+    });
+    if let Some(minor) = context.models.current().minor_version() {
+        usage["minorVersion"] = minor.into();
+    }
+    let (settings, field) = match (part, &spec.settings) {
+        (Part::Conditions, _) => {
+            usage["phase"] = "match".into();
+            (json::bytes(&json!({"matchConditions": spec.match_conditions})), "spec")
+        }
+        (_, Value::Null) => (b"{}".into(), "spec.settings"),
+        (_, settings) => (json::bytes(settings), "spec.settings"),
+    };
+    context.settings = settings.into();
+    let deadline = Instant::now() + QUEUEING;
+    let mut needs = match module.prepare(context, spec.phase, &json::bytes(&usage), deadline).await
+    {
+        Err(Fault::Settings(why)) if part == Part::Conditions => {
+            return Err(PolicyError::Conditions(why));
+        }
+        prepared => prepared?,
+    };
+    let findings = needs.findings.into_iter().take(MAX_FINDINGS).map(|finding| {
+        Finding::new(
+            clip(&finding.field, MAX_FINDING_BYTES),
+            clip(&finding.message, MAX_FINDING_BYTES),
+        )
+    });
+    needs.findings = findings.map(|finding| finding.below(field)).collect();
+    Ok(needs)
 }
 
 fn rights(spec: &PolicySpec, needs: &Needs, part: Part) -> Result<Rights, PolicyError> {

@@ -6,6 +6,7 @@
 
 pub mod chain;
 pub mod exemptions;
+pub mod findings;
 mod guest;
 pub mod harness;
 pub mod health;

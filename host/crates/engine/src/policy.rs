@@ -7,15 +7,16 @@ use std::time::Duration;
 use bytes::Bytes;
 use jiff::Timestamp;
 use tokio::time::Instant;
-use tollgate_api::config::{Phase, PolicyDocument, Rule};
+use tollgate_api::config::{Phase, PolicyDocument, PolicySpec, Rule};
 use tollgate_api::json::Reads;
 use tollgate_api::matcher::Matcher;
 use tollgate_api::review::{Attributes, Fault, Labels, Outcome, Request, Verdict};
-use tollgate_kinds::Model;
+use tollgate_kinds::{Finding, Model};
 use tollgate_plan::{Role, Version};
-use tollgate_sandbox::{Models, Module};
 use tollgate_sandbox::lookup::{Grants, LookupError, Object, Provider};
+use tollgate_sandbox::{Models, Module};
 
+use crate::findings::{Assessed, Assessment};
 use crate::guest::Guest;
 pub use crate::guest::PolicyError;
 use crate::metrics::{PolicyMetrics, Totals};
@@ -37,6 +38,8 @@ pub struct Policy {
     edits: Option<Reads>,
     /// References to its module and its shadow's, pinned to the digests that were last fetched.
     pins: Mutex<Pins>,
+    /// Its copies share this, so that all learn of a change in the model.
+    assessed: Arc<Mutex<Assessed>>,
 }
 
 pub type Pins = [Option<String>; 2];
@@ -88,6 +91,7 @@ impl Policy {
             metrics: Some(PolicyMetrics::new(&self.name)),
             shadow: self.shadow.clone().filter(|_| role == Role::Current),
             pins: self.pins().into(),
+            assessed: self.assessed.clone(),
             conditions: self.conditions.clone(),
             ..Self::new(version, self.guest.clone())
         }
@@ -121,6 +125,7 @@ impl Policy {
             conditions: None,
             matcher,
             pins: Mutex::default(),
+            assessed: Arc::default(),
             version,
             guest,
         }
@@ -134,6 +139,28 @@ impl Policy {
     /// then delete the old manifest.
     pub(crate) fn pin(&self, pins: Pins) {
         *self.pins.lock().unwrap_or_else(PoisonError::into_inner) = pins;
+    }
+
+    pub fn assessment(&self) -> Arc<Assessment> {
+        self.assessed.lock().unwrap_or_else(PoisonError::into_inner).whole.clone()
+    }
+
+    pub(crate) fn assessed(&self) -> Assessed {
+        self.assessed.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    pub(crate) fn set_assessed(&self, assessed: Assessed) {
+        *self.assessed.lock().unwrap_or_else(PoisonError::into_inner) = assessed;
+    }
+
+    /// Asks its guests again what they find in its conditions and settings.
+    pub(crate) async fn findings_of_guests(&self) -> Result<Vec<Finding>, PolicyError> {
+        let spec = PolicySpec { rules: self.rules.clone(), ..self.spec.clone() };
+        let mut findings = Vec::new();
+        for guest in self.conditions.iter().chain(&self.guest) {
+            findings.extend(guest.findings(&spec).await?);
+        }
+        Ok(findings)
     }
 
     pub fn shadow(&self) -> Option<&Arc<Policy>> {

@@ -56,7 +56,13 @@ pub enum Reason {
 
 impl Translated {
     fn new(name: &str, spec: Value) -> Self {
-        Self { name: name.to_owned(), spec, wasm: None, may_need_others: true, findings: Vec::new() }
+        Self {
+            name: name.to_owned(),
+            spec,
+            wasm: None,
+            may_need_others: true,
+            findings: Vec::new(),
+        }
     }
 }
 

@@ -103,7 +103,8 @@ impl Discovery {
             let kinds: Vec<GroupVersionKind> =
                 json::typed(&node["x-kubernetes-group-version-kind"]).unwrap_or_default();
             // Such as DeleteOptions, which every group shares, and PodList.
-            let is_no_object = kinds.len() > 1 || node["properties"]["metadata"]["allOf"][0]["$ref"] == LIST_META;
+            let is_no_object =
+                kinds.len() > 1 || node["properties"]["metadata"]["allOf"][0]["$ref"] == LIST_META;
             if is_no_object {
                 continue;
             }

@@ -49,7 +49,8 @@ impl Model {
 
     /// The known resources that these rules are sent.
     pub fn sent_under(&self, rules: &[Rule]) -> Vec<&Served> {
-        let patterns = rules.iter().flat_map(|rule| rule.resources.iter().map(move |it| (rule, it)));
+        let patterns =
+            rules.iter().flat_map(|rule| rule.resources.iter().map(move |it| (rule, it)));
         let sent = patterns.flat_map(|(rule, pattern)| match self.fate(rule, pattern) {
             Fate::Sent(all) => all,
             Fate::Awaited | Fate::Never(_) => Vec::new(),
@@ -89,7 +90,8 @@ impl Model {
     fn fate(&self, rule: &Rule, pattern: &str) -> Fate<'_> {
         let in_groups = self.in_groups_of(rule);
         let named: Vec<_> = in_groups.iter().copied().filter(|it| fits(pattern, it)).collect();
-        let may_gain_resources = rule.api_groups.iter().any(|it| it == "*" || !self.knows_group(it));
+        let may_gain_resources =
+            rule.api_groups.iter().any(|it| it == "*" || !self.knows_group(it));
         let sent = match named.is_empty() {
             true => Err(self.no_such_resource(rule, pattern, &in_groups)),
             false => sent_among(rule, pattern, named.clone()),
@@ -147,7 +149,9 @@ fn sent_among<'a>(
         let written = listed(rule.api_versions.iter().cloned());
         return Err(format!("{pattern} is not served as {written}; did you mean {versions}?"));
     }
-    served.retain(|it| rule.scope == Scope::Any || (rule.scope == Scope::Namespaced) == it.namespaced);
+    served.retain(|it| {
+        rule.scope == Scope::Any || (rule.scope == Scope::Namespaced) == it.namespaced
+    });
     if served.is_empty() {
         return Err(format!("{pattern} does not have the scope {:?}; remove `scope`", rule.scope));
     }

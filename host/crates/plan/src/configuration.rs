@@ -205,6 +205,13 @@ impl Registration {
     }
 }
 
+/// Whether every entry that Tollgate registers leaves this resource out.
+pub fn is_never_intercepted(group: &str, resource: &str) -> bool {
+    NEVER_INTERCEPTED
+        .iter()
+        .any(|(own, only)| *own == group && only.is_none_or(|it| it == resource))
+}
+
 /// A CEL condition, if the rules could reach what must never be intercepted.
 fn exclusion(rules: &[Rule]) -> Option<String> {
     let reached = NEVER_INTERCEPTED

@@ -32,7 +32,7 @@ mod version;
 
 pub use announcement::{Announcement, Roster, Stage};
 pub use choose::choose;
-pub use configuration::{Endpoint, Registration, Service, WebhookError};
+pub use configuration::{Endpoint, Registration, Service, WebhookError, is_never_intercepted};
 pub use entry::Entry;
 pub use gate::{Test, TestResults, TestRun};
 pub use handover::Retiring;

@@ -121,6 +121,7 @@ fn policies(server: &Server) -> Reply {
                 "sharedPath": chain.shared_path,
                 "state": match plan.paused.contains(&chain.phase) {
                     true => Progress::Paused.to_string(),
+                    false if policy.assessment().is_never_called => "never called".into(),
                     false => plan.progress[&policy.name].to_string(),
                 },
                 "phase": policy.spec.phase,
@@ -129,6 +130,7 @@ fn policies(server: &Server) -> Reply {
                 "revision": policy.revision,
                 "loadedAt": policy.loaded_at,
                 "error": plan.selection.errors.get(&policy.name).cloned().or_else(|| Some(policy.check_lookups().err()?.to_string())),
+                "findings": policy.assessment().summary(),
                 "shadow": server.options.shadows.report(policy, server.options.expose_decisions),
             })
         })

@@ -15,7 +15,7 @@ use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 use tollgate_cluster::controller::{Controller, InitTimeout};
-use tollgate_cluster::{Caches, ClusterError};
+use tollgate_cluster::{Caches, ClusterError, installation};
 use tollgate_engine::health::Health;
 use tollgate_engine::load::{Reloader, StartError};
 use tollgate_engine::rollout::{Recorder, RecorderOptions, Shadows};
@@ -70,12 +70,14 @@ pub async fn run(config: Config) -> Result<(), ServeError> {
     health.report("policies", vec!["loading".into()]);
     let caches = Arc::new(Caches::new(config.controller.is_some()));
     let loader = config.loader.with_lookups(caches.clone());
-    let reloader =
+    let mut reloader =
         Reloader::new(loader, config.sources, config.resources.clone(), config.tolerance);
     let (publishing, catalog) = watch::channel(Arc::default());
     let setup = reloader
         .setup(config.controller.as_ref().is_some_and(|options| options.election.is_some()));
     let pod = config.controller.as_ref().map(|options| options.pod.clone()).unwrap_or_default();
+    let electing = config.controller.as_ref().filter(|options| options.election.is_some());
+    let service = electing.and_then(|options| options.service.clone());
     let mut controller = None;
     if let Some(options) = config.controller {
         controller =
@@ -108,8 +110,15 @@ pub async fn run(config: Config) -> Result<(), ServeError> {
     server.serve_health(health_listener);
     let _health_file = config.health_file.map(keep_health_file).transpose()?;
 
+    let loading = async {
+        if let Some(service) = &service {
+            reloader.keep_in_force(installation::announced_revisions(service).await);
+        }
+        let started = background::start(reloader, publisher, catalog, health.clone())?;
+        Ok::<_, ServeError>(started.await.map_err(|_| ServeError::Reloader)??)
+    };
     tokio::select! {
-        loaded = background::start(reloader, publisher, catalog, health.clone())? => loaded.map_err(|_| ServeError::Reloader)??,
+        loaded = loading => loaded?,
         _ = terminate.recv() => return Ok(()),
         _ = interrupt.recv() => return Ok(()),
     }

@@ -106,6 +106,25 @@ impl Selector {
         self
     }
 
+    /// The namespaces that this selector picks by their name label.
+    pub fn named_namespaces(&self) -> Vec<&str> {
+        let picks =
+            |it: &&Requirement| it.key == Labels::NAMESPACE_NAME && it.operator == Operator::In;
+        let listed = self.match_expressions.iter().filter(picks).flat_map(|it| &it.values);
+        let all = self.match_labels.get(Labels::NAMESPACE_NAME).into_iter().chain(listed);
+        all.map(String::as_str).collect()
+    }
+
+    /// Whether a namespace of this name could match, whatever its other labels are.
+    pub fn could_match_namespace(&self, name: &str) -> bool {
+        let mut by_name = self.clone();
+        by_name.match_labels.retain(|key, _| key == Labels::NAMESPACE_NAME);
+        by_name.match_expressions.retain(|each| each.key == Labels::NAMESPACE_NAME);
+        let mut labels = Labels::default();
+        labels.0.insert(Labels::NAMESPACE_NAME.into(), name.into());
+        by_name.matches(&labels)
+    }
+
     /// Undoes [`Self::without_namespaces`].
     pub fn split_namespaces(mut self) -> (Self, Vec<String>) {
         let is_exclusion = |last: &mut Requirement| {

@@ -17,7 +17,7 @@ use tollgate_engine::chain::{Chain, Terms};
 use tollgate_engine::harness::{self, Circumstances, Cluster, Subject};
 use tollgate_engine::routes::Routes;
 
-use self::pages::Pages;
+pub(crate) use self::pages::Pages;
 use crate::client::{ClusterError, client};
 use crate::raw::Raw;
 

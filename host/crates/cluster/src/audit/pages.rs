@@ -27,7 +27,7 @@ pub struct Pages {
 }
 
 impl Pages {
-    pub(super) fn new(
+    pub(crate) fn new(
         client: &Client,
         resource: &ApiResource,
         namespace: Option<&str>,

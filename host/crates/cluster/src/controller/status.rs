@@ -1,6 +1,7 @@
 //! The leader writes the status of each Policy and NamespacedPolicy resource from its own plan.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use futures_util::future::join_all;
 use jiff::Timestamp;
@@ -11,6 +12,7 @@ use serde_json::{Value, json};
 use tollgate_api::config::{Condition, PolicyStatus};
 use tollgate_api::json;
 use tollgate_api::review::clip;
+use tollgate_engine::findings::Assessment;
 use tollgate_engine::load::{Generation, record_last_good};
 use tollgate_engine::policy::{Pins, Policy};
 use tollgate_plan::{Cause, Chain, Origin, Plan, Reason, Roster, readiness};
@@ -34,6 +36,7 @@ const MAX_MESSAGE_BYTES: usize = 4 << 10;
 struct Facts {
     readiness: (Reason, String),
     error: Option<String>,
+    assessment: Arc<Assessment>,
     /// The revision and the pins of the version that serves.
     serving: Option<(String, Pins)>,
 }
@@ -111,6 +114,7 @@ impl Facts {
         let failure = plan.selection.failures.get(origin).filter(|it| it.cause != Cause::Pending);
         Self {
             readiness,
+            assessment: serving.map(Policy::assessment).unwrap_or_default(),
             error: failure.map(|failure| failure.message.clone()),
             serving: serving.map(|policy| (policy.revision.clone(), policy.pins())),
         }
@@ -121,13 +125,26 @@ fn status_of(
     generation: &Generation,
     serving: Option<&Policy>,
     stored: &PolicyStatus,
-    Facts { readiness: (reason, message), error, .. }: &Facts,
+    Facts { readiness: (reason, message), error, assessment, .. }: &Facts,
 ) -> PolicyStatus {
-    let (is_ready, reason) = (*reason == Reason::Enforced, format!("{reason:?}"));
+    let notes = assessment.summary();
+    let (is_ready, reason, message) = match reason {
+        Reason::Enforced if assessment.is_never_called => {
+            let reason =
+                if assessment.awaited.is_empty() { "NeverCalled" } else { "WaitingForCRD" };
+            (false, reason.to_owned(), notes.join("; "))
+        }
+        Reason::Enforced => (
+            true,
+            format!("{reason:?}"),
+            [std::slice::from_ref(message), &notes].concat().join("; "),
+        ),
+        _ => (false, format!("{reason:?}"), message.clone()),
+    };
     PolicyStatus {
         observed_generation: Some(generation.number),
         error: error.as_ref().map(|error| clip(error, MAX_MESSAGE_BYTES)),
-        conditions: vec![ready(&stored.conditions, generation.number, is_ready, reason, message)],
+        conditions: vec![ready(&stored.conditions, generation.number, is_ready, reason, &message)],
         digest: serving.and_then(|policy| policy.modules[0]).map(|digest| digest.to_string()),
         last_good: serving.map(record_last_good).or_else(|| stored.last_good.clone()),
     }

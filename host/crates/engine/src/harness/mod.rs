@@ -8,6 +8,7 @@ mod dispatch;
 mod expect;
 mod explain;
 mod gator;
+mod guess;
 mod kyverno;
 
 pub use kyverno::{Report, RuleResult, report};
@@ -20,4 +21,5 @@ pub use dispatch::dispatch;
 pub use expect::Failure;
 pub use explain::{Explanation, explain};
 pub use gator::violations;
+pub use guess::{Guess, Judged};
 pub use subject::{Circumstances, Cluster, Subject, SubjectError};

@@ -3,6 +3,7 @@
 
 use std::sync::Arc;
 
+use tollgate_api::config::ConfigError;
 use tollgate_api::review::Fault;
 use tollgate_oci::RegistryError;
 use tollgate_plan::{Cause, Failure, WebhookError};
@@ -46,6 +47,9 @@ impl LoadError {
                 PolicyError::Config(error) => Some(place.of_field(error)),
                 PolicyError::Fault(Fault::Settings(why)) => Some(place.of_refusal("settings", why)),
                 PolicyError::Conditions(why) => Some(place.of_refusal("matchConditions", why)),
+                PolicyError::Findings(findings) => findings
+                    .first()
+                    .map(|first| place.of_field(&ConfigError::field(&first.field, ""))),
                 _ => None,
             };
         }

@@ -9,14 +9,17 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::sync::{Arc, Weak};
 
-use tollgate_api::config::{FeatureGates, PolicyDocument, TeamBounds, team_of};
+use tollgate_api::config::{FeatureGates, Phase, PolicyDocument, TeamBounds, team_of};
 use tollgate_api::digest::Digest;
+use tollgate_kinds::Model;
 use tollgate_oci::Registry;
-use tollgate_plan::{Registration, Version};
+use tollgate_plan::{Registration, Version, WebhookError};
 use tollgate_sandbox::lookup::{Grants, NoContext, Provider};
 use tollgate_sandbox::{Models, Module, ModuleError, Sandbox};
 
+use super::assess::{self, Assessor};
 use super::error::{LoadError, ObtainError};
+use crate::findings::{Assessed, Interception};
 use crate::guest::{Draft, Part, PolicyError};
 use crate::policy::{Policy, Purpose};
 use crate::registries::WithRegistries;
@@ -30,7 +33,9 @@ pub struct Loader {
     pub(super) team_bounds: TeamBounds,
     teams: HashMap<String, Weak<Team>>,
     lookups: Arc<dyn Provider>,
-    models: Models,
+    pub(super) assessor: Assessor,
+    /// Whether a policy must say what it is to be sent, as it must in a cluster.
+    needs_rules: bool,
     pub(super) registry: Registry,
     /// If the server registers its webhooks, a policy must fit an entry.
     pub(crate) registration: Option<Registration>,
@@ -51,6 +56,8 @@ pub struct LoadRound {
     /// Whether a policy loads only once its look-ups can answer. Otherwise it loads at once, and
     /// faults until they can.
     pub(super) needs_caches: bool,
+    /// Whether the version being loaded is one that the cluster has in force already.
+    pub(super) is_last_good: bool,
     modules: HashMap<ModuleRef, Result<Arc<Module>, Arc<ObtainError>>>,
     /// The bytes of `modules`, which are dropped with the pass.
     wasm: HashMap<Digest, Cow<'static, [u8]>>,
@@ -74,7 +81,8 @@ impl Loader {
             sandbox,
             standard,
             lookups: Arc::new(WithRegistries::new(Arc::new(NoContext), registry.images())),
-            models: Models::default(),
+            assessor: Assessor::default(),
+            needs_rules: false,
             registry,
             registration: None,
             team_bounds: TeamBounds::default(),
@@ -87,23 +95,41 @@ impl Loader {
         }
     }
 
-    pub fn with_lookups(self, lookups: Arc<dyn Provider>) -> Self {
-        Self {
-            models: Models::new(lookups.discoverer(), lookups.model()),
-            lookups: Arc::new(WithRegistries::new(lookups, self.registry.images())),
-            ..self
-        }
+    pub fn with_lookups(mut self, lookups: Arc<dyn Provider>) -> Self {
+        self.assessor.models = Models::new(lookups.discoverer(), lookups.model());
+        Self { lookups: Arc::new(WithRegistries::new(lookups, self.registry.images())), ..self }
+    }
+
+    /// Gives it the CRDs and snapshots that are not among the sources.
+    pub fn knowing(self, model: Model) -> Self {
+        self.models().set_files(model);
+        self
     }
 
     pub fn models(&self) -> &Models {
-        &self.models
+        &self.assessor.models
+    }
+
+    /// Makes a finding refuse another engine's document too.
+    pub fn strict(mut self, is_strict: bool) -> Self {
+        self.assessor.is_strict = is_strict;
+        self
+    }
+
+    /// Holds policies to what a server that registers its webhooks would take.
+    pub fn intercepting(mut self, interception: Interception) -> Self {
+        self.assessor.interception = Some(interception);
+        Self { needs_rules: true, ..self }
     }
 
     pub fn bounding_teams(self, team_bounds: TeamBounds) -> Self {
         Self { team_bounds, ..self }
     }
 
-    pub fn registering(self, registration: Option<Registration>) -> Self {
+    pub fn registering(mut self, registration: Option<Registration>) -> Self {
+        self.assessor.interception = registration
+            .as_ref()
+            .map(|registration| Interception { exempt_namespaces: registration.always_excluded() });
         Self { registration, ..self }
     }
 
@@ -152,7 +178,30 @@ impl Loader {
         definition: &Definition,
         pass: &mut LoadRound,
     ) -> Result<Arc<Policy>, LoadError> {
-        self.reuse_or_load(definition, pass).await.map_err(|error| error.in_file_of(definition))
+        let loaded = self.reuse_or_load(definition, pass).await;
+        let policy = loaded.map_err(|error| error.in_file_of(definition))?;
+        let news = self.assessor.assess(&policy, Some(definition)).await;
+        if !pass.is_last_good && self.assessor.refuses(&policy, definition) {
+            let cause = PolicyError::Findings(policy.assessment().findings.clone());
+            return Err(LoadError::policy(&policy.name, cause).in_file_of(definition));
+        }
+        news.iter().for_each(|news| assess::report(&policy, news));
+        // A shadow only watches, so its findings do not hold back the policy.
+        if let Some(shadow) = policy.shadow()
+            && let Some(news) = self.assessor.assess(shadow, None).await
+        {
+            for finding in &news.findings {
+                tracing::warn!("the shadow of policy {} has a finding: {finding}", policy.name);
+            }
+        }
+        Ok(policy)
+    }
+
+    /// Brings the findings of a resource that is in force up to date.
+    pub(super) async fn assess_again(&mut self, policy: &Policy) {
+        if let Some(news) = self.assessor.assess(policy, None).await {
+            assess::report(policy, &news);
+        }
     }
 
     async fn reuse_or_load(
@@ -195,6 +244,14 @@ impl Loader {
         }
         let policy =
             self.load(&name, document, (reference, module), Purpose::Live(shadow), pass).await?;
+        let is_raw = policy.module().is_some_and(|module| module.is_raw);
+        if self.needs_rules
+            && policy.rules.is_empty()
+            && policy.spec.phase != Phase::Convert
+            && !is_raw
+        {
+            return Err(WebhookError::NoRules(policy.name.clone()).into());
+        }
         self.registration.iter().try_for_each(|registration| registration.check(&policy))?;
         policy.pin(pins);
         self.policies.insert(key, Arc::downgrade(&policy));
@@ -212,39 +269,53 @@ impl Loader {
     ) -> Result<Arc<Policy>, LoadError> {
         let refused = |cause: PolicyError| LoadError::policy(name, cause);
         let team = team_of(&document.name).map(|namespace| self.team(namespace));
-        let (cel, mut conditions) = (ModuleRef::parse("std:cel", Path::new("")), None);
+        let cel = ModuleRef::parse("std:cel", Path::new(""));
+        let kyverno = ModuleRef::parse("std:kyverno", Path::new(""));
         let is_shadow = matches!(purpose, Purpose::Shadow);
+        let part =
+            if [&cel, &kyverno].contains(&reference) { Part::Interpreter } else { Part::Module };
+        let digest = module.digest;
+        let mut draft = self.draft(&document, module, part, team.clone()).await.map_err(refused)?;
+        let rules = std::mem::take(&mut draft.rules);
+        let mut findings = Vec::new();
+        let mut conditions = None;
         if !document.spec.match_conditions.is_empty() {
             let module = self.module_of(name, &cel, pass).await?;
             let wasm = &pass.wasm[&module.digest];
-            let draft = Draft::prepare(
-                &self.sandbox,
-                &*self.lookups,
-                &self.models,
-                &document,
-                module,
-                Part::Conditions,
-                team.clone(),
-            );
-            let guest = draft.await.map_err(refused)?.finish(wasm, is_shadow).await;
+            // The conditions are checked against the kinds of the rules in force.
+            let mut document = document.clone();
+            if document.spec.rules.is_empty() {
+                document.spec.rules.clone_from(&rules);
+            }
+            let draft = self.draft(&document, module, Part::Conditions, team).await;
+            let mut draft = draft.map_err(refused)?;
+            findings.append(&mut draft.findings);
+            let guest = draft.finish(wasm, is_shadow).await;
             conditions = Some(guest.map_err(|fault| refused(fault.into()))?);
         }
-        let wasm = &pass.wasm[&module.digest];
-        let kyverno = ModuleRef::parse("std:kyverno", Path::new(""));
-        let part =
-            if [&cel, &kyverno].contains(&reference) { Part::Interpreter } else { Part::Module };
-        let draft =
-            Draft::prepare(&self.sandbox, &*self.lookups, &self.models, &document, module, part, team).await;
-        let mut draft = draft.map_err(refused)?;
         if let Err(cause) = draft.grants().ready().await
             && pass.needs_caches
         {
             self.awaited.push(draft.grants().clone());
             return Err(LoadError::Lookup { policy: document.name, cause });
         }
-        let rules = std::mem::take(&mut draft.rules);
-        let guest = draft.finish(wasm, is_shadow).await.map_err(|fault| refused(fault.into()))?;
-        Ok(Arc::new(Policy::loaded(document, &rules, guest, conditions, purpose)))
+        findings.append(&mut draft.findings);
+        let guest = draft.finish(&pass.wasm[&digest], is_shadow).await;
+        let guest = guest.map_err(|fault| refused(fault.into()))?;
+        let policy = Policy::loaded(document, &rules, guest, conditions, purpose);
+        policy.set_assessed(Assessed { of_guests: findings, ..Assessed::default() });
+        Ok(Arc::new(policy))
+    }
+
+    async fn draft(
+        &self,
+        document: &PolicyDocument,
+        module: Arc<Module>,
+        part: Part,
+        team: Option<Arc<Team>>,
+    ) -> Result<Draft, PolicyError> {
+        Draft::prepare(&self.sandbox, &*self.lookups, self.models(), document, module, part, team)
+            .await
     }
 
     fn team(&mut self, namespace: &str) -> Arc<Team> {

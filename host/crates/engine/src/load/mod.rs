@@ -4,6 +4,7 @@
 //! It is the I/O around `tollgate_plan::choose`. It reads files and compiles, so its futures belong
 //! on a thread that may block.
 
+mod assess;
 mod error;
 mod last_good;
 mod loader;

@@ -13,6 +13,7 @@ use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 use tollgate_api::digest::Digest;
 use tollgate_files::{Files, Watcher};
+use tollgate_kinds::Model;
 use tollgate_oci::Wait;
 use tollgate_plan::{Origin, Setup};
 use tollgate_sandbox::lookup::{Object, Objects};
@@ -47,6 +48,8 @@ pub struct Reloader {
     /// Each resource as last read.
     read: resources::Known,
     files: Files,
+    /// The cluster's model when the last load began.
+    model: Model,
     /// The digest of each file or bundle as last logged.
     digests: BTreeMap<Origin, Digest>,
     loaded: watch::Sender<Arc<Loaded>>,
@@ -70,9 +73,16 @@ impl Reloader {
             has_backlog,
             read,
             files,
+            model: Model::default(),
             digests,
             loaded,
         }
+    }
+
+    /// Names the revisions that other replicas serve, so that a finding does not stop this one from
+    /// starting with them.
+    pub fn keep_in_force(&mut self, revisions: impl IntoIterator<Item = (String, String)>) {
+        self.loader.assessor.in_force.extend(revisions);
     }
 
     pub fn loaded(&self) -> watch::Receiver<Arc<Loaded>> {
@@ -131,6 +141,7 @@ impl Reloader {
             retry = tokio::select! {
                 () = watcher.changed(&self.files) => FIRST_RETRY,
                 () = self.resources_changed() => FIRST_RETRY,
+                () = self.loader.models().cluster_changed(&self.model) => FIRST_RETRY,
                 () = self.loader.cache_filled() => retry,
                 () = self.loader.registry.changed() => FIRST_RETRY,
                 () = sleep(RESOURCES_REST), if self.has_backlog => retry,
@@ -157,6 +168,8 @@ impl Reloader {
     }
 
     async fn load(&mut self, wait: Wait, is_starting: bool) -> (Survey, Loaded) {
+        self.loader.models().describe(&[]).await;
+        self.model = self.loader.models().of_cluster();
         let mut resources = Vec::new();
         if let Some(watched) = &self.resources {
             resources = resources::read(&watched.policy_objects(), &self.read);
@@ -244,6 +257,8 @@ impl Reloader {
         {
             tracing::error!(error, "cannot load; what was serving stays");
         }
+        let revisions = loaded.policies.iter().map(|it| (it.name.to_string(), it.revision.clone()));
+        self.loader.assessor.in_force = revisions.collect();
         self.loaded.send_replace(loaded.into());
         drop(survey);
         release_memory();

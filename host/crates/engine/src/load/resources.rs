@@ -64,6 +64,8 @@ pub(super) struct Settled {
     pub policies: Vec<Arc<Policy>>,
     /// None if loading again could never give anything else.
     pub until: Option<Instant>,
+    /// The edition of the model. A refusal does not outlast it.
+    pub edition: u64,
 }
 
 /// Resources by name.
@@ -107,9 +109,11 @@ impl Resource {
         }
     }
 
-    pub fn settled(&self) -> Option<Settled> {
+    pub fn settled(&self, edition: u64) -> Option<Settled> {
         let settled = self.settled.lock().unwrap_or_else(PoisonError::into_inner).clone();
-        settled.filter(|settled| settled.until.is_none_or(|until| Instant::now() < until))
+        settled.filter(|it| {
+            it.until.is_none_or(|until| Instant::now() < until && it.edition == edition)
+        })
     }
 
     pub fn settle(&self, settled: Settled) {

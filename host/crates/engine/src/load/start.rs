@@ -84,6 +84,7 @@ async fn load(
     let stored = watched.map(|watched| Exemptions::stored(&watched.exceptions.last_known()));
     let manner =
         Manner { wait: Wait::UntilFetched, is_starting: true, keeps_going, is_serving: false };
+    loader.models().describe(&[]).await;
     let (known, files) = (KnownPolicies::default(), Files::default());
     let mut survey = Survey::take(loader, sources, &resources, manner, known, files).await;
     survey.units.iter_mut().for_each(|unit| unit.tests.clear());

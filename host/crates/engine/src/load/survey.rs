@@ -156,7 +156,11 @@ impl Surveyor<'_> {
         {
             return self.found.units.push(Unit::unloaded(origin, failure, true));
         }
-        if let Some(Settled { unit, policies, .. }) = resource.settled() {
+        let edition = self.loader.assessor.edition();
+        if let Some(Settled { unit, policies, .. }) = resource.settled(edition) {
+            for policy in &policies {
+                self.loader.assess_again(policy).await;
+            }
             self.found.pool.extend(&policies);
             return self.found.units.push(unit);
         }
@@ -172,6 +176,19 @@ impl Surveyor<'_> {
         let mut unit = self.unit(origin, resource.contents()).await;
         if unit.gated_off.is_empty() {
             let version = self.last_good(resource).await;
+            let is_invalid = unit.failure.as_ref().is_some_and(|it| it.cause == Cause::Invalid);
+            let is_as_written = |good: &&Arc<Version>| {
+                is_invalid && unit.versions.iter().any(|written| written.spec == good.spec)
+            };
+            // A finding that came after this version went into force does not refuse it.
+            if let Some(good) = version.as_ref().filter(is_as_written) {
+                self.loader
+                    .assessor
+                    .in_force
+                    .insert((good.name.to_string(), good.revision.clone()));
+                self.pass.needs_caches = self.manner.is_serving;
+                unit = self.unit(unit.origin, resource.contents()).await;
+            }
             unit.fallback = Fallback::LastGood {
                 version,
                 is_current: resource.is_status_current(),
@@ -182,13 +199,19 @@ impl Surveyor<'_> {
         let is_invalid =
             unit.failure.as_ref().is_some_and(|failure| failure.cause == Cause::Invalid);
         if let Some(policy) = self.settled(&unit) {
-            resource.settle(Settled { unit: unit.clone(), policies: vec![policy], until: None });
+            resource.settle(Settled {
+                unit: unit.clone(),
+                policies: vec![policy],
+                until: None,
+                edition,
+            });
         } else if team.is_some() && is_invalid {
             let policies = self.found.pool.named(&resource.generation.name).to_vec();
             resource.settle(Settled {
                 unit: unit.clone(),
                 policies,
                 until: Some(started + TEAM_RETRY),
+                edition,
             });
         }
         self.found.units.push(unit);
@@ -302,7 +325,13 @@ impl Surveyor<'_> {
         (definition.module, definition.shadow_module) =
             (module?, shadow_module.or(definition.shadow_module));
         self.pass.needs_caches = !self.manner.is_starting;
-        if is_whole && let Ok(policy) = self.loader.policy(&definition, &mut self.pass).await {
+        self.pass.is_last_good = true;
+        let loaded = match is_whole {
+            true => self.loader.policy(&definition, &mut self.pass).await.ok(),
+            false => None,
+        };
+        self.pass.is_last_good = false;
+        if let Some(policy) = loaded {
             self.found.pool.extend([&policy]);
             return Some(policy.version.clone());
         }

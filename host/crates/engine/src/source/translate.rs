@@ -20,7 +20,11 @@ pub(super) fn others(units: &mut [Contents], test_inventory: Option<Vec<LookupKi
     let is_test = test_inventory.is_some();
     let mut translator = Translator::new(
         &inputs,
-        Options { has_capability: tollgate_sandbox::has_capability, test_inventory, model: Default::default() },
+        Options {
+            has_capability: tollgate_sandbox::has_capability,
+            test_inventory,
+            model: Default::default(),
+        },
     );
     let unreadable = units
         .iter()

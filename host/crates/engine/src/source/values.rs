@@ -19,6 +19,8 @@ pub struct ChartValues {
     pub sources: Vec<String>,
     #[serde(default, deserialize_with = "or_default")]
     pub feature_gates: FeatureGates,
+    #[serde(default)]
+    pub webhooks: Value,
 }
 
 impl ChartValues {

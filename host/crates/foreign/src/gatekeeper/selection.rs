@@ -113,7 +113,11 @@ fn plural(known: &Model, group: &str, kind: &str) -> Option<String> {
     let is_sure = match group {
         _ if kind == "*" => return Some("*".into()),
         "*" => WELL_KNOWN.contains(&kind),
-        _ => !group.contains('.') || group.ends_with(".k8s.io") || !known.resource(&api_version, kind).is_guess,
+        _ => {
+            !group.contains('.')
+                || group.ends_with(".k8s.io")
+                || !known.resource(&api_version, kind).is_guess
+        }
     };
     is_sure.then(|| known.resource(&api_version, kind).plural)
 }

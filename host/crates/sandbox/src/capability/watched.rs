@@ -13,6 +13,8 @@ tokio::task_local! {
 pub struct Call {
     /// Such as `registries`.
     pub capability: &'static str,
+    /// Whether it asked for a Namespace that no cache or manifest has.
+    pub is_for_a_namespace: bool,
     pub started: SystemTime,
     /// None if the guest was stopped while it waited.
     pub ended: Option<SystemTime>,
@@ -43,9 +45,17 @@ fn noted<'a>(question: &Question, answering: Answering<'a>) -> Answering<'a> {
         Question::Addresses(_) => "dns",
         Question::Image(_) => "registries",
     };
+    let is_for_a_namespace =
+        matches!(question, Question::Object(kind, _) if kind.kind == "Namespace");
     let begin = |calls: &RefCell<Vec<Call>>| {
         let mut calls = calls.borrow_mut();
-        calls.push(Call { capability, started: SystemTime::now(), ended: None, has_answer: false });
+        calls.push(Call {
+            capability,
+            is_for_a_namespace,
+            started: SystemTime::now(),
+            ended: None,
+            has_answer: false,
+        });
         calls.len() - 1
     };
     let Ok(position) = CALLS.try_with(begin) else { return answering };

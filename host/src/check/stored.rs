@@ -1,0 +1,52 @@
+//! `Stored` finds the object that an UPDATE would replace, in the context or in the cluster.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow};
+use bytes::Bytes;
+use serde_json::json;
+use tollgate_api::config::LookupKind;
+use tollgate_api::document::Document;
+use tollgate_api::json;
+use tollgate_engine::harness::Subject;
+use tollgate_sandbox::capability::Question;
+use tollgate_sandbox::lookup::{Provider, Store};
+
+pub enum Stored {
+    Context { provider: Arc<dyn Provider>, stores: HashMap<LookupKind, Arc<Store>> },
+    Cluster(Arc<dyn Provider>),
+}
+
+impl Stored {
+    pub async fn find(&mut self, document: &Document, subject: &Subject) -> Result<Option<Bytes>> {
+        let kind =
+            LookupKind { api_version: document.api_version.clone(), kind: document.kind.clone() };
+        let attributes = &subject.request.attributes;
+        let name = &attributes.name;
+        let namespace = if attributes.is_namespaced() { &attributes.namespace } else { "" };
+        match self {
+            _ if name.is_empty() => Ok(None),
+            Self::Context { provider, stores } => {
+                let store = stores.entry(kind).or_insert_with_key(|kind| provider.open(kind));
+                // With no --context the store cannot be read, which says the same as an empty one.
+                let found = store.read(|objects| objects.get(namespace, name).map(Bytes::from));
+                Ok(found.ok().flatten())
+            }
+            Self::Cluster(provider) => {
+                let question = Question::Latest(kind, namespace.to_owned(), name.clone());
+                let answer = provider.answerer().answer(&question).await;
+                answer.map_err(|why| anyhow!("cannot read the object that it replaces: {why}"))
+            }
+        }
+    }
+}
+
+/// Stands for an old object that is not known. It has only names, so all else counts as changed.
+pub fn outline(document: &Document, subject: &Subject) -> Bytes {
+    let metadata = json!({"name": subject.name});
+    json::bytes(
+        &json!({"apiVersion": document.api_version, "kind": document.kind, "metadata": metadata}),
+    )
+    .into()
+}
