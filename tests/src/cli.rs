@@ -148,7 +148,8 @@ pub fn for_serving(tollgate: Tollgate) -> Tollgate {
 
 /// `tollgate check` with these policies.
 pub fn check(policies: &[Policy]) -> Tollgate {
-    Tollgate::new("check").arg("-p").policies(policies)
+    let policies: Vec<_> = policies.iter().cloned().map(Policy::or_for_everything).collect();
+    Tollgate::new("check").arg("-p").policies(&policies)
 }
 
 /// `tollgate manifests` with these policies.

@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use regex::Regex;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
@@ -81,6 +82,22 @@ impl Policy {
 
     pub fn name(&self) -> &str {
         self.0["metadata"]["name"].as_str().unwrap()
+    }
+
+    /// Has it match every request, if neither it nor its module has rules. Offline it needs some.
+    #[must_use]
+    pub fn or_for_everything(self) -> Self {
+        let spec = &self.0["spec"];
+        let module = spec["module"].as_str().unwrap_or_default();
+        let reads_pod = Regex::new(r"\bpod( ?[.!=\[)]|\x22)").unwrap();
+        let has_default_rules = match module {
+            "std:cel" => reads_pod.is_match(&spec["settings"]["validations"].to_string()),
+            _ => !module.contains("test-guests") || module.ends_with("prepared.wasm"),
+        };
+        if has_default_rules || !spec["rules"].is_null() || spec["phase"] == "convert" {
+            return self;
+        }
+        self.with("rules", json!([rule("*", "*", "*/*")]))
     }
 
     /// Sets a field of `spec`.

@@ -19,7 +19,7 @@ use tollgate_api::kinds;
 use tollgate_api::review::{Decision, Operation};
 use tollgate_cluster::Caches;
 use tollgate_engine::chain::Terms;
-use tollgate_engine::harness::{self, Circumstances, Cluster, Explanation, Guess, Judged, Subject};
+use tollgate_engine::harness::{self, Circumstances, Explanation, Guess, Judged, Subject};
 use tollgate_engine::load::load_once;
 use tollgate_engine::policy::Policy;
 use tollgate_plan::Service;

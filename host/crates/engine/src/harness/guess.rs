@@ -89,10 +89,8 @@ impl Judged<'_> {
             }
             _ => request.clone(),
         };
-        let terms = Terms {
-            exemptions: self.cluster.exemptions.of(&request).cloned().collect(),
-            ..Terms::default()
-        };
+        let terms =
+            Terms { exemptions: self.cluster.exemptions.of(&request).to_vec(), ..Terms::default() };
         let (decision, calls) = watch_calls(call_all(&own, None, &request, terms)).await;
         let selects_by_labels =
             policy.spec.namespace_selector.keys().any(|key| key != Labels::NAMESPACE_NAME);
