@@ -81,7 +81,8 @@ impl Cluster {
         Self::start_with(json!({"level": "None"}), flags)
     }
 
-    fn start_with(rule: Value, flags: &'static [&'static str]) -> Option<Self> {
+    /// With this rule for the audit log, and more flags for the API server.
+    pub fn start_with(rule: Value, flags: &'static [&'static str]) -> Option<Self> {
         if tools::skip_without(&PROGRAMS) {
             return None;
         }
