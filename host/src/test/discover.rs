@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use tollgate_api::config::API_VERSION;
 use tollgate_api::document::{self, Document, MAX_FILE_BYTES};
 use tollgate_engine::exemptions::Exemptions;
@@ -22,6 +22,10 @@ pub struct Folder {
 }
 
 impl Folder {
+    pub fn has_tests(&self) -> bool {
+        !self.tests.is_empty() || !self.suites.is_empty()
+    }
+
     /// Returns the unit's name and its error, if it has one.
     fn add(&mut self, unit: Contents) -> Option<(String, SourceError)> {
         self.definitions.extend(unit.definitions);
@@ -54,8 +58,7 @@ fn folders(path: &Path, files: &mut Files) -> Result<Vec<Folder>> {
     let mut found = vec![read(path, files)?];
     // Like Kyverno, this finds its tests by their file name, so that renaming one turns it off.
     found[0].suites.retain(|(file, suite)| {
-        !suite.api_version.starts_with(kyverno::GROUP)
-            || file.file_stem() == Some("kyverno-test".as_ref())
+        !suite.api_version.starts_with(kyverno::GROUP) || is_kyvernos_test(file)
     });
     // Other hidden directories are passed over.
     let kyverno_tests = path.join(".kyverno-test");
@@ -69,6 +72,10 @@ fn folders(path: &Path, files: &mut Files) -> Result<Vec<Folder>> {
         }
     }
     Ok(found)
+}
+
+fn is_kyvernos_test(file: &Path) -> bool {
+    file.file_stem() == Some("kyverno-test".as_ref())
 }
 
 pub fn read(directory: &Path, files: &mut Files) -> Result<Folder> {
@@ -90,6 +97,12 @@ pub fn read(directory: &Path, files: &mut Files) -> Result<Folder> {
             });
             folder.suites.extend(suites.map(|suite| (path.clone(), suite)));
         }
+        ensure!(
+            !is_kyvernos_test(&path) || folder.suites.iter().any(|(file, _)| *file == path),
+            "{} holds no Test of {}v1alpha1; check its apiVersion and kind",
+            path.display(),
+            kyverno::GROUP
+        );
     }
     // Errors in unrelated files are ignored, but a broken test must not vanish from the run.
     for (origin, error) in errors {
@@ -97,7 +110,9 @@ pub fn read(directory: &Path, files: &mut Files) -> Result<Folder> {
         let text = encoding_rs::UTF_8.decode(&contents).0;
         let is_ours = |line: &str| line.contains("kind") && line.contains("PolicyTest");
         let has_policies = text.contains(API_VERSION) || text.contains("AdmissionPolicy");
-        if text.lines().any(is_ours) || (!folder.tests.is_empty() && has_policies) {
+        // Its cases give away a PolicyTest whose kind is misspelt.
+        let has_cases = text.contains(API_VERSION) && text.lines().any(|it| it.trim() == "cases:");
+        if text.lines().any(is_ours) || has_cases || (!folder.tests.is_empty() && has_policies) {
             return Err(error).context(origin);
         }
     }

@@ -14,7 +14,8 @@ use tollgate_api::json::{self, or_default};
 use tollgate_engine::harness::{self, Failure};
 use tollgate_engine::load::{LoadRound, Loader};
 use tollgate_engine::policy::Policy;
-use tollgate_engine::source::Contents;
+use tollgate_engine::source::{Contents, SourceError};
+use tollgate_foreign::Reason;
 
 use super::Ran;
 
@@ -62,6 +63,30 @@ struct Assertion {
     message: Option<String>,
 }
 
+/// One line of a suite's report.
+enum Check<'a> {
+    Case(&'a Case),
+    IsInvalid,
+    /// All that a test with no cases can show.
+    Loads,
+}
+
+#[derive(Default)]
+struct Checked {
+    failures: Vec<String>,
+    is_unmatched: bool,
+}
+
+impl<'a> Check<'a> {
+    fn name(&self) -> &'a str {
+        match self {
+            Self::Case(case) => &case.name,
+            Self::IsInvalid => "is invalid",
+            Self::Loads => "loads",
+        }
+    }
+}
+
 pub struct Runner<'a> {
     pub file: &'a Path,
     pub loader: &'a mut Loader,
@@ -78,27 +103,25 @@ impl Runner<'_> {
                 "test {}: Tollgate has no ExpansionTemplates",
                 test.name
             );
-            let cases = test
-                .cases
-                .iter()
-                .filter(|case| !case.skip)
-                .map(Some)
-                .chain(test.invalid.then_some(None));
-            for case in cases {
-                let (name, started) =
-                    (case.map_or("is invalid", |case| &case.name), Instant::now());
+            let mut checks: Vec<_> =
+                test.cases.iter().filter(|case| !case.skip).map(Check::Case).collect();
+            if test.invalid {
+                checks.push(Check::IsInvalid);
+            } else if test.cases.is_empty() {
+                checks.push(Check::Loads);
+            }
+            for check in checks {
+                let name = check.name();
                 if filter.is_some_and(|text| !format!("{}/{name}", test.name).contains(text)) {
                     continue;
                 }
-                let failures = match case {
-                    Some(case) => self
-                        .case(test, case)
-                        .await
-                        .with_context(|| format!("case {}/{name}", test.name))?,
-                    None => Vec::from_iter(
-                        self.policy(test, &[]).await.ok().map(|_| "the Constraint loads".into()),
-                    ),
-                };
+                let started = Instant::now();
+                let Checked { failures, is_unmatched } = match check {
+                    Check::Case(case) => self.case(test, case).await,
+                    Check::IsInvalid => self.is_invalid(test).await,
+                    Check::Loads => self.policy(test, &[]).await.map(|_| Checked::default()),
+                }
+                .with_context(|| format!("case {}/{name}", test.name))?;
                 results.push(Ran {
                     file: self.file.to_owned(),
                     place: (document.line, results.len()),
@@ -107,7 +130,7 @@ impl Runner<'_> {
                     expected_file: None,
                     failures: failures.into_iter().map(Failure::Fault).collect(),
                     updated: false,
-                    is_unmatched: false,
+                    is_unmatched,
                     elapsed: started.elapsed(),
                 });
             }
@@ -115,7 +138,7 @@ impl Runner<'_> {
         Ok(results)
     }
 
-    async fn case(&mut self, test: &Test, case: &Case) -> Result<Vec<String>> {
+    async fn case(&mut self, test: &Test, case: &Case) -> Result<Checked> {
         ensure!(!case.assertions.is_empty(), "it has no assertion");
         let [object] = &self.read(&case.object)?[..] else {
             bail!("{} must hold one object", case.object.display())
@@ -124,10 +147,22 @@ impl Runner<'_> {
             case.inventory.iter().map(|file| self.read(file)).collect::<Result<Vec<_>>>()?.concat();
         let policy = self.policy(test, &inventory).await?;
         let violations = harness::violations(&policy, object, inventory).await?;
-        case.assertions
-            .iter()
-            .filter_map(|assertion| assertion.failure(&violations).transpose())
-            .collect()
+        let mut failures = Vec::new();
+        for assertion in &case.assertions {
+            failures.extend(assertion.failure(violations.as_deref().unwrap_or_default())?);
+        }
+        Ok(Checked { is_unmatched: violations.is_none() && failures.is_empty(), failures })
+    }
+
+    /// Any other error than the Constraint's own, such as a missing file, makes the test unusable.
+    async fn is_invalid(&mut self, test: &Test) -> Result<Checked> {
+        let constraint = self.file.with_file_name(&test.constraint);
+        let failures = match self.policy(test, &[]).await {
+            Ok(_) => vec!["the Constraint loads".into()],
+            Err(error) if blames_the_constraint(&error, &constraint) => Vec::new(),
+            Err(error) => return Err(error),
+        };
+        Ok(Checked { failures, is_unmatched: false })
     }
 
     async fn policy(&mut self, test: &Test, inventory: &[Document]) -> Result<Arc<Policy>> {
@@ -154,6 +189,21 @@ impl Runner<'_> {
         document::parse(&self.pass.reading.files.read(&path, MAX_FILE_BYTES)?)
             .with_context(|| path.display().to_string())
     }
+}
+
+/// Whether a Constraint is refused for what it says, and not for its template or a missing `opa`.
+fn blames_the_constraint(error: &anyhow::Error, constraint: &Path) -> bool {
+    let is_in_its_file = error.to_string() == constraint.display().to_string();
+    is_in_its_file
+        && match error.downcast_ref() {
+            Some(SourceError::Untranslated {
+                cause: Reason::Shape(_) | Reason::Config(_), ..
+            }) => true,
+            Some(SourceError::Untranslated { cause: Reason::Unsupported(why), .. }) => {
+                why.contains("parameters") && why.contains(" must be ")
+            }
+            _ => false,
+        }
 }
 
 impl Assertion {

@@ -16,7 +16,10 @@ pub fn render(results: &[Ran]) -> Result<String> {
 }
 
 fn case(ran: &Ran) -> TestCase {
-    let mut status = TestCaseStatus::success();
+    let mut status = match ran.is_unmatched {
+        true => TestCaseStatus::skipped(),
+        false => TestCaseStatus::success(),
+    };
     if let Some(first) = ran.failures.first() {
         let lines: Vec<_> = ran.failures.iter().flat_map(report::explain).collect();
         status = TestCaseStatus::non_success(NonSuccessKind::Failure);

@@ -12,6 +12,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
+use tollgate_api::config::{Case, Phase};
 use tollgate_engine::harness::{Failure, Suite};
 use tollgate_engine::load::{LoadRound, Loader};
 use tollgate_engine::policy::Policy;
@@ -54,7 +55,7 @@ struct Ran {
     expected_file: Option<PathBuf>,
     failures: Vec<Failure>,
     updated: bool,
-    /// Whether no rule of a Kyverno policy matched, which shows nothing either way.
+    /// Whether nothing judged the object of another engine's case, which shows nothing either way.
     is_unmatched: bool,
     elapsed: Duration,
 }
@@ -78,7 +79,11 @@ pub async fn run(args: Args) -> Result<Finding> {
 async fn round(args: &Args, loader: &mut Loader, pass: &mut LoadRound) -> Result<Finding> {
     let mut results = Vec::new();
     for path in &args.paths {
-        for folder in discover::all(path, loader, pass).await? {
+        let folders = discover::all(path, loader, pass).await?;
+        if args.paths.len() > 1 && !folders.iter().any(Folder::has_tests) {
+            tracing::warn!("{} holds no test", path.display());
+        }
+        for folder in folders {
             results.extend(run_folder(args.filter.as_deref(), &folder, loader, pass).await?);
         }
     }
@@ -99,6 +104,10 @@ async fn round(args: &Args, loader: &mut Loader, pass: &mut LoadRound) -> Result
         std::fs::write(path, junit::render(&results)?)
             .with_context(|| format!("cannot write {}", path.display()))?;
     }
+    ensure!(
+        args.filter.is_some() || results.iter().any(|ran| !ran.is_unmatched),
+        "no policy matches any case, so nothing was checked"
+    );
     Ok(Finding::adverse_if(results.iter().any(|ran| !ran.failures.is_empty())))
 }
 
@@ -159,7 +168,7 @@ async fn run_test(
     for (index, case) in cases {
         let started = Instant::now();
         let failures = suite
-            .run(case, &mut pass.reading.files)
+            .run(&expecting_a_match(case, &suite), &mut pass.reading.files)
             .await
             .with_context(|| format!("case {:?}", case.name))?;
         results.push(Ran {
@@ -178,6 +187,19 @@ async fn run_test(
         });
     }
     Ok(results)
+}
+
+/// A case that no policy matches checks nothing, so it fails unless it says that it expects that.
+/// A server's test gate does not add this: such a case is no reason to keep a policy from serving.
+fn expecting_a_match(case: &Case, suite: &Suite) -> Case {
+    let has_converter = suite.policies.iter().any(|policy| policy.spec.phase == Phase::Convert);
+    let is_conversion =
+        case.desired_api_version.is_some() || (has_converter && case.review.is_some());
+    let mut case = case.clone();
+    if let Some(expect) = case.expect.as_mut().filter(|_| !is_conversion) {
+        expect.matched.get_or_insert(true);
+    }
+    case
 }
 
 async fn policy(

@@ -1,5 +1,6 @@
 //! This module runs a `kyverno-test.yaml`.
 
+mod evidence;
 mod expected;
 mod given;
 
@@ -7,9 +8,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Instant;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Map, Value};
 use tollgate_api::config::{LookupKind, Phase};
 use tollgate_api::document::{self, Document, MAX_FILE_BYTES};
 use tollgate_api::json;
@@ -18,11 +19,23 @@ use tollgate_engine::load::{LoadRound, Loader};
 use tollgate_engine::policy::Policy;
 use tollgate_engine::source::Contents;
 
+use self::evidence::{Evidence, Row};
 use self::expected::{Expected, names};
 use self::given::Given;
 use super::Ran;
 
 pub const GROUP: &str = "cli.kyverno.io/";
+
+/// The fields of a Test that make no difference to a policy that Tollgate runs.
+const PASSED_OVER: [&str; 7] = [
+    "apiVersion",
+    "kind",
+    "name",
+    "clusterResources",
+    "jsonPayload",
+    "paramResources",
+    "targetResources",
+];
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -37,6 +50,24 @@ struct Test {
     userinfo: Option<PathBuf>,
     results: Vec<Expected>,
     checks: Vec<Value>,
+    #[serde(flatten)]
+    others: Map<String, Value>,
+}
+
+impl Test {
+    fn validate(&self) -> Result<()> {
+        if let Some(field) = self.others.keys().find(|it| !PASSED_OVER.contains(&it.as_str())) {
+            bail!(
+                "unknown field `{field}`; a Test has policies, exceptions, resources, variables, \
+                 values, context, userinfo and results"
+            );
+        }
+        ensure!(self.checks.is_empty(), "Tollgate has no `checks`; write them as `results`");
+        for (index, expected) in self.results.iter().enumerate() {
+            expected.validate().with_context(|| format!("results[{index}]"))?;
+        }
+        Ok(())
+    }
 }
 
 /// What one of Kyverno's policies made of one object.
@@ -55,7 +86,7 @@ pub struct Runner<'a> {
 impl Runner<'_> {
     pub async fn run(&mut self, document: &Document, filter: Option<&str>) -> Result<Vec<Ran>> {
         let test: Test = json::typed(&json::tree(&document.json)?)?;
-        ensure!(test.checks.is_empty(), "Tollgate has no `checks`; write them as `results`");
+        test.validate()?;
         let title = test.metadata["name"].as_str().unwrap_or("kyverno-test");
         let mut first =
             |file: &Option<PathBuf>| anyhow::Ok(self.read(file.as_slice())?.into_iter().next());
@@ -96,55 +127,22 @@ impl Runner<'_> {
                 return Ok(results);
             }
         };
+        if test.results.is_empty() {
+            note("has no results".into(), Vec::new(), true, Instant::now());
+        }
         let mut judged = Vec::new();
         for object in &objects {
-            judged.push((object, judge(&policies, &written, &given, object).await?));
+            judged.push(judge(&policies, &written, &given, object).await?);
         }
+        let evidence =
+            Evidence { policies: &policies, written: &written, objects: &objects, judged: &judged };
         for expected in &test.results {
             let patched = self.read(expected.patched_resources.as_slice())?;
-            let is_named = |object: &Value| {
-                let [_, namespace, name] = names(object);
-                expected.resources.is_empty()
-                    || expected
-                        .resources
-                        .iter()
-                        .any(|it| it == name || *it == format!("{namespace}/{name}"))
-            };
-            let mut chosen: Vec<_> = judged.iter().filter(|(object, _)| is_named(object)).collect();
-            if chosen.iter().any(|(object, _)| object["kind"] == *expected.kind)
-                && !expected.resources.is_empty()
-            {
-                chosen.retain(|(object, _)| object["kind"] == *expected.kind);
-            }
             let label = [expected.policy_name(), &expected.rule].join(" ");
-            if chosen.is_empty() {
-                note(
-                    format!("{} {}", label.trim(), expected.resources.join(", ")),
-                    Vec::new(),
-                    true,
-                    Instant::now(),
-                );
-            }
-            for (object, all) in chosen {
-                let (started, mut failures, mut is_unmatched) = (Instant::now(), Vec::new(), true);
-                for own in all.iter().filter(|it| it.policy == expected.policy_name()) {
-                    for result in own.results.iter().filter(|it| expected.is_about(&it.rule)) {
-                        is_unmatched = false;
-                        failures.extend(expected.failure(result, &patched, &own.object));
-                    }
-                }
-                if is_refused(&policies, &written, expected) {
-                    failures.push(Failure::Fault(
-                        "this rule is refused; `tollgate import` says why".into(),
-                    ));
-                }
-                let is_unmatched = is_unmatched && failures.is_empty();
-                note(
-                    format!("{} {}", label.trim(), names(object).join("/")),
-                    failures,
-                    is_unmatched,
-                    started,
-                );
+            let started = Instant::now();
+            for Row { resource, failures, is_unmatched } in evidence.rows(expected, &patched) {
+                let case = format!("{} {resource}", label.trim());
+                note(case.trim().to_owned(), failures, is_unmatched, started);
             }
         }
         Ok(results)
@@ -201,20 +199,6 @@ fn origin<'a>(policy: &Policy, written: &'a [Value]) -> &'a str {
         .filter(|name| policy.name.contains(name))
         .max_by_key(|name| name.len())
         .unwrap_or_default()
-}
-
-fn is_refused(policies: &[Arc<Policy>], written: &[Value], expected: &Expected) -> bool {
-    let has_rule = |spec: &Value| {
-        given::items(&spec["rules"])
-            .iter()
-            .any(|rule| expected.is_about(rule["name"].as_str().unwrap_or_default()))
-    };
-    let is_written =
-        |policy: &Value| policy["spec"]["rules"].is_null() || has_rule(&policy["spec"]);
-    let mut own =
-        policies.iter().filter(|policy| origin(policy, written) == expected.policy_name());
-    written.iter().any(|it| names(it)[2] == expected.policy_name() && is_written(it))
-        && !own.any(|policy| has_rule(&serde_json::json!(policy.spec.settings)))
 }
 
 /// Each policy sees the object as the mutators before it left it.

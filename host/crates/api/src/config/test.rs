@@ -44,6 +44,8 @@ pub struct Case {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Expectation {
+    /// Whether any of the policies is to match the request.
+    pub matched: Option<bool>,
     pub allowed: Option<bool>,
     pub message: Option<String>,
     pub warnings: Option<Vec<String>>,
@@ -128,7 +130,9 @@ impl Case {
     fn problem(&self) -> Option<&'static str> {
         let Some(expect) = self.expect.as_ref().filter(|expect| **expect != Expectation::default())
         else {
-            return Some("it expects nothing; give expect.allowed, message, warnings or object");
+            return Some(
+                "it expects nothing; give expect.allowed, message, warnings, object or matched",
+            );
         };
         let has_object = self.object.is_some() || self.old_object.is_some();
         let describes_request =
@@ -141,6 +145,9 @@ impl Case {
             }
             (None, Some(_)) if describes_request || self.old_object.is_some() => {
                 "a conversion takes only an object"
+            }
+            (None, Some(_)) if expect.matched.is_some() => {
+                "a conversion that no policy makes always fails; remove expect.matched"
             }
             (None, _) if both && self.operation() != Operation::Update => {
                 "only an UPDATE has both object and oldObject"
@@ -155,6 +162,11 @@ impl Case {
                 && (expect.allowed == Some(false) || expect.message.is_some()) =>
             {
                 "a denial has no resulting object"
+            }
+            _ if expect.matched == Some(false)
+                && (expect.allowed == Some(false) || expect.message.is_some()) =>
+            {
+                "a request that no policy matches is never denied"
             }
             _ => return None,
         })

@@ -13,6 +13,12 @@ pub enum Failure {
     Allowed,
     #[error("expected a denial, but no policy matches the request")]
     Unmatched,
+    #[error(
+        "no policy matches the request, so the case checks nothing; if that is its point, add `matched: false` to its `expect`"
+    )]
+    Unchecked,
+    #[error("expected no policy to match the request, but {0} does")]
+    Matched(String),
     #[error("expected it to be allowed, but it is denied: {0}")]
     Denied(String),
     #[error("expected a message with {expected:?}, but it is {actual:?}")]
@@ -57,6 +63,11 @@ pub(super) fn compare(
             failures
                 .push(Failure::Message { expected: expected.clone(), actual: actual.to_owned() });
         }
+        _ => {}
+    }
+    match (expect.matched, decision.outcomes.first()) {
+        (Some(true), None) if failures.is_empty() => failures.push(Failure::Unchecked),
+        (Some(false), Some(first)) => failures.push(Failure::Matched(first.policy.to_string())),
         _ => {}
     }
     if let Some(expected) = &expect.warnings {

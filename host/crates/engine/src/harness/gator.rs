@@ -14,26 +14,27 @@ use super::{Circumstances, Cluster, Subject, SubjectError};
 use crate::chain::Chain;
 use crate::policy::Policy;
 
-/// The message of each violation. `document` is a manifest or an AdmissionReview.
+/// The message of each violation, or None if the policy does not match. `document` is a manifest or
+/// an AdmissionReview.
 pub async fn violations(
     policy: &Policy,
     document: &Document,
     inventory: Vec<Document>,
-) -> Result<Vec<String>, CaseError> {
+) -> Result<Option<Vec<String>>, CaseError> {
     let mut cluster = Cluster::default();
     inventory.iter().for_each(|each| cluster.learn(each));
     let chain = Chain::of(policy.rehearsal(&OfflineLookups::new(inventory)).into());
     let (policy, deadline) = (&chain.members[0], Instant::now() + CALL_TIMEOUT);
     let request = prepared(&chain, Some(&cluster), &request(document, &cluster)?);
     if !policy.applies_to(&request) || policy.unmet_condition(&request, deadline).await?.is_some() {
-        return Ok(Vec::new());
+        return Ok(None);
     }
     let verdict = policy.admit(&request, deadline).await?;
-    Ok(match verdict.violations.is_empty() {
+    Ok(Some(match verdict.violations.is_empty() {
         // `std:cel` gives a line for each.
         true => verdict.message.iter().flat_map(|text| text.lines()).map(str::to_owned).collect(),
         false => verdict.violations,
-    })
+    }))
 }
 
 /// gator takes a review that lacks most fields, so the rest are made from its object.
