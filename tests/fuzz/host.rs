@@ -35,7 +35,8 @@ pub fn record(input: &[u8]) {
         match (serde_json::from_slice::<Record>(input), serde_json::from_slice::<Event>(input)) {
             (Ok(record), _) => Bytes::copy_from_slice(record.review.get().as_bytes()),
             (_, Ok(event)) => match event.read(&mut Default::default()) {
-                AuditLine::Writes(reviews, _) if !reviews.is_empty() => reviews[0].clone(),
+                AuditLine::Writes(reviews, _) if !reviews.is_empty() => reviews[0].json.clone(),
+                AuditLine::Bodiless(review, _) => review,
                 _ => return,
             },
             _ => return,

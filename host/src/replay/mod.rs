@@ -55,17 +55,20 @@ pub async fn run(mut args: Args) -> Result<Finding> {
             match entry {
                 Line::Past(mut requests) => {
                     for past in &mut requests {
+                        replayer.decode(past);
                         namespaces.visit(past);
                         summary.add(past, replayer.replay(past).await, &replayer);
                     }
                 }
-                Line::Bodiless => summary.without_body += 1,
+                Line::Bodiless(subject, gap) => {
+                    summary.leave_out(&subject.request, gap, &replayer);
+                }
                 Line::Irrelevant => {}
             }
         }
     }
     ensure!(
-        summary.requests > 0,
+        summary.requests > 0 || !summary.unjudged.is_empty(),
         "there is no request to replay; an audit log needs the level Request or RequestResponse"
     );
     super::print(|out| match args.output {
@@ -78,6 +81,18 @@ pub async fn run(mut args: Args) -> Result<Finding> {
             .with_context(|| format!("cannot write {}", path.display()))?;
         eprintln!("Wrote {}", path.display());
     }
+    ensure!(
+        summary.unjudged.is_empty(),
+        "the replay is incomplete: the log lacks the objects of writes to {}, which a policy judges. \
+         In the API server's audit policy, give these resources the level RequestResponse; or \
+         replay a recording from `tollgate serve --record`",
+        summary.unjudged_resources()
+    );
+    ensure!(
+        summary.matched > 0 || summary.changed > 0,
+        "no policy matches any of the {} requests, so the replay shows nothing",
+        summary.requests
+    );
     Ok(Finding::adverse_if(summary.changed > 0))
 }
 

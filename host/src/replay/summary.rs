@@ -7,8 +7,10 @@ use anyhow::Result;
 use serde_json::{Value, json};
 use tollgate_api::config::API_VERSION;
 use tollgate_api::document;
+use tollgate_api::review::Request;
 use tollgate_engine::rollout::Change;
-use tollgate_engine::rollout::replay::{Difference, Past, Replayer};
+use tollgate_engine::rollout::audit_log::Gap;
+use tollgate_engine::rollout::replay::{Difference, Past, Replayed, Replayer};
 
 use crate::style::{BAD, DIM, GOOD, NOTE, plain};
 
@@ -35,7 +37,14 @@ struct Group {
 pub struct Summary {
     pub requests: u64,
     pub changed: u64,
-    pub without_body: u64,
+    /// How many requests a policy matched.
+    pub matched: u64,
+    without_body: u64,
+    /// Of those without a body, the ones that a policy judges and a higher audit level would have
+    /// logged, by resource.
+    pub unjudged: BTreeMap<String, u64>,
+    /// The ones that a policy judges and no audit level logs.
+    unloggable: u64,
     groups: BTreeMap<Key, Group>,
     /// The PolicyTests for `--save-tests`. None without that flag.
     tests: Option<Vec<Value>>,
@@ -46,7 +55,9 @@ impl Summary {
         Self { tests: keep_tests.then(Vec::new), ..Self::default() }
     }
 
-    pub fn add(&mut self, past: &Past, differences: Vec<Difference>, replayer: &Replayer) {
+    pub fn add(&mut self, past: &Past, replayed: Replayed, replayer: &Replayer) {
+        let Replayed { is_matched, differences } = replayed;
+        self.matched += u64::from(is_matched);
         self.requests += 1;
         self.changed += u64::from(!differences.is_empty());
         let attributes = &past.subject.request.attributes;
@@ -65,6 +76,37 @@ impl Summary {
                 .or_insert_with(|| Group { count: 0, example: example() })
                 .count += 1;
         }
+    }
+
+    /// Counts a request whose object is not in the log.
+    pub fn leave_out(&mut self, request: &Request, gap: Gap, replayer: &Replayer) {
+        self.without_body += 1;
+        if !replayer.may_judge(request) {
+            return;
+        }
+        if gap == Gap::Unloggable {
+            self.unloggable += 1;
+            return;
+        }
+        let attributes = &request.attributes;
+        let mut name = attributes.resource.resource.clone();
+        for (separator, part) in
+            [(".", &attributes.resource.group), ("/", &attributes.sub_resource)]
+        {
+            if !part.is_empty() {
+                name.extend([separator, part]);
+            }
+        }
+        if self.unjudged.len() >= MAX_GROUPS && !self.unjudged.contains_key(&name) {
+            name = "others".into();
+        }
+        *self.unjudged.entry(name).or_default() += 1;
+    }
+
+    /// Such as `deployments.apps (3), pods (1)`.
+    pub fn unjudged_resources(&self) -> String {
+        let each = self.unjudged.iter().map(|(name, count)| format!("{} ({count})", plain(name)));
+        each.collect::<Vec<_>>().join(", ")
     }
 
     fn keep_test(&mut self, key: &Key, example: &str, past: &Past, replayer: &Replayer) {
@@ -136,8 +178,16 @@ impl Summary {
         if self.without_body > 0 {
             writeln!(
                 out,
-                "{} writes were logged without their object, and are left out",
+                "{} requests were logged without their object, and are left out",
                 self.without_body
+            )?;
+        }
+        if self.unloggable > 0 {
+            writeln!(
+                out,
+                "{NOTE}a policy judges {} of them that no audit log can hold{NOTE:#}: connections, \
+                 and patches or deletions that were denied",
+                self.unloggable
             )?;
         }
         Ok(())
@@ -149,6 +199,14 @@ impl Summary {
                 json!({"policy": policy, "namespace": namespace, "change": change, "message": message, "count": count, "example": example})
             })
             .collect();
-        json!({"requests": self.requests, "changed": self.changed, "withoutBody": self.without_body, "groups": groups})
+        json!({
+            "requests": self.requests,
+            "matched": self.matched,
+            "changed": self.changed,
+            "withoutBody": self.without_body,
+            "unjudged": self.unjudged,
+            "unloggable": self.unloggable,
+            "groups": groups,
+        })
     }
 }

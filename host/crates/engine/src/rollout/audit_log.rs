@@ -9,7 +9,7 @@ use tollgate_api::kinds;
 use tollgate_api::review;
 
 use super::deleted::ObjectRef;
-pub use super::deleted::Sightings;
+pub use super::deleted::{Body, Sightings};
 use super::record::{Answer, Verdict};
 
 #[derive(Deserialize)]
@@ -51,19 +51,34 @@ struct List<'a> {
     items: Vec<&'a RawValue>,
 }
 
+/// The subresources that admission sees as a CONNECT, whose options are in no body.
+const CONNECTIONS: [&str; 4] = ["attach", "exec", "portforward", "proxy"];
+
 pub enum AuditLine {
     /// An AdmissionReview for each object that was written, and what the cluster answered.
-    Writes(Vec<Bytes>, Answer),
-    /// A write whose object the audit policy left out.
-    Bodiless,
+    Writes(Vec<Body>, Answer),
+    /// A request whose object is not in the log, as an AdmissionReview with only names.
+    Bodiless(Bytes, Gap),
     /// A read, an earlier stage, or a write that failed for some other reason than a webhook.
     Irrelevant,
+}
+
+/// Why an event lacks its object.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Gap {
+    /// A higher level in the audit policy would have logged it.
+    Level,
+    /// No level logs it: the request is a connection, or a patch or deletion that was denied.
+    Unloggable,
 }
 
 impl Event<'_> {
     /// `seen` has the objects of earlier events, and gains this one's.
     pub fn read(self, seen: &mut Sightings) -> AuditLine {
+        let connects = (self.object_ref.as_ref())
+            .is_some_and(|target| CONNECTIONS.contains(&&*target.subresource));
         let operation = match self.verb.as_str() {
+            _ if connects => "CONNECT",
             "create" => "CREATE",
             "update" | "patch" if self.response_status.code == 201 => "CREATE",
             "update" | "patch" => "UPDATE",
@@ -76,28 +91,46 @@ impl Event<'_> {
             return AuditLine::Irrelevant;
         };
         let objects = match &*self.verb {
-            "deletecollection" => self.collection(target),
+            _ if connects => None,
+            "deletecollection" => {
+                self.collection(target).map(|items| items.into_iter().map(Body::stored).collect())
+            }
             // A denial may rest on what an outline lacks, and would then count as a new allow.
             "delete" => (self.object().or_else(|| seen.last(target)))
-                .or_else(|| answer.allowed.then(|| target.outline()))
+                .or_else(|| answer.allowed.then(|| Body::stored(target.outline())))
                 .map(|object| vec![object]),
             _ => self.object().map(|object| vec![object]),
         };
-        let Some(objects) = objects else { return AuditLine::Bodiless };
+        let Some(objects) = objects else {
+            let is_loggable = !connects && (answer.allowed || self.sends_the_object());
+            let gap = if is_loggable { Gap::Level } else { Gap::Unloggable };
+            let review = self.review(target, operation, &target.outline());
+            return review.map_or(AuditLine::Irrelevant, |review| AuditLine::Bodiless(review, gap));
+        };
         if operation != "DELETE" && answer.allowed && target.subresource.is_empty() {
             seen.note(target, &objects[0]);
         }
-        let reviews = objects.iter().filter_map(|object| self.review(target, operation, object));
+        let reviews = objects.iter().filter_map(|Body { json, is_manifest }| {
+            Some(Body { json: self.review(target, operation, json)?, is_manifest: *is_manifest })
+        });
         AuditLine::Writes(reviews.collect(), answer)
     }
 
     /// Prefers the stored object: it has its defaults, as at admission, and for a patch it is the
     /// only whole object.
-    fn object(&self) -> Option<Bytes> {
-        let sent = self.request_object.filter(|_| matches!(&*self.verb, "create" | "update"));
-        let mut objects =
-            self.response_object.into_iter().chain(sent).map(|raw| raw.get().as_bytes());
-        objects.find(|object| type_of(object).is_some()).map(Bytes::copy_from_slice)
+    fn object(&self) -> Option<Body> {
+        let whole = |raw: Option<&RawValue>| {
+            let json = raw?.get().as_bytes();
+            type_of(json).map(|_| Bytes::copy_from_slice(json))
+        };
+        whole(self.response_object).map(Body::stored).or_else(|| {
+            let json = whole(self.request_object.filter(|_| self.sends_the_object()))?;
+            Some(Body { json, is_manifest: true })
+        })
+    }
+
+    fn sends_the_object(&self) -> bool {
+        matches!(&*self.verb, "create" | "update")
     }
 
     /// The items of the answer's list, which for built-in kinds do not name their kind.

@@ -13,36 +13,6 @@ use tollgate_kinds::Model;
 /// Past this, the objects seen so far are forgotten.
 const MAX_BYTES: usize = 64 << 20;
 
-/// The built-in kinds whose name is not their plural's first word with a capital.
-const COMPOUND_KINDS: [&str; 26] = [
-    "APIService",
-    "CSIDriver",
-    "CSINode",
-    "CertificateSigningRequest",
-    "ClusterRole",
-    "ClusterRoleBinding",
-    "ConfigMap",
-    "ControllerRevision",
-    "CronJob",
-    "CustomResourceDefinition",
-    "DaemonSet",
-    "EndpointSlice",
-    "Endpoints",
-    "HorizontalPodAutoscaler",
-    "IngressClass",
-    "LimitRange",
-    "NetworkPolicy",
-    "PersistentVolume",
-    "PersistentVolumeClaim",
-    "PodDisruptionBudget",
-    "PriorityClass",
-    "ReplicaSet",
-    "ResourceQuota",
-    "RoleBinding",
-    "StatefulSet",
-    "StorageClass",
-];
-
 /// What an audit event is about.
 #[derive(Clone, Default, PartialEq, Eq, Hash, serde::Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -55,23 +25,38 @@ pub struct ObjectRef {
     pub name: String,
 }
 
+/// An object from an audit event, or the AdmissionReview around it.
+#[derive(Clone)]
+pub struct Body {
+    pub json: Bytes,
+    /// Whether the object is from a request's body, and so may lack what the API server adds.
+    pub is_manifest: bool,
+}
+
+impl Body {
+    pub(super) fn stored(json: Bytes) -> Self {
+        Self { json, is_manifest: false }
+    }
+}
+
 /// The objects that a log has shown so far.
 #[derive(Default)]
 pub struct Sightings {
-    objects: HashMap<ObjectRef, Bytes>,
+    objects: HashMap<ObjectRef, Body>,
     bytes: usize,
 }
 
 impl Sightings {
-    pub(super) fn note(&mut self, target: &ObjectRef, object: &[u8]) {
+    pub(super) fn note(&mut self, target: &ObjectRef, object: &Body) {
         if self.bytes > MAX_BYTES {
             *self = Self::default();
         }
-        let earlier = self.objects.insert(target.clone(), Bytes::copy_from_slice(object));
-        self.bytes = self.bytes + object.len() - earlier.map_or(0, |earlier| earlier.len());
+        let earlier = self.objects.insert(target.clone(), object.clone());
+        self.bytes =
+            self.bytes + object.json.len() - earlier.map_or(0, |earlier| earlier.json.len());
     }
 
-    pub(super) fn last(&self, target: &ObjectRef) -> Option<Bytes> {
+    pub(super) fn last(&self, target: &ObjectRef) -> Option<Body> {
         self.objects.get(target).cloned()
     }
 }
@@ -92,18 +77,21 @@ impl ObjectRef {
         json::bytes(&outline).into()
     }
 
+    /// For a resource that is not built in, the singular of its name.
     fn kind(&self) -> String {
-        let (plural, api_version) = (self.resource.as_str(), self.group_version());
-        let mut letters = plural.chars();
+        let model = Model::default();
+        let mut served = model.resources_of(&self.api_group);
+        if let Some(found) =
+            served.find(|it| it.resource == self.resource && it.sub_resource.is_empty())
+        {
+            return found.kind.clone();
+        }
+        let mut letters = self.resource.chars();
         let capital: String =
             letters.next().map(|it| it.to_ascii_uppercase()).into_iter().chain(letters).collect();
-        let singulars = [("ies", "y"), ("sses", "ss"), ("s", "")];
-        let singulars = singulars
-            .iter()
-            .filter_map(|(end, by)| Some(capital.strip_suffix(end)?.to_owned() + by));
-        let mut candidates = COMPOUND_KINDS.into_iter().map(String::from).chain(singulars);
-        let found =
-            candidates.find(|kind| Model::default().resource(&api_version, kind).plural == plural);
-        found.unwrap_or_else(|| capital.clone())
+        let endings = [("ies", "y"), ("sses", "ss"), ("s", "")];
+        let singular =
+            endings.iter().find_map(|(end, by)| Some(capital.strip_suffix(end)?.to_owned() + by));
+        singular.unwrap_or(capital)
     }
 }

@@ -11,7 +11,7 @@ use tollgate_api::config::Phase;
 use tollgate_api::review;
 
 use crate::harness::{Subject, SubjectError};
-use crate::rollout::audit_log::{AuditLine, Event, Sightings};
+use crate::rollout::audit_log::{AuditLine, Body, Event, Gap, Sightings};
 use crate::rollout::record::{self, Record};
 use crate::rollout::replay::Past;
 
@@ -53,7 +53,8 @@ fn unreadable(path: &Path) -> impl Fn(io::Error) -> HistoryError {
 pub enum Line {
     /// Several, for the deletion of a collection.
     Past(Vec<Past>),
-    Bodiless,
+    /// A request of which only the names are known.
+    Bodiless(Box<Subject>, Gap),
     Irrelevant,
 }
 
@@ -186,22 +187,25 @@ fn entry(head: &Head, line: &[u8], seen: &mut Sightings) -> Result<Line, LineErr
             let Record { path, paths, phase, answer, review, .. } = serde_json::from_slice(line)?;
             (
                 Some((record::own_paths(path.into_owned(), paths), phase)),
-                vec![Bytes::copy_from_slice(review.get().as_bytes())],
+                vec![Body::stored(Bytes::copy_from_slice(review.get().as_bytes()))],
                 answer,
             )
         }
         (Some(other), _) => return Err(LineError::Version(other)),
         (None, Some("Event")) => match serde_json::from_slice::<Event>(line)?.read(seen) {
             AuditLine::Writes(reviews, answer) => (None, reviews, answer),
-            AuditLine::Bodiless => return Ok(Line::Bodiless),
+            AuditLine::Bodiless(review, gap) => {
+                return Ok(Line::Bodiless(Subject::from_review(review)?.into(), gap));
+            }
             AuditLine::Irrelevant => return Ok(Line::Irrelevant),
         },
         _ => return Err(LineError::Unknown),
     };
-    let past = |review| {
+    let past = |Body { json, is_manifest }| {
         Ok(Past {
             call: call.clone(),
-            subject: Subject::from_review(review)?,
+            subject: Subject::from_review(json)?,
+            is_manifest,
             answer: answer.clone(),
         })
     };

@@ -3,14 +3,17 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use serde_json::Value;
 use tollgate_api::config::Phase;
-use tollgate_api::review::{Decision, Outcome};
+use tollgate_api::matcher::Mismatch;
+use tollgate_api::review::{self, Decision, Outcome, Request};
+use tollgate_api::{document, json};
 
 use super::change::{self, Change, Effect};
 use super::record::Answer;
 use super::redact;
 use crate::chain::Terms;
-use crate::harness::{self, Cluster, Subject};
+use crate::harness::{self, Circumstances, Cluster, Subject};
 use crate::policy::Policy;
 use crate::routes::Routes;
 
@@ -27,7 +30,16 @@ pub struct Past {
     /// The own paths and phase of the policies that were called. None for an audit event.
     pub call: Option<(Vec<String>, Phase)>,
     pub subject: Subject,
+    /// Whether its object is as the client wrote it, until [`Replayer::decode`].
+    pub is_manifest: bool,
     pub answer: Answer,
+}
+
+/// What other policies make of a past request.
+pub struct Replayed {
+    /// Whether any of them matched it.
+    pub is_matched: bool,
+    pub differences: Vec<Difference>,
 }
 
 pub struct Difference {
@@ -69,8 +81,48 @@ impl Replayer {
             .map_or(&self.routes, |(_, phase)| &self.unseen[usize::from(*phase != Phase::Mutate)])
     }
 
+    /// Whether a policy may match a request of which only the names are known.
+    pub fn may_judge(&self, request: &Request) -> bool {
+        let mut policies = self.routes.policies().filter(|it| it.spec.phase != Phase::Convert);
+        policies.any(|policy| {
+            matches!(policy.matcher.check(request), Ok(()) | Err(Mismatch::ObjectSelector { .. }))
+        })
+    }
+
+    /// Gives an object from a request's body the form in which the API server sends it on.
+    pub fn decode(&self, past: &mut Past) {
+        // The API server took this body, so where the model cannot read it, the model is the older
+        // of the two, and the body is judged as it was logged.
+        if past.is_manifest
+            && let Some(sent) = self.as_sent(&past.subject.request)
+        {
+            past.subject.request = sent;
+        }
+    }
+
+    fn as_sent(&self, logged: &Request) -> Option<Request> {
+        let objects = [logged.object.as_deref(), logged.old_object.as_deref()];
+        let documents = document::parse(objects[0].or(objects[1])?).ok()?;
+        let [document] = &documents[..] else { return None };
+        let envelope: Value = json::tree(&logged.envelope).ok()?;
+        let attributes = &logged.attributes;
+        let circumstances = Circumstances {
+            operation: attributes.operation,
+            namespace: attributes.namespace.clone(),
+            user_info: envelope["userInfo"].clone(),
+            sub_resource: Some(attributes.sub_resource.clone()).filter(|name| !name.is_empty()),
+            resource: Some(envelope["resource"].clone()),
+            ..Circumstances::default()
+        };
+        let sent = Subject::from_objects(document, objects, &circumstances, &self.cluster).ok()?;
+        // The log knows the request's own names and scope better than the model does.
+        let Request { object, old_object, .. } = sent.request;
+        let review = review::assemble(&logged.envelope, [object.as_deref(), old_object.as_deref()]);
+        Request::scan(&review, None).ok()
+    }
+
     /// Replays `past`, and says how the answer differs and because of which policies.
-    pub async fn replay(&self, past: &Past) -> Vec<Difference> {
+    pub async fn replay(&self, past: &Past) -> Replayed {
         let mut subject = past.subject.clone();
         // The API server sent it to these paths, so it has applied their namespace selectors.
         let mut decision =
@@ -81,7 +133,10 @@ impl Replayer {
         decision.absorb(
             harness::dispatch(self.others(past), &self.cluster, &subject, Terms::default()).await,
         );
-        differences(past, &decision)
+        Replayed {
+            is_matched: !decision.outcomes.is_empty(),
+            differences: differences(past, &decision),
+        }
     }
 }
 
@@ -142,13 +197,12 @@ fn differences(past: &Past, decision: &Decision) -> Vec<Difference> {
 
 impl Past {
     /// A PolicyTest case that expects the answer that was given.
-    pub fn as_case(&self, name: &str) -> Option<serde_json::Value> {
+    pub fn as_case(&self, name: &str) -> Option<Value> {
         let request = &self.subject.request;
-        let review: serde_json::Value =
-            tollgate_api::json::tree(&super::record::review_of(request)).ok()?;
+        let review: Value = json::tree(&super::record::review_of(request)).ok()?;
         let mut expect = serde_json::json!({"allowed": self.answer.allowed});
         if self.answer.allowed && review["request"]["object"].is_object() {
-            let object = tollgate_api::json::bytes(&review["request"]["object"]);
+            let object = json::bytes(&review["request"]["object"]);
             expect["object"] = change::patched(Some(&object), &self.answer.patch)?;
         }
         Some(serde_json::json!({"name": name, "review": review, "expect": expect}))
