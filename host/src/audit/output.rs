@@ -81,6 +81,10 @@ impl Output {
         Ok(())
     }
 
+    pub fn objects(&self) -> u64 {
+        self.objects
+    }
+
     /// Returns the number of denials and faults.
     pub fn end(self, problems: &[String]) -> Result<u64> {
         let Self { objects, violations, .. } = self;

@@ -5,8 +5,9 @@ mod pages;
 mod reports;
 mod targets;
 
-use kube::Client;
+use k8s_openapi::api::core::v1::Namespace;
 use kube::api::ApiResource;
+use kube::{Api, Client};
 pub use reports::Reports;
 use serde::Serialize;
 use serde_json::json;
@@ -44,6 +45,18 @@ impl Auditor {
     /// Fails at once where no cluster is configured, before any policy is compiled.
     pub async fn check_connection() -> Result<(), ClusterError> {
         client().await.map(drop)
+    }
+
+    /// None if the user may not read the Namespace.
+    pub async fn has_namespace(name: &str) -> Result<Option<bool>, ClusterError> {
+        // Any other text would change the path that is asked for.
+        if name.is_empty() || !name.chars().all(|it| it.is_ascii_alphanumeric() || it == '-') {
+            return Ok(Some(false));
+        }
+        match Api::<Namespace>::all(client().await?).get_metadata_opt(name).await {
+            Err(kube::Error::Api(status)) if status.code == 403 => Ok(None),
+            found => Ok(Some(found?.is_some())),
+        }
     }
 
     /// Also returns the kinds to list. What cannot be discovered or listed, such as an aggregated
@@ -108,7 +121,7 @@ pub(crate) async fn learn_namespaces(
     client: &Client,
     cluster: &mut Cluster,
 ) -> Result<(), ClusterError> {
-    let resource = ApiResource::erase::<k8s_openapi::api::core::v1::Namespace>(&());
+    let resource = ApiResource::erase::<Namespace>(&());
     let mut pages = Pages::new(client, &resource, None, "");
     while let Some(page) = pages.next().await? {
         page.iter().for_each(|namespace| cluster.learn(&document(namespace, &resource)));
