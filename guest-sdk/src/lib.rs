@@ -22,6 +22,7 @@
 #[cfg(target_arch = "wasm32")]
 mod arena;
 pub mod authorizer;
+pub mod cluster;
 mod containers;
 mod envelope;
 mod image;

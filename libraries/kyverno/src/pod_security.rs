@@ -54,7 +54,8 @@ pub fn run<'a>(scope: Scope<'a>, excepted: &[Value<'a>]) -> Result<Status> {
         .ok_or_else(|| invalid("the object has no pod"))?;
     let (settings, template) = (settings(check)?, pod.location.field(""));
     let (mut status, mut texts) = (Status::Pass, Vec::new());
-    for finding in tollgate_pod_security::review(pod, &settings).findings.take() {
+    let review = tollgate_pod_security::review(pod, &settings);
+    for finding in review.findings.take() {
         let site = Site::of(scope, &finding, &template, check.at("level").text() == "restricted")?;
         match [check.at("exclude").items(), excepted]
             .map(|all| all.iter().any(|it| site.is_excluded_by(*it)))
@@ -67,7 +68,7 @@ pub fn run<'a>(scope: Scope<'a>, excepted: &[Value<'a>]) -> Result<Status> {
     Ok(if texts.is_empty() {
         status
     } else {
-        Status::Fail(format!("violates Pod Security {settings}: {}", texts.join("; ")))
+        Status::Fail(format!("violates Pod Security {}: {}", review.standard(), texts.join("; ")))
     })
 }
 

@@ -20,7 +20,7 @@ const CAPABILITIES: [&str; 13] = [
 ];
 
 /// Each with the minor version that first allowed it.
-const SYSCTLS: [(&str, u32); 12] = [
+const SYSCTLS: [(&str, u32); 14] = [
     ("kernel.shm_rmid_forced", 0),
     ("net.ipv4.ip_local_port_range", 0),
     ("net.ipv4.ip_unprivileged_port_start", 0),
@@ -33,6 +33,8 @@ const SYSCTLS: [(&str, u32); 12] = [
     ("net.ipv4.tcp_keepalive_time", 29),
     ("net.ipv4.tcp_rmem", 32),
     ("net.ipv4.tcp_wmem", 32),
+    ("net.ipv4.tcp_notsent_lowat", 37),
+    ("net.ipv4.tcp_slow_start_after_idle", 37),
 ];
 const SELINUX_TYPES: [(&str, u32); 4] = [
     ("container_t", 0),
@@ -87,12 +89,13 @@ fn host_access(pod: &Review) {
 }
 
 fn containers(pod: &Review) {
+    let may_unmask = pod.trusts_user_namespace() && !pod.restricted_since(0);
     for container in &pod.containers {
         let context = &container.security_context;
         if context.privileged == Some(true) {
             pod.report(Some(container), "securityContext.privileged", &NOT_TRUE);
         }
-        if context.proc_mount.as_ref().is_some_and(|mount| mount != "Default") {
+        if !may_unmask && context.proc_mount.as_ref().is_some_and(|mount| mount != "Default") {
             pod.report(Some(container), "securityContext.procMount", &"must be Default or unset");
         }
         for port in container

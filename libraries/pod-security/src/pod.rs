@@ -48,6 +48,7 @@ pub struct Spec {
     pub host_pid: Option<bool>,
     #[serde(rename = "hostIPC")]
     pub host_ipc: Option<bool>,
+    pub host_users: Option<bool>,
     pub os: Option<Named>,
     #[serde(default, deserialize_with = "or_default")]
     pub security_context: SecurityContext,

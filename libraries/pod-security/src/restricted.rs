@@ -20,7 +20,9 @@ pub fn check(pod: &Review) {
         "must give way to configMap, csi, downwardAPI, emptyDir, ephemeral, image, \
          persistentVolumeClaim, projected or secret",
     );
-    non_root(pod);
+    if !pod.trusts_user_namespace() {
+        non_root(pod);
+    }
 
     // The rest are Linux's own fields, which a Windows pod may not set.
     if pod.since(25) && pod.spec.os.as_ref().is_some_and(|os| os.name == "windows") {

@@ -43,18 +43,28 @@ impl Review {
         );
         containers
             .retain(|container| !settings.exempts(container.image.as_deref().unwrap_or_default()));
-        let (level, minor) = (settings.level, settings.version.0);
-        let has_newer_controls = settings.has_newer_controls;
         Self {
             metadata,
             spec,
             containers,
             findings: RefCell::default(),
             location,
-            level,
-            minor,
-            has_newer_controls,
+            level: settings.level,
+            minor: settings.version.minor(tollgate_sdk::cluster::minor_version()),
+            has_newer_controls: settings.has_newer_controls,
         }
+    }
+
+    /// The standard that applies, such as `baseline:v1.34`.
+    pub fn standard(&self) -> String {
+        let level = if self.level == Level::Baseline { "baseline" } else { "restricted" };
+        format!("{level}:v1.{}", self.minor)
+    }
+
+    /// Whether the pod has a user namespace, in which root is not the node's root, and the
+    /// standards take that into account.
+    pub fn trusts_user_namespace(&self) -> bool {
+        self.since(35) && self.spec.host_users == Some(false)
     }
 
     /// Whether the standards are those of `v1.minor` or later.

@@ -1,12 +1,13 @@
 //! Which standard applies, and to which images it does not.
 
-use std::fmt;
-
 use tollgate_sdk::prelude::*;
 use tollgate_sdk::{Error, Image, ImagePrefix};
 
 /// The newest version of the standards that the checks follow.
-const LATEST: u32 = 34;
+const NEWEST: u32 = 37;
+/// What `latest` means where the cluster's version is unknown. It is the last version to add a
+/// check. Those after it only allow more, which an older cluster would refuse.
+const ASSUMED: u32 = 34;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
@@ -28,10 +29,15 @@ pub enum Level {
     Restricted,
 }
 
-/// The N of `v1.N`.
-#[derive(Clone, Copy, Deserialize)]
+#[derive(Clone, Copy, Default, Deserialize)]
 #[serde(try_from = "String")]
-pub struct Version(pub u32);
+pub enum Version {
+    /// The cluster's own.
+    #[default]
+    Latest,
+    /// The N of `v1.N`.
+    Pinned(u32),
+}
 
 #[derive(Deserialize)]
 #[serde(try_from = "String")]
@@ -56,16 +62,13 @@ impl Settings {
     }
 }
 
-impl fmt::Display for Settings {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let level = if self.level == Level::Baseline { "baseline" } else { "restricted" };
-        write!(out, "{level}:v1.{}", self.version.0)
-    }
-}
-
-impl Default for Version {
-    fn default() -> Self {
-        Self(LATEST)
+impl Version {
+    /// The N of the `v1.N` that applies in a cluster of this minor version.
+    pub fn minor(self, cluster: Option<u32>) -> u32 {
+        match self {
+            Self::Pinned(minor) => minor,
+            Self::Latest => cluster.map_or(ASSUMED, |minor| minor.min(NEWEST)),
+        }
     }
 }
 
@@ -74,12 +77,13 @@ impl TryFrom<String> for Version {
 
     fn try_from(text: String) -> Result<Self, String> {
         if text == "latest" {
-            return Ok(Self::default());
+            return Ok(Self::Latest);
         }
         let minor = text.strip_prefix("v1.").and_then(|minor| minor.parse::<u32>().ok());
         match minor.filter(|minor| format!("v1.{minor}") == text) {
             // An API server, too, takes a version newer than itself as its own.
-            Some(minor) => Ok(Self(minor.min(LATEST))),
+            Some(minor) if minor > NEWEST => Ok(Self::Latest),
+            Some(minor) => Ok(Self::Pinned(minor)),
             None => Err(format!("{text:?} is neither `latest` nor `v1.N`")),
         }
     }

@@ -12,6 +12,7 @@ use tollgate_sdk::prelude::*;
         "/spec/hostIPC",
         "/spec/hostNetwork",
         "/spec/hostPID",
+        "/spec/hostUsers",
         "/spec/os/name",
         "/spec/securityContext/appArmorProfile",
         "/spec/securityContext/runAsNonRoot",
@@ -56,7 +57,7 @@ fn pod_security(request: &Request, settings: &Settings) -> Result<Verdict> {
         return Ok(allow());
     }
 
-    let message = format!("violates Pod Security {settings}: {}", violations.join("; "));
+    let message = format!("violates Pod Security {}: {}", review.standard(), violations.join("; "));
     match request.old_pod::<Pod>()? {
         Some(old) if old.metadata.profiles().eq(review.metadata.profiles()) => {
             request.judge_pod([message])

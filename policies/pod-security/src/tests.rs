@@ -67,6 +67,28 @@ fn allowances_arrive_with_their_version() {
         c["securityContext"]["seLinuxOptions"]["type"] = "container_engine_t".into()
     });
     allowed_from("baseline", 32, |pod, _| sysctl(pod, "net.ipv4.tcp_rmem"));
+    allowed_from("baseline", 37, |pod, _| sysctl(pod, "net.ipv4.tcp_notsent_lowat"));
+    allowed_from("baseline", 37, |pod, _| sysctl(pod, "net.ipv4.tcp_slow_start_after_idle"));
+}
+
+#[test]
+fn a_user_namespace_allows_root_and_under_baseline_an_unmasked_proc() {
+    allowed_from("restricted", 35, |pod, c| {
+        pod["spec"]["hostUsers"] = false.into();
+        pod["spec"]["securityContext"]["runAsNonRoot"] = false.into();
+        c["securityContext"]["runAsUser"] = 0.into();
+    });
+    let unmasked = |pod: &mut Value, c: &mut Value| {
+        pod["spec"]["hostUsers"] = false.into();
+        c["securityContext"]["procMount"] = "Unmasked".into();
+    };
+    allowed_from("baseline", 35, unmasked);
+    assert!(!allowed("restricted", 37, unmasked));
+    assert!(!allowed("baseline", 37, |_, c| c["securityContext"]["procMount"] = "Unmasked".into()));
+    assert!(!allowed("restricted", 37, |pod, c| {
+        pod["spec"]["hostUsers"] = true.into();
+        c["securityContext"]["runAsUser"] = 0.into();
+    }));
 }
 
 #[test]

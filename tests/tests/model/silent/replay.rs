@@ -65,6 +65,7 @@ fn a_replay_in_which_no_policy_matches_shows_nothing() {
 #[test]
 fn an_object_from_a_request_body_gets_its_defaults() {
     let expression = "object.spec.containers.all(c, c.?imagePullPolicy.orValue('') != 'Always')";
-    let policy = Policy::cel("pulls", expression).with("rules", json!([rule("CREATE", "", "pods")]));
+    let policy =
+        Policy::cel("pulls", expression).with("rules", json!([rule("CREATE", "", "pods")]));
     assert_contains!(replay(&policy, &[]).run().exits(1).stdout, "1 of 1 requests");
 }

@@ -10,7 +10,8 @@ use tollgate_tests::{assert_contains, tools};
 
 /// A test that passes, after `slip` has changed it.
 fn kyverno_test(slip: impl Fn(&mut Value)) -> Folder {
-    let result = json!({"policy": "p", "rule": "r", "kind": "Pod", "resources": ["web"], "result": "pass"});
+    let result =
+        json!({"policy": "p", "rule": "r", "kind": "Pod", "resources": ["web"], "result": "pass"});
     let mut test = json!({
         "apiVersion": "cli.kyverno.io/v1alpha1", "kind": "Test", "metadata": {"name": "t"},
         "policies": ["policy.yaml"], "resources": ["objects.yaml"], "results": [result],
@@ -96,7 +97,8 @@ fn gator_suite(test: Value) -> Output {
             "spec": {"match": {"kinds": [{"apiGroups": [""], "kinds": ["Service"]}]}, "parameters": {"word": word}},
         })
     };
-    let suite = json!({"apiVersion": "test.gatekeeper.sh/v1alpha1", "kind": "Suite", "tests": [test]});
+    let suite =
+        json!({"apiVersion": "test.gatekeeper.sh/v1alpha1", "kind": "Suite", "tests": [test]});
     let folder = Folder::default();
     for (name, document) in [
         ("template", template("false")),
@@ -137,6 +139,7 @@ fn a_gator_test_with_no_case_or_no_match_is_not_passed_over() {
     assert_contains!(gator_suite(test.clone()).exits(2).stderr, "missing.yaml");
     test["constraint"] = "valid.yaml".into();
     assert_contains!(gator_suite(test.clone()).exits(0).stdout, "t/loads");
-    test["cases"] = json!([{"name": "c", "object": "pod.yaml", "assertions": [{"violations": "no"}]}]);
+    test["cases"] =
+        json!([{"name": "c", "object": "pod.yaml", "assertions": [{"violations": "no"}]}]);
     assert_contains!(gator_suite(test).exits(2).stdout, "0 passed", "1 unmatched");
 }
