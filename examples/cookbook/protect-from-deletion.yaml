@@ -37,4 +37,4 @@ spec:
         apiVersion: v1
         kind: Namespace
         metadata: {name: lab}
-      expect: {allowed: true}
+      expect: {matched: false}

@@ -62,6 +62,7 @@ kind: Policy
 metadata: {name: team-everywhere}
 spec:
   module: std:required-metadata
+  rules: [{apiGroups: ["*"], resources: ["*/*"], operations: ["*"]}]
   settings: {labels: {team: ""}}
 ---
 apiVersion: tollgate.dev/v1
