@@ -58,6 +58,12 @@ pub trait Host {
         &NoKinds
     }
 
+    /// Whether a mutation sees the API's defaults for what earlier ones wrote, as in the API server.
+    /// Other engines that run these mutations fill in none.
+    fn fills_defaults(&self) -> bool {
+        false
+    }
+
     /// Runs one of the functions that [`crate::prepare_extended`] was told of.
     fn call<'a>(
         &self,

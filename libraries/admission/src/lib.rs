@@ -29,7 +29,7 @@ pub use conditions::Match;
 pub use error::{Fault, SettingsError};
 pub use evaluate::{evaluate, matches};
 pub use host::{Answer, Host, Request};
-pub use mutate::{apply_patch, merge_keys};
+pub use mutate::apply_patch;
 pub use prepare::{Prepared, prepare, prepare_extended};
 pub use tollgate_cel::Access;
 pub use verdict::{Denial, Reason, Verdict};

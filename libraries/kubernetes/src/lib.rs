@@ -2,12 +2,19 @@
 
 #![forbid(unsafe_code)]
 
+mod filling;
 mod finding;
+mod fit;
 mod imported;
 mod kinds;
+mod place;
+pub mod quantity;
 mod schema;
 
+pub use filling::{Filling, fillings};
 pub use finding::{Finding, nearest};
+pub use fit::Misfit;
 pub use imported::{Imported, Imports};
 pub use kinds::{Kind, Kinds, NoKinds};
+pub use place::{Place, Step};
 pub use schema::{ListType, MapType, OBJECT_META, Schema, Type};

@@ -22,6 +22,10 @@ impl Host for Cluster<'_> {
         &self.kinds
     }
 
+    fn fills_defaults(&self) -> bool {
+        true
+    }
+
     fn get(
         &self,
         api_version: &str,

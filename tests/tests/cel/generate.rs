@@ -40,7 +40,9 @@ const MESSAGES: [&str; 4] = [
     "object.spec.containers.map(c, string(c.image)).join(', ')",
     "'  '",
 ];
-const CONFIGURATIONS: [&str; 6] = [
+const CONFIGURATIONS: [&str; 8] = [
+    "Object{metadata: Object.metadata{annotations: {'pull': object.spec.containers.map(c, string(c.imagePullPolicy)).join(',')}}}",
+    "Object{spec: Object.spec{containers: [Object.spec.containers{name: 'extra', image: 'extra'}]}}",
     "Object{metadata: Object.metadata{labels: {'env': string(namespaceObject.metadata.labels.env)}}}",
     "Object{metadata: Object.metadata{annotations: {'team': string(variables.team)}}}",
     "Object{spec: Object.spec{initContainers: [Object.spec.initContainers{name: 'init', image: 'init:1'}]}}",
@@ -48,7 +50,9 @@ const CONFIGURATIONS: [&str; 6] = [
     "Object{spec: Object.spec{containers: [Object.spec.containers{name: 'extra', image: 'extra:1'}]}}",
     "Object{spec: Object.spec{tolerations: [Object.spec.tolerations{key: 'gpu', operator: 'Exists'}]}}",
 ];
-const PATCHES: [&str; 5] = [
+const PATCHES: [&str; 7] = [
+    "[JSONPatch{op: 'add', path: '/spec/containers/0', value: {'name': 'first', 'image': 'app:latest'}}]",
+    "[JSONPatch{op: 'add', path: '/spec/containers/0/resources/requests', value: {'cpu': '1000m'}}]",
     "[JSONPatch{op: 'add', path: '/metadata/labels/' + jsonpatch.escapeKey('example.com/most'), value: params.data.most}]",
     "[JSONPatch{op: 'remove', path: '/metadata/labels/team'}]",
     "[JSONPatch{op: 'test', path: '/spec/containers/0/image', value: 'app:latest'}, JSONPatch{op: 'replace', path: '/spec/containers/0/image', value: 'app:2'}]",

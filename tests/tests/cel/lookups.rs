@@ -145,5 +145,6 @@ fn parameters_and_definitions_come_from_the_cluster_with_no_spec_lookups() {
         .with("object", widget());
     server.admit("/mutate/tags", &review).assert_fault("tags", "widgets.example.com");
     cluster.apply(&widgets().to_string());
+    wait::until("the definition is seen", || server.admit("/mutate/tags", &review).allowed);
     assert_eq!(server.admit("/mutate/tags", &review).patched(&review)["tags"], json!(["a", "b"]));
 }

@@ -1,21 +1,20 @@
 //! Mutations, in the words and order of a MutatingAdmissionPolicy.
 //!
-//! Each is applied to a tree and sees the last one's result, and the answer is the difference
-//! between the first tree and the last. Kubernetes fills in API defaults between mutations; a
-//! webhook cannot, so they appear only once the whole patch is applied.
+//! Each is applied to a tree and sees the last one's result, with the API's defaults filled in.
+//! The answer is the difference between the first tree and the last.
 
-mod built_in;
 mod merge;
 mod patch;
-mod schema;
+mod progress;
 
 use serde_json::Value as Json;
 use tollgate_cel::{ErrorKind, POLICY_BUDGET, Value};
+use tollgate_kubernetes::{Misfit, Place};
 
-use self::schema::Schema;
+use self::progress::Progress;
 use crate::conditions::{self, Match};
 use crate::error::Fault;
-use crate::inputs::{Document, Inputs};
+use crate::inputs::Inputs;
 use crate::plan::{JSON_PATCH, Plan, Rule, Section};
 use crate::verdict::{Denial, Reason, Verdict};
 
@@ -24,20 +23,12 @@ pub fn apply_patch(object: Json, operations: Vec<Json>) -> Result<Option<Json>, 
     patch::apply(object, operations)
 }
 
-/// The fields that identify an item of a list in a built-in kind. A set has none, and any other list gives None.
-pub fn merge_keys(
-    group: &str,
-    kind: &str,
-    parent: &str,
-    field: &str,
-) -> Option<&'static [&'static str]> {
-    built_in::list_keys(kind, parent, field).filter(|_| built_in::has_group(group))
-}
-
 /// Why a mutation was not applied.
 enum Failure {
     /// For the failure policy.
     Error(String),
+    /// Also for the failure policy, though Kubernetes fails the request under either.
+    Misfit(Misfit),
     Fault(Fault),
 }
 
@@ -54,33 +45,38 @@ pub fn mutate<'a>(
     runs: impl Iterator<Item = Inputs<'a>>,
 ) -> Result<Verdict, Fault> {
     let Some(object) = object else { return Ok(Verdict::default()) };
-    let (mut changed, mut definition) = (None::<(Json, &Document)>, None);
+    let mut progress = None::<Progress>;
     for mut inputs in runs {
-        inputs.object = changed.as_ref().map_or(inputs.object, |it| it.1);
+        if let Some(progress) = &mut progress {
+            progress.show(&mut inputs)?;
+        }
         match conditions::check(inputs)? {
             Match::Yes => {}
             Match::Error(text) if !plan.ignores_errors => return denied(plan, &text),
             _ => continue,
         }
+        let progress = match &mut progress {
+            Some(progress) => progress,
+            empty => empty.insert(Progress::new(tree(object)?, inputs.host)),
+        };
         for rule in plan.rules(Section::Mutations) {
-            let current = changed.as_ref().map_or_else(|| tree(object), |it| Ok(it.0.clone()))?;
-            match apply(inputs, rule, current, &mut definition) {
+            progress.show(&mut inputs)?;
+            match apply(inputs, rule, progress.object()) {
                 Ok(None) => {}
-                Ok(Some(next)) => {
-                    let json = inputs.arena.alloc_slice_copy(&text(&next)?);
-                    inputs.object = Document::new(Some(json), inputs.arena);
-                    changed = Some((next, inputs.object));
-                }
-                Err(Failure::Error(_)) if plan.ignores_errors => {}
+                Ok(Some(next)) => progress.advance(next),
+                Err(Failure::Error(_) | Failure::Misfit(_)) if plan.ignores_errors => {}
                 Err(Failure::Error(text)) => return denied(plan, &text),
+                Err(Failure::Misfit(misfit)) => {
+                    return Err(Fault::Unavailable(format!(
+                        "its JSON Patch does not fit: {misfit}"
+                    )));
+                }
                 Err(Failure::Fault(fault)) => return Err(fault),
             }
         }
     }
-    let Some((last, _)) = changed else { return Ok(Verdict::default()) };
-    let difference = json_patch::diff(&tree(object)?, &last);
-    let patch = (!difference.is_empty()).then(|| text(&difference)).transpose()?;
-    Ok(Verdict { patch, ..Verdict::default() })
+    let difference = progress.map(Progress::difference).filter(|it| !it.is_empty());
+    Ok(Verdict { patch: difference.map(|it| text(&it)).transpose()?, ..Verdict::default() })
 }
 
 pub fn denial(plan: Plan, text: &str, reason: Reason) -> Result<Denial, Fault> {
@@ -112,13 +108,8 @@ fn mismatch(why: impl std::fmt::Display) -> Failure {
     Failure::Error(format!("type mismatch: {why}"))
 }
 
-/// The mutated object, or `None` if a `test` failed. `definition` keeps the CRD once it is read.
-fn apply(
-    inputs: Inputs,
-    rule: Rule,
-    object: Json,
-    definition: &mut Option<Json>,
-) -> Result<Option<Json>, Failure> {
+/// The mutated object, or `None` if a `test` failed.
+fn apply(inputs: Inputs, rule: Rule, object: &Json) -> Result<Option<Json>, Failure> {
     let value = match inputs.session(POLICY_BUDGET).evaluate(rule.expression()) {
         Ok(value) => value,
         Err(error) if error.kind() == ErrorKind::Budget => {
@@ -126,9 +117,13 @@ fn apply(
         }
         Err(error) => return Err(Failure::Error(rule.failure(&Fault::unless_ordinary(error)?)?)),
     };
+    let root = || Place::root_of(inputs.host.kinds(), object);
     if rule.tag()? == JSON_PATCH {
-        let patched = patch::apply(object, operations(value)?);
-        return patched.map_err(|why| Failure::Error(format!("JSON Patch: {why}")));
+        let patched = patch::apply(object.clone(), operations(value)?)
+            .map_err(|why| Failure::Error(format!("JSON Patch: {why}")))?;
+        let changed = patched.filter(|patched| patched != object);
+        let misfit = changed.as_ref().and_then(|it| root()?.misfit(it, Some(object)));
+        return misfit.map_or(Ok(changed), |misfit| Err(Failure::Misfit(misfit)));
     }
     if !matches!(value, Value::Object(_)) {
         let name = value.type_name();
@@ -143,10 +138,8 @@ fn apply(
         .as_object_mut()
         .into_iter()
         .for_each(|it| it.retain(|key, _| key != "apiVersion" && key != "kind"));
-    let kind = object["kind"].as_str().unwrap_or_default().to_owned();
-    let schema =
-        schema(inputs, object["apiVersion"].as_str().unwrap_or_default(), &kind, definition)?;
-    let merged = merge::apply(object, configuration, schema);
+    let root = root().ok_or_else(|| unknown_kind(inputs, object))?;
+    let merged = merge::apply(object.clone(), configuration, &root);
     merged.map(Some).map_err(|why| Failure::Error(format!("error applying patch: {why}")))
 }
 
@@ -167,23 +160,18 @@ fn operations(value: Value) -> Result<Vec<Json>, Failure> {
     Ok(if let Json::Array(operations) = as_tree(value)? { operations } else { Vec::new() })
 }
 
-fn schema<'s>(
-    inputs: Inputs,
-    api_version: &str,
-    kind: &'s str,
-    definition: &'s mut Option<Json>,
-) -> Result<Schema<'s>, Fault> {
-    let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
-    if built_in::has_group(group) {
-        return Ok(Schema::built_in(kind));
+fn unknown_kind(inputs: Inputs, object: &Json) -> Fault {
+    let api_version = object["apiVersion"].as_str().unwrap_or_default();
+    let kind = object["kind"].as_str().unwrap_or_default();
+    let mut why = format!(
+        "an applyConfiguration needs the schema of {kind} in {api_version}, which is not known"
+    );
+    if let Some((group, _)) = api_version.split_once('/')
+        && let Ok(resource) = inputs.envelope_text("/resource/resource")
+    {
+        why += &format!(
+            "; for a custom kind, that is in the CustomResourceDefinition {resource}.{group}"
+        );
     }
-    let name = format!("{}.{group}", inputs.envelope_text("/resource/resource")?);
-    if definition.is_none() {
-        let found =
-            inputs.host.get("apiextensions.k8s.io/v1", "CustomResourceDefinition", None, &name);
-        *definition = found.map_err(Fault::Unavailable)?.map(|json| tree(&json)).transpose()?;
-    }
-    definition.as_ref().and_then(|it| Schema::of_definition(it, version)).ok_or_else(|| {
-        Fault::Unavailable(format!("an applyConfiguration for {kind} needs the CustomResourceDefinition {name}, with {version}"))
-    })
+    Fault::Unavailable(why)
 }

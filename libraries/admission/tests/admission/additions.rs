@@ -80,8 +80,12 @@ fn conditions_can_be_evaluated_alone() {
     let check = |first: &str, second: &str| {
         let conditions =
             json!([{"name": "one", "expression": first}, {"name": "two", "expression": second}]);
-        matches(&prepared(&json!({"matchConditions": conditions})).bytes, request, &Cluster(&[]))
-            .unwrap()
+        matches(
+            &prepared(&json!({"matchConditions": conditions})).bytes,
+            request,
+            &Cluster::of(&[]),
+        )
+        .unwrap()
     };
     assert_eq!(check("oldObject.spec.hostPID", "object == null && !has(request.uid)"), Match::Yes);
     assert_eq!(check("object.spec.hostPID", "false"), Match::No("two".into()));
@@ -89,7 +93,7 @@ fn conditions_can_be_evaluated_alone() {
         check("true", "1"),
         Match::Error("expression '1' resulted in error: got int, expected bool".into())
     );
-    assert_eq!(evaluate(b"{}", request, &Cluster(&[])), Err(Fault::Corrupt));
+    assert_eq!(evaluate(b"{}", request, &Cluster::of(&[])), Err(Fault::Corrupt));
 }
 
 #[test]

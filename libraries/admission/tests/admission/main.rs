@@ -9,11 +9,20 @@ use serde_json::{Value, json};
 use tollgate_admission::{
     Access, Answer, Fault, Host, Prepared, Request, Verdict, evaluate, prepare,
 };
+use tollgate_kinds::{Kinds, Model};
 
 /// Holds these objects, and lets anyone do anything but delete.
-struct Cluster<'a>(&'a [Value]);
+struct Cluster<'a>(&'a [Value], Model);
 
-impl Cluster<'_> {
+impl<'a> Cluster<'a> {
+    fn of(objects: &'a [Value]) -> Self {
+        let mut model = Model::default();
+        for definition in objects.iter().filter(|it| it["kind"] == "CustomResourceDefinition") {
+            model.learn_definition(definition).unwrap();
+        }
+        Self(objects, model)
+    }
+
     fn of_kind(&self, kind: &str) -> impl Iterator<Item = (&Value, Option<&str>)> {
         let found = self.0.iter().filter(move |it| it["kind"] == kind);
         found.map(|it| (it, it["metadata"]["namespace"].as_str()))
@@ -21,6 +30,10 @@ impl Cluster<'_> {
 }
 
 impl Host for Cluster<'_> {
+    fn kinds(&self) -> &dyn Kinds {
+        &self.1
+    }
+
     fn get(
         &self,
         _: &str,
@@ -88,7 +101,7 @@ fn envelope(object: &Value) -> Vec<u8> {
 fn create(settings: &Value, object: &Value, cluster: &[Value]) -> Result<Verdict, Fault> {
     let request =
         Request { envelope: &envelope(object), object: Some(&bytes(object)), old_object: None };
-    evaluate(&prepared(settings).bytes, request, &Cluster(cluster))
+    evaluate(&prepared(settings).bytes, request, &Cluster::of(cluster))
 }
 
 fn patched(object: &Value, verdict: &Verdict) -> Value {

@@ -91,7 +91,7 @@ fn bytes_that_are_cut_short_never_allow() {
     let request =
         Request { envelope: &envelope(&object), object: Some(&bytes(&object)), old_object: None };
     for length in 0..sound.len() {
-        let outcome = evaluate(&sound[..length], request, &Cluster(&[]));
+        let outcome = evaluate(&sound[..length], request, &Cluster::of(&[]));
         assert!(outcome.map_or(true, |verdict| verdict.denial.is_some()), "{length}");
     }
 }

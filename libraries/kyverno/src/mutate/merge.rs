@@ -3,26 +3,53 @@
 //! Null removes a field. A list that has keys gets the overlay's items first, and any other is replaced.
 
 use serde_json::Value as Tree;
+use tollgate_kubernetes::{Kinds, Place, Step};
 
-pub fn apply(object: Tree, overlay: Option<Tree>) -> Tree {
+pub fn apply(object: Tree, overlay: Option<Tree>, kinds: &dyn Kinds) -> Tree {
     let Some(overlay) = overlay else { return object };
-    let group = object["apiVersion"]
-        .as_str()
-        .and_then(|it| it.split_once('/'))
-        .map_or("", |(group, _)| group)
-        .to_owned();
-    let kind = object["kind"].as_str().unwrap_or_default().to_owned();
-    Merge { group: &group, kind: &kind }.value(["", ""], object, overlay).unwrap_or_default()
+    let text = |field| object[field].as_str().unwrap_or_default().to_owned();
+    let mut merge =
+        Merge { kinds, api_version: text("apiVersion"), kind: text("kind"), path: Vec::new() };
+    merge.value(object, overlay).unwrap_or_default()
 }
 
 struct Merge<'a> {
-    group: &'a str,
-    kind: &'a str,
+    kinds: &'a dyn Kinds,
+    api_version: String,
+    kind: String,
+    /// The way to the value that is being merged. Schemas are fetched only when it is a list.
+    path: Vec<Step>,
 }
 
 impl Merge<'_> {
-    /// `place` is the last two keys on the way here. None removes the value.
-    fn value(&self, place: [&str; 2], own: Tree, overlay: Tree) -> Option<Tree> {
+    /// The fields that identify an item of the list that is here. A list of scalars has none, and
+    /// one that is replaced whole gives None.
+    fn keys(&self) -> Option<Vec<String>> {
+        // kustomize also knows versions that are no longer served, whose lists merge as in v1.
+        let root = Place::root(self.kinds, &self.api_version, &self.kind).or_else(|| {
+            let (group, _) = self.api_version.split_once('/')?;
+            Place::root(self.kinds, &format!("{group}/v1"), &self.kind)
+        });
+        // It has no schema for a custom kind, not even for its metadata.
+        root.filter(Place::is_built_in)?.at(&self.path, |list| {
+            let schema = list.schema();
+            schema.patch_strategy.as_ref()?.split(',').find(|strategy| *strategy == "merge")?;
+            Some(match &schema.list_map_keys[..] {
+                [] => schema.patch_merge_key.iter().cloned().collect(),
+                keys => keys.to_vec(),
+            })
+        })
+    }
+
+    fn below(&mut self, step: Step, own: Tree, overlay: Tree) -> Option<Tree> {
+        self.path.push(step);
+        let merged = self.value(own, overlay);
+        self.path.pop();
+        merged
+    }
+
+    /// None removes the value.
+    fn value(&mut self, own: Tree, overlay: Tree) -> Option<Tree> {
         match overlay {
             Tree::Null => None,
             Tree::Object(mut overlay) => {
@@ -34,19 +61,18 @@ impl Merge<'_> {
                     };
                 for (key, inner) in overlay {
                     let own = members.remove(&key).unwrap_or_default();
-                    let merged = self.value([place[1], &key], own, inner);
+                    let merged = self.below(Step::Key(key.clone()), own, inner);
                     members.extend(merged.map(|value| (key, value)));
                 }
                 Some(members.into())
             }
-            Tree::Array(items) => Some(self.list(place, own, items).into()),
+            Tree::Array(items) => Some(self.list(own, items).into()),
             scalar => Some(scalar),
         }
     }
 
-    fn list(&self, place: [&str; 2], own: Tree, mut overlay: Vec<Tree>) -> Vec<Tree> {
-        let Some(keys) = tollgate_admission::merge_keys(self.group, self.kind, place[0], place[1])
-        else {
+    fn list(&mut self, own: Tree, mut overlay: Vec<Tree>) -> Vec<Tree> {
+        let Some(keys) = self.keys() else {
             return overlay;
         };
         let directive = overlay
@@ -56,7 +82,7 @@ impl Merge<'_> {
         let mut rest =
             if let (Tree::Array(own), None) = (own, directive) { own } else { Vec::new() };
         // Of two keys, the second counts only where both items have it.
-        let is_same = |a: &Tree, b: &Tree| match keys {
+        let is_same = |a: &Tree, b: &Tree| match &keys[..] {
             [] => a == b,
             [first, more @ ..] => {
                 a[first] == b[first]
@@ -71,7 +97,7 @@ impl Merge<'_> {
                 Some(list.remove(list.iter().position(|it| is_same(it, &item))?))
             };
             let own = take(&mut front).or_else(|| take(&mut rest)).unwrap_or_default();
-            front.extend(self.value(place, own, item));
+            front.extend(self.below(Step::Index(front.len()), own, item));
         }
         front.append(&mut rest);
         front

@@ -29,7 +29,7 @@ fn apply<'a>(
     if let Some(patch) = body.field("patchStrategicMerge") {
         let patch = fill_beside(scope, patch, scope.object)?;
         let overlay = overlay::resolve(patch, json::from_tree(&object, scope.arena())?)?;
-        return Ok(merge::apply(object, overlay));
+        return Ok(merge::apply(object, overlay, scope.cluster.host.kinds()));
     } else if let Some(operations) = body.field("patchesJson6902") {
         return operations::apply(object, fill_text(scope, operations)?);
     }
