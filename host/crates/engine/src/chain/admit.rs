@@ -8,13 +8,14 @@ use bytes::Bytes;
 use json_patch::PatchOperation;
 use tokio::time::Instant;
 use tollgate_api::config::{Mode, Phase};
-use tollgate_api::json::{self, Reads};
+use tollgate_api::json;
 use tollgate_api::review::{Decision, Fault, Outcome, Request, Verdict};
 use tollgate_plan::Role;
 use tollgate_sandbox::capability::watch_calls;
 
+use super::defaults::{Defaults, labels_have_defaults};
 use super::members::Members;
-use super::{Chain, Journal, Terms, Turn, enforce, exempt};
+use super::{Chain, Journal, Terms, Turn, enforce, exempt, fit};
 use crate::policy::Policy;
 
 struct Patched {
@@ -23,13 +24,27 @@ struct Patched {
 }
 
 impl Chain {
-    /// Validators all run. Each mutator sees the output of the one before, until one denies.
+    /// Validators all run. Each mutator sees the output of the one before with the API's defaults
+    /// filled in, until one denies.
     pub async fn admit(&self, request: &Request, deadline: Instant, terms: &Terms) -> Decision {
-        let (mut decision, enforcement) = (Decision::default(), terms.enforcement);
-        let (original, mut request, mut patches) = (request, Cow::Borrowed(request), 0);
+        let enforcement = terms.enforcement;
+        let original = request;
+        let mut request = Cow::Borrowed(request);
+        let mut decision = Decision::default();
+        let mut patches = 0;
         let mut members = Members::default();
+        let mut defaults = Defaults::default();
         for policy in &self.members {
-            if terms.journal.is_none() && !policy.applies_to(&request) {
+            let is_passed_over =
+                |request: &Request| terms.journal.is_none() && !policy.applies_to(request);
+            let defaults_may_select = patches > 0 && labels_have_defaults(&original.attributes);
+            if !defaults_may_select && is_passed_over(&request) {
+                continue;
+            }
+            if let Some(filled) = defaults.fill(&request, &decision) {
+                request = Cow::Owned(filled);
+            }
+            if defaults_may_select && is_passed_over(&request) {
                 continue;
             }
             let (started, shown) = (Instant::now(), members.shown_to(policy, &request));
@@ -45,6 +60,7 @@ impl Chain {
                 Judgement::Unchanged(outcome) => outcome,
                 Judgement::Patched(Patched { operations, json }) => {
                     if enforcement.mode(policy) == Mode::Enforce {
+                        defaults.note(&request, &operations, || policy.model());
                         decision.mutate(&operations, json.clone());
                         request = Cow::Owned(request.with_object(json));
                         patches += 1;
@@ -60,6 +76,9 @@ impl Chain {
             if self.phase == Phase::Mutate && !decision.allowed() {
                 break;
             }
+        }
+        if patches > 1 && decision.allowed() {
+            defaults.finish(original, &mut decision);
         }
         if !decision.allowed() || (patches > 1 && is_undone(original, &decision)) {
             decision.discard_mutation();
@@ -146,8 +165,7 @@ async fn judge(
     }
     let patched = match patch.filter(|patch| !patch.is_empty() && policy.role != Role::Superseded) {
         Some(patch) => {
-            let seen = policy.edits().filter(|_| request.excerpt.is_some());
-            tollgate_sandbox::sized_work(size + patch.len(), || patched(request, &patch, seen))?
+            tollgate_sandbox::sized_work(size + patch.len(), || patched(policy, request, &patch))?
         }
         None => None,
     };
@@ -163,11 +181,7 @@ fn is_undone(original: &Request, decision: &Decision) -> bool {
 }
 
 /// None if the patch changes nothing.
-fn patched(
-    request: &Request,
-    patch: &[u8],
-    seen: Option<&Reads>,
-) -> Result<Option<Patched>, Fault> {
+fn patched(policy: &Policy, request: &Request, patch: &[u8]) -> Result<Option<Patched>, Fault> {
     // A tree takes many times the memory of its text, and the API server stores 1.5 MiB.
     const MAX_PATCH_BYTES: usize = 8 << 20;
     if patch.len() > MAX_PATCH_BYTES {
@@ -184,6 +198,13 @@ fn patched(
     let Some(object) = &request.object else {
         return Err(Fault::Patch("the request has no object".into()));
     };
+    let seen = policy.edits().filter(|_| request.excerpt.is_some());
     let json = json::patch::apply(object, &operations, seen)?;
-    Ok(json::patch::changes(object, &json, &operations).then_some(Patched { operations, json }))
+    if !json::patch::changes(object, &json, &operations) {
+        return Ok(None);
+    }
+    if let Some(model) = policy.model() {
+        fit::check(&model, object, &json, &operations)?;
+    }
+    Ok(Some(Patched { operations, json }))
 }

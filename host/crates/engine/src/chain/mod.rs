@@ -3,9 +3,12 @@
 //! Every command evaluates policies through a chain, so the server and the offline commands agree.
 
 mod admit;
+mod contrast;
 mod convert;
+mod defaults;
 mod enforce;
 mod exempt;
+mod fit;
 mod members;
 mod rounds;
 mod terms;

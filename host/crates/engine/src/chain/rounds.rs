@@ -9,6 +9,7 @@ use std::sync::Arc;
 use tollgate_api::review::{Decision, Request};
 
 use super::Chain;
+use super::defaults::{Defaults, labels_have_defaults};
 use crate::policy::Policy;
 
 pub struct Rounds<'a> {
@@ -17,15 +18,39 @@ pub struct Rounds<'a> {
     changes: usize,
     /// Counts through both rounds.
     turns_taken: usize,
+    original: &'a Request,
     /// The request with the object as it is now.
     pub request: Request,
-    pub decision: Decision,
+    decision: Decision,
+    defaults: Defaults,
 }
 
 impl<'a> Rounds<'a> {
-    pub fn new(chains: impl Iterator<Item = &'a Chain>, request: Request) -> Self {
+    pub fn new(chains: impl Iterator<Item = &'a Chain>, request: &'a Request) -> Self {
         let chains = chains.map(|chain| (chain, None)).collect();
-        Self { chains, changes: 0, turns_taken: 0, request, decision: Decision::default() }
+        Self {
+            chains,
+            changes: 0,
+            turns_taken: 0,
+            original: request,
+            request: request.clone(),
+            decision: Decision::default(),
+            defaults: Defaults::default(),
+        }
+    }
+
+    /// Fills in the defaults for what has changed. Call it before a policy sees the object.
+    pub fn fill_defaults(&mut self) {
+        if let Some(filled) = self.defaults.fill(&self.request, &self.decision) {
+            self.request = filled;
+        }
+    }
+
+    /// The decision of all the chains, whose patch applies to the original object, and the request
+    /// as it is now.
+    pub fn finish(mut self) -> (Decision, Request) {
+        self.defaults.finish(self.original, &mut self.decision);
+        (self.decision, self.request)
     }
 
     /// The chain to call now, and how many follow it in this round.
@@ -64,7 +89,18 @@ impl<'a> Rounds<'a> {
         {
             *seen = Some(self.changes);
         }
+        let Some(mutated) = mutated else {
+            self.decision.absorb(answer);
+            return false;
+        };
+        let model = || chain.members.iter().find_map(|policy| policy.model());
+        self.defaults.note(&self.request, answer.patch(), model);
         self.decision.absorb(answer);
-        mutated.map(|request| self.request = request).is_some()
+        self.request = mutated;
+        // The next chain's selectors must see the labels that the API server would.
+        if self.chains.len() > 1 && labels_have_defaults(&self.request.attributes) {
+            self.fill_defaults();
+        }
+        true
     }
 }

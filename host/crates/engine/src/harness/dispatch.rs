@@ -14,7 +14,7 @@ use crate::routes::Routes;
 pub(super) const CALL_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Mutators in order of path with teams' first, again if a later one changed the object, and then
-/// validators.
+/// validators. Each sees the API's defaults for what was changed before it.
 pub async fn dispatch(
     routes: &Routes,
     cluster: &Cluster,
@@ -40,13 +40,18 @@ pub(crate) async fn call_all(
     let deadline = || Instant::now() + CALL_TIMEOUT;
     let mut mutators: Vec<_> = chains(Phase::Mutate).collect();
     mutators.sort_by_key(|chain| chain.members[0].team().is_none());
-    let mut rounds = Rounds::new(mutators.into_iter(), request.clone());
+    let mut rounds = Rounds::new(mutators.into_iter(), request);
     while let Some((chain, _)) = rounds.next_turn() {
+        rounds.fill_defaults();
         let answer = chain.admit(&prepared(chain, &rounds.request), deadline(), &terms).await;
         rounds.record(answer);
     }
-    let Rounds { request, mut decision, .. } = rounds;
-    if decision.allowed() {
+    let has_validators = chains(Phase::Validate).next().is_some();
+    if has_validators {
+        rounds.fill_defaults();
+    }
+    let (mut decision, request) = rounds.finish();
+    if has_validators && decision.allowed() {
         for chain in chains(Phase::Validate) {
             decision.absorb(chain.admit(&prepared(chain, &request), deadline(), &terms).await);
         }

@@ -140,12 +140,13 @@ async fn mutate(
     deadline: Instant,
     terms: Terms,
 ) -> Decision {
-    let mut rounds = Rounds::new(chains.into_iter().map(|chain| &**chain), request.clone());
+    let mut rounds = Rounds::new(chains.into_iter().map(|chain| &**chain), request);
     while let Some((chain, following)) = rounds.next_turn() {
         if !chain.could_apply(&rounds.request) {
             rounds.record(Decision::default());
             continue;
         }
+        rounds.fill_defaults();
         let left = deadline.saturating_duration_since(Instant::now());
         let own_deadline = deadline - (RESERVE * following as u32).min(left / 2);
         let answer = chain.admit(&rounds.request, own_deadline, &terms).await;
@@ -155,7 +156,7 @@ async fn mutate(
                 rounds.request.object.as_deref().and_then(Labels::of).map(Arc::new);
         }
     }
-    let mut decision = rounds.decision;
+    let (mut decision, _) = rounds.finish();
     if !decision.allowed() {
         decision.discard_mutation();
     }

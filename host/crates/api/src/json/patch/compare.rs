@@ -10,10 +10,11 @@ use crate::json::{self, Cursor};
 /// `after` is what `operations` made of `before`.
 pub fn changes(before: &[u8], after: &[u8], operations: &[PatchOperation]) -> bool {
     // One place that differs settles it, and the last one written nearly always does.
-    let shows_there = |last: &PatchOperation| match [before, after].map(|it| at(it, last.path())) {
-        [Some(before), Some(after)] => differ(before, after),
-        [before, after] => before.is_some() != after.is_some(),
-    };
+    let shows_there =
+        |last: &PatchOperation| match [before, after].map(|it| text_at(it, last.path())) {
+            [Some(before), Some(after)] => differ(before, after),
+            [before, after] => before.is_some() != after.is_some(),
+        };
     operations.last().is_some_and(shows_there) || differ(before, after)
 }
 
@@ -23,7 +24,7 @@ fn differ(first: &[u8], second: &[u8]) -> bool {
 }
 
 /// The text at `pointer`, where `-` is an array's last item. The scan ends where that text does.
-fn at<'a>(mut json: &'a [u8], pointer: &Pointer) -> Option<&'a [u8]> {
+pub fn text_at<'a>(mut json: &'a [u8], pointer: &Pointer) -> Option<&'a [u8]> {
     for token in pointer.tokens() {
         let (name, mut cursor, mut found) = (token.decoded(), Cursor::new(json), None);
         let mut visit = |cursor: &mut Cursor, is_wanted: bool, goes_on: bool| {

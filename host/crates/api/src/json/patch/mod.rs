@@ -9,7 +9,7 @@ mod node;
 mod tests;
 
 use bytes::Bytes;
-pub use compare::changes;
+pub use compare::{changes, text_at};
 use json_patch::jsonptr::Pointer;
 use json_patch::{PatchErrorKind, PatchOperation};
 use serde_json::Value;

@@ -1,0 +1,60 @@
+//! This module refuses a patch that gives a field a value of the wrong type.
+//!
+//! The API server would fail the request on it, and no failure policy there can prevent that. As
+//! the policy's own fault, it is subject to the policy's.
+
+use json_patch::jsonptr::Pointer;
+use json_patch::{AddOperation, PatchOperation, ReplaceOperation};
+use serde_json::Value;
+use tollgate_api::json;
+use tollgate_api::review::Fault;
+use tollgate_kinds::Model;
+use tollgate_kubernetes::{Place, Type};
+
+use super::contrast::Contrast;
+
+/// `after` is what `operations` made of `before`. Any patch fits a kind that the model lacks.
+pub fn check(
+    model: &Model,
+    before: &[u8],
+    after: &[u8],
+    operations: &[PatchOperation],
+) -> Result<(), Fault> {
+    let Some(root) = root(model, after) else { return Ok(()) };
+    // Nearly every patch is cleared by its own values, with no look at the object.
+    let is_cleared = |operation: &PatchOperation| match operation {
+        PatchOperation::Add(AddOperation { path, value })
+        | PatchOperation::Replace(ReplaceOperation { path, value }) => fits(&root, path, value),
+        PatchOperation::Remove(_) | PatchOperation::Test(_) => true,
+        PatchOperation::Copy(_) | PatchOperation::Move(_) => false,
+    };
+    if operations.iter().all(is_cleared) {
+        return Ok(());
+    }
+    // Only the result counts, since a later operation may mend what an earlier one wrote.
+    let contrast = Contrast::of(before, after);
+    let Some(mut misfit) = root.misfit(&contrast.after, Some(&contrast.before)) else {
+        return Ok(());
+    };
+    misfit.path = contrast.locate(&misfit.path).unwrap_or(misfit.path);
+    Err(Fault::Patch(misfit.to_string()))
+}
+
+/// The schema of the object's own kind. The API server sends the two fields that name it first.
+pub fn root<'m>(model: &'m Model, object: &[u8]) -> Option<Place<'m>> {
+    let text = |pointer| {
+        let json = json::patch::text_at(object, Pointer::from_static(pointer))?;
+        serde_json::from_slice::<String>(json).ok()
+    };
+    Place::named(model, model.schema_name(&text("/apiVersion")?, &text("/kind")?)?)
+}
+
+fn fits(place: &Place, path: &Pointer, value: &Value) -> bool {
+    match path.split_front() {
+        None => place.misfit(value, None).is_none(),
+        Some((_, rest)) if place.schema().kind == Some(Type::Array) => {
+            fits(&place.item(), rest, value)
+        }
+        Some((token, rest)) => fits(&place.field(&token.decoded()), rest, value),
+    }
+}
