@@ -62,9 +62,10 @@ peers:
 	scripts/install-peers.sh
 
 # The committed files that come from the code. Tests check that they are current.
-generated: debug
+generated: peers debug
 	target/debug/tollgate crd >deploy/chart/crds/policies.yaml
 	target/debug/tollgate reference >docs/reference.md
+	$(EMBED) TOLLGATE_GENERATE=1 cargo test --test model _is_current
 
 # target/last-release/tollgate, which the upgrade tests run beside today's binary.
 last-release: policies

@@ -14,7 +14,7 @@ use http::header::{ACCEPT, ETAG, HeaderValue, IF_NONE_MATCH};
 use http_body_util::BodyExt;
 use serde::Deserialize;
 use tokio::sync::watch;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 use tollgate_api::json;
 use tollgate_api::kinds::split;
 use tollgate_kinds::{Discovery, Model, ModelError};
@@ -189,6 +189,8 @@ struct Heard {
     model: Model,
     /// The groups that were wanted at the last poll that succeeded. None before that poll.
     described: Option<BTreeSet<String>>,
+    /// When that poll began.
+    as_of: Option<Instant>,
     /// Whether the last poll failed, or kept someone waiting too long.
     is_failing: bool,
 }
@@ -240,6 +242,16 @@ impl Discoverer for Follower {
         })
     }
 
+    fn refresh(&self) -> BoxFuture<'_, ()> {
+        Box::pin(async move {
+            let asked = Instant::now();
+            if self.started.is_completed() {
+                self.shared.wanted.send_modify(|_| {});
+                self.wait_for(|heard| heard.as_of.is_some_and(|as_of| as_of >= asked)).await;
+            }
+        })
+    }
+
     fn changed<'a>(&'a self, known: &'a Model) -> BoxFuture<'a, ()> {
         Box::pin(async move {
             drop(self.shared.heard.subscribe().wait_for(|heard| heard.model != *known).await);
@@ -253,6 +265,7 @@ async fn follow(shared: Arc<Shared>) {
     let mut has_failed = false;
     loop {
         let groups = wanted.borrow_and_update().clone();
+        let began = Instant::now();
         let poll = async {
             let resources_changed = fetched.refresh_resources().await?;
             Ok::<_, ClusterError>(fetched.refresh_schemas(&groups).await? || resources_changed)
@@ -268,6 +281,7 @@ async fn follow(shared: Arc<Shared>) {
                         heard.model = model;
                     }
                     heard.described = Some(groups);
+                    heard.as_of = Some(began);
                     heard.is_failing = false;
                 });
             }

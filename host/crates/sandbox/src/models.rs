@@ -15,6 +15,9 @@ pub trait Discoverer: Send + Sync {
     /// groups. Returns false if the cluster does not answer.
     fn describe<'a>(&'a self, groups: &'a [String]) -> BoxFuture<'a, bool>;
 
+    /// Asks the cluster again now, and waits a bounded time for its answer.
+    fn refresh(&self) -> BoxFuture<'_, ()>;
+
     /// Returns once [`Self::current`] is not `known`.
     fn changed<'a>(&'a self, known: &'a Model) -> BoxFuture<'a, ()>;
 }
@@ -56,6 +59,13 @@ impl Models {
         match &self.0.cluster {
             Some(cluster) => cluster.describe(groups).await,
             None => true,
+        }
+    }
+
+    /// See [`Discoverer::refresh`].
+    pub async fn refresh(&self) {
+        if let Some(cluster) = &self.0.cluster {
+            cluster.refresh().await;
         }
     }
 

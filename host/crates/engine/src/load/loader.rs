@@ -58,6 +58,7 @@ pub struct LoadRound {
     pub(super) needs_caches: bool,
     /// Whether the version being loaded is one that the cluster has in force already.
     pub(super) is_last_good: bool,
+    has_fresh_model: bool,
     modules: HashMap<ModuleRef, Result<Arc<Module>, Arc<ObtainError>>>,
     /// The bytes of `modules`, which are dropped with the pass.
     wasm: HashMap<Digest, Cow<'static, [u8]>>,
@@ -197,11 +198,11 @@ impl Loader {
         Ok(policy)
     }
 
-    /// Brings the findings of a resource that is in force up to date.
-    pub(super) async fn assess_again(&mut self, policy: &Policy) {
-        if let Some(news) = self.assessor.assess(policy, None).await {
-            assess::report(policy, &news);
-        }
+    /// Brings the findings of a resource up to date. Returns whether it has new ones.
+    pub(super) async fn assess_again(&mut self, policy: &Policy) -> bool {
+        let Some(news) = self.assessor.assess(policy, None).await else { return false };
+        assess::report(policy, &news);
+        !news.findings.is_empty()
     }
 
     async fn reuse_or_load(
@@ -275,6 +276,12 @@ impl Loader {
         let part =
             if [&cel, &kyverno].contains(&reference) { Part::Interpreter } else { Part::Module };
         let digest = module.digest;
+        // A CRD is often applied a moment before its policy, and polling would be too late for it.
+        let mut groups = document.spec.rules.iter().flat_map(|rule| &rule.api_groups);
+        if !pass.has_fresh_model && groups.any(|it| it.contains('.') && !Model::is_built_in(it)) {
+            pass.has_fresh_model = true;
+            self.models().refresh().await;
+        }
         let mut draft = self.draft(&document, module, part, team.clone()).await.map_err(refused)?;
         let rules = std::mem::take(&mut draft.rules);
         let mut findings = Vec::new();

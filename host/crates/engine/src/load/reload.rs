@@ -257,7 +257,9 @@ impl Reloader {
         {
             tracing::error!(error, "cannot load; what was serving stays");
         }
-        let revisions = loaded.policies.iter().map(|it| (it.name.to_string(), it.revision.clone()));
+        let of_sources = loaded.selection.versions.iter().filter(|(it, _)| !it.is_resource());
+        let versions = of_sources.flat_map(|(_, versions)| versions);
+        let revisions = versions.map(|it| (it.name.to_string(), it.revision.clone()));
         self.loader.assessor.in_force = revisions.collect();
         self.loaded.send_replace(loaded.into());
         drop(survey);

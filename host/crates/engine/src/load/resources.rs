@@ -120,6 +120,10 @@ impl Resource {
         *self.settled.lock().unwrap_or_else(PoisonError::into_inner) = Some(settled);
     }
 
+    pub fn unsettle(&self) {
+        *self.settled.lock().unwrap_or_else(PoisonError::into_inner) = None;
+    }
+
     pub fn team(&self) -> Option<&str> {
         team_of(&self.generation.name)
     }

@@ -158,11 +158,15 @@ impl Surveyor<'_> {
         }
         let edition = self.loader.assessor.edition();
         if let Some(Settled { unit, policies, .. }) = resource.settled(edition) {
+            let mut has_new_findings = false;
             for policy in &policies {
-                self.loader.assess_again(policy).await;
+                has_new_findings |= self.loader.assess_again(policy).await;
             }
             self.found.pool.extend(&policies);
-            return self.found.units.push(unit);
+            if !has_new_findings {
+                return self.found.units.push(unit);
+            }
+            resource.unsettle();
         }
         let may_wait = self.manner.is_serving && !self.manner.is_starting;
         if let Some(Err(failure)) =
@@ -180,7 +184,8 @@ impl Surveyor<'_> {
             let is_as_written = |good: &&Arc<Version>| {
                 is_invalid && unit.versions.iter().any(|written| written.spec == good.spec)
             };
-            // A finding that came after this version went into force does not refuse it.
+            // A finding that came after this version went into force does not refuse it. Only the
+            // status says that it is in force, so that all replicas agree.
             if let Some(good) = version.as_ref().filter(is_as_written) {
                 self.loader
                     .assessor
