@@ -162,10 +162,21 @@ pub fn quantile(values: &mut [f64], fraction: f64) -> f64 {
 
 /// The user and system time of all threads of a process.
 pub fn cpu_seconds(process_id: u32) -> f64 {
+    seconds_in_stat(process_id, 14)
+}
+
+/// The same for all the child processes that have ended.
+pub fn children_cpu_seconds() -> f64 {
+    seconds_in_stat(std::process::id(), 16)
+}
+
+/// The sum of a field of /proc/PID/stat and the next, counting from 1.
+fn seconds_in_stat(process_id: u32, field: usize) -> f64 {
     let stat = fs::read_to_string(format!("/proc/{process_id}/stat")).unwrap();
-    // They are fields 14 and 15. Field 2 is the name, in parentheses, and may hold spaces.
+    // Field 2 is the name, in parentheses, and may hold spaces.
     let fields = stat.rsplit_once(") ").unwrap().1.split(' ');
-    let ticks: f64 = fields.skip(11).take(2).map(|field| field.parse::<f64>().unwrap()).sum();
+    let ticks: f64 =
+        fields.skip(field - 3).take(2).map(|field| field.parse::<f64>().unwrap()).sum();
     // SAFETY: sysconf takes no pointers and changes nothing.
     ticks / unsafe { libc::sysconf(libc::_SC_CLK_TCK) } as f64
 }
