@@ -15,7 +15,8 @@ use tollgate_sandbox::lookup::{NoContext, OfflineLookups, Provider};
 pub fn read(paths: &[PathBuf]) -> Result<Vec<(Arc<str>, Document)>> {
     let mut documents = Vec::new();
     each_file(paths, |name, contents| {
-        documents.extend(document::parse(contents)?.into_iter().map(|each| (name.clone(), each)));
+        documents
+            .extend(document::manifests(contents)?.into_iter().map(|each| (name.clone(), each)));
         Ok(())
     })?;
     Ok(documents)

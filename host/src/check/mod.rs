@@ -158,11 +158,12 @@ pub async fn run(mut args: Args) -> Result<Finding> {
         if decision.allowed()
             && document.kind != "AdmissionReview"
             && !request.attributes.name.is_empty()
+            && routes.policies().any(|it| it.has_lookups())
         {
-            let stored = decision.mutated_object().or(request.object.as_ref());
-            routes
-                .policies()
-                .for_each(|policy| policy.note_write(&document.api_version, request, stored));
+            let stored = checked.subject.stored(decision);
+            routes.policies().for_each(|policy| {
+                policy.note_write(&document.api_version, request, stored.as_ref())
+            });
         }
         // What is kept moves to this thread's heap, where the memory of the parsed files is free.
         results.push(Checked { decision: decision.clone(), ..checked });
@@ -216,14 +217,17 @@ async fn load(args: &mut Args, documents: &[(Arc<str>, Document)]) -> Result<(Li
 }
 
 impl Checker {
-    /// What a manifest replaces. None unless the operation is an UPDATE.
+    fn is_update(&self, document: &Document) -> bool {
+        self.circumstances.operation == Operation::Update && document.kind != "AdmissionReview"
+    }
+
+    /// What a manifest replaces. None unless the operation is an UPDATE and that is known.
     async fn old_object(&self, document: &Document, stored: &mut Stored) -> Result<Option<Bytes>> {
-        if self.circumstances.operation != Operation::Update || document.kind == "AdmissionReview" {
+        if !self.is_update(document) {
             return Ok(None);
         }
         let subject = Subject::new(document, &self.circumstances, &self.live.cluster)?;
-        let found = stored.find(document, &subject).await?;
-        Ok(Some(found.unwrap_or_else(|| stored::outline(document, &subject))))
+        stored.find(document, &subject).await
     }
 
     async fn check(
@@ -235,12 +239,12 @@ impl Checker {
         let Self { live, circumstances, plurals, explains } = self;
         let Live { routes, cluster, exempt_namespaces } = live;
         let line = document.line;
-        let subject = match &old {
-            Some(old) => {
-                let objects = [Some(&*document.json), Some(&**old)];
-                Subject::from_objects(document, objects, circumstances, cluster)
-            }
-            None => Subject::new(document, circumstances, cluster),
+        let subject = if self.is_update(document) {
+            let objects = [Some(&*document.json), old.as_deref()];
+            let subject = Subject::from_objects(document, objects, circumstances, cluster);
+            subject.map(|it| if old.is_none() { it.with_outline_as_old() } else { it })
+        } else {
+            Subject::new(document, circumstances, cluster)
         };
         let subject = subject.with_context(|| format!("{file}: line {line}"))?;
         if exempt_namespaces.contains(&subject.request.attributes.namespace) {
@@ -267,6 +271,7 @@ impl Checker {
             plurals,
         };
         let guess = Box::pin(judged.guess()).await;
+        let decision = subject.with_patches_as_written(&decision);
         Ok((Checked { file, line, subject, decision, explanation }, guess))
     }
 }

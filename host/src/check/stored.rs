@@ -5,10 +5,8 @@ use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
 use bytes::Bytes;
-use serde_json::json;
 use tollgate_api::config::LookupKind;
 use tollgate_api::document::Document;
-use tollgate_api::json;
 use tollgate_engine::harness::Subject;
 use tollgate_sandbox::capability::Question;
 use tollgate_sandbox::lookup::{Provider, Store};
@@ -40,13 +38,4 @@ impl Stored {
             }
         }
     }
-}
-
-/// Stands for an old object that is not known. It has only names, so all else counts as changed.
-pub fn outline(document: &Document, subject: &Subject) -> Bytes {
-    let metadata = json!({"name": subject.name});
-    json::bytes(
-        &json!({"apiVersion": document.api_version, "kind": document.kind, "metadata": metadata}),
-    )
-    .into()
 }

@@ -24,7 +24,7 @@ impl Kinds for Model {
 
     fn with_defaults(&self, object: &[u8]) -> Result<Vec<u8>, String> {
         let object = json::tree(object).map_err(|error| format!("the object is {error}"))?;
-        let sent = self.as_sent(object).map_err(|error| error.to_string())?;
+        let sent = self.decoded(object).map_err(|error| error.to_string())?;
         Ok(json::bytes(&sent))
     }
 

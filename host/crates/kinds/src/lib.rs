@@ -24,7 +24,7 @@ pub use discovery::Discovery;
 pub use guess::is_misspelt;
 pub use model::{Model, Resource};
 pub use rules::RuleReport;
-pub use sent::SentError;
+pub use sent::{Creation, SentError, with_changes};
 pub use served::Served;
 pub use table::{ModelError, SNAPSHOT_KIND};
 pub use tollgate_kubernetes::{

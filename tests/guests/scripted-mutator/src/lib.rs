@@ -17,6 +17,8 @@ struct Script {
     deny: Option<String>,
     /// A JSON Pointer. What the object holds there comes back as the warning `saw VALUE`.
     report: Option<String>,
+    /// Warns with `[envelope, object, oldObject]`, in parts of the form `mutator N<PART>`.
+    dump: bool,
 }
 
 static SCRIPT: OnceLock<Script> = OnceLock::new();
@@ -35,9 +37,18 @@ impl mutator::Guest for Policy {
         let script = SCRIPT.get().ok_or("not configured")?;
         let mut warnings = Vec::new();
         if let Some(pointer) = &script.report {
-            let object: Value = serde_json::from_slice(&request.object.ok_or("no object")?)
+            let object: Value = serde_json::from_slice(request.object.as_ref().ok_or("no object")?)
                 .map_err(|error| error.to_string())?;
             warnings.push(format!("saw {}", object.pointer(pointer).unwrap_or(&Value::Null)));
+        }
+        if script.dump {
+            let objects =
+                [&request.object, &request.old_object].map(|it| it.as_deref().unwrap_or(b"null"));
+            let [envelope, object, old] =
+                [&request.envelope, objects[0], objects[1]].map(String::from_utf8_lossy);
+            let text: Vec<char> = format!("[{envelope},{object},{old}]").chars().collect();
+            let parts = text.chunks(4000).map(String::from_iter).enumerate();
+            warnings.extend(parts.map(|(number, part)| format!("mutator {number}<{part}>")));
         }
         let verdict = Verdict {
             allowed: script.deny.is_none(),

@@ -25,6 +25,8 @@ struct Script {
     deny: Option<String>,
     /// Denies, with `[envelope, object, oldObject]` as the message.
     echo: bool,
+    /// Warns with the same, at any length, in parts of the form `validator N<PART>`.
+    dump: bool,
     code: Option<u16>,
     warnings: Vec<String>,
     annotations: BTreeMap<String, String>,
@@ -71,6 +73,11 @@ impl Script {
             let found = tollgate::policy::lookup::get(api_version, kind, Some(namespace), name);
             warnings
                 .push(found.map_or("absent".into(), |json| String::from_utf8_lossy(&json).into()));
+        }
+        if self.dump {
+            let text: Vec<char> = echo(request).chars().collect();
+            let parts = text.chunks(4000).map(String::from_iter).enumerate();
+            warnings.extend(parts.map(|(number, part)| format!("validator {number}<{part}>")));
         }
         let message = if self.echo { Some(echo(request)) } else { self.deny.clone() };
         Ok(Verdict {

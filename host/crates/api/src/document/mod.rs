@@ -47,10 +47,28 @@ struct Parsed {
     item_lines: Vec<usize>,
 }
 
-/// Every object in a file. Empty documents are passed over, and lists give their items.
+/// What becomes of a key that YAML gives twice with different values.
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Duplicates {
+    #[default]
+    Refused,
+    LastWins,
+}
+
+/// Every object in a file. Empty documents are passed over, and lists give their items. A key may
+/// not be given twice, since half of a policy would then be lost.
 pub fn parse(file: &[u8]) -> Result<Vec<Document>, DocumentError> {
+    objects(file, Duplicates::Refused)
+}
+
+/// As [`parse`], for what kubectl will be given. It takes the last value of a key that is given twice.
+pub fn manifests(file: &[u8]) -> Result<Vec<Document>, DocumentError> {
+    objects(file, Duplicates::LastWins)
+}
+
+fn objects(file: &[u8], duplicates: Duplicates) -> Result<Vec<Document>, DocumentError> {
     let mut documents = Vec::new();
-    for parsed in split(file)? {
+    for parsed in split(file, duplicates)? {
         flatten(parsed, None, 0, &mut documents)?;
     }
     Ok(documents)
@@ -61,7 +79,7 @@ pub fn values(file: &[u8]) -> Result<Vec<(usize, serde_json::Value)>, DocumentEr
     let tree = |Parsed { json, line, .. }| {
         Ok((line, json::tree(&json).map_err(|error| DocumentError::new(line, error))?))
     };
-    split(file)?.into_iter().map(tree).collect()
+    split(file, Duplicates::Refused)?.into_iter().map(tree).collect()
 }
 
 /// Writes one YAML document, quoting each string that kubectl would read as another type.
@@ -69,7 +87,7 @@ pub fn to_yaml(value: &impl Serialize) -> Result<String, serde_saphyr::Serialize
     serde_saphyr::to_string(value)
 }
 
-fn split(file: &[u8]) -> Result<Vec<Parsed>, DocumentError> {
+fn split(file: &[u8], duplicates: Duplicates) -> Result<Vec<Parsed>, DocumentError> {
     let (text, _, damaged) = encoding_rs::UTF_8.decode(file);
     if damaged {
         let line =
@@ -77,12 +95,13 @@ fn split(file: &[u8]) -> Result<Vec<Parsed>, DocumentError> {
         return Err(DocumentError::new(line, "the text is not UTF-8; save the file as UTF-8"));
     }
     let Some(inside) = text.trim_start().strip_prefix('{') else {
-        return yaml::parse(&text);
+        return yaml::parse(&text, duplicates);
     };
     // YAML can start with a brace too.
     split_json(&text).or_else(|json_error| {
         let meant_as_json = inside.trim_start().starts_with('"') && !text.contains("\n---");
-        yaml::parse(&text).map_err(|error| if meant_as_json { json_error } else { error })
+        yaml::parse(&text, duplicates)
+            .map_err(|error| if meant_as_json { json_error } else { error })
     })
 }
 
@@ -104,6 +123,7 @@ fn split_json(text: &str) -> Result<Vec<Parsed>, DocumentError> {
             if !key.is("items") || cursor.peek() != Some(b'[') {
                 return cursor.value().map(drop);
             }
+            item_lines.clear();
             cursor.items(|cursor| {
                 cursor.peek();
                 item_lines.push(line_at(cursor.offset()));
@@ -156,9 +176,8 @@ fn flatten(
         _ => return Err(fail("the object has no kind")),
     };
 
-    // As in kubectl, a list must have `items`: the name of a custom kind may also end in `List`.
-    let items = json::member(&json, "items").filter(|items| items[0] == b'[');
-    let Some(items) = items.filter(|_| kind.ends_with("List")) else {
+    // As in kubectl, `items` makes a list, whatever the kind is called.
+    let Some(items) = json::member(&json, "items").filter(|items| items[0] == b'[') else {
         if kind != "List" {
             out.push(Document { json, line, api_version, kind });
         } else if json::member(&json, "items").is_some() {
@@ -173,7 +192,8 @@ fn flatten(
     Cursor::new(items)
         .items(|cursor| cursor.value().map(|item| slices.push(json.slice_ref(item))))
         .map_err(|error| DocumentError::new(line, error))?;
-    let item_kind = kind.strip_suffix("List").filter(|kind| !kind.is_empty());
+    let item_kind =
+        Some(kind.strip_suffix("List").unwrap_or(&kind)).filter(|kind| !kind.is_empty());
     for (index, json) in slices.into_iter().enumerate() {
         let line = item_lines.get(index).copied().unwrap_or(line);
         let implied = item_kind.map(|kind| (api_version.as_str(), kind));

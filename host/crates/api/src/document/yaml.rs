@@ -6,20 +6,20 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Map, Value};
 use serde_saphyr::granit_parser::{Event, Options, Parser, ScalarStyle, Tag};
 
-use super::{DocumentError, Parsed, scalar};
+use super::{DocumentError, Duplicates, Parsed, scalar};
 use crate::json::{self, Extent, MAX_DEPTH, measure};
 
 /// Anchors and aliases may take this much memory, plus [`ALIAS_RATIO`] times the file's size.
 const ALIAS_BYTES: usize = 32 << 20;
 const ALIAS_RATIO: usize = 100;
 
-pub fn parse(text: &str) -> Result<Vec<Parsed>, DocumentError> {
+pub fn parse(text: &str, duplicates: Duplicates) -> Result<Vec<Parsed>, DocumentError> {
     let mut options = Options::default();
     options.flow_nesting_limit = MAX_DEPTH + 1;
     options.block_nesting_limit = MAX_DEPTH + 1;
     options.strict_indentation = false;
-    let mut builder =
-        Builder { alias_budget: ALIAS_BYTES + ALIAS_RATIO * text.len(), ..Builder::default() };
+    let alias_budget = ALIAS_BYTES + ALIAS_RATIO * text.len();
+    let mut builder = Builder { alias_budget, duplicates, ..Builder::default() };
     for event in Parser::new_from_str_with_options(text, options) {
         let (event, span) = event.map_err(|error| {
             DocumentError::new(error.marker().line(), format!("invalid YAML: {}", error.info()))
@@ -57,6 +57,7 @@ struct Builder {
     anchors: HashMap<usize, (Value, Extent)>,
     alias_budget: usize,
     item_lines: Vec<usize>,
+    duplicates: Duplicates,
 }
 
 struct Container {
@@ -147,7 +148,7 @@ impl Builder {
         }
         match self.open.last_mut().map(|container| &mut container.content) {
             Some(Content::Sequence(items)) => items.push(value),
-            Some(Content::Mapping(mapping)) => mapping.accept(value)?,
+            Some(Content::Mapping(mapping)) => mapping.accept(value, self.duplicates)?,
             None => {
                 self.anchors.clear();
                 let item_lines = std::mem::take(&mut self.item_lines);
@@ -170,7 +171,7 @@ fn spend(budget: &mut usize, extent: &Extent) -> Result<(), Problem> {
 }
 
 impl Mapping {
-    fn accept(&mut self, value: Value) -> Result<(), Problem> {
+    fn accept(&mut self, value: Value, duplicates: Duplicates) -> Result<(), Problem> {
         match self.key.take() {
             None => {
                 self.key = Some(Key::Name(match value {
@@ -181,7 +182,9 @@ impl Mapping {
             }
             Some(Key::Name(name)) => {
                 let overrides_merge = self.merged.remove(&name);
-                if !overrides_merge && self.entries.get(&name).is_some_and(|first| *first != value)
+                if duplicates == Duplicates::Refused
+                    && !overrides_merge
+                    && self.entries.get(&name).is_some_and(|first| *first != value)
                 {
                     return Err(Problem::Duplicate(name));
                 }

@@ -15,7 +15,7 @@ pub use targets::Target;
 use tollgate_api::document::Document;
 use tollgate_api::review::Decision;
 use tollgate_engine::chain::{Chain, Terms};
-use tollgate_engine::harness::{self, Circumstances, Cluster, Subject};
+use tollgate_engine::harness::{self, Circumstances, Cluster, Form, Subject};
 use tollgate_engine::routes::Routes;
 
 pub(crate) use self::pages::Pages;
@@ -80,7 +80,8 @@ impl Auditor {
         problems.extend(undiscovered);
         cluster.kinds = crate::discovery::model(&Default::default()).await?;
         let user_info = json!({"username": tollgate_api::config::AUDIT_USER, "groups": []});
-        let circumstances = Circumstances { user_info, ..Circumstances::default() };
+        let circumstances =
+            Circumstances { user_info, form: Form::Stored, ..Circumstances::default() };
         Ok((Self { client, validators, cluster, circumstances }, targets))
     }
 

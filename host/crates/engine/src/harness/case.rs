@@ -151,7 +151,7 @@ impl Suite<'_> {
             Input::File(name) => {
                 let path = self.file.with_file_name(name);
                 let contents = files.read(&path, MAX_FILE_BYTES)?;
-                document::parse(&contents).map_err(|cause| CaseError::Document { path, cause })
+                document::manifests(&contents).map_err(|cause| CaseError::Document { path, cause })
             }
         }
     }

@@ -21,7 +21,8 @@ pub async fn dispatch(
     subject: &Subject,
     terms: Terms,
 ) -> Decision {
-    call_all(routes, Some(cluster), &subject.request, terms).await
+    let between = |request| subject.for_validators(request);
+    call_phases(routes, Some(cluster), &subject.request, terms, between).await
 }
 
 /// Without a `cluster`, namespace selectors are taken to have matched already.
@@ -29,7 +30,18 @@ pub(crate) async fn call_all(
     routes: &Routes,
     cluster: Option<&Cluster>,
     request: &Request,
+    terms: Terms,
+) -> Decision {
+    call_phases(routes, cluster, request, terms, |request| request).await
+}
+
+/// `between` makes the validators' request of the one that the mutators left.
+async fn call_phases(
+    routes: &Routes,
+    cluster: Option<&Cluster>,
+    request: &Request,
     mut terms: Terms,
+    between: impl FnOnce(Request) -> Request,
 ) -> Decision {
     let known = cluster.map(|cluster| &cluster.exemptions).into_iter().chain([&*routes.exemptions]);
     terms.exemptions.extend(known.flat_map(|exemptions| exemptions.of(request)).cloned());
@@ -52,6 +64,7 @@ pub(crate) async fn call_all(
     }
     let (mut decision, request) = rounds.finish();
     if has_validators && decision.allowed() {
+        let request = between(request);
         for chain in chains(Phase::Validate) {
             decision.absorb(chain.admit(&prepared(chain, &request), deadline(), &terms).await);
         }

@@ -10,7 +10,7 @@ use tollgate_sandbox::lookup::OfflineLookups;
 
 use super::case::CaseError;
 use super::dispatch::{CALL_TIMEOUT, prepared};
-use super::{Circumstances, Cluster, Subject, SubjectError};
+use super::{Circumstances, Cluster, Form, Subject, SubjectError};
 use crate::chain::Chain;
 use crate::policy::Policy;
 
@@ -21,9 +21,9 @@ pub async fn violations(
     document: &Document,
     inventory: Vec<Document>,
 ) -> Result<Option<Vec<String>>, CaseError> {
-    let mut cluster = Cluster::default();
+    let mut cluster = Cluster::verbatim();
     inventory.iter().for_each(|each| cluster.learn(each));
-    let chain = Chain::of(policy.rehearsal(&OfflineLookups::new(inventory)).into());
+    let chain = Chain::of(policy.rehearsal(&OfflineLookups::verbatim(inventory)).into());
     let (policy, deadline) = (&chain.members[0], Instant::now() + CALL_TIMEOUT);
     let request = prepared(&chain, Some(&cluster), &request(document, &cluster)?);
     if !policy.applies_to(&request) || policy.unmet_condition(&request, deadline).await?.is_some() {
@@ -39,7 +39,11 @@ pub async fn violations(
 
 /// gator takes a review that lacks most fields, so the rest are made from its object.
 fn request(document: &Document, cluster: &Cluster) -> Result<Request, CaseError> {
-    let circumstances = Circumstances { namespace: String::new(), ..Circumstances::default() };
+    let circumstances = Circumstances {
+        namespace: String::new(),
+        form: Form::Verbatim,
+        ..Circumstances::default()
+    };
     if document.kind != "AdmissionReview" {
         return Ok(Subject::new(document, &circumstances, cluster)?.request);
     }

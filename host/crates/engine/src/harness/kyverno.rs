@@ -34,9 +34,9 @@ pub async fn report(
     given: &Value,
     context: &[Document],
 ) -> Result<Report, Fault> {
-    let mut cluster = Cluster::default();
+    let mut cluster = Cluster::verbatim();
     context.iter().for_each(|each| cluster.learn(each));
-    let chain = Chain::of(policy.rehearsal(&OfflineLookups::new(context.to_vec())).into());
+    let chain = Chain::of(policy.rehearsal(&OfflineLookups::verbatim(context.to_vec())).into());
     let (policy, deadline) = (&chain.members[0], Instant::now() + CALL_TIMEOUT);
     let mut request = prepared(&chain, Some(&cluster), request);
     request.extend_envelope("kyvernoTest", &json::bytes(given));

@@ -1,9 +1,10 @@
 //! The harness plays the API server's part for `check`, `test`, `replay` and `audit`: it builds
 //! requests and calls the chains in order.
 //!
-//! The API server's defaulting and built-in admission are not imitated.
+//! Built-in admission is not imitated.
 
 mod case;
+mod cluster;
 mod dispatch;
 mod expect;
 mod explain;
@@ -16,10 +17,11 @@ mod sub_resource;
 mod subject;
 
 pub use case::Suite;
+pub use cluster::Cluster;
 pub(crate) use dispatch::call_all;
 pub use dispatch::dispatch;
 pub use expect::Failure;
 pub use explain::{Explanation, explain};
 pub use gator::violations;
 pub use guess::{Guess, Judged};
-pub use subject::{Circumstances, Cluster, Subject, SubjectError};
+pub use subject::{Circumstances, Form, Subject, SubjectError};

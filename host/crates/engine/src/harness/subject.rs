@@ -1,33 +1,17 @@
 //! This module builds the AdmissionReview that the API server would send for a manifest.
 
-use std::collections::HashMap;
-
 use bytes::Bytes;
+use json_patch::PatchOperation;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tollgate_api::config::{API_VERSION, PolicyException};
 use tollgate_api::digest::Digest;
 use tollgate_api::document::Document;
-use tollgate_api::json;
+use tollgate_api::json::{self, TreeError};
 use tollgate_api::kinds;
-use tollgate_api::matcher::TeamExemption;
-use tollgate_api::review::Labels;
-use tollgate_api::review::{Operation, Request, ReviewError};
-use tollgate_kinds::{Model, Resource};
-use tollgate_sandbox::lookup::stored_namespace;
+use tollgate_api::review::{Decision, Operation, Outcome, Request, ReviewError, assemble};
+use tollgate_kinds::{Creation, Model, Resource, SentError};
 
-use crate::exemptions::Exemptions;
-
-/// What the API server would know, learnt from the Namespaces, CRDs and PolicyExceptions among
-/// the manifests.
-#[derive(Default)]
-pub struct Cluster {
-    namespaces: HashMap<String, Labels>,
-    /// The same Namespaces, as the API server would store them.
-    manifests: HashMap<String, Bytes>,
-    pub kinds: Model,
-    pub(super) exemptions: Exemptions,
-}
+use super::cluster::Cluster;
 
 /// The parts of a request that a manifest does not give.
 #[derive(Clone)]
@@ -39,16 +23,33 @@ pub struct Circumstances {
     pub sub_resource: Option<String>,
     /// The request's `resource`, where the kind does not tell it.
     pub resource: Option<Value>,
+    pub form: Form,
+}
+
+/// What an object has been through, and so what is left to do to it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Form {
+    /// It is changed as the API server would change it.
+    Manifest,
+    /// It was read from a cluster, and keeps its uid and its status.
+    Stored,
+    /// Another engine's tool would pass it on as it is written, with no `options`.
+    Verbatim,
 }
 
 /// A request to judge offline.
 #[derive(Clone)]
 pub struct Subject {
+    /// As the first mutator is sent it.
     pub request: Request,
     /// The name to display: the object's name, or else its `generateName`.
     pub name: String,
-    /// Whether the manifest named no namespace, and was given the request's.
-    has_implied_namespace: bool,
+    /// What the request's object was made from. None for a review.
+    written: Option<Bytes>,
+    /// None unless the form is [`Form::Manifest`].
+    model: Option<Model>,
+    /// Whether the old object only stands for one that is not known.
+    has_outline: bool,
 }
 
 #[derive(Default, Deserialize)]
@@ -71,6 +72,12 @@ pub enum SubjectError {
         "{0:?} is not how a kind is spelt; write it as Kubernetes does, such as Pod or CronJob"
     )]
     Kind(String),
+    #[error(transparent)]
+    Sent(#[from] SentError),
+    #[error("in the old object, {0}")]
+    Old(SentError),
+    #[error("the object is {0}")]
+    Tree(#[from] TreeError),
 }
 
 impl Names {
@@ -88,67 +95,9 @@ impl Default for Circumstances {
             user_info: json!({"username": "tollgate", "groups": ["system:authenticated"]}),
             sub_resource: None,
             resource: None,
+            form: Form::Manifest,
         }
     }
-}
-
-impl Cluster {
-    pub fn learn(&mut self, document: &Document) {
-        if let Err(error) = self.kinds.learn(document) {
-            tracing::warn!("line {}: {error}", document.line);
-        }
-        if document.api_version == API_VERSION && document.kind == "PolicyException" {
-            match PolicyException::parse(&json::tree(&document.json).unwrap_or_default()) {
-                Ok(exception) => self.exemptions.extend([TeamExemption::new(&exception).into()]),
-                Err(error) => tracing::warn!(
-                    "the PolicyException on line {} does not count: {error}",
-                    document.line
-                ),
-            }
-        }
-        if document.api_version == "v1" && document.kind == "Namespace" {
-            let name = Names::of(&document.json).ok().and_then(|names| names.name);
-            let stored =
-                json::tree(&document.json).ok().map(|it| json::bytes(&stored_namespace(it)).into());
-            self.manifests.extend(name.clone().zip(stored));
-            self.namespaces.extend(name.zip(Labels::of(&document.json)));
-        }
-    }
-
-    pub(super) fn namespace_object(&self, request: &Request) -> Option<Bytes> {
-        self.manifests.get(&request.attributes.namespace).cloned()
-    }
-
-    pub fn has_namespace(&self, name: &str) -> bool {
-        self.manifests.contains_key(name)
-    }
-
-    /// The labels that a namespace selector sees; none if such a selector does not apply.
-    pub(super) fn namespace_labels(&self, request: &Request) -> Option<Labels> {
-        let attributes = &request.attributes;
-        let own = request.object.as_ref().or(request.old_object.as_ref());
-        let mut labels = match own.filter(|_| attributes.is_core("namespaces")) {
-            Some(namespace) => Labels::of(namespace),
-            None if attributes.namespace.is_empty() => return None,
-            None => self.namespaces.get(&attributes.namespace).cloned(),
-        }
-        .unwrap_or_default();
-        labels.0.insert(Labels::NAMESPACE_NAME.into(), attributes.namespace.clone());
-        Some(labels)
-    }
-}
-
-/// Sets or removes `metadata.namespace`. Only the metadata is parsed, and the rest stays as it is.
-fn with_namespace(object: &[u8], namespace: Option<&str>) -> Vec<u8> {
-    let edited = || {
-        let written = json::member(object, "metadata")?;
-        let mut metadata: serde_json::Map<String, Value> = json::tree(written).ok()?;
-        metadata.shift_remove("namespace");
-        metadata.extend(namespace.map(|name| ("namespace".into(), name.into())));
-        let start = object.element_offset(written.first()?)?;
-        Some([&object[..start], &json::bytes(&metadata), &object[start + written.len()..]].concat())
-    };
-    edited().unwrap_or_else(|| object.to_vec())
 }
 
 impl Subject {
@@ -178,17 +127,18 @@ impl Subject {
         let names = object.and_then(|object| Names::of(object).ok()).unwrap_or_default();
         let name = Some(request.attributes.name.clone()).filter(|name| !name.is_empty());
         let name = name.or(names.name).or(names.generate_name).unwrap_or_default();
-        Ok(Self { request, name, has_implied_namespace: false })
+        Ok(Self { request, name, written: None, model: None, has_outline: false })
     }
 
-    /// `document` gives the kind and the names; `objects` are the new one and the old one.
+    /// `document` gives the kind and the names; `objects` are the new one and the old one, as
+    /// they are written.
     pub fn from_objects(
         document: &Document,
         objects: [Option<&[u8]>; 2],
         circumstances: &Circumstances,
         cluster: &Cluster,
     ) -> Result<Self, SubjectError> {
-        let Circumstances { operation, namespace, user_info, sub_resource, resource } =
+        let Circumstances { operation, namespace, user_info, sub_resource, resource, form } =
             circumstances;
         let (group, version) = kinds::split(&document.api_version);
         let names = Names::of(&document.json)?;
@@ -202,7 +152,6 @@ impl Subject {
             None => json!({"group": group, "version": version, "resource": plural}),
         };
         let stated = names.namespace.filter(|name| !name.is_empty());
-        let has_implied_namespace = namespaced && stated.is_none();
         let namespace = match stated {
             _ if group.is_empty() && document.kind == "Namespace" => names.name.clone(),
             stated => namespaced
@@ -220,27 +169,213 @@ impl Subject {
         });
         if let Some(fields) = envelope.as_object_mut() {
             fields.retain(|_, value| !value.is_null());
+            if *form != Form::Verbatim {
+                fields.insert("options".into(), options(*operation));
+            }
         }
-        // The API server gives the object the request's namespace before any webhook sees it.
-        let objects = objects.map(|object| {
-            Some(match namespace.as_deref() {
-                Some(implied) if has_implied_namespace => with_namespace(object?, Some(implied)),
-                _ => object?.to_vec(),
-            })
+        let own_namespace = namespace.as_deref().filter(|_| namespaced);
+        let model = (*form == Form::Manifest).then(|| cluster.kinds.clone());
+        let [object, old] = match &model {
+            Some(model) => {
+                let [object, old] =
+                    objects.map(|it| it.map(|it| read(it, own_namespace)).transpose());
+                as_sent(model, [object?, old?], *operation, sub_resource)?
+            }
+            None => objects.map(|object| Some(with_namespace(object?, own_namespace))),
+        };
+        let review = assemble(&json::bytes(&envelope), [object.as_deref(), old.as_deref()]);
+        let written = objects[0].map(|object| match std::ptr::eq(object, &*document.json) {
+            true => document.json.clone(),
+            false => Bytes::copy_from_slice(object),
         });
-        let review = tollgate_api::review::assemble(
-            &json::bytes(&envelope),
-            objects.each_ref().map(Option::as_deref),
-        );
-        Ok(Self { has_implied_namespace, ..Self::from_review(review)? })
+        Ok(Self { written, model, ..Self::from_review(review)? })
     }
 
-    /// A result of this request without the implied namespace, so that it compares with the input.
+    /// For an UPDATE of an object that is not known. The old object has only names, so that all else
+    /// counts as changed.
+    pub fn with_outline_as_old(mut self) -> Self {
+        let Some(Ok(object)) = self.request.object.as_deref().map(json::tree::<Value>) else {
+            return self;
+        };
+        let mut metadata = object["metadata"].as_object().cloned().unwrap_or_default();
+        metadata.retain(|key, _| ["name", "namespace", "uid"].contains(&key.as_str()));
+        let outline = json!({"apiVersion": object["apiVersion"], "kind": object["kind"], "metadata": metadata});
+        self.request.old_object = Some(json::bytes(&outline).into());
+        Self { has_outline: true, ..self }
+    }
+
+    /// The request of the validating phase, from the one that the mutators left.
+    pub(super) fn for_validators(&self, request: Request) -> Request {
+        let Some(object) = self.prepared_for_storage(&request) else { return request };
+        let name = &object["metadata"]["name"];
+        let object = json::bytes(&object);
+        if request.attributes.name.is_empty() && name.is_string() {
+            let mut named = request.clone();
+            named.extend_envelope("name", &json::bytes(name));
+            let review = assemble(&named.envelope, [Some(&object), request.old_object.as_deref()]);
+            return Request::scan(&review, None).unwrap_or(request);
+        }
+        request.with_object(object.into())
+    }
+
+    /// None if there is nothing to do, or if a mutator left what cannot be decoded.
+    fn prepared_for_storage(&self, request: &Request) -> Option<Value> {
+        let model = self.model.as_ref()?;
+        let mut object = json::tree(request.object.as_ref()?).ok()?;
+        if request.object != self.request.object {
+            object = model.as_sent(object).ok()?;
+        }
+        let sub_resource = Some(&*request.attributes.sub_resource).filter(|it| !it.is_empty());
+        Some(match (request.attributes.operation, &request.old_object) {
+            (Operation::Create, _) if sub_resource.is_none() => {
+                let user_info = json::member(&request.envelope, "userInfo").unwrap_or(b"null");
+                let user_info = &json::tree(user_info).ok()?;
+                model
+                    .as_created(object, &Creation { time: Some(jiff::Timestamp::now()), user_info })
+            }
+            (Operation::Update, Some(old)) if !self.has_outline => {
+                let old = json::tree(old).ok()?;
+                keeping_own_part(object, sub_resource, |object| model.as_updated(object, &old))
+            }
+            _ => object,
+        })
+    }
+
+    /// What the cluster holds once the request is allowed.
+    pub fn stored(&self, decision: &Decision) -> Option<Bytes> {
+        let object = decision.mutated_object().or(self.request.object.as_ref())?;
+        self.for_validators(self.request.with_object(object.clone())).object
+    }
+
+    /// The manifest as it is written, with all by which `object` differs from the request's.
     pub fn as_written(&self, object: &Bytes) -> Bytes {
-        if self.has_implied_namespace {
-            with_namespace(object, None).into()
-        } else {
-            object.clone()
+        let (Some(written), Some(sent)) = (&self.written, &self.request.object) else {
+            return object.clone();
+        };
+        if object == sent {
+            return written.clone();
+        }
+        match [written, sent, object].map(|json| json::tree::<Value>(json)) {
+            [Ok(written), Ok(sent), Ok(object)] => {
+                json::bytes(&tollgate_kinds::with_changes(written, &sent, &object)).into()
+            }
+            _ => object.clone(),
         }
     }
+
+    /// The same decision, with patches that apply to the manifest as it is written. A mutator's own
+    /// may count on a default, such as a pod's empty `securityContext`.
+    pub fn with_patches_as_written(&self, decision: &Decision) -> Decision {
+        let mut rewritten = decision.clone();
+        let Some((written, mutated)) = self.written.as_ref().zip(decision.mutated_object()) else {
+            return rewritten;
+        };
+        let tree = |json: &Bytes| json::tree::<Value>(json).unwrap_or_default();
+        let written = tree(written);
+        let result = tree(&self.as_written(mutated));
+        if json::patch::bounded(&written, decision.patch()).is_ok_and(|it| it == result) {
+            return rewritten;
+        }
+        rewritten.discard_mutation();
+        rewritten.mutate(&difference(&written, &result), mutated.clone());
+        let mut before = written;
+        for each in &mut rewritten.outcomes {
+            if let (Outcome::Patched(operations), Some(object)) = (&mut each.outcome, &each.object)
+            {
+                before = json::patch::bounded(&before, operations).unwrap_or_else(|_| {
+                    let after = tree(&self.as_written(object));
+                    *operations = difference(&before, &after);
+                    after
+                });
+            }
+        }
+        rewritten
+    }
+}
+
+fn difference(before: &Value, after: &Value) -> Vec<PatchOperation> {
+    json_patch::diff(before, after).0
+}
+
+fn options(operation: Operation) -> Value {
+    let kind = match operation {
+        Operation::Create => "CreateOptions",
+        Operation::Update => "UpdateOptions",
+        Operation::Delete => "DeleteOptions",
+        Operation::Connect => return Value::Null,
+    };
+    json!({"kind": kind, "apiVersion": "meta.k8s.io/v1"})
+}
+
+/// Parses an object. The API server gives one that names no namespace the request's.
+fn read(object: &[u8], namespace: Option<&str>) -> Result<Value, TreeError> {
+    let mut object: Value = json::tree(object)?;
+    if let Some((Value::Object(metadata), namespace)) = object.get_mut("metadata").zip(namespace)
+        && metadata.get("namespace").is_none_or(|stated| stated.is_null() || stated == "")
+    {
+        metadata.insert("namespace".into(), namespace.into());
+    }
+    Ok(object)
+}
+
+/// The same as [`read`], for an object that is otherwise left as it is. Only its metadata is parsed.
+fn with_namespace(object: &[u8], namespace: Option<&str>) -> Vec<u8> {
+    let edited = || {
+        let written = json::member(object, "metadata")?;
+        let mut metadata: serde_json::Map<String, Value> = json::tree(written).ok()?;
+        if metadata.get("namespace").is_some_and(|stated| !stated.is_null() && stated != "") {
+            return None;
+        }
+        metadata.insert("namespace".into(), namespace?.into());
+        let start = object.element_offset(written.first()?)?;
+        Some([&object[..start], &json::bytes(&metadata), &object[start + written.len()..]].concat())
+    };
+    edited().unwrap_or_else(|| object.to_vec())
+}
+
+/// The new object and the old one, as the first mutator is sent them.
+fn as_sent(
+    model: &Model,
+    [object, old]: [Option<Value>; 2],
+    operation: Operation,
+    sub_resource: Option<&str>,
+) -> Result<[Option<Vec<u8>>; 2], SubjectError> {
+    let object = object.map(|object| match (operation, &old) {
+        // It has what any stored object has, though there is none to take that from.
+        (Operation::Update, None) => model.as_stored(object),
+        _ => model.as_sent(object),
+    });
+    let object = object.transpose()?;
+    let old = old.map(|old| model.as_stored(old)).transpose().map_err(SubjectError::Old)?;
+    let object = object.map(|mut object| match (operation, &old) {
+        (Operation::Update, Some(old)) => {
+            keeping_own_part(object, sub_resource, |object| model.as_applied(object, old))
+        }
+        (Operation::Create, _) if sub_resource.is_none() => {
+            Model::clear_system_fields(&mut object);
+            object
+        }
+        _ => object,
+    });
+    Ok([object, old].map(|object| object.as_ref().map(json::bytes)))
+}
+
+/// Updates an object, but for the part that only this subresource may write.
+fn keeping_own_part(
+    object: Value,
+    sub_resource: Option<&str>,
+    update: impl FnOnce(Value) -> Value,
+) -> Value {
+    let key = match sub_resource {
+        Some("approval" | "status") => "status",
+        Some("finalize") => "spec",
+        _ => return update(object),
+    };
+    let own = object.get(key).cloned();
+    let mut updated = update(object);
+    if let Some(fields) = updated.as_object_mut() {
+        fields.shift_remove(key);
+        fields.extend(own.map(|own| (key.to_owned(), own)));
+    }
+    updated
 }

@@ -8,18 +8,28 @@ use tollgate_api::config::LookupKind;
 use tollgate_api::document::Document;
 use tollgate_api::json;
 use tollgate_api::review::Labels;
-use tollgate_kinds::Model;
+use tollgate_kinds::{Model, SentError};
 
 use super::{Object, Objects, Provider, Store};
 use crate::capability::{
     AccessQuestion, Answer, Answerer, Answering, Question, answer_from_fixtures,
 };
 
+#[derive(Debug, thiserror::Error)]
+enum ContextError {
+    #[error("an object in the context is {0}")]
+    Tree(#[from] json::TreeError),
+    #[error("in the context's object {name}, {cause}")]
+    Invalid { name: String, cause: SentError },
+}
+
 /// Manifests that are treated as the whole contents of a cluster.
 #[derive(Clone, Default)]
 pub struct OfflineLookups {
     documents: Arc<[Document]>,
     kinds: Model,
+    /// Whether objects are given as they are written, and not as the API server would store them.
+    is_verbatim: bool,
 }
 
 impl OfflineLookups {
@@ -27,23 +37,37 @@ impl OfflineLookups {
         let mut kinds = Model::default();
         // Whoever read the documents reports a CRD that is not valid.
         documents.iter().for_each(|document| drop(kinds.learn(document)));
-        Self { documents: documents.into(), kinds }
+        Self { documents: documents.into(), kinds, is_verbatim: false }
     }
 
-    fn objects(&self, wanted: &LookupKind) -> Result<Objects, json::TreeError> {
+    /// For another engine's suite, whose tool gives policies the objects as they are written.
+    pub fn verbatim(documents: Vec<Document>) -> Self {
+        Self { is_verbatim: true, ..Self::new(documents) }
+    }
+
+    fn stored(&self, manifest: Value) -> Result<Value, ContextError> {
+        if self.is_verbatim {
+            let is_namespace = manifest["apiVersion"] == "v1" && manifest["kind"] == "Namespace";
+            return Ok(if is_namespace { stored_namespace(manifest) } else { manifest });
+        }
+        let name = manifest["metadata"]["name"].to_string();
+        self.kinds.as_stored(manifest).map_err(|cause| ContextError::Invalid { name, cause })
+    }
+
+    fn objects(&self, wanted: &LookupKind) -> Result<Objects, ContextError> {
         let resource = self.kinds.resource(&wanted.api_version, &wanted.kind);
         let mut objects = Objects::new(resource.plural);
         for document in self.documents.iter().filter(|it| wanted.is(&it.api_version, &it.kind)) {
             let mut object: Value = json::tree(&document.json)?;
-            if *wanted == LookupKind::namespaces() {
-                object = stored_namespace(object);
-            }
             if let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) {
                 metadata.shift_remove("managedFields");
-                if resource.namespaced {
-                    metadata.entry("namespace").or_insert("default".into());
+                let has_namespace =
+                    metadata.get("namespace").is_some_and(|it| !it.is_null() && it != "");
+                if resource.namespaced && !has_namespace {
+                    metadata.insert("namespace".into(), "default".into());
                 }
             }
+            let object = self.stored(object)?;
             let text = |field| object["metadata"][field].as_str().unwrap_or_default();
             objects.insert(Object::new(text("namespace"), text("name"), &json::bytes(&object)));
         }
@@ -58,7 +82,7 @@ impl OfflineLookups {
             None if *kind == LookupKind::namespaces() => {
                 let empty =
                     json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}});
-                Ok(Some(json::bytes(&stored_namespace(empty)).into()))
+                Ok(Some(json::bytes(&self.stored(empty).map_err(unreadable)?).into()))
             }
             None => Err(format!(
                 "there is no cluster to ask; give {name} in --context FILE or the test's context"
@@ -94,8 +118,8 @@ impl OfflineLookups {
     }
 }
 
-fn unreadable(error: json::TreeError) -> String {
-    format!("an object in the context is {error}")
+fn unreadable(error: impl Into<ContextError>) -> String {
+    error.into().to_string()
 }
 
 /// Gives a Namespace's manifest the label with its own name, as the API server does.
