@@ -4,22 +4,30 @@
 //! policy that wants another would misread the object and allow it, so the two must not share a call.
 
 use std::collections::BTreeSet;
+use std::sync::LazyLock;
 
 use serde_json::{Value, json};
 use tollgate_api::config::Rule;
+use tollgate_kinds::Model;
 
 use crate::coverage::{Coverage, split};
 
-/// Built-in groups that serve `v1` alone, so that `v1` and `*` mean the same there.
-const V1_ONLY: [&str; 5] = ["", "apps", "batch", "policy", "rbac.authorization.k8s.io"];
-/// The API server converts Events between these two groups as it does between versions.
-const EVENT_GROUPS: [&str; 2] = ["", "events.k8s.io"];
+/// The groups between which the API server converts Events as it does between versions, in order.
+///
+/// This module asks only the built-in model. An entry's path depends on the answers, and must be the
+/// same on every replica whatever each has discovered.
+static EVENT_GROUPS: LazyLock<Vec<String>> = LazyLock::new(|| {
+    let model = Model::default();
+    let groups = model.equivalents("", "events").into_iter().map(|served| served.group.clone());
+    Vec::from_iter(groups.collect::<BTreeSet<_>>())
+});
 
 /// Sets of rules with equal keys can share an entry.
 pub fn key<'a>(rules: impl Iterator<Item = &'a Rule> + Clone) -> Value {
     let lists: BTreeSet<_> = rules.clone().map(versions).collect();
-    let events = EVENT_GROUPS.map(|group| rules.clone().any(|rule| covers_events(rule, group)));
-    let lone_event_group = (events[0] != events[1]).then_some(events);
+    let is_covered = |group: &String| rules.clone().any(|rule| covers_events(rule, group));
+    let events: Vec<_> = EVENT_GROUPS.iter().map(is_covered).collect();
+    let lone_event_group = (events.contains(&true) && events.contains(&false)).then_some(events);
     match lists.first() {
         None => json!([["*"], null]),
         Some(only) if lists.len() == 1 => json!([only, lone_event_group]),
@@ -32,7 +40,7 @@ pub fn clash<'a>(first: &'a [Rule], second: &'a [Rule]) -> Option<&'a str> {
     let differs = |group: &str, resource: &str| {
         let [one, other] = [first, second].map(|rules| wanted(rules, group, resource));
         let is_v1 = |set: &BTreeSet<&str>| set.contains("*") || set.contains("v1");
-        one != other && !(V1_ONLY.contains(&group) && is_v1(&one) && is_v1(&other))
+        one != other && !(is_v1(&one) && is_v1(&other) && has_only_v1(group, resource))
     };
     for (one, other) in first.iter().flat_map(|one| second.iter().map(move |other| (one, other))) {
         for group in common(&one.api_groups, &other.api_groups, narrower) {
@@ -43,6 +51,21 @@ pub fn clash<'a>(first: &'a [Rule], second: &'a [Rule]) -> Option<&'a str> {
         }
     }
     None
+}
+
+/// The rule's groups, with those from which the API server converts objects to them.
+pub fn equivalent_groups(rule: &Rule) -> BTreeSet<&str> {
+    let has_events = EVENT_GROUPS.iter().any(|group| covers_events(rule, group));
+    let converted = EVENT_GROUPS.iter().filter(|_| has_events);
+    rule.api_groups.iter().chain(converted).map(String::as_str).collect()
+}
+
+/// Whether `v1` and `*` mean the same for a resource. A CRD may gain a version at any time.
+fn has_only_v1(group: &str, pattern: &str) -> bool {
+    let model = Model::default();
+    let name = split(pattern).0;
+    let mut served = model.resources_of(group).filter(|it| name == "*" || it.resource == name);
+    Model::is_built_in(group) && served.all(|it| it.version == "v1")
 }
 
 fn versions(rule: &Rule) -> BTreeSet<&str> {

@@ -10,11 +10,12 @@ use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
-use tollgate_api::config::{Phase, Rule, Selector, is_dns_label};
+use tollgate_api::config::{Operator, Phase, Rule, Selector, is_dns_label};
 use tollgate_api::digest::Digest;
 use tollgate_api::json;
 
 use crate::entry::Entry;
+use crate::filter::Filter;
 use crate::layout::{Layout, Style};
 use crate::version::Version;
 
@@ -25,6 +26,9 @@ const NEVER_INTERCEPTED: [(&str, Option<&str>); 4] = [
     ("authentication.k8s.io", None),
     ("authorization.k8s.io", None),
 ];
+
+/// The name of the match condition that holds an entry's filter. A later replica reads it back.
+const FILTER: &str = "some-policy-may-match";
 
 #[derive(Clone)]
 pub struct Registration {
@@ -125,13 +129,18 @@ impl Registration {
 
     pub fn write(&self, entry: &Entry) -> Result<Value, WebhookError> {
         let excluded = &entry.excluded | &self.always_excluded();
+        // Behind a Service some namespace is always excluded. So an `In` that comes last is never
+        // one of the policy's own requirements, which is how `read` tells them apart.
+        let namespace_selector = (entry.namespace_selector.clone())
+            .with_namespaces(Operator::NotIn, excluded.into_iter().collect())
+            .with_namespaces(Operator::In, entry.included.iter().cloned().collect());
         let mut written = json!({
             "name": entry_name(&entry.path),
             "clientConfig": self.client_config(&entry.path)?,
             "rules": entry.rules,
             "failurePolicy": if entry.fails_closed { "Fail" } else { "Ignore" },
             "matchPolicy": "Equivalent",
-            "namespaceSelector": entry.namespace_selector.clone().without_namespaces(excluded.into_iter().collect()),
+            "namespaceSelector": namespace_selector,
             "objectSelector": entry.object_selector,
             "sideEffects": "None",
             "timeoutSeconds": entry.timeout_seconds,
@@ -140,9 +149,15 @@ impl Registration {
         if entry.phase == Phase::Mutate {
             written["reinvocationPolicy"] = json!(entry.reinvocation);
         }
-        if let Some(expression) = exclusion(&entry.rules) {
-            written["matchConditions"] =
-                json!([{"name": "never-intercepted", "expression": expression}]);
+        let conditions = [
+            ("never-intercepted", exclusion(&entry.rules)),
+            (FILTER, entry.filter.as_ref().map(Filter::expression)),
+        ];
+        let written_out =
+            |(name, it): (_, Option<_>)| Some(json!({"name": name, "expression": it?}));
+        let conditions: Vec<_> = conditions.into_iter().filter_map(written_out).collect();
+        if !conditions.is_empty() {
+            written["matchConditions"] = conditions.into();
         }
         Ok(written)
     }
@@ -153,7 +168,11 @@ impl Registration {
         let read = |stored: &Value| {
             let selector =
                 |field: &str| json::typed::<Selector>(&stored[field]).unwrap_or_default();
-            let (namespace_selector, excluded) = selector("namespaceSelector").split_namespaces();
+            let mut namespace_selector = selector("namespaceSelector");
+            let included = namespace_selector.take_namespaces(Operator::In);
+            let excluded = namespace_selector.take_namespaces(Operator::NotIn);
+            let mut conditions = stored["matchConditions"].as_array().into_iter().flatten();
+            let filter = conditions.find(|condition| condition["name"] == FILTER);
             Some(Entry {
                 path: stored["clientConfig"]["service"]["path"].as_str()?.to_owned(),
                 phase,
@@ -165,7 +184,9 @@ impl Registration {
                     .into_iter()
                     .filter(|each| !always_excluded.contains(each))
                     .collect(),
+                included: included.into_iter().collect(),
                 object_selector: selector("objectSelector"),
+                filter: filter.and_then(|it| it["expression"].as_str()).map(Filter::read),
                 timeout_seconds: stored["timeoutSeconds"].as_u64().unwrap_or(10),
             })
         };

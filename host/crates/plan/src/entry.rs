@@ -8,7 +8,8 @@ use std::time::Duration;
 
 use tollgate_api::config::{Phase, Reinvocation, Rule, Selector, TEAM_PATHS, is_shared_path};
 
-use crate::coverage::{Coverage, without_overlap};
+use crate::coverage::{Coverage, split, without_overlap};
+use crate::filter::{Filter, is_glob};
 use crate::version::Version;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -21,7 +22,10 @@ pub struct Entry {
     pub namespace_selector: Selector,
     /// Namespaces that every member leaves out, so that they are free while the server is down.
     pub excluded: BTreeSet<String>,
+    /// If there are any, the only namespaces that any member is for.
+    pub included: BTreeSet<String>,
     pub object_selector: Selector,
+    pub filter: Option<Filter>,
     pub timeout_seconds: u64,
 }
 
@@ -30,7 +34,7 @@ impl Entry {
     pub(crate) fn of(path: &str, members: &[&Version]) -> Self {
         let (first, is_shared) = (&members[0].spec, is_shared_path(path));
         let is_excluded_by_all = |namespace: &&String| {
-            !namespace.contains(['*', '?'])
+            !is_glob(namespace)
                 && members.iter().all(|member| member.spec.exclude_namespaces.contains(namespace))
         };
         // A mutator can add the label that the next one selects, but only if the first ran.
@@ -42,14 +46,24 @@ impl Entry {
             _ => timeouts.max().unwrap_or_default(),
         };
         let rules = members.iter().flat_map(|member| &member.rules);
+        let excluded: BTreeSet<_> =
+            first.exclude_namespaces.iter().filter(is_excluded_by_all).cloned().collect();
+        let named: Option<Vec<_>> = members.iter().map(|member| only_namespaces(member)).collect();
+        let included: BTreeSet<_> = named.into_iter().flatten().flatten().cloned().collect();
+        let is_selected = |Version { spec, .. }: &Version| {
+            spec.namespaces.iter().collect::<BTreeSet<_>>().into_iter().eq(&included)
+                && spec.exclude_namespaces.iter().all(|namespace| excluded.contains(namespace))
+        };
         Self {
+            filter: Filter::of(members, is_selected),
             path: path.to_owned(),
             phase: first.phase,
             rules: if is_shared { Coverage::of(rules).rules() } else { as_written(rules) },
             fails_closed: members.iter().any(|member| member.fails_closed()),
             reinvocation: first.reinvocation_policy,
             namespace_selector: first.namespace_selector.clone(),
-            excluded: first.exclude_namespaces.iter().filter(is_excluded_by_all).cloned().collect(),
+            excluded,
+            included,
             object_selector: if has_one_selector {
                 first.object_selector.clone()
             } else {
@@ -73,12 +87,28 @@ impl Entry {
             && self.namespace_selector == spec.namespace_selector
             && self.excluded.iter().all(|namespace| spec.exclude_namespaces.contains(namespace))
             && (self.object_selector.is_empty() || self.object_selector == spec.object_selector)
+            && (self.included.is_empty()
+                || only_namespaces(version)
+                    .is_some_and(|all| all.iter().all(|each| self.included.contains(each))))
             && coverage.includes(&version.rules)
+            && self.filter.as_ref().is_none_or(|filter| filter.passes(version, &self.rules))
     }
 
     /// This entry, made to send all that `earlier` sends as well.
     pub(crate) fn widened_by(mut self, earlier: &Self) -> Self {
-        if Coverage::of(&self.rules).includes(&earlier.rules) {
+        let gains_filter = self.filter.is_none() && earlier.filter.is_some();
+        if self.filter.is_some() || earlier.filter.is_some() {
+            self.filter = self.filter_or_rules().union(&earlier.filter_or_rules());
+        }
+        if self.included.is_empty() || earlier.included.is_empty() {
+            self.included.clear();
+        } else {
+            self.included.extend(earlier.included.iter().cloned());
+        }
+        if gains_filter {
+            // The filter names its own rules as they stand, so they are not merged with the others.
+            self.rules = as_written(self.rules.iter().chain(&earlier.rules));
+        } else if Coverage::of(&self.rules).includes(&earlier.rules) {
             // Its own rules will do.
         } else if Coverage::of(&earlier.rules).includes(&self.rules) {
             self.rules = earlier.rules.clone();
@@ -93,6 +123,22 @@ impl Entry {
         self.timeout_seconds = self.timeout_seconds.max(earlier.timeout_seconds);
         self
     }
+
+    fn filter_or_rules(&self) -> Filter {
+        self.filter.clone().unwrap_or_else(|| Filter::passing(&self.rules))
+    }
+}
+
+/// The namespaces outside which a selector may leave the version out. A team has a selector already.
+///
+/// To a selector a new Namespace is what its own labels say, and one with a `generateName` has no
+/// name yet. So a policy that may be sent Namespaces is narrowed by the filter instead.
+fn only_namespaces(version: &Version) -> Option<&[String]> {
+    let namespaces = &version.spec.namespaces;
+    let mut resources = version.rules.iter().flat_map(|rule| &rule.resources);
+    let is_literal = !namespaces.is_empty() && !namespaces.iter().any(|each| is_glob(each));
+    let sees_namespaces = resources.any(|each| ["*", "namespaces"].contains(&split(each).0));
+    (is_literal && !sees_namespaces && version.team().is_none()).then_some(namespaces)
 }
 
 fn as_written<'a>(rules: impl Iterator<Item = &'a Rule>) -> Vec<Rule> {

@@ -15,6 +15,7 @@ mod configuration;
 mod coverage;
 mod entry;
 mod errors;
+mod filter;
 mod gate;
 mod handover;
 mod join;

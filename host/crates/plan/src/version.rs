@@ -14,6 +14,9 @@ pub struct Version {
     pub spec: PolicySpec,
     /// The spec's rules, else the module's. With none, every request that is sent matches.
     pub rules: Vec<Rule>,
+    /// CEL for the API server, each on one line, that holds for every request that it would judge.
+    /// `std:cel` derives them from its match conditions.
+    pub preconditions: Vec<String>,
     /// Its module and its shadow's. A version that could not load has neither.
     pub modules: [Option<Digest>; 2],
     /// Changes whenever the spec or a module does. Replicas of different releases compare it.
@@ -26,14 +29,24 @@ impl Version {
         module_rules: &[Rule],
         modules: [Option<Digest>; 2],
     ) -> Arc<Self> {
-        let (path, PolicyDocument { name, spec }) = (document.path(), document);
+        Self::with_preconditions(document, module_rules, modules, Vec::new())
+    }
+
+    pub fn with_preconditions(
+        document: PolicyDocument,
+        module_rules: &[Rule],
+        modules: [Option<Digest>; 2],
+        preconditions: Vec<String>,
+    ) -> Arc<Self> {
+        let path = document.path();
+        let PolicyDocument { name, spec } = document;
         let mut rules = if spec.rules.is_empty() { module_rules } else { &spec.rules }.to_vec();
         // A namespace selector alone would let the API server send cluster-scoped objects.
         if team_of(&name).is_some() {
             rules.iter_mut().for_each(|rule| rule.scope = Scope::Namespaced);
         }
         let revision = Self::revision_of(&spec, modules);
-        Arc::new(Self { name: name.into(), path, spec, rules, modules, revision })
+        Arc::new(Self { name: name.into(), path, spec, rules, preconditions, modules, revision })
     }
 
     /// A version that could not load, and so faults on every request that it is for.
@@ -57,7 +70,7 @@ impl Version {
         }
         let mut document = self.document();
         document.spec.mode = mode;
-        Self::new(document, &self.rules, self.modules)
+        Self::with_preconditions(document, &self.rules, self.modules, self.preconditions.clone())
     }
 
     /// Its namespace, if it is a NamespacedPolicy. Nothing outside that namespace waits for one.

@@ -80,15 +80,28 @@ impl Selector {
 
     pub fn matches(&self, Labels(labels): &Labels) -> bool {
         self.match_labels.iter().all(|(key, value)| labels.get(key) == Some(value))
-            && self.match_expressions.iter().all(|Requirement { key, operator, values }| {
-                let value = labels.get(key);
-                match operator {
-                    Operator::In => value.is_some_and(|value| values.contains(value)),
-                    Operator::NotIn => value.is_none_or(|value| !values.contains(value)),
-                    Operator::Exists => value.is_some(),
-                    Operator::DoesNotExist => value.is_none(),
-                }
-            })
+            && self.match_expressions.iter().all(|each| each.is_met_by(labels.get(&each.key)))
+    }
+
+    /// The first requirement that the labels do not meet, in words.
+    pub fn unmet(&self, Labels(labels): &Labels) -> Option<String> {
+        let exact = self.match_labels.iter().map(|(key, value)| Requirement {
+            key: key.clone(),
+            operator: Operator::In,
+            values: vec![value.clone()],
+        });
+        let mut all = exact.chain(self.match_expressions.iter().cloned());
+        let Requirement { key, operator, values } =
+            all.find(|each| !each.is_met_by(labels.get(&each.key)))?;
+        let found = labels.get(&key).map_or("absent".into(), |value| format!("{value:?}"));
+        let values: Vec<_> = values.iter().map(|value| format!("{value:?}")).collect();
+        let wanted = match operator {
+            Operator::In => format!("be {}", values.join(" or ")),
+            Operator::NotIn => format!("not be {}", values.join(" or ")),
+            Operator::Exists => "be present".into(),
+            Operator::DoesNotExist => "be absent".into(),
+        };
+        Some(format!("{key} is {found}, and must {wanted}"))
     }
 
     /// The selector that matches what both do.
@@ -125,21 +138,31 @@ impl Selector {
         by_name.matches(&labels)
     }
 
-    /// Undoes [`Self::without_namespaces`].
-    pub fn split_namespaces(mut self) -> (Self, Vec<String>) {
-        let is_exclusion = |last: &mut Requirement| {
-            last.key == Labels::NAMESPACE_NAME && last.operator == Operator::NotIn
+    /// Undoes [`Self::with_namespaces`] for this operator.
+    pub fn take_namespaces(&mut self, operator: Operator) -> Vec<String> {
+        let is_added = |last: &mut Requirement| {
+            last.key == Labels::NAMESPACE_NAME && last.operator == operator
         };
-        let excluded = self.match_expressions.pop_if(is_exclusion);
-        (self, excluded.map(|requirement| requirement.values).unwrap_or_default())
+        self.match_expressions.pop_if(is_added).map(|added| added.values).unwrap_or_default()
     }
 
-    /// This namespace selector, less the namespaces named.
-    pub fn without_namespaces(mut self, values: Vec<String>) -> Self {
+    /// This namespace selector, with a last requirement on the namespace's name if there are values.
+    pub fn with_namespaces(mut self, operator: Operator, values: Vec<String>) -> Self {
         if !values.is_empty() {
             let key = Labels::NAMESPACE_NAME.to_owned();
-            self.match_expressions.push(Requirement { key, operator: Operator::NotIn, values });
+            self.match_expressions.push(Requirement { key, operator, values });
         }
         self
+    }
+}
+
+impl Requirement {
+    fn is_met_by(&self, value: Option<&String>) -> bool {
+        match self.operator {
+            Operator::In => value.is_some_and(|value| self.values.contains(value)),
+            Operator::NotIn => value.is_none_or(|value| !self.values.contains(value)),
+            Operator::Exists => value.is_some(),
+            Operator::DoesNotExist => value.is_none(),
+        }
     }
 }
