@@ -27,6 +27,7 @@ mod syntax;
 
 mod compile;
 mod eval;
+mod precondition;
 
 pub mod go;
 
@@ -41,5 +42,6 @@ pub use context::{EXPRESSION_COST_LIMIT, MATCH_CONDITIONS_BUDGET, POLICY_BUDGET}
 pub use error::{Error, ErrorKind, Result};
 pub use eval::Session;
 pub use host::{Host, JsonInputs};
+pub use precondition::precondition;
 pub use syntax::{CompileError, Problem};
 pub use value::{Access, Decision, Map, Object, Value};

@@ -11,6 +11,7 @@ pub const ONLY_MATCHES: u8 = 1;
 pub fn prepare(settings: &[u8], policy: &[u8]) -> Result<(Vec<u8>, Value)> {
     let (mut settings, policy): (Value, Value) =
         (serde_json::from_slice(settings)?, serde_json::from_slice(policy)?);
+    let preconditions = preconditions(&settings);
     // One of Kubernetes' own policies has its own default for `failurePolicy`, and its own wording.
     let is_translated = settings["policyName"].as_str().is_some_and(|name| !name.is_empty());
     if let Some(fields) = settings.as_object_mut().filter(|_| !is_translated) {
@@ -29,11 +30,24 @@ pub fn prepare(settings: &[u8], policy: &[u8]) -> Result<(Vec<u8>, Value)> {
         "rules": if prepared.uses_pod && prepared.validates { workloads() } else { json!([]) },
         "lookups": lookups.as_slice(),
         "namespace": prepared.uses_namespace_object,
+        "preconditions": preconditions,
         "definitions": prepared.uses_definitions,
         "capabilities": prepared.uses_authorizer.then_some("authorizer").as_slice(),
         "namesItself": is_translated,
     });
     Ok((bytes, needs))
+}
+
+/// What the API server can test of the match conditions before it calls. A binding whose parameters
+/// are missing may deny whatever its conditions say, so it has none.
+fn preconditions(settings: &Value) -> Value {
+    let conditions =
+        settings["matchConditions"].as_array().filter(|_| settings["paramRef"].is_null());
+    let derive = |reads_objects| {
+        let all = conditions.into_iter().flatten().filter_map(|it| it["expression"].as_str());
+        tollgate_cel::precondition(all, reads_objects)
+    };
+    json!({"ofRequest": derive(true), "ofEnvelope": derive(false)})
 }
 
 fn check_phase(prepared: &Prepared, mutates: bool) -> Result<(), &'static str> {

@@ -75,6 +75,8 @@ pub struct Guest {
     pub names_itself: bool,
     /// None unless it is a NamespacedPolicy's.
     pub team: Option<Arc<Team>>,
+    /// CEL that the API server can evaluate, and that holds wherever its match conditions may.
+    pub precondition: Option<String>,
     part: Part,
 }
 
@@ -132,8 +134,18 @@ impl Draft {
         context.grants = Grants::open(provider, rights);
         // A team's denial must not pass for another policy's.
         let names_itself = needs.names_itself && part == Part::Interpreter && team.is_none();
+        // Only a standard interpreter may write CEL for the API server, where an error would fail
+        // other policies' requests. A shadow with other settings must still be sent its own.
+        let is_trusted =
+            part == Part::Conditions || (part == Part::Interpreter && spec.shadow.is_none());
+        let precondition = match spec.phase {
+            // An earlier mutator of the entry may yet change the object.
+            Phase::Mutate => needs.preconditions.of_envelope,
+            Phase::Validate | Phase::Convert => needs.preconditions.of_request,
+        };
+        let precondition = precondition.filter(|_| is_trusted);
         Ok(Self {
-            guest: Guest { module, context, names_itself, team, part },
+            guest: Guest { module, context, names_itself, team, precondition, part },
             timeout,
             rules: needs.rules,
             findings: needs.findings,
@@ -146,7 +158,7 @@ impl Draft {
 
     /// Fails if the module does not accept the settings. `wasm` is the module's own bytes.
     pub async fn finish(self, wasm: &[u8], is_shadow: bool) -> Result<Guest, Fault> {
-        let Guest { module, mut context, names_itself, team, part } = self.guest;
+        let Guest { module, mut context, names_itself, team, precondition, part } = self.guest;
         module.check_settings(&context, Instant::now() + QUEUEING).await?;
         // A snapshot is compiled, which has no time limit.
         if team.is_none() {
@@ -159,7 +171,7 @@ impl Draft {
         };
         let Allowance { policy, memory, .. } = &*context.allowance;
         context.allowance = Allowance::new(policy.clone(), self.timeout, *memory, tenant);
-        Ok(Guest { module, context, names_itself, team, part })
+        Ok(Guest { module, context, names_itself, team, precondition, part })
     }
 }
 

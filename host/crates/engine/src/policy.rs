@@ -74,7 +74,9 @@ impl Policy {
         };
         let modules =
             [Some(guest.module.digest), shadow.as_ref().and_then(|shadow| shadow.modules[0])];
-        let version = Version::new(document, rules, modules);
+        let guests = conditions.iter().chain([&guest]);
+        let preconditions = guests.filter_map(|guest| guest.precondition.clone()).collect();
+        let version = Version::with_preconditions(document, rules, modules, preconditions);
         Self { metrics, shadow, conditions, ..Self::new(version, Some(guest)) }
     }
 
@@ -177,7 +179,11 @@ impl Policy {
 
     /// The API model as it is now. None if the policy could not load.
     pub fn model(&self) -> Option<Model> {
-        self.guest.as_ref().map(|guest| guest.context.models.current())
+        self.models().map(Models::current)
+    }
+
+    pub(crate) fn models(&self) -> Option<&Models> {
+        self.guest.as_ref().map(|guest| &guest.context.models)
     }
 
     pub(crate) fn grants(&self) -> Option<&Grants> {

@@ -31,6 +31,16 @@ pub struct Needs {
     pub names_itself: bool,
     /// What in the settings cannot do what it says.
     pub findings: Vec<Finding>,
+    pub preconditions: Preconditions,
+}
+
+/// CEL for a webhook entry. Each cannot fail, and is false only where the policy would do nothing.
+#[derive(Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Preconditions {
+    pub of_request: Option<String>,
+    /// The same, without reading the objects.
+    pub of_envelope: Option<String>,
 }
 
 impl Needs {
