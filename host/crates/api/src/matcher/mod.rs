@@ -7,12 +7,14 @@ mod exceptions;
 mod globs;
 mod lineage;
 
+use std::fmt;
+
 use self::exceptions::Allowance;
 pub use self::exceptions::{Cover, Exemption, TeamExemption};
 use self::globs::Globs;
 pub use self::lineage::Lineage;
 use crate::config::{Disallowed, PolicySpec, Rule, Selector};
-use crate::review::Request;
+use crate::review::{Labels, Request};
 
 /// The match conditions of one policy, compiled once for many requests.
 pub struct Matcher {
@@ -46,6 +48,36 @@ pub enum Mismatch {
     ObjectSelector,
 }
 
+/// A mismatch, which also names the label at fault. That is sought only when it is shown.
+#[derive(Clone, Copy)]
+pub struct Unmet<'a> {
+    pub mismatch: Mismatch,
+    matcher: &'a Matcher,
+    request: &'a Request,
+}
+
+impl fmt::Display for Unmet<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { mismatch, matcher, request } = self;
+        let label = match mismatch {
+            Mismatch::NamespaceSelector => {
+                let labels = request.namespace_labels.as_ref();
+                labels.and_then(|labels| matcher.namespace_selector.unmet(labels))
+            }
+            Mismatch::ObjectSelector => {
+                let object = request.object.as_ref().or(request.old_object.as_ref());
+                let labels = object.and_then(|object| Labels::of(object));
+                matcher.object_selector.unmet(&labels.unwrap_or_default())
+            }
+            _ => None,
+        };
+        match label {
+            Some(label) => write!(f, "{mismatch}: {label}"),
+            None => mismatch.fmt(f),
+        }
+    }
+}
+
 impl Matcher {
     /// `rules` are those in force: the spec's, else the module's. With none, every request matches.
     pub fn new(spec: &PolicySpec, rules: &[Rule]) -> Self {
@@ -67,7 +99,12 @@ impl Matcher {
     }
 
     /// Names the first condition that the request does not meet.
-    pub fn check(&self, request: &Request) -> Result<(), Mismatch> {
+    pub fn check<'a>(&'a self, request: &'a Request) -> Result<(), Unmet<'a>> {
+        self.first_mismatch(request).map_err(|mismatch| Unmet { mismatch, matcher: self, request })
+    }
+
+    /// The same, with nothing borrowed.
+    pub fn first_mismatch(&self, request: &Request) -> Result<(), Mismatch> {
         let require = |holds: bool, mismatch| holds.then_some(()).ok_or(mismatch);
         let attributes = &request.attributes;
         require(self.some_rule(|rule| rule.matches(attributes)), Mismatch::Rules)?;
@@ -132,7 +169,6 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::review::Labels;
     use crate::{json, review};
 
     #[test]
@@ -169,7 +205,7 @@ mod tests {
             let check = |value| {
                 let spec: PolicySpec =
                     serde_json::from_value(json!({"module": "std:any", field: value})).unwrap();
-                Matcher::new(&spec, &spec.rules).check(&request)
+                Matcher::new(&spec, &spec.rules).first_mismatch(&request)
             };
             assert_eq!((check(met), check(unmet)), (Ok(()), Err(mismatch)));
         }

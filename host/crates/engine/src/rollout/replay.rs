@@ -85,7 +85,7 @@ impl Replayer {
     pub fn may_judge(&self, request: &Request) -> bool {
         let mut policies = self.routes.policies().filter(|it| it.spec.phase != Phase::Convert);
         policies.any(|policy| {
-            matches!(policy.matcher.check(request), Ok(()) | Err(Mismatch::ObjectSelector { .. }))
+            matches!(policy.matcher.first_mismatch(request), Ok(()) | Err(Mismatch::ObjectSelector))
         })
     }
 
