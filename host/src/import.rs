@@ -5,14 +5,18 @@ use std::fs;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde_json::json;
 use tollgate_api::config::API_VERSION;
 use tollgate_api::document;
-use tollgate_foreign::{Input, Options, Part, Translated, Translator};
+use tollgate_engine::load::{LoadRound, Loader};
+use tollgate_engine::source::{Definition, Depth, Directory, ModuleRef, passed_over};
+use tollgate_files::Files;
+use tollgate_foreign::{Input, Options, Part, Purpose, Translated, Translator};
+use tollgate_kinds::Model;
 use tollgate_sandbox::{Module, Sandbox};
 
-use super::options::StateOptions;
+use super::options::LoadOptions;
 use super::style::{BAD, plain};
 use super::{Finding, input};
 
@@ -28,11 +32,15 @@ pub struct Args {
     #[arg(long)]
     force: bool,
     #[command(flatten)]
-    state: StateOptions,
+    load: LoadOptions,
 }
 
-#[derive(Default)]
 struct Import {
+    sandbox: Arc<Sandbox>,
+    loader: Loader,
+    round: LoadRound,
+    /// Whether a finding keeps a document from being written.
+    is_strict: bool,
     /// Contents by file name.
     files: BTreeMap<String, Vec<u8>>,
     count: usize,
@@ -41,20 +49,24 @@ struct Import {
 
 impl Import {
     /// Adds one document's policies. Only Kyverno's rules stand apart, so that some can be left out.
-    async fn add(&mut self, part: Part, sandbox: &Arc<Sandbox>) -> Result<()> {
+    async fn add(&mut self, part: Part) -> Result<()> {
         let (policies, refused) = match part {
             Part::Policies(policies) => (policies, None),
             Part::Partly(policies, refused) => (policies, Some(refused)),
-            Part::Used => return Ok(()),
+            Part::Used | Part::Unrelated => return Ok(()),
             Part::Unbound => bail!("no binding names it, so it does nothing"),
-            Part::Unrelated => {
-                bail!("it is not Kubewarden's, Gatekeeper's or Kyverno's, nor an admission policy")
-            }
         };
         for wasm in policies.iter().flat_map(|policy| &policy.wasm) {
-            Module::try_out(sandbox, wasm)
-                .await
-                .map_err(|cause| anyhow!("its template cannot run: {cause}"))?;
+            if let Err(cause) = Module::try_out(&self.sandbox, wasm).await {
+                bail!("its template cannot run: {cause}");
+            }
+        }
+        let mut findings = Vec::new();
+        for policy in &policies {
+            findings.extend(self.findings(policy).await?);
+        }
+        if let Some(first) = findings.first().filter(|_| self.is_strict) {
+            bail!("--strict refuses its finding: {}", first.headline());
         }
         for Translated { name, spec, wasm, .. } in policies {
             self.files.extend(spec["module"].as_str().map(str::to_owned).zip(wasm.map(Vec::from)));
@@ -64,30 +76,84 @@ impl Import {
         self.count += 1;
         refused.map_or(Ok(()), |refused| bail!("{refused}. The rest of it is written."))
     }
+
+    /// Shows and returns the policy's findings. A module that would have to be fetched is not, so
+    /// only its rules are checked.
+    async fn findings(&mut self, policy: &Translated) -> Result<Vec<tollgate_kinds::Finding>> {
+        let definition = Definition::translated(policy.clone())?;
+        if matches!(definition.module, ModuleRef::Standard(_) | ModuleRef::Compiled(..)) {
+            match self.loader.policy(&definition, &mut self.round).await {
+                Ok(loaded) => return Ok(loaded.assessment().findings.clone()),
+                Err(error) if self.is_strict => bail!("{error}"),
+                Err(error) => tracing::warn!("what is written will not load: {error}"),
+            }
+        }
+        let mut findings = definition.findings;
+        if findings.is_empty() {
+            let report =
+                self.loader.models().current().check_rules(&definition.document.spec.rules);
+            findings.extend(report.findings.into_iter().map(|it| it.below("spec")));
+        }
+        for finding in &findings {
+            tracing::warn!("policy {} has a finding: {finding}", policy.name);
+        }
+        Ok(findings)
+    }
 }
 
-pub async fn run(Args { files, output, force, state }: Args) -> Result<Finding> {
-    let (mut inputs, mut names) = (Vec::new(), Vec::new());
-    input::each_file(&files, |name, contents| {
+/// Each directory gives the files that it would as a SOURCE.
+fn files_of(paths: Vec<PathBuf>) -> Vec<PathBuf> {
+    let files_in = |path: PathBuf| match path.is_dir() {
+        true => {
+            let directory = Directory::read(&path, Depth::Tree, &mut Files::default());
+            directory.files().map(PathBuf::from).collect()
+        }
+        false => vec![path],
+    };
+    paths.into_iter().flat_map(files_in).collect()
+}
+
+pub async fn run(Args { files, output, force, load }: Args) -> Result<Finding> {
+    let mut inputs = Vec::new();
+    let mut names = Vec::new();
+    input::each_file(&files_of(files), |name, contents| {
         inputs.extend(Input::read(contents)?);
         names.resize(inputs.len(), name.clone());
         Ok(())
     })?;
     let options = Options {
         has_capability: tollgate_sandbox::has_capability,
-        test_inventory: None,
-        model: Default::default(),
+        purpose: Purpose::Import,
+        model: Model::default(),
+        namespace: None,
     };
-    let (mut translator, mut import, sandbox) =
-        (Translator::new(&inputs, options), Import::default(), state.sandbox()?);
+    let mut translator = Translator::new(&inputs, options);
+    let loader = load.loader()?.strict(false).knowing(translator.model().clone());
+    let mut import = Import {
+        sandbox: loader.sandbox().clone(),
+        loader,
+        round: LoadRound::default(),
+        is_strict: load.strict,
+        files: BTreeMap::new(),
+        count: 0,
+        omissions: Vec::new(),
+    };
+    let mut unrelated = Vec::new();
     for (file, input) in names.iter().zip(&inputs) {
-        let added = match translator.translate(input) {
-            Ok(part) => import.add(part, &sandbox).await,
+        let part = translator.translate(input);
+        if let Ok(Part::Unrelated) = part {
+            unrelated.push(input.kind().to_owned());
+        }
+        let added = match part {
+            Ok(part) => import.add(part).await,
             Err(reason) => Err(reason.into()),
         };
         let omission =
             |reason| format!("{file}:{}: {} is not imported: {reason}", input.line, input.title());
         import.omissions.extend(added.err().map(omission));
+    }
+    if let Some(note) = passed_over(&unrelated) {
+        tracing::warn!("{note}");
     }
     let (count, omitted) = (import.count, import.omissions.len());
     ensure!(

@@ -60,7 +60,7 @@ pub struct LoadOptions {
     feature_gates: Vec<FeatureGates>,
     /// Refuse another engine's policy if it has a finding, as a Policy is refused
     #[arg(long, env = "TOLLGATE_STRICT", value_parser = BoolishValueParser::new())]
-    strict: bool,
+    pub strict: bool,
     /// The webhooks also intercept requests in kube-system
     #[arg(long, env = "TOLLGATE_INCLUDE_KUBE_SYSTEM", value_parser = BoolishValueParser::new())]
     pub include_kube_system: bool,
@@ -114,6 +114,9 @@ pub struct PolicyOptions {
     /// A file or directory of policies, the chart's values file, a module or an oci:// bundle; repeat it for more
     #[arg(short = 'p', long = "policy", value_name = "SOURCE", required = true)]
     pub sources: Vec<Source>,
+    /// Where another engine's namespaced document is if it names no namespace.
+    #[arg(skip)]
+    pub default_namespace: Option<String>,
     #[command(flatten)]
     pub load: LoadOptions,
 }
@@ -126,7 +129,7 @@ impl PolicyOptions {
 
     pub fn loader(&mut self, lookups: Arc<dyn Provider>) -> Result<Loader> {
         self.expand_chart_values()?;
-        Ok(self.load.loader()?.with_lookups(lookups))
+        Ok(self.load.loader()?.with_lookups(lookups).in_namespace(self.default_namespace.clone()))
     }
 
     /// A values file stands for its own policies, its `sources` and its `featureGates`.

@@ -51,7 +51,10 @@ pub async fn push(PushArgs { path, reference, skip_tests, load }: PushArgs) -> R
         "{reference}: push to a tag; the digest follows from the content"
     );
     let upload = match path.is_dir() {
-        true => layout::bundle(&bundle::pack(&path)?),
+        true => {
+            let packed = bundle::pack(&path)?;
+            layout::bundle(&packed.files, packed.is_nested)
+        }
         false => module(&path).with_context(|| path.display().to_string())?,
     };
     if path.is_dir() && !skip_tests {

@@ -51,6 +51,9 @@ pub async fn load(
     for text in &launch.sources {
         sources.extend(readable(text, installation.as_ref()).await?);
     }
+    // The replicas' bundles must mean here what they mean there.
+    let has_bundle = sources.iter().any(|source| matches!(source, Source::Artifact(_)));
+    let default_namespace = options.default_namespace.clone().filter(|_| !has_bundle);
     sources.append(&mut options.sources);
     let watched = launch.watches_cluster.then(resources::watch);
     if let Some(watched) = &watched {
@@ -63,6 +66,7 @@ pub async fn load(
         .intercepting(Interception {
             exempt_namespaces: launch.exempt_namespaces.iter().cloned().collect(),
         })
+        .in_namespace(default_namespace)
         .bounding_teams(launch.teams);
     let (routes, problems) = load_what_works(loader, &sources, watched.as_ref()).await?;
     ensure!(

@@ -106,6 +106,7 @@ struct Checker {
 pub async fn run(mut args: Args) -> Result<Finding> {
     let documents = input::read(&args.files)?;
     ensure!(!documents.is_empty(), "there is no object to check in the files given");
+    args.policies.default_namespace = Some(args.namespace.clone());
     let (live, mut stored) = load(&mut args, &documents).await?;
     args.groups.push("system:authenticated".into());
     let circumstances = Circumstances {

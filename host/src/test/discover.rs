@@ -1,5 +1,9 @@
-//! This module finds PolicyTests, and the policies in the same directories.
+//! This module finds PolicyTests, and the policies that they name.
+//!
+//! A tree that loads as a SOURCE is read as one, so that its tests see what a server would. Any
+//! other, such as a repository of examples, is searched directory by directory.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -7,8 +11,11 @@ use tollgate_api::config::API_VERSION;
 use tollgate_api::document::{self, Document, MAX_FILE_BYTES};
 use tollgate_engine::exemptions::Exemptions;
 use tollgate_engine::load::{LoadRound, Loader};
-use tollgate_engine::source::{Contents, Definition, Source, SourceError, TestDocument};
+use tollgate_engine::source::{
+    Contents, Definition, Depth, Directory, Source, SourceError, TestDocument,
+};
 use tollgate_files::Files;
+use tollgate_kinds::Model;
 
 use super::{gator, kyverno};
 
@@ -17,6 +24,8 @@ pub struct Folder {
     pub definitions: Vec<Definition>,
     pub tests: Vec<TestDocument>,
     pub exemptions: Exemptions,
+    /// The CRDs and snapshots beside the policies.
+    pub model: Model,
     /// The tests of gator and of Kyverno's CLI.
     pub suites: Vec<(PathBuf, Document)>,
 }
@@ -37,25 +46,72 @@ impl Folder {
 
 pub async fn all(path: &Path, loader: &mut Loader, pass: &mut LoadRound) -> Result<Vec<Folder>> {
     let source @ Source::Artifact(_) = Source::from(&*path.to_string_lossy()) else {
-        return folders(path, &mut pass.reading.files);
+        return folders(path, Level::Unsettled, &mut pass.reading.files);
     };
+    let units = loader.units(&source, pass).await;
     let folder = |unit| {
-        let mut folder = Folder::default();
+        let mut folder = Folder { model: loader.models().of_files(), ..Folder::default() };
         folder.add(unit).map_or(Ok(folder), |(origin, error)| Err(error).context(origin))
     };
-    loader.units(&source, pass).await.into_iter().map(folder).collect()
+    units.into_iter().map(folder).collect()
 }
 
-fn folders(path: &Path, files: &mut Files) -> Result<Vec<Folder>> {
+/// Where a directory stands in the search for PolicyTests.
+#[derive(Clone, Copy, PartialEq)]
+enum Level {
+    Unsettled,
+    /// It is part of a tree that was read as one SOURCE.
+    InSource,
+    /// It is part of a tree that has no PolicyTest that parses.
+    WithoutTests,
+}
+
+/// A directory with its subdirectories, and whether they load as one SOURCE.
+fn whole(directory: Directory) -> (Folder, bool) {
+    let (units, model) = directory.translated();
+    let mut folder = Folder { model, ..Folder::default() };
+    let mut loads = true;
+    for unit in units {
+        loads &= !unit.has_namesake;
+        loads &= folder.add(unit).is_none();
+    }
+    let mut names = HashSet::new();
+    loads &= folder.definitions.iter().all(|each| names.insert(each.document.name.clone()));
+    (folder, loads)
+}
+
+/// The policies and PolicyTests of a bundle's directory.
+pub fn bundle(directory: &Path, files: &mut Files) -> Folder {
+    whole(Directory::read(directory, Depth::Tree, files)).0
+}
+
+/// The directory's tests, and the level of its subdirectories.
+fn visit(directory: &Path, level: Level, files: &mut Files) -> Result<(Folder, Level)> {
+    let suites = suites(directory, files)?;
+    let tree = (level == Level::Unsettled).then(|| Directory::read(directory, Depth::Tree, files));
+    let (folder, level) = match tree {
+        None if level == Level::InSource => (Folder::default(), level),
+        Some(tree) if tree.has_tests() => match whole(tree) {
+            (folder, true) => (folder, Level::InSource),
+            (_, false) => (alone(directory, files)?, level),
+        },
+        _ => (alone(directory, files)?, Level::WithoutTests),
+    };
+    Ok((Folder { suites, ..folder }, level))
+}
+
+fn folders(path: &Path, level: Level, files: &mut Files) -> Result<Vec<Folder>> {
     if !path.is_dir() {
         files.read(path, MAX_FILE_BYTES)?;
         let directory = path.parent().filter(|parent| *parent != "").unwrap_or(Path::new("."));
-        let mut folder = read(directory, files)?;
-        folder.tests.retain(|test| test.file.file_name() == path.file_name());
-        folder.suites.retain(|(file, _)| file.file_name() == path.file_name());
+        let (mut folder, _) = visit(directory, level, files)?;
+        let own = directory.join(path.file_name().unwrap_or_default());
+        folder.tests.retain(|test| test.file == own);
+        folder.suites.retain(|(file, _)| *file == own);
         return Ok(vec![folder]);
     }
-    let mut found = vec![read(path, files)?];
+    let (folder, level) = visit(path, level, files)?;
+    let mut found = vec![folder];
     // Like Kyverno, this finds its tests by their file name, so that renaming one turns it off.
     found[0].suites.retain(|(file, suite)| {
         !suite.api_version.starts_with(kyverno::GROUP) || is_kyvernos_test(file)
@@ -63,13 +119,10 @@ fn folders(path: &Path, files: &mut Files) -> Result<Vec<Folder>> {
     // Other hidden directories are passed over.
     let kyverno_tests = path.join(".kyverno-test");
     if kyverno_tests.is_dir() {
-        found.extend(folders(&kyverno_tests, files)?);
+        found.extend(folders(&kyverno_tests, Level::Unsettled, files)?);
     }
     for directory in files.subdirectories(path)? {
-        // Cargo marks its `target` directory with this file.
-        if !directory.join("CACHEDIR.TAG").exists() {
-            found.extend(folders(&directory, files)?);
-        }
+        found.extend(folders(&directory, level, files)?);
     }
     Ok(found)
 }
@@ -78,13 +131,8 @@ fn is_kyvernos_test(file: &Path) -> bool {
     file.file_stem() == Some("kyverno-test".as_ref())
 }
 
-pub fn read(directory: &Path, files: &mut Files) -> Result<Folder> {
-    let mut folder = Folder::default();
-    let mut errors = Vec::new();
-    for unit in Contents::read_all(directory, files) {
-        errors
-            .extend(folder.add(unit).filter(|(_, error)| !matches!(error, SourceError::NoPolicy)));
-    }
+fn suites(directory: &Path, files: &mut Files) -> Result<Vec<(PathBuf, Document)>> {
+    let mut found = Vec::new();
     for path in files.list(directory)? {
         let contents = files.read(&path, MAX_FILE_BYTES).unwrap_or_default();
         let text = encoding_rs::UTF_8.decode(&contents).0;
@@ -95,14 +143,26 @@ pub fn read(directory: &Path, files: &mut Files) -> Result<Folder> {
                 it.api_version.starts_with(gator::GROUP)
                     || (it.api_version.starts_with(kyverno::GROUP) && it.kind == "Test")
             });
-            folder.suites.extend(suites.map(|suite| (path.clone(), suite)));
+            found.extend(suites.map(|suite| (path.clone(), suite)));
         }
         ensure!(
-            !is_kyvernos_test(&path) || folder.suites.iter().any(|(file, _)| *file == path),
+            !is_kyvernos_test(&path) || found.iter().any(|(file, _)| *file == path),
             "{} holds no Test of {}v1alpha1; check its apiVersion and kind",
             path.display(),
             kyverno::GROUP
         );
+    }
+    Ok(found)
+}
+
+/// The policies and PolicyTests directly in a directory.
+fn alone(directory: &Path, files: &mut Files) -> Result<Folder> {
+    let (units, model) = Directory::read(directory, Depth::Top, files).translated();
+    let mut folder = Folder { model, ..Folder::default() };
+    let mut errors = Vec::new();
+    for unit in units {
+        errors
+            .extend(folder.add(unit).filter(|(_, error)| !matches!(error, SourceError::NoPolicy)));
     }
     // Errors in unrelated files are ignored, but a broken test must not vanish from the run.
     for (origin, error) in errors {

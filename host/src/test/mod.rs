@@ -114,7 +114,7 @@ async fn round(args: &Args, loader: &mut Loader, pass: &mut LoadRound) -> Result
 /// Runs the tests of a bundle's directory, and reports those that fail on standard error.
 pub async fn bundle_passes(directory: &Path, load: &LoadOptions) -> Result<bool> {
     let mut pass = LoadRound::default();
-    let folder = discover::read(directory, &mut pass.reading.files)?;
+    let folder = discover::bundle(directory, &mut pass.reading.files);
     if folder.tests.is_empty() {
         return Ok(true);
     }
@@ -133,6 +133,7 @@ async fn run_folder(
     pass: &mut LoadRound,
 ) -> Result<Vec<Ran>> {
     let mut results = Vec::new();
+    loader.models().set_files(folder.model.clone());
     for (file, suite) in &folder.suites {
         let ran = match suite.kind == "Test" {
             true => kyverno::Runner { file, loader, pass }.run(suite, filter).await,

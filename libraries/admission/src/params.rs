@@ -1,6 +1,6 @@
 //! Finds the parameter objects that a `paramRef` names. The policy runs once for each.
 //!
-//! A guest has no discovery. Unless the settings give the kind's scope, it is sought in the
+//! The API model gives the kind's scope, or else the settings do. With neither, it is sought in the
 //! request's namespace and then outside any, which finds the same objects for either scope.
 
 use std::collections::BTreeMap;
@@ -36,9 +36,12 @@ struct Metadata {
 pub fn find(inputs: Inputs, source: &str) -> Result<Result<Vec<Vec<u8>>, &'static str>, Fault> {
     let (kind, reference, given): (ParamKind, ParamRef, Option<Vec<&RawValue>>) =
         serde_json::from_str(source).map_err(|_| Fault::Corrupt)?;
+    let known = inputs.host.kinds().kind(&kind.api_version, &kind.kind);
+    let scope =
+        known.map(|it| if it.namespaced { KindScope::Namespaced } else { KindScope::Cluster });
     let is_usual = kind.api_version == "v1" && ["ConfigMap", "Secret"].contains(&&*kind.kind);
-    let scope = kind.scope.or(is_usual.then_some(KindScope::Namespaced));
-    let search = Search { inputs, kind: &kind, reference: &reference, given };
+    let scope = scope.or(kind.scope).or(is_usual.then_some(KindScope::Namespaced));
+    let search = Search { inputs, kind: &kind, scope, reference: &reference, given };
     let found = match (scope, &*reference.namespace, inputs.envelope_text("/namespace")?) {
         (Some(KindScope::Cluster), "", _) => search.within("")?,
         (Some(KindScope::Cluster), _, _) => return Ok(Err(HAS_NO_NAMESPACE)),
@@ -62,6 +65,7 @@ pub fn find(inputs: Inputs, source: &str) -> Result<Result<Vec<Vec<u8>>, &'stati
 struct Search<'s, 'a> {
     inputs: Inputs<'a>,
     kind: &'s ParamKind,
+    scope: Option<KindScope>,
     reference: &'s ParamRef,
     /// The settings' own objects, which stand in for the cluster's.
     given: Option<Vec<&'s RawValue>>,
@@ -83,11 +87,26 @@ impl Search<'_, '_> {
                 Some(selector) => selects(selector, &metadata.labels.unwrap_or_default()),
                 None => metadata.name == *name,
             };
-            if is_named && metadata.namespace == namespace {
-                found.push(json);
+            // A given object is as it was written, and the API server would have placed it.
+            let own_namespace = match (self.scope, &*metadata.namespace) {
+                (Some(KindScope::Cluster), _) => "",
+                (Some(KindScope::Namespaced), "") => "default",
+                (_, written) => written,
+            };
+            if is_named && own_namespace == namespace {
+                found.push(self.with_defaults(json)?);
             }
         }
         Ok(found)
+    }
+
+    /// The cluster's objects have their defaults. A given one lacks them if its CRD came later.
+    fn with_defaults(&self, json: Vec<u8>) -> Result<Vec<u8>, Fault> {
+        if self.given.is_none() || !self.kind.api_version.contains('.') {
+            return Ok(json);
+        }
+        let unfit = |error| Fault::Unavailable(format!("a parameter object is malformed: {error}"));
+        self.inputs.host.kinds().with_defaults(&json).map_err(unfit)
     }
 
     fn list(&self, namespace: Option<&str>) -> Result<Vec<Vec<u8>>, Fault> {

@@ -109,7 +109,7 @@ fn what_cannot_be_honoured_is_refused_by_name() {
         (binding(json!({"policyName": "shrot"})), "shrot is missing"),
         (binding(json!({"validationActions": null})), "needs validationActions"),
         (binding(json!({"matchResources": {"nameSelector": {}}})), "nameSelector"),
-        (("limit.json", pod_manifest("stray", false).to_string()), "Pod of v1 is neither"),
+        (("limit.json", limit("3").replace("ConfigMap", "ConfigMpa")), "did you mean ConfigMap"),
         (
             policy(
                 json!({"paramKind": {"apiVersion": "v1", "kind": "ConfigMap"}, "validation": []}),

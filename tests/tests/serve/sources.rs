@@ -40,17 +40,17 @@ fn a_bare_module_is_a_policy_in_the_phase_that_it_exports() {
 }
 
 #[test]
-fn a_directory_gives_its_own_files_and_modules_are_relative_to_them() {
+fn a_directory_gives_its_files_and_modules_are_relative_to_them() {
     let serve = cli::serve().arg("dir");
     serve.work.write("dir/a.yaml", yaml(&[Policy::new("a", "modules/m.wasm")]));
     serve.work.write("dir/b.json", Policy::new("b", "modules/m.wasm").0.to_string());
     serve.work.write("dir/modules/m.wasm", stamped(1));
     serve.work.write("dir/.hidden.yaml", "broken: [");
-    serve.work.write("dir/nested/c.yaml", "broken: [");
+    serve.work.write("dir/nested/c.yaml", yaml(&[Policy::new("c", "../modules/m.wasm")]));
     serve.work.write("dir/README.md", "Not: [a policy");
     let server = Server::start(serve);
-    assert_eq!(server.policies().len(), 2);
-    for path in ["/validate/a", "/validate/b"] {
+    assert_eq!(server.policies().len(), 3);
+    for path in ["/validate/a", "/validate/b", "/validate/c"] {
         server.admit(path, &Review::pod()).assert_denied(&stamp(1));
     }
 }

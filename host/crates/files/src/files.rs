@@ -2,14 +2,14 @@
 //! noticed.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use crate::stamp::{Stamp, documents_in};
-use crate::tree::{Tree, inside, is_document};
+use crate::stamp::{Listing, Stamp};
+use crate::tree::{Tree, inside, is_document, is_searched};
 use crate::writes::{Doubt, Writes};
 
 /// Some file systems keep whole seconds, so a second write soon after the first leaves no trace.
@@ -21,6 +21,8 @@ pub enum ReadError {
     Io { path: PathBuf, cause: io::Error },
     #[error("{} is over the limit of {} MiB", path.display(), limit >> 20)]
     TooLarge { path: PathBuf, limit: u64 },
+    #[error("{} has over {limit} directories; name those that hold policies", path.display())]
+    TooMany { path: PathBuf, limit: usize },
     #[error("{} is still open for writing; it applies once it is closed", .0.display())]
     BeingWritten(PathBuf),
 }
@@ -113,24 +115,29 @@ impl Files {
                 .map(|name| directory.join(name))
                 .collect());
         }
-        self.note(directory);
-        documents_in(directory).map_err(|cause| ReadError::Io { path: directory.to_owned(), cause })
+        Ok(self.listing(directory)?.documents)
     }
 
-    /// Leaves out hidden directories, and also links, so that a walk has no cycle.
-    pub fn subdirectories(&self, directory: &Path) -> Result<Vec<PathBuf>, ReadError> {
-        let failed = |cause| ReadError::Io { path: directory.to_owned(), cause };
-        let mut found = Vec::new();
-        for entry in fs::read_dir(directory).map_err(failed)? {
-            let entry = entry.map_err(failed)?;
-            if entry.file_type().map_err(failed)?.is_dir()
-                && !entry.file_name().as_encoded_bytes().starts_with(b".")
-            {
-                found.push(entry.path());
-            }
-        }
-        found.sort();
-        Ok(found)
+    /// The directories that [`Self::walk`] reads in this one, less links, so that a caller's own
+    /// walk has no cycle.
+    pub fn subdirectories(&mut self, directory: &Path) -> Result<Vec<PathBuf>, ReadError> {
+        let all = self.listing(directory)?.directories;
+        Ok(all.into_iter().filter(|path| !path.is_symlink()).collect())
+    }
+
+    pub(crate) fn listing(&mut self, directory: &Path) -> Result<Listing, ReadError> {
+        self.note(directory);
+        Listing::of(directory).map_err(|cause| ReadError::Io { path: directory.to_owned(), cause })
+    }
+
+    /// The documents in and below a directory of a mounted tree. None if it is on disk.
+    pub(crate) fn mounted_below(&self, directory: &Path) -> Option<Vec<PathBuf>> {
+        let (tree, folder) = self.mounted(directory)?;
+        let names = tree.names().into_iter().filter_map(|name| name.strip_prefix(&folder).ok());
+        let is_read = |name: &&Path| {
+            is_document(name) && name.parent().into_iter().flatten().all(is_searched)
+        };
+        Some(names.filter(is_read).map(|name| directory.join(name)).collect())
     }
 
     /// Records the path's stamp. Call it before reading, so that a write in between shows as a

@@ -8,6 +8,7 @@ mod files;
 mod stamp;
 pub mod state_dir;
 mod tree;
+mod walk;
 mod watcher;
 mod writes;
 

@@ -4,18 +4,15 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use crate::tree::is_document;
+use crate::tree::{is_document, is_searched};
+
+/// Cargo puts this file in its `target` directory, and other tools in their caches.
+const CACHE_MARK: &str = "CACHEDIR.TAG";
 
 #[derive(Clone, PartialEq, Eq)]
 pub enum Stamp {
-    File {
-        device: u64,
-        inode: u64,
-        size: u64,
-        changed: (i64, i64),
-    },
-    /// Lists only YAML and JSON files, so that an editor's swap file changes nothing.
-    Directory(Vec<PathBuf>),
+    File { device: u64, inode: u64, size: u64, changed: (i64, i64) },
+    Directory(Listing),
 }
 
 impl Stamp {
@@ -31,7 +28,7 @@ impl Stamp {
     pub fn of(path: &Path) -> Option<Self> {
         let metadata = fs::metadata(path).ok()?;
         if metadata.is_dir() {
-            return documents_in(path).ok().map(Self::Directory);
+            return Listing::of(path).ok().map(Self::Directory);
         }
         // A pipe gets no stamp, since reading it changes its times.
         metadata.is_file().then(|| Self::File {
@@ -43,14 +40,28 @@ impl Stamp {
     }
 }
 
-pub fn documents_in(directory: &Path) -> io::Result<Vec<PathBuf>> {
-    let mut paths = Vec::new();
-    for entry in fs::read_dir(directory)? {
-        let path = entry?.path();
-        if is_document(&path) && !path.is_dir() {
-            paths.push(path);
+/// What a directory holds of a SOURCE, in order. An editor's swap file is no part of it.
+#[derive(Clone, Default, PartialEq, Eq)]
+pub struct Listing {
+    pub documents: Vec<PathBuf>,
+    pub directories: Vec<PathBuf>,
+}
+
+impl Listing {
+    pub fn of(directory: &Path) -> io::Result<Self> {
+        let mut listing = Self::default();
+        for entry in fs::read_dir(directory)? {
+            let entry = entry?;
+            let path = entry.path();
+            let kind = entry.file_type()?;
+            if !(kind.is_dir() || kind.is_symlink() && path.is_dir()) {
+                listing.documents.extend(is_document(&path).then_some(path));
+            } else if is_searched(&entry.file_name()) && !path.join(CACHE_MARK).exists() {
+                listing.directories.push(path);
+            }
         }
+        listing.documents.sort();
+        listing.directories.sort();
+        Ok(listing)
     }
-    paths.sort();
-    Ok(paths)
 }

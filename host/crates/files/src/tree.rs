@@ -1,6 +1,7 @@
 //! A `Tree` holds files that are not on disk, such as a bundle's. This module also has the rules
 //! for file names that trees and directories share.
 
+use std::ffi::OsStr;
 use std::io;
 use std::path::{Component, Path, PathBuf};
 
@@ -30,4 +31,10 @@ pub fn inside(root: &Path, path: &Path) -> Option<PathBuf> {
 pub fn is_document(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
     [".yaml", ".yml", ".json"].iter().any(|ending| name.ends_with(ending)) && !name.starts_with('.')
+}
+
+/// Whether a subdirectory of this name is read. A ConfigMap's `..data` is among the hidden ones,
+/// and `lost+found` is a volume's, which only root may open.
+pub fn is_searched(name: &OsStr) -> bool {
+    !name.as_encoded_bytes().starts_with(b".") && name != "node_modules" && name != "lost+found"
 }

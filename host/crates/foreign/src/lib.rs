@@ -5,18 +5,23 @@
 
 mod admission;
 mod gatekeeper;
+mod imported;
 mod input;
 mod kubewarden;
 mod kyverno;
+mod near_miss;
 pub mod opa;
+mod resources;
 mod translator;
 
-pub use input::Input;
+pub use imported::is_imported;
+pub use input::{Input, may_hold_exceptions};
+pub use near_miss::OWN_KINDS;
 use serde_json::Value;
 use tollgate_api::config::ConfigError;
 use tollgate_api::json::ShapeError;
 use tollgate_kinds::Finding;
-pub use translator::{Options, Translator};
+pub use translator::{Options, Purpose, Translator};
 
 /// What one document is to the translation.
 pub enum Part {
@@ -28,18 +33,35 @@ pub enum Part {
     Unbound,
     /// Something that other documents' translations read, such as a template or a parameter object.
     Used,
+    /// Any other object, which is passed over.
     Unrelated,
 }
 
+#[derive(Clone)]
 pub struct Translated {
     pub name: String,
     pub spec: Value,
     /// The module that `spec.module` names, if the translation compiled it.
     pub wasm: Option<bytes::Bytes>,
-    /// Whether a document in another file could have changed it.
-    pub may_need_others: bool,
+    /// Where a document that failed to load could have changed it.
+    pub depends_on: Dependence,
+    /// Whether another document could take requests from it, as a Kyverno exception does.
+    pub takes_exceptions: bool,
+    /// Whether its name got a prefix, since another document of its source has the same.
+    pub is_renamed: bool,
+    /// The kinds that it names and that wait for their CRDs.
+    pub awaited: Vec<String>,
     /// What in the document cannot do what it says.
     pub findings: Vec<Finding>,
+}
+
+/// Which other documents a translation would be weaker without.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Dependence {
+    Nothing,
+    ItsSource,
+    /// Its own source lacks its parameters, or a CRD.
+    AnySource,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -51,6 +73,11 @@ pub enum Reason {
     #[error("{0}")]
     Opa(#[from] opa::OpaError),
     #[error("{0}")]
+    Model(#[from] tollgate_kinds::ModelError),
+    /// It names a document that no source holds.
+    #[error("{0}")]
+    Missing(String),
+    #[error("{0}")]
     Unsupported(String),
 }
 
@@ -60,7 +87,10 @@ impl Translated {
             name: name.to_owned(),
             spec,
             wasm: None,
-            may_need_others: true,
+            depends_on: Dependence::ItsSource,
+            takes_exceptions: false,
+            is_renamed: false,
+            awaited: Vec::new(),
             findings: Vec::new(),
         }
     }

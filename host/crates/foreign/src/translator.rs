@@ -1,46 +1,93 @@
 //! `Translator` hands each document to its engine's translation, and gives the results distinct names.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
 use serde_json::json;
-use tollgate_api::config::{LookupKind, PolicyDocument};
-use tollgate_kinds::Model;
+use tollgate_api::config::{API_VERSION, LookupKind, PolicyDocument};
+use tollgate_api::document::Document;
+use tollgate_api::json;
+use tollgate_kinds::{Model, ModelError};
 
 use crate::admission::AdmissionPolicies;
-use crate::{Input, Part, Reason, Translated, gatekeeper, kubewarden, kyverno, unsupported};
+use crate::resources::Resources;
+use crate::{Dependence, Input, Part, Reason, Translated};
+use crate::{gatekeeper, kubewarden, kyverno, near_miss, unsupported};
 
-/// All the documents of one source, since a policy and what it depends on may be in different files.
+/// The documents of all sources, since a policy and what it depends on may be in different ones.
 pub struct Translator<'a> {
     inputs: &'a [Input],
     options: Options,
+    resources: Arc<Resources>,
     admission: AdmissionPolicies<'a>,
     gatekeeper: gatekeeper::Library<'a>,
     kyverno: kyverno::Library<'a>,
-    names: HashSet<String>,
+    /// The API versions and kinds that templates define and policies take as parameters.
+    expected: Vec<(&'a str, &'a str)>,
+    /// By source. Policies of one name in two sources are a conflict, and not renamed.
+    names: HashMap<usize, HashSet<String>>,
 }
 
 pub struct Options {
     /// Whether Tollgate has one of Kubewarden's host capabilities.
     pub has_capability: fn(&str) -> bool,
-    /// For a test of gator's or Kyverno's, the kinds of the objects that it supplies.
-    pub test_inventory: Option<Vec<LookupKind>>,
+    pub purpose: Purpose,
+    /// The CRDs and snapshots among the documents are added to it.
     pub model: Model,
+    /// Where a namespaced document is that names no namespace, as under `kubectl apply -n`.
+    pub namespace: Option<String>,
+}
+
+pub enum Purpose {
+    /// The translation is redone whenever the model changes.
+    Load,
+    /// It is written down, and must stay right whatever CRDs arrive.
+    Import,
+    /// It is for a test of gator's or Kyverno's, which supplies objects of these kinds.
+    Test(Vec<LookupKind>),
 }
 
 impl<'a> Translator<'a> {
     pub fn new(inputs: &'a [Input], options: Options) -> Self {
-        let gatekeeper = gatekeeper::Library::of(inputs, options.test_inventory.clone());
+        let mut learnt = Model::default();
+        for input in inputs {
+            // One that cannot be read is reported in its turn.
+            learn(&mut learnt, input).ok();
+        }
+        let model = options.model.clone().with_files_of(&learnt);
+        let resources = Arc::new(Resources::new(model, !matches!(options.purpose, Purpose::Load)));
+        let namespace = options.namespace.as_deref().unwrap_or("default");
+        let inventory = match &options.purpose {
+            Purpose::Test(kinds) => Some(kinds.clone()),
+            Purpose::Load | Purpose::Import => None,
+        };
+        let admission = AdmissionPolicies::of(inputs, resources.clone(), namespace);
+        let kyverno =
+            kyverno::Library::of(inputs, resources.clone(), namespace, inventory.as_deref());
+        let gatekeeper = gatekeeper::Library::of(inputs, resources.clone(), inventory);
+        let expected = admission.parameter_kinds().chain(gatekeeper.constraint_kinds()).collect();
         Self {
-            kyverno: kyverno::Library::of(inputs, options.test_inventory.as_deref()),
             inputs,
             options,
-            admission: AdmissionPolicies::of(inputs),
+            resources,
+            admission,
             gatekeeper,
-            names: HashSet::new(),
+            kyverno,
+            expected,
+            names: HashMap::new(),
         }
     }
 
+    /// The model that was given, with the CRDs and snapshots among the documents.
+    pub fn model(&self) -> &Model {
+        &self.resources.model
+    }
+
     pub fn translate(&mut self, input: &Input) -> Result<Part, Reason> {
+        if Model::learns_from(input.api_version(), input.kind()) {
+            learn(&mut Model::default(), input)?;
+            return Ok(Part::Used);
+        }
         let mut part = match self.admission.translate(input)? {
             Part::Unrelated if input.group() == kubewarden::GROUP => {
                 kubewarden::translate(input, self.inputs, self.options.has_capability)?
@@ -49,24 +96,47 @@ impl<'a> Translator<'a> {
             Part::Unrelated => self.gatekeeper.translate(input)?,
             part => part,
         };
-        if let Part::Policies(policies) | Part::Partly(policies, _) = &mut part {
-            self.finish(input, policies)?;
+        match &mut part {
+            Part::Policies(policies) | Part::Partly(policies, _) => self.finish(input, policies)?,
+            Part::Unrelated => self.pass_over(input)?,
+            Part::Unbound | Part::Used => {}
         }
         Ok(part)
+    }
+
+    fn pass_over(&self, input: &Input) -> Result<(), Reason> {
+        let is_tollgates =
+            input.api_version() == API_VERSION && near_miss::OWN_KINDS.contains(&input.kind());
+        match near_miss::meant(input, &self.expected, self.model()).filter(|_| !is_tollgates) {
+            Some(hint) if input.kind().is_empty() || input.api_version().is_empty() => {
+                unsupported(hint)
+            }
+            Some(hint) => unsupported(format!(
+                "{} of {} is neither a Policy nor another engine's document; {hint}",
+                input.kind(),
+                input.api_version()
+            )),
+            None => Ok(()),
+        }
     }
 
     /// A name that is taken gets the namespace or the kind before it.
     fn finish(&mut self, input: &Input, policies: &mut [Translated]) -> Result<(), Reason> {
         let qualifier = input.text("/metadata/namespace").unwrap_or(input.kind()).to_lowercase();
+        let names = self.names.entry(input.source).or_default();
         let is_free = |prefix: &String| {
-            policies.iter().all(|it| !self.names.contains(&format!("{prefix}{}", it.name)))
+            policies.iter().all(|it| !names.contains(&format!("{prefix}{}", it.name)))
         };
         let Some(prefix) = [String::new(), format!("{qualifier}-")].into_iter().find(is_free)
         else {
             return unsupported("another policy has its name");
         };
         let deciding = format!("/validate/{prefix}{}", policies[0].name);
-        for Translated { name, spec, .. } in policies.iter_mut() {
+        for Translated { name, spec, is_renamed, depends_on, awaited, .. } in policies.iter_mut() {
+            *is_renamed = !prefix.is_empty();
+            if !awaited.is_empty() {
+                *depends_on = Dependence::AnySource;
+            }
             name.insert_str(0, &prefix);
             if spec["member"].is_string() {
                 spec["path"] = deciding.as_str().into();
@@ -77,7 +147,19 @@ impl<'a> Translator<'a> {
             // Parsing also proves that the name is safe to use as a file name.
             PolicyDocument::named(name, spec)?;
         }
-        self.names.extend(policies.iter().map(|it| it.name.clone()));
+        names.extend(policies.iter().map(|it| it.name.clone()));
         Ok(())
     }
+}
+
+fn learn(model: &mut Model, input: &Input) -> Result<(), ModelError> {
+    if !Model::learns_from(input.api_version(), input.kind()) {
+        return Ok(());
+    }
+    model.learn(&Document {
+        json: json::bytes(&input.value).into(),
+        line: input.line,
+        api_version: input.api_version().into(),
+        kind: input.kind().into(),
+    })
 }

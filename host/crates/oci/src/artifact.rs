@@ -12,7 +12,7 @@ use tollgate_api::digest::Digest;
 use tollgate_files::{Tree, inside, is_document};
 
 use super::RegistryError;
-use super::layout::{BUNDLE, BUNDLE_FAMILY, TITLE, WASM};
+use super::layout::{BUNDLE, BUNDLE_FAMILY, NESTED_BUNDLE, TITLE, WASM};
 use super::store::Store;
 
 pub const MAX_BUNDLE_BYTES: u64 = 512 << 20;
@@ -26,6 +26,8 @@ pub struct Artifact {
     files: BTreeMap<PathBuf, Digest>,
     layers: Vec<Digest>,
     is_declared_bundle: bool,
+    /// Whether the documents in subdirectories count. In any other bundle only those at the top do.
+    pub is_nested: bool,
     store: Store,
 }
 
@@ -76,7 +78,7 @@ pub(super) fn plan(manifest: &[u8]) -> Result<OciImageManifest, RegistryError> {
     if let Some(newer) = manifest
         .artifact_type
         .as_ref()
-        .filter(|kind| kind.starts_with(BUNDLE_FAMILY) && *kind != BUNDLE)
+        .filter(|kind| kind.starts_with(BUNDLE_FAMILY) && *kind != BUNDLE && *kind != NESTED_BUNDLE)
     {
         return Err(RegistryError::Layout(format!("its type is {newer}; upgrade Tollgate")));
     }
@@ -106,9 +108,16 @@ impl Artifact {
         manifest: &OciImageManifest,
         store: Store,
     ) -> Result<Self, RegistryError> {
-        let is_declared_bundle = manifest.artifact_type.as_deref() == Some(BUNDLE);
-        let mut artifact =
-            Self { digest, files: BTreeMap::new(), layers: Vec::new(), is_declared_bundle, store };
+        let is_nested = manifest.artifact_type.as_deref() == Some(NESTED_BUNDLE);
+        let is_declared_bundle = is_nested || manifest.artifact_type.as_deref() == Some(BUNDLE);
+        let mut artifact = Self {
+            digest,
+            files: BTreeMap::new(),
+            layers: Vec::new(),
+            is_declared_bundle,
+            is_nested,
+            store,
+        };
         let mut total = 0;
         for layer in &manifest.layers {
             let (blob, title) = (digest_of(layer)?, annotation(layer, TITLE).unwrap_or_default());
@@ -171,6 +180,9 @@ impl Artifact {
     /// The folder that holds a bundle's documents, since oras pushes a directory under its name.
     /// None if the artifact is not a bundle.
     pub fn root(&self) -> Option<&Path> {
+        if self.is_nested {
+            return Some(Path::new(""));
+        }
         let folders =
             self.files.keys().filter(|name| is_document(name)).filter_map(|name| name.parent());
         let topmost = folders.clone().min_by_key(|folder| folder.components().count())?;

@@ -12,6 +12,8 @@ pub(super) const TITLE: &str = "org.opencontainers.image.title";
 pub(super) const WASM: &str = "application/wasm";
 pub(super) const BUNDLE_FAMILY: &str = "application/vnd.tollgate.bundle.";
 pub(super) const BUNDLE: &str = "application/vnd.tollgate.bundle.v1";
+/// A bundle with documents in subdirectories. A release that would miss those refuses the type.
+pub(super) const NESTED_BUNDLE: &str = "application/vnd.tollgate.bundle.v2";
 const FILE: &str = "application/vnd.tollgate.file.v1";
 
 pub struct Upload {
@@ -41,11 +43,17 @@ pub fn module(name: &str, wasm: Bytes, world: Option<World>) -> Upload {
 }
 
 /// One layer for each file, so that versions of a bundle share what they have in common.
-pub fn bundle(files: &BTreeMap<String, Bytes>) -> Upload {
+/// `is_nested` says that the documents in its subdirectories count.
+pub fn bundle(files: &BTreeMap<String, Bytes>, is_nested: bool) -> Upload {
     let layers = files.iter().map(|(name, contents)| {
         (name.as_str(), if contents.starts_with(b"\0asm") { WASM } else { FILE }, contents.clone())
     });
-    assemble(Some(BUNDLE), ("application/vnd.oci.empty.v1+json", "{}".into()), layers.collect())
+    let artifact_type = if is_nested { NESTED_BUNDLE } else { BUNDLE };
+    assemble(
+        Some(artifact_type),
+        ("application/vnd.oci.empty.v1+json", "{}".into()),
+        layers.collect(),
+    )
 }
 
 fn assemble(

@@ -53,9 +53,12 @@ impl Assessor {
                 Assessment::of_matching(policy, &self.known, self.interception.as_ref());
         }
         let mut whole = assessed.of_matching.clone();
-        if let Some(definition) = definition.filter(|it| !it.findings.is_empty()) {
-            // The translation names the document's own field, and the rules would say it again.
-            whole.findings.clone_from(&definition.findings);
+        // A translation names the document's own field and kind, for which its rules hold a guess.
+        if let Some(own) = definition.filter(|it| !it.findings.is_empty() || !it.awaited.is_empty())
+        {
+            whole.findings.retain(|finding| !finding.field.starts_with("spec.rules"));
+            whole.findings.extend(own.findings.iter().cloned());
+            whole.awaited.clone_from(&own.awaited);
         }
         whole.findings.extend(assessed.of_guests.iter().cloned());
         let is_news = whole != *assessed.whole;
@@ -66,7 +69,8 @@ impl Assessor {
 
     pub fn refuses(&self, policy: &Policy, definition: &Definition) -> bool {
         !policy.assessment().findings.is_empty()
-            && (self.is_strict || !definition.is_foreign())
+            && (self.is_strict
+                || !policy.module().is_some_and(|module| definition.is_foreign(module)))
             && !self.in_force.contains(&(policy.name.to_string(), policy.revision.clone()))
     }
 }

@@ -77,7 +77,7 @@ fn cause_of(error: &SourceError) -> Cause {
         Corrupt, Credentials, Failed, NotFound, Pending, Unauthorized, Unreachable,
     };
     match error {
-        SourceError::Registry(error) => match **error {
+        SourceError::Registry(error) | SourceError::HeldUp { outage: error, .. } => match **error {
             Pending => Cause::Pending,
             Unreachable(_)
             | Unauthorized

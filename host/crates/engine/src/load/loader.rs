@@ -5,7 +5,7 @@
 //! what has changed.
 
 use std::borrow::Cow;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::sync::{Arc, Weak};
 
@@ -23,7 +23,9 @@ use crate::findings::{Assessed, Interception};
 use crate::guest::{Draft, Part, PolicyError};
 use crate::policy::{Policy, Purpose};
 use crate::registries::WithRegistries;
-use crate::source::{Contents, Definition, ModuleRef, Reading, Source, SourceError, Standard};
+use crate::source::{
+    Contents, Definition, ModuleRef, Reading, Setting, Source, SourceError, Standard,
+};
 use crate::team::Team;
 
 pub struct Loader {
@@ -34,6 +36,10 @@ pub struct Loader {
     teams: HashMap<String, Weak<Team>>,
     lookups: Arc<dyn Provider>,
     pub(super) assessor: Assessor,
+    /// The CRDs and snapshots that are not among the sources, and the default namespace.
+    setting: Setting,
+    /// What the user was told of the sources when they were last read.
+    notes: HashSet<String>,
     /// Whether a policy must say what it is to be sent, as it must in a cluster.
     needs_rules: bool,
     pub(super) registry: Registry,
@@ -83,6 +89,8 @@ impl Loader {
             standard,
             lookups: Arc::new(WithRegistries::new(Arc::new(NoContext), registry.images())),
             assessor: Assessor::default(),
+            setting: Setting::default(),
+            notes: HashSet::new(),
             needs_rules: false,
             registry,
             registration: None,
@@ -97,14 +105,26 @@ impl Loader {
     }
 
     pub fn with_lookups(mut self, lookups: Arc<dyn Provider>) -> Self {
-        self.assessor.models = Models::new(lookups.discoverer(), lookups.model());
+        self.setting.model = lookups.model();
+        self.assessor.models = Models::new(lookups.discoverer(), self.setting.model.clone());
         Self { lookups: Arc::new(WithRegistries::new(lookups, self.registry.images())), ..self }
     }
 
     /// Gives it the CRDs and snapshots that are not among the sources.
-    pub fn knowing(self, model: Model) -> Self {
-        self.models().set_files(model);
+    pub fn knowing(mut self, model: Model) -> Self {
+        self.models().set_files(model.clone());
+        self.setting.model = model;
         self
+    }
+
+    /// Says where another engine's namespaced document is if it names no namespace.
+    pub fn in_namespace(mut self, namespace: Option<String>) -> Self {
+        self.setting.namespace = namespace;
+        self
+    }
+
+    pub fn sandbox(&self) -> &Arc<Sandbox> {
+        &self.sandbox
     }
 
     pub fn models(&self) -> &Models {
@@ -134,8 +154,26 @@ impl Loader {
         Self { registration, ..self }
     }
 
+    /// The units of one source, with no other beside it.
     pub async fn units(&mut self, source: &Source, pass: &mut LoadRound) -> Vec<Contents> {
-        pass.reading.units(source, &mut self.registry).await
+        self.read(std::slice::from_ref(source), pass).await.into_iter().flatten().collect()
+    }
+
+    /// The units of each source. The model takes in the CRDs and snapshots among them.
+    pub(super) async fn read(
+        &mut self,
+        sources: &[Source],
+        pass: &mut LoadRound,
+    ) -> Vec<Vec<Contents>> {
+        let model = self.models().of_cluster().with_files_of(&self.setting.model);
+        let setting = Setting { model, namespace: self.setting.namespace.clone() };
+        let read = pass.reading.all(sources, &mut self.registry, &setting).await;
+        self.models().set_files(Model::default().with_files_of(&read.model));
+        for note in read.notes.iter().filter(|note| !self.notes.contains(*note)) {
+            tracing::warn!("{note}");
+        }
+        self.notes = read.notes.into_iter().collect();
+        read.units
     }
 
     /// Forgets unused modules and policies. The caller must hold the returned caches until the pass

@@ -91,8 +91,9 @@ impl Survey {
             turns: Turns::default(),
             found: Self { pool, ..Self::default() },
         };
-        for (position, source) in sources.iter().enumerate() {
-            surveyor.source(position, source).await;
+        let units = surveyor.loader.read(sources, &mut surveyor.pass).await;
+        for (position, units) in units.into_iter().enumerate() {
+            surveyor.source(position, units).await;
         }
         for resource in resources {
             surveyor.resource(resource).await;
@@ -134,8 +135,8 @@ impl Survey {
 }
 
 impl Surveyor<'_> {
-    async fn source(&mut self, position: usize, source: &Source) {
-        for contents in self.loader.units(source, &mut self.pass).await {
+    async fn source(&mut self, position: usize, units: Vec<Contents>) {
+        for contents in units {
             let origin = Origin::Source { source: position, name: contents.origin.clone() };
             self.pass.needs_caches = !self.manner.is_starting;
             let mut unit = self.unit(origin, contents).await;

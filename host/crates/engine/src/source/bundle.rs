@@ -9,7 +9,7 @@ use tollgate_api::MAX_MODULE_BYTES;
 use tollgate_files::{Files, ReadError, inside};
 use tollgate_oci::{Fetched, MAX_BUNDLE_BYTES, RegistryError};
 
-use super::{Contents, ModuleRef, SourceError};
+use super::{Contents, Depth, Directory, ModuleRef, SourceError};
 
 /// The files that a unit's documents name: modules, and the inputs of tests.
 fn named_files(unit: &Contents) -> impl Iterator<Item = PathBuf> {
@@ -33,16 +33,41 @@ pub(super) fn mount(fetched: &Fetched, files: &mut Files) -> PathBuf {
     root
 }
 
-/// Reads the whole bundle as one unit. `folder` is the bundle's folder of documents.
-pub(super) fn read(fetched: &Fetched, folder: &Path, files: &mut Files) -> Contents {
-    let root = mount(fetched, files);
+/// The bundle's files. `folder` is its folder of documents.
+pub(super) fn read(fetched: &Fetched, folder: &Path, files: &mut Files) -> Directory {
+    // A bundle of the first type means what it always has, wherever it is served.
+    let depth = if fetched.artifact.is_nested { Depth::Tree } else { Depth::Top };
+    Directory::read(&mount(fetched, files).join(folder), depth, files)
+}
+
+/// A note, if the bundle has documents in subdirectories that are neither read nor named.
+pub(super) fn unread(
+    fetched: &Fetched,
+    directory: &Directory,
+    files: &mut Files,
+) -> Option<String> {
+    let read =
+        directory.units.iter().flat_map(|it| named_files(it).chain([it.origin.clone().into()]));
+    let read: BTreeSet<_> = read.filter_map(|path| inside(&directory.path, &path)).collect();
+    let all = files.walk(&directory.path).ok().filter(|_| !fetched.artifact.is_nested)?;
+    let mut all = all.iter().filter_map(|path| inside(&directory.path, path));
+    let first = all.find(|name| name.components().count() > 1 && !read.contains(name))?;
+    Some(format!(
+        "{}: its subdirectories are not read, such as for {first:?}; push it with `tollgate push` if they hold policies",
+        fetched.reference
+    ))
+}
+
+/// Makes one unit of a bundle's translated files.
+pub(super) fn merge(fetched: &Fetched, units: Vec<Contents>) -> Contents {
+    let root = PathBuf::from(fetched.reference.to_string());
     let mut whole = Contents {
         origin: fetched.reference.to_string(),
         digest: Some(fetched.artifact.digest),
         bundle: Some(fetched.clone()),
         ..Contents::default()
     };
-    for mut unit in Contents::read_all(&root.join(folder), files) {
+    for mut unit in units {
         let outside = named_files(&unit).find(|path| inside(&root, path).is_none());
         if let Some(outside) = outside {
             unit.error = Some(escape(&outside));
@@ -64,13 +89,30 @@ pub(super) fn read(fetched: &Fetched, folder: &Path, files: &mut Files) -> Conte
     whole
 }
 
-/// Collects a directory's documents and the files that they name, by their names in the bundle.
-pub fn pack(directory: &Path) -> Result<BTreeMap<String, Bytes>, SourceError> {
-    let (mut files, mut paths) = (Files::default(), BTreeSet::new());
-    for unit in Contents::read_all(directory, &mut files) {
-        paths.extend(named_files(&unit).chain([PathBuf::from(&unit.origin)]));
+pub struct Packed {
+    /// By their names in the bundle.
+    pub files: BTreeMap<String, Bytes>,
+    /// Whether it has documents in subdirectories that are not just a test's inputs.
+    pub is_nested: bool,
+}
+
+/// Collects a directory's documents and the files that they name. A file of unrelated objects stays
+/// behind, since it may hold a Secret.
+pub fn pack(directory: &Path) -> Result<Packed, SourceError> {
+    let mut files = Files::default();
+    let mut paths = BTreeSet::new();
+    let mut is_nested = false;
+    let (units, _) = Directory::read(directory, Depth::Tree, &mut files).translated();
+    for note in super::notes::of_source(&directory.display().to_string(), &units) {
+        tracing::warn!("{note}");
+    }
+    for unit in units {
         if let Some(cause) = unit.error {
             return Err(SourceError::InFile { file: unit.origin.into(), cause: cause.into() });
+        } else if !unit.is_unrelated() {
+            let file = PathBuf::from(&unit.origin);
+            is_nested |= inside(directory, &file).is_some_and(|it| it.components().count() > 1);
+            paths.extend(named_files(&unit).chain([file]));
         }
     }
     let real = |path: &Path| {
@@ -93,5 +135,5 @@ pub fn pack(directory: &Path) -> Result<BTreeMap<String, Bytes>, SourceError> {
         }
         packed.insert(name.to_string_lossy().into_owned(), contents.into());
     }
-    Ok(packed)
+    Ok(Packed { files: packed, is_nested })
 }

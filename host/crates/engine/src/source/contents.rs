@@ -1,7 +1,6 @@
 //! `Contents` holds the parsed documents of one unit, before any module is loaded. A unit swaps
 //! whole or not at all, and is one file, bundle, bare module or Policy resource.
 
-use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -15,15 +14,15 @@ use tollgate_api::document::{self, Document, DocumentError};
 use tollgate_api::json;
 use tollgate_api::matcher::TeamExemption;
 use tollgate_files::Files;
-use tollgate_foreign::Input;
+use tollgate_foreign::{Input, OWN_KINDS, Translated};
 use tollgate_kinds::Finding;
 use tollgate_oci::Fetched;
+use tollgate_sandbox::Module;
 
 use super::place::Place;
-use super::{ChartValues, ModuleRef, SourceError, translate};
+use super::{ChartValues, ModuleRef, Setting, SourceError, translate};
 
 const MAX_FILE_BYTES: u64 = 16 << 20;
-const KINDS: [&str; 4] = ["Policy", "NamespacedPolicy", "PolicyException", "PolicyTest"];
 
 #[derive(Default)]
 pub struct Contents {
@@ -37,8 +36,18 @@ pub struct Contents {
     /// The valid parts of the unit's invalid Policy documents.
     pub salvaged: Vec<PolicyDocument>,
     pub error: Option<SourceError>,
-    /// The documents of other kinds, until all files of the source have been read.
+    /// The documents of other kinds, until all sources have been read.
     pub others: Vec<Input>,
+    /// Whether it holds what translations read, such as a template or a CRD.
+    pub is_used: bool,
+    /// The titles of its admission policies that no binding names.
+    pub unbound: Vec<String>,
+    /// The kinds of its documents that have nothing to do with policies.
+    pub passed_over: Vec<String>,
+    /// Whether its text was read, and has no trace of other engines' exceptions.
+    pub lacks_exceptions: bool,
+    /// Whether a translation got another name, since an earlier one of the source has its own.
+    pub has_namesake: bool,
 }
 
 pub struct Definition {
@@ -52,6 +61,9 @@ pub struct Definition {
     pub place: Option<Place>,
     /// What its translation found, if it is another engine's document.
     pub findings: Vec<Finding>,
+    /// The kinds whose CRDs its translation waits for.
+    pub awaited: Vec<String>,
+    is_translated: bool,
 }
 
 impl Definition {
@@ -60,14 +72,31 @@ impl Definition {
         let module = ModuleRef::parse(&document.spec.module, directory);
         let shadow = document.spec.shadow.as_ref().and_then(|shadow| shadow.module.as_ref());
         let shadow_module = shadow.map(|module| ModuleRef::parse(module, directory));
-        Self { document, module, shadow_module, bare: false, place: None, findings: Vec::new() }
+        Self {
+            document,
+            module,
+            shadow_module,
+            bare: false,
+            place: None,
+            findings: Vec::new(),
+            awaited: Vec::new(),
+            is_translated: false,
+        }
+    }
+
+    pub fn translated(policy: Translated) -> Result<Self, ConfigError> {
+        let Translated { name, spec, wasm, findings, awaited, .. } = policy;
+        let mut definition = Self::new(PolicyDocument::named(&name, &spec)?, Path::new(""));
+        if let Some(wasm) = wasm {
+            definition.module = ModuleRef::Compiled(definition.document.spec.module.clone(), wasm);
+        }
+        Ok(Self { findings, awaited, is_translated: true, ..definition })
     }
 
     /// Whether it stands for another engine's document, which loads as it does there, findings or
-    /// none.
-    pub fn is_foreign(&self) -> bool {
-        let spec = &self.document.spec;
-        spec.module == "std:kyverno" || spec.settings["policyName"].is_string()
+    /// none. So does what `tollgate import` wrote.
+    pub fn is_foreign(&self, module: &Module) -> bool {
+        self.is_translated || tollgate_foreign::is_imported(&self.document.spec, module.abi())
     }
 }
 
@@ -81,49 +110,18 @@ impl Contents {
     pub(super) fn bare(module: &ModuleRef) -> Self {
         let spec = PolicySpec { module: module.to_string(), ..PolicySpec::default() };
         let document = PolicyDocument { name: module.policy_name(), spec };
-        let definitions = vec![Definition {
-            document,
-            module: module.clone(),
-            shadow_module: None,
-            bare: true,
-            place: None,
-            findings: Vec::new(),
-        }];
+        let definition = Definition::new(document, Path::new(""));
+        let definitions = vec![Definition { module: module.clone(), bare: true, ..definition }];
         Self { origin: module.to_string(), definitions, ..Self::default() }
     }
 
-    pub fn read_all(path: &Path, files: &mut Files) -> Vec<Self> {
-        let failed = |error| Self {
-            origin: path.display().to_string(),
-            error: Some(error),
-            ..Self::default()
-        };
-        let paths =
-            if files.is_directory(path) { files.list(path) } else { Ok(vec![path.to_owned()]) };
-        let paths = match paths {
-            Ok(paths) => paths,
-            Err(error) => return vec![failed(error.into())],
-        };
-        let mut units: Vec<_> = paths.iter().map(|path| Self::read(path, files)).collect();
-        let fixtures: HashSet<_> = units
-            .iter()
-            .flat_map(|unit| &unit.tests)
-            .flat_map(|each| each.test.files(&each.file))
-            .collect();
-        units.retain(|unit| !(unit.is_foreign() && fixtures.contains(Path::new(&unit.origin))));
-        translate::others(&mut units, None);
-        let is_empty = |unit: &Self| unit.definitions.is_empty() && unit.exemptions.is_empty();
-        if units.iter().all(|unit| is_empty(unit) && unit.error.is_none()) {
-            units.push(failed(SourceError::NoPolicy));
-        }
-        units
+    pub(super) fn failed(path: &Path, error: SourceError) -> Self {
+        Self::filled(path, |_| Err(error))
     }
 
-    pub(super) fn of_text(name: &str, text: &str) -> Vec<Self> {
+    pub(super) fn of_text(name: &str, text: &str) -> Self {
         let path = Path::new(name);
-        let mut units = vec![Self::filled(path, |unit| unit.fill(path, text.to_owned().into()))];
-        translate::others(&mut units, None);
-        units
+        Self::filled(path, |unit| unit.fill(path, text.to_owned().into()))
     }
 
     /// The policies of one of gator's or Kyverno's tests. `inventory` is the kinds that it supplies.
@@ -133,7 +131,7 @@ impl Contents {
         files: &mut Files,
     ) -> Vec<Self> {
         let mut units: Vec<_> = paths.iter().map(|path| Self::read(path, files)).collect();
-        translate::others(&mut units, Some(inventory));
+        translate::all(std::slice::from_mut(&mut units), &Setting::default(), Some(inventory));
         units
     }
 
@@ -147,7 +145,7 @@ impl Contents {
         })
     }
 
-    fn read(path: &Path, files: &mut Files) -> Self {
+    pub(super) fn read(path: &Path, files: &mut Files) -> Self {
         Self::filled(path, |unit| unit.fill(path, files.read(path, MAX_FILE_BYTES)?.into()))
     }
 
@@ -159,11 +157,12 @@ impl Contents {
 
     fn fill(&mut self, path: &Path, file: Bytes) -> Result<(), SourceError> {
         self.digest = Some(Digest::of(&file));
+        self.lacks_exceptions = !file.is_empty() && !tollgate_foreign::may_hold_exceptions(&file);
         let documents = match document::parse(&file) {
-            // Kubewarden's `policies.yml` has no kind.
+            // Kubewarden's `policies.yml` has no kind, nor has a file that is only passed over.
             Err(_)
                 if let Some(entries) =
-                    Input::read(&file).ok().filter(|all| all.iter().all(Input::is_an_entry)) =>
+                    Input::read(&file).ok().filter(|all| all.iter().all(Input::needs_no_kind)) =>
             {
                 self.others = entries;
                 return Ok(());
@@ -173,10 +172,10 @@ impl Contents {
         if documents.is_empty() {
             return Err(SourceError::NoPolicy);
         }
-        let is_ours = |it: &Document| it.api_version == API_VERSION && KINDS.contains(&&*it.kind);
+        let is_ours =
+            |it: &Document| it.api_version == API_VERSION && OWN_KINDS.contains(&&*it.kind);
         let (ours, others): (Vec<_>, Vec<_>) = documents.into_iter().partition(is_ours);
-        let input =
-            |it: Document| Input { line: it.line, value: json::tree(&it.json).unwrap_or_default() };
+        let input = |it: Document| Input::new(it.line, json::tree(&it.json).unwrap_or_default());
         self.others = others.into_iter().map(input).collect();
         let add = |Document { json, line, .. }| {
             let value = json::tree(&json).map_err(|error| DocumentError::new(line, error))?;
@@ -214,8 +213,16 @@ impl Contents {
         Ok(())
     }
 
-    /// Whether the file holds no policy and no test. Only such a file is skipped as a test's input.
-    fn is_foreign(&self) -> bool {
-        self.definitions.is_empty() && self.salvaged.is_empty() && self.tests.is_empty()
+    /// Whether the file holds a Policy or a test. Such a file is read even if it is a test's input.
+    pub(super) fn has_own_documents(&self) -> bool {
+        !(self.definitions.is_empty() && self.salvaged.is_empty() && self.tests.is_empty())
+    }
+
+    /// Whether all its documents are passed over, once they have been translated.
+    pub(super) fn is_unrelated(&self) -> bool {
+        !self.has_own_documents()
+            && !self.is_used
+            && self.exemptions.is_empty()
+            && self.unbound.is_empty()
     }
 }

@@ -2,7 +2,9 @@
 
 pub mod bundle;
 mod contents;
+mod directory;
 mod embedded;
+mod notes;
 mod place;
 mod reading;
 mod translate;
@@ -13,18 +15,21 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use contents::{Contents, Definition, TestDocument};
+pub use directory::{Depth, Directory};
 pub use embedded::Standard;
-pub use reading::Reading;
+pub use notes::passed_over;
+pub use reading::{Read, Reading};
 use tollgate_api::config::ConfigError;
 use tollgate_api::document::DocumentError;
 use tollgate_files::ReadError;
 use tollgate_oci::{Fetched, OciRef, RegistryError, SCHEME};
+pub use translate::Setting;
 pub use values::ChartValues;
 
 /// A SOURCE on the command line.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Source {
-    /// A file of documents, or a directory of such files.
+    /// A file of documents, or a directory with such files in it and below it.
     Documents(PathBuf),
     /// The Helm chart's values file. Whoever names it must add its `sources` and `featureGates`.
     Values(PathBuf),
@@ -55,12 +60,11 @@ pub enum SourceError {
     Document(#[from] DocumentError),
     #[error("line {line}: {cause}")]
     Config { line: usize, cause: ConfigError },
-    #[error(
-        "line {line}: {kind} of {api_version} is neither a Policy nor a PolicyTest of tollgate.dev/v1, nor part of an admission policy, nor Kubewarden's or Gatekeeper's"
-    )]
-    Foreign { line: usize, api_version: String, kind: String },
     #[error("line {line}: {title}: {cause}")]
     Untranslated { line: usize, title: String, cause: tollgate_foreign::Reason },
+    /// The unit may load once a registry gives another source's bundle.
+    #[error("{error}: {outage}")]
+    HeldUp { error: Box<Self>, outage: Arc<RegistryError> },
     #[error(transparent)]
     Resource(ConfigError),
     #[error(transparent)]

@@ -1,82 +1,156 @@
-//! This module turns other engines' documents among a source's files into definitions.
+//! This module turns other engines' documents among the sources' files into definitions.
 //!
 //! A Policy belongs to the unit of its binding or Constraint. If the file of its policy or template
 //! breaks, that unit fails too, and so keeps the version that was serving.
 
-use std::path::Path;
+use std::sync::Arc;
 
-use tollgate_api::config::{LookupKind, PolicyDocument};
-use tollgate_foreign::{Options, Part, Reason, Translated, Translator};
+use tollgate_api::config::LookupKind;
+use tollgate_foreign::{Dependence, Input, Options, Part, Purpose, Reason, Translator};
+use tollgate_kinds::Model;
+use tollgate_oci::RegistryError;
 
-use super::{Contents, Definition, ModuleRef, SourceError};
+use super::{Contents, Definition, SourceError};
 
-/// Takes each unit's `others`. One that no translation knows is an error.
-pub(super) fn others(units: &mut [Contents], test_inventory: Option<Vec<LookupKind>>) {
-    let taken = units
-        .iter_mut()
-        .enumerate()
-        .flat_map(|(at, unit)| unit.others.drain(..).map(move |input| (at, input)));
-    let (positions, inputs): (Vec<_>, Vec<_>) = taken.unzip();
-    let is_test = test_inventory.is_some();
-    let mut translator = Translator::new(
-        &inputs,
-        Options {
-            has_capability: tollgate_sandbox::has_capability,
-            test_inventory,
-            model: Default::default(),
-        },
-    );
-    let unreadable = units
-        .iter()
-        .find(|unit| matches!(unit.error, Some(SourceError::Read(_) | SourceError::Document(_))))
-        .map(|unit| unit.origin.clone());
-    for (position, input) in positions.into_iter().zip(&inputs) {
-        let (unit, line) = (&mut units[position], input.line);
-        let untranslated = |cause| SourceError::Untranslated { line, title: input.title(), cause };
-        let defined =
-            translator.translate(input).map_err(untranslated).and_then(|part| match part {
-                // A test fails only the cases of a rule that is refused.
-                Part::Partly(_, refused) if !is_test => Err(untranslated(refused)),
-                Part::Policies(all) | Part::Partly(all, _) => all
-                    .into_iter()
-                    .map(|each| define(each, unreadable.as_deref()).map_err(untranslated))
-                    .collect(),
-                Part::Unbound => {
-                    tracing::warn!(
-                        "{}: no binding names {}, so it does nothing",
-                        unit.origin,
-                        input.title()
-                    );
-                    Ok(Vec::new())
-                }
-                Part::Used => Ok(Vec::new()),
-                Part::Unrelated => Err(SourceError::Foreign {
-                    line,
-                    api_version: input.api_version().into(),
-                    kind: input.kind().into(),
-                }),
-            });
-        match defined {
-            Ok(definitions) => unit.definitions.extend(definitions),
-            Err(error) => drop(unit.error.get_or_insert(error)),
-        }
-    }
+/// What a translation knows beyond the sources.
+#[derive(Clone, Default)]
+pub struct Setting {
+    pub model: Model,
+    /// Where a namespaced document is that names no namespace.
+    pub namespace: Option<String>,
 }
 
-fn define(
-    Translated { name, spec, wasm, may_need_others, findings }: Translated,
-    unreadable: Option<&str>,
-) -> Result<Definition, Reason> {
-    // Going on without the parameters in a broken file could make the policy allow everything.
-    if let Some(file) = unreadable.filter(|_| may_need_others) {
-        return Err(Reason::Unsupported(format!(
-            "{file} does not load, and may hold its parameters"
-        )));
+/// A unit whose documents are not known, so that others may lack something.
+struct Unread {
+    source: usize,
+    origin: String,
+    /// Why it could not be fetched, if it is a bundle.
+    outage: Option<Arc<RegistryError>>,
+    may_hold_exceptions: bool,
+}
+
+/// Takes the `others` of each source's units. Returns the model with what it has learnt from them.
+pub(super) fn all(
+    sources: &mut [Vec<Contents>],
+    setting: &Setting,
+    test_inventory: Option<Vec<LookupKind>>,
+) -> Model {
+    let mut inputs = Vec::new();
+    let mut positions = Vec::new();
+    let mut unread = Vec::new();
+    for (source, units) in sources.iter_mut().enumerate() {
+        for (position, unit) in units.iter_mut().enumerate() {
+            inputs.extend(unit.others.drain(..).map(|input| Input { source, ..input }));
+            positions.resize(inputs.len(), position);
+            unread.extend(Unread::of(source, unit));
+        }
     }
-    let mut definition = Definition::new(PolicyDocument::named(&name, &spec)?, Path::new(""));
-    definition.findings = findings;
-    if let Some(wasm) = wasm {
-        definition.module = ModuleRef::Compiled(definition.document.spec.module.clone(), wasm);
+    let is_test = test_inventory.is_some();
+    let options = Options {
+        has_capability: tollgate_sandbox::has_capability,
+        purpose: test_inventory.map_or(Purpose::Load, Purpose::Test),
+        model: setting.model.clone(),
+        namespace: setting.namespace.clone(),
+    };
+    let mut translator = Translator::new(&inputs, options);
+    let parts: Vec<_> = inputs.iter().map(|input| translator.translate(input)).collect();
+    for ((position, input), part) in positions.iter().zip(&inputs).zip(&parts) {
+        // A test says itself which of its documents must load.
+        if part.is_err() && !input.is_a_policy() && !is_test {
+            unread.push(Unread::new(input.source, &sources[input.source][*position], None));
+        }
     }
-    Ok(definition)
+    for ((position, input), part) in positions.into_iter().zip(&inputs).zip(parts) {
+        let unit = &mut sources[input.source][position];
+        let part = match part {
+            // A test fails only the cases of a rule that is refused.
+            Ok(Part::Partly(_, refused)) if !is_test => Err(refused),
+            other => other,
+        };
+        // What it lacks may be in a bundle that is still on its way.
+        let outage = unread.iter().find(|each| each.outage.is_some());
+        let added = match (part, outage) {
+            (Ok(part), _) => add(part, input, unit, &unread),
+            (Err(Reason::Missing(_)), Some(bundle)) => Err(bundle.holds_up(input)),
+            (Err(cause), _) => Err(untranslated(input, cause)),
+        };
+        if let Err(error) = added {
+            unit.error.get_or_insert(error);
+        }
+    }
+    translator.model().clone()
+}
+
+fn add(
+    part: Part,
+    input: &Input,
+    unit: &mut Contents,
+    unread: &[Unread],
+) -> Result<(), SourceError> {
+    let policies = match part {
+        Part::Policies(policies) | Part::Partly(policies, _) => policies,
+        Part::Used => {
+            unit.is_used = true;
+            return Ok(());
+        }
+        Part::Unbound => {
+            unit.unbound.push(input.title());
+            return Ok(());
+        }
+        Part::Unrelated => {
+            unit.passed_over.push(input.kind().to_owned());
+            return Ok(());
+        }
+    };
+    let mut held_up = None;
+    for policy in policies {
+        // Going on without the parameters in a broken file could make the policy allow everything.
+        let needed = unread.iter().find(|each| match policy.depends_on {
+            Dependence::Nothing => false,
+            Dependence::ItsSource => each.source == input.source,
+            Dependence::AnySource => true,
+        });
+        let excepting = unread.iter().find(|it| policy.takes_exceptions && it.may_hold_exceptions);
+        // Its own file's error is the one to report.
+        held_up = held_up.or(needed.or(excepting).filter(|each| each.origin != unit.origin));
+        unit.has_namesake |= policy.is_renamed;
+        // One that lacks only a CRD or exceptions is better than none, where no earlier version serves.
+        if needed.is_none() || !policy.awaited.is_empty() {
+            let definition = Definition::translated(policy);
+            unit.definitions.push(definition.map_err(|cause| untranslated(input, cause.into()))?);
+        }
+    }
+    held_up.map_or(Ok(()), |each| Err(each.holds_up(input)))
+}
+
+fn untranslated(input: &Input, cause: Reason) -> SourceError {
+    SourceError::Untranslated { line: input.line, title: input.title(), cause }
+}
+
+impl Unread {
+    fn of(source: usize, unit: &Contents) -> Option<Self> {
+        let outage = match unit.error.as_ref()? {
+            SourceError::Read(_) | SourceError::Document(_) | SourceError::NoPolicy => None,
+            SourceError::Registry(error) => Some(error.clone()),
+            _ => return None,
+        };
+        Some(Self::new(source, unit, outage))
+    }
+
+    fn new(source: usize, unit: &Contents, outage: Option<Arc<RegistryError>>) -> Self {
+        let may_hold_exceptions = !unit.lacks_exceptions;
+        Self { source, origin: unit.origin.clone(), outage, may_hold_exceptions }
+    }
+
+    fn holds_up(&self, input: &Input) -> SourceError {
+        let reason = format!(
+            "{} does not load, and may hold its parameters, exceptions or CRDs",
+            self.origin
+        );
+        let error = untranslated(input, Reason::Unsupported(reason));
+        match &self.outage {
+            Some(outage) => SourceError::HeldUp { error: error.into(), outage: outage.clone() },
+            None => error,
+        }
+    }
 }

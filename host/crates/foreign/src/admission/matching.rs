@@ -8,6 +8,8 @@ use serde_json::{Value, json};
 use tollgate_api::config::{MatchCondition, Rule, RuleOperation, Scope, Selector};
 use tollgate_api::json;
 
+use super::versions::{Effect, Versions};
+use crate::resources::Resources;
 use crate::{Reason, unsupported};
 
 #[derive(Default, Deserialize)]
@@ -59,7 +61,12 @@ impl TryFrom<serde_json::Map<String, Value>> for NamedRule {
 }
 
 impl Matching {
-    pub fn of(policy: Match, binding: Option<Match>, mutates: bool) -> Result<Self, Reason> {
+    pub fn of(
+        policy: Match,
+        binding: Option<Match>,
+        mutates: bool,
+        resources: &Resources,
+    ) -> Result<Self, Reason> {
         let binding = binding.unwrap_or_default();
         let mut rules: Vec<_> = policy.resource_rules.iter().map(|it| it.rule.clone()).collect();
         for operations in rules.iter_mut().map(|rule| &mut rule.operations).filter(|_| mutates) {
@@ -76,18 +83,22 @@ impl Matching {
         if rules.is_empty() {
             return unsupported("its policy needs matchConstraints.resourceRules");
         }
+        // Tollgate's own rules take no notice of versions.
+        let is_plain = |it: &NamedRule| {
+            it.names.is_empty() && !Versions::of(&it.rule, resources).leave_some_out()
+        };
         let are_rules_enough = policy.match_policy == MatchPolicy::Equivalent
-            && policy.resource_rules.iter().all(|rule| rule.names.is_empty());
+            && policy.resource_rules.iter().all(is_plain);
         // Each selector may match another of the two objects, so they cannot be joined into one.
         let (object_selector, second) = match policy.object_selector.is_empty() {
             true => (binding.object_selector.clone(), None),
             false => (policy.object_selector.clone(), selecting(&binding.object_selector)),
         };
         let conditions = [
-            ("policy-rules", policy.any_of(&policy.resource_rules).filter(|_| !are_rules_enough)),
-            ("policy-exclusions", policy.exclusions()),
-            ("binding-rules", binding.any_of(&binding.resource_rules)),
-            ("binding-exclusions", binding.exclusions()),
+            ("policy-rules", (!are_rules_enough).then(|| policy.inclusions(resources)).flatten()),
+            ("policy-exclusions", policy.exclusions(resources)),
+            ("binding-rules", binding.inclusions(resources)),
+            ("binding-exclusions", binding.exclusions(resources)),
             ("binding-selector", second),
         ];
         let condition = |(name, expression): (&str, Option<String>)| {
@@ -103,18 +114,30 @@ impl Matching {
 }
 
 impl Match {
-    fn exclusions(&self) -> Option<String> {
-        self.any_of(&self.exclude_resource_rules).map(|any| format!("!({any})"))
+    fn inclusions(&self, known: &Resources) -> Option<String> {
+        self.any_of(&self.resource_rules, Effect::Includes, known)
+    }
+
+    fn exclusions(&self, known: &Resources) -> Option<String> {
+        let any = self.any_of(&self.exclude_resource_rules, Effect::Excludes, known);
+        any.map(|any| format!("!({any})"))
     }
 
     /// An expression that holds if any of the rules matches. None if there are no rules.
-    fn any_of(&self, rules: &[NamedRule]) -> Option<String> {
-        let each: Vec<_> =
-            rules.iter().map(|rule| format!("({})", self.expression(rule))).collect();
+    fn any_of(&self, rules: &[NamedRule], effect: Effect, known: &Resources) -> Option<String> {
+        let each: Vec<_> = rules
+            .iter()
+            .map(|rule| format!("({})", self.expression(rule, effect, known)))
+            .collect();
         (!each.is_empty()).then(|| each.join(" || "))
     }
 
-    fn expression(&self, NamedRule { rule, names }: &NamedRule) -> String {
+    fn expression(
+        &self,
+        NamedRule { rule, names }: &NamedRule,
+        effect: Effect,
+        known: &Resources,
+    ) -> String {
         let is_exact = self.match_policy == MatchPolicy::Exact;
         let (target, sub_resource) = match is_exact {
             true => ("request.requestResource", "request.?requestSubResource.orValue('')"),
@@ -134,7 +157,10 @@ impl Match {
         );
         all([
             among("request.operation", json!(rule.operations)),
-            among(&group, json!(rule.api_groups)),
+            match is_exact {
+                true => among(&group, json!(rule.api_groups)),
+                false => Versions::of(rule, known).test(rule, effect),
+            },
             among(&format!("{target}.version"), json!(rule.api_versions)).filter(|_| is_exact),
             Some(format!("({})", resources.join(" || "))),
             (!names.is_empty()).then(|| format!("request.?name.orValue('') in {}", json!(names))),

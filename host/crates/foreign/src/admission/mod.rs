@@ -4,24 +4,31 @@
 //! are checked when that Policy loads and not here.
 
 pub mod matching;
+mod parameters;
+mod versions;
+
+use std::sync::Arc;
 
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use tollgate_api::config::FailurePolicy;
-use tollgate_kinds::Model;
 
 use self::matching::{Match, Matching};
-use crate::{Input, Part, Reason, Translated, unsupported};
+use self::parameters::Parameters;
+use crate::resources::Resources;
+use crate::{Dependence, Input, Part, Reason, Translated, unsupported};
 
 const GROUP: &str = "admissionregistration.k8s.io";
 const VALIDATING: &str = "ValidatingAdmissionPolicy";
 const MUTATING: &str = "MutatingAdmissionPolicy";
 
-/// All the documents of one source, since a policy, its bindings and their parameters may be in
-/// different files.
+/// The documents of all sources, since a policy, its bindings and their parameters may be in
+/// different ones.
 pub struct AdmissionPolicies<'a> {
     inputs: &'a [Input],
-    kinds: Model,
+    policies: Vec<&'a Input>,
+    resources: Arc<Resources>,
+    default_namespace: String,
 }
 
 #[derive(Deserialize)]
@@ -46,27 +53,36 @@ struct BindingSpec {
 }
 
 impl<'a> AdmissionPolicies<'a> {
-    pub fn of(inputs: &'a [Input]) -> Self {
-        let mut kinds = Model::default();
-        let definitions = inputs.iter().filter(|input| input.kind() == "CustomResourceDefinition");
-        definitions.for_each(|input| drop(kinds.learn_definition(&input.value)));
-        Self { inputs, kinds }
+    pub fn of(inputs: &'a [Input], resources: Arc<Resources>, default_namespace: &str) -> Self {
+        let is_policy =
+            |it: &&Input| it.group() == GROUP && [VALIDATING, MUTATING].contains(&it.kind());
+        Self {
+            inputs,
+            policies: inputs.iter().filter(is_policy).collect(),
+            resources,
+            default_namespace: default_namespace.to_owned(),
+        }
+    }
+
+    /// The API version and kind of each policy's parameters.
+    pub fn parameter_kinds(&self) -> impl Iterator<Item = (&'a str, &'a str)> {
+        self.policies.iter().filter_map(|&policy| {
+            policy.text("/spec/paramKind/apiVersion").zip(policy.text("/spec/paramKind/kind"))
+        })
     }
 
     pub fn translate(&self, input: &Input) -> Result<Part, Reason> {
         let kind = if input.group() == GROUP { input.kind() } else { "" };
         Ok(match kind.strip_suffix("Binding") {
-            Some(kind @ (VALIDATING | MUTATING)) => {
-                let spec = self.bind(input, kind)?;
-                let may_need_others = spec["settings"]["paramRef"].is_object();
-                Translated { may_need_others, ..Translated::new(input.name(), spec) }.into()
-            }
+            Some(kind @ (VALIDATING | MUTATING)) => self.bind(input, kind)?.into(),
             _ if [VALIDATING, MUTATING].contains(&kind) => {
                 let mut bindings = self.of_kind(format!("{kind}Binding"));
                 let is_bound = bindings.any(|it| it.text("/spec/policyName") == Some(input.name()));
                 if is_bound { Part::Used } else { Part::Unbound }
             }
-            _ if self.is_about_parameters(input) => Part::Used,
+            _ if self.parameter_kinds().any(|it| it == (input.api_version(), input.kind())) => {
+                Part::Used
+            }
             _ => Part::Unrelated,
         })
     }
@@ -75,25 +91,18 @@ impl<'a> AdmissionPolicies<'a> {
         self.inputs.iter().filter(move |it| it.group() == GROUP && it.kind() == kind)
     }
 
-    fn is_about_parameters(&self, input: &Input) -> bool {
-        let policies = self.of_kind(VALIDATING.into()).chain(self.of_kind(MUTATING.into()));
-        policies.filter_map(|policy| policy.value.pointer("/spec/paramKind")).any(|kind| {
-            is_of(kind, input) || kind["kind"].as_str() == input.text("/spec/names/kind")
-        })
-    }
-
-    fn bind(&self, input: &Input, kind: &str) -> Result<Value, Reason> {
+    fn bind(&self, input: &Input, kind: &str) -> Result<Translated, Reason> {
         let binding: BindingSpec = input.spec()?;
         let name = &binding.policy_name;
-        let named: Vec<_> = self.of_kind(kind.into()).filter(|it| it.name() == name).collect();
+        let named = self.policies.iter().filter(|it| it.kind() == kind && it.name() == name);
+        let named = input.closest(named.copied());
         let policy: PolicySpec = match named[..] {
             [policy] => {
                 policy.spec().or_else(|error| unsupported(format!("{kind} {name}: {error}")))?
             }
             [] => {
-                return unsupported(format!(
-                    "its {kind} {name} is missing; put it beside the binding"
-                ));
+                let reason = format!("its {kind} {name} is missing; put it among the sources");
+                return Err(Reason::Missing(reason));
             }
             _ => return unsupported(format!("there are two of its {kind} {name}; remove one")),
         };
@@ -114,12 +123,23 @@ impl<'a> AdmissionPolicies<'a> {
         // A binding that cannot deny must not block the cluster when the server is down.
         let can_deny = actions.as_ref().is_none_or(|all| all.iter().any(|each| each == "Deny"));
         settings["validationActions"] = json!(actions);
+        let mut depends_on = Dependence::Nothing;
         // Kubernetes ignores the reference of a policy that takes no parameters.
         if let Some(reference) = binding.param_ref.filter(|_| settings["paramKind"].is_object()) {
-            self.add_parameters(&mut settings, reference);
+            let parameters = Parameters {
+                inputs: self.inputs,
+                model: &self.resources.model,
+                default_namespace: &self.default_namespace,
+            };
+            depends_on = parameters.add(input, reference, &mut settings)?;
         }
         drop_nulls(&mut settings);
-        let matching = Matching::of(policy.match_constraints, binding.match_resources, mutates)?;
+        let matching = Matching::of(
+            policy.match_constraints,
+            binding.match_resources,
+            mutates,
+            &self.resources,
+        )?;
         let mut spec = json!({
             "module": "std:cel",
             "phase": mutates.then_some("mutate"),
@@ -134,46 +154,8 @@ impl<'a> AdmissionPolicies<'a> {
             "settings": settings,
         });
         drop_nulls(&mut spec);
-        Ok(spec)
+        Ok(Translated { depends_on, ..Translated::new(input.name(), spec) })
     }
-
-    /// If the source has an object that the reference could name, the cluster is not asked.
-    fn add_parameters(&self, settings: &mut Value, reference: Value) {
-        let kind = settings["paramKind"].clone();
-        let [api_version, kind_name] =
-            ["apiVersion", "kind"].map(|it| kind[it].as_str().unwrap_or_default());
-        let is_namespaced = self.kinds.resource(api_version, kind_name).namespaced;
-        let group = tollgate_api::kinds::split(api_version).0;
-        let is_custom = group.contains('.') && !group.ends_with(".k8s.io");
-        let is_scope_known = !is_custom || !self.kinds.resource(api_version, kind_name).is_guess;
-        if is_scope_known {
-            settings["paramKind"]["scope"] =
-                if is_namespaced { "Namespaced" } else { "Cluster" }.into();
-        }
-        let could_be_named =
-            |it: &&Input| reference["name"].as_str().is_none_or(|name| name == it.name());
-        let stored = |input: &Input| {
-            let mut object = input.value.clone();
-            let metadata = object.get_mut("metadata").and_then(Value::as_object_mut);
-            if let Some(metadata) = metadata.filter(|_| is_scope_known && is_namespaced) {
-                metadata.entry("namespace").or_insert("default".into());
-            }
-            object
-        };
-        let objects: Vec<_> = self
-            .inputs
-            .iter()
-            .filter(|it| is_of(&kind, it))
-            .filter(could_be_named)
-            .map(stored)
-            .collect();
-        settings["paramObjects"] = json!(Some(objects).filter(|all| !all.is_empty()));
-        settings["paramRef"] = reference;
-    }
-}
-
-fn is_of(kind: &Value, input: &Input) -> bool {
-    kind["apiVersion"].as_str() == input.text("/apiVersion") && kind["kind"] == input.kind()
 }
 
 fn drop_nulls(object: &mut Value) {

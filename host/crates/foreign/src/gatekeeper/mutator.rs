@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 use tollgate_api::json::or_default;
 
 use super::constraint::{KindMatch, Match};
-use super::{Library, config, selection};
+use super::selection::Selection;
+use super::{Library, config};
 use crate::{Input, Reason, Translated, unsupported};
 
 #[derive(Deserialize)]
@@ -37,8 +38,8 @@ pub fn translate(input: &Input, library: &Library) -> Result<Translated, Reason>
     } else {
         apply_to.iter().map(of_entry).collect()
     };
-    let (rules, is_exact) =
-        selection::rules(&kinds, matching.scope, &["CREATE", "UPDATE"], &library.kinds);
+    let mut selection =
+        Selection::of(&kinds, matching.scope, &["CREATE", "UPDATE"], &library.resources);
     // The module checks `applyTo` itself, so a condition is needed only where `match` says less.
     let is_wider = |entry: &KindMatch| {
         let covers = |wide: &[String], narrow: &[String]| {
@@ -49,11 +50,17 @@ pub fn translate(input: &Input, library: &Library) -> Result<Translated, Reason>
             .iter()
             .any(|it| covers(&it.api_groups, &entry.api_groups) && covers(&it.kinds, &entry.kinds))
     };
-    let is_exact = if apply_to.is_empty() { is_exact } else { kinds.iter().all(is_wider) };
-    let mut spec = library.matching(&matching, rules, is_exact, config::MUTATING)?;
-    (spec["module"], spec["phase"]) = ("std:assign".into(), "mutate".into());
+    let field = if apply_to.is_empty() { "spec.match.kinds" } else { "spec.applyTo" };
+    if !apply_to.is_empty() {
+        selection.is_too_wide = !kinds.iter().all(is_wider);
+    }
+    // Mutators run in order of name, and Gatekeeper's in order of kind and then name.
+    let name = format!("{}-{}", kind.to_lowercase(), input.name());
+    let mut translated = library.matching(&name, &matching, selection, field, config::MUTATING)?;
+    let spec = &mut translated.spec;
+    spec["module"] = "std:assign".into();
+    spec["phase"] = "mutate".into();
     spec["settings"] =
         json!({"kind": kind, "applyTo": apply_to, "location": location, "parameters": parameters});
-    // Mutators run in order of name, and Gatekeeper's in order of kind and then name.
-    Ok(Translated::new(&format!("{}-{}", kind.to_lowercase(), input.name()), spec))
+    Ok(translated)
 }

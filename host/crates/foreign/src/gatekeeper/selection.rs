@@ -3,81 +3,118 @@
 //! Rules match only resources. Where they cannot be exact they are made wider, and match
 //! conditions do the rest.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
-use tollgate_api::config::Scope;
-use tollgate_kinds::Model;
+use tollgate_api::config::{RuleOperation, Scope};
+use tollgate_api::kinds::split;
+use tollgate_kinds::{Finding, Model, Served};
 
 use super::constraint::KindMatch;
+use crate::resources::{Resources, awaited};
 
-/// The subresources that Gatekeeper registers for: the kind sent, the group, the resource.
-const SUBRESOURCES: [(&str, &str, &str); 15] = [
-    ("Pod", "", "pods/ephemeralcontainers"),
-    ("Pod", "", "pods/resize"),
-    ("Service", "", "services/status"),
-    ("Binding", "", "pods/binding"),
-    ("Eviction", "", "pods/eviction"),
-    ("Scale", "", "replicationcontrollers/scale"),
-    ("Scale", "apps", "deployments/scale"),
-    ("Scale", "apps", "replicasets/scale"),
-    ("Scale", "apps", "statefulsets/scale"),
-    ("PodAttachOptions", "", "pods/attach"),
-    ("PodExecOptions", "", "pods/exec"),
-    ("PodPortForwardOptions", "", "pods/portforward"),
-    ("PodProxyOptions", "", "pods/proxy"),
-    ("NodeProxyOptions", "", "nodes/proxy"),
-    ("ServiceProxyOptions", "", "services/proxy"),
+/// The subresources that Gatekeeper's own webhook is registered for.
+const SUBRESOURCES: [&str; 15] = [
+    "pods/ephemeralcontainers",
+    "pods/resize",
+    "services/status",
+    "pods/binding",
+    "pods/eviction",
+    "replicationcontrollers/scale",
+    "deployments/scale",
+    "replicasets/scale",
+    "statefulsets/scale",
+    "pods/attach",
+    "pods/exec",
+    "pods/portforward",
+    "pods/proxy",
+    "nodes/proxy",
+    "services/proxy",
 ];
 
-/// Kinds that are often named with `apiGroups: ["*"]`, and have one plural in any group.
-const WELL_KNOWN: [&str; 12] = [
-    "ConfigMap",
-    "CronJob",
-    "DaemonSet",
-    "Deployment",
-    "Ingress",
-    "Job",
-    "Namespace",
-    "Pod",
-    "ReplicaSet",
-    "Secret",
-    "Service",
-    "StatefulSet",
-];
+#[derive(Default)]
+pub struct Selection {
+    pub rules: Vec<Value>,
+    /// Whether the rules may match other kinds too.
+    pub is_too_wide: bool,
+    pub awaited: Vec<String>,
+    /// Their fields start at the list of entries, as `[0].kinds[1]` does.
+    pub findings: Vec<Finding>,
+}
 
-/// The rules for these kinds, and whether they match nothing else.
-pub fn rules(
-    entries: &[KindMatch],
-    scope: Option<Scope>,
-    operations: &[&str],
-    known: &Model,
-) -> (Vec<Value>, bool) {
-    let (mut rules, mut is_exact) = (Vec::new(), true);
-    let mut add = |group: &str, resources: Vec<String>, operations: &[&str]| {
-        let mut rule =
-            json!({"apiGroups": [group], "resources": resources, "operations": operations});
+impl Selection {
+    pub fn of(
+        entries: &[KindMatch],
+        scope: Option<Scope>,
+        operations: &[&str],
+        resources: &Resources,
+    ) -> Self {
+        let mut selection = Self::default();
+        for (position, entry) in entries.iter().enumerate() {
+            selection.add_entry(position, entry, operations, resources);
+        }
         if let Some(scope) = scope {
-            rule["scope"] = json!(scope);
+            selection.rules.iter_mut().for_each(|rule| rule["scope"] = json!(scope));
         }
-        if !resources.is_empty() && !rules.contains(&rule) {
-            rules.push(rule);
-        }
-    };
-    for entry in entries {
-        for group in &entry.api_groups {
-            let plurals: Option<Vec<_>> =
-                entry.kinds.iter().map(|kind| plural(known, group, kind)).collect();
-            is_exact &= plurals.is_some();
-            add(group, plurals.unwrap_or(vec!["*".into()]), operations);
-            for (kind, parent_group, resource) in subresources(group, &entry.kinds) {
-                add(
-                    parent_group,
-                    vec![resource.into()],
-                    if kind.ends_with("Options") { &["CONNECT"] } else { operations },
-                );
+        selection
+    }
+
+    /// An entry is a cross product, so a kind needs to be in only one of its groups.
+    fn add_entry(
+        &mut self,
+        position: usize,
+        entry: &KindMatch,
+        operations: &[&str],
+        resources: &Resources,
+    ) {
+        let groups: Vec<_> = entry.api_groups.iter().map(String::as_str).collect();
+        let mut plurals = BTreeSet::new();
+        // The groups in which some kind could have any plural.
+        let mut open = BTreeSet::new();
+        let mut carriers = Vec::new();
+        for (index, kind) in entry.kinds.iter().enumerate() {
+            let carrying = subresources(&groups, kind, resources);
+            let is_known = kind == "*"
+                || !carrying.is_empty()
+                || groups.iter().any(|group| !resources.storing(group, kind).is_empty());
+            let fault = if is_known { None } else { resources.fault(&groups, kind) };
+            for group in &groups {
+                let known = resources.plurals(group, kind);
+                let is_custom = group.contains('.') && !Model::is_built_in(group);
+                if kind == "*" {
+                    plurals.insert("*".to_owned());
+                } else if !known.is_empty() {
+                    plurals.extend(known);
+                } else if is_custom || !is_known {
+                    self.is_too_wide = true;
+                    match resources.stand_in(group, kind) {
+                        Some(plural) => plurals.insert(plural),
+                        None => open.insert(*group),
+                    };
+                    if !is_known && fault.is_none() && (is_custom || *group == "*") {
+                        self.awaited.push(awaited(group, kind));
+                    }
+                }
             }
+            let field = format!("[{position}].kinds[{index}]");
+            self.findings.extend(fault.map(|fault| Finding::new(field, fault)));
+            carriers.extend(carrying);
+        }
+        let closed: Vec<_> = groups.iter().copied().filter(|group| !open.contains(group)).collect();
+        self.add(&closed, Vec::from_iter(plurals), operations);
+        self.add(&Vec::from_iter(open), vec!["*".into()], operations);
+        for served in carriers {
+            let operations = if connects(served) { &["CONNECT"] } else { operations };
+            self.add(&[&served.group], vec![served.name()], operations);
         }
     }
-    (rules, is_exact)
+
+    fn add(&mut self, groups: &[&str], resources: Vec<String>, operations: &[&str]) {
+        let rule = json!({"apiGroups": groups, "resources": resources, "operations": operations});
+        if !groups.is_empty() && !resources.is_empty() && !self.rules.contains(&rule) {
+            self.rules.push(rule);
+        }
+    }
 }
 
 pub fn kind_condition(entries: &[KindMatch]) -> String {
@@ -107,33 +144,19 @@ pub fn name_condition(name: &str) -> Option<String> {
     ))
 }
 
-/// None if the plural would be a guess, since a wrong guess would match nothing.
-fn plural(known: &Model, group: &str, kind: &str) -> Option<String> {
-    let api_version = format!("{group}/v1");
-    let is_sure = match group {
-        _ if kind == "*" => return Some("*".into()),
-        "*" => WELL_KNOWN.contains(&kind),
-        _ => {
-            !group.contains('.')
-                || group.ends_with(".k8s.io")
-                || !known.resource(&api_version, kind).is_guess
-        }
+/// The subresources that are sent a kind of these groups. Gatekeeper sees a CONNECT only if told to,
+/// so only a Constraint that names its kind gets one.
+fn subresources<'a>(groups: &[&str], kind: &str, resources: &'a Resources) -> Vec<&'a Served> {
+    let is_sent = |served: &&Served| {
+        (served.kind == kind || kind == "*" && !connects(served))
+            && !served.sub_resource.is_empty()
+            && groups.iter().any(|group| *group == "*" || *group == split(&served.kind_version).0)
+            && Model::is_built_in(&served.group)
+            && SUBRESOURCES.contains(&served.name().as_str())
     };
-    is_sure.then(|| known.resource(&api_version, kind).plural)
+    resources.all().iter().filter(is_sent).collect()
 }
 
-/// Gatekeeper sees a CONNECT only if told to, so only a Constraint that names its kind gets one.
-fn subresources<'a>(
-    group: &'a str,
-    kinds: &'a [String],
-) -> impl Iterator<Item = (&'static str, &'static str, &'static str)> + 'a {
-    SUBRESOURCES.into_iter().filter(move |(kind, ..)| {
-        let own_group = match *kind {
-            "Scale" => "autoscaling",
-            "Eviction" => "policy",
-            _ => "",
-        };
-        (group == "*" || group == own_group)
-            && kinds.iter().any(|each| each == kind || (each == "*" && !kind.ends_with("Options")))
-    })
+fn connects(served: &Served) -> bool {
+    served.operations() == [RuleOperation::Connect]
 }

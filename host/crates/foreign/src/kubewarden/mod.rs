@@ -37,7 +37,8 @@ pub fn translate(
         _ => return unsupported("Tollgate has nothing like it"),
     };
     let mut spec: Spec = input.spec()?;
-    let server = server::of(spec.policy_server.as_deref(), all).filter(|_| !input.is_an_entry());
+    let server =
+        server::of(input, spec.policy_server.as_deref(), all).filter(|_| !input.is_an_entry());
     if let Some((server, Err(reason))) = server.map(|server| (server, server::check(server))) {
         return unsupported(format!("its {}: {reason}", server.title()));
     }

@@ -27,10 +27,11 @@ const HARMLESS: [&str; 19] = [
     "tolerations",
 ];
 
-pub fn of<'a>(name: Option<&str>, all: &'a [Input]) -> Option<&'a Input> {
-    all.iter().find(|it| {
+pub fn of<'a>(policy: &Input, name: Option<&str>, all: &'a [Input]) -> Option<&'a Input> {
+    let named = all.iter().filter(|it| {
         it.group() == GROUP && it.kind() == "PolicyServer" && it.name() == name.unwrap_or("default")
-    })
+    });
+    policy.closest(named).first().copied()
 }
 
 pub fn check(server: &Input) -> Result<(), Reason> {

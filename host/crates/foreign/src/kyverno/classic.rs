@@ -6,10 +6,10 @@
 use regex::Regex;
 use serde_json::{Value, json};
 
-use super::kinds::in_full;
+use super::kinds::{Used, in_full};
 use super::reach::Reach;
 use super::tree::{descriptions, each_kinds, items, only, take, texts};
-use super::{Library, autogen};
+use super::{Library, autogen, namespaces};
 use crate::{Input, Part, Reason, Translated, unsupported};
 
 const FIELDS: &str = "rules admission applyRules background emitWarning failurePolicy validationFailureAction validationFailureActionOverrides \
@@ -59,7 +59,7 @@ pub fn translate(input: &Input, library: &Library) -> Result<Part, Reason> {
                 unsupported("it has no validate, mutate or verifyImages")
             }
             None if library.is_test => Ok(()),
-            None => Reach::default().add(rule, &library.resources),
+            None => Reach::default().add(rule, &library.selectors),
         };
         match checked {
             Ok(()) => written.push(rule),
@@ -71,7 +71,7 @@ pub fn translate(input: &Input, library: &Library) -> Result<Part, Reason> {
     let copies = autogen::copies(items(&spec["rules"]), input.text(CONTROLLERS));
     let is_kept = |copy: &&Value| {
         REFUSED.iter().all(|(field, _)| copy.pointer(field).is_none())
-            && (library.is_test || Reach::default().add(copy, &library.resources).is_ok())
+            && (library.is_test || Reach::default().add(copy, &library.selectors).is_ok())
     };
     let rules = written
         .into_iter()
@@ -88,7 +88,13 @@ pub fn translate(input: &Input, library: &Library) -> Result<Part, Reason> {
         let own: Vec<_> = rules.iter().filter(|rule| share.has(rule, library.is_test)).collect();
         if !own.is_empty() {
             let name = format!("{}{}", input.name(), if policies.is_empty() { "" } else { suffix });
-            policies.push(library.policy(&name, policy(input, share, &own, library)?));
+            policies.push(policy(&name, input, share, &own, library)?);
+        }
+    }
+    if let Some(first) = policies.first_mut() {
+        for (at, rule) in items(&spec["rules"]).iter().enumerate() {
+            let findings = library.selectors.findings(rule).into_iter();
+            first.findings.extend(findings.map(|it| it.below(&format!("spec.rules[{at}]"))));
         }
     }
     match (policies.is_empty(), refused.is_empty()) {
@@ -118,67 +124,93 @@ impl Share {
     }
 }
 
+/// The webhook rules that send one of Kyverno's rules all its requests.
+fn webhook_rules(rule: &Value, mutates: bool, library: &Library, used: &mut Used) -> Vec<Value> {
+    // These say nothing of a DELETE, so the API server need not ask.
+    let is_for_writes = mutates
+        || rule.get("verifyImages").is_some()
+        || ["pattern", "anyPattern", "podSecurity"]
+            .iter()
+            .any(|it| rule["validate"].get(it).is_some());
+    let filters: Vec<_> = descriptions(&rule["match"]).collect();
+    let is_open = filters.iter().all(|it| items(&it["kinds"]).is_empty())
+        || items(&rule["match"]["any"])
+            .iter()
+            .any(|it| items(&it["resources"]["kinds"]).is_empty());
+    let is_confined = !library.is_test && namespaces::of_match(&rule["match"]).is_some();
+    let anything = json!({"kinds": ["*/*/*/"]});
+    let mut all = Vec::new();
+    for filter in filters.into_iter().chain(is_open.then_some(&anything)) {
+        for kind in texts(&filter["kinds"]) {
+            let mut operations: Vec<_> = texts(&filter["operations"]).collect();
+            if operations.is_empty() {
+                operations.extend(["CREATE", "UPDATE"]);
+                operations.extend((!is_for_writes).then_some("DELETE"));
+                operations.extend((!kind.ends_with('/')).then_some("CONNECT"));
+            }
+            for mut each in library.selectors.rules(kind, &operations, used) {
+                let wildcard = each["resources"][0].as_str().and_then(|it| it.strip_prefix('*'));
+                // Of the objects in no namespace, only a Namespace can fit a list of them.
+                if let Some(sub_resource) = wildcard.filter(|_| is_confined) {
+                    if ["*", ""].iter().any(|group| each["apiGroups"][0] == *group) {
+                        let resources = [format!("namespaces{sub_resource}")];
+                        all.push(json!({"apiGroups": [""], "resources": resources, "operations": operations}));
+                    }
+                    each["scope"] = "Namespaced".into();
+                }
+                all.push(each);
+            }
+        }
+    }
+    all
+}
+
 fn policy(
+    name: &str,
     input: &Input,
     share: Share,
     rules: &[&Value],
     library: &Library,
-) -> Result<Value, Reason> {
-    let (spec, mutates) = (&input.value["spec"], matches!(share, Share::Mutate | Share::Pin));
-    let (mut reach, mut registered) = (Reach::default(), Vec::new());
+) -> Result<Translated, Reason> {
+    let spec = &input.value["spec"];
+    let mutates = matches!(share, Share::Mutate | Share::Pin);
+    let own_namespace = (input.kind() == "Policy").then(|| library.namespace_of(input));
+    let mut reach = Reach::default();
+    let mut registered = Vec::new();
     for rule in rules {
         reach
-            .add(rule, &library.resources)
+            .add(rule, &library.selectors)
             .or_else(|why| if library.is_test { Ok(()) } else { Err(why) })?;
-        // These say nothing of a DELETE, so the API server need not ask.
-        let is_for_writes = mutates
-            || rule.get("verifyImages").is_some()
-            || ["pattern", "anyPattern", "podSecurity"]
-                .iter()
-                .any(|it| rule["validate"].get(it).is_some());
-        let filters: Vec<_> = descriptions(&rule["match"]).collect();
-        let is_open = filters.iter().all(|it| items(&it["kinds"]).is_empty())
-            || items(&rule["match"]["any"])
-                .iter()
-                .any(|it| items(&it["resources"]["kinds"]).is_empty());
-        let anything = json!({"kinds": ["*/*/*/"]});
-        for filter in filters.into_iter().chain(is_open.then_some(&anything)) {
-            for kind in texts(&filter["kinds"]) {
-                let mut operations: Vec<_> = texts(&filter["operations"]).collect();
-                if operations.is_empty() {
-                    operations.extend(
-                        ["CREATE", "UPDATE"]
-                            .into_iter()
-                            .chain((!is_for_writes).then_some("DELETE"))
-                            .chain((!kind.ends_with('/')).then_some("CONNECT")),
-                    );
-                }
-                for each in library.resources.rules(kind, &operations, &mut reach.used) {
-                    if !registered.contains(&each) {
-                        registered.push(each);
-                    }
-                }
+        for mut each in webhook_rules(rule, mutates, library, &mut reach.used) {
+            if own_namespace.is_some() {
+                each["scope"] = "Namespaced".into();
+            }
+            if !registered.contains(&each) {
+                registered.push(each);
             }
         }
     }
-    let namespace =
-        (input.kind() == "Policy").then(|| input.text("/metadata/namespace").unwrap_or("default"));
-    registered
-        .iter_mut()
-        .filter(|_| namespace.is_some())
-        .for_each(|rule| rule["scope"] = "Namespaced".into());
+    // A test asks the guest itself whether a rule matches.
+    let namespaces = match own_namespace {
+        Some(own) => Some([own].into()),
+        None => namespaces::of_rules(rules).filter(|_| !library.is_test),
+    };
     let has_overrides =
         rules.iter().any(|rule| rule.get("failureActionOverrides").is_some()) && !library.is_test;
     let webhook = &spec["webhookConfiguration"];
-    Ok(json!({
+    let mut conditions = webhook["matchConditions"].clone();
+    if let Some(condition) = reach.used.condition().filter(|_| !library.is_test) {
+        conditions = items(&conditions).iter().cloned().chain([condition]).collect();
+    }
+    let fields = json!({
         "phase": mutates.then_some("mutate"),
         "mode": (share == Share::Audit).then_some(if spec["emitWarning"] == true { "warn" } else { "audit" }),
         "order": (share == Share::Pin).then_some(PIN_ORDER),
         "failurePolicy": webhook.get("failurePolicy").unwrap_or(&spec["failurePolicy"]),
-        "matchConditions": webhook["matchConditions"],
+        "matchConditions": conditions,
         "audit": (spec["background"] == false && !mutates).then_some(false),
         "rules": registered,
-        "namespaces": namespace.as_slice(),
+        "namespaces": namespaces,
         "lookups": reach.used.lookups,
         "capabilities": reach.capabilities(),
         "settings": {
@@ -187,7 +219,8 @@ fn policy(
             "kinds": reach.used.kinds,
             "rules": rules,
         },
-    }))
+    });
+    Ok(library.policy(name, fields, &reach.used))
 }
 
 /// The rule as `std:kyverno` takes it, with all that it needs of its policy and of exceptions.
@@ -281,7 +314,7 @@ fn capitalised(action: &Value) -> Value {
 fn exceptions(input: &Input, rule: &str, library: &Library) -> Vec<Value> {
     let key = match input.kind() {
         "Policy" => {
-            format!("{}/{}", input.text("/metadata/namespace").unwrap_or("default"), input.name())
+            format!("{}/{}", library.namespace_of(input), input.name())
         }
         _ => input.name().to_owned(),
     };

@@ -6,14 +6,18 @@ mod autogen;
 mod classic;
 mod kinds;
 mod modern;
+mod namespaces;
 mod reach;
 mod tree;
+
+use std::sync::Arc;
 
 use serde_json::{Value, json};
 use tollgate_api::config::LookupKind;
 
-use self::kinds::Resources;
-use crate::{Input, Part, Reason, Translated, unsupported};
+use self::kinds::{Selectors, Used};
+use crate::resources::Resources;
+use crate::{Dependence, Input, Part, Reason, Translated, unsupported};
 
 const CLASSIC: &str = "kyverno.io";
 const MODERN: &str = "policies.kyverno.io";
@@ -21,18 +25,25 @@ const MODERN: &str = "policies.kyverno.io";
 /// What a policy's translation needs of the other documents.
 pub struct Library<'a> {
     exceptions: Vec<&'a Input>,
-    resources: Resources,
+    selectors: Selectors,
+    default_namespace: String,
     is_test: bool,
 }
 
 impl<'a> Library<'a> {
-    pub fn of(inputs: &'a [Input], test_inventory: Option<&[LookupKind]>) -> Self {
+    pub fn of(
+        inputs: &'a [Input],
+        resources: Arc<Resources>,
+        default_namespace: &str,
+        test_inventory: Option<&[LookupKind]>,
+    ) -> Self {
         let is_exception = |it: &&Input| {
             is_kyverno(it) && it.kind() == "PolicyException" && check_exception(it).is_ok()
         };
         Self {
             exceptions: inputs.iter().filter(is_exception).collect(),
-            resources: Resources::of(inputs, test_inventory.unwrap_or_default()),
+            selectors: Selectors::new(resources, test_inventory.unwrap_or_default()),
+            default_namespace: default_namespace.to_owned(),
             is_test: test_inventory.is_some(),
         }
     }
@@ -50,7 +61,12 @@ impl<'a> Library<'a> {
         }
     }
 
-    fn policy(&self, name: &str, fields: Value) -> Translated {
+    fn namespace_of<'b>(&'b self, input: &'b Input) -> &'b str {
+        let own = input.text("/metadata/namespace").filter(|namespace| !namespace.is_empty());
+        own.unwrap_or(&self.default_namespace)
+    }
+
+    fn policy(&self, name: &str, fields: Value, used: &Used) -> Translated {
         let mut spec = json!({"module": "std:kyverno"});
         spec.as_object_mut()
             .into_iter()
@@ -60,7 +76,12 @@ impl<'a> Library<'a> {
             .as_object_mut()
             .into_iter()
             .for_each(|all| all.retain(|_, it| !it.is_null() && *it != json!({})));
-        Translated { may_need_others: false, ..Translated::new(name, spec) }
+        Translated {
+            depends_on: Dependence::Nothing,
+            takes_exceptions: true,
+            awaited: used.awaited.iter().cloned().collect(),
+            ..Translated::new(name, spec)
+        }
     }
 }
 
@@ -79,6 +100,13 @@ fn check_exception(input: &Input) -> Result<(), Reason> {
             "policyRefs matchConditions reportResult"
         },
     )?;
+    let (list, fields) = match is_classic {
+        true => ("exceptions", ["policyName", "ruleNames"]),
+        false => ("policyRefs", ["name", "kind"]),
+    };
+    for entry in tree::items(&spec[list]) {
+        tree::only(entry, &fields.join(" "))?;
+    }
     let needed = if is_classic { "match" } else { "matchConditions" };
     if spec[needed].is_null() { unsupported(format!("it needs {needed}")) } else { Ok(()) }
 }

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 use tollgate_api::json;
+use tollgate_kinds::Model;
 
 use super::Library;
 use super::autogen::{FAMILIES, Family};
@@ -23,7 +24,8 @@ pub fn translate(input: &Input, library: &Library) -> Result<Part, Reason> {
         return unsupported("it is for JSON documents, and not for admission");
     }
     only(spec, &format!("{} {OTHER_FIELDS}", SECTIONS.join(" ")))?;
-    let matching = Matching::of(json::typed(&spec["matchConstraints"])?, None, mutates)?;
+    let resources = &library.selectors.resources;
+    let matching = Matching::of(json::typed(&spec["matchConstraints"])?, None, mutates, resources)?;
     let mut cel: Value = SECTIONS
         .into_iter()
         .chain(["failurePolicy"])
@@ -57,34 +59,27 @@ pub fn translate(input: &Input, library: &Library) -> Result<Part, Reason> {
         vec![rule("", vec![if has_autogen { "/*/Pod/" } else { "*/*/*/*" }.into()], cel.clone())];
     for family in FAMILIES.iter().filter(|_| has_autogen) {
         let chosen = &spec["autogen"]["podControllers"]["controllers"];
-        let is_chosen = |kind: &&&str| {
-            **kind != "ReplicationController"
-                && (chosen.is_null()
-                    || texts(chosen).any(|it| it == format!("{}s", kind.to_lowercase())))
-        };
-        let group = |kind: &str| if kind.ends_with("Job") { "batch" } else { "apps" };
-        let kinds: Vec<_> = family
-            .kinds
-            .iter()
-            .filter(is_chosen)
-            .map(|kind| format!("{}/v1/{kind}/", group(kind)))
+        let kinds = family.kinds.iter().filter(|kind| **kind != "ReplicationController");
+        let workloads = kinds.filter_map(|kind| {
+            resources.storing("*", kind).into_iter().find(|it| Model::is_built_in(&it.group))
+        });
+        let kinds: Vec<_> = workloads
+            .filter(|served| chosen.is_null() || texts(chosen).any(|it| it == served.resource))
+            .map(|served| format!("{}/v1/{}/", served.group, served.kind))
             .collect();
         let operations: Vec<_> =
             texts(&spec["matchConstraints"]["resourceRules"][0]["operations"]).collect();
         registered.extend(
             kinds
                 .iter()
-                .flat_map(|kind| library.resources.rules(kind, &operations, &mut reach.used)),
+                .flat_map(|kind| library.selectors.rules(kind, &operations, &mut reach.used)),
         );
         rules.extend((!kinds.is_empty()).then(|| rule("autogen-", kinds, copy(family, &cel))));
     }
     reach
-        .add(&rules[0], &library.resources)
+        .add(&rules[0], &library.selectors)
         .or_else(|why| if library.is_test { Ok(()) } else { Err(why) })?;
-    let namespace = input
-        .kind()
-        .starts_with("Namespaced")
-        .then(|| input.text("/metadata/namespace").unwrap_or("default"));
+    let namespace = input.kind().starts_with("Namespaced").then(|| library.namespace_of(input));
     registered
         .iter_mut()
         .filter(|_| namespace.is_some())
@@ -113,6 +108,7 @@ pub fn translate(input: &Input, library: &Library) -> Result<Part, Reason> {
             "capabilities": reach.capabilities(),
             "settings": {"kinds": reach.used.kinds, "rules": rules},
         }),
+        &reach.used,
     );
     Ok(match evaluation["mutateExisting"]["enabled"] == true {
         true => Part::Partly(

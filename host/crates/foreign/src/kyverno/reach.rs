@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use regex::Regex;
 use serde_json::{Value, json};
 
-use super::kinds::{Resources, Used};
+use super::kinds::{Selectors, Used};
 use super::tree::{entries, items, texts};
 use crate::{Reason, unsupported};
 
@@ -21,14 +21,14 @@ fn pattern(text: &str) -> Regex {
 }
 
 impl Reach {
-    pub fn add(&mut self, rule: &Value, resources: &Resources) -> Result<(), Reason> {
+    pub fn add(&mut self, rule: &Value, selectors: &Selectors) -> Result<(), Reason> {
         for entry in entries(rule) {
             if entry.get("configMap").is_some() {
-                resources.look_up("v1", "configmaps", &mut self.used)?;
+                selectors.look_up("v1", "configmaps", &mut self.used)?;
             } else if entry.get("imageRegistry").is_some() {
                 self.registries.insert("*".into());
             } else if let Some(call) = entry.get("apiCall") {
-                self.call(call, resources)?;
+                self.call(call, selectors)?;
             } else if entry.get("globalReference").is_some() {
                 return unsupported(
                     "Tollgate has no global context; read the objects with an apiCall",
@@ -44,10 +44,10 @@ impl Reach {
                 it.split_once('/').map(|(host, _)| host).filter(is_host).unwrap_or("*").to_owned()
             }));
         }
-        self.cel(&rule["cel"].to_string(), resources)
+        self.cel(&rule["cel"].to_string(), selectors)
     }
 
-    fn call(&mut self, call: &Value, resources: &Resources) -> Result<(), Reason> {
+    fn call(&mut self, call: &Value, selectors: &Selectors) -> Result<(), Reason> {
         let url = call["urlPath"].as_str().unwrap_or_default();
         if call.get("service").is_some() {
             return unsupported("it calls another service, and a policy has no network");
@@ -76,7 +76,7 @@ impl Reach {
         };
         match *rest {
             [plural] | [plural, _] | ["namespaces", _, plural] | ["namespaces", _, plural, _] => {
-                resources.look_up(&api_version, plural, &mut self.used)
+                selectors.look_up(&api_version, plural, &mut self.used)
             }
             _ => unsupported(format!(
                 "its apiCall of {url} names neither an object nor a list of them"
@@ -85,7 +85,7 @@ impl Reach {
     }
 
     /// `json` is the text of the rule's CEL, in which quotes and line breaks are escaped.
-    fn cel(&mut self, json: &str, resources: &Resources) -> Result<(), Reason> {
+    fn cel(&mut self, json: &str, selectors: &Selectors) -> Result<(), Reason> {
         self.authorizer |= json.contains("authorizer") || json.contains("resource.Post(");
         self.registries.extend(json.contains("image.GetMetadata(").then(|| "*".into()));
         let text = r#"(?:\s|\\n)*\\?["']([^"'\\]*)\\?["']"#;
@@ -94,7 +94,7 @@ impl Reach {
         {
             let [api_version, plural] =
                 [1, 2].map(|at| found.get(at).map_or("{…}", |it| it.as_str()));
-            resources.look_up(api_version, plural, &mut self.used)?;
+            selectors.look_up(api_version, plural, &mut self.used)?;
         }
         Ok(())
     }
