@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use tollgate_api::document::Document;
 use tollgate_api::json;
 use tollgate_api::review::Request;
-use tollgate_engine::harness::{Circumstances, Cluster, Subject};
+use tollgate_engine::harness::{Circumstances, Cluster, Form, Subject};
 
 #[derive(Default)]
 pub struct Given {
@@ -117,6 +117,7 @@ impl Given {
             user_info: self.user.get("userInfo").cloned().unwrap_or(json!({"username": ""})),
             sub_resource: part.and_then(|it| Some(it["subresource"]["name"].as_str()?.split_once('/')?.1.to_owned())),
             resource: parent.map(|it| json!({"group": it["group"].as_str().unwrap_or_default(), "version": it["version"], "resource": it["name"]})),
+            form: Form::Verbatim,
             ..Circumstances::default()
         };
         let subject = Subject::from_objects(
