@@ -16,7 +16,7 @@ NATIVE := --workspace $(addprefix --exclude ,tollgate tollgate-tests $(HOST_CRAT
 THREADS := RUST_TEST_THREADS=$${RUST_TEST_THREADS:-4}
 SKIPPED := target/skipped-tests
 
-.PHONY: build policies test-guests debug install dist image image-push run peers generated last-release test lint bench soak fuzz
+.PHONY: build policies test-guests debug install dist image image-push run peers generated test test-upgrade lint bench soak fuzz
 .NOTPARALLEL:
 
 # target/release/tollgate, with the standard policies inside.
@@ -67,15 +67,16 @@ generated: peers debug
 	target/debug/tollgate reference >docs/reference.md
 	$(EMBED) TOLLGATE_GENERATE=1 cargo test --test model _is_current
 
-# target/last-release/tollgate, which the upgrade tests run beside today's binary.
-last-release: policies
-	scripts/build-last-release.sh
-
-test: peers debug last-release
+test: peers debug
 	@rm -f $(SKIPPED)
 	$(EMBED) $(THREADS) cargo test --no-fail-fast
 	cargo test --no-fail-fast $(NATIVE) --features tollgate-sdk/k8s-openapi
 	@if [ -s $(SKIPPED) ]; then echo 'Skipped:'; sort $(SKIPPED); fi
+
+# Builds the last release from the history, and upgrades it to this one with requests flowing.
+test-upgrade: peers debug
+	scripts/build-last-release.sh
+	$(EMBED) cargo test --test cluster upgrade:: -- --ignored
 
 lint: peers
 	cargo fmt --all --check

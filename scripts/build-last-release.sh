@@ -1,28 +1,24 @@
 #!/usr/bin/env bash
-# Builds the last release from the history into target/last-release, with its chart, for the upgrade tests.
+# Builds the last release from the history into target/last-release, with its own policies and chart.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-commit=2319b7e
+commit=e99ea4d
 out=$PWD/target/last-release
+source=$out/source
 
 [[ ! -f $out/$commit ]] || exit 0
-if ! git cat-file -e "$commit^{commit}" 2>/dev/null; then
-  echo "The history lacks $commit, so the upgrade tests will be skipped." >&2
-  exit 0
-fi
-source=$(mktemp -d)
-trap 'rm -rf "$source"' EXIT
+rm -rf "$out"
+mkdir -p "$source" .tools
 git archive "$commit" | tar -x -C "$source"
+ln -s "$PWD/.tools" "$source/.tools"
 # Under another name and version it can share the compiled dependencies, and nothing else.
 sed -i 's/^version = "0.1.0"$/version = "0.1.0-last"/' "$source/Cargo.toml"
-sed -i '/^wasmtime = /s/"component-model",/& "component-model-bytes",/' "$source/host/Cargo.toml"
-sed -i '/^wasmtime = /a futures = "0.3"' "$source/host/Cargo.toml"
 sed -i '/^\[\[bin\]\]/,/^name/ s|^name = .*|name = "tollgate-last"\npath = "src/main.rs"|' "$source/host/Cargo.toml"
-TOLLGATE_EMBED_DIR=$PWD/target/policies \
+make -C "$source" policies
+TOLLGATE_EMBED_DIR=$source/target/policies \
   cargo build --manifest-path "$source/Cargo.toml" --target-dir target --bin tollgate-last
-mkdir -p "$out"
 mv target/debug/tollgate-last "$out/tollgate"
-rm -rf "$out/chart"
 mv "$source/deploy/chart" "$out/chart"
+rm -rf "$source"
 touch "$out/$commit"

@@ -30,7 +30,6 @@ pub struct Args {
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Format {
-    #[value(alias = "yaml")]
     Text,
     Json,
 }

@@ -36,11 +36,8 @@ enum Language {
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Kind {
-    #[value(alias = "validate")]
     Validator,
-    #[value(alias = "mutate")]
     Mutator,
-    #[value(alias = "convert")]
     Converter,
 }
 

@@ -24,9 +24,9 @@ pub fn guest(name: &str) -> PathBuf {
     built(root(&format!("target/test-guests/{name}.wasm")))
 }
 
-/// The binary of the last release, if `make last-release` could build it.
+/// The binary of the last release, which `make test-upgrade` builds.
 pub fn last_release() -> PathBuf {
-    root("target/last-release/tollgate")
+    built(root("target/last-release/tollgate"))
 }
 
 fn built(path: PathBuf) -> PathBuf {

@@ -3,6 +3,7 @@
 use std::{
     io::{self, Read, Write},
     net::{IpAddr, Ipv4Addr, Shutdown, SocketAddr, TcpListener, TcpStream},
+    sync::atomic::{AtomicBool, Ordering},
     sync::{Arc, Mutex, Weak},
     thread,
 };
@@ -38,6 +39,22 @@ struct State {
     backends: Vec<SocketAddr>,
     fault: Fault,
     connections: usize,
+    /// Set once the connections that are open now are to pass nothing more on.
+    silenced: Arc<AtomicBool>,
+}
+
+/// A socket that is read from until it is silenced.
+struct Line<'a>(&'a TcpStream, &'a AtomicBool);
+
+impl Read for Line<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        loop {
+            let count = self.0.read(buffer)?;
+            if count == 0 || !self.1.load(Ordering::Relaxed) {
+                return Ok(count);
+            }
+        }
+    }
 }
 
 impl Proxy {
@@ -63,6 +80,14 @@ impl Proxy {
         self.state.lock().unwrap().fault = fault;
     }
 
+    /// Makes every connection go silent without closing: those that are open for good, and new ones
+    /// until the fault is next set.
+    pub fn silence(&self) {
+        let mut state = self.state.lock().unwrap();
+        state.fault = Fault::Hang;
+        std::mem::take(&mut state.silenced).store(true, Ordering::Relaxed);
+    }
+
     pub fn connections(&self) -> usize {
         self.state.lock().unwrap().connections
     }
@@ -84,11 +109,17 @@ fn accept(listener: &TcpListener, state: &Weak<Mutex<State>>) {
         let (mut backends, fault) = (state.backends.clone(), state.fault);
         let turn = state.connections % backends.len().max(1);
         backends.rotate_left(turn);
-        thread::spawn(move || relay(client, &backends, fault).ok());
+        let silenced = state.silenced.clone();
+        thread::spawn(move || relay(client, &backends, fault, &silenced).ok());
     }
 }
 
-fn relay(mut client: TcpStream, backends: &[SocketAddr], fault: Fault) -> io::Result<()> {
+fn relay(
+    mut client: TcpStream,
+    backends: &[SocketAddr],
+    fault: Fault,
+    silenced: &AtomicBool,
+) -> io::Result<()> {
     let limit = match fault {
         Fault::Down => return Ok(()),
         Fault::Hang => return io::copy(&mut client, &mut io::sink()).map(drop),
@@ -111,15 +142,15 @@ fn relay(mut client: TcpStream, backends: &[SocketAddr], fault: Fault) -> io::Re
     [&client, &backend].iter().try_for_each(|socket| socket.set_nodelay(true))?;
     thread::scope(|scope| {
         scope.spawn(|| {
-            io::copy(&mut &client, &mut &backend).ok();
+            io::copy(&mut Line(&client, silenced), &mut &backend).ok();
             backend.shutdown(Shutdown::Both).ok();
         });
-        io::copy(&mut (&backend).take(limit), &mut &client).ok();
+        io::copy(&mut Line(&backend, silenced).take(limit), &mut &client).ok();
         let mut byte = [0];
         if matches!(fault, Fault::FlipAfter(_)) && (&backend).read_exact(&mut byte).is_ok() {
             io::copy(&mut [!byte[0]].chain(&backend), &mut &client).ok();
         }
-        if !matches!(fault, Fault::StallAfter(_)) {
+        if !matches!(fault, Fault::StallAfter(_)) && !silenced.load(Ordering::Relaxed) {
             client.shutdown(Shutdown::Both).ok();
         }
     });

@@ -405,6 +405,8 @@ spec:
                   later.
                 x-kubernetes-preserve-unknown-fields: true
             description: What is being served for this Policy.
+            default:
+              observedGeneration: -1
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
@@ -813,6 +815,8 @@ spec:
                   later.
                 x-kubernetes-preserve-unknown-fields: true
             description: What is being served for this Policy.
+            default:
+              observedGeneration: -1
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
@@ -916,3 +920,5 @@ spec:
                   x-kubernetes-preserve-unknown-fields: true
                 description: Ready is true while every policy that it names honours it.
             description: Whether this PolicyException counts.
+            default:
+              observedGeneration: -1

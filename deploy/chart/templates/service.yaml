@@ -16,9 +16,6 @@
 {{- end }}
 {{- end }}
 {{- end }}
-{{- /* The pods of release 0.1 lack the label, so an upgrade from it must not select by it yet. */}}
-{{- $deployment := lookup "apps/v1" "Deployment" .Release.Namespace $name }}
-{{- $podsHaveLabel := or (not $deployment) (dig "spec" "template" "metadata" "labels" "tollgate.dev/active" "" $deployment) }}
 apiVersion: v1
 kind: Service
 metadata:
@@ -35,7 +32,7 @@ metadata:
 spec:
   selector:
     {{- include "tollgate.selector" . | nindent 4 }}
-    {{- if and (eq .Values.readiness "leader-only") $podsHaveLabel }}
+    {{- if eq .Values.readiness "leader-only" }}
     tollgate.dev/active: "true"
     {{- end }}
   {{- with .Values.service.ipFamilyPolicy }}

@@ -15,6 +15,7 @@ mod registrable;
 mod registration;
 mod resources;
 mod scale;
+mod stored;
 mod teams;
 mod upgrade;
 

@@ -192,3 +192,29 @@ fn the_charts_audit_job_writes_reports_with_its_own_account() {
         .body;
     assert_eq!(report["summary"]["fail"], 2);
 }
+
+#[test]
+fn a_resource_with_no_status_yet_is_behind_its_generation() {
+    let Some(release) = Release::install(values()) else { return };
+    release.apply(&images("registry.example.com"));
+    assert_eq!(status(&release, "images"), json!({"observedGeneration": -1}));
+    let _replicas = release.start(["a"]);
+    release.wait_for_reason("images", "Enforced");
+}
+
+#[test]
+fn running_and_new_replicas_agree_once_the_teams_crd_is_deleted() {
+    let Some(release) = Release::install(values()) else { return };
+    let [running] = release.start(["a"]);
+    release.apply(&Policy::cel("own", "pod != null").of_team("default"));
+    wait::until("it is served", || running.policies().len() == 2);
+    release.cluster.kubectl(&["delete", "crd", "namespacedpolicies.tollgate.dev"], "").exits(0);
+    wait::until("it misses the kind", || {
+        !running.logged("not in use until it can be listed").is_empty()
+    });
+    let [new] = release.start(["b"]);
+    for replica in [&running, &new] {
+        replica.wait_for_health(200);
+        assert_eq!(replica.policies().len(), 1);
+    }
+}

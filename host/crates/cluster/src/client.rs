@@ -30,8 +30,13 @@ pub enum ClusterError {
 impl ClusterError {
     /// Whether the cluster lacks what was asked for, or does not let this user have it.
     pub(crate) fn is_absence(&self) -> bool {
+        self.is_missing() || matches!(self, Self::Api(kube::Error::Api(it)) if it.code == 403)
+    }
+
+    /// Whether the cluster lacks what was asked for.
+    pub(crate) fn is_missing(&self) -> bool {
         match self {
-            Self::Api(kube::Error::Api(status)) => matches!(status.code, 403 | 404),
+            Self::Api(kube::Error::Api(status)) => status.code == 404,
             other => matches!(other, Self::Api(kube::Error::Discovery(_))),
         }
     }

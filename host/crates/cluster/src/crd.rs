@@ -54,6 +54,9 @@ pub fn definitions() -> [Value; 3] {
 
 fn definition(kind: &str, short_name: &str, properties: &Value, columns: &[Value]) -> Value {
     let resource = api_resource(kind);
+    // Helm and Flux take a resource with no status to be ready, but wait for one that is behind.
+    let mut properties = properties.clone();
+    properties["status"]["default"] = json!({"observedGeneration": -1});
     json!({
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",

@@ -1,7 +1,7 @@
 //! This module is the one list-and-watch loop, for look-up caches and the controller alike.
 //!
-//! Any failure is reported at once and starts over with a list. That costs the API server more than
-//! resuming a watch would, but a follower always knows whether its copy is current.
+//! A follower always knows whether its copy is current, and if not, since when. That is why this is
+//! not kube's watcher, which says neither that a watch has gone silent nor that it is back.
 
 use std::convert::Infallible;
 use std::fmt::Debug;
@@ -12,16 +12,18 @@ use futures_util::TryStreamExt;
 use kube::api::{ListParams, WatchEvent, WatchParams};
 use kube::{Api, Resource, ResourceExt};
 use serde::de::DeserializeOwned;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use crate::client::ClusterError;
 
 const PAGE_SIZE: u32 = 500;
 /// The timeout for discovery, and for each page of a list.
 const PATIENCE: Duration = Duration::from_secs(60);
-/// The API server ends each watch after this, so a connection that died in silence is noticed.
-const WATCH_SECONDS: u32 = 30;
-const LONGEST_SILENCE: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 5);
+/// A quiet watch gives no sign of life, so each is short: its end shows that nothing was missed.
+const WATCH_SECONDS: u32 = 5;
+const LONGEST_SILENCE: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 3);
+/// A watch that resumes is first sent what it missed, or an error if that is forgotten.
+const CATCHING_UP: Duration = Duration::from_millis(250);
 const RETRY: Duration = Duration::from_secs(1);
 
 pub enum Event<K> {
@@ -31,8 +33,13 @@ pub enum Event<K> {
     Listed,
     Applied(K),
     Deleted(K),
-    /// Changes are being missed until the next `Listed`.
-    Broken(ClusterError),
+    /// Changes after `since` may be missed, until the next `Listed` or `Resumed`.
+    Broken {
+        error: ClusterError,
+        since: Instant,
+    },
+    /// The watch is back, and has brought what was missed.
+    Resumed,
 }
 
 /// Keeps a copy of some objects.
@@ -62,44 +69,151 @@ impl Filter {
     }
 }
 
-pub async fn follow(mut follower: impl Follower, filter: Filter) -> Infallible {
+pub async fn follow(follower: impl Follower, filter: Filter) -> Infallible {
+    let mut session = Session { follower, filter, current_at: Instant::now(), is_broken: false };
     loop {
-        if let Err(error) = list_and_watch(&mut follower, &filter).await {
-            follower.take(Event::Broken(error));
-            sleep(RETRY + RETRY.mul_f64(fastrand::f64())).await;
+        let Err(error) = session.list_and_watch().await;
+        let is_forgotten =
+            matches!(&error, ClusterError::Api(kube::Error::Api(it)) if it.code == 410);
+        session.report(error);
+        if is_forgotten {
+            sleep(RETRY / 20).await;
+        } else {
+            back_off().await;
         }
     }
 }
 
-/// Returns without an error when the API server has forgotten the version that is being watched.
-async fn list_and_watch(follower: &mut impl Follower, filter: &Filter) -> Result<(), ClusterError> {
-    let api = within(PATIENCE, follower.connect()).await?;
-    let mut version = list(&api, follower, filter).await?;
-    let params = WatchParams {
-        label_selector: filter.labels.clone(),
-        field_selector: filter.fields.clone(),
-        ..WatchParams::default().timeout(WATCH_SECONDS)
-    };
-    loop {
-        let mut events = pin!(within(LONGEST_SILENCE, api.watch(&params, &version)).await?);
-        while let Some(event) = within(LONGEST_SILENCE, events.try_next()).await? {
-            match event {
-                WatchEvent::Added(object) | WatchEvent::Modified(object) => {
-                    version = object.resource_version().unwrap_or(version);
-                    follower.take(Event::Applied(object));
+struct Session<F> {
+    follower: F,
+    filter: Filter,
+    /// The last moment at which the follower's copy was known to be current.
+    current_at: Instant,
+    is_broken: bool,
+}
+
+/// Why a watch ended early.
+enum Interruption {
+    /// It can go on from the same version, as client-go's would.
+    Passing(ClusterError),
+    NeedsList(ClusterError),
+}
+
+impl<F: Follower> Session<F> {
+    /// Returns only when a new list is needed.
+    async fn list_and_watch(&mut self) -> Result<Infallible, ClusterError> {
+        let api = within(PATIENCE, self.follower.connect()).await?;
+        let began = Instant::now();
+        let mut version = list(&api, &mut self.follower, &self.filter).await?;
+        self.current_at = began;
+        self.is_broken = false;
+        loop {
+            match self.watch(&api, &mut version).await {
+                // A proxy that ends each watch at once must not make this loop spin.
+                Ok(()) => sleep(RETRY / 20).await,
+                Err(Interruption::Passing(error)) => {
+                    self.report(error);
+                    back_off().await;
                 }
-                WatchEvent::Deleted(object) => {
-                    version = object.resource_version().unwrap_or(version);
-                    follower.take(Event::Deleted(object));
-                }
-                WatchEvent::Bookmark(bookmark) => version = bookmark.metadata.resource_version,
-                WatchEvent::Error(status) if status.code == 410 => return Ok(()),
-                WatchEvent::Error(status) => return Err(kube::Error::Api(status).into()),
+                Err(Interruption::NeedsList(error)) => return Err(error),
             }
         }
-        // A proxy that ends each watch at once must not make this loop spin.
-        sleep(RETRY / 20).await;
     }
+
+    /// Runs one watch to its end, and moves `version` along.
+    async fn watch(
+        &mut self,
+        api: &Api<F::Object>,
+        version: &mut String,
+    ) -> Result<(), Interruption> {
+        let params = WatchParams {
+            label_selector: self.filter.labels.clone(),
+            field_selector: self.filter.fields.clone(),
+            ..WatchParams::default().timeout(WATCH_SECONDS)
+        };
+        let mut events = pin!(within(LONGEST_SILENCE, api.watch(&params, version)).await?);
+        let mut heard_at = Instant::now();
+        let caught_up_at = heard_at + CATCHING_UP;
+        loop {
+            let silent_at = heard_at + LONGEST_SILENCE;
+            let wake_at = if self.is_broken { caught_up_at } else { silent_at };
+            let event = match timeout_at(wake_at, events.try_next()).await {
+                Ok(event) => event.map_err(ClusterError::from)?,
+                Err(_) if self.is_broken => {
+                    self.confirm(heard_at);
+                    continue;
+                }
+                Err(_) => return Err(ClusterError::Silent.into()),
+            };
+            heard_at = Instant::now();
+            let Some(event) = event else {
+                // An answer with no body, as from a proxy, proves nothing.
+                if heard_at >= caught_up_at {
+                    self.confirm(heard_at);
+                } else if self.current_at.elapsed() > LONGEST_SILENCE {
+                    return Err(Interruption::NeedsList(ClusterError::Silent));
+                }
+                return Ok(());
+            };
+            self.apply(event, version)?;
+            if !self.is_broken || heard_at >= caught_up_at {
+                self.confirm(heard_at);
+            }
+        }
+    }
+
+    fn apply(
+        &mut self,
+        event: WatchEvent<F::Object>,
+        version: &mut String,
+    ) -> Result<(), ClusterError> {
+        let (next, event) = match event {
+            WatchEvent::Added(object) | WatchEvent::Modified(object) => {
+                (object.resource_version(), Some(Event::Applied(object)))
+            }
+            WatchEvent::Deleted(object) => {
+                (object.resource_version(), Some(Event::Deleted(object)))
+            }
+            WatchEvent::Bookmark(bookmark) => (Some(bookmark.metadata.resource_version), None),
+            WatchEvent::Error(status) => return Err(kube::Error::Api(status).into()),
+        };
+        if let Some(next) = next {
+            *version = next;
+        }
+        event.into_iter().for_each(|event| self.follower.take(event));
+        Ok(())
+    }
+
+    fn confirm(&mut self, at: Instant) {
+        self.current_at = at;
+        if std::mem::take(&mut self.is_broken) {
+            self.follower.take(Event::Resumed);
+        }
+    }
+
+    fn report(&mut self, error: ClusterError) {
+        self.is_broken = true;
+        self.follower.take(Event::Broken { error, since: self.current_at });
+    }
+}
+
+impl From<ClusterError> for Interruption {
+    fn from(error: ClusterError) -> Self {
+        use kube::Error::{Api, HyperError, ReadEvents, Service};
+        match &error {
+            ClusterError::Api(Api(status)) if matches!(status.code, 429 | 502 | 503) => {
+                Self::Passing(error)
+            }
+            ClusterError::Silent
+            | ClusterError::Api(HyperError(_) | ReadEvents(_) | Service(_)) => Self::Passing(error),
+            _ => Self::NeedsList(error),
+        }
+    }
+}
+
+/// The time is random, so that replicas do not all come back at once.
+async fn back_off() {
+    sleep(RETRY + RETRY.mul_f64(fastrand::f64())).await;
 }
 
 /// Returns the version from which to watch.

@@ -8,7 +8,8 @@ use std::time::Duration;
 
 use kube::Api;
 use kube::api::ApiResource;
-use tollgate_sandbox::lookup::{Object, Objects, Store};
+use tokio::time::Instant;
+use tollgate_sandbox::lookup::{MAX_STALENESS, Object, Objects, Store};
 
 use crate::client::{self, ClusterError};
 use crate::follow::{Event, Filter, Follower, follow};
@@ -20,7 +21,7 @@ const ABSENT_RETRY: Duration = Duration::from_secs(5);
 #[derive(Clone, Copy, PartialEq)]
 pub enum Need {
     Required,
-    /// Until it has been listed once, a kind that is missing or forbidden counts as empty.
+    /// A kind that is missing or forbidden counts as empty, unless objects of it are known.
     Optional,
 }
 
@@ -68,7 +69,7 @@ impl<F: Fn() + Send> Follower for Mirror<'_, F> {
             Object::new(object.namespace(), object.name(), &object.document(resource))
         };
         match (event, &self.resource) {
-            (Event::Broken(error), _) if self.need == Need::Optional && error.is_absence() => {
+            (Event::Broken { error, since }, _) if self.counts_as_empty(&error, since) => {
                 if !std::mem::replace(&mut self.is_absent, true) {
                     tracing::info!(kind = %self.store.kind, %error, "not in use until it can be listed");
                 }
@@ -76,7 +77,12 @@ impl<F: Fn() + Send> Follower for Mirror<'_, F> {
                     self.store.fill(Objects::default());
                 }
             }
-            (Event::Broken(error), _) => self.fail(error.to_string()),
+            (Event::Broken { error, since }, _) => self.fail(&error, since),
+            (Event::Resumed, _) => {
+                self.store.resume();
+                self.logged = None;
+                (self.filled)();
+            }
             (_, None) => {}
             (Event::Listing, Some(resource)) => self.listed = Objects::new(resource.plural.clone()),
             (Event::Item(object), Some(resource)) => {
@@ -84,7 +90,8 @@ impl<F: Fn() + Send> Follower for Mirror<'_, F> {
             }
             (Event::Listed, _) => {
                 self.store.fill(std::mem::take(&mut self.listed));
-                (self.logged, self.need, self.is_absent) = (None, Need::Required, false);
+                self.logged = None;
+                self.is_absent = false;
                 (self.filled)();
             }
             (Event::Applied(object), Some(resource)) => {
@@ -98,8 +105,18 @@ impl<F: Fn() + Send> Follower for Mirror<'_, F> {
 }
 
 impl<F> Mirror<'_, F> {
-    fn fail(&mut self, reason: String) {
-        self.store.fail(reason.clone());
+    /// Deleting a CRD deletes its objects first, so the store is empty by then unless it missed that.
+    /// A refusal never empties it, since an API server that is starting may refuse anyone.
+    fn counts_as_empty(&self, error: &ClusterError, since: Instant) -> bool {
+        let is_gone = error.is_missing() && since.elapsed() > MAX_STALENESS;
+        self.need == Need::Optional
+            && error.is_absence()
+            && (is_gone || self.store.last_known().count() == 0)
+    }
+
+    fn fail(&mut self, error: &ClusterError, since: Instant) {
+        let reason = error.to_string();
+        self.store.fail_since(reason.clone(), since);
         if self.logged.as_ref() != Some(&reason) {
             tracing::warn!(kind = %self.store.kind, error = reason, "cannot watch; trying again");
             self.logged = Some(reason);

@@ -81,11 +81,11 @@ where
                 self.objects.extend((self.project)(object).map(|kept| (object.name_any(), kept)));
             }
             Event::Deleted(object) => drop(self.objects.remove(&object.name_any())),
-            Event::Listed | Event::Broken(_) => {}
+            Event::Listed | Event::Resumed | Event::Broken { .. } => {}
         }
         let now = match event {
             Event::Listing | Event::Item(_) => return,
-            Event::Broken(error) => {
+            Event::Broken { error, .. } => {
                 Seen { error: Some(error.to_string()), ..self.seen.borrow().clone() }
             }
             _ => Seen { objects: Some(self.objects.clone()), error: None },

@@ -18,7 +18,7 @@ pub use grants::{Grants, Rights};
 pub use object::Object;
 pub use objects::Objects;
 pub use offline::{NoContext, OfflineLookups, stored_namespace};
-pub use store::Store;
+pub use store::{MAX_STALENESS, Store};
 use tokio::sync::Notify;
 use tollgate_api::config::LookupKind;
 use tollgate_api::review::Fault;

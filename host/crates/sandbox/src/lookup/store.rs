@@ -12,7 +12,7 @@ use super::{LookupError, Object, Objects};
 /// How long a load waits for a new store.
 const FILL_TIME: Duration = Duration::from_secs(10);
 /// How long a store answers without its watch, so that an API server restart fails no request.
-const MAX_STALENESS: Duration = Duration::from_secs(15);
+pub const MAX_STALENESS: Duration = Duration::from_secs(15);
 
 pub struct Store {
     opened: Instant,
@@ -44,13 +44,22 @@ impl Store {
         self.state.send_replace(State { objects: Some(objects), outage: None });
     }
 
-    /// Records that changes are being missed, until the store is next filled.
+    /// Records that changes are being missed, until the store is filled or resumes.
     pub fn fail(&self, reason: String) {
-        let at = Instant::now();
+        self.fail_since(reason, Instant::now());
+    }
+
+    /// The same for an outage that began at `at`, before it was noticed.
+    pub fn fail_since(&self, reason: String, at: Instant) {
         self.state.send_modify(|state| {
             state.outage =
                 Some((reason, state.outage.as_ref().map_or(at, |(_, earlier)| *earlier)));
         });
+    }
+
+    /// Records that the changes that were missed have all arrived.
+    pub fn resume(&self) {
+        self.state.send_modify(|state| state.outage = None);
     }
 
     pub fn update(&self, change: impl FnOnce(&mut Objects)) {
