@@ -1,35 +1,13 @@
-//! Quantities and durations, read and written as Kubernetes and Go do.
+//! Quantities and durations, read and written as Kubernetes and Go do. Both are counted in billionths.
 
 pub use tollgate_cel::go::duration;
-use tollgate_cel::{Arena, go};
-
-/// Both are counted in billionths.
-pub const ONE: i128 = 1_000_000_000;
+use tollgate_kubernetes::quantity::billionths;
+pub use tollgate_kubernetes::quantity::{ONE, print as print_quantity};
 
 pub fn quantity(text: &str) -> Option<i128> {
     let may_be_one =
         text.starts_with(|first: char| first.is_ascii_digit() || "+-.".contains(first));
-    may_be_one.then(|| go::quantity(text, &Arena::new()))?
-}
-
-/// The shortest form, with the kind of suffix that `like` has.
-pub fn print_quantity(billionths: i128, like: &str) -> String {
-    let is_binary = like.ends_with('i') && billionths % ONE == 0 && billionths.abs() >= 1024 * ONE;
-    let (mut digits, step, suffixes) = match is_binary {
-        _ if billionths == 0 => return "0".into(),
-        true => (billionths / ONE, 1024, &["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"][..]),
-        false => (billionths, 1000, &["n", "u", "m", "", "k", "M", "G", "T", "P", "E"][..]),
-    };
-    let mut steps = 0;
-    while digits % step == 0 && steps + 1 < suffixes.len() {
-        (digits, steps) = (digits / step, steps + 1);
-    }
-    let has_exponent =
-        like.contains(['e', 'E']) && like.ends_with(|last: char| last.is_ascii_digit());
-    match has_exponent && steps != 3 {
-        true => format!("{digits}e{}", 3 * steps as i32 - 9),
-        false => format!("{digits}{}", suffixes[steps]),
-    }
+    may_be_one.then(|| billionths(text))?
 }
 
 /// Such as `1h0m30s` or `1.5ms`.
