@@ -43,10 +43,6 @@ spec:
             - {name: POD_CIDR, value: 172.25.0.0/16}
           livenessProbe:
             httpGet: {path: /healthz, port: 10258, scheme: HTTPS}
-            timeoutSeconds: 1
-            periodSeconds: 10
-            successThreshold: 1
-            failureThreshold: 3
           resources:
             requests: {cpu: 50m, memory: 256Mi}
             limits: {cpu: "1", memory: 512Mi}

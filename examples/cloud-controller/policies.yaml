@@ -44,7 +44,6 @@ spec:
     seccompProfile: RuntimeDefault
     automountServiceAccountToken: false
     safeToEvictScratch: true
-    probeDefaults: true
     # The node's resolver: cluster DNS may not run until this controller has set the nodes up.
     dnsPolicy: Default
     resources:

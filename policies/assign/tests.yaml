@@ -20,5 +20,15 @@ spec:
               - {name: a, securityContext: {readOnlyRootFilesystem: true}}
               - {name: b, securityContext: {readOnlyRootFilesystem: false}}
     - name: a glob makes no list
-      object: &bare {apiVersion: v1, kind: Pod, metadata: {name: web}}
+      # A review, since a manifest would be sent with `containers: null`.
+      review:
+        apiVersion: admission.k8s.io/v1
+        kind: AdmissionReview
+        request:
+          uid: "1"
+          operation: CREATE
+          kind: {group: "", version: v1, kind: Pod}
+          resource: {group: "", version: v1, resource: pods}
+          namespace: default
+          object: &bare {apiVersion: v1, kind: Pod, metadata: {name: web}}
       expect: {object: *bare}

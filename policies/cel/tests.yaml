@@ -15,7 +15,7 @@ spec:
         apiVersion: v1
         kind: Pod
         metadata: {name: shop}
-        spec: {containers: [{name: app, image: app}, {name: proxy, image: proxy}]}
+        spec: {containers: [{name: app, image: app:1}, {name: proxy, image: proxy:1}]}
       expect:
         object:
           apiVersion: v1
@@ -23,5 +23,5 @@ spec:
           metadata: {name: shop}
           spec:
             containers:
-              - {name: app, image: app, imagePullPolicy: Always}
-              - {name: proxy, image: proxy, imagePullPolicy: Always}
+              - {name: app, image: app:1, imagePullPolicy: Always}
+              - {name: proxy, image: proxy:1, imagePullPolicy: Always}

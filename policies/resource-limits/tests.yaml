@@ -51,7 +51,7 @@ spec:
         metadata: {name: web}
         spec:
           containers: [{name: app, image: app:1, resources: {requests: {cpu: 2.5}, limits: {memory: 1Gi}}}]
-      expect: {allowed: false, message: resources.requests.cpu is 2.5}
+      expect: {allowed: false, message: resources.requests.cpu is 2500m}
     - name: denies a malformed amount
       object:
         apiVersion: v1

@@ -44,7 +44,7 @@ spec:
             containers:
               - name: small
                 image: app:1
-                resources: {requests: {cpu: '0.01', memory: 64Mi}, limits: {cpu: 0.01, memory: 64Mi}}
+                resources: {limits: {cpu: 0.01, memory: 64Mi}}
               - name: large
                 image: app:1
                 resources: {requests: {cpu: 50m, memory: 1Gi}, limits: {memory: 1Gi}}
@@ -120,25 +120,35 @@ spec:
   policies: [other-defaults]
   cases:
     - name: removes the token that the API server mounted, and fills the rest
-      object:
-        apiVersion: v1
-        kind: Pod
-        metadata: {name: web}
-        spec:
-          dnsPolicy: ClusterFirst
-          containers:
-            - name: app
-              image: app:1
-              livenessProbe: {httpGet: {port: 80}, periodSeconds: 5}
-              volumeMounts: &token-mount
-                - name: kube-api-access-5lnhf
-                  mountPath: /var/run/secrets/kubernetes.io/serviceaccount
-          volumes:
-            - {name: tmp, emptyDir: {}}
-            - &token
-              name: kube-api-access-5lnhf
-              projected: {sources: [{serviceAccountToken: {path: token}}]}
-            - {name: cache, emptyDir: {}}
+      # A review, since a manifest would be sent with its probe's defaults already.
+      review:
+        apiVersion: admission.k8s.io/v1
+        kind: AdmissionReview
+        request:
+          uid: "1"
+          operation: CREATE
+          kind: {group: "", version: v1, kind: Pod}
+          resource: {group: "", version: v1, resource: pods}
+          namespace: default
+          object:
+            apiVersion: v1
+            kind: Pod
+            metadata: {name: web}
+            spec:
+              dnsPolicy: ClusterFirst
+              containers:
+                - name: app
+                  image: app:1
+                  livenessProbe: {httpGet: {port: 80}, periodSeconds: 5}
+                  volumeMounts: &token-mount
+                    - name: kube-api-access-5lnhf
+                      mountPath: /var/run/secrets/kubernetes.io/serviceaccount
+              volumes:
+                - {name: tmp, emptyDir: {}}
+                - &token
+                  name: kube-api-access-5lnhf
+                  projected: {sources: [{serviceAccountToken: {path: token}}]}
+                - {name: cache, emptyDir: {}}
       expect:
         object:
           apiVersion: v1

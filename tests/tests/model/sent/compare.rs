@@ -69,12 +69,14 @@ impl Comparison {
             *self.compared[phase].entry(format!("{api_version} {kind}")).or_default() += 1;
             let mut excuses = BTreeSet::new();
             let real = with_stand_ins(real, offline, manifest, &mut excuses);
+            let has_old = real["oldObject"].is_object();
             let mut is_different = false;
             each_difference("", Some(&real), Some(offline), &mut |pointer, real, offline| {
-                let excuse = chosen_by_cluster(kind, pointer, real, offline).or_else(|| {
-                    by_built_in_admission(kind, pointer, real, offline)
-                        .filter(|_| self.has_built_in_admission)
-                });
+                let excuse =
+                    chosen_by_cluster(kind, has_old, pointer, real, offline).or_else(|| {
+                        by_built_in_admission(manifest, pointer, real, offline)
+                            .filter(|_| self.has_built_in_admission)
+                    });
                 excuses.extend(excuse);
                 if excuse.is_none() {
                     is_different = true;
@@ -168,6 +170,7 @@ fn each_difference(
 
 fn chosen_by_cluster(
     kind: &str,
+    has_old: bool,
     pointer: &str,
     real: Option<&Value>,
     offline: Option<&Value>,
@@ -185,9 +188,20 @@ fn chosen_by_cluster(
             "how the test sends it"
         }
         (_, Some("/spec/uid")) if kind == "CertificateSigningRequest" => "how the test sends it",
-        (_, Some("/metadata/managedFields")) if is_missing => "managedFields",
+        ("/options/gracePeriodSeconds" | "/options/preconditions", _) => {
+            "what a deletion's options gain"
+        }
+        (_, Some(field)) if field.starts_with("/metadata/managedFields") => "managedFields",
+        (_, Some("/spec/username" | "/spec/groups"))
+            if is_missing && has_old && kind == "CertificateSigningRequest" =>
+        {
+            "who made an old request for a certificate"
+        }
+        (_, Some("/status/conditions")) if has_old && kind == "FlowSchema" => {
+            "a status that a controller wrote"
+        }
         (_, Some("/metadata/resourceVersion")) if is_missing => "resourceVersion",
-        (_, Some(_)) if is_now() && is_missing => "when an old object was made",
+        (_, Some(_)) if is_now() && is_missing => "a time that is absent offline",
         (_, Some(_)) if is_now() => "the time",
         (_, Some(_)) if kind == "Service" && is_missing && ALLOCATED.contains(&last) => {
             "a Service's addresses and ports"
@@ -200,18 +214,26 @@ const ALLOCATED: [&str; 5] =
     ["clusterIP", "clusterIPs", "ipFamilies", "nodePort", "healthCheckNodePort"];
 
 fn by_built_in_admission(
-    kind: &str,
+    manifest: &Value,
     pointer: &str,
     real: Option<&Value>,
     offline: Option<&Value>,
 ) -> Option<&'static str> {
     let list = |value: Option<&Value>| value.and_then(Value::as_array).cloned().unwrap_or_default();
+    let kind = manifest["kind"].as_str()?;
+    let has_image_volume =
+        list(manifest.pointer("/spec/volumes")).iter().any(|it| it["image"].is_object());
     let is_appended = list(real).starts_with(&list(offline));
     Some(match (kind, pointer) {
         ("Pod", "/object/spec/priority" | "/object/spec/preemptionPolicy") if offline.is_none() => {
             "the plugin Priority"
         }
         ("Pod", "/object/spec/tolerations") if is_appended => "the plugin DefaultTolerationSeconds",
+        _ if has_image_volume
+            && (pointer.contains("/volumes") || pointer.contains("/volumeMounts")) =>
+        {
+            "the gate ImageVolume"
+        }
         ("Node", "/object/spec/taints") if is_appended => "the plugin TaintNodesByCondition",
         (
             "PersistentVolume" | "PersistentVolumeClaim" | "VolumeAttributesClass",

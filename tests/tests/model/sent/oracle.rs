@@ -162,6 +162,10 @@ fn updates_and_deletions_arrive_as_in_a_cluster() {
         if manifest["spec"]["replicas"].is_number() {
             patch["spec"]["replicas"] = 7.into();
         }
+        // An empty list is stored as none, so to kubectl it is always a change.
+        if manifest["rules"] == json!([]) {
+            patch["rules"] = json!([]);
+        }
         json_patch::merge(manifest, &patch);
         oracle.cluster.merge_patch(&path, &patch);
         updates.push(oracle.recorder.take());

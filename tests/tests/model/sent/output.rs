@@ -113,6 +113,29 @@ fn a_policy_test_judges_what_is_sent_and_expects_what_is_written() {
 }
 
 #[test]
+fn only_a_case_that_expects_a_denial_may_hold_what_cannot_be_decoded() {
+    let mut pod = pod();
+    pod["spec"]["hostNetwork"] = "yes".into();
+    let rules = json!([documents::rule("CREATE", "", "pods")]);
+    let run = |allowed: bool| {
+        let cases = json!([{"name": "a", "object": pod, "expect": {"allowed": allowed}}]);
+        let test = json!({
+            "apiVersion": "tollgate.dev/v1", "kind": "PolicyTest", "metadata": {"name": "a"},
+            "spec": {"policies": ["no"], "cases": cases},
+        });
+        let folder = Folder::default();
+        folder.write(
+            "policy.yaml",
+            documents::yaml(&[Policy::denying("no", "no").with("rules", rules.clone())]),
+        );
+        folder.write("tests.yaml", test.to_string());
+        Tollgate::new("test").arg(folder.path()).run()
+    };
+    run(false).exits(0);
+    assert_contains!(run(true).exits(2).stderr, "spec.hostNetwork must be true or false");
+}
+
+#[test]
 fn items_make_a_list_of_any_kind() {
     let mut privileged = pod();
     privileged["spec"]["containers"][0]["securityContext"] = json!({"privileged": true});

@@ -18,7 +18,7 @@ use tollgate_sandbox::lookup::OfflineLookups;
 use super::dispatch::CALL_TIMEOUT;
 use super::expect::{self, Failure};
 use super::subject::SubjectError;
-use super::{Circumstances, Cluster, Subject, dispatch, sub_resource};
+use super::{Circumstances, Cluster, Form, Subject, dispatch, sub_resource};
 use crate::chain::{ConvertError, Enforcement};
 use crate::exemptions::Exemptions;
 use crate::policy::Policy;
@@ -182,21 +182,30 @@ fn subject(
         document = sub_resource::as_scale(&document)?;
         old = old.as_ref().map(sub_resource::as_scale).transpose()?;
     }
-    Ok(match old.filter(|_| circumstances.operation == Operation::Update) {
-        Some(old) => Subject::from_objects(
-            &document,
-            [Some(&document.json), Some(&old.json)],
-            &circumstances,
-            cluster,
-        )?,
-        None => Subject::new(&document, &circumstances, cluster)?,
+    let old = old.filter(|_| circumstances.operation == Operation::Update);
+    let build = |circumstances: &Circumstances| match &old {
+        Some(old) => {
+            let objects = [Some(&*document.json), Some(&*old.json)];
+            Subject::from_objects(&document, objects, circumstances, cluster)
+        }
+        None => Subject::new(&document, circumstances, cluster),
+    };
+    let expect = case.expect.as_ref();
+    let expects_denial =
+        expect.is_some_and(|it| it.allowed.map_or(it.message.is_some(), |allowed| !allowed));
+    Ok(match build(&circumstances) {
+        // A cluster would refuse it too. The case shows that the policy does not count on that.
+        Err(SubjectError::Sent(_)) if expects_denial => {
+            build(&Circumstances { form: Form::Verbatim, ..circumstances })?
+        }
+        built => built?,
     })
 }
 
 async fn admit(
     routes: &Routes,
     cluster: &Cluster,
-    mut subject: Subject,
+    subject: Subject,
 ) -> Result<Observation, CaseError> {
     let decision = dispatch(routes, cluster, &subject, Enforcement::Strict.into()).await;
     let mut failures = faults(&decision);
@@ -209,7 +218,7 @@ async fn admit(
     // A mutator that is never reinvoked need not be idempotent.
     let routes = &routes.only(|_, chain| chain.phase != Phase::Mutate || !chain.runs_once());
     if let (Some(mutated), Some(once)) = (decision.mutated_object(), &object) {
-        subject.request = subject.request.with_object(mutated.clone());
+        let subject = subject.resubmitted(mutated);
         let again = dispatch(routes, cluster, &subject, Enforcement::Strict.into()).await;
         if let Some((_, message)) = again.denial() {
             failures.push(Failure::SecondPassDenied(message.to_owned()));

@@ -241,6 +241,15 @@ impl Subject {
         })
     }
 
+    /// The same request, for the object that the mutators left.
+    pub(super) fn resubmitted(&self, mutated: &Bytes) -> Self {
+        let sent =
+            self.model.as_ref().and_then(|model| model.as_sent(json::tree(mutated).ok()?).ok());
+        let object = sent.map_or_else(|| mutated.clone(), |sent| json::bytes(&sent).into());
+        let written = self.written.as_ref().map(|_| self.as_written(mutated));
+        Self { request: self.request.with_object(object), written, ..self.clone() }
+    }
+
     /// What the cluster holds once the request is allowed.
     pub fn stored(&self, decision: &Decision) -> Option<Bytes> {
         let object = decision.mutated_object().or(self.request.object.as_ref())?;

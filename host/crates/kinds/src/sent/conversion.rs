@@ -18,11 +18,13 @@ const INIT_CONTAINER_ANNOTATIONS: [&str; 4] = [
     "pod.beta.kubernetes.io/init-container-statuses",
 ];
 
+pub const CURRENT_METRICS: &str = "autoscaling.alpha.kubernetes.io/current-metrics";
+
 /// Where `autoscaling/v1` keeps what only `v2` has fields for.
 const AUTOSCALER_ANNOTATIONS: [&str; 4] = [
     "autoscaling.alpha.kubernetes.io/behavior",
     "autoscaling.alpha.kubernetes.io/conditions",
-    "autoscaling.alpha.kubernetes.io/current-metrics",
+    CURRENT_METRICS,
     "autoscaling.alpha.kubernetes.io/metrics",
 ];
 
@@ -70,11 +72,18 @@ pub fn round_trip(name: &str, value: &mut Value) {
         "HorizontalPodAutoscaler" if name.contains(".v2.") => {
             drop_annotations(value, &AUTOSCALER_ANNOTATIONS);
         }
+        "HorizontalPodAutoscaler" => {
+            if let Some(percent) = value["status"].get("currentCPUUtilizationPercentage") {
+                let cpu = json!({"name": "cpu", "currentAverageUtilization": percent, "currentAverageValue": "0"});
+                let metrics = json!([{"type": "Resource", "resource": cpu}]).to_string();
+                default(reach(value, &["metadata", "annotations"]), CURRENT_METRICS, metrics);
+            }
+        }
         _ => {}
     }
 }
 
-fn drop_annotations(object: &mut Value, keys: &[&str]) {
+pub fn drop_annotations(object: &mut Value, keys: &[&str]) {
     if object["metadata"]["annotations"].is_null() {
         return;
     }

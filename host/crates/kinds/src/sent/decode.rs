@@ -13,8 +13,17 @@ const QUANTITY: &str = "io.k8s.apimachinery.pkg.api.resource.Quantity";
 
 pub struct Decoder<'a> {
     pub model: &'a Model,
-    /// Whether the object also goes to the API server's internal type and back.
-    pub converts: bool,
+    pub route: Route,
+}
+
+/// How far an object goes. Each includes those above it.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub enum Route {
+    Decoded,
+    /// To the API server's internal type and back.
+    Converted,
+    /// To storage and back, which does not tell an empty list from none.
+    Stored,
 }
 
 impl Decoder<'_> {
@@ -54,6 +63,12 @@ impl Decoder<'_> {
             if let Err(error) = self.value(value, field, name) {
                 failure.get_or_insert(error.at_key(key));
             }
+            if self.route == Route::Stored
+                && value.as_array().is_some_and(Vec::is_empty)
+                && field.items.is_some()
+            {
+                return false;
+            }
             let omits_zero = || go_type.is_some_and(|it| it.omits_zero.contains(key));
             !(value.is_null() || fields::is_zero(value) && omits_zero())
         });
@@ -70,7 +85,7 @@ impl Decoder<'_> {
             }
         }
         defaults::fill_in(name, value);
-        if self.converts {
+        if self.route >= Route::Converted {
             conversion::round_trip(name, value);
         }
         Ok(())

@@ -56,8 +56,9 @@ pub fn fill_in(name: &str, value: &mut Value) {
                 labels.sort_all_objects();
             }
         }
-        "NodeStatus" if !value["capacity"].is_null() => {
+        "NodeStatus" => {
             default(value, "allocatable", value["capacity"].clone());
+            drop_if_empty(value, "allocatable");
         }
         "LimitRangeItem" if value["type"] == "Container" => {
             for (to, from) in
@@ -125,7 +126,7 @@ fn rolling_update(strategy: &mut Value, defaults: Value) {
 }
 
 /// These apply to a Job, and not to a CronJob's template of one.
-fn job(job: &mut Value) {
+pub fn job(job: &mut Value) {
     if let Some(labels) = job["spec"]["template"]["metadata"].get("labels").cloned() {
         default(reach(job, &["metadata"]), "labels", labels);
     }
@@ -150,6 +151,15 @@ fn scaling_behavior(behavior: &mut Value) {
     default(up, "stabilizationWindowSeconds", 0);
     default(up, "policies", [every_15s("Pods", 4), every_15s("Percent", 100)]);
     default(reach(behavior, &["scaleDown"]), "policies", [every_15s("Percent", 100)]);
+    for direction in ["scaleUp", "scaleDown"] {
+        drop_if_empty(reach(behavior, &[direction]), "policies");
+    }
+}
+
+fn drop_if_empty(parent: &mut Value, key: &str) {
+    if is_zero(&parent[key]) {
+        remove(parent, "", key);
+    }
 }
 
 fn service(spec: &mut Value) {

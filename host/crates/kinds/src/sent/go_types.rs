@@ -27,11 +27,17 @@ const CONDITIONAL: [(&str, &[&str]); 13] = [
     ("Volume", &["emptyDir"]),
 ];
 
+/// The fields that get their default when they are absent, but not when they are empty.
+/// `defaults.rs` must see them to tell, and then drops an empty one.
+const EMPTY_COUNTS: [(&str, &str); 2] =
+    [("HPAScalingRules", "policies"), ("NodeStatus", "allocatable")];
+
 static GO_TYPES: LazyLock<HashMap<String, GoType>> = LazyLock::new(|| {
     let types = serde_json::from_slice(include_bytes!("go-types.json"));
     let mut types: HashMap<String, GoType> = types.expect("a test reads the table");
     for (name, go_type) in &mut types {
         let name = short_name(name);
+        go_type.omits_zero.retain(|field| !EMPTY_COUNTS.contains(&(name, field.as_str())));
         let conditional = CONDITIONAL.iter().find(|(each, _)| *each == name);
         go_type.absent.retain(|field, _| {
             // The defaults within `rollingUpdate` depend on the strategy's type.

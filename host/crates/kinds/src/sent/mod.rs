@@ -30,13 +30,13 @@ use serde_json::Value;
 pub use storage::Creation;
 pub use written::with_changes;
 
-use self::decode::Decoder;
+use self::decode::{Decoder, Route};
 use crate::model::Model;
 
 impl Model {
     /// The object as the first mutator is sent it.
     pub fn as_sent(&self, mut object: Value) -> Result<Value, SentError> {
-        Decoder { model: self, converts: true }.object(&mut object)?;
+        Decoder { model: self, route: Route::Converted }.object(&mut object)?;
         let (api_version, kind) = fields::type_of(&object);
         if !self.resource(api_version, kind).namespaced {
             fields::remove(&mut object, "/metadata", "namespace");
@@ -51,7 +51,7 @@ impl Model {
     /// The object decoded and with its defaults, as a mutator is sent what an earlier one left.
     /// Nothing is converted between mutators, so a Secret keeps any `stringData`.
     pub fn decoded(&self, mut object: Value) -> Result<Value, SentError> {
-        Decoder { model: self, converts: false }.object(&mut object)?;
+        Decoder { model: self, route: Route::Decoded }.object(&mut object)?;
         Ok(object)
     }
 }

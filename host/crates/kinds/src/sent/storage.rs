@@ -9,8 +9,8 @@ use tollgate_api::digest::Digest;
 use tollgate_api::kinds::split;
 use tollgate_api::review::Labels;
 
-use super::conversion::TEMPLATE_GENERATION;
-use super::decode::Decoder;
+use super::conversion::{CURRENT_METRICS, TEMPLATE_GENERATION, drop_annotations};
+use super::decode::{Decoder, Route};
 use super::error::SentError;
 use super::fields::{
     copy, default, entries, is_zero, items, items_mut, push, reach, remove, set, text, type_of,
@@ -62,6 +62,11 @@ impl Model {
                 for key in ["username", "uid", "groups", "extra"] {
                     copy(reach(&mut object, &["spec"]), key, creation.user_info);
                 }
+            }
+            "HorizontalPodAutoscaler" => drop_annotations(&mut object, &[CURRENT_METRICS]),
+            "Node" => {
+                remove(&mut object, "/spec", "configSource");
+                remove(&mut object, "/status", "config");
             }
             "DaemonSet" if template_generation(&object) < 1 => {
                 set_template_generation(&mut object, 1)
@@ -131,7 +136,8 @@ impl Model {
         if let Some(status) = status {
             set(&mut stored, "status", status);
         }
-        self.as_sent(stored)
+        Decoder { model: self, route: Route::Stored }.object(&mut stored)?;
+        Ok(stored)
     }
 
     /// Whether the status is written through a subresource, and so not with the object.
@@ -172,7 +178,7 @@ impl Model {
         let schema = self.schema(name)?;
         let name = schema.properties.get("status")?.reference.as_ref()?;
         let mut status = json!({});
-        Decoder { model: self, converts: false }.named(&mut status, name).ok()?;
+        Decoder { model: self, route: Route::Decoded }.named(&mut status, name).ok()?;
         Some(status)
     }
 }
@@ -286,6 +292,8 @@ fn complete(object: &mut Value) {
 fn keep_from_old(object: &mut Value, old: &Value) {
     match built_in_kind(object) {
         "CertificateSigningRequest" => copy(object, "spec", old),
+        // The stored one took its labels from those that its template was given.
+        "Job" => defaults::job(object),
         "Namespace" => copy(reach(object, &["spec"]), "finalizers", &old["spec"]),
         "DaemonSet" => set_template_generation(object, template_generation(old)),
         "Service" if object["spec"]["type"] != "ExternalName" => {
