@@ -30,11 +30,8 @@ fn an_object_has_the_requests_namespace_but_is_printed_as_written() {
                 cli::check(&policies).file("pod.json", pod.to_string()).flag("-n", namespace);
             check.flag("--operation", operation).flag("-o", "json").run()
         };
-        assert!(
-            check("shop").exits(0).json()["results"][0]["object"]["metadata"]
-                .get("namespace")
-                .is_none()
-        );
+        let printed = check("shop").exits(0).json()["results"][0]["object"].take();
+        assert_eq!(printed["metadata"].get("namespace"), pod["metadata"].get("namespace"));
         check("lab").exits(1);
     }
     let node = json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "a"}});

@@ -66,7 +66,7 @@ fn a_bad_file_gets_its_name_line_and_cause() {
     for (text, line, cause) in [
         (format!("{POD}---\nkind: [Pod\n").into_bytes(), "line ", "invalid YAML"),
         (format!("{POD}---\napiVersion: v1\nmetadata: {{}}\n").into_bytes(), "line 9", "no kind"),
-        (format!("{POD}kind: Service\n").into_bytes(), "line 8", "kind"),
+        (format!("{POD}kind: [Service]\n").into_bytes(), "line 1", "one string"),
         (POD.replace("Pod", "pod").into_bytes(), "line 1", "how a kind is spelt"),
         (b"{\"kind\": \"Pod\",\n \"spec\": {]}".to_vec(), "line 2", "invalid JSON"),
         (b"kind: Pod\nnote: caf\xe9\n".to_vec(), "line 2", "UTF-8"),
