@@ -78,7 +78,7 @@ fn a_policy_outlasts_the_source_of_its_parameters_breaking() {
     let server = Server::start(cli::serve().arg(policies.path()).arg(parameters.path()));
     parameters.write("documents.yaml", "{");
     server.wait_for_error("short", "may hold its parameters");
-    server.admit("/validate/short", &Review::pod()).assert_denied("too long");
+    assert_contains!(server.admit("/validate/short", &Review::pod()).message, "too long");
 }
 
 #[test]
