@@ -9,6 +9,7 @@ use std::fmt;
 use serde_json::Value;
 
 use crate::place::{Place, Step, field_path};
+use crate::quantity::Written;
 use crate::{Schema, Type};
 
 /// A value of the wrong type. It does not hold the value, which may be a Secret's.
@@ -138,16 +139,8 @@ fn is_byte(value: &Value) -> bool {
     value.as_u64().is_some_and(|it| it <= 255)
 }
 
-/// The number may be empty, as Kubernetes reads `Mi` as zero.
 fn is_quantity(text: &str) -> bool {
-    const SUFFIXES: [&str; 16] =
-        ["", "n", "u", "m", "k", "M", "G", "T", "P", "E", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
-    let text = text.trim();
-    let is_digit = |it: char| it.is_ascii_digit();
-    let rest = text.strip_prefix(['+', '-']).unwrap_or(text).trim_start_matches(is_digit);
-    let suffix = rest.strip_prefix('.').unwrap_or(rest).trim_start_matches(is_digit);
-    let is_exponent = suffix.strip_prefix(['e', 'E']).is_some_and(|it| it.parse::<i64>().is_ok());
-    !text.is_empty() && (SUFFIXES.contains(&suffix) || is_exponent)
+    Written::parse(text.trim()).is_ok()
 }
 
 /// Padded, and with line breaks anywhere, as Go reads it.

@@ -82,8 +82,11 @@ fn pod(case: &str, way: &str) -> Value {
     pod
 }
 
-fn seen(warning: &str) -> Value {
-    serde_json::from_str(warning.strip_prefix("saw ").unwrap()).unwrap()
+/// The spec that the last mutator saw. The API server may add warnings of its own.
+fn seen(warnings: &Value) -> Value {
+    let mut texts = warnings.as_array().unwrap().iter().filter_map(Value::as_str);
+    let spec = texts.find_map(|text| text.strip_prefix("saw "));
+    serde_json::from_str(spec.unwrap_or_else(|| panic!("{warnings}"))).unwrap()
 }
 
 /// The oracle is the API server calling each mutator as a webhook of its own.
@@ -121,12 +124,12 @@ fn mutators_in_one_call_see_and_make_what_they_would_as_separate_webhooks() {
         let [apart, shared, chain] = ["apart", "shared", "chain"].map(|way| {
             let answer = cluster.create(PODS, &pod(name, way)).is(201);
             let labels = &answer.body["metadata"]["labels"];
-            json!({"seen": seen(&answer.warnings[0]), "made": answer.body["spec"], "pull": labels["pull"]})
+            json!({"seen": seen(&json!(answer.warnings)), "made": answer.body["spec"], "pull": labels["pull"]})
         });
         for (way, ours) in [("shared", shared), ("chain", chain)] {
             assert!(apart == ours, "{name}, {way}: {}", json_patch::diff(&apart, &ours));
         }
-        let offline = seen(offline["warnings"][0].as_str().unwrap());
+        let offline = seen(&offline["warnings"]);
         assert!(apart["seen"] == offline, "{name}: {}", json_patch::diff(&apart["seen"], &offline));
     }
 }

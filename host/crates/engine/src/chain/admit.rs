@@ -10,6 +10,7 @@ use tokio::time::Instant;
 use tollgate_api::config::{Mode, Phase};
 use tollgate_api::json;
 use tollgate_api::review::{Decision, Fault, Outcome, Request, Verdict};
+use tollgate_kinds::Model;
 use tollgate_plan::Role;
 use tollgate_sandbox::capability::watch_calls;
 
@@ -165,6 +166,11 @@ async fn judge(
     }
     let patched = match patch.filter(|patch| !patch.is_empty() && policy.role != Role::Superseded) {
         Some(patch) => {
+            if let Some(models) = policy.models()
+                && !Model::is_built_in(&request.attributes.resource.group)
+            {
+                Box::pin(fit::await_schema(models, request, deadline)).await;
+            }
             tollgate_sandbox::sized_work(size + patch.len(), || patched(policy, request, &patch))?
         }
         None => None,

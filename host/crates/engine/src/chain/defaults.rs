@@ -137,7 +137,7 @@ fn only_labels(operation: &PatchOperation) -> bool {
 fn filled(model: &Model, before: &[u8], after: &Bytes) -> Option<(Vec<PatchOperation>, Bytes)> {
     let root = fit::root(model, after)?;
     let contrast = Contrast::of(before, after);
-    let defaulted = |object: &Value| model.as_sent(object.clone()).ok();
+    let defaulted = |object: &Value| model.decoded(object.clone()).ok();
     let operations: Vec<_> = fillings(&root, &contrast.before, &contrast.after, defaulted)
         .into_iter()
         .filter_map(|filling| Some(operation(&contrast.locate(&filling.path)?, filling)))
@@ -166,8 +166,8 @@ fn operation(path: &[Step], filling: Filling) -> PatchOperation {
 fn have_same_defaults(model: &Model, first: &[u8], second: &[u8]) -> bool {
     let Contrast { before, after, .. } = Contrast::of(first, second);
     model
-        .as_sent(before)
-        .is_ok_and(|first| model.as_sent(after).is_ok_and(|second| first == second))
+        .decoded(before)
+        .is_ok_and(|first| model.decoded(after).is_ok_and(|second| first == second))
 }
 
 fn interleaved(

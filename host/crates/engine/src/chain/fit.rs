@@ -3,15 +3,30 @@
 //! The API server would fail the request on it, and no failure policy there can prevent that. As
 //! the policy's own fault, it is subject to the policy's.
 
+use bytes::Bytes;
 use json_patch::jsonptr::Pointer;
 use json_patch::{AddOperation, PatchOperation, ReplaceOperation};
 use serde_json::Value;
+use tokio::time::{Instant, timeout};
 use tollgate_api::json;
-use tollgate_api::review::Fault;
+use tollgate_api::review::{Fault, Request};
 use tollgate_kinds::Model;
 use tollgate_kubernetes::{Place, Type};
+use tollgate_sandbox::Models;
 
 use super::contrast::Contrast;
+
+/// Fetches the schemas of a custom kind that the policy's rules reach only by a wildcard, since no
+/// load has asked for those. It leaves half of the time that remains.
+pub async fn await_schema(models: &Models, request: &Request, deadline: Instant) {
+    let is_known = |object: &Bytes| root(&models.current(), object).is_some();
+    if !request.object.as_ref().is_none_or(is_known) {
+        let groups = [request.attributes.resource.group.clone()];
+        let patience = deadline.saturating_duration_since(Instant::now()) / 2;
+        // Without the schema, the patch goes unchecked.
+        drop(timeout(patience, models.describe(&groups)).await);
+    }
+}
 
 /// `after` is what `operations` made of `before`. Any patch fits a kind that the model lacks.
 pub fn check(
