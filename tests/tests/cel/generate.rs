@@ -42,7 +42,7 @@ const MESSAGES: [&str; 4] = [
 ];
 const CONFIGURATIONS: [&str; 8] = [
     "Object{metadata: Object.metadata{annotations: {'pull': object.spec.containers.map(c, string(c.imagePullPolicy)).join(',')}}}",
-    "Object{spec: Object.spec{containers: [Object.spec.containers{name: 'extra', image: 'extra'}]}}",
+    "Object{spec: Object.spec{containers: [Object.spec.containers{name: 'extra', image: 'extra', securityContext: Object.spec.containers.securityContext{privileged: false}}]}}",
     "Object{metadata: Object.metadata{labels: {'env': string(namespaceObject.metadata.labels.env)}}}",
     "Object{metadata: Object.metadata{annotations: {'team': string(variables.team)}}}",
     "Object{spec: Object.spec{initContainers: [Object.spec.initContainers{name: 'init', image: 'init:1'}]}}",
