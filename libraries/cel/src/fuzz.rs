@@ -1,10 +1,16 @@
 //! Entry points for a fuzzer, one for each parser in this crate. Each panics only on a bug.
 
 use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use tollgate_kubernetes::{Kind, Kinds, Schema, Type as Json};
 
 use crate::regex::{self, Cache, Pattern};
 use crate::scalar::{Cidr, Format, Quantity, Semver, Timestamp, Url, duration};
-use crate::{Arena, Compiler, JsonInputs, POLICY_BUDGET, Program, Scope, Session, Value, library};
+use crate::{
+    Arena, Checker, Compiler, JsonInputs, POLICY_BUDGET, Program, Scope, Session, Type, Value,
+    Wanted, library,
+};
 
 const OBJECT: &[u8] =
     br#"{"spec": {"containers": [{"name": "a", "ports": [80, 1.5]}], "on": null}}"#;
@@ -14,8 +20,9 @@ pub fn functions() -> Vec<(&'static str, RangeInclusive<usize>)> {
     library::signatures().collect()
 }
 
-/// Compiles and evaluates an expression, which may read `object`.
+/// Checks, compiles and evaluates an expression, which may read `object`.
 pub fn expression(input: &[u8]) {
+    check(&String::from_utf8_lossy(input));
     let scope = Scope { inputs: &["object"], mutations: true, ..Scope::default() };
     let mut compiler = Compiler::default();
     match compiler.expression(&String::from_utf8_lossy(input), scope) {
@@ -24,6 +31,54 @@ pub fn expression(input: &[u8]) {
             assert!(error.is_none_or(|error| error.kind() != crate::ErrorKind::Corrupt));
         }
         Err(error) => assert!(error.to_string().ends_with('^')),
+    }
+}
+
+/// Checks a text in every role, whether it compiles or not.
+fn check(source: &str) {
+    let object = Type::schema(Some("Object"));
+    let mut checker = Checker::new(&Recursive);
+    checker.declare("object", object.clone());
+    checker.narrow_to(vec!["Pod".into()]);
+    checker.variable(String::new(), "a", source);
+    for wanted in [Wanted::Bool, Wanted::Configuration(&object), Wanted::Patch(&object)] {
+        checker.expression(String::new(), source, wanted);
+    }
+    assert!(checker.finish().iter().all(|finding| finding.message.ends_with('^')));
+}
+
+/// A model whose one schema has the fields of `OBJECT`, and holds itself.
+struct Recursive;
+
+impl Kinds for Recursive {
+    fn schema(&self, name: &str) -> Option<Arc<Schema>> {
+        let of = |kind| Schema { kind: Some(kind), ..Schema::default() };
+        let list = |item| Schema { items: Some(Box::new(item)), ..of(Json::Array) };
+        let itself = Schema { reference: Some(name.into()), ..Schema::default() };
+        let properties = [
+            ("spec".into(), itself.clone()),
+            ("containers".into(), list(itself)),
+            ("name".into(), of(Json::String)),
+            ("ports".into(), list(of(Json::Number))),
+            ("on".into(), of(Json::Boolean)),
+        ];
+        Some(Arc::new(Schema { properties: properties.into(), ..of(Json::Object) }))
+    }
+
+    fn matched(&self, _: &serde_json::Value) -> Option<Vec<Kind>> {
+        None
+    }
+
+    fn kind(&self, _: &str, _: &str) -> Option<Kind> {
+        None
+    }
+
+    fn with_defaults(&self, object: &[u8]) -> Result<Vec<u8>, String> {
+        Ok(object.to_vec())
+    }
+
+    fn minor_version(&self) -> Option<u32> {
+        None
     }
 }
 

@@ -1,8 +1,8 @@
-//! CEL as kube-apiserver 1.34 runs it for admission policies.
+//! CEL as kube-apiserver runs it for admission policies.
 //!
 //! A [`Compiler`] turns expressions into flat bytes once, when a policy loads. A [`Session`]
 //! evaluates those bytes in place for one request, so a fresh Wasm instance has nothing to parse.
-//! The crate has no type checker: a type error shows when the expression runs.
+//! A [`Checker`] finds, also at load, what cannot work on the schemas of the objects.
 
 #![cfg_attr(doctest, doc = include_str!("../README.md"))]
 #![forbid(unsafe_code)]
@@ -29,6 +29,8 @@ mod compile;
 mod eval;
 mod precondition;
 
+mod check;
+
 pub mod go;
 
 #[cfg(feature = "fuzz")]
@@ -36,6 +38,7 @@ pub mod fuzz;
 
 /// Holds every value of one request, and frees them all at once.
 pub use bumpalo::Bump as Arena;
+pub use check::{Checker, Type, Wanted};
 pub use code::Program;
 pub use compile::{Compiled, Compiler, Scope};
 pub use context::{EXPRESSION_COST_LIMIT, MATCH_CONDITIONS_BUDGET, POLICY_BUDGET};

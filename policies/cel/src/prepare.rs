@@ -1,7 +1,9 @@
-//! Compiles the settings for the Policy's phase, and tells the host what they need.
+//! Compiles the settings for the Policy's phase, checks their types, and tells the host what they
+//! need.
 
 use serde_json::{Value, json};
 use tollgate_admission::Prepared;
+use tollgate_kubernetes::Kinds;
 use tollgate_sdk::Result;
 
 /// The last prepared byte is this if the plan is a policy's `spec.matchConditions`, and else 0.
@@ -22,18 +24,25 @@ pub fn prepare(settings: &[u8], policy: &[u8]) -> Result<(Vec<u8>, Value)> {
     if !only_matches {
         check_phase(&prepared, policy["phase"] == "mutate")?;
     }
+    let default_rules =
+        if prepared.uses_pod && prepared.validates { workloads() } else { json!([]) };
+    let has_rules = policy["rules"].as_array().is_some_and(|rules| !rules.is_empty());
+    let model = crate::cluster::model();
+    let kinds = model.matched(if has_rules { &policy["rules"] } else { &default_rules });
+    let findings = prepared.findings(&model, kinds.as_deref());
     let Prepared { mut bytes, param_kind, .. } = prepared;
     bytes.push(if only_matches { ONLY_MATCHES } else { 0 });
     let lookups = param_kind.map(|(version, kind)| json!({"apiVersion": version, "kind": kind}));
     let needs = json!({
         "reads": prepared.reads,
-        "rules": if prepared.uses_pod && prepared.validates { workloads() } else { json!([]) },
+        "rules": default_rules,
         "lookups": lookups.as_slice(),
         "namespace": prepared.uses_namespace_object,
         "preconditions": preconditions,
-        "definitions": prepared.uses_definitions,
+        "namespaceNameOnly": prepared.uses_namespace_object && !prepared.reads_namespace_fields,
         "capabilities": prepared.uses_authorizer.then_some("authorizer").as_slice(),
         "namesItself": is_translated,
+        "findings": findings,
     });
     Ok((bytes, needs))
 }

@@ -79,6 +79,8 @@ impl preparer::Guest for Policy {
             &settings,
             policy["phase"] == "mutate",
             policy["failurePolicy"] == "Ignore",
+            &policy["rules"],
+            &cluster::model(),
         );
         let prepared = prepared.map_err(|why| why.to_string())?;
         Ok(preparer::Preparation {

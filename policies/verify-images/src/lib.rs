@@ -61,8 +61,8 @@ struct Policy;
 impl preparer::Guest for Policy {
     fn prepare(settings: Vec<u8>, _policy: Vec<u8>) -> Result<preparer::Preparation, String> {
         tollgate_sdk::__private::report_panics();
-        let bytes = prepare::prepare(&settings).map_err(|why| why.to_string())?;
-        Ok(preparer::Preparation { bytes, needs: prepare::needs().to_string().into() })
+        let (bytes, needs) = prepare::prepare(&settings).map_err(|why| why.to_string())?;
+        Ok(preparer::Preparation { bytes, needs: needs.to_string().into() })
     }
 }
 

@@ -4,7 +4,8 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
-use tollgate_cel::{Compiler, Scope};
+use tollgate_cel::{Checker, Compiler, Scope, Type, Wanted};
+use tollgate_kubernetes::{Finding, NoKinds};
 use tollgate_sdk::{Image, Result};
 
 use crate::settings::{Rule, Settings};
@@ -16,7 +17,8 @@ const END: &str = "-----END PUBLIC KEY-----";
 const MAX_SIGNERS: usize = 64;
 const MAX_ROOT_BYTES: usize = 128 << 10;
 
-pub fn prepare(json: &[u8]) -> Result<Vec<u8>> {
+/// Returns the prepared bytes and the needs.
+pub fn prepare(json: &[u8]) -> Result<(Vec<u8>, Value)> {
     let mut written: Value = serde_json::from_slice(json)?;
     if let Some(root @ Value::Object(_)) = written.get_mut("trustedRoot") {
         *root = root.to_string().into();
@@ -34,7 +36,8 @@ pub fn prepare(json: &[u8]) -> Result<Vec<u8>> {
             keys.map_err(|why| format!("rules[{index}].{why}"))?.into();
     }
     let json = serde_json::to_vec(&written)?;
-    Ok([&u32::try_from(json.len())?.to_le_bytes()[..], &json, &compiler.finish().bytes].concat())
+    let length = u32::try_from(json.len())?.to_le_bytes();
+    Ok(([&length[..], &json, &compiler.finish().bytes].concat(), needs(&settings)))
 }
 
 /// The settings, and the program of their conditions.
@@ -51,10 +54,11 @@ pub fn unpack(prepared: &[u8]) -> Result<(Settings, &[u8])> {
     Ok((settings, program))
 }
 
-pub fn needs() -> Value {
+fn needs(settings: &Settings) -> Value {
     let rule = |group: &str, resources: &[&str]| json!({"apiGroups": [group], "apiVersions": ["v1"], "resources": resources, "operations": ["CREATE", "UPDATE"]});
     json!({
         "capabilities": ["registries"],
+        "findings": findings(settings),
         "reads": sites::reads(),
         "rules": [
             rule("", &["pods", "pods/ephemeralcontainers", "replicationcontrollers"]),
@@ -62,6 +66,21 @@ pub fn needs() -> Value {
             rule("batch", &["cronjobs", "jobs"]),
         ],
     })
+}
+
+/// A predicate has no schema, so these are about what a condition does with it.
+fn findings(settings: &Settings) -> Vec<Finding> {
+    let mut checker = Checker::new(&NoKinds);
+    checker.declare("checkedAt", Type::named("string"));
+    for (index, rule) in settings.rules.iter().enumerate() {
+        for (place, attestation) in rule.attestations.iter().enumerate() {
+            for (number, condition) in attestation.conditions.iter().enumerate() {
+                let field = format!("rules[{index}].attestations[{place}].conditions[{number}]");
+                checker.expression(field, condition, Wanted::Bool);
+            }
+        }
+    }
+    checker.finish()
 }
 
 fn check_root(text: &str) -> Result<()> {

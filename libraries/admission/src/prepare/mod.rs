@@ -1,6 +1,7 @@
 //! Turns settings into a plan, and works out what the plan needs of its host.
 
 mod checks;
+mod findings;
 
 use serde::Serialize;
 use tollgate_cel::{Compiled, Compiler, Scope};
@@ -37,16 +38,19 @@ pub struct Prepared {
     pub mutates: bool,
     /// Whether it gets `v1` Namespaces.
     pub uses_namespace_object: bool,
+    /// Whether it reads more of one than its name.
+    pub reads_namespace_fields: bool,
     /// Whether its expressions read `pod`.
     pub uses_pod: bool,
     /// Whether it checks access.
     pub uses_authorizer: bool,
     /// Whether its expressions call a `lookup` function.
     pub uses_lookup: bool,
-    /// Whether it gets the CustomResourceDefinition of an object that is not of a built-in kind.
-    pub uses_definitions: bool,
     /// The API version and kind that `paramRef` gets or lists.
     pub param_kind: Option<(String, String)>,
+    /// The JSON that it was prepared from, for [`Self::findings`].
+    settings: Vec<u8>,
+    is_extended: bool,
 }
 
 /// Checks and compiles the JSON of a policy's settings.
@@ -57,10 +61,10 @@ pub fn prepare(settings: &[u8]) -> Result<Prepared, SettingsError> {
 /// The same with [more functions](Scope::extensions), which [`crate::Host::call`] runs. As in Kyverno,
 /// match conditions then see all that validations do.
 pub fn prepare_extended(
-    settings: &[u8],
+    json: &[u8],
     extensions: &[(&str, usize)],
 ) -> Result<Prepared, SettingsError> {
-    let settings = read(settings)?;
+    let settings = read(json)?;
     checks::check(&settings)?;
     let compiled = compile(&settings, extensions)?;
     let Settings { match_conditions, validations, audit_annotations, mutations, .. } = &settings;
@@ -78,11 +82,15 @@ pub fn prepare_extended(
         validates: !validations.is_empty() || !audit_annotations.is_empty(),
         mutates: !mutations.is_empty(),
         uses_namespace_object: compiled.uses("namespaceObject"),
+        reads_namespace_fields: compiled
+            .reads("namespaceObject")
+            .is_none_or(|pointers| pointers.iter().any(|it| it != "/metadata/name")),
         uses_pod: compiled.uses("pod"),
         uses_authorizer: compiled.uses("authorizer") || compiled.uses("authorizer.requestResource"),
         uses_lookup: compiled.looks_up,
-        uses_definitions: mutations.iter().any(|it| it.apply_configuration.is_some()),
         param_kind: param_kind.map(|it| (it.api_version.clone(), it.kind.clone())),
+        settings: json.into(),
+        is_extended: !extensions.is_empty(),
     })
 }
 

@@ -87,11 +87,6 @@ fn needs_follow_from_the_expressions() {
         "Object{a: [namespaceObject, authorizer.requestResource, lookup.list('v1', 'Pod')]}";
     let needy =
         prepared(&json!({"mutations": [{"applyConfiguration": {"expression": expression}}]}));
-    assert!(
-        needy.uses_namespace_object
-            && needy.uses_authorizer
-            && needy.uses_lookup
-            && needy.uses_definitions
-    );
+    assert!(needy.uses_namespace_object && needy.uses_authorizer && needy.uses_lookup);
     assert_eq!((needy.mutates, needy.reads), (true, None));
 }

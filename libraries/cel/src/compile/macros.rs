@@ -6,7 +6,7 @@ use crate::code::Op;
 use crate::syntax::{Expr, Kind, Located, Problem};
 
 /// Each form's name, how many variables it binds, and how many expressions follow them.
-const FORMS: [(&str, usize, usize, Op); 22] = [
+pub const FORMS: [(&str, usize, usize, Op); 22] = [
     ("or", 0, 1, Op::OptionalOr),
     ("orValue", 0, 1, Op::OptionalOrValue),
     ("optMap", 1, 1, Op::OptionalMap),
@@ -31,19 +31,24 @@ const FORMS: [(&str, usize, usize, Op); 22] = [
     ("transformMapEntry", 2, 2, Op::TransformMapEntry),
 ];
 
+/// How many variables a form binds and what it does, by its name and its number of arguments.
+pub fn form(name: &str, given: usize) -> Option<(usize, Op)> {
+    let found = FORMS.iter().find(|form| form.0 == name && form.1 + form.2 == given);
+    found.map(|form| (form.1, form.3))
+}
+
 impl Lowering<'_> {
     /// Writes the call if `name` is one of these forms.
     pub fn expand(&mut self, expr: &Expr, name: &str) -> Option<Located<Lowered>> {
-        let mut forms = FORMS.iter().filter(|form| form.0 == name).peekable();
-        forms.peek()?;
+        FORMS.iter().find(|form| form.0 == name)?;
         let given = expr.children.len() - 1;
-        Some(match forms.find(|form| form.1 + form.2 == given) {
+        Some(match form(name, given) {
             None => Problem::Arguments(format!("`{name}` does not take {given}")).at(expr.at),
-            Some(&(_, 0, _, op)) => self.all(&expr.children).map(|sides| Lowered {
+            Some((0, op)) => self.all(&expr.children).map(|sides| Lowered {
                 origins: self.any_of(&sides),
                 ..self.node(op, [0, 0], &sides)
             }),
-            Some(&(_, variables, _, op)) => self.binding(expr, op, variables),
+            Some((variables, op)) => self.binding(expr, op, variables),
         })
     }
 

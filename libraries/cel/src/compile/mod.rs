@@ -1,7 +1,7 @@
 //! Turns expressions into a program: resolves names, checks literals, and notes what is read.
 //!
 //! All expressions of a policy share one program, so that they share its inputs and variables.
-//! Types are not checked, so some expressions compile that Kubernetes would refuse.
+//! Types are left to the checker, so some expressions compile that Kubernetes would refuse.
 
 mod calls;
 mod lower;
@@ -12,6 +12,8 @@ mod reads;
 use std::collections::BTreeMap;
 
 use self::lower::{Lowered, Lowering};
+pub use self::macros::form;
+pub use self::names::TYPES;
 use self::reads::Reads;
 use crate::code::{Op, Writer};
 use crate::syntax::{self, CompileError};
@@ -95,7 +97,11 @@ impl Compiler {
     fn lower(&mut self, source: &str, scope: Scope) -> Result<Lowered, CompileError> {
         let mut lowering = Lowering { program: &mut self.program, scope, locals: Vec::new() };
         let lowered = syntax::parse(source).and_then(|expr| lowering.lower(&expr));
-        lowered.map_err(|located| CompileError::new(source, *located))
+        lowered.map_err(|located| {
+            let mut error = CompileError::new(source, *located);
+            error.suggestion = lowering.suggestion(&error.problem);
+            error
+        })
     }
 }
 

@@ -1,10 +1,14 @@
 //! Names and selections. A macro's variable hides all else, and then the longest name wins.
 
+use tollgate_kubernetes::nearest;
+
 use super::lower::{Lowered, Lowering, leaf};
+use super::macros::FORMS;
 use crate::code::Op;
+use crate::library;
 use crate::syntax::{Expr, Kind, Located, Problem};
 
-const TYPES: &str = "bool bytes double int list map null_type optional_type string type uint \
+pub const TYPES: &str = "bool bytes double int list map null_type optional_type string type uint \
                      google.protobuf.Duration google.protobuf.Timestamp net.IP net.CIDR";
 /// No declared name has more parts, so a longer chain need not be spelt out.
 const MAX_NAME_PARTS: usize = 8;
@@ -40,6 +44,34 @@ impl Lowering<'_> {
             .nth(MAX_NAME_PARTS)
             .is_none();
         if short && self.local(expr.head()).is_none() { expr.dotted() } else { None }
+    }
+
+    /// The name in scope that an unknown one is nearest to. Call it where the walk failed.
+    pub fn suggestion(&self, problem: &Problem) -> Option<String> {
+        let mut known: Vec<&str> = Vec::new();
+        let unknown = match problem {
+            Problem::UnknownVariable(name) => {
+                if let Some(variable) = name.strip_prefix("variables.") {
+                    let variables = self.program.variables.keys().map(String::as_str);
+                    return nearest(variable, variables).map(|near| format!("variables.{near}"));
+                }
+                known.extend(self.scope.inputs);
+                known.extend(self.scope.variables.then_some("variables"));
+                known.extend(self.locals.iter().map(|local| local.name.as_str()));
+                name
+            }
+            Problem::UnknownFunction(name) => {
+                let functions = library::signatures().map(|(name, _)| name);
+                known.extend(functions.filter(|name| name.len() > 2 && !name.starts_with('@')));
+                known.extend(FORMS.iter().map(|form| form.0));
+                known.extend(self.scope.extensions.iter().map(|(name, _)| name));
+                name
+            }
+            _ => return None,
+        };
+        // The caret is under the last part of a name such as `sets.contains`.
+        let last_parts = known.iter().filter_map(|name| name.rsplit('.').next());
+        nearest(unknown, last_parts).filter(|near| near != unknown).map(String::from)
     }
 
     fn local(&self, expr: &Expr) -> Option<usize> {

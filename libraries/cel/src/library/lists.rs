@@ -116,6 +116,15 @@ pub const FUNCTIONS: &[Function] = &[
             [List(a), List(b)] => Bool((shared(cx, a, b)?, shared(cx, b, a)?) == (b.len(), a.len())),
         ),
     ),
+    // It suits a field that holds either one value or a list of them.
+    function(
+        ".includes",
+        2..=2,
+        overloads!(cx; [target, wanted] => {
+            charge_traversal(cx, target, 0)?;
+            Bool(if let List(items) = target { holds(items, wanted)? } else { target.equals(wanted)? })
+        }),
+    ),
 ];
 
 fn pairs(a: usize, b: usize) -> u64 {

@@ -21,7 +21,7 @@ mod time;
 use std::ops::RangeInclusive;
 
 pub use lists::sorted;
-pub use printf::check as check_format;
+pub use printf::{check as check_format, clauses};
 
 use crate::context::Context;
 use crate::error::Result;
@@ -71,7 +71,6 @@ pub fn numbered(number: usize) -> Option<&'static Function> {
     LIBRARIES.get(number >> 8)?.get(number & 0xff)
 }
 
-#[cfg(feature = "fuzz")]
 pub fn signatures() -> impl Iterator<Item = (&'static str, RangeInclusive<usize>)> {
     LIBRARIES.iter().copied().flatten().map(|function| (function.name, function.arity.clone()))
 }

@@ -56,6 +56,12 @@ pub fn check(format: &str, values: Option<usize>) -> Result<()> {
     }
 }
 
+/// The letter of each clause, or none if the format is bad.
+pub fn clauses(format: &str) -> Vec<char> {
+    let letter = |piece| if let Piece::Clause(letter, _) = piece { Some(letter) } else { None };
+    pieces(format).unwrap_or_default().into_iter().filter_map(letter).collect()
+}
+
 pub fn format<'a>(cx: &Context<'a>, format: &str, values: &[Value<'a>]) -> Result<String> {
     let (mut out, mut remaining) = (String::new(), values.iter());
     for piece in pieces(format)? {

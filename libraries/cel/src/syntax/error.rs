@@ -23,6 +23,9 @@ pub enum Problem {
     Literal(String),
     #[error("too large: {0}")]
     TooLarge(&'static str),
+    /// Only a [`crate::Checker`] finds these.
+    #[error("{0}")]
+    Type(String),
 }
 
 /// A problem at a byte of the source. It is boxed to keep the frames of recursion small.
@@ -43,6 +46,8 @@ pub struct CompileError {
     pub line: usize,
     /// The character within that line, from 1.
     pub column: usize,
+    /// The known name that an unknown one is nearest to.
+    pub suggestion: Option<String>,
     excerpt: String,
 }
 
@@ -55,14 +60,19 @@ impl CompileError {
         let end = after.lines().next().unwrap_or_default().chars().take(CONTEXT);
         let plain = |letter: char| if letter.is_control() { ' ' } else { letter };
         let excerpt = shown.chain(end).map(plain).collect();
-        Self { problem, line: before.matches('\n').count() + 1, column: length + 1, excerpt }
+        let line = before.matches('\n').count() + 1;
+        Self { problem, line, column: length + 1, suggestion: None, excerpt }
     }
 }
 
 impl fmt::Display for CompileError {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let Self { problem, line, column, excerpt } = self;
+        let Self { problem, line, column, suggestion, excerpt } = self;
         let width = (*column).min(CONTEXT + 1);
-        write!(out, "line {line}, column {column}: {problem}\n | {excerpt}\n | {:>width$}", "^")
+        write!(out, "line {line}, column {column}: {problem}")?;
+        if let Some(name) = suggestion {
+            write!(out, "; did you mean `{name}`?")?;
+        }
+        write!(out, "\n | {excerpt}\n | {:>width$}", "^")
     }
 }

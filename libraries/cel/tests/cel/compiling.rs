@@ -8,7 +8,7 @@ use crate::{SCOPE, compile, evaluate};
 fn an_error_shows_its_line_with_a_caret() {
     assert_eq!(
         compile("true &&\n  'é' == objct.kind\n  && true").unwrap_err(),
-        "line 2, column 10: unknown variable `objct`\n |   'é' == objct.kind\n |          ^"
+        "line 2, column 10: unknown variable `objct`; did you mean `object`?\n |   'é' == objct.kind\n |          ^"
     );
 }
 

@@ -1,5 +1,6 @@
 //! The crate's tests, through its public interface. They are one program, to be linked once.
 
+mod checking;
 mod compiling;
 mod conformance;
 mod evaluating;

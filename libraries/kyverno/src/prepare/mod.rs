@@ -1,11 +1,14 @@
 //! This module checks the settings, and turns them into a plan.
 
+mod findings;
 mod needs;
 mod shape;
 
 use serde_json::json;
 use tollgate_cel::{Arena, Value};
+use tollgate_kubernetes::Kinds;
 
+use self::findings::Findings;
 use self::needs::Needs;
 use crate::cluster::RBAC;
 use crate::error::{Result, fault, invalid};
@@ -28,7 +31,14 @@ pub struct Prepared {
 }
 
 /// With `ignores_errors`, a rule that errs gives a warning, and the other rules still count.
-pub fn prepare(settings: &[u8], mutates: bool, ignores_errors: bool) -> Result<Prepared> {
+/// `webhook_rules` are the Policy's `spec.rules`.
+pub fn prepare(
+    settings: &[u8],
+    mutates: bool,
+    ignores_errors: bool,
+    webhook_rules: &serde_json::Value,
+    model: &dyn Kinds,
+) -> Result<Prepared> {
     let (arena, mut needs) = (&Arena::new(), Needs::default());
     let settings = json::read(settings, arena)?;
     ALWAYS_READ.iter().for_each(|pointer| needs.read(pointer));
@@ -40,10 +50,12 @@ pub fn prepare(settings: &[u8], mutates: bool, ignores_errors: bool) -> Result<P
     let own = [("mutates", Value::Bool(mutates)), ("ignoresErrors", Value::Bool(ignores_errors))];
     let header = json::map(settings.members().filter(|(key, _)| *key != "rules").chain(own), arena);
     let mut parts = vec![header.to_json().map_err(fault)?.into_bytes()];
-    for &rule in rules {
+    let mut findings = Findings::new(webhook_rules, model);
+    for (index, &rule) in rules.iter().enumerate() {
         let title = format!("rule {}", rule.at("name").text());
         parts.push(
-            prepare_rule(rule, mutates, &mut needs, arena).map_err(|error| error.during(title))?,
+            prepare_rule(index, rule, mutates, &mut needs, &mut findings, arena)
+                .map_err(|error| error.during(title))?,
         );
     }
     let is_whole = mutates || is_test || needs.reads.contains("");
@@ -53,15 +65,17 @@ pub fn prepare(settings: &[u8], mutates: bool, ignores_errors: bool) -> Result<P
         "reads": (!is_whole).then_some(needs.reads),
         "lookups": if needs.roles && !is_test { &bindings[..] } else { &[] },
         "namespace": needs.namespace,
-        "definitions": needs.definitions,
+        "findings": findings.finish(),
     });
     Ok(Prepared { bytes: plan::join(parts), needs })
 }
 
 fn prepare_rule<'a>(
+    index: usize,
     rule: Value<'a>,
     mutates: bool,
     needs: &mut Needs,
+    findings: &mut Findings,
     arena: &'a Arena,
 ) -> Result<Vec<u8>> {
     let changes = rule.field("mutate").or(rule.at("cel").field("mutations")).is_some();
@@ -89,23 +103,23 @@ fn prepare_rule<'a>(
         .iter()
         .chain(rule.at("failureActionOverrides").items())
         .any(|it| it.field("namespaceSelector").is_some());
-    let mut compile = |settings: Option<Value>| {
+    let mut compile = |settings: Option<Value>, exception: Option<usize>| {
         let Some(settings) = settings else { return Ok(Vec::new()) };
         let prepared = cel::prepare(settings)?;
+        findings.check(index, rule, exception, &prepared);
         needs.reads.extend(prepared.reads.unwrap_or(vec![String::new()]));
         needs.namespace |= prepared.uses_namespace_object;
-        needs.definitions |= prepared.uses_definitions;
         Ok::<_, crate::Error>(prepared.bytes)
     };
-    let compiled = compile(rule.field("cel"))?;
+    let compiled = compile(rule.field("cel"), None)?;
     // Only the names of the CEL's sections are read again.
     let sections = rule
         .field("cel")
         .map(|cel| ("cel", json::map(cel.members().map(|(key, _)| (key, Value::Null)), arena)));
     let kept = json::map(rule.members().chain(sections), arena).to_json().map_err(fault)?;
     let mut parts = vec![kinds(rule.at("match")).into_bytes(), kept.into_bytes(), compiled];
-    for exception in exceptions {
-        parts.push(compile(exception.field("matchConditions").map(|_| *exception))?);
+    for (number, exception) in exceptions.iter().enumerate() {
+        parts.push(compile(exception.field("matchConditions").map(|_| *exception), Some(number))?);
     }
     Ok(plan::join(parts))
 }

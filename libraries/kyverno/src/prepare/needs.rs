@@ -18,7 +18,6 @@ pub struct Needs {
     pub reads: BTreeSet<String>,
     pub namespace: bool,
     pub roles: bool,
-    pub definitions: bool,
 }
 
 impl Needs {
