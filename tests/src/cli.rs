@@ -90,10 +90,15 @@ impl Tollgate {
         self.arg(name)
     }
 
-    /// Passes `policies.yaml`, holding these.
+    /// Passes `policies.yaml`, holding these. A command that judges offline needs each to have rules.
     #[must_use]
     pub fn policies(self, policies: &[Policy]) -> Self {
-        self.file("policies.yaml", yaml(policies))
+        let is_offline = self.command.get_args().any(|word| word == "check" || word == "replay");
+        let complete = |policy: &Policy| match is_offline {
+            true => policy.clone().or_for_everything(),
+            false => policy.clone(),
+        };
+        self.file("policies.yaml", yaml(&policies.iter().map(complete).collect::<Vec<_>>()))
     }
 
     #[must_use]
@@ -148,8 +153,7 @@ pub fn for_serving(tollgate: Tollgate) -> Tollgate {
 
 /// `tollgate check` with these policies.
 pub fn check(policies: &[Policy]) -> Tollgate {
-    let policies: Vec<_> = policies.iter().cloned().map(Policy::or_for_everything).collect();
-    Tollgate::new("check").arg("-p").policies(&policies)
+    Tollgate::new("check").arg("-p").policies(policies)
 }
 
 /// `tollgate manifests` with these policies.

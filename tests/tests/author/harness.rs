@@ -16,7 +16,7 @@ fn suite(policy: Policy, cases: Value) -> Folder {
     let folder = Folder::default();
     let spec = json!({"policies": [policy.0["metadata"]["name"]], "cases": cases});
     let test = json!({"apiVersion": "tollgate.dev/v1", "kind": "PolicyTest", "metadata": {"name": "suite"}, "spec": spec});
-    folder.write("policy.yaml", yaml(&[policy]));
+    folder.write("policy.yaml", yaml(&[policy.or_for_everything()]));
     folder.write("tests.yaml", test.to_string());
     folder.write("pod.json", pod_manifest("web", true).to_string());
     folder

@@ -206,7 +206,7 @@ fn a_resource_with_no_status_yet_is_behind_its_generation() {
 fn running_and_new_replicas_agree_once_the_teams_crd_is_deleted() {
     let Some(release) = Release::install(values()) else { return };
     let [running] = release.start(["a"]);
-    release.apply(&Policy::cel("own", "pod != null").of_team("default"));
+    release.cluster.apply(&Policy::cel("own", "pod != null").of_team("default").0.to_string());
     wait::until("it is served", || running.policies().len() == 2);
     release.cluster.kubectl(&["delete", "crd", "namespacedpolicies.tollgate.dev"], "").exits(0);
     wait::until("it misses the kind", || {

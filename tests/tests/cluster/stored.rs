@@ -1,4 +1,7 @@
-//! What commit 2319b7e left in a cluster still opens. The sample's keys protect nothing.
+//! The first formats of Secrets, Leases and status still open.
+//!
+//! Commit e99ea4d wrote the sample, less the fields that commit 2319b7e did not have. Its keys
+//! protect nothing.
 
 use serde_json::{Value, json};
 use tollgate_tests::chart::{POLICIES, Release, SECRETS, decode};
@@ -8,7 +11,7 @@ use crate::values_with;
 
 #[test]
 fn the_first_secrets_leases_and_status_are_taken_over_whole() {
-    let lifetimes = json!({"extraArgs": ["--ca-lifetime=36500d", "--cert-lifetime=36000d"]});
+    let lifetimes = json!({"certificates": {"caLifetime": "36500d", "lifetime": "36000d"}});
     let Some(release) = Release::install(values_with(lifetimes)) else { return };
     let sample = std::fs::read(paths::root("tests/stored/cluster-v1.json")).unwrap();
     let sample: Vec<Value> = serde_json::from_slice(&sample).unwrap();
@@ -25,7 +28,10 @@ fn the_first_secrets_leases_and_status_are_taken_over_whole() {
     release.wait_until_enforced();
     // Its spec is broken, so only the stored status can have told the replica what to serve.
     let status = release.wait_for_reason("images", "LoadFailed");
-    assert_eq!(status["lastGood"]["spec"]["settings"], policy["status"]["lastGood"]["spec"]["settings"]);
+    assert_eq!(
+        status["lastGood"]["spec"]["settings"],
+        policy["status"]["lastGood"]["spec"]["settings"]
+    );
     assert!(replica.policy("images")["digest"].is_string());
     assert_eq!(of_kind("Secret").count(), 2);
     for secret in of_kind("Secret") {

@@ -50,7 +50,12 @@ fn a_rule_that_no_request_can_match_is_refused_with_its_fix() {
 #[test]
 fn a_cross_product_and_an_unknown_group_are_no_findings() {
     let product = json!({"apiGroups": ["", "apps"], "resources": ["pods", "deployments"], "operations": ["CREATE"]});
-    let rules = [product, rule("CREATE", "example.com", "widgets"), rule("*", "*", "*/*")];
+    let rules = [
+        product,
+        rule("CREATE", "example.com", "widgets"),
+        rule("*", "*", "routes"),
+        rule("*", "*", "*/*"),
+    ];
     for rule in rules {
         assert_eq!(check(with_rule(rule)).run().exits(0).stderr, "");
     }
@@ -85,7 +90,8 @@ fn a_namespace_that_the_webhooks_leave_out_is_a_finding() {
 
 #[test]
 fn a_policy_with_no_rules_gets_the_clusters_error() {
-    let check = Tollgate::new("check").arg("-p").policies(&[Policy::cel("all", "false")]);
+    let check =
+        Tollgate::new("check").arg("-p").file("p.json", Policy::cel("all", "false").0.to_string());
     let check = check.file("pod.json", pod_manifest("web", false).to_string());
     assert_contains!(check.run().exits(2).stderr, "policy all has no rules");
 }

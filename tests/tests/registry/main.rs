@@ -12,7 +12,7 @@ use std::{fs, path::PathBuf};
 
 use tollgate_tests::{
     cli::{self, Tollgate},
-    documents::{Policy, stamp, stamped, yaml},
+    documents::{Policy, rule, stamp, stamped, yaml},
     folder::Folder,
     load::Load,
     process::Output,
@@ -65,7 +65,8 @@ fn load(server: &Server, versions: &'static [usize]) -> Load {
 fn bundle(number: usize, expected: usize) -> Folder {
     let folder = Folder::default();
     folder.write("modules/stamped.wasm", stamped(number));
-    folder.write("policy.yaml", yaml(&[Policy::new("stamped", "./modules/stamped.wasm")]));
+    let policy = Policy::new("stamped", "./modules/stamped.wasm");
+    folder.write("policy.yaml", yaml(&[policy.with("rules", [rule("CREATE", "", "pods")])]));
     folder.write("pod.json", pod_manifest("pod", false).to_string());
     let test = format!(
         "apiVersion: tollgate.dev/v1\nkind: PolicyTest\nmetadata: {{name: stamps}}\nspec:\n  policies: [stamped]\n  \

@@ -96,7 +96,7 @@ impl Model {
             true => Err(self.no_such_resource(rule, pattern, &in_groups)),
             false => sent_among(rule, pattern, named.clone()),
         };
-        let is_misspelt = || named.is_empty() && suggestion(pattern, &in_groups).is_some();
+        let is_misspelt = || named.is_empty() && in_groups.iter().any(|it| is_a_slip(pattern, it));
         let has_unknown_group = || rule.api_groups.iter().any(|group| !self.has_any_of(group));
         match sent {
             Ok(sent) => Fate::Sent(sent),
@@ -175,6 +175,15 @@ fn fits(pattern: &str, served: &Served) -> bool {
     let (resource, sub_resource) = pattern.split_once('/').unwrap_or((pattern, ""));
     (resource == "*" || resource == served.resource)
         && (sub_resource == "*" || sub_resource == served.sub_resource)
+}
+
+/// Whether a name that could be another CRD's is surely this one, mistyped. The test is strict, since
+/// `routes` is as near to `roles` as `tlsroutes` is to `tcproutes`.
+fn is_a_slip(pattern: &str, served: &Served) -> bool {
+    const SHORTEST_SURE_NAME: usize = 7;
+    let name = served.name();
+    (served.sub_resource.is_empty() && served.kind.eq_ignore_ascii_case(pattern))
+        || (name.len() >= SHORTEST_SURE_NAME && strsim::osa_distance(pattern, &name) == 1)
 }
 
 /// The resource that was meant by its kind's name, or by a misspelling.

@@ -283,12 +283,11 @@ impl Loader {
         }
         let policy =
             self.load(&name, document, (reference, module), Purpose::Live(shadow), pass).await?;
-        let is_raw = policy.module().is_some_and(|module| module.is_raw);
-        if self.needs_rules
-            && policy.rules.is_empty()
+        // A bare module has no document to hold rules, and a raw policy is sent no review.
+        let can_have_rules = !definition.bare
             && policy.spec.phase != Phase::Convert
-            && !is_raw
-        {
+            && policy.module().is_some_and(|module| !module.is_raw);
+        if self.needs_rules && can_have_rules && policy.rules.is_empty() {
             return Err(WebhookError::NoRules(policy.name.clone()).into());
         }
         self.registration.iter().try_for_each(|registration| registration.check(&policy))?;
