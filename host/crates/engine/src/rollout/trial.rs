@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 use tokio::time::Instant;
 use tollgate_api::digest::Digest;
-use tollgate_api::review::{Outcome, Request};
+use tollgate_api::review::{Fault, Outcome, Request};
 
 use super::change::{Change, Effect, differing_paths};
 use crate::chain::{Chain, Enforcement};
@@ -18,7 +18,8 @@ use crate::policy::Policy;
 
 const KEPT_DIFFERENCES: usize = 20;
 const MAX_DETAIL_CHARS: usize = 500;
-const DEADLINE: Duration = Duration::from_secs(30);
+/// Well over any `limits.timeout`, so that a candidate that loops is counted as a fault.
+const DEADLINE: Duration = Duration::from_secs(60);
 
 /// The comparison of one revision of a policy with its shadow.
 pub struct Trial {
@@ -93,6 +94,8 @@ impl Trial {
             .await;
         let candidate = decision.outcomes.first().map_or(&Outcome::Allowed, |only| &only.outcome);
         let change = match candidate {
+            // A shadow that got no core in time says nothing about the candidate.
+            Outcome::Fault(Fault::Deadline | Fault::Overloaded) => return self.count_dropped(),
             Outcome::Fault(_) => Some(Change::Fault),
             _ => Change::between(
                 request.object.as_deref(),
