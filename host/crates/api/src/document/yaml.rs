@@ -10,8 +10,9 @@ use super::{DocumentError, Duplicates, Parsed, scalar};
 use crate::json::{self, Extent, MAX_DEPTH, measure};
 
 /// Anchors and aliases may take this much memory, plus [`ALIAS_RATIO`] times the file's size.
+/// That is for the tree of the document being read, together with the JSON of those before it.
 const ALIAS_BYTES: usize = 32 << 20;
-const ALIAS_RATIO: usize = 100;
+const ALIAS_RATIO: usize = 4;
 
 pub fn parse(text: &str, duplicates: Duplicates) -> Result<Vec<Parsed>, DocumentError> {
     let mut options = Options::default();
@@ -54,6 +55,8 @@ enum Problem {
 struct Builder {
     documents: Vec<Parsed>,
     open: Vec<Container>,
+    /// The memory that this document's anchors and aliases take.
+    alias_bytes: usize,
     anchors: HashMap<usize, (Value, Extent)>,
     alias_budget: usize,
     item_lines: Vec<usize>,
@@ -121,7 +124,7 @@ impl Builder {
                 if self.open.len() + extent.depth > MAX_DEPTH {
                     return Err(Problem::TooDeep);
                 }
-                spend(&mut self.alias_budget, extent)?;
+                spend(&mut self.alias_bytes, self.alias_budget, extent)?;
                 self.place(value.clone(), 0, line)
             }
             _ => Ok(()),
@@ -138,7 +141,7 @@ impl Builder {
     fn place(&mut self, value: Value, anchor: usize, line: usize) -> Result<(), Problem> {
         if anchor != 0 {
             let extent = measure(&value);
-            spend(&mut self.alias_budget, &extent)?;
+            spend(&mut self.alias_bytes, self.alias_budget, &extent)?;
             self.anchors.insert(anchor, (value.clone(), extent));
         }
         if let [Container { content: Content::Mapping(root), .. }, _] = self.open.as_slice()
@@ -151,13 +154,12 @@ impl Builder {
             Some(Content::Mapping(mapping)) => mapping.accept(value, self.duplicates)?,
             None => {
                 self.anchors.clear();
+                self.alias_bytes = 0;
                 let item_lines = std::mem::take(&mut self.item_lines);
                 if !value.is_null() && value.as_object().is_none_or(|map| !map.is_empty()) {
-                    self.documents.push(Parsed {
-                        json: json::bytes(&value).into(),
-                        line,
-                        item_lines,
-                    });
+                    let json = json::bytes(&value);
+                    self.alias_budget = self.alias_budget.saturating_sub(json.len());
+                    self.documents.push(Parsed { json: json.into(), line, item_lines });
                 }
             }
         }
@@ -165,9 +167,9 @@ impl Builder {
     }
 }
 
-fn spend(budget: &mut usize, extent: &Extent) -> Result<(), Problem> {
-    *budget = budget.checked_sub(extent.bytes).ok_or(Problem::AliasBomb)?;
-    Ok(())
+fn spend(spent: &mut usize, budget: usize, extent: &Extent) -> Result<(), Problem> {
+    *spent += extent.bytes;
+    if *spent > budget { Err(Problem::AliasBomb) } else { Ok(()) }
 }
 
 impl Mapping {
