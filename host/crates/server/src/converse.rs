@@ -30,6 +30,11 @@ const DRAIN_TIMEOUT: Duration = Duration::from_secs(30);
 /// The share by which a connection's age may fall short, so that they do not all end at once.
 const AGE_JITTER: f64 = 0.25;
 const MAX_HEAD_BYTES: usize = 128 << 10;
+const MAX_STREAMS: u32 = 200;
+/// What a client may send on a stream that is not being read, such as one that waits for room.
+const STREAM_WINDOW_BYTES: u32 = 64 << 10;
+/// More than all the streams can hold, or those that wait would stall those that have room.
+const CONNECTION_WINDOW_BYTES: u32 = (MAX_STREAMS + 1) * STREAM_WINDOW_BYTES;
 /// With more connections than this, each gives up its buffers between requests.
 const CROWD: usize = 256;
 
@@ -114,7 +119,12 @@ pub async fn in_http2(
         async move { Ok::<_, Infallible>(server.answer(peer, request).await) }
     });
     let mut builder = http2::Builder::new(TokioExecutor::new());
-    builder.timer(TokioTimer::new()).keep_alive_interval(IDLE_TIMEOUT);
+    builder
+        .timer(TokioTimer::new())
+        .keep_alive_interval(IDLE_TIMEOUT)
+        .max_concurrent_streams(MAX_STREAMS)
+        .initial_stream_window_size(STREAM_WINDOW_BYTES)
+        .initial_connection_window_size(CONNECTION_WINDOW_BYTES);
     let mut session = pin!(builder.serve_connection(TokioIo::new(stream), service));
     tokio::select! {
         biased;
