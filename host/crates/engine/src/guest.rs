@@ -19,12 +19,13 @@ use tollgate_sandbox::{Allowance, Context, Models, Module, Needs, Sandbox, Tenan
 
 use crate::team::Team;
 
-/// How long a step of loading may wait for an instance.
-const QUEUEING: Duration = Duration::from_secs(30);
-/// The least time for a step of loading, so that a busy machine does not refuse good settings.
+/// The least CPU time that a step of loading may use.
 const PATIENCE: Duration = Duration::from_secs(5);
 /// The same for a NamespacedPolicy, since other changes wait while it loads.
 const TEAM_PATIENCE: Duration = Duration::from_secs(1);
+/// A step of loading may take this many times its CPU time by the clock, so that a busy or
+/// throttled server does not refuse good settings.
+const SLOWDOWN: u32 = 30;
 /// `limits.memory` is sized for the policy's own module, which may be far smaller than `std:cel`.
 const CONDITIONS_MEMORY: usize = 128 << 20;
 /// A guest writes its findings, and they go into logs and status.
@@ -159,7 +160,7 @@ impl Draft {
     /// Fails if the module does not accept the settings. `wasm` is the module's own bytes.
     pub async fn finish(self, wasm: &[u8], is_shadow: bool) -> Result<Guest, Fault> {
         let Guest { module, mut context, names_itself, team, precondition, part } = self.guest;
-        module.check_settings(&context, Instant::now() + QUEUEING).await?;
+        module.check_settings(&context, loading_deadline(&context)).await?;
         // A snapshot is compiled, which has no time limit.
         if team.is_none() {
             context.snapshot = module.snapshot(&context, wasm).await;
@@ -186,6 +187,10 @@ impl Guest {
     }
 }
 
+fn loading_deadline(context: &Context) -> Instant {
+    Instant::now() + context.allowance.timeout * SLOWDOWN
+}
+
 /// Runs the module's prepare step, and leaves in `context` what `configure` is to be given.
 async fn needs(
     module: &Module,
@@ -210,7 +215,7 @@ async fn needs(
         (_, settings) => (json::bytes(settings), "spec.settings"),
     };
     context.settings = settings.into();
-    let deadline = Instant::now() + QUEUEING;
+    let deadline = loading_deadline(context);
     let mut needs = match module.prepare(context, spec.phase, &json::bytes(&usage), deadline).await
     {
         Err(Fault::Settings(why)) if part == Part::Conditions => {
