@@ -268,7 +268,7 @@ spec:
                   timeout:
                     type: string
                     description: >-
-                      The policy's own time for one request, such as `250ms`. Default `1s`, at most
+                      The policy's CPU time for one request, such as `250ms`. Default `1s`, at most
                       `30s`.
                   memory:
                     x-kubernetes-int-or-string: true
@@ -678,7 +678,7 @@ spec:
                   timeout:
                     type: string
                     description: >-
-                      The policy's own time for one request, such as `250ms`. Default `1s`, at most
+                      The policy's CPU time for one request, such as `250ms`. Default `1s`, at most
                       `30s`.
                   memory:
                     x-kubernetes-int-or-string: true

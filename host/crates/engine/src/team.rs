@@ -4,6 +4,7 @@
 use std::sync::Arc;
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::time::{Instant, timeout_at};
 use tollgate_api::config::TeamBounds;
 use tollgate_sandbox::Share;
 
@@ -24,9 +25,10 @@ impl Team {
         Arc::new(Self { namespace: namespace.into(), bounds, share: Share::of_a_team(), requests })
     }
 
-    /// None if the team has too many requests in the server already.
-    pub fn enter(&self, bytes: usize) -> Option<OwnedSemaphorePermit> {
+    /// Waits while the team has too many requests in the server. None if the deadline passes.
+    pub async fn enter(&self, bytes: usize, deadline: Instant) -> Option<OwnedSemaphorePermit> {
         let bytes = bytes.clamp(LEAST_REQUEST_BYTES, REQUEST_BYTES);
-        self.requests.clone().try_acquire_many_owned(bytes as u32).ok()
+        let place = self.requests.clone().acquire_many_owned(bytes as u32);
+        timeout_at(deadline, place).await.ok()?.ok()
     }
 }

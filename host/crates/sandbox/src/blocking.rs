@@ -4,5 +4,9 @@
 /// other tasks elsewhere.
 pub fn sized_work<T>(size: usize, work: impl FnOnce() -> T) -> T {
     const ABOUT_A_MILLISECOND: usize = 256 << 10;
-    if size > ABOUT_A_MILLISECOND { tokio::task::block_in_place(work) } else { work() }
+    if size <= ABOUT_A_MILLISECOND {
+        return work();
+    }
+    crate::runtime::cpu::start_counting();
+    tokio::task::block_in_place(work)
 }

@@ -15,4 +15,4 @@ mod runtime;
 pub use blocking::sized_work;
 pub use guest::{Context, Metadata, Module, ModuleError, Needs, Surface, has_capability};
 pub use models::{Discoverer, Models};
-pub use runtime::{Allowance, MAX_GUEST_BYTES, Sandbox, Share, Tenant};
+pub use runtime::{Allowance, MAX_GUEST_BYTES, Pace, Queue, Sandbox, Share, Tenant};

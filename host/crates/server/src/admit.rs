@@ -34,16 +34,15 @@ enum Refusal {
 pub async fn answer(server: &Arc<Server>, peer: Peer, request: Request<Incoming>) -> Reply {
     let (head, mut incoming) = request.into_parts();
     let deadline = Instant::now() + budget(head.uri.query());
-    let admitted = match find_route(server, peer, &head) {
-        Ok(route) => server
-            .bodies
-            .read(&mut incoming, deadline)
-            .await
-            .map(|body| (route, body))
-            .map_err(Reply::from),
-        Err(refusal) => Err(refusal.into()),
+    let admitted = async {
+        let route = find_route(server, peer, &head)?;
+        // A team's request waits before its body is read, where it takes no room from others.
+        let most = body::declared_length(&incoming).unwrap_or(usize::MAX);
+        let place = route.enter(most, deadline).await.ok_or_else(reply::overloaded)?;
+        let (body, permit) = server.bodies.read(&mut incoming, deadline).await?;
+        Ok::<_, Reply>((route, body, (place, permit)))
     };
-    let (route, (body, _permit)) = match admitted {
+    let (route, body, _room) = match admitted.await {
         Ok(admitted) => admitted,
         Err(refusal) => {
             body::discard(incoming);
@@ -113,7 +112,6 @@ async fn admit(
     body: &Bytes,
     deadline: Instant,
 ) -> Result<Reply, ReviewError> {
-    let Some(_place) = route.enter(body.len()) else { return Ok(reply::overloaded()) };
     let trace = server.options.traces.as_ref().and_then(|traces| traces.begin(head));
     let request = tollgate_sandbox::sized_work(body.len(), || route.scan(body))?;
     let terms = Terms {

@@ -59,8 +59,7 @@ impl BodyBudget {
         body: &mut Incoming,
         deadline: Instant,
     ) -> Result<(Bytes, SemaphorePermit<'_>), BodyError> {
-        let declared =
-            body.size_hint().exact().map(|length| usize::try_from(length).unwrap_or(usize::MAX));
+        let declared = declared_length(body);
         let mut permit = self.reserve(declared.unwrap_or(SMALL_BODY_BYTES), deadline).await?;
         let mut buffer = Vec::new();
         while let Some(frame) =
@@ -92,6 +91,10 @@ impl BodyBudget {
         let permit = timeout_at(deadline, budget.acquire_many(bytes as u32)).await;
         permit.ok().and_then(Result::ok).ok_or(BodyError::NoRoom)
     }
+}
+
+pub fn declared_length(body: &Incoming) -> Option<usize> {
+    body.size_hint().exact().map(|length| usize::try_from(length).unwrap_or(usize::MAX))
 }
 
 /// Reads and drops the rest of a body for a moment, so that a client that is still sending gets the

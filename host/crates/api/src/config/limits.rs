@@ -15,7 +15,7 @@ const MEMORY_RANGE: std::ops::RangeInclusive<u64> = 64 << 10..=4 << 30;
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Limits {
-    /// The policy's own time for one request, such as `250ms`. Default `1s`, at most `30s`.
+    /// The policy's CPU time for one request, such as `250ms`. Default `1s`, at most `30s`.
     #[serde(skip_serializing_if = "Option::is_none")]
     timeout: Option<String>,
     /// Its memory, such as `64Mi`. Default `128Mi`, at most `4Gi`.

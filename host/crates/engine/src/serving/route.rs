@@ -1,6 +1,7 @@
 //! A `Route` answers on one path. The route of a shared entry has many chains, and runs them as the
 //! API server would if each had a webhook of its own.
 
+use std::pin::pin;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, LazyLock};
 use std::task::Poll;
@@ -15,12 +16,13 @@ use tollgate_api::config::Phase;
 use tollgate_api::json::Reads;
 use tollgate_api::review::{Decision, Labels, Request, ReviewError};
 use tollgate_plan::Moment;
+use tollgate_sandbox::{Pace, Queue};
 
 use super::index::Index;
 use crate::chain::{self, Chain, Rounds, Terms};
 use crate::team::Team;
 
-/// The time that a mutating chain must leave for each chain that follows it.
+/// The time that a mutating chain whose fault would be ignored must leave for each chain that follows it.
 const RESERVE: Duration = Duration::from_millis(250);
 
 static STARTED: LazyLock<Instant> = LazyLock::new(Instant::now);
@@ -40,6 +42,8 @@ pub struct Route {
     team: Option<Arc<Team>>,
     /// The time of the last call in microseconds, or zero. Later routes on the same path share it.
     last_call: Arc<AtomicU64>,
+    /// Later routes on the same path share this too.
+    queue: Arc<Queue>,
 }
 
 impl Route {
@@ -56,6 +60,7 @@ impl Route {
             reads: chain::reads(phase, policies()),
             team: policies().find_map(|policy| policy.tenancy().cloned()),
             last_call: earlier.map(|earlier| earlier.last_call.clone()).unwrap_or_default(),
+            queue: earlier.map(|earlier| earlier.queue.clone()).unwrap_or_default(),
             index: Index::of(&chains),
             phase,
             chains,
@@ -86,41 +91,61 @@ impl Route {
     }
 
     pub async fn admit(&self, request: &Request, deadline: Instant, terms: Terms) -> Decision {
-        let mut decision = match (&self.chains[..], self.phase) {
-            ([only], _) => only.admit(request, deadline, &terms).await,
-            (_, Phase::Mutate) => {
-                Box::pin(mutate(self.chains_for(request), request, deadline, terms)).await
+        let queue = &self.queue;
+        let judging = pin!(async {
+            if let [only] = &self.chains[..] {
+                return only.admit(request, deadline, &terms).await;
             }
-            _ => Box::pin(validate(self.chains_for(request), request, deadline, terms)).await,
-        };
+            let chains = self.chains_for(request);
+            match self.phase {
+                Phase::Mutate => Box::pin(mutate(queue, chains, request, deadline, terms)).await,
+                _ => Box::pin(validate(queue, chains, request, deadline, terms)).await,
+            }
+        });
+        let mut decision = queue.run(deadline, judging).await;
         decision.annotate_patches();
         decision
     }
 
     /// Takes a place for a request of this size, to be held while it is judged. Only a team's
-    /// route has a limit of its own, and gives None when it is full.
-    pub fn enter(&self, bytes: usize) -> Option<impl Sized + use<>> {
-        self.team.as_ref().map_or(Some(None), |team| team.enter(bytes).map(Some))
+    /// route has a limit of its own, and gives None if it stays full until the deadline.
+    pub async fn enter(&self, bytes: usize, deadline: Instant) -> Option<impl Sized + use<>> {
+        match &self.team {
+            Some(team) => Box::pin(team.enter(bytes, deadline)).await.map(Some),
+            None => Some(None),
+        }
     }
 }
 
 /// Runs the chains concurrently. Most finish without yielding and cost no task. A chain that yields
 /// moves to a task of its own, so that it holds up no other.
 async fn validate(
+    queue: &Arc<Queue>,
     mut chains: Vec<&Arc<Chain>>,
     request: &Request,
     deadline: Instant,
     terms: Terms,
 ) -> Decision {
     chains.retain(|chain| chain.could_apply(request));
-    let (shared, mut answers) = (Arc::new((request.clone(), terms)), Vec::new());
+    let shared = Arc::new((request.clone(), terms));
+    let mut answers = Vec::new();
+    let mut pace = Pace::start();
     for chain in chains {
-        let (chain, shared) = (chain.clone(), shared.clone());
+        pace.yield_if_due().await;
+        let chain = chain.clone();
+        let shared = shared.clone();
         let mut answer = async move { chain.admit(&shared.0, deadline, &shared.1).await }.boxed();
         answers.push(match poll!(&mut answer) {
             Poll::Ready(answer) => Either::Left(answer),
-            Poll::Pending => Either::Right(AbortOnDropHandle::new(tokio::spawn(answer))),
+            Poll::Pending => {
+                let queue = queue.clone();
+                let rest = async move { queue.finish(deadline, answer).await };
+                Either::Right(AbortOnDropHandle::new(tokio::spawn(rest)))
+            }
         });
+        if let Some(Either::Right(_)) = answers.last() {
+            queue.give_way().await;
+        }
     }
     let mut decision = Decision::default();
     for answer in answers {
@@ -135,20 +160,29 @@ async fn validate(
 }
 
 async fn mutate(
+    queue: &Queue,
     chains: Vec<&Arc<Chain>>,
     request: &Request,
     deadline: Instant,
     terms: Terms,
 ) -> Decision {
     let mut rounds = Rounds::new(chains.into_iter().map(|chain| &**chain), request);
+    let mut pace = Pace::start();
     while let Some((chain, following)) = rounds.next_turn() {
         if !chain.could_apply(&rounds.request) {
             rounds.record(Decision::default());
             continue;
         }
         rounds.fill_defaults();
-        let left = deadline.saturating_duration_since(Instant::now());
-        let own_deadline = deadline - (RESERVE * following as u32).min(left / 2);
+        pace.yield_if_due().await;
+        // A fault that refuses the request leaves no chain to keep time for.
+        let mut own_deadline = deadline;
+        if following > 0 && !chain.members.iter().all(|policy| policy.fails_closed()) {
+            // The wait behind older requests must not come out of this chain's share.
+            queue.give_way().await;
+            let left = deadline.saturating_duration_since(Instant::now());
+            own_deadline -= (RESERVE * following as u32).min(left / 2);
+        }
         let answer = chain.admit(&rounds.request, own_deadline, &terms).await;
         // A Namespace is selected by its own labels, which the API server would now look at again.
         if rounds.record(answer) && request.attributes.is_core("namespaces") {

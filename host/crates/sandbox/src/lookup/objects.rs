@@ -82,13 +82,18 @@ impl Objects {
         self.indexes.iter().find(|index| index.field == *field)
     }
 
+    /// Whether one more index would push out the oldest.
+    pub(super) fn has_all_indexes(&self) -> bool {
+        self.indexes.len() == MAX_INDEXES
+    }
+
     /// Takes an index that was built from `snapshot`, and applies what has changed since.
     pub(super) fn adopt(&mut self, mut index: Index, snapshot: &Self) {
         if snapshot.version != self.version {
             snapshot.not_in(self).for_each(|object| index.remove(object));
             self.not_in(snapshot).for_each(|object| index.add(object));
         }
-        if self.indexes.len() == MAX_INDEXES {
+        if self.has_all_indexes() {
             self.indexes.remove(0);
         }
         self.indexes.push(index);

@@ -8,6 +8,7 @@ use tollgate_api::config::LookupKind;
 
 use super::index::{Field, Index};
 use super::{LookupError, Object, Objects};
+use crate::runtime::cpu;
 
 /// How long a load waits for a new store.
 const FILL_TIME: Duration = Duration::from_secs(10);
@@ -128,8 +129,14 @@ impl Store {
             let _alone = self.indexing.lock().await;
             if lacks_index()? {
                 let (field, snapshot) = (field.clone(), self.last_known());
-                let build = move || (Index::of(field, snapshot.iter(None)), snapshot);
-                if let Ok((index, snapshot)) = tokio::task::spawn_blocking(build).await {
+                let build =
+                    move || (cpu::timed(|| Index::of(field, snapshot.iter(None))), snapshot);
+                if let Ok(((index, time), snapshot)) = tokio::task::spawn_blocking(build).await {
+                    // The first indexes serve all later requests, so whoever comes first does not
+                    // pay for them. A guest that searches by ever new fields does.
+                    if self.read(Objects::has_all_indexes)? {
+                        cpu::charge(time);
+                    }
                     self.update(|objects| objects.adopt(index, &snapshot));
                 }
             }

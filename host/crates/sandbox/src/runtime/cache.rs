@@ -12,7 +12,7 @@ use std::time::SystemTime;
 use tollgate_api::digest::Digest;
 use tollgate_files::state_dir;
 use wasmtime::component::Component;
-use wasmtime::{Engine, Module};
+use wasmtime::{Config, Engine, Module};
 
 use super::compiler;
 
@@ -53,13 +53,15 @@ pub struct Cache {
     directory: PathBuf,
     /// Differs between versions and settings of wasmtime, and between processors.
     compiler: u64,
+    /// What the engine needs its code compiled with.
+    config: Config,
 }
 
 impl Cache {
-    pub fn new(directory: PathBuf, engine: &Engine) -> Self {
+    pub fn new(directory: PathBuf, engine: &Engine, config: Config) -> Self {
         let mut hasher = DefaultHasher::new();
         engine.precompile_compatibility_hash().hash(&mut hasher);
-        Self { directory, compiler: hasher.finish() }
+        Self { directory, compiler: hasher.finish(), config }
     }
 
     pub fn load_or_compile<C: Compiled>(
@@ -76,7 +78,7 @@ impl Cache {
                 return Ok(compiled);
             }
         }
-        let code = compiler::run(|engine| C::compile(engine, wasm))?;
+        let code = compiler::run(&self.config, |engine| C::compile(engine, wasm))?;
         // SAFETY: the code comes straight from the compiler.
         let compiled = unsafe { C::load(engine, &code) }?;
         if let Err(error) = self.store(&path, digest, code) {

@@ -15,16 +15,32 @@ const TABLES: u32 = 8;
 const CORE_INSTANCES: u32 = 128;
 pub const TABLE_ELEMENTS: usize = 200_000;
 
-pub fn build() -> wasmtime::Result<Engine> {
-    let mut pooled = config();
+/// Without the pool, a memory has this much address space to begin with.
+const SMALL_RESERVATION: u64 = 16 << 20;
+/// One that outgrows it moves, to a place with this much to spare.
+const RESERVATION_FOR_GROWTH: u64 = 128 << 20;
+
+/// The engine, and the configuration to compile its code with.
+pub fn build() -> wasmtime::Result<(Engine, Config)> {
+    let mut config = config();
+    let mut pooled = config.clone();
     pooled.allocation_strategy(InstanceAllocationStrategy::Pooling(pool()));
-    Engine::new(&pooled).or_else(|error| {
-        tracing::warn!(%error, "no address space for the instance pool; instances start slower");
-        Engine::new(&config())
-    })
+    match Engine::new(&pooled) {
+        Ok(engine) => return Ok((engine, config)),
+        Err(error) => {
+            tracing::warn!(%error, "no address space for the instance pool; policies run slower");
+        }
+    }
+    // By default each memory reserves 4 GiB, so that its code needs no bounds checks. A kernel with
+    // 39 bits of address space, as on small arm64 machines, has room for only about 60 of those.
+    config
+        .memory_reservation(SMALL_RESERVATION)
+        .memory_reservation_for_growth(RESERVATION_FOR_GROWTH)
+        .memory_guard_size(64 << 10);
+    Ok((Engine::new(&config)?, config))
 }
 
-pub(super) fn config() -> Config {
+fn config() -> Config {
     let mut config = Config::new();
     config
         .epoch_interruption(true)

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use wasmtime::Engine;
 
-const TICK: Duration = Duration::from_millis(1);
+pub(super) const TICK: Duration = Duration::from_millis(1);
 /// The ticks between checks for idleness. Parking sooner would make each request pay for a wake-up.
 const IDLE_TICKS: u32 = 100;
 

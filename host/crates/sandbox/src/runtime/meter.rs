@@ -2,7 +2,9 @@
 //!
 //! An evaluation that has an instance starts at once. A slow one then needs one of its policy's few
 //! permits, and a large one also reserves its memory limit from a budget that all policies share.
-//! Waiting for either counts against the request's deadline but not the policy's timeout.
+//!
+//! The policy's timeout bounds the CPU time of the evaluation, and the time that it asks to sleep.
+//! Waiting for a core, a permit or an answer counts only against the request's deadline.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -11,10 +13,15 @@ use tokio::sync::{OnceCell, OwnedSemaphorePermit, Semaphore};
 use tokio::time::Instant;
 use tollgate_api::review::Fault;
 
+use super::cpu;
+use super::queue::{CORES, yield_keeping_turn};
+
 /// Growth up to here needs no share of the budget.
 pub const SMALL_MEMORY_BYTES: usize = 4 << 20;
 const INSTANCES_OF_ONE_POLICY: usize = 32;
 const INSTANCES_OF_ONE_TEAM: usize = 2;
+/// An evaluation that has used this much may never end, so younger requests stop waiting for it.
+const LONG: Duration = Duration::from_millis(25);
 
 /// Capacity that policies share: instance slots, and a memory budget for large evaluations.
 /// Shadows have a room of their own, and so do teams.
@@ -71,26 +78,35 @@ impl Share {
 
 impl Allowance {
     pub fn new(policy: Arc<str>, timeout: Duration, memory: usize, tenant: Tenant) -> Arc<Self> {
-        let cores = || std::thread::available_parallelism().map_or(1, usize::from);
         let share = match &tenant {
             Tenant::Team(share) => share.clone(),
             Tenant::Cluster | Tenant::Shadow => {
-                Share::new(INSTANCES_OF_ONE_POLICY, cores().clamp(2, 8))
+                Share::new(INSTANCES_OF_ONE_POLICY, (*CORES).clamp(2, 8))
             }
         };
         Arc::new(Self { policy, timeout, memory, tenant, share })
     }
 }
 
-/// The deadlines and permits of one evaluation.
+/// The time and permits of one evaluation.
 pub struct Meter {
     pub allowance: Arc<Allowance>,
     room: Arc<Room>,
     request_deadline: Instant,
-    /// When the policy's timeout expires. None while it waits for a permit or an answer.
-    timeout_at: Mutex<Option<Instant>>,
+    account: Mutex<Account>,
     slow_permit: Mutex<Option<OwnedSemaphorePermit>>,
     memory_permit: OnceCell<Option<OwnedSemaphorePermit>>,
+}
+
+/// What counts against the policy's timeout.
+#[derive(Default)]
+struct Account {
+    used: Duration,
+    /// The latest time at which the guest has asked to be woken.
+    alarm: Option<Instant>,
+    asleep_since: Option<Instant>,
+    /// Whether it waits for the host, and so is not asleep whatever alarm it has set.
+    is_waiting: bool,
 }
 
 impl Meter {
@@ -99,12 +115,11 @@ impl Meter {
         room: Arc<Room>,
         request_deadline: Instant,
     ) -> Result<Arc<Self>, Fault> {
-        let now = Instant::now();
-        if now >= request_deadline {
+        if Instant::now() >= request_deadline {
             return Err(Fault::Deadline);
         }
         Ok(Arc::new(Self {
-            timeout_at: Mutex::new(Some(now + allowance.timeout)),
+            account: Mutex::default(),
             allowance,
             room,
             request_deadline,
@@ -113,11 +128,57 @@ impl Meter {
         }))
     }
 
-    /// When the evaluation must end, and its fault if it does not.
-    pub fn expiry(&self) -> (Instant, Fault) {
-        match *self.timeout_at() {
-            Some(at) if at < self.request_deadline => (at, Fault::Timeout(self.allowance.timeout)),
-            _ => (self.request_deadline, Fault::Deadline),
+    /// Charges a poll that did not finish, and returns the latest time for the next one.
+    pub fn suspend(&self, cpu_time: Duration) -> Result<Instant, Fault> {
+        let mut account = self.account();
+        account.used += cpu_time;
+        let now = Instant::now();
+        let runs_out = now + self.time_left(&account, now)?;
+        let Some(alarm) = account.alarm.filter(|alarm| *alarm > now && !account.is_waiting) else {
+            return Ok(self.request_deadline);
+        };
+        account.asleep_since = Some(now);
+        Ok(if alarm > runs_out {
+            runs_out.min(self.request_deadline)
+        } else {
+            self.request_deadline
+        })
+    }
+
+    /// Charges a sleep up to its alarm, however late the guest is woken. Fails if time is up.
+    pub fn wake(&self) -> Result<(), Fault> {
+        let mut account = self.account();
+        let now = Instant::now();
+        if let Some((since, alarm)) = account.asleep_since.take().zip(account.alarm) {
+            account.used += now.min(alarm).saturating_duration_since(since);
+        }
+        self.time_left(&account, now).map(drop)
+    }
+
+    fn time_left(&self, account: &Account, now: Instant) -> Result<Duration, Fault> {
+        let timeout = self.allowance.timeout;
+        if account.used >= timeout {
+            Err(Fault::Timeout(timeout))
+        } else if now >= self.request_deadline {
+            Err(Fault::Deadline)
+        } else {
+            Ok(timeout - account.used)
+        }
+    }
+
+    /// Notes that the guest may sleep for this long from now.
+    pub fn set_alarm(&self, delay: Duration) {
+        let alarm = Instant::now().checked_add(delay).unwrap_or(self.request_deadline);
+        let mut account = self.account();
+        account.alarm = account.alarm.max(Some(alarm));
+    }
+
+    /// Lets other tasks run, as a slow guest does at each tick.
+    pub async fn pause(&self) {
+        if self.account().used < LONG {
+            self.waiting(yield_keeping_turn()).await;
+        } else {
+            self.waiting(tokio::task::yield_now()).await;
         }
     }
 
@@ -130,6 +191,8 @@ impl Meter {
 
     /// Reserves the guest's whole memory limit at once, so that two large guests cannot deadlock.
     pub async fn run_large(&self) {
+        // The host may be about to copy much into the guest, which no epoch interrupts.
+        cpu::start_counting();
         self.run_slow().await;
         let mebibytes = self.allowance.memory.div_ceil(1 << 20).min(self.room.mebibytes);
         let acquire = self.room.memory.clone().acquire_many_owned(mebibytes as u32);
@@ -151,21 +214,11 @@ impl Meter {
         .await
     }
 
-    /// Stops the policy's timeout for as long as `wait` takes. The request's deadline still holds.
+    /// Awaits something of the host's. The request's deadline still holds.
     async fn waiting<T>(&self, wait: impl Future<Output = T>) -> T {
-        let (mut wait, mut paused) = (std::pin::pin!(wait), None);
-        // Only a wait that yields is excused, or a guest could spin on instant answers for free.
-        let result = std::future::poll_fn(|context| {
-            let poll = wait.as_mut().poll(context);
-            if poll.is_pending() && paused.is_none() {
-                paused = self.timeout_at().take().map(|at| (at, Instant::now()));
-            }
-            poll
-        })
-        .await;
-        if let Some((at, since)) = paused {
-            *self.timeout_at() = Some(at + since.elapsed());
-        }
+        self.account().is_waiting = true;
+        let result = wait.await;
+        self.account().is_waiting = false;
         result
     }
 
@@ -173,8 +226,8 @@ impl Meter {
         self.slow_permit.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn timeout_at(&self) -> MutexGuard<'_, Option<Instant>> {
-        self.timeout_at.lock().unwrap_or_else(PoisonError::into_inner)
+    fn account(&self) -> MutexGuard<'_, Account> {
+        self.account.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -183,6 +236,35 @@ mod tests {
     use futures_util::FutureExt;
 
     use super::*;
+
+    fn meter(timeout: Duration) -> Arc<Meter> {
+        let allowance = Allowance::new("p".into(), timeout, 1 << 20, Tenant::Cluster);
+        Meter::start(allowance, Room::new(1, 1), Instant::now() + Duration::from_secs(600)).unwrap()
+    }
+
+    #[test]
+    fn a_sleep_counts_up_to_its_alarm_however_late_it_ends() {
+        let timeout = Duration::from_millis(20);
+        for (asked, is_in_time) in [(timeout / 2, true), (Duration::MAX, false)] {
+            let meter = meter(timeout);
+            meter.set_alarm(asked);
+            meter.suspend(Duration::ZERO).unwrap();
+            std::thread::sleep(2 * timeout);
+            assert_eq!(meter.wake().is_ok(), is_in_time);
+        }
+    }
+
+    #[test]
+    fn waiting_for_the_host_is_no_sleep() {
+        let timeout = Duration::from_millis(20);
+        let meter = meter(timeout);
+        meter.set_alarm(Duration::MAX);
+        meter.asking(std::future::pending::<()>()).now_or_never();
+        meter.suspend(timeout / 2).unwrap();
+        std::thread::sleep(2 * timeout);
+        meter.wake().unwrap();
+        assert!(matches!(meter.suspend(timeout / 2), Err(Fault::Timeout(_))));
+    }
 
     #[tokio::test]
     async fn a_slow_guest_gives_back_its_permit_only_while_it_waits_for_an_answer() {

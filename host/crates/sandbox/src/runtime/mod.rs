@@ -1,11 +1,14 @@
-//! `Sandbox` runs each call of a guest in a fresh instance, with a deadline and a memory cap.
+//! `Sandbox` runs each call of a guest in a fresh instance, with limits on its time and memory.
 
 mod cache;
 mod compiler;
+pub mod cpu;
 mod engine;
 mod epoch;
 mod meter;
 mod output;
+mod queue;
+pub mod sleep;
 mod state;
 
 use std::path::PathBuf;
@@ -16,6 +19,7 @@ use std::task::Poll;
 pub use cache::Compiled;
 pub use meter::{Allowance, Share, Tenant};
 pub use output::Output;
+pub use queue::{Pace, Queue};
 pub use state::State;
 use tokio::time::{Instant, sleep_until, timeout_at};
 use tollgate_api::digest::Digest;
@@ -23,6 +27,7 @@ use tollgate_api::review::Fault;
 use wasmtime::{Engine, Store, Trap, UpdateDeadline};
 
 use self::cache::Cache;
+use self::cpu::Polled;
 use self::epoch::Ticker;
 use self::meter::{Meter, Room};
 
@@ -53,9 +58,9 @@ pub struct EngineError(wasmtime::Error);
 
 impl Sandbox {
     pub fn new(cache_directory: PathBuf) -> Result<Arc<Self>, EngineError> {
-        let engine = engine::build().map_err(EngineError)?;
+        let (engine, config) = engine::build().map_err(EngineError)?;
         Ok(Arc::new(Self {
-            cache: Cache::new(cache_directory, &engine),
+            cache: Cache::new(cache_directory, &engine, config),
             ticker: Ticker::start(&engine).map_err(|error| EngineError(error.into()))?,
             room: Room::new(engine::SLOTS - SHADOW_SLOTS - TEAM_SLOTS, LARGE_MEMORY_MIB),
             shadow_room: Room::new(SHADOW_SLOTS, SHADOW_MEMORY_MIB),
@@ -97,17 +102,26 @@ impl Sandbox {
 
         let meter = Meter::start(allowance.clone(), room.clone(), deadline)?;
         let mut evaluation = pin!(call(self.store(&meter, abi)));
-        // An epoch cannot interrupt a sleeping guest, so a timer outside the guest enforces the
-        // deadline. A guest that returns without yielding never sets the timer.
+        // An epoch cannot interrupt a guest that sleeps or waits, so a timer outside the guest
+        // ends it. A guest that returns without yielding never sets the timer.
         let mut timer = pin!(None);
         std::future::poll_fn(|context| {
-            if let Poll::Ready(result) = evaluation.as_mut().poll(context) {
-                return Poll::Ready(result.map_err(fault_of));
+            let polled = cpu::measure(|| {
+                if timer.is_some() {
+                    cpu::start_counting();
+                    meter.wake()?;
+                }
+                evaluation.as_mut().poll(context).map_err(fault_of)
+            });
+            let used = match polled {
+                Polled::Finished(result) => return Poll::Ready(result),
+                Polled::Used(time) => time,
+            };
+            timer.set(Some(sleep_until(meter.suspend(used)?)));
+            if timer.as_mut().as_pin_mut().is_some_and(|timer| timer.poll(context).is_ready()) {
+                context.waker().wake_by_ref();
             }
-            let (expiry, fault) = meter.expiry();
-            timer.set(Some(sleep_until(expiry)));
-            let rang = timer.as_mut().as_pin_mut().is_some_and(|t| t.poll(context).is_ready());
-            if rang || Instant::now() >= expiry { Poll::Ready(Err(fault)) } else { Poll::Pending }
+            Poll::Pending
         })
         .await
     }
@@ -120,10 +134,11 @@ impl Sandbox {
         // running.
         store.set_epoch_deadline(2);
         store.epoch_deadline_callback(|store| {
+            cpu::start_counting();
             let meter = store.data().limiter.meter.clone();
             let pause = async move {
                 meter.run_slow().await;
-                tokio::task::yield_now().await;
+                meter.pause().await;
             };
             Ok(UpdateDeadline::YieldCustom(1, Box::pin(pause)))
         });

@@ -78,6 +78,7 @@ impl Imports {
 
 pub fn link(linker: &mut Linker<Host>) -> wasmtime::Result<()> {
     wasmtime_wasi::p2::add_to_linker_async(linker)?;
+    crate::runtime::sleep::link_p2(linker)?;
     log::add_to_linker::<_, HasSelf<_>>(linker, |host| host)?;
     authorizer::add_to_linker::<_, HasSelf<_>>(linker, |host| host)?;
     registry::add_to_linker::<_, HasSelf<_>>(linker, |host| host)?;

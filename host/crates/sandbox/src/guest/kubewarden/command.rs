@@ -10,14 +10,14 @@ use tokio::time::Instant;
 use tollgate_api::review::Fault;
 use wasmtime::{Caller, InstancePre, Linker, Module, Store, ensure};
 use wasmtime_wasi::cli::{IsTerminal, StdinStream};
-use wasmtime_wasi::p1::{self, WasiP1Ctx};
+use wasmtime_wasi::p1::WasiP1Ctx;
 use wasmtime_wasi::p2::pipe::MemoryOutputPipe;
 use wasmtime_wasi::p2::{InputStream, Pollable, StreamError, StreamResult};
 
 use super::{Operation, capabilities, start};
 use crate::guest::{Context, linear};
 use crate::lookup::Grants;
-use crate::runtime::State;
+use crate::runtime::{State, sleep};
 
 /// The limit on host-call answers that the guest has not read, which lie outside its memory cap.
 const MAX_UNREAD_BYTES: usize = 64 << 20;
@@ -38,7 +38,7 @@ impl Command {
     pub(super) fn link(module: &Module) -> wasmtime::Result<Self> {
         ensure!(module.get_export("_start").is_some(), "it does not export _start");
         let mut linker = Linker::new(module.engine());
-        p1::add_to_linker_async(&mut linker, |host: &mut Host| {
+        sleep::link_p1(&mut linker, |host: &mut Host| {
             let Streams { argument, stdin, stdout, wasi, .. } = &mut host.abi;
             wasi.get_or_insert_with(|| {
                 let mut wasi = host.output.wasi();

@@ -5,12 +5,12 @@ use tokio::time::Instant;
 use tollgate_api::review::Fault;
 use tracing::Level;
 use wasmtime::{Caller, InstancePre, Linker, Module, Store, ensure};
-use wasmtime_wasi::p1::{self, WasiP1Ctx};
+use wasmtime_wasi::p1::WasiP1Ctx;
 
 use super::{Operation, capabilities, start};
 use crate::guest::{Context, linear};
 use crate::lookup::Grants;
-use crate::runtime::State;
+use crate::runtime::{State, sleep};
 
 const ENTRY: &str = "__guest_call";
 
@@ -36,7 +36,7 @@ impl Wapc {
     pub(super) fn link(module: &Module) -> wasmtime::Result<Self> {
         ensure!(module.get_export(ENTRY).is_some(), "it does not export {ENTRY}");
         let mut linker = Linker::new(module.engine());
-        p1::add_to_linker_async(&mut linker, |host: &mut Host| {
+        sleep::link_p1(&mut linker, |host: &mut Host| {
             host.abi.wasi.get_or_insert_with(|| Box::new(host.output.wasi().build_p1()))
         })?;
         link_guest_call(&mut linker)?;

@@ -17,7 +17,7 @@ use super::dialect::Data;
 use super::input::Input;
 use super::memory::NOWHERE;
 use crate::guest::linear::{self, MAX_REPLY_BYTES};
-use crate::runtime::State;
+use crate::runtime::{State, cpu};
 
 /// The id of the first entrypoint that was given to `opa build`.
 pub const ENTRYPOINT: u32 = 0;
@@ -74,6 +74,7 @@ async fn call_builtin(
     id: u32,
     addresses: Vec<u32>,
 ) -> wasmtime::Result<u32> {
+    cpu::start_counting();
     let Evaluation { builtins, now, vm } = &mut caller.data_mut().abi;
     let builtin = *builtins.get(&id).context("it called no known builtin")?;
     // Each level of nesting would take a stack from the pool that all policies share.
