@@ -20,6 +20,18 @@ pub struct Script {
     /// A namespace, an operation and a payload. Denies with what the host answers.
     call: Option<(String, String, Value)>,
     misbehave: Option<String>,
+    sleep_millis: Option<u64>,
+}
+
+fn sleep(millis: u64) {
+    #[link(wasm_import_module = "wasi_snapshot_preview1")]
+    unsafe extern "C" {
+        fn poll_oneoff(asked: &[u64; 6], event: &mut [u64; 4], count: u32, ready: &mut u32) -> u32;
+    }
+    const MONOTONIC_CLOCK: u64 = 1;
+    let subscription = [0, 0, MONOTONIC_CLOCK, millis * 1_000_000, 0, 0];
+    // SAFETY: the arrays have the sizes of one subscription and of one event.
+    assert_eq!(unsafe { poll_oneoff(&subscription, &mut [0; 4], 1, &mut 0) }, 0);
 }
 
 pub enum Step {
@@ -35,6 +47,7 @@ impl Script {
         mut object: Value,
         host: impl Fn(&str, &str, &[u8]) -> Result<Vec<u8>, String>,
     ) -> Step {
+        self.sleep_millis.into_iter().for_each(sleep);
         match self.misbehave.as_deref() {
             Some("spin") => loop {
                 black_box(());

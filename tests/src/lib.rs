@@ -32,6 +32,7 @@ pub mod rego;
 pub mod review;
 pub mod server;
 pub mod sigstore;
+pub mod throttle;
 pub mod tools;
 mod traffic;
 pub mod wait;

@@ -5,6 +5,7 @@
 
 mod apiserver;
 mod baseline;
+mod burst;
 mod cel;
 mod check;
 mod cluster;
@@ -42,6 +43,7 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("swaps", footprint::swaps),
     ("connections", footprint::connections),
     ("overload", overload::run),
+    ("burst", burst::run),
     ("rollout", rollout::latency),
     ("replay", rollout::replay),
     ("cluster", cluster::run),

@@ -1,6 +1,7 @@
 //! `tollgate serve`, `check` and `manifests`, driven as a user or an API server drives them.
 
 mod answers;
+mod busy;
 mod certificates;
 mod chains;
 mod check;

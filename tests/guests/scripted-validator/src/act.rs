@@ -26,6 +26,8 @@ const FLOOD_LINES: usize = 2000;
 #[serde(rename_all = "camelCase")]
 pub enum Act {
     Spin,
+    /// Goes round a loop this many times.
+    Work(u64),
     SleepMillis(u64),
     AllocateMebibytes(usize),
     Recurse,
@@ -55,6 +57,7 @@ impl Act {
             Self::Spin => loop {
                 black_box(());
             },
+            Self::Work(rounds) => (0..*rounds).for_each(|round| _ = black_box(round)),
             Self::SleepMillis(millis) => {
                 monotonic_clock::subscribe_duration(millis * 1_000_000).block();
             }

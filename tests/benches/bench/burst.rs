@@ -1,0 +1,157 @@
+//! A burst of pods against the public libraries' policies, on one core and on a tenth of one.
+//!
+//! `KYVERNO_POLICIES` names a clone of kyverno/policies, and `GATEKEEPER_LIBRARY` one of
+//! open-policy-agent/gatekeeper-library.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+use std::{env, fs, thread};
+
+use serde_json::json;
+use tollgate_tests::client::Client;
+use tollgate_tests::review::Review;
+use tollgate_tests::server::Server;
+use tollgate_tests::{cli, throttle};
+
+use crate::measure::{self, REVIEW, SERVER_CPU};
+
+const POLICIES: usize = 144;
+
+pub fn run() {
+    let (Some(kyverno), Some(gatekeeper)) =
+        (env::var_os("KYVERNO_POLICIES"), env::var_os("GATEKEEPER_LIBRARY"))
+    else {
+        return println!(
+            "Left out: set KYVERNO_POLICIES and GATEKEEPER_LIBRARY to the absolute paths of clones of kyverno/policies and open-policy-agent/gatekeeper-library."
+        );
+    };
+    let mut texts = constraints(Path::new(&gatekeeper));
+    let of_gatekeeper = texts.len();
+    texts.extend(cluster_policies(Path::new(&kyverno)).take(POLICIES - of_gatekeeper));
+    let serve = cli::serve_pinned(SERVER_CPU).file("library.yaml", texts.join("\n---\n"));
+    let mut server = Server::start(serve);
+    let policies = server.policies();
+    assert_eq!(policies.len(), POLICIES);
+    let entries: BTreeSet<_> =
+        policies.iter().map(|policy| policy["sharedPath"].as_str().unwrap()).collect();
+    println!(
+        "{of_gatekeeper} of Gatekeeper's and {} of Kyverno's policies for pods, in {} shared entries, with default limits and 10 s for a call.\n",
+        POLICIES - of_gatekeeper,
+        entries.len(),
+    );
+
+    let pod = Review::captured(REVIEW).in_namespace("default");
+    let bursts = [("60 pods", vec![pod.clone(); 60]), ("4 of 500 KB", vec![enlarged(&pod); 4])];
+    send(&server.client, &entries, &[pod]);
+    println!(
+        "| Burst | CPU | Judged | Past the request's deadline | Past `limits.timeout` | First | Median | Last | CPU time |"
+    );
+    println!("|---|---|---|---|---|---|---|---|---|");
+    for (name, reviews) in &bursts {
+        for cpu in ["One core", "A tenth"] {
+            let timeouts =
+                |server: &Server| server.process.stderr().matches("(limits.timeout)").count();
+            let timeouts_before = timeouts(&server);
+            let cpu_before = measure::cpu_seconds(server.process.id());
+            let burst = || send(&server.client, &entries, reviews);
+            let mut times = match cpu {
+                "One core" => burst(),
+                _ => throttle::to_a_tenth(&mut server.process, burst),
+            };
+            times.sort();
+            let judged = times.iter().filter(|time| **time < DEADLINE).count();
+            let timeouts = timeouts(&server) - timeouts_before;
+            println!(
+                "| {name} | {cpu} | {judged} | {} | {timeouts} | {:.2?} | {:.2?} | {:.2?} | {:.2} s |",
+                times.len() - judged,
+                times[0],
+                times[times.len() / 2],
+                times[times.len() - 1],
+                measure::cpu_seconds(server.process.id()) - cpu_before,
+            );
+            assert_eq!(timeouts, 0);
+        }
+    }
+}
+
+/// What the server makes of `?timeout=10s`.
+const DEADLINE: Duration = Duration::from_millis(9500);
+
+/// Sends each review to every entry, all at once. Returns how long each review took.
+fn send(client: &Client, entries: &BTreeSet<&str>, reviews: &[Review]) -> Vec<Duration> {
+    let call = |entry: &str, review| {
+        let started = Instant::now();
+        let answer = client.try_admit(&format!("{entry}?timeout=10s"), review);
+        let time = started.elapsed();
+        let is_judged = answer.as_ref().is_ok_and(|answer| answer.code != Some(500));
+        assert!(is_judged || time >= DEADLINE, "{answer:?}");
+        time
+    };
+    thread::scope(|scope| {
+        let calls = |review| -> Vec<_> {
+            entries.iter().map(|entry| scope.spawn(move || call(entry, review))).collect()
+        };
+        let all: Vec<_> = reviews.iter().map(calls).collect();
+        all.into_iter()
+            .map(|calls| calls.into_iter().map(|call| call.join().unwrap()).max().unwrap())
+            .collect()
+    })
+}
+
+/// The pod with 500 KB of environment variables.
+fn enlarged(pod: &Review) -> Review {
+    let variable = |number| json!({"name": format!("V{number}"), "value": "x".repeat(475)});
+    let mut large = pod.clone();
+    large.0["request"]["object"]["spec"]["containers"][0]["env"] =
+        (0..1000).map(variable).collect();
+    large
+}
+
+fn folders(parent: &Path) -> Vec<PathBuf> {
+    let entries = fs::read_dir(parent).unwrap_or_else(|it| panic!("{}: {it}", parent.display()));
+    let mut folders: Vec<_> =
+        entries.map(|entry| entry.unwrap().path()).filter(|path| path.is_dir()).collect();
+    folders.sort();
+    folders
+}
+
+/// Each template with its first sample Constraint, if that is for pods and reads no other objects.
+fn constraints(clone: &Path) -> Vec<String> {
+    let with_constraint = |folder: PathBuf| {
+        let template = fs::read_to_string(folder.join("template.yaml")).ok()?;
+        let sample = folders(&folder.join("samples")).into_iter().next()?;
+        let constraint = fs::read_to_string(sample.join("constraint.yaml")).ok()?;
+        (constraint.contains("\"Pod\"") && !template.contains("data.inventory"))
+            .then(|| format!("{template}\n---\n{constraint}"))
+    };
+    let groups = folders(&clone.join("library"));
+    groups.iter().flat_map(|group| folders(group)).filter_map(with_constraint).collect()
+}
+
+/// The ClusterPolicies that only validate pods and ask nothing of a cluster, in order of name.
+fn cluster_policies(clone: &Path) -> impl Iterator<Item = String> {
+    const WANTED: [&str; 3] = ["kind: ClusterPolicy", "validate:", "- Pod\n"];
+    const UNWANTED: [&str; 7] = [
+        "apiCall:",
+        "configMap:",
+        "imageRegistry:",
+        "mutate:",
+        "generate:",
+        "verifyImages:",
+        "namespaceSelector:",
+    ];
+    let mut by_name = BTreeMap::new();
+    let mut unvisited = vec![clone.to_owned()];
+    while let Some(folder) = unvisited.pop() {
+        unvisited.extend(folders(&folder));
+        let name = folder.file_name().unwrap_or_default().display().to_string();
+        if let Ok(text) = fs::read_to_string(folder.join(format!("{name}.yaml")))
+            && WANTED.iter().all(|word| text.contains(word))
+            && !UNWANTED.iter().any(|word| text.contains(word))
+        {
+            by_name.insert(name, text);
+        }
+    }
+    by_name.into_values()
+}
