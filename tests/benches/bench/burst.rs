@@ -130,9 +130,10 @@ fn constraints(clone: &Path) -> Vec<String> {
 }
 
 /// The ClusterPolicies that only validate pods and ask nothing of a cluster, in order of name.
+/// There are too few, so the library's CEL versions of them follow, under other names.
 fn cluster_policies(clone: &Path) -> impl Iterator<Item = String> {
     const WANTED: [&str; 3] = ["kind: ClusterPolicy", "validate:", "- Pod\n"];
-    const UNWANTED: [&str; 7] = [
+    const UNWANTED: [&str; 8] = [
         "apiCall:",
         "configMap:",
         "imageRegistry:",
@@ -140,6 +141,7 @@ fn cluster_policies(clone: &Path) -> impl Iterator<Item = String> {
         "generate:",
         "verifyImages:",
         "namespaceSelector:",
+        "paramKind:",
     ];
     let mut by_name = BTreeMap::new();
     let mut unvisited = vec![clone.to_owned()];
@@ -150,7 +152,9 @@ fn cluster_policies(clone: &Path) -> impl Iterator<Item = String> {
             && WANTED.iter().all(|word| text.contains(word))
             && !UNWANTED.iter().any(|word| text.contains(word))
         {
-            by_name.insert(name, text);
+            let is_cel = text.contains(" cel:\n");
+            let prefix = if is_cel { "\n  name: cel-" } else { "\n  name: " };
+            by_name.insert((is_cel, name), text.replacen("\n  name: ", prefix, 1));
         }
     }
     by_name.into_values()
