@@ -124,7 +124,20 @@ pub struct PolicyOptions {
 impl PolicyOptions {
     pub async fn load(&mut self, lookups: Arc<dyn Provider>) -> Result<Routes> {
         let loader = self.loader(lookups)?;
-        Ok(load_once(loader, &self.sources).await?)
+        let routes = load_once(loader, &self.sources).await?;
+        // Another engine's document may name a kind with no group, and only its CRD has the plural.
+        let in_any_group =
+            routes.policies().filter(|it| it.rules.iter().any(|it| it.covers_group("*")));
+        for policy in in_any_group {
+            for kind in &policy.assessment().awaited {
+                tracing::warn!(
+                    "policy {}: {kind} is not known, so its plural may be wrong; give its \
+                     CustomResourceDefinition among the sources",
+                    policy.name
+                );
+            }
+        }
+        Ok(routes)
     }
 
     pub fn loader(&mut self, lookups: Arc<dyn Provider>) -> Result<Loader> {

@@ -13,10 +13,10 @@ use anyhow::{Context, Result, bail, ensure};
 use bytes::Bytes;
 use clap::ValueEnum;
 use futures_util::stream::{self, StreamExt};
-use serde_json::json;
+use serde_json::{Value, json};
 use tollgate_api::document::Document;
-use tollgate_api::kinds;
 use tollgate_api::review::{Decision, Operation};
+use tollgate_api::{json, kinds};
 use tollgate_cluster::Caches;
 use tollgate_engine::chain::Terms;
 use tollgate_engine::harness::{self, Circumstances, Explanation, Guess, Judged, Subject};
@@ -205,6 +205,13 @@ async fn load(args: &mut Args, documents: &[(Arc<str>, Document)]) -> Result<(Li
         let mut model = provider.model();
         for (file, document) in documents {
             model.learn(document).with_context(|| format!("{file}: line {}", document.line))?;
+            if document.kind == "AdmissionReview"
+                && let Ok(subject) = Subject::from_review(document.json.clone())
+            {
+                let envelope: Value = json::tree(&subject.request.envelope).unwrap_or_default();
+                let version = envelope["resource"]["version"].as_str().unwrap_or_default();
+                model.learn_request(&subject.request.attributes, version);
+            }
         }
         let loader = args.policies.loader(provider.clone())?.knowing(model);
         let models = loader.models().clone();

@@ -11,11 +11,6 @@ pub fn duration(text: &str) -> Option<i64> {
     scalar::duration::parse(text)
 }
 
-/// A quantity in billionths. One beyond 10^29 is None, like text that is no quantity.
-pub fn quantity(text: &str, arena: &Arena) -> Option<i128> {
-    scalar::Quantity::parse(text, arena).ok()?.nanos()
-}
-
 /// The timestamp at these seconds after 1970.
 pub fn timestamp(seconds: i64, arena: &Arena) -> Result<Value<'_>> {
     Ok(Value::Timestamp(arena.alloc(Timestamp::from_seconds(seconds)?)))

@@ -16,5 +16,5 @@ pub use finding::{Finding, nearest};
 pub use fit::Misfit;
 pub use imported::{Imported, Imports};
 pub use kinds::{Kind, Kinds, NoKinds};
-pub use place::{Place, Step};
+pub use place::{Place, Step, is_go_type};
 pub use schema::{ListType, MapType, OBJECT_META, Schema, Type};

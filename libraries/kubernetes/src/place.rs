@@ -52,7 +52,7 @@ impl<'s> Place<'s> {
             kinds,
             site: &ANYTHING,
             target: Some(kinds.schema(name)?).into(),
-            is_built_in: is_built_in(name),
+            is_built_in: is_go_type(name),
             is_within_open: false,
         })
     }
@@ -100,7 +100,7 @@ impl<'s> Place<'s> {
 
     fn below<'b>(&'b self, site: Option<&'b Schema>) -> Place<'b> {
         let site = site.unwrap_or(&ANYTHING);
-        let is_built_in = site.reference.as_deref().map_or(self.is_built_in, is_built_in);
+        let is_built_in = site.reference.as_deref().map_or(self.is_built_in, is_go_type);
         Place {
             kinds: self.kinds,
             site,
@@ -150,7 +150,8 @@ impl<'s> Place<'s> {
     }
 }
 
-fn is_built_in(definition: &str) -> bool {
+/// Whether the schema of this name is a Go type's, even one newer than the table, and not a CRD's.
+pub fn is_go_type(definition: &str) -> bool {
     BUILT_IN.iter().any(|prefix| definition.starts_with(prefix))
 }
 

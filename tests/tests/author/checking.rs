@@ -44,7 +44,7 @@ fn an_object_has_the_requests_namespace_but_is_printed_as_written() {
 #[test]
 fn a_namespace_whose_labels_are_needed_and_unknown_is_named_once() {
     let selecting = |key: &str| {
-        Policy::no_privileged().with("namespaceSelector", json!({"matchLabels": {key: "prod"}}))
+        requiring("false").with("namespaceSelector", json!({"matchLabels": {key: "prod"}}))
     };
     let check = |policy: Policy, more: &str| {
         let manifests = format!("{0}\n{0}\n{more}", bare_pod());
@@ -57,8 +57,8 @@ fn a_namespace_whose_labels_are_needed_and_unknown_is_named_once() {
         requiring("namespaceObject == null || !has(namespaceObject.metadata.labels.env)"),
     ] {
         let warned = check(policy.clone(), "");
-        assert_contains!(warned, "\"shop\" are unknown", "--context");
-        assert_eq!(warned.matches("are unknown").count(), 1);
+        assert_contains!(warned, "\"shop\", which is unknown", "--context");
+        assert_eq!(warned.matches("is unknown").count(), 1);
         assert_eq!(check(policy, &shop), "");
     }
     assert_eq!(check(selecting("kubernetes.io/metadata.name"), ""), "");

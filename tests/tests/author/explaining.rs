@@ -114,7 +114,7 @@ fn audit_annotations_name_each_mutator_and_its_paths() {
 
 #[test]
 fn the_charts_values_are_a_source() {
-    let values = "replicas: 3\nfeatureGates: {Strict: true}\nsources: [std:no-privileged]\npolicies:\n  removed: null\n  names:\n    module: std:cel\n    gate: Strict\n    settings: {validations: [{expression: \"object.metadata.name != 'web'\"}]}\n";
+    let values = "replicas: 3\nfeatureGates: {Strict: true}\nsources: [std:no-privileged]\npolicies:\n  removed: null\n  names:\n    module: std:cel\n    gate: Strict\n    settings: {validations: [{expression: \"object.metadata.name != 'web'\"}]}\n    rules: [{apiGroups: [''], resources: [pods], operations: [CREATE]}]\n";
     let check = |values: &str| {
         Tollgate::new("check").arg("-p").file("values.yaml", values).file("pod.json", pod())
     };

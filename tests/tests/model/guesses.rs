@@ -5,7 +5,7 @@ use tollgate_tests::assert_contains;
 use tollgate_tests::cli::{self, Tollgate};
 use tollgate_tests::cluster::Cluster;
 use tollgate_tests::documents::{Policy, rule};
-use tollgate_tests::review::pod_manifest;
+use tollgate_tests::review::{Review, pod_manifest};
 
 use crate::definition;
 
@@ -59,6 +59,29 @@ fn a_rule_that_reads_an_unknown_namespace_is_a_guess_unless_it_never_gets_that_f
         Policy::cel("frozen", expression).with("rules", json!([rule("CREATE", "", "pods")]));
     assert_contains!(check(&policy, &pod_manifest("web", false)).run().exits(2).stderr, "frozen");
     assert_eq!(check(&policy, &pod_manifest("safe", false)).run().exits(0).stderr, "");
+}
+
+#[test]
+fn a_namespaces_name_is_no_guess() {
+    let policy = Policy::cel("named", "namespaceObject.metadata.name != 'default'");
+    assert_eq!(check(&policy, &pod_manifest("web", false)).run().exits(1).stderr, "");
+}
+
+#[test]
+fn a_review_tells_its_own_plural_and_a_command_that_must_guess_one_says_so() {
+    let rule = json!({
+        "name": "none", "match": {"any": [{"resources": {"kinds": ["Mouse"]}}]},
+        "validate": {"failureAction": "Enforce", "deny": {}},
+    });
+    let theirs = json!({"apiVersion": "kyverno.io/v1", "kind": "ClusterPolicy", "metadata": {"name": "none"}, "spec": {"rules": [rule]}});
+    let command = |name| Tollgate::new(name).arg("-p").file("theirs.json", theirs.to_string());
+    let review = Review::pod()
+        .with("kind", json!({"group": "example.com", "version": "v1", "kind": "Mouse"}))
+        .with("resource", json!({"group": "example.com", "version": "v1", "resource": "mice"}))
+        .with("object", mouse());
+    command("check").file("review.json", review.0.to_string()).run().exits(1);
+    let manifests = command("manifests").flag("--service", "tollgate/tollgate").run().exits(0);
+    assert_contains!(manifests.stderr, "Mouse", "CustomResourceDefinition");
 }
 
 #[test]

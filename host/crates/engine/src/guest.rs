@@ -78,6 +78,8 @@ pub struct Guest {
     pub team: Option<Arc<Team>>,
     /// CEL that the API server can evaluate, and that holds wherever its match conditions may.
     pub precondition: Option<String>,
+    /// Whether it reads more of the request's Namespace than its name.
+    pub reads_namespace: bool,
     part: Part,
 }
 
@@ -132,6 +134,7 @@ impl Draft {
             team.bounds.check_reach(rules, &rights.lookups)?;
             rights.confined_to = Some(team.namespace.clone());
         }
+        let reads_namespace = rights.namespace && !needs.namespace_name_only;
         context.grants = Grants::open(provider, rights);
         // A team's denial must not pass for another policy's.
         let names_itself = needs.names_itself && part == Part::Interpreter && team.is_none();
@@ -146,7 +149,15 @@ impl Draft {
         };
         let precondition = precondition.filter(|_| is_trusted);
         Ok(Self {
-            guest: Guest { module, context, names_itself, team, precondition, part },
+            guest: Guest {
+                module,
+                context,
+                names_itself,
+                team,
+                precondition,
+                reads_namespace,
+                part,
+            },
             timeout,
             rules: needs.rules,
             findings: needs.findings,
@@ -159,7 +170,8 @@ impl Draft {
 
     /// Fails if the module does not accept the settings. `wasm` is the module's own bytes.
     pub async fn finish(self, wasm: &[u8], is_shadow: bool) -> Result<Guest, Fault> {
-        let Guest { module, mut context, names_itself, team, precondition, part } = self.guest;
+        let Guest { module, mut context, names_itself, team, precondition, reads_namespace, part } =
+            self.guest;
         module.check_settings(&context, loading_deadline(&context)).await?;
         // A snapshot is compiled, which has no time limit.
         if team.is_none() {
@@ -172,7 +184,7 @@ impl Draft {
         };
         let Allowance { policy, memory, .. } = &*context.allowance;
         context.allowance = Allowance::new(policy.clone(), self.timeout, *memory, tenant);
-        Ok(Guest { module, context, names_itself, team, precondition, part })
+        Ok(Guest { module, context, names_itself, team, precondition, reads_namespace, part })
     }
 }
 

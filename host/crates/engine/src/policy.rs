@@ -207,7 +207,11 @@ impl Policy {
     /// Whether its verdict can depend on more of a namespace than its name.
     pub fn reads_namespaces(&self) -> bool {
         self.spec.namespace_selector.keys().any(|key| key != Labels::NAMESPACE_NAME)
-            || self.guest.iter().any(|guest| guest.context.grants.rights().namespace)
+            || self.reads_namespace_object()
+    }
+
+    pub(crate) fn reads_namespace_object(&self) -> bool {
+        self.guest.iter().any(|guest| guest.reads_namespace)
     }
 
     /// Offline, shows its look-ups an object that a request has written, or with None deleted.

@@ -8,7 +8,8 @@ use serde_json::Value;
 use tollgate_api::config::API_VERSION;
 use tollgate_api::document::Document;
 use tollgate_api::json;
-use tollgate_api::kinds::split;
+use tollgate_api::kinds::{join, split};
+use tollgate_api::review::Attributes;
 use tollgate_kubernetes::{Kind, Schema};
 
 use crate::discovery::Discovery;
@@ -73,6 +74,27 @@ impl Model {
     pub fn learn_definition(&mut self, definition: &Value) -> Result<(), ModelError> {
         self.absorb(definition::read(definition)?);
         Ok(())
+    }
+
+    /// Takes the plural and scope of an unknown kind from a request that the API server made.
+    pub fn learn_request(&mut self, request: &Attributes, version: &str) {
+        let api_version = join(&request.resource.group, version);
+        let kind = &request.kind.kind;
+        if !request.sub_resource.is_empty() || !self.resource(&api_version, kind).is_guess {
+            return;
+        }
+        let mut table = Table::default();
+        table.serve(vec![Served {
+            group: request.resource.group.clone(),
+            version: version.to_owned(),
+            resource: request.resource.resource.clone(),
+            sub_resource: String::new(),
+            kind: kind.clone(),
+            kind_version: api_version,
+            namespaced: request.is_namespaced(),
+            verbs: ["create", "update", "delete"].map(String::from).into(),
+        }]);
+        self.absorb(table);
     }
 
     /// This model with all that `other` has learnt from files.

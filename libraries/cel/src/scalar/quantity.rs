@@ -6,7 +6,8 @@
 
 use std::cmp::Ordering;
 
-use super::{split_decimal, split_sign};
+use tollgate_kubernetes::quantity::Written;
+
 use crate::Arena;
 use crate::error::{Result, invalid};
 
@@ -41,34 +42,12 @@ impl<'a> Quantity<'a> {
     }
 
     pub fn parse(text: &str, arena: &'a Arena) -> Result<Self> {
-        let (negative, unsigned) = split_sign(text);
-        let (whole, fraction, suffix) = split_decimal(unsigned);
-        let after_letters = suffix.trim_start_matches(|letter| "eEinumkKMGTP".contains(letter));
-        if text.is_empty() || !split_sign(after_letters).1.bytes().all(|it| it.is_ascii_digit()) {
-            return Err(invalid!(
-                "quantities must match the regular expression \
-                 '^([+-]?[0-9.]+)([eEinumkKMGTP]*[-+]?[0-9]*)$'"
-            ));
-        }
-        let (tens, kibis) =
-            powers(suffix).ok_or_else(|| invalid!("unable to parse quantity's suffix"))?;
-        let whole = whole.trim_start_matches('0');
-        let mut digits: Vec<u8> =
-            whole.bytes().chain(fraction.bytes()).map(|it| it - b'0').collect();
-        digits.reverse();
-        (0..kibis).for_each(|_| multiply_add(&mut digits, 1024, 0));
-
-        let scale = tens - fraction.len() as i64;
-        let mut quantity = Self::new(negative, &digits, scale, arena);
-        if quantity.exponent < NANO {
-            let dropped = (NANO - quantity.exponent).min(quantity.digits.len() as i64);
-            let mut kept = quantity.digits[dropped as usize..].to_vec();
-            multiply_add(&mut kept, 1, 1);
-            quantity = Self::new(negative, &kept, NANO, arena);
-        }
-        let length = (whole.len().max(1) + fraction.len()) as i64;
-        let short =
-            if kibis == 0 { length <= 18 } else { fraction.is_empty() && length + 3 * kibis <= 14 };
+        let written = Written::parse(text).map_err(|error| invalid!("{}", error.message()))?;
+        let Written { negative, kibis, .. } = written;
+        let (digits, exponent) = written.digits();
+        let mut quantity = Self::new(negative, &digits, exponent, arena);
+        let scale = written.scale();
+        let short = written.is_short();
         if kibis > 0 && !short {
             let largest = Self::from_int(i64::MAX, arena);
             if quantity.compare_magnitude(&largest).is_gt() {
@@ -145,12 +124,6 @@ impl<'a> Quantity<'a> {
         self.digits.iter().rev().try_fold(0, append)?.checked_mul(power)
     }
 
-    pub fn nanos(&self) -> Option<i128> {
-        let append = |sum: i128, &digit: &u8| sum.checked_mul(10)?.checked_add(digit.into());
-        let power = 10_i128.checked_pow(u32::try_from(self.exponent - NANO).ok()?)?;
-        self.digits.iter().rev().try_fold(0, append)?.checked_mul(power * i128::from(self.sign()))
-    }
-
     pub fn as_integer(&self) -> Option<i64> {
         self.scale.filter(|&scale| scale >= 0).and_then(|_| self.at_scale(0))
     }
@@ -164,23 +137,5 @@ impl<'a> Quantity<'a> {
         }
         let digits: String = self.digits.iter().rev().map(|it| char::from(b'0' + it)).collect();
         self.sign() as f64 * decimal(&format!("0{digits}"), self.exponent - NANO) * 1e-9
-    }
-}
-
-/// The powers of 10 and of 1024 that a suffix stands for.
-fn powers(suffix: &str) -> Option<(i64, i64)> {
-    match suffix.as_bytes() {
-        [] => Some((0, 0)),
-        [letter] => Some((3 * b"num_kMGTPE".iter().position(|it| it == letter)? as i64 - 9, 0)),
-        [letter, b'i'] => Some((0, b"KMGTPE".iter().position(|it| it == letter)? as i64 + 1)),
-        _ => Some((suffix.strip_prefix(['e', 'E'])?.parse::<i32>().ok()?.into(), 0)),
-    }
-}
-
-fn multiply_add(digits: &mut Vec<u8>, factor: u32, mut carry: u32) {
-    digits.extend([0; 4]);
-    for digit in digits {
-        carry += u32::from(*digit) * factor;
-        (*digit, carry) = ((carry % 10) as u8, carry / 10);
     }
 }

@@ -95,7 +95,8 @@ impl Judged<'_> {
         let selects_by_labels =
             policy.spec.namespace_selector.keys().any(|key| key != Labels::NAMESPACE_NAME);
         let has_effect = !decision.allowed() || !decision.patch().is_empty();
-        calls.iter().any(|call| call.is_for_a_namespace) || (selects_by_labels && has_effect)
+        let has_asked = calls.iter().any(|call| call.is_for_a_namespace);
+        (has_asked && policy.reads_namespace_object()) || (selects_by_labels && has_effect)
     }
 
     async fn of_kind(&self) -> Option<Guess> {

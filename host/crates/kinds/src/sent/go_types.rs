@@ -63,13 +63,6 @@ pub fn get(name: &str) -> Option<&'static GoType> {
     GO_TYPES.get(name)
 }
 
-/// Whether the schema of this name is a Go type's, even one newer than the table, and not a CRD's.
-pub fn is_go_type(name: &str) -> bool {
-    let modules = ["api.", "apimachinery.", "apiextensions-apiserver.", "kube-aggregator."];
-    let rest = name.strip_prefix("io.k8s.").unwrap_or_default();
-    modules.iter().any(|module| rest.starts_with(module))
-}
-
 /// Such as `Container`.
 pub fn short_name(name: &str) -> &str {
     name.rsplit('.').next().unwrap_or(name)
@@ -83,7 +76,10 @@ mod tests {
     #[test]
     fn each_type_of_the_table_is_in_the_model() {
         for name in GO_TYPES.keys() {
-            assert!(is_go_type(name) && Model::default().schema(name).is_some(), "{name}");
+            assert!(
+                tollgate_kubernetes::is_go_type(name) && Model::default().schema(name).is_some(),
+                "{name}"
+            );
         }
     }
 }

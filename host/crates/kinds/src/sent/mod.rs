@@ -60,7 +60,7 @@ impl Decoder<'_> {
     fn object(&self, object: &mut Value) -> Result<(), SentError> {
         let (api_version, kind) = fields::type_of(object);
         match self.model.schema_name(api_version, kind) {
-            Some(name) if go_types::is_go_type(name) => self.named(object, name),
+            Some(name) if tollgate_kubernetes::is_go_type(name) => self.named(object, name),
             // Such as PodExecOptions. OpenAPI has no schema for these, which come from a query.
             None if api_version == "v1" && kind.ends_with("Options") => {
                 if let Some(fields) = object.as_object_mut() {

@@ -15,7 +15,7 @@ use super::error::SentError;
 use super::fields::{
     copy, default, entries, is_zero, items, items_mut, push, reach, remove, set, text, type_of,
 };
-use super::{defaults, go_types, pod_creation};
+use super::{defaults, pod_creation};
 use crate::model::Model;
 
 /// The metadata that only the API server sets.
@@ -174,7 +174,9 @@ impl Model {
     /// None for a custom kind, which then has no status at all.
     fn empty_status(&self, object: &Value) -> Option<Value> {
         let (api_version, kind) = type_of(object);
-        let name = self.schema_name(api_version, kind).filter(|name| go_types::is_go_type(name))?;
+        let name = self
+            .schema_name(api_version, kind)
+            .filter(|name| tollgate_kubernetes::is_go_type(name))?;
         let schema = self.schema(name)?;
         let name = schema.properties.get("status")?.reference.as_ref()?;
         let mut status = json!({});

@@ -20,7 +20,9 @@ pub struct Needs {
     pub lookups: Vec<LookupKind>,
     /// Whether it gets the Namespace that a request is in.
     pub namespace: bool,
-    /// The same for a module that can reach no other, and so needs no grant. Only the host sets it.
+    /// Whether it reads only the name of that Namespace, which is never a guess.
+    pub namespace_name_only: bool,
+    /// As `namespace`, for a module that can reach no other, and so needs no grant. Only the host sets it.
     #[serde(skip)]
     pub only_its_namespace: bool,
     /// Whether it gets the CustomResourceDefinition of a custom kind that it meets.
