@@ -73,7 +73,8 @@ fn kyvernos_lists_merge_as_in_its_own_tool() {
     let secrets =
         |name: &str| json!({"secrets": [{"name": name}], "imagePullSecrets": [{"name": name}]});
     let ports = |name: &str| json!({"spec": {"ports": [{"name": name, "port": name.len(), "protocol": "TCP"}]}});
-    let cases: [(_, _, &dyn Fn(&str) -> Value); 8] = [
+    type Fields<'a> = &'a dyn Fn(&str) -> Value;
+    let cases: [(_, _, Fields); 8] = [
         ("v1", "Pod", &metadata),
         ("v1", "Pod", &claims),
         ("v1", "ServiceAccount", &secrets),

@@ -109,7 +109,7 @@ fn a_policy_keeps_its_exceptions_through_a_slip_in_their_file() {
 #[test]
 fn the_model_gives_a_parameters_scope_and_defaults() {
     let plain = with_spec("limits.x.k8s.io/v1", "Limit", "names", json!({}));
-    let source = of(&[&short_names()[..], &[plain.clone()]].concat());
+    let source = of(&[&short_names()[..], std::slice::from_ref(&plain)].concat());
     let imported = Folder::default();
     import(&source, &imported).run().exits(0);
     // As the last release wrote it, taking a kind of any `.k8s.io` group to be namespaced.

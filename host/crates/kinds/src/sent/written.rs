@@ -57,7 +57,8 @@ fn carry(written: &mut Value, sent: &Value, mutated: &Value) {
 fn origins(sent: &[Value], mutated: &[Value]) -> Vec<Option<usize>> {
     let mut origins = vec![None; mutated.len()];
     let mut is_taken = vec![false; sent.len()];
-    let tests: [(usize, fn(&Value, &Value) -> bool); 4] = [
+    type IsSame = fn(&Value, &Value) -> bool;
+    let tests: [(usize, IsSame); 4] = [
         (0, |old, new| old == new),
         (MAX_SHIFT, |old, new| old == new),
         (MAX_SHIFT, |old, new| old["name"].is_string() && old["name"] == new["name"]),
