@@ -97,10 +97,10 @@ fn assert_none_refused(client: &Client, path: &str, reviews: &[Review]) {
     assert!(passed > 0);
 }
 
-fn send(connection: &mut Connection, path: &str, review: &Review) {
+fn send(connection: &mut Connection, path: &str, seconds: usize, review: &Review) {
     let body = review.0.to_string();
     let length = format!("Content-Length: {}", body.len());
-    connection.send_head(&format!("{path}?timeout=30s"), &[&length]);
+    connection.send_head(&format!("{path}?timeout={seconds}s"), &[&length]);
     connection.send(&body).unwrap();
 }
 
@@ -154,9 +154,8 @@ fn older_requests_finish_first() {
     let mut connections: Vec<_> =
         (0..REQUESTS).map(|_| Connection::open(&server.endpoint)).collect();
     for (number, connection) in connections.iter_mut().enumerate() {
-        send(connection, &path, &Review::pod().named(&name(number)));
-        // Its first evaluation shows that it has arrived before the next.
-        wait::until("it begins", || server.process.stderr().contains(&name(number)));
+        // Their deadlines are as if each came a second after the last, whichever is read first.
+        send(connection, &path, 30 - REQUESTS + number, &Review::pod().named(&name(number)));
     }
     assert!(connections.iter_mut().all(|connection| connection.reply().status == 200));
 
@@ -179,7 +178,9 @@ fn older_requests_that_loop_hold_up_no_younger_one_of_their_entry() {
         .push(on_pods(Policy::validator("loops", json!({"only": "bad", "act": "spin"})), "25s"));
     let (_core, server, path) = on_one_core(&policies);
     let mut stuck: Vec<_> = (0..4).map(|_| Connection::open(&server.endpoint)).collect();
-    stuck.iter_mut().for_each(|connection| send(connection, &path, &Review::pod().named("bad")));
+    stuck
+        .iter_mut()
+        .for_each(|connection| send(connection, &path, 30, &Review::pod().named("bad")));
     wait::until("only the loops are left", || server.metrics().decisions("p4", "allowed") == 4.0);
     server.admit(&path, &Review::pod()).assert_passed();
     assert_eq!(server.metrics().decisions("loops", "fault"), 0.0);
@@ -208,10 +209,17 @@ fn reviews_that_wait_for_room_stall_no_other_on_their_connection() {
     let server = Server::with(&[Policy::no_privileged()]);
     let client = server.endpoint.client_with(|http| http.http2_prior_knowledge());
     assert_eq!(client.get("/healthz").version(), reqwest::Version::HTTP_2);
-    // Together they are over the budget for bodies, so some must wait.
+    // These take all but 4 MB of the room for bodies, so that reviews wait however fast they go.
+    let _holding = [45_000_000, 45_000_000, 40_000_000].map(|length| {
+        let mut connection = Connection::open(&server.endpoint);
+        let length = format!("Content-Length: {length}");
+        connection.send_head("/validate/no-privileged?timeout=30s", &[&length]);
+        connection
+    });
     let review = pod_of(1 << 20);
     let body = review.0.to_string();
-    let admit = || client.try_admit_body("/validate/no-privileged", &review, body.clone());
+    let path = "/validate/no-privileged?timeout=25s";
+    let admit = || client.try_admit_body(path, &review, body.clone());
     thread::scope(|scope| {
         for _ in 0..140 {
             scope.spawn(|| admit().as_ref().map(Answer::assert_passed).unwrap());
