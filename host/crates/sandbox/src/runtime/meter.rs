@@ -14,6 +14,7 @@ use tokio::time::Instant;
 use tollgate_api::review::Fault;
 
 use super::cpu;
+use super::epoch::TICK;
 use super::queue::{CORES, yield_keeping_turn};
 
 /// Growth up to here needs no share of the budget.
@@ -175,7 +176,13 @@ impl Meter {
 
     /// Lets other tasks run, as a slow guest does at each tick.
     pub async fn pause(&self) {
-        if self.account().used < LONG {
+        let used = self.account().used;
+        // Ticks also pass while a quick guest waits for a core. Only its CPU time may put it behind
+        // the policy's slow evaluations, which may be looping.
+        if used >= TICK {
+            self.run_slow().await;
+        }
+        if used < LONG {
             self.waiting(yield_keeping_turn()).await;
         } else {
             self.waiting(tokio::task::yield_now()).await;

@@ -136,10 +136,7 @@ impl Sandbox {
         store.epoch_deadline_callback(|store| {
             cpu::start_counting();
             let meter = store.data().limiter.meter.clone();
-            let pause = async move {
-                meter.run_slow().await;
-                meter.pause().await;
-            };
+            let pause = async move { meter.pause().await };
             Ok(UpdateDeadline::YieldCustom(1, Box::pin(pause)))
         });
         store
