@@ -51,6 +51,8 @@ resources: {{ toJson .Values.resources }}
 env:
   - name: POD_NAME
     valueFrom: {fieldRef: {fieldPath: metadata.name}}
+  - name: POD_IP
+    valueFrom: {fieldRef: {fieldPath: status.podIP}}
   {{- range .Values.env }}
   - {{ toJson . }}
   {{- end }}

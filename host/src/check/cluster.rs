@@ -87,6 +87,13 @@ pub async fn load(
                 missing.join(", ")
             );
         }
+        let unlisted = replica.announcement.summary.cluster_policies;
+        let count = loaded.iter().filter(|name| team_of(name).is_none()).count();
+        ensure!(
+            count >= unlisted,
+            "replica {} serves {unlisted} policies, and only {count} load here; give their source with -p",
+            replica.pod
+        );
         for name in &replica.report.paused {
             tracing::warn!("policy {name} is paused, so the cluster does not enforce it now");
         }

@@ -80,10 +80,18 @@ fn write(summary: &Summary, out: &mut dyn Write) -> io::Result<()> {
     writeln!(out, "\nSTATE         MODE     REVISION          REPLICAS  POLICY")?;
     for policy in &summary.policies {
         let style = if policy.state == State::Live { GOOD } else { BAD };
-        let (state, mode) = (policy.state.to_string(), policy.mode.to_string());
+        let state = policy.state.to_string();
+        let mode = policy.mode.to_string();
         let count = format!("{}/{}", policy.replicas.len(), summary.replicas.len());
-        let (revision, name) = (plain(&policy.revision), plain(&policy.name));
+        let revision = plain(&policy.revision);
+        let name = plain(&policy.name);
         writeln!(out, "{style}{state:<13}{style:#} {mode:<8} {revision:<17} {count:<9} {name}")?;
+    }
+    if summary.is_cut_short {
+        writeln!(out, "Some states and modes had no room in the report; see /policies")?;
+    }
+    if summary.unlisted > 0 {
+        writeln!(out, "{} more are too many to announce; see /policies", summary.unlisted)?;
     }
     writeln!(out)
 }

@@ -22,6 +22,10 @@ pub struct Summary {
     pub replicas: Vec<ReplicaRow>,
     /// One for each revision that is served, with those that need attention first.
     pub policies: Vec<PolicyRow>,
+    /// How many more policies there are, for whose names a Lease has no room.
+    pub unlisted: usize,
+    /// Whether a replica had no room to report the mode and state of every policy.
+    pub is_cut_short: bool,
 }
 
 #[derive(Serialize)]
@@ -74,8 +78,18 @@ impl Summary {
         problems.extend(
             waiting.map(|it| format!("replica {} is not ready; see its /readyz?verbose", it.pod)),
         );
-        let policies =
-            policies(&replicas.iter().filter(|it| it.announcement.counts()).collect::<Vec<_>>());
+        let cut_off = replicas.iter().filter(|replica| replica.announcement.is_cut_off);
+        problems.extend(cut_off.map(|it| {
+            format!(
+                "replica {} has lost the API server but is ready, so changes wait for it",
+                it.pod
+            )
+        }));
+        let counted: Vec<_> = replicas.iter().filter(|it| it.announcement.counts()).collect();
+        problems.extend(problems_of_unlisted(&counted));
+        let summaries = counted.iter().map(|replica| &replica.announcement.summary);
+        let unlisted = summaries.map(|it| it.cluster_policies + it.team_policies).max();
+        let policies = policies(&counted);
         for PolicyRow { name, state, replicas, .. } in &policies {
             let problem = match state {
                 State::Paused => {
@@ -108,8 +122,42 @@ impl Summary {
             awaited: reports().flat_map(|it| it.awaited.clone()).collect(),
             replicas: replicas.iter().map(row).collect(),
             policies,
+            is_cut_short: reports().any(|report| report.is_cut_short),
+            unlisted: unlisted.unwrap_or_default(),
         }
     }
+}
+
+/// What is known to be wrong with those of the cluster's policies that have no row.
+fn problems_of_unlisted(replicas: &[&Replica]) -> Vec<String> {
+    let mut problems = Vec::new();
+    for Replica { pod, announcement, report } in replicas {
+        let summary = &announcement.summary;
+        let first = replicas[0];
+        if !summary.agrees_on_the_cluster(&first.announcement.summary) {
+            problems.push(format!("replicas {} and {pod} serve different policies", first.pod));
+        }
+        if summary.has_cluster_faults() {
+            problems.push(format!("policies fault on replica {pod}; see its /policies"));
+        }
+        let is_unlisted =
+            |name: &&String| team_of(name).is_none() && !announcement.policies.contains_key(*name);
+        let states = [
+            (&report.paused, "is paused"),
+            (&report.unregistered, "has no webhook entry"),
+            (&report.stale, "is served in an older version"),
+            (&(&report.never_called - &report.waiting), "can never be called"),
+        ];
+        for (names, state) in states {
+            let name = names.iter().find(is_unlisted);
+            problems
+                .extend(name.map(|name| format!("policy {name} {state}, and others may be so")));
+        }
+        let mut faulting = announcement.faulting.iter().filter(|_| summary.cluster_policies > 0);
+        let name = faulting.find(is_unlisted);
+        problems.extend(name.map(|name| format!("{name} faults, and others may")));
+    }
+    problems
 }
 
 fn policies(replicas: &[&Replica]) -> Vec<PolicyRow> {

@@ -1,12 +1,13 @@
 //! This module finds Tollgate's replicas from outside the cluster, by their Leases. It only reads.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use http::header::DATE;
 use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::ConfigMap;
+use k8s_openapi::api::discovery::v1::EndpointSlice;
 use kube::api::ListParams;
 use kube::{Api, Client, ResourceExt};
 use tollgate_api::json;
@@ -16,6 +17,7 @@ use tollgate_plan::{Announcement, Service};
 use crate::audit::learn_namespaces;
 use crate::client::{ClusterError, client};
 use crate::controller::announcer::LABEL;
+use crate::controller::endpoints::{SERVICE_LABEL, ready_pods};
 use crate::controller::replicas::announced;
 use crate::report::Report;
 
@@ -24,7 +26,7 @@ pub struct Installation {
     pub namespace: String,
     pub name: String,
     pub leader: Option<String>,
-    /// Those whose Leases are current.
+    /// Those whose Leases are current, or that the Service still leads to.
     pub replicas: Vec<Replica>,
 }
 
@@ -45,21 +47,24 @@ impl Installation {
             None => (Api::<Lease>::all(client.clone()), LABEL.to_owned()),
         };
         let leases = api.list(&ListParams::default().labels(&selector)).await?.items;
-        let (now, mut by_service) = (cluster_time(&client).await?, BTreeMap::<_, Vec<_>>::new());
+        let now = cluster_time(&client).await?;
+        let mut by_service = BTreeMap::<_, Vec<_>>::new();
         for lease in &leases {
             let service = (lease.namespace().unwrap_or_default(), lease.labels()[LABEL].clone());
-            let replica =
-                announced(lease).filter(|_| is_current(lease, now)).map(|(pod, announcement)| {
-                    Replica {
-                        pod,
-                        report: json::typed(&announcement.report).unwrap_or_default(),
-                        announcement,
-                    }
-                });
-            by_service.entry(service).or_default().extend(replica);
+            by_service.entry(service).or_default().push(lease);
         }
         let mut found = Vec::new();
-        for ((namespace, name), replicas) in by_service {
+        for ((namespace, name), leases) in by_service {
+            let called = called_pods(&client, &namespace, &name).await;
+            let replica = |lease: &Lease| {
+                let (pod, mut announcement) = announced(lease)?;
+                if !is_current(lease, now) {
+                    announcement = announcement.after_lapse(called.contains(&pod))?;
+                }
+                let report = json::typed(&announcement.report).unwrap_or_default();
+                Some(Replica { pod, announcement, report })
+            };
+            let replicas = leases.into_iter().filter_map(replica).collect();
             let api = Api::<Lease>::namespaced(client.clone(), &namespace);
             let held =
                 api.get_opt(&format!("{name}-leader")).await?.filter(|it| is_current(it, now));
@@ -94,6 +99,14 @@ pub async fn learn(cluster: &mut Cluster, api_versions: &[&str]) -> Result<(), C
     let groups = api_versions.iter().map(|it| tollgate_api::kinds::split(it).0.to_owned());
     cluster.kinds = crate::discovery::model(&groups.collect()).await?;
     learn_namespaces(&client().await?, cluster).await
+}
+
+/// The pods that a Service leads to. None are known to a user who may not list EndpointSlices.
+async fn called_pods(client: &Client, namespace: &str, service: &str) -> BTreeSet<String> {
+    let api = Api::<EndpointSlice>::namespaced(client.clone(), namespace);
+    let params = ListParams::default().labels(&format!("{SERVICE_LABEL}={service}"));
+    let slices = api.list(&params).await.map(|list| list.items).unwrap_or_default();
+    slices.iter().flat_map(ready_pods).collect()
 }
 
 /// The API server's time, since a laptop's clock may be far from the replicas'.

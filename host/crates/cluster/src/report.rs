@@ -6,12 +6,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
-use tollgate_api::config::{FeatureGates, Mode, TeamBounds};
+use tollgate_api::config::{FeatureGates, Mode, TeamBounds, team_of};
+use tollgate_api::json;
 use tollgate_api::review::clip;
 use tollgate_engine::serving::Catalog;
 use tollgate_plan::Progress;
 
-/// The announcement shares a Lease's 256 KiB with the names of all policies.
+/// A report shares a Lease's 256 KiB with the rest of the announcement.
+const MAX_BYTES: usize = 56 << 10;
 const MAX_PROBLEMS: usize = 20;
 const MAX_PROBLEM_BYTES: usize = 500;
 
@@ -37,6 +39,8 @@ pub struct Report {
     pub problems: Vec<String>,
     /// The same for NamespacedPolicies.
     pub team_problems: Vec<String>,
+    /// Whether something was left out, for lack of room.
+    pub is_cut_short: bool,
 }
 
 /// The arguments that decide which policies a replica loads.
@@ -64,7 +68,7 @@ impl Report {
         let of_cluster = || policies().filter(|policy| policy.team().is_none());
         let never_called = || of_cluster().filter(|policy| policy.assessment().is_never_called);
         let of_teams = plan.selection.failures.iter().filter(|(origin, _)| origin.is_of_a_team());
-        Self {
+        let report = Self {
             launch: Some(launch.clone()),
             modes: policies()
                 .filter(|it| !it.enforces())
@@ -92,10 +96,88 @@ impl Report {
             team_problems: first(
                 of_teams.map(|(origin, failure)| format!("{origin}: {}", failure.message)),
             ),
-        }
+            is_cut_short: false,
+        };
+        report.bounded()
     }
+
+    /// Leaves out as much as it takes to fit: the teams' names, then the cluster's, then messages.
+    fn bounded(mut self) -> Self {
+        let fits = |report: &Self| json::bytes(report).len() <= MAX_BYTES;
+        if !fits(&self) {
+            self.is_cut_short = true;
+            self.retain_names(|name| team_of(name).is_none());
+            self.team_problems.truncate(1);
+        }
+        let mut room = MAX_BYTES;
+        while !fits(&self) {
+            room /= 2;
+            for names in self.name_sets() {
+                *names = take(std::mem::take(names), room);
+            }
+            self.modes = take(std::mem::take(&mut self.modes), room);
+            for messages in [&mut self.findings, &mut self.awaited, &mut self.problems] {
+                *messages = take(std::mem::take(messages), room);
+            }
+            self.launch.take_if(|launch| json::bytes(launch).len() > room);
+        }
+        self
+    }
+
+    fn retain_names(&mut self, keep: impl Fn(&String) -> bool) {
+        self.modes.retain(|name, _| keep(name));
+        self.name_sets().into_iter().for_each(|names| names.retain(&keep));
+    }
+
+    fn name_sets(&mut self) -> [&mut BTreeSet<String>; 5] {
+        let Self { stale, paused, unregistered, never_called, waiting, .. } = self;
+        [stale, paused, unregistered, never_called, waiting]
+    }
+}
+
+/// The first items, for as long as they fit in this many bytes of JSON.
+fn take<T: Serialize, C: IntoIterator<Item = T> + FromIterator<T>>(items: C, bytes: usize) -> C {
+    let mut total = 0;
+    let fits = |item: &T| {
+        total += json::bytes(item).len() + 1;
+        total <= bytes
+    };
+    items.into_iter().take_while(fits).collect()
 }
 
 fn first(problems: impl Iterator<Item = String>) -> Vec<String> {
     problems.take(MAX_PROBLEMS).map(|problem| clip(&problem, MAX_PROBLEM_BYTES)).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn names(prefix: &str, count: usize) -> BTreeSet<String> {
+        (0..count).map(|number| format!("{prefix}{number:060}")).collect()
+    }
+
+    #[test]
+    fn the_teams_names_give_way_to_the_clusters() {
+        let stale = &names("team/", 5000) | &names("z", 100);
+        let report = Report { stale, ..Report::default() }.bounded();
+        assert_eq!(report.stale, names("z", 100));
+        assert!(report.is_cut_short);
+    }
+
+    #[test]
+    fn a_report_of_any_size_fits_and_keeps_some_of_each_list() {
+        let report = Report {
+            launch: Some(Launch::default()),
+            modes: names("", 5000).into_iter().map(|name| (name, Mode::Audit)).collect(),
+            paused: names("", 5000),
+            unregistered: names("", 5000),
+            problems: vec!["\u{1}".repeat(MAX_PROBLEM_BYTES); MAX_PROBLEMS],
+            ..Report::default()
+        };
+        let report = report.bounded();
+        assert!(json::bytes(&report).len() <= MAX_BYTES);
+        assert!(report.is_cut_short && report.launch.is_some());
+        assert!(!report.paused.is_empty() && !report.problems.is_empty());
+    }
 }

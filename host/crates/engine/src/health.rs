@@ -1,15 +1,21 @@
 //! `Health` holds readiness, for probes, and the errors of each part of the server, for people.
 //!
 //! A server that was once ready stays ready when a part fails, since it still has policies to
-//! serve.
+//! serve. The exception is a replica that alone has lost the API server.
 
 use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use tokio::sync::watch;
+
 const STANDBY: &str = "it does not lead (--readiness leader-only)";
 
 #[derive(Default)]
-pub struct Health(Mutex<State>);
+pub struct Health {
+    state: Mutex<State>,
+    /// Why the other replicas are to take its requests, while they are. Every answer reads it.
+    isolation: watch::Sender<Option<String>>,
+}
 
 #[derive(Default)]
 struct State {
@@ -56,6 +62,24 @@ impl Health {
         }
     }
 
+    /// Makes the server unready for this reason, or with None, ready again.
+    pub fn set_isolated(&self, reason: Option<String>) {
+        match &reason {
+            Some(reason) => tracing::warn!(gate = "connected", reason, "not ready"),
+            None => tracing::info!(gate = "connected", "ready again"),
+        }
+        self.isolation.send_replace(reason);
+    }
+
+    pub fn is_isolated(&self) -> bool {
+        self.isolation.borrow().is_some()
+    }
+
+    pub async fn wait_until_isolated(&self) {
+        let mut isolation = self.isolation.subscribe();
+        isolation.wait_for(Option::is_some).await.ok();
+    }
+
     pub fn begin_shutdown(&self) {
         self.state().shutting_down = true;
     }
@@ -64,9 +88,13 @@ impl Health {
         let state = self.state();
         let shutdown = ("shutdown", state.shutting_down.then(|| "shutting down".to_owned()));
         let standby = state.is_standby.then(|| ("active", Some(STANDBY.to_owned())));
+        let isolation = self.isolation.borrow().clone().map(|reason| ("connected", Some(reason)));
+        let ready =
+            state.was_ready && !state.shutting_down && !state.is_standby && isolation.is_none();
+        let gates = state.gates.clone().into_iter();
         Readiness {
-            ready: state.was_ready && !state.shutting_down && !state.is_standby,
-            checks: state.gates.clone().into_iter().chain(standby).chain([shutdown]).collect(),
+            ready,
+            checks: gates.chain(standby).chain(isolation).chain([shutdown]).collect(),
         }
     }
 
@@ -88,6 +116,6 @@ impl Health {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

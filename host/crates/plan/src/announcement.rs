@@ -1,6 +1,6 @@
 //! What a replica tells the others about itself, in an annotation of its Lease.
 //!
-//! Replicas of different releases read one another's, so fields may only be added.
+//! Replicas of different releases read one another's, so a field never changes its meaning.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,7 +8,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tollgate_api::config::team_of;
 
-/// Live replicas by name.
+use crate::summary::Summary;
+
+/// Replicas by name.
 pub type Roster = BTreeMap<String, Announcement>;
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
@@ -16,16 +18,14 @@ pub type Roster = BTreeMap<String, Announcement>;
 pub struct Announcement {
     /// Revisions by name.
     pub policies: BTreeMap<String, String>,
-    /// For each path, a digest of the webhook entry that would fit it.
+    /// For each path that could be registered, a digest of the entry that the replica wants there.
     pub paths: BTreeMap<String, String>,
-    /// The Policy resources that it knows of and has gated off.
-    pub gated_off: BTreeSet<String>,
     /// Whether it knows of every policy, so that what it lacks is meant to be gone.
     pub is_complete: bool,
     /// The chain, in DER and base64.
     pub certificate: Vec<String>,
     pub stage: Stage,
-    /// Equal among replicas that were started alike. Empty before shared entries existed.
+    /// Equal among replicas of one release that were started with the same arguments.
     pub basis: String,
     /// The members of each entry, as positions in `policies`, which keeps the Lease small.
     pub members: BTreeMap<String, Vec<usize>>,
@@ -33,6 +33,17 @@ pub struct Announcement {
     pub faulting: BTreeSet<String>,
     /// The policies of which an earlier version still judges.
     pub retiring: BTreeSet<String>,
+    /// The mutators that wait for a detour, each with the path on which its patch is still made.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub moving: BTreeMap<String, String>,
+    /// Whether its release knows of detours.
+    pub takes_detours: bool,
+    /// Stands for whatever the lists above had no room for.
+    #[serde(skip_serializing_if = "Summary::is_empty")]
+    pub summary: Summary,
+    /// Where its health port listens, for a peer that has lost the API server.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub health_address: Option<String>,
     /// A CA that it waits to see in every caBundle, in DER and base64.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub awaited_authority: Option<String>,
@@ -42,6 +53,9 @@ pub struct Announcement {
     /// For `tollgate status` and `check --cluster`. Planning does not read it.
     #[serde(skip_serializing_if = "Value::is_null")]
     pub report: Value,
+    /// Set by the reader: the replica has stopped renewing its Lease, but still gets requests.
+    #[serde(skip)]
+    pub is_cut_off: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
@@ -58,6 +72,16 @@ pub enum Stage {
     Serving,
 }
 
+/// One policy of an announcement.
+#[derive(Clone, Copy)]
+pub(crate) struct Listed<'a> {
+    pub revision: &'a str,
+    pub entry_path: Option<&'a str>,
+}
+
+/// An announcement's policies by name.
+pub(crate) type Listing<'a> = BTreeMap<&'a str, Listed<'a>>;
+
 impl std::fmt::Display for Stage {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         self.serialize(f)
@@ -72,24 +96,59 @@ pub(crate) fn of_the_cluster<'a>(
 }
 
 impl Announcement {
-    /// The revisions of the teams' policies, or of all the others.
-    pub(crate) fn revisions(&self, of_teams: bool) -> impl Iterator<Item = (&String, &String)> {
-        self.policies.iter().filter(move |(name, _)| team_of(name).is_some() == of_teams)
-    }
-
     /// Whether requests reach it, or soon will.
     pub fn counts(&self) -> bool {
         self.stage != Stage::Waiting
     }
 
-    pub(crate) fn knows_shared_paths(&self) -> bool {
-        !self.basis.is_empty()
+    /// What is left of a replica whose Lease has expired. It may have died, or only have lost the
+    /// API server. While the Service leads to it, the others must go on waiting for it: it would
+    /// answer 404 on a new path, and let through what a new policy denies.
+    pub fn after_lapse(self, is_ready_endpoint: bool) -> Option<Self> {
+        is_ready_endpoint.then_some(Self { is_cut_off: true, ..self })
     }
 
-    /// The entry path of each policy.
-    pub(crate) fn entry_paths(&self) -> BTreeMap<&str, &str> {
-        let names: Vec<_> = self.policies.keys().collect();
-        let placed = self.members.iter().flat_map(|(path, at)| at.iter().map(move |at| (at, path)));
-        placed.filter_map(|(at, path)| Some((names.get(*at)?.as_str(), path.as_str()))).collect()
+    /// The revisions of one team's policies, or with None, of the cluster's.
+    pub(crate) fn revisions<'a>(
+        &'a self,
+        team: Option<&'a str>,
+    ) -> impl Iterator<Item = (&'a String, &'a String)> {
+        let prefix = team.map(|team| format!("{team}/")).unwrap_or_default();
+        let from_prefix = self.policies.range(prefix.clone()..);
+        from_prefix
+            .take_while(move |(name, _)| name.starts_with(&prefix))
+            .filter(move |(name, _)| team_of(name) == team)
+    }
+
+    /// Whether a mutator of this team, or with None, of the cluster, waits for a detour.
+    pub(crate) fn is_moving(&self, team: Option<&str>) -> bool {
+        self.moving.keys().any(|name| team_of(name) == team)
+    }
+
+    pub(crate) fn listing(&self) -> Listing<'_> {
+        let mut listed: Vec<_> = (self.policies.iter())
+            .map(|(name, revision)| (name.as_str(), Listed { revision, entry_path: None }))
+            .collect();
+        for (path, positions) in &self.members {
+            for position in positions {
+                if let Some((_, policy)) = listed.get_mut(*position) {
+                    policy.entry_path = Some(path);
+                }
+            }
+        }
+        listed.into_iter().collect()
+    }
+
+    /// This announcement with other policies.
+    pub(crate) fn with_listing(&self, listing: &Listing) -> Self {
+        let mut policies = BTreeMap::new();
+        let mut members = BTreeMap::<String, Vec<usize>>::new();
+        for (position, (name, listed)) in listing.iter().enumerate() {
+            policies.insert(name.to_string(), listed.revision.to_owned());
+            if let Some(path) = listed.entry_path {
+                members.entry(path.to_owned()).or_default().push(position);
+            }
+        }
+        Self { policies, members, ..self.clone() }
     }
 }

@@ -38,7 +38,8 @@ pub fn key<'a>(rules: impl Iterator<Item = &'a Rule> + Clone) -> Value {
 /// A resource that both sets of rules cover, but in different versions.
 pub fn clash<'a>(first: &'a [Rule], second: &'a [Rule]) -> Option<&'a str> {
     let differs = |group: &str, resource: &str| {
-        let [one, other] = [first, second].map(|rules| wanted(rules, group, resource));
+        let one = wanted(first, group, resource);
+        let other = wanted(second, group, resource);
         let is_v1 = |set: &BTreeSet<&str>| set.contains("*") || set.contains("v1");
         one != other && !(is_v1(&one) && is_v1(&other) && has_only_v1(group, resource))
     };
@@ -101,7 +102,8 @@ fn narrower<'a>(one: &'a str, other: &'a str) -> Option<&'a str> {
 }
 
 fn narrower_resource<'a>(one: &'a str, other: &'a str) -> Option<&'a str> {
-    let ((name, sub), (other_name, other_sub)) = (split(one), split(other));
+    let (name, sub) = split(one);
+    let (other_name, other_sub) = split(other);
     narrower(name, other_name).and(narrower(sub, other_sub))?;
     Some(if name == "*" { other } else { one })
 }

@@ -7,23 +7,28 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
 use crate::errors::errors;
-use crate::gate::{ByName, Suspect, Test, TestResults, TestRun};
+use crate::gate::{Blame, ByName, Outcome, Suspect, Test, TestResults, TestRun};
 use crate::layout::{Conflict, Layout};
 use crate::selection::{Selection, Versions};
 use crate::unit::{Cause, Failure, Fallback, Origin, Unit};
 use crate::version::Version;
 
-/// `units` are in order of precedence. A replica `is_starting` until it first serves. The error
-/// lists the tests to run and record in `results` before asking again.
+pub enum Choice {
+    Made(Box<Selection>),
+    /// Run these, record their results, and ask again.
+    NeedsTests(Vec<TestRun>),
+}
+
+/// `units` are in order of precedence. `is_starting` is true until the replica first serves.
 pub fn choose(
     serving: &Selection,
     units: &[Unit],
     results: &TestResults,
     is_starting: bool,
-) -> Result<Selection, Vec<TestRun>> {
+) -> Choice {
     let failures =
         units.iter().filter_map(|unit| Some((unit.origin.clone(), unit.failure.clone()?)));
-    let mut choice = Choice {
+    let mut chooser = Chooser {
         serving,
         units,
         is_starting,
@@ -32,19 +37,42 @@ pub fn choose(
         failed_tests: BTreeSet::new(),
     };
     loop {
-        let versions = choice.versions();
+        let versions = chooser.versions();
+        if let Some((origin, failure)) = chooser.premature_mutator(&versions) {
+            chooser.failures.insert(origin, failure);
+            continue;
+        }
         match Layout::new(versions.values().flatten().cloned()) {
-            Err(conflict) => choice.resolve(&conflict, &versions),
-            Ok(layout) => {
-                if choice.passes_tests(&layout, results)? {
-                    return Ok(choice.finish(layout, versions));
-                }
-            }
+            Err(conflict) => chooser.resolve(&conflict, &versions),
+            Ok(layout) => match chooser.apply_tests(&layout, results) {
+                Gate::Open => return Choice::Made(chooser.finish(layout, versions).into()),
+                Gate::NeedsTests(runs) => return Choice::NeedsTests(runs),
+                Gate::Refused => {}
+            },
         }
     }
 }
 
-struct Choice<'a> {
+/// What the tests say of one layout.
+enum Gate {
+    Open,
+    /// A unit has been refused, so the choice must be made again.
+    Refused,
+    NeedsTests(Vec<TestRun>),
+}
+
+/// How readily one side of a conflict gives way. The fields count in this order.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Weakness {
+    is_resource: bool,
+    is_new: bool,
+    /// Whether it serves only because its unit's newer versions do not.
+    is_fallback: bool,
+    /// That of its unit. None if the unit is gone.
+    position: Option<usize>,
+}
+
+struct Chooser<'a> {
     serving: &'a Selection,
     units: &'a [Unit],
     is_starting: bool,
@@ -55,7 +83,7 @@ struct Choice<'a> {
     failed_tests: BTreeSet<Origin>,
 }
 
-impl Choice<'_> {
+impl Chooser<'_> {
     fn is_accepted(&self, unit: &Unit) -> bool {
         !self.failures.contains_key(&unit.origin)
     }
@@ -67,7 +95,10 @@ impl Choice<'_> {
 
     /// Whether some replica can be taken to serve the version already.
     fn is_established(&self, unit: &Unit, version: &Arc<Version>) -> bool {
-        let is_recorded = matches!(&unit.fallback, Fallback::LastGood { version: Some(last), .. } if last == version);
+        let is_recorded = match &unit.fallback {
+            Fallback::LastGood { version: last, .. } => last.as_ref() == Some(version),
+            Fallback::Running | Fallback::RunningOrFaulting => false,
+        };
         is_recorded || (!self.is_starting && self.serving.of(&unit.origin).contains(version))
     }
 
@@ -103,6 +134,41 @@ impl Choice<'_> {
         versions
     }
 
+    /// A file that brings a new mutator, while a failure in its source keeps one that no file names
+    /// any more. The two may be the halves of a rename, and would both patch.
+    fn premature_mutator(&self, versions: &Versions) -> Option<(Origin, Failure)> {
+        let failing = || self.units.iter().filter(|unit| !self.is_accepted(unit));
+        let is_mutator_in = |name: &str, all: &[Arc<Version>]| {
+            all.iter().any(|version| *version.name == *name && version.mutates())
+        };
+        for broken in failing().filter(|unit| !unit.origin.is_resource()) {
+            let is_of_source = |origin: &Origin| origin.source() == broken.origin.source();
+            let files = || self.units.iter().filter(|unit| is_of_source(&unit.origin));
+            let is_named = |name: &str| files().any(|unit| is_mutator_in(name, &unit.versions));
+            let kept = versions.iter().filter(|(origin, _)| is_of_source(origin));
+            let kept = kept.flat_map(|(origin, all)| all.iter().map(move |each| (origin, each)));
+            for (origin, old) in kept.filter(|(_, old)| old.mutates() && !is_named(&old.name)) {
+                // A file that cannot be parsed has probably not lost its mutator at all.
+                let is_unparsed =
+                    failing().any(|it| it.origin == *origin && it.versions.is_empty());
+                let may_replace_it = |new: &&Arc<Version>| {
+                    new.mutates()
+                        && (!is_unparsed || new.spec.module == old.spec.module)
+                        && !self.serving.versions.values().any(|all| is_mutator_in(&new.name, all))
+                };
+                for unit in files().filter(|unit| self.is_accepted(unit)) {
+                    let Some(new) = unit.versions.iter().find(may_replace_it) else { continue };
+                    let message = format!(
+                        "mutator {} may replace {}, which stays until {} loads",
+                        new.name, old.name, broken.origin
+                    );
+                    return Some((unit.origin.clone(), Failure::invalid(message)));
+                }
+            }
+        }
+        None
+    }
+
     /// Refuses one side: a resource before a file, then what is new before what is established.
     fn resolve(&mut self, conflict: &Conflict, versions: &Versions) {
         let all = versions
@@ -113,31 +179,31 @@ impl Choice<'_> {
             let position = self.units.iter().position(|unit| unit.origin == *origin);
             let unit = position.map(|position| &self.units[position]);
             let is_brought =
-                unit.is_some_and(|unit| self.is_accepted(unit) && unit.versions.contains(version));
-            let is_new = unit.is_some_and(|unit| !self.is_established(unit, version));
-            // Between two that are both new or both established, a unit that works wins.
+                |unit: &Unit| self.is_accepted(unit) && unit.versions.contains(version);
             let is_repeated = versions[origin].iter().filter(|each| *each == version).count() > 1;
-            (
-                (origin.is_resource(), is_new || is_repeated, !is_brought, position),
-                is_brought,
-                origin,
-                version,
-            )
+            let weakness = Weakness {
+                is_resource: origin.is_resource(),
+                is_new: is_repeated || unit.is_some_and(|unit| !self.is_established(unit, version)),
+                is_fallback: !unit.is_some_and(is_brought),
+                position,
+            };
+            (weakness, origin, version)
         });
-        let loser = ranked.max_by_key(|(rank, ..)| *rank);
-        let (_, is_brought, origin, version) = loser.expect("a conflict has two sides");
-        if is_brought {
-            self.failures.insert(origin.clone(), Failure::invalid(conflict));
-        } else {
+        let loser = ranked.max_by(|one, other| one.0.cmp(&other.0));
+        let (weakness, origin, version) = loser.expect("a conflict has two sides");
+        if weakness.is_fallback {
             self.displaced.insert((version.name.clone(), version.revision.clone()));
+        } else {
+            self.failures.insert(origin.clone(), Failure::invalid(conflict));
         }
     }
 
+    /// The tests in force for a unit. One that is refused keeps those that it had.
     fn tests<'a>(&'a self, unit: &'a Unit) -> &'a [Test] {
         // A file that lacks only a module still gates the other units, as it does on the peers.
-        let has_no_others =
+        let is_first_try =
             unit.failure.is_some() && !unit.tests.is_empty() && !self.had_loaded(&unit.origin);
-        match self.is_accepted(unit) || has_no_others {
+        match self.is_accepted(unit) || is_first_try {
             true => &unit.tests,
             false => self.serving.tests.get(&unit.origin).map_or(&[], Vec::as_slice),
         }
@@ -147,53 +213,50 @@ impl Choice<'_> {
         self.serving.tests.contains_key(origin) && !self.serving.never_loaded.contains(origin)
     }
 
-    /// False if it has refused a unit, so that the choice must be made again.
-    fn passes_tests(
-        &mut self,
-        layout: &Layout,
-        results: &TestResults,
-    ) -> Result<bool, Vec<TestRun>> {
+    /// Refuses the units to blame for the first failing test that has any.
+    fn apply_tests(&mut self, layout: &Layout, results: &TestResults) -> Gate {
         let chosen: ByName =
             layout.placed().map(|(version, _)| (&*version.name, version)).collect();
-        let tests = self
-            .units
-            .iter()
-            .enumerate()
-            .flat_map(|(at, unit)| self.tests(unit).iter().map(move |test| (at, test)));
-        let (mut failed, mut needed) = (Vec::new(), Vec::new());
-        for (owner, test) in tests {
-            match test.run_on(&chosen).map(|run| results.failure(run)) {
-                Some(Ok(failure)) => {
-                    failed.extend(failure.map(|failure| (owner, test, failure.clone())))
+        let mut failed = Vec::new();
+        let mut needed = Vec::new();
+        for (holder, unit) in self.units.iter().enumerate() {
+            for test in self.tests(unit) {
+                let Some(run) = test.run_on(&chosen) else {
+                    failed
+                        .extend(self.unknown_policy(test, &chosen).map(|why| (holder, test, why)));
+                    continue;
+                };
+                match results.outcome(&run) {
+                    Outcome::NotRun => needed.push(run),
+                    Outcome::Passed => {}
+                    Outcome::Failed(why) => failed.push((holder, test, why.to_owned())),
                 }
-                Some(Err(run)) => needed.push(run),
-                None => failed.extend(
-                    self.unknown_policy(test, &chosen).map(|failure| (owner, test, failure)),
-                ),
             }
         }
         if !needed.is_empty() {
-            return Err(needed);
+            return Gate::NeedsTests(needed);
         }
-        for (owner, test, failure) in failed {
+        for (holder, test, why) in failed {
             if let Some(origin) = self.partly_served(test) {
                 self.failed_tests.insert(origin);
-                return Ok(false);
+                return Gate::Refused;
             }
-            let mut blamed =
-                results.blame(test, &chosen, &self.suspects(test)).map_err(|run| vec![run])?;
+            let mut blamed = match results.blame(test, &chosen, &self.suspects(test)) {
+                Blame::Units(units) => units,
+                Blame::NeedsRun(run) => return Gate::NeedsTests(vec![run]),
+            };
             // With no new version to blame, it is the test that is new.
-            if blamed.is_empty() && self.is_accepted(&self.units[owner]) {
-                blamed.push(owner);
+            if blamed.is_empty() && self.is_accepted(&self.units[holder]) {
+                blamed.push(holder);
             }
             if !blamed.is_empty() {
                 let refusal =
-                    |unit: usize| (self.units[unit].origin.clone(), Failure::invalid(&failure));
+                    |unit: usize| (self.units[unit].origin.clone(), Failure::invalid(&why));
                 self.failures.extend(blamed.into_iter().map(refusal));
-                return Ok(false);
+                return Gate::Refused;
             }
         }
-        Ok(true)
+        Gate::Open
     }
 
     /// A starting replica serves what it can of a unit that lacks a module, but not past a test.
@@ -240,13 +303,12 @@ impl Choice<'_> {
         let is_pending = |unit: &&Unit| {
             self.failures.get(&unit.origin).is_some_and(|each| each.cause == Cause::Pending)
         };
-        let arriving = self.units.iter().filter(is_pending).flat_map(|unit| &unit.versions);
+        let loading = self.units.iter().filter(is_pending).flat_map(|unit| &unit.versions);
         let has_never_loaded = |origin: &&Origin| {
             !origin.is_resource()
                 && !self.had_loaded(origin)
                 && (self.is_starting || self.serving.never_loaded.contains(origin))
         };
-        let resources = self.units.iter().filter(|unit| unit.origin.is_resource());
         Selection {
             tests: self
                 .units
@@ -254,8 +316,7 @@ impl Choice<'_> {
                 .map(|unit| (unit.origin.clone(), self.tests(unit).to_vec()))
                 .collect(),
             errors: errors(self.units, &self.failures, &versions),
-            gated_off: resources.flat_map(|unit| unit.gated_off.clone()).collect(),
-            arriving: arriving.map(|version| version.name.clone()).collect::<BTreeSet<_>>(),
+            loading: loading.map(|version| version.name.clone()).collect(),
             never_loaded: self.failures.keys().filter(has_never_loaded).cloned().collect(),
             failures: self.failures,
             layout,

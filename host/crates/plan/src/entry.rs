@@ -7,10 +7,14 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use tollgate_api::config::{Phase, Reinvocation, Rule, Selector, TEAM_PATHS, is_shared_path};
+use tollgate_api::review::Labels;
 
 use crate::coverage::{Coverage, split, without_overlap};
 use crate::filter::{Filter, is_glob};
 use crate::version::Version;
+
+/// The path of a detour is this, a digest, and the usual path of its entry.
+pub(crate) const DETOUR_PATHS: &str = "/entries/detour/";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Entry {
@@ -32,7 +36,8 @@ pub struct Entry {
 impl Entry {
     /// There must be a member.
     pub(crate) fn of(path: &str, members: &[&Version]) -> Self {
-        let (first, is_shared) = (&members[0].spec, is_shared_path(path));
+        let first = &members[0].spec;
+        let is_shared = is_shared_path(path);
         let is_excluded_by_all = |namespace: &&String| {
             !is_glob(namespace)
                 && members.iter().all(|member| member.spec.exclude_namespaces.contains(namespace))
@@ -73,9 +78,19 @@ impl Entry {
         }
     }
 
-    /// Whether it serves NamespacedPolicies.
-    pub(crate) fn is_of_a_team(&self) -> bool {
-        self.path.starts_with(TEAM_PATHS)
+    /// The namespace whose NamespacedPolicies it serves. None for an entry of the cluster's.
+    pub(crate) fn team(&self) -> Option<&str> {
+        let namespace = self.namespace_selector.match_labels.get(Labels::NAMESPACE_NAME)?;
+        is_team_path(&self.path).then_some(namespace)
+    }
+
+    /// Its path, unless it is on a detour, and then the path that it will return to.
+    pub fn usual_path(&self) -> &str {
+        usual_path(&self.path)
+    }
+
+    pub(crate) fn is_detour(&self) -> bool {
+        self.usual_path() != self.path
     }
 
     /// Whether it sends every request that the version is for, and fails as the version would.
@@ -127,6 +142,16 @@ impl Entry {
     fn filter_or_rules(&self) -> Filter {
         self.filter.clone().unwrap_or_else(|| Filter::passing(&self.rules))
     }
+}
+
+/// The path that a detour will return to. Any other path is its own usual path.
+pub fn usual_path(path: &str) -> &str {
+    let after_prefix = path.strip_prefix(DETOUR_PATHS).filter(|_| is_shared_path(path));
+    after_prefix.and_then(|rest| Some(&rest[rest.find('/')?..])).unwrap_or(path)
+}
+
+pub(crate) fn is_team_path(path: &str) -> bool {
+    usual_path(path).starts_with(TEAM_PATHS)
 }
 
 /// The namespaces outside which a selector may leave the version out. A team has a selector already.

@@ -23,14 +23,30 @@ pub struct TestRun {
     pub versions: Vec<Arc<Version>>,
 }
 
-/// For each run so far, why it failed, if it did.
+/// For each run so far, by its test and revisions, why it failed, if it did.
 #[derive(Default)]
 pub struct TestResults(BTreeMap<(String, Vec<String>), Option<String>>);
 
-/// What one unit would serve instead, if it were refused.
+pub(crate) enum Outcome<'a> {
+    NotRun,
+    Passed,
+    Failed(&'a str),
+}
+
+/// Whom a failing test refuses.
+pub(crate) enum Blame {
+    /// By their positions.
+    Units(Vec<usize>),
+    /// It takes this run to tell.
+    NeedsRun(TestRun),
+}
+
+/// A unit that brings a new version to a failing test.
 pub(crate) struct Suspect {
+    /// Its position.
     pub unit: usize,
     pub brings: Vec<Arc<Version>>,
+    /// What would serve instead, if it were refused.
     pub fallback: Vec<Arc<Version>>,
 }
 
@@ -41,36 +57,37 @@ impl TestResults {
         self.0.insert(run.key(), failure);
     }
 
-    /// Why the run fails, if it does. The error is the run itself, while it has no verdict.
-    pub(crate) fn failure(&self, run: TestRun) -> Result<Option<&String>, TestRun> {
-        self.0.get(&run.key()).map(Option::as_ref).ok_or(run)
+    pub(crate) fn outcome(&self, run: &TestRun) -> Outcome<'_> {
+        match self.0.get(&run.key()) {
+            None => Outcome::NotRun,
+            Some(None) => Outcome::Passed,
+            Some(Some(failure)) => Outcome::Failed(failure),
+        }
     }
 
-    /// The units to refuse for a failing test, among those that bring it a new version.
-    pub(crate) fn blame(
-        &self,
-        test: &Test,
-        chosen: &ByName,
-        suspects: &[Suspect],
-    ) -> Result<Vec<usize>, TestRun> {
+    /// Finds, among the units that bring a failing test a new version, the last one without which it
+    /// passes. Failing that, the last one without which it cannot run, or else all of them.
+    pub(crate) fn blame(&self, test: &Test, chosen: &ByName, suspects: &[Suspect]) -> Blame {
+        if let [only] = suspects {
+            return Blame::Units(vec![only.unit]);
+        }
         let mut untestable = None;
         for suspect in suspects.iter().rev() {
             let mut without = chosen.clone();
             without.retain(|name, _| suspect.brings.iter().all(|version| *version.name != **name));
             without.extend(suspect.fallback.iter().map(|version| (&*version.name, version)));
-            match test.run_on(&without) {
-                None => untestable = untestable.or(Some(suspect.unit)),
-                Some(run) => {
-                    if suspects.len() == 1 || self.failure(run)?.is_none() {
-                        return Ok(vec![suspect.unit]);
-                    }
-                }
+            let Some(run) = test.run_on(&without) else {
+                untestable = untestable.or(Some(suspect.unit));
+                continue;
+            };
+            match self.outcome(&run) {
+                Outcome::NotRun => return Blame::NeedsRun(run),
+                Outcome::Passed => return Blame::Units(vec![suspect.unit]),
+                Outcome::Failed(_) => {}
             }
         }
-        Ok(untestable.map_or_else(
-            || suspects.iter().map(|suspect| suspect.unit).collect(),
-            |unit| vec![unit],
-        ))
+        let all = || suspects.iter().map(|suspect| suspect.unit).collect();
+        Blame::Units(untestable.map_or_else(all, |unit| vec![unit]))
     }
 }
 

@@ -10,15 +10,17 @@ use std::time::Duration;
 use tollgate_api::config::team_of;
 
 use crate::announcement::{Announcement, Stage, of_the_cluster};
-use crate::reach::{Progress, Reach};
-use crate::selection::Selection;
-use crate::stand_in::Arrival;
-use crate::surroundings::{Moment, Neighbours, SETTLING, View, Webhooks};
+use crate::detour::DetourPaths;
+use crate::progress::{Progress, Tracker};
+use crate::stand_in::Newcomer;
+use crate::step::{Peer, Placement, Step};
+use crate::surroundings::{Moment, SETTLING, View, Webhooks};
 
-/// Outlasts the kubelet's delay in updating a ConfigMap, and the default `--poll-interval`.
-const DIFFERENCE_PATIENCE: Duration = Duration::from_secs(90);
-/// Outlasts the lease of a leader that has died.
-const REGISTRATION_PATIENCE: Duration = Duration::from_secs(30);
+/// The longest that one replica is taken to be behind another. It outlasts the kubelet's delay in
+/// updating a ConfigMap, and the default `--poll-interval`.
+pub const LONGEST_LAG: Duration = Duration::from_secs(90);
+/// The longest wait for the leader to write an entry. It outlasts the Lease of one that has died.
+const LONGEST_REGISTRATION: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Membership {
@@ -27,44 +29,33 @@ pub(crate) enum Membership {
     Serving,
 }
 
-/// What a starting replica compares with its neighbours.
+/// What a starting replica compares with its peers.
 pub(crate) struct Candidate<'a> {
     pub own: &'a Announcement,
-    pub selection: &'a Selection,
-    pub reach: &'a Reach,
+    pub step: &'a Step<'a>,
+    pub tracker: &'a Tracker,
+    pub detours: &'a DetourPaths,
     /// Why it faults on each policy or source on which it does.
     pub faults: &'a BTreeMap<String, String>,
-    /// When its policies last changed.
+    /// From when its waits are counted, which is when its policies last changed.
     pub loaded_at: Moment,
-}
-
-/// Whether a replica that loaded its policies at `loaded_at` still waits for peers that differ.
-pub(crate) fn is_patient(loaded_at: Moment, now: Moment) -> bool {
-    now < loaded_at + DIFFERENCE_PATIENCE
+    /// False once [`LONGEST_LAG`] has passed since then.
+    pub may_wait: bool,
 }
 
 impl Membership {
-    pub fn next(&self, candidate: &Candidate, neighbours: &Neighbours, now: Moment) -> Self {
-        if *self == Self::Serving {
-            return Self::Serving;
-        }
-        let is_patient = is_patient(candidate.loaded_at, now);
-        let difference = || candidate.difference(neighbours).filter(|_| is_patient);
-        if let Some(reason) = candidate
-            .lack_of_view(neighbours)
-            .or_else(|| candidate.shortfall(neighbours))
-            .or_else(difference)
-            .or_else(|| candidate.gap(neighbours, is_patient))
-        {
+    /// The next state of a replica that does not serve yet.
+    pub fn next(&self, candidate: &Candidate) -> Self {
+        if let Some(reason) = candidate.reason_to_wait() {
             return Self::Waiting { reason };
         }
-        let since = if let Self::Joining { since } = *self { since } else { now };
-        let is_first =
-            neighbours.peers().next().is_none() && neighbours.entries().is_none_or(<[_]>::is_empty);
+        let step = candidate.step;
+        let since = if let Self::Joining { since } = *self { since } else { step.now };
+        let is_first = step.peers.is_empty() && step.entries.is_empty();
         // The others must have heard of this replica, and it of what they wrote until then.
-        let is_known = now >= since + 2 * SETTLING;
-        let is_registered =
-            now >= since + REGISTRATION_PATIENCE || !candidate.expects_entries(neighbours);
+        let is_known = step.now >= since + 2 * SETTLING;
+        let is_registered = step.now >= since.max(candidate.loaded_at) + LONGEST_REGISTRATION
+            || !candidate.expects_entries();
         if is_first || (is_known && is_registered) {
             Self::Serving
         } else {
@@ -93,12 +84,21 @@ impl Membership {
 }
 
 impl Candidate<'_> {
+    fn reason_to_wait(&self) -> Option<String> {
+        let peers = || self.step.peers.iter();
+        self.lack_of_view()
+            .or_else(|| peers().find_map(|peer| self.shortfall(peer)))
+            .or_else(|| peers().filter(|_| self.may_wait).find_map(|peer| self.difference(peer)))
+            .or_else(|| self.unguarded_move())
+    }
+
     fn own_faults(&self) -> impl Iterator<Item = (&String, &String)> {
         self.faults.iter().filter(|(name, _)| team_of(name).is_none())
     }
 
     /// One that cannot see the others may start if it has all it needs, as it could do no better.
-    fn lack_of_view(&self, neighbours: &Neighbours) -> Option<String> {
+    fn lack_of_view(&self) -> Option<String> {
+        let neighbours = self.step.neighbours;
         match (&neighbours.peers, &neighbours.webhooks) {
             (View::Awaited, _) | (_, Webhooks::Registered(View::Awaited)) => {
                 Some("the API server has not answered".into())
@@ -111,73 +111,81 @@ impl Candidate<'_> {
         }
     }
 
-    /// Something that it failed to load and that a ready replica does not fail on.
-    fn shortfall(&self, neighbours: &Neighbours) -> Option<String> {
-        let is_ready = |peer: &Announcement| {
-            peer.stage == Stage::Serving
-                || (peer.stage == Stage::Joining && of_the_cluster(&peer.faulting).next().is_none())
+    /// Something that it failed to load and that a ready peer does not fail on.
+    fn shortfall(&self, Peer { pod, announcement: peer, .. }: &Peer) -> Option<String> {
+        let is_ready = peer.stage == Stage::Serving
+            || (peer.stage == Stage::Joining && of_the_cluster(&peer.faulting).next().is_none());
+        if !is_ready {
+            return None;
+        }
+        let fault = self.own_faults().find(|(name, _)| !peer.faulting.contains(*name));
+        let cause = (fault.map(|(_, cause)| cause.clone()))
+            .or_else(|| self.missed_version(peer))
+            .or_else(|| self.broken_source(peer))?;
+        Some(format!("replica {pod} serves, and this one cannot do as it does: {cause}"))
+    }
+
+    /// Why it could not load a version that the peer serves.
+    fn missed_version(&self, peer: &Announcement) -> Option<String> {
+        let is_missed = |name: &str| {
+            let theirs = peer.policies.get(name).filter(|_| !peer.faulting.contains(name));
+            let own = self.own.policies.get(name);
+            // Across releases a revision differs with the standard policies, so only a lack counts.
+            let is_comparable = own.is_none() || peer.basis == self.own.basis;
+            team_of(name).is_none() && theirs.is_some() && theirs != own && is_comparable
         };
-        neighbours.peers().filter(|(_, peer)| is_ready(peer)).find_map(|(pod, peer)| {
-            let mut faults = self.own_faults().filter(|(name, _)| !peer.faulting.contains(*name));
-            let mut missed = self.selection.errors.iter().filter(|(name, _)| {
-                let theirs =
-                    peer.policies.get(&***name).filter(|_| !peer.faulting.contains(&***name));
-                let own = self.own.policies.get(&***name);
-                // Across releases a revision differs with the standard policies, so only a lack counts.
-                team_of(name).is_none()
-                    && theirs.is_some()
-                    && theirs != own
-                    && (own.is_none() || peer.basis == self.own.basis)
-            });
-            let broken = || {
-                let origin = self.selection.never_loaded.first()?;
-                let lacks = of_the_cluster(peer.policies.keys())
-                    .any(|name| !self.own.policies.contains_key(name));
-                lacks.then(|| format!("{origin}: {}", self.selection.failures[origin].message))
-            };
-            let cause =
-                faults.next().map(|(_, cause)| cause).or(missed.next().map(|(_, cause)| cause));
-            Some(format!(
-                "replica {pod} serves, and this one cannot do as it does: {}",
-                cause.cloned().or_else(broken)?
-            ))
-        })
+        let mut errors = self.step.selection.errors.iter();
+        errors.find(|(name, _)| is_missed(name)).map(|(_, cause)| cause.clone())
     }
 
-    fn difference(&self, neighbours: &Neighbours) -> Option<String> {
-        neighbours.peers().filter(|(_, peer)| peer.stage == Stage::Serving).find_map(
-            |(pod, peer)| {
-                let differs = |name: &&String| {
-                    peer.policies.get(*name) != self.own.policies.get(*name)
-                        && !peer.faulting.contains(*name)
-                };
-                let is_alike = peer.basis == self.own.basis && peer.is_complete;
-                let different =
-                    of_the_cluster(peer.policies.keys().chain(self.own.policies.keys()))
-                        .filter(|_| is_alike)
-                        .find(differs);
-                // In a rollout retirees wait for the old replicas to go, so this one must not wait for them.
-                let is_handing_over =
-                    neighbours.peers().all(|(_, other)| other.basis == self.own.basis);
-                let name = different
-                    .or(of_the_cluster(&peer.retiring).next().filter(|_| is_handing_over))?;
-                Some(format!("replica {pod} serves another version of policy {name}"))
-            },
-        )
+    /// Why a source has never loaded, if the peer has a policy that may come from it.
+    fn broken_source(&self, peer: &Announcement) -> Option<String> {
+        let selection = self.step.selection;
+        let origin = selection.never_loaded.first()?;
+        let mut names = of_the_cluster(peer.policies.keys());
+        let lacks_one = names.any(|name| !self.own.policies.contains_key(name));
+        lacks_one.then(|| format!("{origin}: {}", selection.failures[origin].message))
     }
 
-    fn gap(&self, neighbours: &Neighbours, is_patient: bool) -> Option<String> {
-        let arrival = Arrival::new(&self.selection.layout, neighbours);
-        let name = &arrival.stranded(&self.own.basis, is_patient)?.name;
+    /// A policy that a serving peer has in another version, be it a retiree.
+    fn difference(&self, Peer { pod, announcement: peer, .. }: &Peer) -> Option<String> {
+        if peer.stage != Stage::Serving {
+            return None;
+        }
+        let others = || self.step.peers.iter().map(|other| other.announcement);
+        let differs = |name: &&String| {
+            peer.policies.get(*name) != self.own.policies.get(*name)
+                && !peer.faulting.contains(*name)
+        };
+        let is_comparable = peer.basis == self.own.basis && peer.is_complete;
+        let names = of_the_cluster(peer.policies.keys().chain(self.own.policies.keys()));
+        let different = names.filter(|_| is_comparable).find(differs);
+        // In a rollout the peer's own handover waits for the old replicas to go, and so for this one.
+        let is_rollout = others().any(|other| other.basis != self.own.basis);
+        let retiring = of_the_cluster(&peer.retiring).find(|_| !is_rollout);
+        let can_finish_moving =
+            others().all(|other| other.revisions(None).eq(peer.revisions(None)));
+        let moving = of_the_cluster(peer.moving.keys()).find(|_| can_finish_moving);
+        let name = different.or(retiring).or(moving)?;
+        Some(format!("replica {pod} serves another version of policy {name}"))
+    }
+
+    fn unguarded_move(&self) -> Option<String> {
+        let newcomer = Newcomer { step: self.step, detours: self.detours };
+        let name = &newcomer.unguarded_move(&self.own.basis, self.may_wait)?.name;
         Some(format!("policy {name} may have moved, and is not live in its new place yet"))
     }
 
     /// Whether all replicas want entries that the leader is about to write, or has only just written.
-    fn expects_entries(&self, neighbours: &Neighbours) -> bool {
-        let is_due =
-            |progress: &Progress| matches!(progress, Progress::Unregistered | Progress::Settling);
+    fn expects_entries(&self) -> bool {
+        let is_due = |placement: &Placement| {
+            let progress = &self.tracker.progress[&placement.version.name];
+            placement.version.team().is_none()
+                && matches!(progress, Progress::Unregistered | Progress::Settling)
+                && !self.tracker.is_settled(placement, self.step.now)
+        };
         self.own.is_complete
-            && neighbours.entries().is_some_and(|entries| !entries.is_empty())
-            && self.reach.progress.iter().any(|(name, it)| team_of(name).is_none() && is_due(it))
+            && !self.step.entries.is_empty()
+            && self.step.current.values().any(is_due)
     }
 }

@@ -89,7 +89,8 @@ impl Layout {
     /// The entries that would serve only the chains that are `included`.
     pub fn entries_for(&self, style: Style, included: impl Fn(&Chain) -> bool) -> Vec<Entry> {
         let is_registered = |chain: &Chain| chain.phase != Phase::Convert && included(chain);
-        let (mut paths, mut members) = (Vec::new(), HashMap::<_, Vec<_>>::new());
+        let mut paths = Vec::new();
+        let mut members = HashMap::<_, Vec<_>>::new();
         for (version, chain) in self.placed().filter(|(_, chain)| is_registered(chain)) {
             let path = if style == Style::Shared { chain.entry_path() } else { &chain.path };
             let first = || {
@@ -106,7 +107,9 @@ impl Layout {
     fn share(&mut self, phase: Phase) {
         let own = self.chains.iter().filter(|chain| chain.phase == phase && chain.names_its_path());
         let all_share = own.count() > MAX_OWN_ENTRIES;
-        let (mut runs, mut previous) = (HashMap::<String, usize>::new(), None);
+        // A run is a stretch of mutators that are alike. This counts the runs of each kind.
+        let mut runs = HashMap::<String, usize>::new();
+        let mut previous = None;
         for chain in self.chains.iter_mut().filter(|chain| chain.phase == phase) {
             if chain.members[0].team().is_some() {
                 chain.shared_path = Some(format!("{TEAM_PATHS}{phase}/{}", chain.key()));
@@ -117,7 +120,8 @@ impl Layout {
                 if phase == Phase::Validate {
                     return format!("{SHARED_PATHS}{phase}/{key}");
                 }
-                // Mutators run in order of path, so one of another kind between two parts them.
+                // Mutators run in order of path, so one entry can hold only those that follow
+                // one another.
                 let run = runs.entry(key.clone()).or_default();
                 *run += usize::from(previous.as_ref() != Some(key));
                 format!("{SHARED_PATHS}{phase}/{key}/{run}")
@@ -151,10 +155,6 @@ impl Chain {
     /// Every path on which it answers.
     pub fn paths(&self) -> impl Iterator<Item = &String> {
         std::iter::once(&self.path).chain(&self.shared_path)
-    }
-
-    pub fn answers_on(&self, path: &str) -> bool {
-        self.paths().any(|own| own == path)
     }
 
     fn names_its_path(&self) -> bool {

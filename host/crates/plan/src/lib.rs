@@ -6,13 +6,27 @@
 //! webhook entries to write.
 //!
 //! The crate does no I/O and reads no clock. Callers must gather every input first, and in return
-//! a seeded simulation can drive whole clusters through it in a millisecond each.
+//! a seeded simulation can drive whole clusters through it.
+//!
+//! # Terms
+//!
+//! | Term | Meaning |
+//! |---|---|
+//! | entry | One webhook in a webhook configuration |
+//! | peer | Another replica, known by the announcement in its Lease |
+//! | owner | The cluster, or the namespace of a NamespacedPolicy. No owner waits for another. |
+//! | live | Of a version: every replica serves it, and the API server calls it |
+//! | retiree | An old version that goes on judging until what replaces it is live |
+//! | stand-in | A new replica's own version, judging where its peers have an older one |
+//! | detour | A temporary path, by which one write moves a mutator from one entry to another |
 
 mod announcement;
 mod api_versions;
+mod checkpoint;
 mod choose;
 mod configuration;
 mod coverage;
+mod detour;
 mod entry;
 mod errors;
 mod filter;
@@ -20,30 +34,35 @@ mod gate;
 mod handover;
 mod join;
 mod layout;
+mod moves;
 mod planner;
-mod reach;
+mod progress;
 mod register;
 mod routing;
 mod selection;
 mod stand_in;
 mod status;
+mod step;
+mod summary;
 mod surroundings;
 mod unit;
 mod version;
 
 pub use announcement::{Announcement, Roster, Stage};
-pub use choose::choose;
+pub use choose::{Choice, choose};
 pub use configuration::{Endpoint, Registration, Service, WebhookError, is_never_intercepted};
-pub use entry::Entry;
+pub use entry::{Entry, usual_path};
 pub use gate::{Test, TestResults, TestRun};
 pub use handover::Retiring;
+pub use join::LONGEST_LAG;
 pub use layout::{Chain, Conflict, Layout, Style};
 pub use planner::{Plan, Planner, Setup};
-pub use reach::Progress;
+pub use progress::Progress;
 pub use register::{Refusals, register};
 pub use routing::{Member, Role, Route};
 pub use selection::Selection;
 pub use status::{Reason, readiness};
+pub use summary::{MAX_ANNOUNCED_BYTES, Peers, Summary};
 pub use surroundings::{Calls, Moment, Neighbours, SETTLING, Surroundings, View, Webhooks};
 pub use unit::{Cause, Failure, Fallback, Origin, Unit};
 pub use version::Version;

@@ -5,25 +5,25 @@ use std::sync::Arc;
 
 use tollgate_api::config::Phase;
 
-use crate::announcement::{Announcement, Stage};
+use crate::announcement::{Announcement, Listed, Listing, Roster, Stage};
 use crate::configuration::Registration;
+use crate::detour::{DetourPaths, Detours};
 use crate::entry::Entry;
-use crate::handover::{FAREWELL, Handover, Retiring, Scene};
-use crate::join::{Candidate, Membership, is_patient};
+use crate::handover::{Departure, GRACE_PERIOD, Handover, Retiring};
+use crate::join::{Candidate, LONGEST_LAG, Membership};
 use crate::layout::Style;
-use crate::reach::{Progress, Reach};
-use crate::routing::{self, Route};
+use crate::moves::Moves;
+use crate::progress::{Progress, Tracker};
+use crate::routing::{self, Route, Routes};
 use crate::selection::Selection;
-use crate::stand_in::Arrival;
+use crate::stand_in::Newcomer;
+use crate::step::{Owner, Placement, Placements, Step};
+use crate::summary::Peers;
 use crate::surroundings::{Moment, Surroundings};
-
-/// Past this many, chains that share an entry are not announced singly. Only a leader from before
-/// shared entries reads those, and the annotation may hold 256 KiB.
-const MAX_ANNOUNCED_CHAINS: usize = 500;
 
 /// What stays the same for as long as a replica runs.
 pub struct Setup {
-    /// Equal among replicas that were started alike. It must not be empty.
+    /// Equal among replicas of one release that were started with the same arguments.
     pub basis: String,
     /// None if webhooks are registered by hand.
     pub registration: Option<Registration>,
@@ -32,16 +32,19 @@ pub struct Setup {
 pub struct Planner {
     setup: Setup,
     selection: Arc<Selection>,
+    placements: Arc<Placements>,
     /// The part of the announcement that follows from the selection alone.
     selected: Announcement,
-    /// When the selected versions last changed.
+    started_at: Option<Moment>,
+    /// When the cluster's selected versions last changed, but no later than [`LONGEST_LAG`] after the
+    /// start. Otherwise steady edits would keep a new replica waiting for ever.
     loaded_at: Moment,
     membership: Membership,
     has_seen_entries: bool,
-    reach: Reach,
+    tracker: Tracker,
     handover: Handover,
-    /// When each path last had an entry.
-    registered: BTreeMap<String, Moment>,
+    moves: Moves,
+    detours: Detours,
     /// Each path that answers, with its phase and when it was last needed.
     answering: BTreeMap<String, (Phase, Moment)>,
 }
@@ -54,22 +57,28 @@ pub struct Plan {
     pub progress: BTreeMap<Arc<str>, Progress>,
     pub retiring: Vec<Retiring>,
     pub paused: Vec<Phase>,
-    /// Without the certificate, which is no matter for planning.
+    /// In full, and without the certificate, which is no matter for planning.
     pub announcement: Announcement,
     /// Why the replica must not be ready yet.
     pub obstacle: Option<String>,
     /// Whether time or a call could change the plan, so that it must be made again soon.
     pub is_in_motion: bool,
+    pub(crate) detours: DetourPaths,
+    /// The owners and phases in which some policy has no entry that every API server knows of.
+    pub(crate) unsettled: Vec<(Owner, Phase)>,
 }
 
 impl PartialEq for Plan {
     fn eq(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.selection, &other.selection)
-            && (&self.routes, &self.progress, &self.retiring)
-                == (&other.routes, &other.progress, &other.retiring)
+            && self.routes == other.routes
+            && self.progress == other.progress
+            && self.retiring == other.retiring
             && self.paused == other.paused
-            && (&self.announcement, &self.obstacle, self.is_in_motion)
-                == (&other.announcement, &other.obstacle, other.is_in_motion)
+            && self.announcement == other.announcement
+            && self.obstacle == other.obstacle
+            && self.is_in_motion == other.is_in_motion
+            && self.unsettled == other.unsettled
     }
 }
 
@@ -78,102 +87,162 @@ impl Planner {
         Self {
             setup,
             selection: Arc::default(),
+            placements: Arc::default(),
             selected: Announcement::default(),
+            started_at: None,
             loaded_at: Moment::ZERO,
             membership: Membership::Waiting { reason: String::new() },
             has_seen_entries: false,
-            reach: Reach::default(),
+            tracker: Tracker::default(),
             handover: Handover::default(),
-            registered: BTreeMap::new(),
+            moves: Moves::default(),
+            detours: Detours::default(),
             answering: BTreeMap::new(),
         }
     }
 
     pub fn step(&mut self, selection: &Arc<Selection>, around: &Surroundings) -> Plan {
-        let Surroundings { neighbours, now, .. } = *around;
-        let before = std::mem::replace(&mut self.selection, selection.clone());
-        let is_new = !Arc::ptr_eq(&before, selection);
-        if is_new {
-            let earlier = std::mem::replace(&mut self.selected, self.setup.announce(selection));
-            if !earlier.revisions(false).eq(self.selected.revisions(false)) {
-                self.loaded_at = now;
-            }
-        }
-        let entries = neighbours.entries().unwrap_or_default();
-        self.note_entries(entries, around);
+        let Surroundings { neighbours, calls, now, .. } = *around;
+        let before = self.select(selection, now);
+        let current = self.placements.clone();
+        let nobody = Roster::new();
+        let peers = Peers::read(neighbours.peers.seen().unwrap_or(&nobody), &self.selected);
+        let step = Step::new(selection, &current, neighbours, &peers, calls, now);
 
-        let is_starting = self.membership != Membership::Serving;
-        self.reach.update(&selection.layout, around, is_starting);
-        let scene = Scene::new(selection, &self.reach, around, &self.registered);
-        let is_first_sight =
-            neighbours.entries().is_some() && !std::mem::replace(&mut self.has_seen_entries, true);
-        let loaded_at = self.loaded_at;
-        if is_starting || is_first_sight {
-            let arrival = Arrival::new(&selection.layout, neighbours);
-            self.handover
-                .start_with(arrival.stand_ins(!is_starting || !is_patient(loaded_at, now)), &scene);
-        } else if is_new {
-            self.handover.follow(&before, &scene);
-        }
-        let retiring = self.handover.advance(&scene);
-        let mut routes = routing::routes(selection, &retiring, entries);
-        let has_farewells = self.keep_answering(&mut routes, around);
+        let retiring = self.hand_over(before.as_deref(), &step);
+        let mut routes = routing::routes(&step, &retiring, &self.moves, &self.detours);
+        let has_unneeded_paths = self.keep_answering(&mut routes, &step);
 
         let faults = faults(selection, around);
-        let waiting = retiring
-            .iter()
-            .filter(|each| !each.awaited.is_empty() && neighbours.is_registered(&each.path));
-        let mut announcement = Announcement {
-            faulting: faults.keys().cloned().collect(),
-            retiring: waiting.map(|each| each.version.name.to_string()).collect(),
-            ..self.selected.clone()
-        };
-        let candidate = Candidate {
-            own: &announcement,
-            selection,
-            reach: &self.reach,
-            faults: &faults,
-            loaded_at,
-        };
-        self.membership = self.membership.next(&candidate, neighbours, now);
+        let mut announcement = self.announce(&retiring, &faults, &step);
+        if self.membership != Membership::Serving {
+            self.membership = self.membership.next(&Candidate {
+                own: &announcement,
+                step: &step,
+                tracker: &self.tracker,
+                detours: &self.detours.paths,
+                faults: &faults,
+                loaded_at: self.loaded_at,
+                may_wait: self.may_wait(now),
+            });
+        }
         announcement.stage = self.membership.stage();
 
-        let is_settling =
-            self.reach.progress.values().any(|progress| *progress == Progress::Settling);
+        let progress = self.tracker.progress.clone();
         Plan {
-            is_in_motion: is_settling
-                || has_farewells
+            is_in_motion: progress.values().any(|each| *each == Progress::Settling)
+                || has_unneeded_paths
                 || !retiring.is_empty()
+                || !self.detours.is_empty()
                 || announcement.stage != Stage::Serving,
             selection: selection.clone(),
-            progress: self.reach.progress.clone(),
             paused: neighbours.paused.clone(),
             obstacle: self.membership.obstacle(),
+            detours: self.detours.paths.clone(),
+            unsettled: self.tracker.unsettled(&step),
+            progress,
             routes,
             retiring,
             announcement,
         }
     }
 
-    fn note_entries(&mut self, entries: &[Entry], around: &Surroundings) {
-        let Surroundings { calls, now, .. } = *around;
-        self.registered.extend(entries.iter().map(|entry| (entry.path.clone(), now)));
-        self.registered
-            .retain(|path, at| now < calls.get(path).map_or(*at, |call| *call.max(at)) + FAREWELL);
+    /// If the selection is new, takes it up, and returns what the last one placed.
+    fn select(&mut self, selection: &Arc<Selection>, now: Moment) -> Option<Arc<Placements>> {
+        if Arc::ptr_eq(&self.selection, selection) {
+            return None;
+        }
+        let started_at = *self.started_at.get_or_insert(now);
+        let placements = Placement::all_of(&selection.layout);
+        let selected = self.setup.announce(selection, &placements);
+        if !selected.revisions(None).eq(self.selected.revisions(None)) {
+            self.loaded_at = now.min(started_at + LONGEST_LAG);
+        }
+        self.selection = selection.clone();
+        self.selected = selected;
+        Some(std::mem::replace(&mut self.placements, placements.into()))
+    }
+
+    /// Whether a starting replica still waits for peers that differ from it.
+    fn may_wait(&self, now: Moment) -> bool {
+        self.membership != Membership::Serving && now < self.loaded_at + LONGEST_LAG
+    }
+
+    /// Returns the old versions that must go on judging, the oldest first.
+    fn hand_over(&mut self, before: Option<&Placements>, step: &Step) -> Vec<Retiring> {
+        let is_starting = self.membership != Membership::Serving;
+        let sees_entries = step.neighbours.entries().is_some();
+        let is_first_sight = sees_entries && !std::mem::replace(&mut self.has_seen_entries, true);
+        self.handover.note_entries(step);
+        if is_starting || is_first_sight {
+            self.track(step, is_starting);
+            let newcomer = Newcomer { step, detours: &self.detours.paths };
+            let mut stand_ins = newcomer.stand_ins(self.may_wait(step.now));
+            self.moves.start_with(&mut stand_ins, step);
+            self.handover.start_with(&stand_ins, step);
+        } else if let Some(before) = before {
+            let departures = self.departures(before, step);
+            self.track(step, false);
+            self.handover.follow(before, &departures, step, &self.tracker);
+            self.moves.follow(before, &mut self.handover, step, &self.tracker);
+        } else {
+            self.track(step, false);
+        }
+        if self.moves.owners().next().is_some() {
+            // A move that has just begun, or now ends, changes where its mutators count as live.
+            self.moves.advance(|owner| self.detours.are_taken(owner, step.now), step);
+            self.track(step, is_starting);
+        }
+        let mut retiring = self.handover.advance(step, &self.tracker);
+        retiring.extend(self.moves.kept());
+        retiring
+    }
+
+    fn track(&mut self, step: &Step, is_starting: bool) {
+        self.detours.update(self.moves.owners(), step);
+        self.tracker.update(step, &self.detours.paths, self.moves.announced().keys(), is_starting);
+    }
+
+    /// Call it before the tracker has seen the new selection.
+    fn departures<'a>(&self, before: &'a Placements, step: &Step) -> Vec<Departure<'a>> {
+        let gone = before.iter().filter(|(name, old)| step.current.get(*name) != Some(old));
+        let departure = |placement: &'a Placement| {
+            let placed_at = self.tracker.placed_at(placement).unwrap_or_default();
+            Departure { placement, served_for: step.now - placed_at }
+        };
+        gone.map(|(_, placement)| departure(placement)).collect()
+    }
+
+    fn announce(
+        &self,
+        retiring: &[Retiring],
+        faults: &BTreeMap<String, String>,
+        step: &Step,
+    ) -> Announcement {
+        let waiting =
+            retiring.iter().filter(|it| !it.awaited.is_empty() && step.is_registered(&it.path));
+        let mut announcement = Announcement {
+            faulting: faults.keys().cloned().collect(),
+            retiring: waiting.map(|each| each.version.name.to_string()).collect(),
+            moving: self.moves.announced(),
+            ..self.selected.clone()
+        };
+        if !self.detours.paths.is_empty() {
+            announcement
+                .paths
+                .extend(self.setup.fits(self.detours.entries(&step.selection.layout)));
+        }
+        announcement
     }
 
     /// Adds an empty route for each path that was needed or called of late. Returns whether there
     /// is any.
-    fn keep_answering(
-        &mut self,
-        routes: &mut BTreeMap<String, Route>,
-        around: &Surroundings,
-    ) -> bool {
-        let Surroundings { calls, now, .. } = *around;
-        for (path, (_, needed_at)) in &mut self.answering {
-            *needed_at = now.min(*needed_at).max(calls.get(path).copied().unwrap_or_default());
-        }
-        self.answering.retain(|_, (_, needed_at)| now < *needed_at + FAREWELL);
+    fn keep_answering(&mut self, routes: &mut Routes, step: &Step) -> bool {
+        self.answering.retain(|path, (_, needed_at)| {
+            let called_at = step.calls.get(path).copied().unwrap_or_default();
+            *needed_at = step.now.min(*needed_at).max(called_at);
+            step.now < *needed_at + GRACE_PERIOD
+        });
         // These are needed until the next step, however far off that is.
         self.answering
             .extend(routes.iter().map(|(path, route)| (path.clone(), (route.phase, Moment::MAX))));
@@ -186,33 +255,26 @@ impl Planner {
 }
 
 impl Setup {
-    fn announce(&self, selection: &Selection) -> Announcement {
-        let layout = &selection.layout;
-        let placed: BTreeMap<_, _> =
-            layout.placed().map(|placed| (&*placed.0.name, placed)).collect();
-        let mut members: BTreeMap<String, Vec<usize>> = BTreeMap::new();
-        for (position, (_, chain)) in placed.values().enumerate() {
-            members.entry(chain.entry_path().to_owned()).or_default().push(position);
-        }
-        let mut entries = layout.entries(Style::Shared);
-        if layout.chains.len() <= MAX_ANNOUNCED_CHAINS {
-            entries.extend(layout.entries(Style::Separate));
-        }
-        let fit = |entry: &Entry| {
-            self.registration.as_ref().map(|each| each.fit(entry)).unwrap_or_default()
-        };
-        Announcement {
-            policies: placed
-                .values()
-                .map(|(each, _)| (each.name.to_string(), each.revision.clone()))
-                .collect(),
-            paths: entries.iter().map(|entry| (entry.path.clone(), fit(entry))).collect(),
-            gated_off: selection.gated_off.clone(),
+    fn announce(&self, selection: &Selection, placements: &Placements) -> Announcement {
+        let listing: Listing = (placements.iter())
+            .map(|(name, Placement { version, entry_path })| {
+                (&**name, Listed { revision: &version.revision, entry_path: Some(entry_path) })
+            })
+            .collect();
+        let announcement = Announcement {
+            paths: self.fits(selection.layout.entries(Style::Shared)),
             is_complete: selection.is_complete(),
             basis: self.basis.clone(),
-            members,
+            takes_detours: true,
             ..Announcement::default()
-        }
+        };
+        announcement.with_listing(&listing)
+    }
+
+    /// The digest of each entry, by its path.
+    fn fits(&self, entries: Vec<Entry>) -> BTreeMap<String, String> {
+        let fit = |entry: &Entry| self.registration.as_ref().map(|each| each.fit(entry));
+        entries.iter().map(|entry| (entry.path.clone(), fit(entry).unwrap_or_default())).collect()
     }
 }
 

@@ -23,10 +23,8 @@ pub struct Selection {
     pub tests: BTreeMap<Origin, Vec<Test>>,
     /// The policies that are out of date, unavailable or missing, each with why.
     pub errors: BTreeMap<Arc<str>, String>,
-    /// The Policy resources that are gated off.
-    pub(crate) gated_off: BTreeSet<String>,
     /// The policies whose module or cache is still on its way.
-    pub(crate) arriving: BTreeSet<Arc<str>>,
+    pub(crate) loading: BTreeSet<Arc<str>>,
     /// The units of sources that have failed ever since this replica started.
     pub(crate) never_loaded: BTreeSet<Origin>,
 }
@@ -48,7 +46,7 @@ impl Selection {
     /// Whether every policy and its rules are known, so that an entry that none needs can go.
     pub(crate) fn is_complete(&self) -> bool {
         self.never_loaded.is_empty()
-            && self.arriving.iter().all(|name| team_of(name).is_some())
+            && self.loading.iter().all(|name| team_of(name).is_some())
             && self.layout.placed().all(|(version, _)| {
                 version.is_available() || !version.rules.is_empty() || version.team().is_some()
             })

@@ -1,11 +1,11 @@
 //! Status is true: the Ready condition of a Policy resource says what is enforced, not what was
 //! asked for.
 
-use crate::announcement::Roster;
 use crate::planner::Plan;
-use crate::reach::Progress;
+use crate::progress::Progress;
 use crate::register::Refusals;
-use crate::unit::{Cause, Origin};
+use crate::summary::Peers;
+use crate::unit::{Cause, Failure, Origin};
 
 /// The condition's reason, under the name of the variant. Only `Enforced` is ready.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,7 +23,7 @@ pub enum Reason {
 pub fn readiness(
     origin: &Origin,
     plan: &Plan,
-    peers: &Roster,
+    peers: &Peers,
     refusals: &Refusals,
 ) -> (Reason, String) {
     let paused = || (Reason::Paused, "its webhook configuration is paused".into());
@@ -31,16 +31,16 @@ pub fn readiness(
     if plan.selection.of(origin).iter().any(|each| plan.paused.contains(&each.spec.phase)) {
         return paused();
     }
-    let version = match (plan.selection.failures.get(origin), plan.selection.of(origin).first()) {
-        (Some(failure), _) if failure.cause == Cause::Pending => {
-            return (Reason::Propagating, failure.message.clone());
-        }
-        (Some(failure), _) => return (Reason::LoadFailed, failure.message.clone()),
-        (None, None) => return (Reason::GatedOff, "its feature gate is off".into()),
-        (None, Some(version)) => version,
+    if let Some(Failure { cause, message }) = plan.selection.failures.get(origin) {
+        let reason =
+            if *cause == Cause::Pending { Reason::Propagating } else { Reason::LoadFailed };
+        return (reason, message.clone());
+    }
+    let Some(version) = plan.selection.of(origin).first() else {
+        return (Reason::GatedOff, "its feature gate is off".into());
     };
     let name = &*version.name;
-    let replicas = || peers.values().filter(|peer| peer.counts()).chain([&plan.announcement]);
+    let replicas = || peers.iter().map(|(_, peer)| peer).chain([&plan.announcement]);
     let refusal =
         || plan.selection.layout.chain(&version.path)?.paths().find_map(|path| refusals.get(path));
     match &plan.progress[name] {

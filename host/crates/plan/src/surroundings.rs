@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use tollgate_api::config::Phase;
 
-use crate::announcement::{Announcement, Roster};
+use crate::announcement::Roster;
 use crate::entry::Entry;
 
 /// Time since the process started.
@@ -69,21 +69,12 @@ impl Neighbours {
         Self { peers: View::Seen(Roster::new()), webhooks: Webhooks::ByHand, paused: Vec::new() }
     }
 
-    /// The peers that requests reach, or soon will.
-    pub(crate) fn peers(&self) -> impl Iterator<Item = (&String, &Announcement)> {
-        self.peers.seen().into_iter().flatten().filter(|(_, peer)| peer.counts())
-    }
-
     /// None if they are registered by hand or have not been seen.
     pub(crate) fn entries(&self) -> Option<&[Entry]> {
         match &self.webhooks {
             Webhooks::Registered(View::Seen(entries)) => Some(entries),
             _ => None,
         }
-    }
-
-    pub(crate) fn is_registered(&self, path: &str) -> bool {
-        self.entries().into_iter().flatten().any(|entry| entry.path == path)
     }
 
     /// A converter's entry is in its CRD, which the server does not follow.

@@ -108,7 +108,7 @@ impl Failure {
 }
 
 impl Unit {
-    /// A resource that was not tried. What runs for it goes on, unless it `is_refused`.
+    /// A resource that was not tried. What runs for it goes on, unless it has been refused.
     pub fn unloaded(origin: Origin, failure: Failure, is_refused: bool) -> Self {
         Self {
             origin,
@@ -121,8 +121,8 @@ impl Unit {
         }
     }
 
-    /// What serves if it fails. `running` is what serves for it now. Only a replica that
-    /// `is_starting` takes up a version that faults: one that serves would lose requests by it.
+    /// What serves if it fails. `running` is what serves for it now. Only a starting replica takes
+    /// up a version that faults, since one that already serves would lose requests by it.
     pub(crate) fn fall_back(
         &self,
         running: &[Arc<Version>],
@@ -143,7 +143,8 @@ impl Unit {
             Fallback::Running | Fallback::RunningOrFaulting => running.to_vec(),
             Fallback::LastGood { version: None, is_current: true, .. } => Vec::new(),
             Fallback::LastGood { version, is_current, mode } => {
-                let (recorded, running) = (version.as_ref(), running.first());
+                let recorded = version.as_ref();
+                let running = running.first();
                 let order = if *is_current { [recorded, running] } else { [running, recorded] };
                 let working = order.into_iter().flatten().find(|version| version.is_available());
                 let faulting = recorded.filter(|_| is_starting || running.is_some());

@@ -1,8 +1,11 @@
 //! One version of one policy, as far as planning needs to know it.
 
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use tollgate_api::config::{FailurePolicy, Mode, PolicyDocument, PolicySpec, Rule, Scope, team_of};
+use tollgate_api::config::{
+    FailurePolicy, Mode, Phase, PolicyDocument, PolicySpec, Rule, Scope, team_of,
+};
 use tollgate_api::digest::Digest;
 use tollgate_api::json;
 
@@ -78,6 +81,14 @@ impl Version {
         team_of(&self.name)
     }
 
+    pub(crate) fn owner(&self) -> Option<String> {
+        self.team().map(str::to_owned)
+    }
+
+    pub(crate) fn mutates(&self) -> bool {
+        self.spec.phase == Phase::Mutate
+    }
+
     pub fn is_available(&self) -> bool {
         self.modules[0].is_some()
     }
@@ -99,5 +110,13 @@ impl Version {
 impl PartialEq for Version {
     fn eq(&self, other: &Self) -> bool {
         self.revision == other.revision && self.name == other.name
+    }
+}
+
+impl Eq for Version {}
+
+impl Hash for Version {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (&self.name, &self.revision).hash(state);
     }
 }

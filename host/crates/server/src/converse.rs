@@ -25,6 +25,8 @@ use super::resume::Resumed;
 const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
 /// The grace for a request that is already on the wire when the server stops.
 const LAST_CALL: Duration = Duration::from_millis(250);
+/// The time for busy connections to be closed by an answer, which races with no request.
+const ISOLATION_GRACE: Duration = Duration::from_secs(1);
 /// No webhook call lasts longer.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(30);
 /// The share by which a connection's age may fall short, so that they do not all end at once.
@@ -43,8 +45,17 @@ fn expiry(server: &Server) -> Instant {
     Instant::now() + server.options.max_connection_age.mul_f64(1.0 - AGE_JITTER * fastrand::f64())
 }
 
-async fn stopped(server: &Server) {
-    server.stopping.cancelled().await;
+/// Returns when a connection is to be closed even if it is idle. A replica that has left the Service
+/// would otherwise go on getting calls on it, for paths and policies that it has not heard of.
+async fn stopped(server: &Server, peer: Peer) {
+    let isolated = async {
+        server.health.wait_until_isolated().await;
+        sleep(ISOLATION_GRACE).await;
+    };
+    tokio::select! {
+        () = server.stopping.cancelled() => {}
+        () = isolated, if peer != Peer::HealthPort => {}
+    }
     sleep(LAST_CALL).await;
 }
 
@@ -59,7 +70,8 @@ pub async fn in_http1(
         Box::pin(async move {
             let is_post = request.method() == Method::POST;
             let mut reply = server.answer(peer, request).await;
-            if server.draining.is_cancelled() || Instant::now() >= expiry {
+            let is_leaving = server.draining.is_cancelled() || server.health.is_isolated();
+            if is_leaving || Instant::now() >= expiry {
                 reply.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
             } else if is_post && reply.status() == StatusCode::OK && peer != Peer::HealthPort {
                 // Only a verdict proves that the whole body was read, so that a request comes next.
@@ -68,7 +80,8 @@ pub async fn in_http1(
             Ok::<_, Infallible>(reply)
         })
     });
-    let (mut stream, mut stopped) = (Resumed::new(stream), pin!(stopped(server)));
+    let mut stream = Resumed::new(stream);
+    let mut stopped = pin!(stopped(server, peer));
     loop {
         let mut session = http1::Builder::new()
             .timer(TokioTimer::new())
@@ -129,7 +142,7 @@ pub async fn in_http2(
     tokio::select! {
         biased;
         _ = &mut session => return,
-        () = stopped(server) => {}
+        () = stopped(server, peer) => {}
         // Only HTTP/2 can close unasked with no race, since it says which requests it took.
         () = sleep_until(expiry(server)) => {}
     }

@@ -80,8 +80,9 @@ pub async fn run(config: Config) -> Result<(), ServeError> {
     let service = electing.and_then(|options| options.service.clone());
     let mut controller = None;
     if let Some(options) = config.controller {
-        controller =
-            Some(Controller::new(options, catalog.clone(), tls.clone(), health.clone()).await?);
+        let new =
+            Controller::new(options, catalog.clone(), tls.clone(), health.clone(), health_address);
+        controller = Some(new.await?);
     }
     let neighbours = controller
         .as_ref()

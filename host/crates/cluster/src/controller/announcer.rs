@@ -1,6 +1,7 @@
 //! Each replica announces what it serves in a Lease of its own, which the other replicas watch.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::Timestamp;
@@ -9,8 +10,9 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use kube::api::DeleteParams;
 use kube::{Api, ResourceExt};
 use rustls::pki_types::CertificateDer;
-use tokio::time::timeout;
-use tollgate_plan::{Announcement, Service, Stage};
+use tokio::sync::watch;
+use tokio::time::{Instant, timeout};
+use tollgate_plan::{Announcement, MAX_ANNOUNCED_BYTES, Service, Stage};
 
 use super::context::{Context, ElectionOptions};
 use super::error::{ControllerError, Doing};
@@ -20,6 +22,8 @@ use crate::report::Report;
 
 pub const LABEL: &str = "tollgate.dev/replica-of";
 pub const ANNOTATION: &str = "tollgate.dev/serving";
+/// The part of `/health` that is up while the Lease is being renewed.
+pub const HEALTH_PART: &str = "replica";
 
 #[derive(Clone)]
 pub struct Announcer {
@@ -28,13 +32,15 @@ pub struct Announcer {
     /// The name of this replica's Lease.
     pub name: String,
     service: String,
-    timing: ElectionOptions,
+    pub timing: ElectionOptions,
+    renewed_at: watch::Sender<Instant>,
 }
 
 /// This replica's current announcement: the plan's, with what planning does not know.
 pub fn announcement(context: &Context) -> Announcement {
     let catalog = context.catalog.borrow().clone();
-    let mut announcement = catalog.plan.announcement.clone();
+    let mut announcement = catalog.plan.announcement.clone().within(MAX_ANNOUNCED_BYTES);
+    announcement.health_address = context.health_address.map(|address| address.to_string());
     announcement.enforced_file = catalog.enforced_file().map(|digest| digest.to_string());
     announcement.report = serde_json::json!(Report::of(&catalog, &context.options.launch));
     announcement.awaited_authority =
@@ -62,6 +68,7 @@ impl Announcer {
             name: format!("{}-replica-{}", service.name, context.options.pod),
             service: service.name.clone(),
             timing,
+            renewed_at: watch::Sender::new(Instant::now()),
             context,
         }
     }
@@ -70,7 +77,8 @@ impl Announcer {
     /// announcement that the Lease holds now.
     pub async fn keep_announcing(self, mut said: Option<Announcement>) {
         let context = &self.context;
-        let (mut catalog, mut tls) = (context.catalog.clone(), context.tls.changes());
+        let mut catalog = context.catalog.clone();
+        let mut tls = context.tls.changes();
         loop {
             let pause = if said.is_some() {
                 self.timing.lease_duration / 3
@@ -97,8 +105,16 @@ impl Announcer {
         let announcement = announcement(&self.context);
         let written = timeout(self.timing.renew_deadline / 2, self.write(&announcement)).await;
         let error = written.unwrap_or(Err(ControllerError::Silent)).err();
-        self.context.health.report("replica", error.iter().map(ToString::to_string).collect());
-        error.is_none().then_some(announcement)
+        self.context.health.report(HEALTH_PART, error.iter().map(ToString::to_string).collect());
+        if error.is_some() {
+            return None;
+        }
+        self.renewed_at.send_replace(Instant::now());
+        Some(announcement)
+    }
+
+    pub fn since_renewal(&self) -> Duration {
+        self.renewed_at.borrow().elapsed()
     }
 
     pub async fn withdraw(&self) {

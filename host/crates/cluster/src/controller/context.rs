@@ -1,5 +1,6 @@
 //! This module defines the controller's options, and the handles that all its parts share.
 
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -62,6 +63,8 @@ pub struct Context {
     pub catalog: watch::Receiver<Arc<Catalog>>,
     pub tls: Arc<Tls>,
     pub health: Arc<Health>,
+    /// Where the other replicas can reach its health port, if that is known.
+    pub health_address: Option<SocketAddr>,
     /// Cancelled when the shutdown begins.
     pub resigning: CancellationToken,
 }

@@ -8,11 +8,12 @@ pub(crate) mod announcer;
 mod certificates;
 mod context;
 mod election;
-mod endpoints;
+pub(crate) mod endpoints;
 mod enforced;
 mod error;
 mod exceptions;
 mod inject;
+mod isolation;
 mod leading;
 mod neighbours;
 mod observe;
@@ -26,6 +27,7 @@ mod status;
 mod term;
 mod trust;
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -71,6 +73,7 @@ impl Controller {
         catalog: watch::Receiver<Arc<Catalog>>,
         tls: Arc<Tls>,
         health: Arc<Health>,
+        health_listener: SocketAddr,
     ) -> Result<Self, ClusterError> {
         let context = Arc::new(Context {
             options,
@@ -78,6 +81,7 @@ impl Controller {
             catalog,
             tls,
             health,
+            health_address: reachable(health_listener),
             resigning: Default::default(),
         });
         if context.options.service.is_some() {
@@ -93,7 +97,7 @@ impl Controller {
             .as_ref()
             .zip(*election)
             .map(|(service, timing)| Announcer::new(context.clone(), service, timing));
-        let replicas = Replicas::follow(announcer.clone().zip(service.as_ref()));
+        let replicas = Replicas::follow(&context, announcer.clone().zip(service.as_ref()));
         let _secret = secrets::serve_from_secret(&context);
         Ok(Self {
             context,
@@ -125,6 +129,12 @@ impl Controller {
             self.announcing =
                 Some(AbortOnDropHandle::new(tokio::spawn(announcer.keep_announcing(said))));
         }
+        let _isolation = self.announcer.clone().map(|announcer| {
+            let context = self.context.clone();
+            let watching =
+                isolation::step_aside_when_alone(context, announcer, self.replicas.clone());
+            AbortOnDropHandle::new(tokio::spawn(watching))
+        });
         let _trust = AbortOnDropHandle::new(tokio::spawn(trust::follow(self.context.clone())));
         let label = standby::keep_label(self.context.clone(), self.holder.subscribe());
         let _label = AbortOnDropHandle::new(tokio::spawn(label));
@@ -163,4 +173,12 @@ impl Controller {
             timeout(LEAVING_TIMEOUT, announcer.withdraw()).await.ok();
         }
     }
+}
+
+/// A listener on every interface is reached at the pod's address, which the chart puts in `POD_IP`.
+fn reachable(listener: SocketAddr) -> Option<SocketAddr> {
+    if !listener.ip().is_unspecified() {
+        return Some(listener);
+    }
+    Some(SocketAddr::new(std::env::var("POD_IP").ok()?.parse().ok()?, listener.port()))
 }

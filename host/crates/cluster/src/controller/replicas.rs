@@ -1,6 +1,8 @@
 //! This module learns from their Leases which other replicas are alive, and what each serves.
+//!
+//! A replica is gone once its Lease has expired and the Service no longer leads to it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use k8s_openapi::api::coordination::v1::Lease;
@@ -10,7 +12,9 @@ use tokio::time::Instant;
 use tollgate_plan::{Announcement, Roster, Service, View};
 
 use super::announcer::{ANNOTATION, Announcer, LABEL};
+use super::context::Context;
 use super::election::duration_of;
+use super::endpoints;
 use super::error::{ControllerError, Doing};
 use super::observe::{self, Observer, observe};
 use super::term::Term;
@@ -18,7 +22,14 @@ use crate::follow::Filter;
 
 /// Holds None without an election, and the replica then assumes that it is the only one.
 #[derive(Clone)]
-pub struct Replicas(Option<(Announcer, Observer<Sighting>)>);
+pub struct Replicas(Option<Watches>);
+
+#[derive(Clone)]
+struct Watches {
+    own: Announcer,
+    leases: Observer<Sighting>,
+    ready_pods: Observer<BTreeSet<String>>,
+}
 
 #[derive(Clone, PartialEq)]
 struct Sighting {
@@ -30,28 +41,38 @@ struct Sighting {
 }
 
 impl Replicas {
-    pub fn follow(own: Option<(Announcer, &Service)>) -> Self {
-        Self(own.map(|(own, service)| {
-            let leases = observe(own.api.clone(), Filter::labelled(LABEL, &service.name), sighting);
-            (own, leases)
+    pub fn follow(context: &Context, own: Option<(Announcer, &Service)>) -> Self {
+        Self(own.map(|(own, service)| Watches {
+            leases: observe(own.api.clone(), Filter::labelled(LABEL, &service.name), sighting),
+            ready_pods: endpoints::watch_ready_pods(context, service),
+            own,
         }))
     }
 
-    /// The other live replicas, as last seen.
+    /// The other replicas, as last seen.
     pub fn view(&self) -> View<Roster> {
-        let Some((own, leases)) = &self.0 else { return View::Seen(Roster::new()) };
-        leases.borrow().view(|leases| {
-            let others = leases
-                .iter()
-                .filter(|(name, each)| **name != own.name && !has_lapsed(each, own, leases));
-            others.map(|(_, each)| (each.pod.clone(), each.announcement.clone())).collect()
+        let Some(watches) = &self.0 else { return View::Seen(Roster::new()) };
+        watches.leases.borrow().view(|leases| {
+            let others = leases.iter().filter(|(name, _)| **name != watches.own.name);
+            others.filter_map(|(_, it)| Some((it.pod.clone(), watches.read(it, leases)?))).collect()
+        })
+    }
+
+    /// Whether the watch has brought one of this replica's own renewals since then, and so works.
+    pub fn has_seen_own_renewal_since(&self, moment: Instant) -> bool {
+        self.0.as_ref().is_none_or(|Watches { own, leases, .. }| {
+            let seen = leases.borrow();
+            seen.objects
+                .as_ref()
+                .and_then(|all| all.get(&own.name))
+                .is_some_and(|it| it.at > moment)
         })
     }
 
     /// Like [`Self::view`], but fails while the watch is broken, since the leader must not act on a
     /// roster that may lack a replica.
     pub fn current(&self) -> Result<Roster, String> {
-        let error = self.0.as_ref().and_then(|(_, leases)| leases.borrow().error.clone());
+        let error = self.0.as_ref().and_then(|watches| watches.leases.borrow().error.clone());
         match (self.view(), error) {
             (View::Seen(roster), None) => Ok(roster),
             (_, error) => Err(format!(
@@ -69,16 +90,20 @@ impl Replicas {
         }
     }
 
-    /// Returns when any Lease has been written.
+    /// Returns when any Lease has been written, or the Service leads to other pods.
     pub async fn renewed(&mut self) {
-        observe::changed(self.0.as_mut().map(|(_, leases)| leases)).await;
+        let Some(watches) = &mut self.0 else { return std::future::pending().await };
+        tokio::select! {
+            () = observe::changed(Some(&mut watches.leases)) => {}
+            () = observe::changed(Some(&mut watches.ready_pods)) => {}
+        }
     }
 
-    /// Deletes the Leases of replicas that died without withdrawing them.
+    /// Deletes the Leases of replicas that are gone without having withdrawn them.
     pub async fn remove_dead(&self, term: &Term) -> Result<(), ControllerError> {
-        let Some((own, leases)) = &self.0 else { return Ok(()) };
-        let leases = leases.borrow().objects.clone().unwrap_or_default();
-        for (name, lapsed) in leases.iter().filter(|(_, each)| has_lapsed(each, own, &leases)) {
+        let Some(watches @ Watches { own, .. }) = &self.0 else { return Ok(()) };
+        let leases = watches.leases.borrow().objects.clone().unwrap_or_default();
+        for (name, lapsed) in leases.iter().filter(|(_, it)| watches.read(it, &leases).is_none()) {
             let unchanged =
                 Preconditions { resource_version: lapsed.resource_version.clone(), uid: None };
             term.check()?;
@@ -91,10 +116,20 @@ impl Replicas {
     }
 }
 
-/// Whether `other` has stopped renewing. The clock is this replica's own renewals, seen through the
-/// same watch, so a stalled watch, a stopped process or an API server outage expires no replica.
-fn has_lapsed(other: &Sighting, own: &Announcer, leases: &BTreeMap<String, Sighting>) -> bool {
-    leases.get(&own.name).is_some_and(|own| own.at > other.at + other.duration)
+impl Watches {
+    /// What a replica is taken to serve. None if it is gone.
+    ///
+    /// The clock for its Lease is this replica's own renewals, seen through the same watch. So a
+    /// stalled watch, a stopped process or an API server outage expires no replica.
+    fn read(&self, other: &Sighting, leases: &BTreeMap<String, Sighting>) -> Option<Announcement> {
+        let announcement = other.announcement.clone();
+        if leases.get(&self.own.name).is_none_or(|own| own.at <= other.at + other.duration) {
+            return Some(announcement);
+        }
+        let slices = self.ready_pods.borrow();
+        let mut slices = slices.objects.iter().flat_map(BTreeMap::values);
+        announcement.after_lapse(slices.any(|pods| pods.contains(&other.pod)))
+    }
 }
 
 /// The pod that a replica's Lease is about, and what it announces.

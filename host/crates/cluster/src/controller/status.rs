@@ -15,7 +15,7 @@ use tollgate_api::review::clip;
 use tollgate_engine::findings::Assessment;
 use tollgate_engine::load::{Generation, record_last_good};
 use tollgate_engine::policy::{Pins, Policy};
-use tollgate_plan::{Cause, Chain, Origin, Plan, Reason, Roster, readiness};
+use tollgate_plan::{Cause, Chain, Origin, Peers, Plan, Reason, Roster, readiness};
 use tollgate_sandbox::lookup::Object;
 
 use super::context::Context;
@@ -55,16 +55,20 @@ impl Statuses {
         pass: &mut Pass,
     ) {
         let Some(watched) = &context.options.resources else { return };
-        let (catalog, objects) = (context.catalog.borrow().clone(), watched.policy_objects());
+        let catalog = context.catalog.borrow().clone();
+        let objects = watched.policy_objects();
+        let peers = Peers::read(peers, &catalog.plan.announcement);
         let policies: HashMap<_, _> =
             catalog.loaded.policies.iter().map(|policy| (&policy.name, &**policy)).collect();
         self.0.retain(|name, (right, _)| objects.get(name).is_some_and(|now| now.is(right)));
-        let (mut due, mut writes) = (Vec::new(), 0);
+        let mut due = Vec::new();
+        let mut writes = 0;
         for generation in &catalog.loaded.generations {
-            let (name, origin) = (&generation.name, generation.origin());
+            let name = &generation.name;
+            let origin = generation.origin();
             let serving =
                 catalog.plan.selection.of(&origin).first().map(|version| policies[&version.name]);
-            let facts = Facts::of(&origin, serving, &catalog.plan, peers, omissions);
+            let facts = Facts::of(&origin, serving, &catalog.plan, &peers, omissions);
             if self.0.get(name).is_some_and(|(_, known)| *known == facts) {
                 continue;
             }
@@ -102,10 +106,18 @@ impl Facts {
         origin: &Origin,
         serving: Option<&Policy>,
         plan: &Plan,
-        peers: &Roster,
+        peers: &Peers,
         omissions: &Omissions,
     ) -> Self {
         let mut readiness = readiness(origin, plan, peers, &omissions.refusals);
+        // Such a replica can no longer announce that its caches have gone stale.
+        if let Some((pod, _)) = peers.iter().find(|(_, peer)| peer.is_cut_off)
+            && readiness.0 == Reason::Enforced
+            && serving.is_some_and(Policy::has_lookups)
+        {
+            let message = format!("its look-ups are stale on {pod}, which has lost the API server");
+            readiness = (Reason::Faulting, message);
+        }
         let chain = serving.and_then(|policy| plan.selection.layout.chain(&policy.path));
         let mut paths = chain.into_iter().flat_map(Chain::paths);
         if let Some(added) = paths.find_map(|path| omissions.additions.get(path)) {

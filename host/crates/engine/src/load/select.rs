@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use tollgate_api::digest::Digest;
 use tollgate_api::matcher::TeamExemption;
-use tollgate_plan::{Origin, Role, Selection, TestResults, TestRun, choose};
+use tollgate_plan::{Choice, Origin, Role, Selection, TestResults, TestRun, choose};
 
 use super::pool::KnownPolicies;
 use super::resources::Generation;
@@ -55,8 +55,8 @@ impl Loaded {
         let mut verdicts = TestResults::default();
         let selection = loop {
             match choose(&self.selection, &survey.units, &verdicts, is_starting) {
-                Ok(selection) => break selection,
-                Err(runs) => {
+                Choice::Made(selection) => break *selection,
+                Choice::NeedsTests(runs) => {
                     for run in runs {
                         verdicts.record(&run, failure(&run, survey).await);
                     }

@@ -4,11 +4,14 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use fastrand::Rng;
+use tollgate_api::config::Phase;
 use tollgate_plan::{Entry, Roster, SETTLING};
 
 use crate::loader::Resources;
 use crate::pods::Rollout;
+use crate::probes::Probes;
 use crate::replica::{Pod, Seen, Server};
+use crate::rules::Steps;
 use crate::traffic::ApiServer;
 use crate::wanted::{Bounds, Files, Wanted};
 
@@ -23,6 +26,7 @@ pub enum Event {
     Resources(PodId, Seen<Resources>),
     Leases(PodId, Seen<Roster>),
     Entries(PodId, usize, Seen<Vec<Entry>>),
+    Paused(PodId, Seen<Option<Phase>>),
     ApiServerReads(usize, usize, Seen<Vec<Entry>>),
     Fetched(PodId, String),
     Retry(PodId),
@@ -31,6 +35,7 @@ pub enum Event {
     Start(PodId),
     Exit(PodId),
     LeaseLapses(PodId, String),
+    Reconnect(PodId),
     Election,
     LeaderPass,
 }
@@ -48,16 +53,22 @@ pub struct Cluster {
     pub bounds: Bounds,
     /// Whether no replica was ready at some time, after which one may start without its modules.
     pub may_fault: bool,
-    /// Whether a rollout went on beside old replicas that never followed. That is a known limit.
-    pub is_split: bool,
+    /// The probes of each family whose handover a new replica did not wait for. That is a known limit.
+    pub split: Probes,
+    pub steps: Steps,
 
     pub files: Seen<Files>,
     pub resources: Seen<Resources>,
     pub leases: Seen<Roster>,
     pub entries: [Seen<Vec<Entry>>; 2],
+    pub paused: Seen<Option<Phase>>,
+    /// The phases that have been paused since the cluster was last at rest.
+    pub paused_since_rest: Vec<Phase>,
     pub api_servers: [ApiServer; 2],
     pub is_registry_down: bool,
     pub is_by_hand: bool,
+    /// Whether replicas announce as they would if they had too many policies to list.
+    pub is_summarised: bool,
     /// Whether the probes count as calls. Otherwise the cluster is idle until the one that lapses.
     pub is_busy: bool,
 
@@ -123,7 +134,7 @@ impl Cluster {
 
     /// Handles the events that are due by then, and checks the rules after each.
     pub fn run_until(&mut self, end: Duration) -> Result<(), String> {
-        for _ in 0..5000 {
+        for _ in 0..20_000 {
             let Some(next) = self.queue.first_entry().filter(|next| next.key().0 <= end) else {
                 return Ok(());
             };
@@ -133,7 +144,7 @@ impl Cluster {
             self.roll_on();
             self.check()?;
         }
-        Err("the cluster never comes to rest".into())
+        Err("stuck: the cluster never comes to rest".into())
     }
 
     /// In a busy cluster, each entry has been calling each ready replica all along.
@@ -150,6 +161,11 @@ impl Cluster {
 
     fn handle(&mut self, event: Event) -> Result<(), String> {
         match event {
+            Event::Resources(id, _)
+            | Event::Leases(id, _)
+            | Event::Entries(id, ..)
+            | Event::Paused(id, _)
+                if self.is_cut_off(id) => {}
             Event::Files(id, news) => return self.receive_files(id, news),
             Event::Resources(id, news) => return self.receive_resources(id, news),
             Event::Leases(id, news) => {
@@ -159,6 +175,11 @@ impl Cluster {
             }
             Event::Entries(id, phase, news) => {
                 if self.server(id).is_some_and(|server| server.entries[phase].catch_up(news)) {
+                    return self.step(id, Duration::ZERO);
+                }
+            }
+            Event::Paused(id, news) => {
+                if self.server(id).is_some_and(|server| server.paused.catch_up(news)) {
                     return self.step(id, Duration::ZERO);
                 }
             }
@@ -181,11 +202,8 @@ impl Cluster {
             }
             Event::Start(id) => return self.start(id),
             Event::Exit(id) => self.exit(id),
-            Event::LeaseLapses(id, name) => {
-                if self.server(id).is_none() {
-                    self.write_lease(&name, None);
-                }
-            }
+            Event::LeaseLapses(id, name) => self.lapse(id, &name),
+            Event::Reconnect(id) => self.reconnect(id),
             Event::Election => self.elect(),
             Event::LeaderPass => self.lead(),
         }
@@ -211,6 +229,7 @@ impl Cluster {
             let pod = &self.pods[&id];
             self.trace(|| format!("{}: {}", pod.name, pod.server.as_ref().unwrap().describe()));
             self.announce(id);
+            self.check_old_versions(id)?;
         }
         if idle.is_zero() {
             self.prompt_leader(id);

@@ -4,12 +4,14 @@ use std::time::Duration;
 
 use serde_json::json;
 use tollgate_api::config::Phase;
-use tollgate_plan::{Entry, Layout, Refusals, Roster, Style, readiness, register};
+use tollgate_plan::{
+    Entry, Layout, Peers, Plan, Refusals, Roster, SETTLING, Style, readiness, register,
+};
 
 use crate::cluster::{Cluster, Event, PodId};
 use crate::loader::{Resources, Status, origin_of};
-use crate::policy::label;
-use crate::replica::{OLD_RELEASE, Server, registration};
+use crate::policy::{is_refused, label};
+use crate::replica::{Server, registration};
 
 /// In the order in which the simulation keeps the two configurations.
 pub const PHASES: [Phase; 2] = [Phase::Validate, Phase::Mutate];
@@ -32,7 +34,11 @@ impl Cluster {
         if self.leader.is_some() || self.now < self.leaderless_until {
             return;
         }
-        let stands = |server: &Server| server.plan.announcement.counts() && !server.is_draining;
+        let stands = |server: &Server| {
+            let is_in_touch =
+                server.cut_off.is_empty() || self.now >= server.cut_off.end + SETTLING;
+            server.plan.announcement.counts() && !server.is_draining && is_in_touch
+        };
         let candidates = self.servers().filter(|(_, server)| stands(server)).map(|(id, _)| id);
         let candidates: Vec<_> = candidates.collect();
         self.leader = self.rng.choice(candidates);
@@ -58,15 +64,18 @@ impl Cluster {
         let Some(pod) = self.leader.map(|id| &self.pods[&id]) else { return };
         let server = pod.server.as_ref().unwrap();
         let Some(peers) = server.peers(&pod.name) else { return };
-        let entries = [0, 1].map(|at| match pod.release {
-            _ if self.is_by_hand => None,
-            OLD_RELEASE => Some(separate_entries(&server.selection.layout, at)),
-            _ => {
+        let mut refusals = Refusals::new();
+        let entries = [0, 1].map(|at| {
+            if self.is_by_hand {
+                None
+            } else if *self.paused.value == Some(PHASES[at]) {
+                Some(Vec::new())
+            } else {
                 let stored = &self.entries[at].value;
-                Some(register(&server.plan, &peers, PHASES[at], stored, &Refusals::new()))
+                accepted_entries(&server.plan, &peers, PHASES[at], stored, &mut refusals)
             }
         });
-        let statuses = statuses(server, &peers, &self.resources.value);
+        let statuses = statuses(server, &peers, &refusals, &self.resources.value);
         for (at, entries) in entries.into_iter().enumerate() {
             entries.into_iter().for_each(|entries| self.write_entries(at, entries));
         }
@@ -115,13 +124,41 @@ impl Cluster {
     }
 }
 
-/// One entry for each chain, as `tollgate manifests` and the old release give them.
+/// As the server does, asks again without what the API server refuses. If that does not help, the
+/// write fails.
+fn accepted_entries(
+    plan: &Plan,
+    peers: &Roster,
+    phase: Phase,
+    stored: &[Entry],
+    refusals: &mut Refusals,
+) -> Option<Vec<Entry>> {
+    loop {
+        let entries = register(plan, peers, phase, stored, refusals);
+        let Some(refused) = entries.iter().find(|entry| is_refused(&entry.rules)) else {
+            return Some(entries);
+        };
+        let mut members = plan.selection.layout.placed().filter(|(version, chain)| {
+            chain.entry_path() == refused.usual_path() && is_refused(&version.rules)
+        });
+        let (_, blamed) = members.find(|(_, chain)| !refusals.contains_key(&chain.path))?;
+        refusals.insert(blamed.path.clone(), "refused".into());
+    }
+}
+
+/// One entry for each chain, as `tollgate manifests` gives them.
 pub fn separate_entries(layout: &Layout, at: usize) -> Vec<Entry> {
     layout.entries(Style::Separate).into_iter().filter(|each| each.phase == PHASES[at]).collect()
 }
 
 /// The statuses that differ. A write from an outdated view of a resource would meet a conflict.
-fn statuses(leader: &Server, peers: &Roster, stored: &Resources) -> Vec<(String, Status)> {
+fn statuses(
+    leader: &Server,
+    peers: &Roster,
+    refusals: &Refusals,
+    stored: &Resources,
+) -> Vec<(String, Status)> {
+    let peers = &Peers::read(peers, &leader.plan.announcement);
     let seen = leader.resources.value.iter();
     let statuses =
         seen.filter(|(name, seen)| stored.get(*name) == Some(seen)).map(|(name, seen)| {
@@ -129,7 +166,7 @@ fn statuses(leader: &Server, peers: &Roster, stored: &Resources) -> Vec<(String,
             let serving = leader.selection.of(&origin).first().filter(|each| each.is_available());
             let status = Status {
                 observed_generation: seen.generation,
-                reason: Some(readiness(&origin, &leader.plan, peers, &Refusals::new()).0),
+                reason: Some(readiness(&origin, &leader.plan, peers, refusals).0),
                 last_good: serving.or(seen.status.last_good.as_ref()).cloned(),
             };
             (name.clone(), status)
@@ -139,7 +176,8 @@ fn statuses(leader: &Server, peers: &Roster, stored: &Resources) -> Vec<(String,
 
 fn describe(entry: &Entry) -> String {
     let resources: Vec<_> = entry.rules.iter().flat_map(|rule| &rule.resources).collect();
-    let selector = json!(entry.namespace_selector)["matchLabels"]["stage"].take();
+    let selector =
+        json!(entry.namespace_selector)["matchLabels"]["kubernetes.io/metadata.name"].take();
     let failure = if entry.fails_closed { "Fail" } else { "Ignore" };
     format!("{} {resources:?} in {selector} but {:?} {failure}", entry.path, entry.excluded)
 }

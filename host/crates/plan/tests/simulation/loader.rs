@@ -4,11 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use tollgate_plan::{
-    Cause, Failure, Fallback, Origin, Reason, Selection, Test, TestResults, Unit, Version, choose,
+    Cause, Choice, Failure, Fallback, Origin, Reason, Selection, Test, TestResults, Unit, Version,
+    choose,
 };
 
 use crate::edits::TESTED_RESOURCE;
-use crate::policy::{BUILT_IN, Defect, Policy};
+use crate::policy::{BUILT_IN, Defect, Policy, denials_of};
 use crate::probes;
 use crate::wanted::Files;
 
@@ -46,7 +47,8 @@ pub fn origin_of(resource: &str) -> Origin {
 impl Loader<'_> {
     pub fn select(
         &mut self,
-        (files, resources): (&Files, &Resources),
+        files: &Files,
+        resources: &Resources,
         serving: &Selection,
         is_starting: bool,
     ) -> Selection {
@@ -58,11 +60,11 @@ impl Loader<'_> {
         let mut verdicts = TestResults::default();
         loop {
             let runs = match choose(serving, &units, &verdicts, is_starting) {
-                Ok(selection) => return selection,
-                Err(runs) => runs,
+                Choice::Made(selection) => return *selection,
+                Choice::NeedsTests(runs) => runs,
             };
             for run in runs {
-                let fails = run.versions.iter().any(|each| each.spec.settings == probes::ALL);
+                let fails = run.versions.iter().any(|each| denials_of(each) == probes::ALL);
                 verdicts.record(&run, fails.then(|| "it denies a flawless request".into()));
             }
         }
@@ -93,7 +95,9 @@ impl Loader<'_> {
     }
 
     fn unit(&mut self, origin: Origin, policies: &[Policy]) -> Unit {
-        let (mut versions, mut causes, mut from_copies) = (Vec::new(), Vec::new(), Vec::new());
+        let mut versions = Vec::new();
+        let mut causes = Vec::new();
+        let mut from_copies = Vec::new();
         for policy in policies {
             let cause = match policy.defect {
                 Some(Defect::DoesNotLoad) => Some(Cause::Invalid),

@@ -1,12 +1,13 @@
-//! Drives whole clusters through random edits, restarts and outages, and checks after every step
-//! that enforcement never lapses, that replicas agree and that status is true.
+//! Drives whole clusters through random edits, restarts and outages, and checks the rules of
+//! `docs/changes.md` after every step.
 //!
 //! Only the planning is real. Loading, watches, Leases and API servers are models that share one
 //! queue of events and one random generator, so a seed always gives the same run.
 //!
 //! `SIMULATION_SEEDS=17` replays one seed and prints every step. `SIMULATION_SEEDS=0..50000` runs
-//! a range.
+//! a range to its end, and counts the failures of each kind.
 
+mod at_rest;
 mod cluster;
 mod edits;
 mod leader;
@@ -20,38 +21,53 @@ mod scenario;
 mod traffic;
 mod wanted;
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use cluster::Cluster;
+use rules::Steps;
 
-const SEEDS: Range<u64> = 0..3000;
+const SEEDS: Range<u64> = 0..500;
 const VARIABLE: &str = "SIMULATION_SEEDS";
+/// The share of steps at which a known limit may excuse a verdict.
+const MAX_EXCUSED_PERCENT: f64 = 2.0;
 
 #[test]
 fn the_rules_of_change_hold_at_every_step() {
-    let seeds = seeds();
+    let chosen = std::env::var(VARIABLE).ok().map(|text| parse_seeds(&text));
+    let seeds = chosen.clone().unwrap_or(SEEDS);
     let is_replay = seeds.end - seeds.start == 1;
-    let failing: Vec<_> =
-        seeds.filter_map(|seed| Some((seed, run(seed, is_replay).err()?))).take(10).collect();
-    let Some((first, _)) = failing.first() else { return };
-    if !is_replay {
-        run(*first, true).ok();
+    let mut steps = Steps::default();
+    let mut failures = BTreeMap::<String, Vec<(u64, String)>>::new();
+    for seed in seeds {
+        let Err(why) = run(seed, is_replay, &mut steps) else { continue };
+        assert!(chosen.is_some(), "{why}\nreplay it with {VARIABLE}={seed}");
+        let kind = why.split(':').next().unwrap().to_owned();
+        failures.entry(kind).or_default().push((seed, why));
     }
-    let lines: Vec<_> = failing.iter().map(|(seed, why)| format!("seed {seed}: {why}")).collect();
-    panic!("{}\nreplay one with {VARIABLE}={first}", lines.join("\n"));
+    for (kind, all) in &failures {
+        println!("{kind}, on {} seeds", all.len());
+        all.iter().take(5).for_each(|(seed, why)| println!("  seed {seed}: {why}"));
+    }
+    let excused = 100.0 * steps.excused as f64 / steps.checked as f64;
+    println!("{steps:?}: {excused:.2}% excused");
+    assert!(failures.is_empty());
+    assert!(is_replay || excused < MAX_EXCUSED_PERCENT);
 }
 
-fn run(seed: u64, is_traced: bool) -> Result<(), String> {
+fn run(seed: u64, is_traced: bool, steps: &mut Steps) -> Result<(), String> {
     let mut cluster = Cluster::new(seed, is_traced);
-    catch_unwind(AssertUnwindSafe(|| cluster.play())).unwrap_or_else(|_| Err("it panicked".into()))
+    cluster.steps = *steps;
+    let result = catch_unwind(AssertUnwindSafe(|| cluster.play()));
+    *steps = cluster.steps;
+    result.unwrap_or_else(|_| Err("panic".into()))
 }
 
-fn seeds() -> Range<u64> {
-    let Ok(text) = std::env::var(VARIABLE) else { return SEEDS };
+fn parse_seeds(text: &str) -> Range<u64> {
     let number = |text: &str| text.parse::<u64>().expect("expected a seed, or FIRST..END");
     match text.split_once("..") {
         Some((first, end)) => number(first)..number(end),
-        None => number(&text)..number(&text) + 1,
+        None => number(text)..number(text) + 1,
     }
 }

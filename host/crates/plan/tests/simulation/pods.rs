@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use tollgate_plan::Announcement;
+use tollgate_plan::{Announcement, SETTLING};
 
 use crate::cluster::{Cluster, Event, PodId};
 use crate::loader::Resources;
@@ -49,11 +49,50 @@ impl Cluster {
         };
         pod.start(self.resources.clone(), self.is_by_hand, self.now);
         self.trace(|| format!("pod-{id} starts"));
+        self.list_neighbours(id);
+        self.reload(id)
+    }
+
+    /// For this long the pod hears nothing from the API server and writes nothing to it. It is still
+    /// called, and its files still change.
+    pub fn cut_off(&mut self, id: PodId, time: Duration) {
+        if self.is_cut_off(id) {
+            return;
+        }
+        self.trace(|| format!("pod-{id} is CUT OFF for {time:?}"));
+        let now = self.now;
+        self.server(id).unwrap().cut_off = now..now + time;
+        self.after(LEASE_DURATION, Event::LeaseLapses(id, self.pods[&id].name.clone()));
+        self.after(time, Event::Reconnect(id));
+        self.depose(id, LEASE_DURATION);
+    }
+
+    pub fn is_cut_off(&self, id: PodId) -> bool {
+        let server = self.pods.get(&id).and_then(|pod| pod.server.as_ref());
+        server.is_some_and(|server| server.cut_off.contains(&self.now))
+    }
+
+    pub fn reconnect(&mut self, id: PodId) {
+        self.deliver(Event::Resources(id, self.resources.clone()));
+        self.list_neighbours(id);
+        self.announce(id);
+        self.after(SETTLING, Event::Election);
+    }
+
+    pub fn lapse(&mut self, id: PodId, name: &str) {
+        let is_ready = self.ready().any(|(ready, _)| ready == id);
+        if self.server(id).is_none() || self.is_cut_off(id) {
+            let last = self.leases.value.get(name).cloned();
+            self.write_lease(name, last.and_then(|last| last.after_lapse(is_ready)));
+        }
+    }
+
+    fn list_neighbours(&mut self, id: PodId) {
         self.deliver(Event::Leases(id, self.leases.clone()));
+        self.deliver(Event::Paused(id, self.paused.clone()));
         for phase in 0..2 {
             self.deliver(Event::Entries(id, phase, self.entries[phase].clone()));
         }
-        self.reload(id)
     }
 
     pub fn receive_files(&mut self, id: PodId, news: Seen<Files>) -> Result<(), String> {
@@ -95,8 +134,12 @@ impl Cluster {
     }
 
     pub fn announce(&mut self, id: PodId) {
-        let Pod { name, server: Some(server), .. } = &self.pods[&id] else { return };
-        self.write_lease(&name.clone(), Some(server.announcement()));
+        let Some(Pod { name, server: Some(server), .. }) = self.pods.get(&id) else { return };
+        if !self.is_cut_off(id) {
+            let own = server.announcement();
+            let announced = if self.is_summarised { own.within(0) } else { own };
+            self.write_lease(&name.clone(), Some(announced));
+        }
     }
 
     pub fn write_lease(&mut self, name: &str, announcement: Option<Announcement>) {

@@ -1,23 +1,21 @@
 //! One pod and the server in it: what it has seen so far, and the planner that it steps.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tollgate_api::config::is_shared_path;
+use tollgate_api::config::Phase;
 use tollgate_plan::{
-    Announcement, Calls, Cause, Endpoint, Entry, Neighbours, Plan, Planner, Registration, Role,
-    Roster, Selection, Setup, Stage, Surroundings, Version, View, Webhooks,
+    Announcement, Calls, Cause, Endpoint, Entry, Neighbours, Plan, Planner, Registration, Roster,
+    Selection, Setup, Stage, Surroundings, Version, View, Webhooks,
 };
 
 use crate::loader::{Loader, Resources};
 use crate::policy::label;
 use crate::traffic::Answers;
 use crate::wanted::Files;
-
-/// The release that had no shared entries.
-pub const OLD_RELEASE: u32 = 0;
 
 /// A state of something that is watched. Of two, the one with the higher revision is the later.
 #[derive(Default)]
@@ -44,6 +42,9 @@ pub struct Server {
     pub leases: Seen<Roster>,
     /// The validating configuration, then the mutating one.
     pub entries: [Seen<Vec<Entry>>; 2],
+    pub paused: Seen<Option<Phase>>,
+    /// When it was last cut off from the API server.
+    pub cut_off: Range<Duration>,
     pub calls: Calls,
     pub selection: Arc<Selection>,
     pub plan: Plan,
@@ -98,6 +99,8 @@ impl Pod {
             resources,
             leases: Seen::default(),
             entries: Default::default(),
+            paused: Seen::default(),
+            cut_off: Range::default(),
             calls: Calls::new(),
             selection: Arc::default(),
             plan: Plan::default(),
@@ -119,8 +122,9 @@ impl Pod {
             waits: is_first,
             requested: BTreeSet::new(),
         };
-        let sources = (&*self.files.value, &*server.resources.value);
-        let selection = loader.select(sources, &server.selection, server.ready_since.is_none());
+        let is_starting = server.ready_since.is_none();
+        let resources = &server.resources.value;
+        let selection = loader.select(&self.files.value, resources, &server.selection, is_starting);
         let mut failures = selection.failures.iter();
         self.is_crash_looping = is_first
             && failures.any(|(origin, why)| !origin.is_resource() && why.cause == Cause::Invalid);
@@ -140,10 +144,7 @@ impl Pod {
             without_lookups: &BTreeMap::new(),
             now: now - server.started_at,
         };
-        let mut plan = server.planner.step(&server.selection, &around);
-        if self.release == OLD_RELEASE {
-            as_in_the_old_release(&mut plan);
-        }
+        let plan = server.planner.step(&server.selection, &around);
         if plan == server.plan {
             return false;
         }
@@ -151,11 +152,9 @@ impl Pod {
             server.answers = Answers::of(&plan.routes);
         }
         if !Arc::ptr_eq(&plan.selection, &server.plan.selection) {
-            let members = plan.routes.values().flat_map(|route| route.chains.values().flatten());
-            let current = members.filter(|member| member.role == Role::Current);
-            let by_name: BTreeMap<_, _> =
-                current.map(|member| (&member.version.name, member.version.clone())).collect();
-            server.history.push((now, by_name.into_values().collect()));
+            let mut served: Vec<_> = plan.selection.versions.values().flatten().cloned().collect();
+            served.sort_by_key(|version| version.name.clone());
+            server.history.push((now, served));
         }
         if plan.obstacle.is_none() {
             server.ready_since.get_or_insert(now);
@@ -208,15 +207,7 @@ impl Server {
         Neighbours {
             peers: self.peers(own_name).map_or(View::Awaited, View::Seen),
             webhooks,
-            paused: Vec::new(),
+            paused: self.paused.value.iter().copied().collect(),
         }
     }
-}
-
-/// That release answered only on each policy's own path, and announced less.
-fn as_in_the_old_release(plan: &mut Plan) {
-    let Announcement { policies, mut paths, is_complete, .. } = plan.announcement.clone();
-    paths.retain(|path, _| !is_shared_path(path));
-    plan.routes.retain(|path, _| !is_shared_path(path));
-    plan.announcement = Announcement { policies, paths, is_complete, ..Announcement::default() };
 }

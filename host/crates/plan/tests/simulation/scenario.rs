@@ -6,13 +6,18 @@ use tollgate_plan::Layout;
 
 use crate::cluster::{Cluster, Event};
 use crate::edits::{self, Editor};
-use crate::leader::separate_entries;
+use crate::leader::{PHASES, separate_entries};
 use crate::loader::{Resource, Status};
-use crate::replica::OLD_RELEASE;
+use crate::replica::Server;
 
 /// How long the kubelet may take to update a ConfigMap in a pod.
 const FILE_DELIVERY: Duration = Duration::from_secs(70);
 const LONGEST_RETRY: Duration = Duration::from_secs(60);
+const STEADY_EDITS: usize = 24;
+const STEADY_PACE: Duration = Duration::from_millis(500);
+/// How long a replica is cut off is one of these. All but the first outlast its Lease.
+const CUTS: [Duration; 3] =
+    [Duration::from_secs(5), Duration::from_secs(30), Duration::from_secs(150)];
 /// The longest pause between two events of a burst is one of these.
 const PACES: [Duration; 3] =
     [Duration::from_secs(1), Duration::from_secs(5), Duration::from_secs(40)];
@@ -21,28 +26,35 @@ impl Cluster {
     pub fn play(&mut self) -> Result<(), String> {
         self.is_by_hand = self.rng.u8(..8) == 0;
         self.is_busy = self.is_by_hand || self.rng.bool();
-        let is_upgrade = !self.is_by_hand && self.rng.u8(..12) == 0;
-        self.rollout.release = if is_upgrade { OLD_RELEASE } else { OLD_RELEASE + 1 };
         // With webhooks registered by hand, a restart loses the old paths. That is a known limit.
         let has_restarts = !self.is_by_hand && self.rng.u8(..3) > 0;
-        let mut editor = Editor::new(self.is_by_hand);
-        self.trace(|| format!("by hand: {}, busy: {}", self.is_by_hand, self.is_busy));
+        self.is_summarised = self.rng.u8(..12) == 0;
+        let mut editor = Editor::new(self.is_by_hand, &mut self.rng);
+        self.trace(|| {
+            let Self { is_by_hand, is_busy, is_summarised, .. } = *self;
+            format!("by hand: {is_by_hand}, busy: {is_busy}, summarised: {is_summarised}")
+        });
         editor.populate(&mut self.wanted, &mut self.rng);
         self.publish();
         for _ in 0..self.rng.choice([1, 2, 2, 2, 2, 3]).unwrap() {
             self.create_pod();
         }
         self.rest()?;
-        if is_upgrade {
-            self.roll_out(true);
+        for _ in 0..self.rng.usize(1..=2) {
+            editor.begin(&self.wanted);
+            self.burst(&mut editor, has_restarts)?;
             self.rest()?;
         }
-        for _ in 0..self.rng.usize(1..=2) {
-            self.burst(&mut editor, has_restarts)?;
+        if !self.is_by_hand && self.rng.u8(..12) == 0 {
+            editor.begin(&self.wanted);
+            self.edit_steadily(&mut editor)?;
             self.rest()?;
         }
         if self.is_registry_down {
             self.toggle_registry();
+        }
+        if self.paused.value.is_some() {
+            self.toggle_pause();
         }
         if edits::mend(&mut self.wanted) {
             self.publish();
@@ -50,22 +62,63 @@ impl Cluster {
         self.rest()
     }
 
+    /// Deletes one resource, which must stop judging although others never stop changing.
+    fn edit_steadily(&mut self, editor: &mut Editor) -> Result<(), String> {
+        let mut edited = editor.add_resources(&mut self.wanted, &mut self.rng);
+        let Some(deleted) = edited.pop() else { return Ok(()) };
+        self.publish();
+        self.rest()?;
+        let must_stop = self.is_sound(deleted.owner());
+        let renames = self.rng.bool();
+        for round in 0..STEADY_EDITS {
+            for policy in &mut edited {
+                editor.touch(&mut self.wanted, policy, renames, &mut self.rng);
+                self.publish();
+                editor.finish_rename(&mut self.wanted);
+            }
+            if round == 2 {
+                edits::remove(&mut self.wanted, &deleted.name);
+            }
+            self.publish();
+            self.run_for(STEADY_PACE)?;
+        }
+        let hooks = || self.api_servers.iter().flat_map(|api_server| &api_server.hooks);
+        let still_judges = |server: &Server| {
+            let answers = hooks().filter_map(|hook| server.answers.on(&hook.path));
+            answers.flat_map(|answer| &answer.judges).any(|judge| *judge.name == deleted.name)
+        };
+        match self.ready().find(|(_, server)| still_judges(server)) {
+            Some((id, _)) if must_stop => {
+                Err(format!("never stops: {} judges on pod-{id}", deleted.name))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn run_for(&mut self, time: Duration) -> Result<(), String> {
+        let end = self.now + time;
+        self.run_until(end)?;
+        self.pass_time(end);
+        Ok(())
+    }
+
     fn burst(&mut self, editor: &mut Editor, has_restarts: bool) -> Result<(), String> {
         let pace = self.rng.choice(PACES).unwrap();
         for _ in 0..self.rng.usize(1..=5) {
-            match self.rng.u8(..12) {
-                0 => self.toggle_registry(),
-                1 => self.leader.into_iter().for_each(|id| self.depose(id, Duration::ZERO)),
-                2..=4 if has_restarts => self.restart(),
+            match self.rng.u8(..28) {
+                0 | 1 => self.toggle_registry(),
+                2 | 3 => self.leader.into_iter().for_each(|id| self.depose(id, Duration::ZERO)),
+                4..=9 if has_restarts => self.restart(),
+                10 if !self.is_by_hand => self.toggle_pause(),
+                11 | 12 if !self.is_by_hand => self.cut_off_some(),
                 _ => {
                     editor.edit(&mut self.wanted, &mut self.rng);
                     self.publish();
                 }
             }
             self.check()?;
-            let end = self.now + self.up_to(pace);
-            self.run_until(end)?;
-            self.pass_time(end);
+            let pause = self.up_to(pace);
+            self.run_for(pause)?;
         }
         while editor.finish_rename(&mut self.wanted) {
             self.publish();
@@ -127,7 +180,8 @@ impl Cluster {
             let new = Resource { policy: policy.clone(), generation: 1, status: Status::default() };
             let stored = resources.entry(name.clone()).or_insert(new);
             if stored.policy != *policy {
-                (stored.policy, stored.generation) = (policy.clone(), stored.generation + 1);
+                stored.policy = policy.clone();
+                stored.generation += 1;
             }
         }
         if resources != *self.resources.value {
@@ -156,6 +210,28 @@ impl Cluster {
             self.rollout.old = self.pods.keys().copied().filter(stays).collect();
             self.roll_on();
         }
+    }
+
+    fn cut_off_some(&mut self) {
+        let mut ready: Vec<_> = self.ready().map(|(id, _)| id).collect();
+        self.rng.shuffle(&mut ready);
+        if self.rng.u8(..4) > 0 {
+            ready.truncate(1);
+        }
+        let time = self.rng.choice(CUTS).unwrap();
+        ready.into_iter().for_each(|id| self.cut_off(id, time));
+    }
+
+    fn toggle_pause(&mut self) {
+        let phase = self.rng.choice(PHASES).filter(|_| self.paused.value.is_none());
+        self.trace(|| format!("PAUSED is {phase:?}"));
+        self.paused.write(phase);
+        // An earlier version of any policy may be in that phase.
+        self.bounds.must_deny = 0;
+        self.bounds.must_patch = 0;
+        self.widen_bounds();
+        let news = self.paused.clone();
+        self.broadcast(|id| Event::Paused(id, news.clone()));
     }
 
     fn toggle_registry(&mut self) {

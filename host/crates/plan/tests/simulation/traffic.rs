@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use tollgate_api::config::Rule;
-use tollgate_plan::{Entry, Route, Version};
+use tollgate_api::config::{Phase, Rule};
+use tollgate_plan::{Entry, Role, Route, Version};
 
-use crate::policy::SELECTORS;
+use crate::policy::{SELECTORS, denials_of, family_of};
 use crate::probes::{self, ALL, NAMESPACES, Probes};
 use crate::replica::Seen;
 
@@ -34,6 +34,8 @@ pub struct Answer {
     pub denies: Probes,
     /// The probes on which some policy faults.
     pub faults: Probes,
+    pub patches: Probes,
+    pub patches_twice: Probes,
     pub judges: Vec<Arc<Version>>,
 }
 
@@ -72,14 +74,21 @@ impl Answers {
 impl Answer {
     fn of(route: &Route) -> Self {
         let mut answer = Self::default();
-        for version in route.chains.values().flatten().map(|member| &member.version) {
-            // A replica matches rules and exclusions again, but cannot see a namespace's labels.
-            let matched = matching(&version.rules, &version.spec.exclude_namespaces);
+        for member in route.chains.values().flatten() {
+            let version = &member.version;
+            // A replica matches rules and names again, but cannot see a namespace's labels.
+            let matched = matching(&version.rules, &version.spec.exclude_namespaces)
+                & version.team().map_or(ALL, probes::in_namespace);
             if !version.is_available() {
                 answer.faults |= matched;
                 answer.denies |= if version.fails_closed() { matched } else { 0 };
             } else if version.enforces() {
-                answer.denies |= matched & version.spec.settings.as_u64().unwrap();
+                answer.denies |= matched & denials_of(version);
+                if route.phase == Phase::Mutate && member.role != Role::Superseded {
+                    let patches = matched & probes::marked_by(family_of(version));
+                    answer.patches_twice |= answer.patches & patches;
+                    answer.patches |= patches;
+                }
             }
             answer.judges.push(version.clone());
         }

@@ -20,11 +20,15 @@ pub struct Wanted {
     resource_history: BTreeMap<String, Vec<Vec<Policy>>>,
 }
 
-/// A probe in neither set must be allowed.
+/// A probe that may not be denied must be allowed, and likewise for patches.
 #[derive(Clone, Copy, Default)]
 pub struct Bounds {
     pub must_deny: Probes,
     pub may_deny: Probes,
+    pub must_patch: Probes,
+    pub may_patch: Probes,
+    /// Those that two mutators of one family are for, as between the halves of a rename.
+    pub may_patch_twice: Probes,
 }
 
 /// Whether every replica can get a module.
@@ -36,14 +40,33 @@ impl Bounds {
         Self {
             must_deny: self.must_deny & other.must_deny,
             may_deny: self.may_deny | other.may_deny,
+            must_patch: self.must_patch & other.must_patch,
+            may_patch: self.may_patch | other.may_patch,
+            may_patch_twice: self.may_patch_twice | other.may_patch_twice,
+        }
+    }
+
+    /// These bounds, with the other ones for some probes.
+    pub fn except_on(self, probes: Probes, other: Self) -> Self {
+        let pick = |own: Probes, theirs: Probes| own & !probes | theirs & probes;
+        Self {
+            must_deny: pick(self.must_deny, other.must_deny),
+            may_deny: pick(self.may_deny, other.may_deny),
+            must_patch: pick(self.must_patch, other.must_patch),
+            may_patch: pick(self.may_patch, other.may_patch),
+            may_patch_twice: pick(self.may_patch_twice, other.may_patch_twice),
         }
     }
 
     /// The bounds while both are in force.
     fn and(self, other: Self) -> Self {
+        let patched_by_both = self.may_patch & other.may_patch;
         Self {
             must_deny: self.must_deny | other.must_deny,
             may_deny: self.may_deny | other.may_deny,
+            must_patch: self.must_patch | other.must_patch,
+            may_patch: self.may_patch | other.may_patch,
+            may_patch_twice: self.may_patch_twice | other.may_patch_twice | patched_by_both,
         }
     }
 }
@@ -94,9 +117,19 @@ fn bounds_of(history: &[Vec<Policy>], audits: Option<bool>, supply: Supply) -> B
             Bounds::default()
         }
         // It never serves, so the other states decide about its family.
-        Some(_) => Bounds { must_deny: probes::of_family(policy.family), may_deny: 0 },
+        Some(_) => Bounds {
+            must_deny: probes::of_family(policy.family),
+            must_patch: probes::marked_by(policy.family),
+            ..Bounds::default()
+        },
         None if audits.unwrap_or(policy.audits) => Bounds::default(),
-        None => Bounds { must_deny: policy.objections(), may_deny: policy.objections() },
+        None => Bounds {
+            must_deny: policy.objections(),
+            may_deny: policy.objections(),
+            must_patch: policy.patches(),
+            may_patch: policy.patches(),
+            may_patch_twice: 0,
+        },
     };
     let of_state = |all: &Vec<Policy>| {
         all.iter().map(|each| of_policy(each, all)).fold(Bounds::default(), Bounds::and)

@@ -12,7 +12,9 @@ use futures_util::future::select_all;
 use kube::api::DynamicObject;
 use serde_json::Value;
 use tokio::time::Instant;
-use tollgate_plan::{Entry, Plan, Refusals, Registration, Roster, Service, Style, register};
+use tollgate_plan::{
+    Entry, Plan, Refusals, Registration, Roster, Service, Style, register, usual_path,
+};
 
 use self::configuration::Configuration;
 use self::refusals::{Refused, Written};
@@ -78,7 +80,8 @@ impl<'a> Registrar<'a> {
         bundle: Option<&Bundle>,
         pass: &mut Pass,
     ) -> Omissions {
-        let (catalog, mut additions) = (self.context.catalog.borrow().clone(), BTreeMap::new());
+        let catalog = self.context.catalog.borrow().clone();
+        let mut additions = BTreeMap::new();
         let mut all = Vec::new();
         for index in 0..self.configurations.len() {
             let stored = self.configurations[index].read(pass).await;
@@ -95,7 +98,7 @@ impl<'a> Registrar<'a> {
                 pass.note(self.fill(index, term, &stored, (&catalog.plan, peers), bundle).await);
             }
         }
-        let refusals = self.refused.current(&catalog.plan.announcement.paths);
+        let refusals = self.refused.current(&refusals::fits(&catalog.plan));
         pass.errors.extend(
             refusals
                 .clone()
@@ -121,7 +124,8 @@ impl<'a> Registrar<'a> {
         (plan, peers): (&Plan, &Roster),
         bundle: Option<&Bundle>,
     ) -> Result<(), ControllerError> {
-        let (phase, fits) = (self.configurations[index].phase, &plan.announcement.paths);
+        let phase = self.configurations[index].phase;
+        let fits = &refusals::fits(plan);
         let (content, _) = Additions::split(stored);
         let webhooks = content["webhooks"].as_array().map_or(&[][..], Vec::as_slice);
         let stored_bundle =
@@ -136,7 +140,9 @@ impl<'a> Registrar<'a> {
                 false => existing.clone(),
             };
             let (written, mut refusals) = self.as_written(&entries, bundle.as_ref());
-            let is_stored = |(path, _): &Written| existing.iter().any(|entry| entry.path == *path);
+            let is_stored = |(path, _): &Written| {
+                existing.iter().any(|entry| entry.usual_path() == usual_path(path))
+            };
             let (kept, added): (Vec<_>, Vec<_>) = written.iter().cloned().partition(is_stored);
             refusals.extend(refusals::beyond_the_limit(&kept, &added));
             if self.refused.add(refusals, fits) {
@@ -166,11 +172,13 @@ impl<'a> Registrar<'a> {
         entries: &[Written],
         plan: &Plan,
     ) -> Refusals {
-        let (api, mut refusals) = (&self.configurations[index].api, Refusals::new());
-        let known = self.refused.current(&plan.announcement.paths);
+        let api = &self.configurations[index].api;
+        let mut refusals = Refusals::new();
+        let known = self.refused.current(&refusals::fits(plan));
         for (path, cause) in refusals::find(api, stored, entries).await {
             let members = plan.selection.layout.entries_for(Style::Separate, |chain| {
-                chain.shared_path.as_ref() == Some(&path) && !known.contains_key(&chain.path)
+                chain.shared_path.as_deref() == Some(usual_path(&path))
+                    && !known.contains_key(&chain.path)
             });
             let blamed = refusals::find(api, stored, &self.as_written(&members, None).0).await;
             refusals.extend(if blamed.is_empty() { [(path, cause)].into() } else { blamed });
@@ -187,7 +195,8 @@ impl<'a> Registrar<'a> {
     }
 
     fn as_written(&self, entries: &[Entry], bundle: Option<&Value>) -> (Vec<Written>, Refusals) {
-        let (mut written, mut refusals) = (Vec::new(), Refusals::new());
+        let mut written = Vec::new();
+        let mut refusals = Refusals::new();
         for entry in entries {
             match self.registration.write(entry) {
                 Ok(mut json) => {

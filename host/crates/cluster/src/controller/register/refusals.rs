@@ -11,7 +11,7 @@ use kube::api::DynamicObject;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 use tollgate_api::json;
-use tollgate_plan::Refusals;
+use tollgate_plan::{Plan, Refusals};
 
 use crate::controller::error::CONTENT_CODES;
 use crate::controller::term::put;
@@ -55,6 +55,16 @@ impl Refused {
         }
         self.0.len() > known
     }
+}
+
+/// For each path that can be refused, a text that changes with the entry that is wanted there.
+pub fn fits(plan: &Plan) -> BTreeMap<String, String> {
+    let mut fits = plan.announcement.paths.clone();
+    for chain in plan.selection.layout.chains.iter().filter(|chain| chain.shared_path.is_some()) {
+        let revisions = chain.members.iter().map(|member| member.revision.as_str());
+        fits.insert(chain.path.clone(), revisions.collect());
+    }
+    fits
 }
 
 /// The `new` entries that would take the configuration over its size limit, beside the `kept` ones.
