@@ -48,6 +48,7 @@ fn a_killed_leader_is_replaced_when_its_lease_expires_and_no_sooner() {
         (&taken["leaseTransitions"], &taken["leaseDurationSeconds"]),
         (&json!(1), &json!(6))
     );
+    release.set_endpoint("b", true);
     wait::until("a's own lease goes", || {
         release.cluster.get(&format!("{LEASES}/tollgate-replica-a")).status == 404
     });
@@ -80,6 +81,8 @@ fn a_leader_that_wakes_after_losing_its_lease_writes_nothing() {
     };
     let (mut old, new) = leader_and_follower(&release);
     old.process.signal(libc::SIGSTOP);
+    // It fails its probes, and so leaves the Service.
+    release.set_endpoint("b", true);
     // The new leader's world differs from the old one's in its CA and in its policies.
     new.work.write("etc/tollgate/config/policies.yaml", r#"{"apiVersion": "tollgate.dev/v1", "kind": "Policy", "metadata": {"name": "renamed"}, "spec": {"module": "std:no-privileged", "path": "/renamed"}}"#);
     let bundle = release.ca_bundle();
