@@ -117,8 +117,7 @@ impl Chooser<'_> {
             let running = self.serving.of(&unit.origin);
             for version in self.fallback(unit) {
                 // What was serving stays even if its name is taken, so that the newcomer is refused.
-                let was_serving = !unit.origin.is_resource() && running.contains(&version);
-                if taken.insert(version.name.clone()) || was_serving {
+                if taken.insert(version.name.clone()) || running.contains(&version) {
                     keep(&unit.origin, version);
                 }
             }
@@ -180,10 +179,9 @@ impl Chooser<'_> {
             let unit = position.map(|position| &self.units[position]);
             let is_brought =
                 |unit: &Unit| self.is_accepted(unit) && unit.versions.contains(version);
-            let is_repeated = versions[origin].iter().filter(|each| *each == version).count() > 1;
             let weakness = Weakness {
                 is_resource: origin.is_resource(),
-                is_new: is_repeated || unit.is_some_and(|unit| !self.is_established(unit, version)),
+                is_new: unit.is_some_and(|unit| !self.is_established(unit, version)),
                 is_fallback: !unit.is_some_and(is_brought),
                 position,
             };

@@ -84,9 +84,10 @@ impl Announcement {
     pub fn within(mut self, bytes: usize) -> Self {
         for side in [Side::Teams, Side::Cluster] {
             for summarise in [Self::summarise_policies, Self::summarise_states] {
-                if json::bytes(&self).len() > bytes {
-                    summarise(&mut self, side);
+                if json::bytes(&self).len() <= bytes {
+                    return self;
                 }
+                summarise(&mut self, side);
             }
         }
         self

@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
-use serde_json::{from_slice, json, to_vec};
+use serde_json::{from_slice, from_value, json, to_vec};
 use tollgate_api::config::Phase;
-use tollgate_plan::{Announcement, MAX_ANNOUNCED_BYTES, Peers, Refusals, Stage, Version, register};
+use tollgate_plan::{
+    Announcement, MAX_ANNOUNCED_BYTES, Peers, Refusals, Stage, Summary, Version, register,
+};
 
 use crate::fixture::{Replica, at, edited, peer, plain, roster};
 
@@ -46,6 +48,8 @@ fn what_fits_is_listed_and_teams_give_way_first() {
     assert_eq!(small.clone().within(MAX_ANNOUNCED_BYTES), small);
     assert_eq!(small.clone().within(to_vec(&small).unwrap().len()), small);
 
+    assert_eq!(json!(small).get("summary"), None);
+
     let mixed = crowded(100, 800).within(MAX_ANNOUNCED_BYTES);
     let alone = crowded(100, 0);
     assert_eq!(Announcement { summary: Default::default(), ..mixed.clone() }, alone);
@@ -59,6 +63,10 @@ fn the_buckets_of_names_and_paths_never_change() {
     let summary = json!(crowded(1, 1).within(0).summary);
     let keys = |table: &str| Vec::from_iter(summary[table].as_object().unwrap().keys().cloned());
     assert_eq!(json!([keys("policies"), keys("paths")]), json!([["252", "559"], ["76", "1024"]]));
+    let is_the_clusters = |bucket: u16| {
+        from_value::<Summary>(json!({"faulting": [bucket]})).unwrap().has_cluster_faults()
+    };
+    assert!(is_the_clusters(255) && !is_the_clusters(256));
 }
 
 #[test]

@@ -154,6 +154,27 @@ fn policies_on_one_path_must_want_the_same_call() {
 }
 
 #[test]
+fn versions_are_compared_resource_by_resource() {
+    let versioned = |resource: &str, version: &str| json!({"apiGroups": ["example.com"], "apiVersions": [version], "resources": [resource], "operations": ["*"]});
+    let mixed = json!([versioned("gadgets", "v1"), versioned("widgets", "v2")]);
+    let plain_v1 = json!([versioned("widgets", "v1")]);
+    assert_eq!(
+        entries(&[&policy("a", json!({"rules": mixed})), &policy("b", json!({"rules": plain_v1}))])
+            .len(),
+        2
+    );
+
+    let on_one_path = |one: &Value, other: &Value| {
+        let [a, b] = [("a", one), ("b", other)]
+            .map(|(name, rules)| policy(name, json!({"path": "/a", "rules": rules})));
+        Layout::new([a, b]).err().map(|conflict| conflict.to_string())
+    };
+    assert_eq!(on_one_path(&mixed, &json!([versioned("gadgets", "v1")])), None);
+    let conflict = on_one_path(&json!([versioned("*", "v2")]), &plain_v1).unwrap();
+    assert!(conflict.contains("different versions of widgets"), "{conflict}");
+}
+
+#[test]
 fn an_entry_has_time_for_its_slowest_validator_or_for_all_its_mutators() {
     let timeout = |phase: &str, path: Option<&str>, each: &str| {
         let fields = json!({"phase": phase, "path": path, "limits": {"timeout": each}});

@@ -15,6 +15,8 @@ use tollgate_plan::{
 
 pub type Versions<'a> = &'a [&'a Arc<Version>];
 
+pub const NOTHING: [&str; 0] = [];
+
 pub fn rule(group: &str, resource: &str) -> Value {
     json!({"apiGroups": [group], "resources": [resource], "operations": ["CREATE"]})
 }

@@ -8,8 +8,6 @@ use tollgate_plan::{Announcement, Cause, Fallback, Origin, Unit, Version, Webhoo
 
 use crate::fixture::*;
 
-const NOTHING: [&str; 0] = [];
-
 fn by_hand(versions: Versions) -> Replica {
     let mut replica = Replica::new();
     replica.neighbours.webhooks = Webhooks::ByHand;
@@ -258,63 +256,87 @@ fn an_owner_keeps_the_old_versions_that_served_longest_up_to_its_cap() {
 }
 
 #[test]
-fn a_mutator_moves_by_a_detour() {
-    let stays = mutator_at("a", "/old");
-    let mut replica = Replica::serving(&[&stays, &mutator_at("b", "/old")]);
-    replica.load(&[&stays, &mutator_at("c", "/new")]);
-    assert_eq!(replica.on("/old"), ["a", "b~"]);
-    assert_eq!(replica.on("/new"), ["c?"]);
-    assert_eq!(json!(replica.plan.announcement.moving), json!({"b": "/old", "c": "/old"}));
-
-    replica.lead();
-    let detours = replica.stored_paths();
-    assert_eq!(replica.on(&detours[0]), ["c"]);
-    assert_eq!(replica.on(&detours[1]), ["a", "b?"]);
-    replica.wait(0.9);
-    assert_eq!(replica.on("/new"), ["c?"]);
-    replica.wait(0.1);
-    assert_eq!(replica.on("/old"), ["a"]);
-    assert_eq!(replica.on("/new"), ["c"]);
-
-    replica.wait(100.0);
-    replica.lead();
-    assert_eq!(replica.stored_paths(), ["/new", "/old"]);
-    replica.wait(9.0);
-    assert_eq!(replica.on(&detours[0]), ["c"]);
-    replica.wait(1.0);
-    assert_eq!(replica.on(&detours[0]), NOTHING);
-}
-
-#[test]
-fn a_detour_keeps_its_members_and_few_linger() {
-    let mut replica = Replica::serving(&[&mutator_at("a", "/old")]);
-    replica.load(&[&mutator_at("a", "/new")]);
-    replica.lead();
-    let registered = replica.stored_paths().remove(0);
-    for number in 0..20 {
-        replica.wait(0.1);
-        replica.load(&[&mutator_at("a", &format!("/next-{number}")).with_mode(Mode::Audit)]);
-    }
-    let in_use = replica.plan.routes.iter().filter(|(_, route)| !route.chains.is_empty());
-    // The wanted one, the registered one, and fifteen more.
-    assert_eq!(in_use.filter(|(path, _)| path.starts_with("/entries/detour/")).count(), 17);
-    replica.wait(100.0);
-    assert_eq!(replica.on(&registered), ["a~ audit"]);
-    assert_eq!(replica.on("/old"), ["a~ audit"]);
-
-    // A replica that starts now has never heard of it.
-    let mut late = Replica::new();
-    late.neighbours = replica.neighbours;
-    late.load(&[&mutator_at("b", "/new")]);
-    assert_eq!(late.on(&registered), ["b"]);
-}
-
-#[test]
-fn a_move_ends_when_no_mutator_is_left() {
-    let mut replica = Replica::serving(&[&mutator_at("a", "/old")]);
-    replica.load(&[&mutator_at("a", "/new")]);
-    replica.load(&[]);
+fn a_retiree_waits_for_no_other_owner_and_for_no_version_that_faults() {
+    let mut replica = Replica::serving(&[&at("old", "/old")]);
+    replica.load(&[&plain("team/new"), &unavailable(&at("broken", "/broken"))]);
     assert_eq!(replica.on("/old"), NOTHING);
+}
+
+#[test]
+fn another_owners_edits_do_not_delay_a_retiree() {
+    let busy = at("busy", "/busy");
+    let mut replica = Replica::serving(&[&at("old", "/old"), &busy]);
+    replica.see(&[peer(&[&busy])]);
+    replica.load(&[&edited(&busy, 1)]);
+    replica.load(&[&edited(&busy, 2)]);
+    for number in 0..70 {
+        replica.load(&[&edited(&busy, 3), &edited(&plain("team/a"), number)]);
+    }
+    replica.see(&[peer(&[&edited(&busy, 2)])]);
+    replica.wait(1.0);
+    assert_eq!(replica.on("/old"), NOTHING);
+}
+
+#[test]
+fn an_owners_cap_is_its_own_and_outlasts_a_fall_in_its_policies() {
+    let stuck = at("stuck", "/stuck");
+    let many = Vec::from_iter((0..8).map(|number| plain(&format!("p{number}"))));
+    let mut replica = Replica::serving(&Vec::from_iter(many.iter().chain([&plain("team/a")])));
+    replica.load(&[&stuck, &plain("team/a")]);
+    replica.load(&[&stuck, &policy("team/b", json!({"failurePolicy": "Ignore"}))]);
+    replica.load(&[&edited(&stuck, 1), &policy("team/c", json!({"phase": "mutate"}))]);
+    assert_eq!(replica.on(&entries(&[&many[0]])[0].path).len(), 8);
+}
+
+#[test]
+fn a_path_that_the_leader_may_be_about_to_register_keeps_a_retiree() {
+    let mut replica = Replica::serving(&[&plain("kept")]);
+    replica.load(&[&at("a", "/first")]);
+    replica.load(&[&at("a", "/second")]);
+    assert_eq!(replica.on("/first"), ["a~"]);
+    // With no entry at all, nothing is called.
+    replica.store(Vec::new());
+    assert_eq!(replica.on("/first"), NOTHING);
+}
+
+#[test]
+fn a_path_is_taken_to_have_an_entry_for_a_minute_after_it_had_one() {
+    let a = at("a", "/a");
+    let other = at("other", "/other");
+    let after = |seconds| {
+        let mut replica = Replica::serving(&[&a, &other]);
+        replica.store(entries(&[&other]));
+        replica.wait(seconds);
+        replica.load(&[&edited(&a, 1), &at("added", "/added")]);
+        replica.on("/a")
+    };
+    assert_eq!(after(59.0), ["a", "a?"]);
+    assert_eq!(after(60.0), ["a"]);
+}
+
+#[test]
+fn a_later_addition_does_not_make_a_retiree_stricter_for_longer() {
+    let new = at("new", "/new");
+    let later = at("later", "/later");
+    let mut replica = Replica::serving(&[&at("old", "/old")]);
+    replica.load(&[&new]);
+    replica.lead();
+    replica.wait(1.0);
+    replica.load(&[&new.with_mode(Mode::Audit), &later]);
+    assert_eq!(replica.on("/old"), ["old~ audit"]);
+}
+
+#[test]
+fn the_second_old_version_of_a_mutator_patches_only_once_the_policy_has_left_its_path() {
+    let busy = mutator_at("busy", "/busy");
+    let stuck = mutator_at("stuck", "/stuck");
+    let mut replica = Replica::serving(&[&busy]);
+    (1..4).for_each(|number| replica.load(&[&edited(&busy, number), &stuck]));
+    let patches =
+        |replica: &Replica| Vec::from_iter(replica.plan.retiring.iter().map(|it| it.patches));
+    assert_eq!(patches(&replica), [false, false]);
+    replica.load(&[&stuck]);
+    assert_eq!(patches(&replica), [false, true]);
 }
 
 #[test]

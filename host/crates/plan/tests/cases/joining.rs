@@ -1,6 +1,7 @@
 //! When a starting replica waits, and what it serves meanwhile.
 
 use serde_json::json;
+use tollgate_api::config::Phase;
 use tollgate_plan::{Announcement, Cause, Entry, Fallback, Stage, Unit, View, Webhooks};
 
 use crate::fixture::*;
@@ -177,6 +178,17 @@ fn its_version_stands_in_where_the_peers_have_that_policy_or_one_that_it_lacks()
 }
 
 #[test]
+fn each_stand_in_is_kept_once_from_step_to_step() {
+    let own = [file("a", &[&at("a", "/new"), &at("b", "/newer")])];
+    let mut replica = start(&own, &[], entries(&[&at("a", "/first"), &at("b", "/second")]));
+    replica.wait(0.1);
+    assert_eq!(replica.plan.retiring.len(), 4);
+    replica.store(entries(&[&at("a", "/first"), &at("b", "/newer")]));
+    assert_eq!(replica.on("/first"), ["a~", "b~"]);
+    assert_eq!(replica.on("/second"), ["a~", "b~"]);
+}
+
+#[test]
 fn a_mutator_that_stands_in_patches_only_where_the_peers_make_its_patch() {
     let first = mutator_at("first", "/first");
     let theirs = mutator_at("a", "/old");
@@ -227,11 +239,53 @@ fn it_waits_where_a_policy_may_have_moved_and_cannot_stand_in() {
     let own = [file("a", &[&selective, &kept])];
     let old_pod = || Announcement { basis: "other".into(), ..peer(&[&selective, &kept]) };
     let retiring = Announcement { retiring: ["a".into()].into(), ..old_pod() };
-    assert_eq!(start(&own, &[retiring], entries(&[&kept])).obstacle(), MOVED);
+    let mut replica = start(&own, &[retiring], entries(&[&kept]));
+    assert_eq!(replica.obstacle(), MOVED);
+    replica.wait(90.0);
+    assert_eq!(replica.obstacle(), JOINING);
     let with_vacated = || entries(&[&kept, &at("b", "/vacated")]);
     assert_eq!(start(&own, &[old_pod()], with_vacated()).obstacle(), MOVED);
     let joining = Announcement { stage: Stage::Joining, ..old_pod() };
     assert_eq!(start(&own, &[joining], with_vacated()).obstacle(), JOINING);
+}
+
+#[test]
+fn a_vacated_entry_is_no_reason_to_wait_for_a_policy_that_has_its_entry_or_needs_none() {
+    let mutator = mutator_at("m", "/m");
+    let vacated = at("gone", "/gone");
+    let converter = policy("c", json!({"phase": "convert"}));
+    let own = [&mutator, &converter];
+    let mut replica = start(&[file("a", &own)], &[peer(&own)], entries(&[&mutator, &vacated]));
+    assert_eq!(replica.obstacle(), JOINING);
+    replica.neighbours.paused = vec![Phase::Mutate];
+    replica.store(entries(&[&vacated]));
+    assert_eq!(replica.obstacle(), JOINING);
+}
+
+#[test]
+fn a_version_stands_in_where_the_selector_is_its_own_or_it_has_none() {
+    let selective = |name, path: &str| {
+        policy(name, json!({"path": path, "namespaceSelector": {"matchLabels": {"a": "b"}}}))
+    };
+    let own = [file("a", &[&at("a", "/a"), &selective("b", "/b")])];
+    let replica = start(&own, &[], entries(&[&at("x", "/all"), &selective("y", "/some")]));
+    assert_eq!(replica.on("/all"), ["a~"]);
+    assert_eq!(replica.on("/some"), ["a~", "b~"]);
+}
+
+#[test]
+fn alone_a_mutator_patches_on_the_entry_that_is_likeliest_to_send_its_requests() {
+    let of_services = |name, path: &str| {
+        policy(name, json!({"phase": "mutate", "path": path, "rules": [rule("", "services")]}))
+    };
+    let patches_on = |stored: Versions| {
+        let replica = start(&[file("a", &[&mutator_at("m", "/own")])], &[], entries(stored));
+        replica.plan.announcement.moving.get("m").map_or("/own".into(), String::clone)
+    };
+    assert_eq!(patches_on(&[&of_services("x", "/x")]), "/x");
+    assert_eq!(patches_on(&[&of_services("x", "/x"), &mutator_at("y", "/y")]), "/y");
+    assert_eq!(patches_on(&[&of_services("m", "/own"), &of_services("x", "/x")]), "/own");
+    assert_eq!(patches_on(&[&of_services("m", "/own"), &mutator_at("y", "/y")]), "/y");
 }
 
 #[test]

@@ -7,4 +7,5 @@ mod entries;
 mod fixture;
 mod handover;
 mod joining;
+mod moves;
 mod registering;

@@ -3,7 +3,7 @@
 use serde_json::json;
 use tollgate_api::config::Phase;
 use tollgate_plan::{
-    Announcement, Cause, Peers, Reason, Refusals, Stage, Unit, readiness, register,
+    Announcement, Cause, Peers, Plan, Reason, Refusals, Stage, Unit, readiness, register,
 };
 
 use crate::fixture::*;
@@ -49,6 +49,48 @@ fn an_entry_stays_until_the_other_phase_has_its_entries_however_often_that_is_ed
     assert_eq!(leader.stored_paths(), ["/old", "/m"]);
     leader.wait(0.1);
     leader.load(&[&edited(&mutator, 1)]);
+    leader.lead();
+    assert_eq!(leader.stored_paths(), ["/m"]);
+}
+
+/// A plan is published, and the leader woken, only if it differs from the last.
+#[test]
+fn plans_that_differ_in_anything_are_unequal() {
+    let mut replica = Replica::serving(&[&at("old", "/old")]);
+    replica.load(&[&plain("a")]);
+    replica.lead();
+    replica.wait(0.5);
+    replica.load(&[&edited(&plain("a"), 1)]);
+    let mut plan_after = |seconds| {
+        replica.wait(seconds);
+        std::mem::take(&mut replica.plan)
+    };
+    let first = plan_after(0.0);
+    assert_eq!(plan_after(0.4), first);
+    let changes: [fn(&mut Plan); 8] = [
+        |plan| plan.selection = Default::default(),
+        |plan| plan.routes.clear(),
+        |plan| plan.progress.clear(),
+        |plan| plan.retiring.clear(),
+        |plan| plan.paused.push(Phase::Mutate),
+        |plan| plan.announcement.basis.clear(),
+        |plan| plan.obstacle = Some(String::new()),
+        |plan| plan.is_in_motion = false,
+    ];
+    for change in changes {
+        let mut plan = plan_after(0.0);
+        change(&mut plan);
+        assert_ne!(plan, first);
+    }
+    // All that has changed now is that its entry has stood for a second.
+    assert_ne!(plan_after(0.1), first);
+}
+
+#[test]
+fn a_live_policy_of_the_other_phase_holds_nothing_up() {
+    let mutator = mutator_at("m", "/m");
+    let mut leader = Replica::serving(&[&at("old", "/old"), &mutator]);
+    leader.load(&[&mutator]);
     leader.lead();
     assert_eq!(leader.stored_paths(), ["/m"]);
 }
