@@ -15,7 +15,9 @@ spec:
       {{- end }}
     - ports: [{port: health, protocol: TCP}]
       {{- with .Values.networkPolicy.healthFrom }}
-      from: {{ toJson . }}
+      {{- /* A replica that has lost the API server asks the others whether they have too. */}}
+      {{- $replicas := dict "podSelector" (dict "matchLabels" (include "tollgate.selector" $ | fromYaml)) }}
+      from: {{ append . $replicas | toJson }}
       {{- end }}
     {{- if .Values.gkeIngress.enabled }}
     {{- /* Google's probes and its load balancers both come from these. */}}
