@@ -97,6 +97,11 @@ impl Policy {
         if has_default_rules || !spec["rules"].is_null() || spec["phase"] == "convert" {
             return self;
         }
+        self.for_everything()
+    }
+
+    #[must_use]
+    pub fn for_everything(self) -> Self {
         self.with("rules", json!([rule("*", "*", "*/*")]))
     }
 

@@ -1,6 +1,6 @@
 //! The `authorizer` capability.
 
-use std::net::TcpListener;
+use std::net::{TcpListener, TcpStream};
 use std::thread;
 
 use serde_json::{Value, json};
@@ -101,16 +101,22 @@ fn equal_checks_share_one_call_and_wait_for_the_requests_deadline() {
     let policy = granted(Policy::cel("p", MAY_DELETE)).with("limits", json!({"timeout": "1s"}));
     let server =
         serve(folder.write("config", config.to_string()), &[policy, Policy::no_privileged()]);
+    // Discovery calls too, but only with GET.
+    let is_a_check = |connection: &TcpStream| {
+        let mut method = [0];
+        connection.peek(&mut method).unwrap() == 1 && method == *b"P"
+    };
     thread::scope(|scope| {
         let client = &server.client;
         let waiting =
             [(); 16].map(|()| scope.spawn(|| client.admit("/validate/p?timeout=4s", &by("ann"))));
-        let _first = silent.accept().unwrap();
+        let _first = silent.incoming().flatten().find(is_a_check);
         server.admit("/validate/no-privileged", &Review::pod()).assert_passed();
         for request in waiting {
             request.join().unwrap().assert_fault("p", "the request's deadline");
         }
     });
     silent.set_nonblocking(true).unwrap();
-    assert!(silent.accept().is_err(), "a second call was made");
+    let mut later = silent.incoming().map_while(Result::ok);
+    assert!(!later.any(|connection| is_a_check(&connection)), "a second call was made");
 }

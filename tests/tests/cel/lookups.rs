@@ -43,7 +43,7 @@ fn widget() -> Value {
 fn offline_a_namespace_is_from_the_context_or_the_input_or_else_empty() {
     let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "default", "labels": {"env": "prod"}}});
     let check = || check_pod(showing_namespace());
-    assert_contains!(check().run().exits(1).stdout, "default is bare");
+    assert_contains!(check().arg("--allow-guesses").run().exits(1).stdout, "default is bare");
     for check in [check(), check().arg("--context")] {
         assert_contains!(
             check.file("ns.json", namespace.to_string()).run().exits(1).stdout,
@@ -91,7 +91,8 @@ fn only_the_requests_own_namespace_is_made_up() {
 fn offline_a_custom_kind_merges_by_the_definition_in_the_context() {
     let check =
         || cli::check(&[applying("p", "Object{tags: ['b']}")]).file("w.json", widget().to_string());
-    assert_contains!(check().run().exits(1).stdout, "widgets.example.com", "--context");
+    assert_contains!(check().run().exits(2).stderr, "schema of Widget", "--context");
+    assert_contains!(check().arg("--allow-guesses").run().exits(1).stdout, "widgets.example.com");
     let known = check().arg("--context").file("crd.json", widgets().to_string()).flag("-o", "json");
     assert_eq!(known.run().exits(0).json()["results"][0]["object"]["tags"], json!(["a", "b"]));
 }

@@ -67,5 +67,5 @@ fn policy_test(policy: Policy, context: Value, cases: Value) -> Tollgate {
         "apiVersion": "tollgate.dev/v1", "kind": "PolicyTest", "metadata": {"name": "t"},
         "spec": {"policies": [policy.name()], "context": context, "cases": cases},
     });
-    Tollgate::new("test").file("t.yaml", format!("{}\n---\n{test}", policy.0))
+    Tollgate::new("test").file("t.yaml", format!("{}\n---\n{test}", policy.or_for_everything().0))
 }

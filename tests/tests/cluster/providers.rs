@@ -72,7 +72,8 @@ fn selectors_that_another_controller_adds_stay_and_are_named_in_the_status() {
     let Some(fleet) = Fleet::start(values()) else { return };
     let (release, traffic) = (&fleet.release, fleet.traffic());
     let on = |resource| {
-        let rules = json!([rule("CREATE", "apps", resource)]);
+        let rules =
+            json!([rule("CREATE", if resource == "services" { "" } else { "apps" }, resource)]);
         Policy::new("more", "std:no-privileged").with("rules", rules)
     };
     release.enforce(&on("deployments"));

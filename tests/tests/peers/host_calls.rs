@@ -10,7 +10,8 @@ use crate::{both, check, denial, guest, lookups, policy, with_context};
 
 /// What the host answers to a call, for a policy with these capabilities and this `--context`.
 fn answer(call: &Value, capabilities: Value, context: &Value) -> String {
-    let policy = policy("p", json!({"call": call})).with("capabilities", capabilities);
+    let policy =
+        policy("p", json!({"call": call})).for_everything().with("capabilities", capabilities);
     let check = check(
         &guest("kubewarden-wapc"),
         policy.with("lookups", lookups(&["Service"])),
@@ -33,7 +34,8 @@ fn host_calls_read_what_is_granted_and_nothing_else() {
     for wasm in both() {
         let call = |namespace: &str, operation: &str, payload: Value| {
             let settings = json!({"call": [namespace, operation, payload]});
-            let policy = policy("p", settings).with("lookups", lookups(&["Service"]));
+            let policy =
+                policy("p", settings).for_everything().with("lookups", lookups(&["Service"]));
             denial(with_context(check(&wasm, policy, &Review::pod())))
         };
         let ask = |operation, mut query: Value| {

@@ -22,8 +22,21 @@ fn checked(policies: &[Value], objects: &[Value]) -> Vec<Value> {
     check.flag("-o", "json").run().json()["results"].as_array().unwrap().clone()
 }
 
+fn without_nulls(value: Value) -> Value {
+    match value {
+        Value::Array(items) => items.into_iter().map(without_nulls).collect(),
+        Value::Object(fields) => {
+            let kept = fields.into_iter().filter(|(_, value)| !value.is_null());
+            kept.map(|(key, value)| (key, without_nulls(value))).collect()
+        }
+        scalar => scalar,
+    }
+}
+
 /// Compares which policies refuse which objects, and returns how many pairs are refusals.
 fn compare(policies: &[Value], objects: &[Value]) -> usize {
+    // The API server drops a null before Kyverno sees it, and so does `check`. Kyverno's CLI keeps it.
+    let objects = &objects.iter().cloned().map(without_nulls).collect::<Vec<_>>();
     let folder = Folder::default();
     folder.write("p.yaml", stream(policies));
     folder.write("o.yaml", stream(objects));

@@ -130,7 +130,8 @@ violation contains {"msg": json.marshal(data.inventory)}
 main := {"response": {"allowed": false, "status": {"message": json.marshal([data.kubernetes, data.own])}}}
 "#;
     let seen = |wasm: &[u8], kinds: &[&str]| {
-        let policy = policy("p", json!({"own": 7})).with("lookups", lookups(kinds));
+        let policy =
+            policy("p", json!({"own": 7})).for_everything().with("lookups", lookups(kinds));
         let message = denial(with_context(check(wasm, policy, &Review::pod())));
         serde_json::from_str::<Value>(&message[message.find(['{', '[']).unwrap()..]).unwrap()
     };
@@ -144,7 +145,7 @@ main := {"response": {"allowed": false, "status": {"message": json.marshal([data
     assert_eq!(data[0]["services"]["other"]["web"]["kind"], "Service");
     assert_eq!(data[1], 7);
 
-    let granted = policy("p", json!({})).with("lookups", lookups(&["Service"]));
+    let granted = policy("p", json!({})).for_everything().with("lookups", lookups(&["Service"]));
     assert_contains!(denial(check(&gatekeeper, granted, &Review::pod())), "failed", "--context");
     let metadata =
         json!({"executionMode": "gatekeeper", "contextAwareResources": lookups(&["Service"])});
@@ -195,7 +196,9 @@ fn the_bundle_that_opa_builds_is_a_module_unless_it_holds_data() {
         opa.current_dir(folder.path()).args(["build", "-t", "wasm", "-e", "p/violation", "."]);
         process::run(opa).exits(0);
         let policy = Policy::new("p", folder.join("bundle.tar.gz").to_str().unwrap());
-        cli::check(&[policy]).file("review.json", Review::pod().0.to_string()).run()
+        cli::check(&[policy.for_everything()])
+            .file("review.json", Review::pod().0.to_string())
+            .run()
     };
     assert_contains!(bundle("{}").exits(1).stdout, "from the bundle");
     assert_contains!(bundle(r#"{"a": 1}"#).exits(2).stderr, "holds data", "spec.settings");

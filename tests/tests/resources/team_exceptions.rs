@@ -75,7 +75,7 @@ fn check_and_test_honour_one_too() {
     );
     assert_contains!(
         Tollgate::new("test")
-            .file("all.yaml", yaml(&[allowing(), exception, test]))
+            .file("all.yaml", yaml(&[allowing().for_everything(), exception, test]))
             .run()
             .exits(0)
             .stdout,

@@ -26,7 +26,8 @@ fn the_walk_through_does_what_it_says() {
         bash
     };
 
-    let blocks = markdown::blocks("docs/rollout.md");
+    let mut blocks = markdown::blocks("docs/rollout.md");
+    assert!(blocks.pop().unwrap().starts_with("- level:"), "the last is part of an audit policy");
     let mut server = Process::spawn(shell(&blocks[0]));
     assert_eq!(blocks.len(), 11, "one server, and five steps with their output");
     wait::until("the server listens", || {

@@ -73,10 +73,11 @@ fn a_torn_last_line_is_left_out_but_damage_elsewhere_is_an_error() {
 fn saved_tests_pass_with_the_old_policies_and_fail_with_the_new() {
     let test = |policies: &[Policy], saved: &[u8]| {
         let test = Tollgate::new("test").file("saved.yaml", saved);
-        test.work.write("policies.yaml", yaml(policies));
+        let policies: Vec<_> = policies.iter().cloned().map(Policy::or_for_everything).collect();
+        test.work.write("policies.yaml", yaml(&policies));
         test.run()
     };
-    let new = [Policy::denying("no-privileged", "no"), labelling("b")];
+    let new = [Policy::denying("no-privileged", "no").for_everything(), labelling("b")];
     let mut running = replay(&new, &recorded()).flag("--save-tests", "saved.yaml").spawn();
     running.process.finish().exits(1);
     let saved = fs::read(running.work.join("saved.yaml")).unwrap();

@@ -85,14 +85,14 @@ fn a_mutator_is_compared_on_the_object_that_it_saw() {
     let candidate =
         json!({"settings": {"patchText": add("/metadata/labels/b", json!("2")).to_string()}});
     let policies = [
-        Policy::patching("first", add("/metadata/labels", json!({}))).with("path", "/m"),
+        Policy::patching("first", add("/metadata/labels", json!({"c": "0"}))).with("path", "/m"),
         Policy::patching("second", add("/metadata/labels/a", json!("1")))
             .with("path", "/m")
             .with("shadow", candidate),
     ];
     let server = Server::start(cli::serve().policies(&policies).arg("--expose-decisions"));
     let answer = server.admit("/m", &Review::pod());
-    assert_eq!(answer.patched(&Review::pod())["metadata"]["labels"], json!({"a": "1"}));
+    assert_eq!(answer.patched(&Review::pod())["metadata"]["labels"], json!({"a": "1", "c": "0"}));
     let difference = &wait_for(&server, "second", "differentPatches")["differences"][0];
     assert_eq!(difference["message"], "/metadata/labels/a, /metadata/labels/b");
     assert_eq!(difference["name"], "hello");

@@ -89,7 +89,7 @@ fn mutators_run_in_the_order_of_their_paths_and_then_validators() {
     let validator = Policy::no_privileged().with("path", "/a");
     let check = cli::check(&[validator, setting("early-name", "/z", true)])
         .arg("-p")
-        .file("more.yaml", yaml(&[setting("late-name", "/m", false)]));
+        .file("more.yaml", yaml(&[setting("late-name", "/m", false).for_everything()]));
     let result = &results(check.file("pod.yaml", pod("harmless", false)), 1)[0];
     assert_contains!(result["message"].as_str().unwrap(), "no-privileged: ");
 }

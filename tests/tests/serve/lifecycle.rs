@@ -146,7 +146,7 @@ fn state_goes_by_default_to_a_private_folder_in_the_users_cache() {
 #[test]
 fn a_module_is_compiled_once_and_a_damaged_cache_heals() {
     let state = Folder::default();
-    let policies = ["a", "b"].map(|name| Policy::new(name, "m.wasm"));
+    let policies = ["a", "b"].map(|name| Policy::new(name, "m.wasm").for_everything());
     let run = || {
         let check = cli::check(&policies).flag("--state-dir", state.path());
         check.work.write("m.wasm", stamped(1));

@@ -46,7 +46,7 @@ fn rules_match_on_operation_scope_group_resource_and_subresource() {
         &[
             (json!([rule("CREATE", "", "pods")]), &["create"]),
             (json!([rule("*", "", "pods")]), &["create", "delete"]),
-            (json!([rule("*", "apps", "pods")]), &[]),
+            (json!([rule("*", "example.com", "pods")]), &[]),
             (json!([rule("*", "", "pods/exec")]), &["exec"]),
             (json!([rule("*", "", "pods/*")]), &["create", "delete", "exec"]),
             (json!([rule("*", "apps", "*")]), &["deploy"]),
@@ -56,7 +56,10 @@ fn rules_match_on_operation_scope_group_resource_and_subresource() {
             (with(rule("CREATE", "*", "*"), "scope", json!("Cluster")), &["role", "namespace"]),
             (with(rule("CREATE", "*", "*"), "scope", json!("Namespaced")), &["create", "deploy"]),
             // The API server may have converted the object, so the version plays no part.
-            (with(rule("CREATE", "apps", "*"), "apiVersions", json!(["v1beta2"])), &["deploy"]),
+            (
+                json!([{"apiGroups": ["apps", "example.com"], "apiVersions": ["v1beta2"], "resources": ["*"], "operations": ["CREATE"]}]),
+                &["deploy"],
+            ),
         ],
     );
 }

@@ -106,7 +106,7 @@ fn policies_that_conflict_are_refused() {
     assert_refused(twice, &["no-privileged"]);
 
     let in_version = |name, version: &str| {
-        let mut rule = rule("CREATE", "apps", "deployments");
+        let mut rule = rule("CREATE", "autoscaling", "horizontalpodautoscalers");
         rule["apiVersions"] = json!([version]);
         Policy::denying(name, "no").with("rules", json!([rule]))
     };
@@ -115,7 +115,7 @@ fn policies_that_conflict_are_refused() {
     let chains = [
         ([Policy::denying("a", "no"), Policy::mutator("b", json!({}))], "phase"),
         ([Policy::denying("a", "no"), selective], "namespaceSelector"),
-        ([in_version("a", "v1"), in_version("b", "v1beta2")], "version"),
+        ([in_version("a", "v1"), in_version("b", "v2")], "version"),
     ];
     for (chain, cause) in chains {
         let chain = chain.map(|policy| policy.with("path", "/shared"));

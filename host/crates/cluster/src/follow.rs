@@ -70,12 +70,12 @@ impl Filter {
 }
 
 pub async fn follow(follower: impl Follower, filter: Filter) -> Infallible {
-    let mut session = Session { follower, filter, current_at: Instant::now(), is_broken: false };
+    let mut watch = Watch { follower, filter, current_at: Instant::now(), is_broken: false };
     loop {
-        let Err(error) = session.list_and_watch().await;
+        let Err(error) = watch.list_and_watch().await;
         let is_forgotten =
             matches!(&error, ClusterError::Api(kube::Error::Api(it)) if it.code == 410);
-        session.report(error);
+        watch.report(error);
         if is_forgotten {
             sleep(RETRY / 20).await;
         } else {
@@ -84,7 +84,7 @@ pub async fn follow(follower: impl Follower, filter: Filter) -> Infallible {
     }
 }
 
-struct Session<F> {
+struct Watch<F> {
     follower: F,
     filter: Filter,
     /// The last moment at which the follower's copy was known to be current.
@@ -99,7 +99,7 @@ enum Interruption {
     NeedsList(ClusterError),
 }
 
-impl<F: Follower> Session<F> {
+impl<F: Follower> Watch<F> {
     /// Returns only when a new list is needed.
     async fn list_and_watch(&mut self) -> Result<Infallible, ClusterError> {
         let api = within(PATIENCE, self.follower.connect()).await?;

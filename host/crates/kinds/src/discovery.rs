@@ -102,14 +102,13 @@ impl Discovery {
         for (name, node) in parse::<OpenApi>(answer)?.components.schemas {
             let kinds: Vec<GroupVersionKind> =
                 json::typed(&node["x-kubernetes-group-version-kind"]).unwrap_or_default();
-            // Such as DeleteOptions, which every group shares, and PodList.
-            let is_no_object =
-                kinds.len() > 1 || node["properties"]["metadata"]["allOf"][0]["$ref"] == LIST_META;
-            if is_no_object {
+            // Such as PodList, which no request holds.
+            if node["properties"]["metadata"]["allOf"][0]["$ref"] == LIST_META {
                 continue;
             }
             openapi::define(&name, &node, false, &mut schemas);
-            for GroupVersionKind { group, version, kind } in kinds {
+            // Every group claims DeleteOptions and the like, which are no objects.
+            if let Ok([GroupVersionKind { group, version, kind }]) = <[_; 1]>::try_from(kinds) {
                 self.0.roots.entry(join(&group, &version)).or_default().insert(kind, name.clone());
             }
         }

@@ -84,9 +84,13 @@ fn pod(case: &str, way: &str) -> Value {
 
 /// The spec that the last mutator saw. The API server may add warnings of its own.
 fn seen(warnings: &Value) -> Value {
-    let mut texts = warnings.as_array().unwrap().iter().filter_map(Value::as_str);
-    let spec = texts.find_map(|text| text.strip_prefix("saw "));
-    serde_json::from_str(spec.unwrap_or_else(|| panic!("{warnings}"))).unwrap()
+    let unquoted = |text: &str| match text.strip_prefix("299 - ") {
+        Some(quoted) => serde_json::from_str::<String>(quoted).unwrap(),
+        None => text.to_owned(),
+    };
+    let mut texts = warnings.as_array().unwrap().iter().filter_map(Value::as_str).map(unquoted);
+    let spec = texts.find_map(|text| text.strip_prefix("saw ").map(String::from));
+    serde_json::from_str(&spec.unwrap_or_else(|| panic!("{warnings}"))).unwrap()
 }
 
 /// The oracle is the API server calling each mutator as a webhook of its own.

@@ -6,10 +6,10 @@
 use std::collections::BTreeSet;
 
 use serde_json::json;
-use tollgate_api::config::Rule;
+use tollgate_api::config::{Phase, Rule};
 use tollgate_api::document::Document;
 use tollgate_api::kinds;
-use tollgate_api::review::{Decision, Labels, Request};
+use tollgate_api::review::{Decision, Labels, Outcome, Request};
 use tollgate_sandbox::capability::watch_calls;
 
 use super::dispatch::call_all;
@@ -84,7 +84,7 @@ impl Judged<'_> {
     async fn rests_on_namespace(&self, policy: &Policy, request: &Request) -> bool {
         let own = self.routes.only(|path, _| path == policy.path);
         let request = match self.decision.mutated_object() {
-            Some(mutated) if policy.spec.phase == tollgate_api::config::Phase::Validate => {
+            Some(mutated) if policy.spec.phase == Phase::Validate => {
                 request.with_object(mutated.clone())
             }
             _ => request.clone(),
@@ -109,6 +109,15 @@ impl Judged<'_> {
         {
             return None;
         }
+        // A mutator may fail for want of the schema, which says how lists merge.
+        let is_mutator = |name: &str| {
+            self.routes.policies().any(|it| *it.name == *name && it.spec.phase == Phase::Mutate)
+        };
+        let mut faults =
+            self.decision.outcomes.iter().filter(|it| matches!(it.outcome, Outcome::Fault(_)));
+        if let Some(failed) = faults.find(|each| is_mutator(&each.policy)) {
+            return Some(self.about_its_kind("schema", failed.policy.to_string()));
+        }
         let cluster_scoped =
             Circumstances { namespace: String::new(), ..self.circumstances.clone() };
         let mut alternatives = vec![("scope", cluster_scoped)];
@@ -121,11 +130,15 @@ impl Judged<'_> {
             let subject = Subject::new(self.document, &circumstances, self.cluster).ok()?;
             let other = dispatch(self.routes, self.cluster, &subject, Terms::default()).await;
             if let Some(policy) = differing(self.decision, &other) {
-                let api_version = api_version.clone();
-                return Some(Guess::Kind { policy, what, api_version, kind: kind.clone() });
+                return Some(self.about_its_kind(what, policy));
             }
         }
         None
+    }
+
+    fn about_its_kind(&self, what: &'static str, policy: String) -> Guess {
+        let Document { api_version, kind, .. } = self.document;
+        Guess::Kind { policy, what, api_version: api_version.clone(), kind: kind.clone() }
     }
 
     /// The resources that rules name in this group, and that belong to no kind in sight.
