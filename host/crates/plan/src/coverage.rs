@@ -38,7 +38,9 @@ impl<'a> Coverage<'a> {
     pub fn includes(&self, rules: &[Rule]) -> bool {
         Coverage::of(rules).0.into_iter().all(|(target, wanted)| {
             let own = self.0.get(&target).copied().unwrap_or_default();
-            wanted & !own == 0 || wanted & !(own | self.through_wildcards(target)) == 0
+            let is_enough = |operations: Operations| operations & wanted == wanted;
+            // Looking through the wildcards is slow, and seldom needed.
+            is_enough(own) || is_enough(own | self.through_wildcards(target))
         })
     }
 
@@ -139,6 +141,33 @@ mod tests {
             "scope": some(&["Cluster", "Namespaced", "*"])[0],
         });
         from_value(rule).unwrap()
+    }
+
+    fn rule(everything_else: &str, resources: &[&str], operations: &[&str]) -> Rule {
+        let scope = if everything_else == "*" { "*" } else { "Namespaced" };
+        let rule = json!({
+            "apiGroups": [everything_else],
+            "apiVersions": [everything_else],
+            "resources": resources,
+            "operations": operations,
+            "scope": scope,
+        });
+        from_value(rule).unwrap()
+    }
+
+    #[test]
+    fn a_rule_and_a_wildcard_cover_what_either_does() {
+        let both = ["CREATE", "DELETE"];
+        let own = [rule("a", &["pods"], &["CREATE", "CREATE"]), rule("*", &["*/*"], &both)];
+        assert!(Coverage::of(&own).includes(&[rule("a", &["pods"], &both)]));
+        assert!(Coverage::of(&own[..1]).includes(&[rule("a", &["pods"], &["CREATE"])]));
+        assert!(!Coverage::of(&own[..1]).includes(&[rule("a", &["pods"], &both)]));
+    }
+
+    #[test]
+    fn a_resource_is_dropped_only_where_the_api_server_calls_it_a_repetition() {
+        let overlapping = rule("a", &["pods", "pods/exec", "pods/*", "pods"], &["CREATE"]);
+        assert_eq!(without_overlap(&overlapping).resources, ["pods", "pods/*"]);
     }
 
     #[test]

@@ -175,3 +175,23 @@ fn as_written<'a>(rules: impl Iterator<Item = &'a Rule>) -> Vec<Rule> {
     }
     distinct
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+    use tollgate_api::config::PolicyDocument;
+
+    use super::*;
+
+    fn entry_for(resource: &str) -> Entry {
+        let rule = json!({"apiGroups": [""], "resources": [resource], "operations": ["CREATE"]});
+        let document = PolicyDocument::named("a", &json!({"module": "std:a", "rules": [rule]}));
+        Entry::of("/a", &[&Version::unavailable(document.unwrap(), &[])])
+    }
+
+    #[test]
+    fn an_entry_that_covers_another_gains_no_rule_by_it() {
+        assert_eq!(entry_for("*").widened_by(&entry_for("pods")), entry_for("*"));
+        assert_eq!(entry_for("pods").widened_by(&entry_for("*")), entry_for("*"));
+    }
+}

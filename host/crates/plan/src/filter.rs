@@ -142,3 +142,16 @@ fn clause(rule: &Rule, tests: &[String]) -> String {
     let all: Vec<_> = of_rule.into_iter().flatten().chain(tests.iter().cloned()).collect();
     if all.is_empty() { "true".into() } else { all.join(" && ") }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_union_has_the_lines_of_both_unless_that_is_too_long() {
+        let with_line = |bytes: usize| Filter::read("a").union(&Filter::read(&"b".repeat(bytes)));
+        assert_eq!(with_line(1).unwrap().expression(), "a ||\nb");
+        let room = (48 << 10) - 1 - 2 * SEPARATOR.len();
+        assert!(with_line(room).is_some() && with_line(room + 1).is_none());
+    }
+}

@@ -49,6 +49,8 @@ fn a_plain_entry_is_written_with_the_api_servers_defaults() {
         "admissionReviewVersions": ["v1", "v1beta1"],
     });
     assert_eq!(written(&[&version]), expected);
+    let excluding = policy("a", json!({"path": "/a/b", "excludeNamespaces": ["kube-system"]}));
+    assert_eq!(written(&[&excluding]), expected);
     let has_digest = |path: &str| {
         written(&[&at("a", path)])["name"].as_str().unwrap().ends_with(".path.tollgate.dev")
     };

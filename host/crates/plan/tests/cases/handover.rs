@@ -263,6 +263,14 @@ fn a_retiree_waits_for_no_other_owner_and_for_no_version_that_faults() {
 }
 
 #[test]
+fn a_teams_retiree_waits_for_its_own_teams_additions() {
+    let old = plain("team/old");
+    let mut replica = Replica::serving(&[&old]);
+    replica.load(&[&policy("team/new", json!({"failurePolicy": "Ignore"})), &at("a", "/a")]);
+    assert_eq!(replica.plan.retiring[0].awaited, ["team/new".into()]);
+}
+
+#[test]
 fn another_owners_edits_do_not_delay_a_retiree() {
     let busy = at("busy", "/busy");
     let mut replica = Replica::serving(&[&at("old", "/old"), &busy]);
