@@ -116,7 +116,8 @@ fn access_and_addresses_are_answered_only_under_their_grants() {
     let test = json!({"apiVersion": "tollgate.dev/v1", "kind": "PolicyTest", "metadata": {"name": "t"}, "spec": spec});
     let asking =
         Policy::guest("p", "kubewarden/kubewarden-wapc").with("settings", json!({"call": lookup}));
-    let documents = file_of(&[asking.with("capabilities", json!({"dns": true})).0, test]);
+    let documents =
+        file_of(&[asking.for_everything().with("capabilities", json!({"dns": true})).0, test]);
     assert_contains!(
         Tollgate::new("test").file("t.yaml", documents).run().exits(0).stdout,
         "1 passed"
