@@ -28,7 +28,7 @@ pub struct ClusterOptions {
     /// This replica's name [default: the variable POD_NAME]
     #[arg(long, env = "TOLLGATE_POD_NAME", value_name = "NAME")]
     pod_name: Option<String>,
-    /// How long the others wait for a leader or a replica that has gone silent
+    /// How long the others wait for a silent leader, and a replica waits before it takes itself to be cut off
     #[arg(long, env = "TOLLGATE_LEASE_DURATION", value_name = "DURATION", default_value = "15s", value_parser = interval)]
     lease_duration: Duration,
     /// How long a leader goes on when it cannot renew [default: two thirds of the lease]
