@@ -20,7 +20,7 @@ fn unmatched(n: usize) -> Policy {
     match n % 3 {
         0 => {
             // With other versions than the rest, it would get an entry of its own.
-            let mut rule = rule("CREATE", "", &format!("things{n}"));
+            let mut rule = rule("CREATE", "example.com", &format!("things{n}"));
             rule["apiVersions"] = json!(["v1"]);
             policy.with("rules", json!([rule]))
         }

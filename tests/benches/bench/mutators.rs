@@ -54,7 +54,7 @@ fn single_and_chained() {
 
 /// Half the operations fill a list or a map, and the rest empty it, each at the costliest place.
 fn long_patches() {
-    let add = |path: String| json!({"op": "add", "path": path, "value": 0});
+    let add = |path: String| json!({"op": "add", "path": path, "value": {}});
     let remove = |path: String| json!({"op": "remove", "path": path});
     let patch = |shape: &str, half: usize| -> Value {
         let (list, map) = (|at| format!("/spec/tolerations/{at}"), |n| format!("/spec/key-{n}"));
