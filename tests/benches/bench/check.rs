@@ -22,6 +22,12 @@ pub fn validators() -> [Policy; 5] {
         ("resource-limits", json!({"max": {"memory": "2Gi"}})),
     ]
     .map(|(name, settings)| Policy::new(name, &format!("std:{name}")).with("settings", settings))
+    // It alone has no rules of its own.
+    .map(
+        |policy| {
+            if policy.name() == "required-metadata" { policy.for_everything() } else { policy }
+        },
+    )
 }
 
 pub fn run() {
