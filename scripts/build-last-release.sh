@@ -14,7 +14,7 @@ git archive "$commit" | tar -x -C "$source"
 ln -s "$PWD/.tools" "$source/.tools"
 # Under another name and version it can share the compiled dependencies, and nothing else.
 sed -i 's/^version = "0.1.0"$/version = "0.1.0-last"/' "$source/Cargo.toml"
-sed -i '/^\[\[bin\]\]/,/^name/ s|^name = .*|name = "tollgate-last"\npath = "src/main.rs"|' "$source/host/Cargo.toml"
+sed -i '/^\[\[bin\]\]/,/^name/ s|^name = .*|name = "tollgate-last"|' "$source/host/Cargo.toml"
 make -C "$source" policies
 TOLLGATE_EMBED_DIR=$source/target/policies \
   cargo build --manifest-path "$source/Cargo.toml" --target-dir target --bin tollgate-last
