@@ -1,0 +1,1 @@
+//! Rego's builtins, under their caller's limits.

@@ -1,0 +1,1 @@
+//! Who may call a policy, and what the chart and a team may reach.

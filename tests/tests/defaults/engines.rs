@@ -1,0 +1,1 @@
+//! Gatekeeper's, Kubewarden's and Kubernetes' own policies.

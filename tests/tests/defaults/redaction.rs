@@ -1,0 +1,1 @@
+//! Secrets stay out of what is printed and stored.

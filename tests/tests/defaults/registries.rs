@@ -1,0 +1,1 @@
+//! Which registries a policy reaches.
