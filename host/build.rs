@@ -29,7 +29,7 @@ fn main() -> io::Result<()> {
     // The SDK, which is on no registry, for `tollgate new`.
     let root = fs::canonicalize("..")?;
     let mut sources = Vec::new();
-    for directory in ["guest-sdk", "wit"] {
+    for directory in ["guest-sdk", "libraries/kubernetes", "wit"] {
         println!("cargo::rerun-if-changed={}", root.join(directory).display());
         find(&root.join(directory), &["rs", "toml", "wit"], &mut sources)?;
     }

@@ -101,8 +101,7 @@ pub(crate) mod host {
     }
 
     pub fn find(api_version: &str, kind: &str, pointer: &str, value: &str) -> Vec<Vec<u8>> {
-        let keys = pointer.split('/').skip(1).map(|key| key.replace("~1", "/").replace("~0", "~"));
-        let keys: Vec<_> = keys.collect();
+        let keys: Vec<_> = tollgate_kubernetes::pointer::keys(pointer).collect();
         let mut objects = list(api_version, kind, None);
         objects.retain(|json| crate::json::tree(json).is_ok_and(|it| holds(&it, &keys, value)));
         objects

@@ -6,6 +6,7 @@ use std::str::FromStr;
 
 use serde::de::{self, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use tollgate_kubernetes::quantity::Written;
 
 use crate::{Error, Result};
 
@@ -32,52 +33,23 @@ impl Quantity {
     }
 
     fn parse(text: &str) -> Option<Self> {
-        let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
-        let suffix = unsigned.trim_start_matches(|c: char| c.is_ascii_digit() || c == '.');
-        let number = &unsigned[..unsigned.len() - suffix.len()];
-        let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
-        if fraction.contains('.') || (whole.is_empty() && fraction.is_empty()) {
+        let written = Written::parse(text).ok()?;
+        // Kubernetes reads `Gi` or `.` as zero, but in settings that is surely a slip.
+        if !text.trim_start_matches(['+', '-', '.']).starts_with(|c: char| c.is_ascii_digit()) {
             return None;
         }
-        let (tens, kibis) = scale(suffix)?;
-
-        // Least significant first while multiplying, so that carries can be pushed.
-        let mut digits: Vec<u8> =
-            whole.bytes().chain(fraction.bytes()).rev().map(|c| c - b'0').collect();
-        (0..kibis).for_each(|_| multiply_by_1024(&mut digits));
+        let mut digits = written.exact_digits();
         while digits.pop_if(|digit| *digit == 0).is_some() {}
-        let exponent = i64::from(tens) + digits.len() as i64 - fraction.len() as i64;
+        let exponent = written.scale() + digits.len() as i64;
         digits.reverse();
         while digits.pop_if(|digit| *digit == 0).is_some() {}
 
-        let negative = text.starts_with('-') && !digits.is_empty();
+        let negative = written.negative && !digits.is_empty();
         Some(Self { text: text.into(), negative, digits, exponent })
     }
 
     fn magnitude(&self) -> Option<(i64, &[u8])> {
         (!self.is_zero()).then_some((self.exponent, &self.digits))
-    }
-}
-
-/// The powers of 10 and of 1024 that a suffix stands for.
-fn scale(suffix: &str) -> Option<(i32, usize)> {
-    let decimal = ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"].into_iter().zip(-3..);
-    let binary = ["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"].into_iter().zip(1..);
-    let mut named =
-        decimal.map(|(name, n)| (name, (3 * n, 0))).chain(binary.map(|(name, n)| (name, (0, n))));
-    match named.find(|(name, _)| *name == suffix) {
-        Some((_, scale)) => Some(scale),
-        None => Some((suffix.strip_prefix(['e', 'E'])?.parse().ok()?, 0)),
-    }
-}
-
-fn multiply_by_1024(digits: &mut Vec<u8>) {
-    digits.extend([0; 4]);
-    let mut carry = 0;
-    for digit in digits {
-        carry += u32::from(*digit) * 1024;
-        *digit = (carry % 10) as u8;
-        carry /= 10;
     }
 }
 
@@ -211,7 +183,8 @@ mod tests {
             Regex::new(r"^[+-]?(\d+\.?\d*|\.\d+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?\d+)?$").unwrap();
         let alphabet =
             ['0', '1', '7', '9', '.', '+', '-', 'e', 'E', 'i', 'K', 'k', 'M', 'm', 'n', ' ', 'µ'];
-        let (mut rng, mut valid) = (Rng::with_seed(1), 0);
+        let mut rng = Rng::with_seed(1);
+        let mut valid = 0;
         for _ in 0..20_000 {
             let text: String = (0..rng.u8(..6)).map(|_| rng.choice(alphabet).unwrap()).collect();
             assert_eq!(text.parse::<Quantity>().is_ok(), grammar.is_match(&text), "{text:?}");

@@ -1,6 +1,7 @@
 //! The JSON Patch between two values.
 
 use serde_json::{Map, Value, json};
+use tollgate_kubernetes::pointer;
 
 use super::align::align;
 
@@ -26,7 +27,7 @@ fn objects(
     after: &Map<String, Value>,
     patch: &mut Vec<Value>,
 ) {
-    let member = |key: &str| format!("{path}/{}", key.replace('~', "~0").replace('/', "~1"));
+    let member = |key: &str| format!("{path}/{}", pointer::escape(key));
     patch.extend(
         before.keys().filter(|key| !after.contains_key(*key)).map(|key| remove(&member(key))),
     );

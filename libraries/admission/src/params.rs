@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 
 use crate::error::Fault;
 use crate::inputs::Inputs;
-use crate::settings::{KindScope, NotFound, Operator, ParamKind, ParamRef, Selector};
+use crate::settings::{KindScope, NotFound, ParamKind, ParamRef};
 
 const NEEDS_NAMESPACE: &str =
     "cannot use namespaced paramRef in policy binding that matches cluster-scoped resources";
@@ -84,7 +84,7 @@ impl Search<'_, '_> {
         for json in self.list(only)? {
             let metadata = metadata(&json)?;
             let is_named = match selector {
-                Some(selector) => selects(selector, &metadata.labels.unwrap_or_default()),
+                Some(selector) => selector.matches(&metadata.labels.unwrap_or_default()),
                 None => metadata.name == *name,
             };
             // A given object is as it was written, and the API server would have placed it.
@@ -127,18 +127,4 @@ impl Search<'_, '_> {
 fn metadata(json: &[u8]) -> Result<Metadata, Fault> {
     let unfit = |error| Fault::Unavailable(format!("a parameter object is malformed: {error}"));
     serde_json::from_slice(json).map(|object: Object| object.metadata).map_err(unfit)
-}
-
-fn selects(selector: &Selector, labels: &BTreeMap<String, String>) -> bool {
-    selector.match_labels.iter().all(|(key, value)| labels.get(key) == Some(value))
-        && selector.match_expressions.iter().all(|requirement| {
-            let value = labels.get(&requirement.key);
-            let listed = value.is_some_and(|value| requirement.values.contains(value));
-            match requirement.operator {
-                Operator::In => listed,
-                Operator::NotIn => !listed,
-                Operator::Exists => value.is_some(),
-                Operator::DoesNotExist => value.is_none(),
-            }
-        })
 }

@@ -1,8 +1,7 @@
 //! The settings as they are written: the fields of Kubernetes' policies and of their bindings.
 
-use std::collections::BTreeMap;
-
 use serde::{Deserialize, Serialize};
+use tollgate_kubernetes::selector::Selector;
 
 use crate::verdict::Reason;
 
@@ -116,28 +115,4 @@ pub struct ParamRef {
 pub enum NotFound {
     Allow,
     Deny,
-}
-
-#[derive(Default, Deserialize, Serialize)]
-#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
-pub struct Selector {
-    pub match_labels: BTreeMap<String, String>,
-    pub match_expressions: Vec<Requirement>,
-}
-
-#[derive(Deserialize, Serialize)]
-#[serde(deny_unknown_fields)]
-pub struct Requirement {
-    pub key: String,
-    pub operator: Operator,
-    #[serde(default)]
-    pub values: Vec<String>,
-}
-
-#[derive(Deserialize, Serialize)]
-pub enum Operator {
-    In,
-    NotIn,
-    Exists,
-    DoesNotExist,
 }

@@ -1,4 +1,4 @@
-//! Kubernetes' kinds and schemas as plain data, with no I/O, for guests and the host alike.
+//! Kubernetes' kinds, schemas and small types, with no I/O, for guests and the host alike.
 
 #![forbid(unsafe_code)]
 
@@ -7,9 +7,13 @@ mod finding;
 mod fit;
 mod imported;
 mod kinds;
+pub mod names;
 mod place;
+pub mod pointer;
 pub mod quantity;
 mod schema;
+pub mod selector;
+pub mod wildcard;
 
 pub use filling::{Filling, fillings};
 pub use finding::{Finding, nearest};

@@ -64,12 +64,18 @@ impl<'a> Written<'a> {
         }
     }
 
-    /// The decimal digits of the amount, least significant first, and the power of ten of the
-    /// first. What is finer than a billionth is rounded up.
-    pub fn digits(&self) -> (Vec<u8>, i64) {
+    /// The decimal digits of the amount, least significant first. The first is at [`Self::scale`].
+    pub fn exact_digits(&self) -> Vec<u8> {
         let written = self.whole.bytes().chain(self.fraction.bytes());
         let mut digits: Vec<u8> = written.rev().map(|digit| digit - b'0').collect();
         (0..self.kibis).for_each(|_| multiply_add(&mut digits, 1024, 0));
+        digits
+    }
+
+    /// The digits that Kubernetes keeps, and the power of ten of the first. What is finer than a
+    /// billionth is rounded up.
+    pub fn digits(&self) -> (Vec<u8>, i64) {
+        let mut digits = self.exact_digits();
         if self.scale() >= NANO {
             return (digits, self.scale());
         }

@@ -1,5 +1,6 @@
 //! A field's place in an object.
 
+use tollgate_kubernetes::pointer::unescape;
 use tollgate_sdk::prelude::*;
 
 /// A JSON Pointer that leads through objects only.
@@ -27,7 +28,7 @@ impl TryFrom<String> for Path {
         if matches!(segments[0], "apiVersion" | "kind" | "metadata") {
             return Err(format!("{pointer} is the same in every version"));
         }
-        let keys = segments.iter().map(|key| key.replace("~1", "/").replace("~0", "~")).collect();
+        let keys = segments.iter().map(|key| unescape(key)).collect();
         Ok(Self { pointer, keys })
     }
 }

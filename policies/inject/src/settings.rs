@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use tollgate_kubernetes::pointer;
 use tollgate_sdk::prelude::*;
 
 const TEMPLATES: [&str; 3] = ["", "/spec/template", "/spec/jobTemplate/spec/template"];
@@ -42,7 +43,7 @@ impl Settings {
     fn reads(&self) -> Vec<String> {
         let mut reads = Vec::new();
         for (map, keys) in [("labels", &self.labels), ("annotations", &self.annotations)] {
-            let escaped = keys.keys().map(|key| key.replace('~', "~0").replace('/', "~1"));
+            let escaped = keys.keys().map(|key| pointer::escape(key));
             reads.extend(escaped.map(|key| format!("/metadata/{map}/{key}")));
         }
         let of_container = [

@@ -4,6 +4,7 @@
 //! key that is missing, a missing key tests equal to null, and an index may count from the end.
 
 use serde_json::Value as Json;
+use tollgate_kubernetes::pointer;
 
 const MAX_NESTING: usize = 127;
 /// Each `copy` can double the object, so the bytes that a patch copies are limited.
@@ -59,9 +60,10 @@ impl<'j> Place<'j> {
         let found = path.rsplit_once('/').and_then(|(parent, key)| {
             let container = parent.split('/').skip(1).try_fold(root, |value, key| match value {
                 Json::Array(items) => index(key, items.len()).map(|index| &mut items[index]),
-                _ => value.get_mut(unescaped(key)),
+                _ => value.get_mut(pointer::unescape(key)),
             })?;
-            (container.is_object() || container.is_array()).then(|| (container, unescaped(key)))
+            (container.is_object() || container.is_array())
+                .then(|| (container, pointer::unescape(key)))
         });
         let (container, key) = found.ok_or_else(|| match op {
             "add" | "remove" => format!(
@@ -131,10 +133,6 @@ impl<'j> Place<'j> {
             self.error(&format!("Unable to remove nonexistent key: {}: missing value", self.key))
         })
     }
-}
-
-fn unescaped(key: &str) -> String {
-    key.replace("~1", "/").replace("~0", "~")
 }
 
 fn index(key: &str, length: usize) -> Option<usize> {

@@ -5,8 +5,10 @@
 
 use std::collections::BTreeSet;
 
+use tollgate_kubernetes::selector::Operator;
+
 use crate::error::SettingsError;
-use crate::settings::{Action, Operator, Settings};
+use crate::settings::{Action, Settings};
 
 const MAX_CONDITIONS: usize = 64;
 

@@ -1,6 +1,6 @@
 //! What an apply configuration or a JSON patch writes, against the schema of the object.
 
-use tollgate_kubernetes::nearest;
+use tollgate_kubernetes::{nearest, pointer};
 
 use super::Checker;
 use super::types::{Literal, Member, Place, Shape, Type};
@@ -75,7 +75,7 @@ impl Checker<'_> {
                 let why = "the path leads into a string; write a `/` within a key as `~1`";
                 self.report_at(place, why.into())
             } else {
-                self.require_field(&found, &segment.replace("~1", "/").replace("~0", "~"), place)
+                self.require_field(&found, &pointer::unescape(segment), place)
             };
         }
         found

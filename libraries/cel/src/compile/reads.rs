@@ -6,6 +6,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use tollgate_kubernetes::pointer;
+
 /// A value that may come from more places than this is needed whole.
 const MAX_ORIGINS: usize = 16;
 const MAX_PATH_BYTES: usize = 1024;
@@ -42,7 +44,7 @@ impl Reads {
         if of.iter().any(|path| path.len() + name.len() > MAX_PATH_BYTES) {
             return self.whole(of);
         }
-        let name = name.replace('~', "~0").replace('/', "~1");
+        let name = pointer::escape(name);
         let paths: Origins = of.iter().map(|path| format!("{path}/{name}")).collect();
         paths.iter().for_each(|path| _ = self.0.entry(path.clone()).or_default());
         paths

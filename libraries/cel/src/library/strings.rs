@@ -1,5 +1,7 @@
 //! The strings library, at the version that Kubernetes pins. Indexes count code points.
 
+use tollgate_kubernetes::pointer;
+
 use super::{Function, function, length, overloads, printf, scanned};
 use crate::context::Context;
 use crate::error::{Result, invalid};
@@ -106,7 +108,7 @@ pub const FUNCTIONS: &[Function] = &[
         "jsonpatch.escapeKey",
         1..=1,
         overloads!(cx;
-            [Text(key)] => cx.string(&scanned(cx, key)?.replace('~', "~0").replace('/', "~1"))?,
+            [Text(key)] => cx.string(&pointer::escape(scanned(cx, key)?))?,
         ),
     ),
 ];

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
+use tollgate_kubernetes::quantity;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(1);
 /// The API server waits at most this long for any webhook.
@@ -73,9 +74,5 @@ impl Limits {
 
 /// A Kubernetes quantity of bytes, such as `1.5Gi`.
 pub fn parse_bytes(text: &str) -> Option<u64> {
-    let binary = [("Ki", 1 << 10), ("Mi", 1 << 20), ("Gi", 1 << 30)];
-    let decimal = [("k", 1_000), ("M", 1_000_000), ("G", 1_000_000_000), ("", 1)];
-    binary.into_iter().chain(decimal).find_map(|(suffix, unit)| {
-        Some((text.strip_suffix(suffix)?.parse::<f64>().ok()? * f64::from(unit)) as u64)
-    })
+    u64::try_from(quantity::billionths(text)? / quantity::ONE).ok()
 }

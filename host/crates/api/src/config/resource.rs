@@ -103,8 +103,7 @@ pub fn parse<Spec: DeserializeOwned>(document: &Value) -> Result<(String, Spec),
 
 /// The namespace of a namespaced document. A file must name it, since it bounds what is affected.
 pub fn namespace(document: &Value) -> Result<&str, ConfigError> {
-    let namespace =
-        document["metadata"]["namespace"].as_str().filter(|it| super::names::is_dns_label(it));
+    let namespace = document["metadata"]["namespace"].as_str().filter(|it| super::is_dns_label(it));
     namespace.ok_or_else(|| {
         ConfigError::field("metadata.namespace", "name the namespace that it is for")
     })

@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use wildmatch::WildMatch;
+use tollgate_kubernetes::wildcard;
 
 use super::{
     ConfigError, LookupKind, Phase, PolicyDocument, PolicySpec, Reinvocation, Rule, Scope, Selector,
@@ -91,7 +91,7 @@ pub(super) fn confine(policy: &mut PolicyDocument, namespace: &str) -> Result<()
 impl TeamBounds {
     /// Checks what can be checked before the module is fetched.
     pub fn check(&self, spec: &PolicySpec) -> Result<(), ConfigError> {
-        let is_allowed = |glob: &String| WildMatch::new(glob).matches(&spec.module);
+        let is_allowed = |glob: &String| wildcard::matches(glob, &spec.module);
         if !self.modules.iter().any(is_allowed) || spec.module.contains("..") {
             let allowed = self.modules.join(", ");
             return refuse("module", format!("use only {allowed}"), "--team-modules");

@@ -1,6 +1,6 @@
 //! This module compares registries' hosts with patterns, by the kubelet's rule for pull secrets.
 
-use wildmatch::WildMatch;
+use tollgate_kubernetes::wildcard;
 
 pub(super) const DOCKER_HUB: &str = "docker.io";
 const MAX_HOST: usize = 260;
@@ -22,7 +22,7 @@ pub fn host_matches(pattern: &str, host: &str) -> bool {
     wanted_port == port
         && pattern.split('.').count() == host.split('.').count()
         && (pattern.split('.').zip(host.split('.')))
-            .all(|(glob, label)| WildMatch::new(glob).matches(label))
+            .all(|(glob, label)| wildcard::matches(glob, label))
 }
 
 /// Whether this can be granted. The last two labels take no `*`, so a grant names a domain.

@@ -2,6 +2,7 @@
 //! that a guest has less to parse.
 
 use bytes::Bytes;
+use tollgate_kubernetes::pointer;
 
 use super::{Cursor, SyntaxError};
 
@@ -39,10 +40,8 @@ impl Reads {
         let mut root = Self::default();
         for pointer in pointers.into_iter().chain(ALWAYS) {
             // A string that is not a JSON Pointer has no keys, so it keeps the whole object.
-            let keys = pointer.strip_prefix('/').into_iter().flat_map(|rest| rest.split('/'));
-            let leaf = keys.take(MAX_KEYS).fold(&mut root, |node, key| {
-                node.child(key.replace("~1", "/").replace("~0", "~").into_bytes())
-            });
+            let keys = pointer::keys(pointer).take(MAX_KEYS);
+            let leaf = keys.fold(&mut root, |node, key| node.child(key.into_bytes()));
             leaf.whole = true;
         }
         root

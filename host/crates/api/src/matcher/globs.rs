@@ -1,12 +1,12 @@
-//! `Globs` is a list of patterns with `*` and `?`, compiled once when a policy loads.
+//! `Globs` is a list of patterns with `*` and `?`.
 
-use wildmatch::WildMatch;
+use tollgate_kubernetes::wildcard;
 
-pub(super) struct Globs(Vec<WildMatch>);
+pub(super) struct Globs(Vec<String>);
 
 impl Globs {
     pub(super) fn new(patterns: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
-        Self(patterns.into_iter().map(|pattern| WildMatch::new(pattern.as_ref())).collect())
+        Self(patterns.into_iter().map(|pattern| pattern.as_ref().to_owned()).collect())
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -16,7 +16,7 @@ impl Globs {
     /// An absent value, such as the namespace of a Node, matches no pattern.
     pub(super) fn match_any<'a>(&self, values: impl IntoIterator<Item = &'a String>) -> bool {
         let mut present = values.into_iter().filter(|value| !value.is_empty());
-        present.any(|value| self.0.iter().any(|glob| glob.matches(value)))
+        present.any(|value| self.0.iter().any(|glob| wildcard::matches(glob, value)))
     }
 
     /// Like [`Self::match_any`], but an empty list sets no condition.

@@ -1,9 +1,11 @@
 //! This module reads an object's labels from its JSON without building a tree of the whole object.
 
 use std::collections::BTreeMap;
+use std::ops::Deref;
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
+use tollgate_kubernetes::names;
 
 use crate::json;
 
@@ -27,9 +29,17 @@ impl Remembered {
     }
 }
 
+impl Deref for Labels {
+    type Target = BTreeMap<String, String>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.0
+    }
+}
+
 impl Labels {
     /// The label that the API server gives every namespace.
-    pub const NAMESPACE_NAME: &str = "kubernetes.io/metadata.name";
+    pub const NAMESPACE_NAME: &str = names::NAMESPACE_NAME;
 
     /// None for an object without `metadata`, such as the options of an exec.
     pub fn of(object: &[u8]) -> Option<Self> {

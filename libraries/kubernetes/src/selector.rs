@@ -1,14 +1,14 @@
-//! This module validates and matches Kubernetes label selectors.
+//! Label selectors: what makes one valid, and which labels it selects.
 
 use std::collections::BTreeMap;
+use std::fmt;
 
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::names;
-use crate::review::Labels;
+use crate::names::{self, NAMESPACE_NAME};
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Selector {
     /// Labels that must all be present with these values.
@@ -19,7 +19,8 @@ pub struct Selector {
     pub match_expressions: Vec<Requirement>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Requirement {
     /// The label's key.
@@ -31,7 +32,8 @@ pub struct Requirement {
     pub values: Vec<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 pub enum Operator {
     In,
     NotIn,
@@ -39,17 +41,34 @@ pub enum Operator {
     DoesNotExist,
 }
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug)]
 pub enum SelectorError {
-    #[error(
-        "the expression for {0:?} needs values with In or NotIn, and none with any other operator"
-    )]
     Values(String),
-    #[error("{0:?} is no label key; write one such as team or example.com/team")]
     Key(String),
-    #[error("{0:?} is no label value; use up to 63 letters, digits and inner `-`, `_` and `.`")]
     Value(String),
 }
+
+impl fmt::Display for SelectorError {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Values(key) => write!(
+                out,
+                "the expression for {key:?} needs values with In or NotIn, and none with any other \
+                 operator"
+            ),
+            Self::Key(key) => {
+                write!(out, "{key:?} is no label key; write one such as team or example.com/team")
+            }
+            Self::Value(value) => write!(
+                out,
+                "{value:?} is no label value; use up to 63 letters, digits and inner `-`, `_` and \
+                 `.`"
+            ),
+        }
+    }
+}
+
+impl std::error::Error for SelectorError {}
 
 impl Selector {
     pub fn is_empty(&self) -> bool {
@@ -64,8 +83,9 @@ impl Selector {
         let wrong = |each: &&Requirement| {
             matches!(each.operator, Operator::In | Operator::NotIn) == each.values.is_empty()
         };
-        let (labels, expressions) = (&self.match_labels, &self.match_expressions);
-        let mut values = labels.values().chain(expressions.iter().flat_map(|each| &each.values));
+        let expressions = &self.match_expressions;
+        let listed = expressions.iter().flat_map(|each| &each.values);
+        let mut values = self.match_labels.values().chain(listed);
         if let Some(key) = self.keys().find(|key| !names::is_label_key(key)) {
             return Err(SelectorError::Key(key.clone()));
         }
@@ -78,13 +98,18 @@ impl Selector {
             .map_or(Ok(()), |each| Err(SelectorError::Values(each.key.clone())))
     }
 
-    pub fn matches(&self, Labels(labels): &Labels) -> bool {
-        self.match_labels.iter().all(|(key, value)| labels.get(key) == Some(value))
-            && self.match_expressions.iter().all(|each| each.is_met_by(labels.get(&each.key)))
+    pub fn matches(&self, labels: &BTreeMap<String, String>) -> bool {
+        self.selects(|key| labels.get(key).map(String::as_str))
+    }
+
+    /// Like [`Self::matches`], for labels in any form. `label` gives the value of a key.
+    pub fn selects<'a>(&self, label: impl Fn(&str) -> Option<&'a str>) -> bool {
+        self.match_labels.iter().all(|(key, value)| label(key) == Some(value))
+            && self.match_expressions.iter().all(|each| each.is_met_by(label(&each.key)))
     }
 
     /// The first requirement that the labels do not meet, in words.
-    pub fn unmet(&self, Labels(labels): &Labels) -> Option<String> {
+    pub fn unmet(&self, labels: &BTreeMap<String, String>) -> Option<String> {
         let exact = self.match_labels.iter().map(|(key, value)| Requirement {
             key: key.clone(),
             operator: Operator::In,
@@ -92,7 +117,7 @@ impl Selector {
         });
         let mut all = exact.chain(self.match_expressions.iter().cloned());
         let Requirement { key, operator, values } =
-            all.find(|each| !each.is_met_by(labels.get(&each.key)))?;
+            all.find(|each| !each.is_met_by(labels.get(&each.key).map(String::as_str)))?;
         let found = labels.get(&key).map_or("absent".into(), |value| format!("{value:?}"));
         let values: Vec<_> = values.iter().map(|value| format!("{value:?}")).collect();
         let wanted = match operator {
@@ -121,35 +146,31 @@ impl Selector {
 
     /// The namespaces that this selector picks by their name label.
     pub fn named_namespaces(&self) -> Vec<&str> {
-        let picks =
-            |it: &&Requirement| it.key == Labels::NAMESPACE_NAME && it.operator == Operator::In;
+        let picks = |it: &&Requirement| it.key == NAMESPACE_NAME && it.operator == Operator::In;
         let listed = self.match_expressions.iter().filter(picks).flat_map(|it| &it.values);
-        let all = self.match_labels.get(Labels::NAMESPACE_NAME).into_iter().chain(listed);
+        let all = self.match_labels.get(NAMESPACE_NAME).into_iter().chain(listed);
         all.map(String::as_str).collect()
     }
 
     /// Whether a namespace of this name could match, whatever its other labels are.
     pub fn could_match_namespace(&self, name: &str) -> bool {
         let mut by_name = self.clone();
-        by_name.match_labels.retain(|key, _| key == Labels::NAMESPACE_NAME);
-        by_name.match_expressions.retain(|each| each.key == Labels::NAMESPACE_NAME);
-        let mut labels = Labels::default();
-        labels.0.insert(Labels::NAMESPACE_NAME.into(), name.into());
-        by_name.matches(&labels)
+        by_name.match_labels.retain(|key, _| key == NAMESPACE_NAME);
+        by_name.match_expressions.retain(|each| each.key == NAMESPACE_NAME);
+        by_name.selects(|_| Some(name))
     }
 
     /// Undoes [`Self::with_namespaces`] for this operator.
     pub fn take_namespaces(&mut self, operator: Operator) -> Vec<String> {
-        let is_added = |last: &mut Requirement| {
-            last.key == Labels::NAMESPACE_NAME && last.operator == operator
-        };
+        let is_added =
+            |last: &mut Requirement| last.key == NAMESPACE_NAME && last.operator == operator;
         self.match_expressions.pop_if(is_added).map(|added| added.values).unwrap_or_default()
     }
 
     /// This namespace selector, with a last requirement on the namespace's name if there are values.
     pub fn with_namespaces(mut self, operator: Operator, values: Vec<String>) -> Self {
         if !values.is_empty() {
-            let key = Labels::NAMESPACE_NAME.to_owned();
+            let key = NAMESPACE_NAME.to_owned();
             self.match_expressions.push(Requirement { key, operator, values });
         }
         self
@@ -157,12 +178,21 @@ impl Selector {
 }
 
 impl Requirement {
-    fn is_met_by(&self, value: Option<&String>) -> bool {
-        match self.operator {
-            Operator::In => value.is_some_and(|value| self.values.contains(value)),
-            Operator::NotIn => value.is_none_or(|value| !self.values.contains(value)),
-            Operator::Exists => value.is_some(),
-            Operator::DoesNotExist => value.is_none(),
+    /// `value` is that of the label with its key.
+    pub fn is_met_by(&self, value: Option<&str>) -> bool {
+        let is_listed = value.is_some_and(|value| self.values.iter().any(|each| each == value));
+        self.operator.holds(value.is_some(), is_listed)
+    }
+}
+
+impl Operator {
+    /// `is_listed` is whether the label is present with one of the requirement's values.
+    pub fn holds(self, is_present: bool, is_listed: bool) -> bool {
+        match self {
+            Self::In => is_listed,
+            Self::NotIn => !is_listed,
+            Self::Exists => is_present,
+            Self::DoesNotExist => !is_present,
         }
     }
 }
