@@ -8,8 +8,9 @@ use bytes::Bytes;
 use tollgate_api::config::LookupKind;
 use tollgate_api::document::Document;
 use tollgate_engine::harness::Subject;
+use tollgate_objects::Store;
 use tollgate_sandbox::capability::Question;
-use tollgate_sandbox::lookup::{Provider, Store};
+use tollgate_sandbox::lookup::Provider;
 
 pub enum Stored {
     Context { provider: Arc<dyn Provider>, stores: HashMap<LookupKind, Arc<Store>> },

@@ -143,3 +143,26 @@ fn an_expression_finds_objects_by_a_field_and_a_list_index_is_a_fault() {
     assert_contains!(check("/spec/rules/host", "b").exits(1).stdout, "failed expression");
     assert_contains!(check("/spec/rules/0/host", "a").stdout, "with no list index");
 }
+
+#[test]
+fn of_two_writes_that_conflict_one_passes_though_neither_is_stored_yet() {
+    let Some(cluster) = Cluster::start() else { return };
+    let server = serve(&cluster, &[unique_hosts()]);
+    let claim = |name: &str, host: &str| {
+        server.admit("/validate/hosts", &creating_ingress(name, host)).allowed
+    };
+    for pair in 0..30 {
+        let host = format!("pair-{pair}.example.com");
+        let allowed = std::thread::scope(|scope| {
+            let other = scope.spawn(|| claim(&format!("left-{pair}"), &host));
+            [claim(&format!("right-{pair}"), &host), other.join().unwrap()]
+        });
+        assert_ne!(allowed[0], allowed[1], "{host}");
+    }
+
+    // The same write may be tried again, and a dry run takes nothing.
+    let rehearsed = creating_ingress("rehearsed", "kept.example.com").with("dryRun", true);
+    server.admit("/validate/hosts", &rehearsed).assert_passed();
+    assert!(claim("kept", "kept.example.com") && claim("kept", "kept.example.com"));
+    wait::until("a write that never arrives is let go", || claim("next", "kept.example.com"));
+}

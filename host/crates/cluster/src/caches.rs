@@ -7,9 +7,10 @@ use std::time::Duration;
 
 use tokio::sync::Notify;
 use tollgate_api::config::LookupKind;
+use tollgate_objects::Store;
 use tollgate_sandbox::Discoverer;
 use tollgate_sandbox::capability::{Answerer, Flights};
-use tollgate_sandbox::lookup::{Provider, Store};
+use tollgate_sandbox::lookup::Provider;
 
 use super::discovery::Follower;
 use super::mirror::{Need, mirror};
@@ -54,7 +55,7 @@ impl Caches {
 impl Provider for Caches {
     fn open(&self, kind: &LookupKind) -> Arc<Store> {
         let start = || {
-            let store = Arc::new(Store::new(kind.clone()));
+            let store = Arc::new(Store::watched(kind.clone()));
             let (own, stores, filled) = (store.clone(), self.stores.clone(), self.filled.clone());
             tokio::spawn(async move {
                 tokio::select! {

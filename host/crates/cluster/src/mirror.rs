@@ -9,7 +9,7 @@ use std::time::Duration;
 use kube::Api;
 use kube::api::ApiResource;
 use tokio::time::Instant;
-use tollgate_sandbox::lookup::{MAX_STALENESS, Object, Objects, Store};
+use tollgate_objects::{MAX_STALENESS, Object, Objects, Store};
 
 use crate::client::{self, ClusterError};
 use crate::follow::{Event, Filter, Follower, follow};
@@ -95,7 +95,7 @@ impl<F: Fn() + Send> Follower for Mirror<'_, F> {
                 (self.filled)();
             }
             (Event::Applied(object), Some(resource)) => {
-                self.store.update(|objects| objects.insert(stored(object, resource)));
+                self.store.apply(stored(object, resource));
             }
             (Event::Deleted(object), _) => {
                 self.store.update(|objects| objects.remove(object.namespace(), object.name()));

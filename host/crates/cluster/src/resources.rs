@@ -6,7 +6,7 @@ use kube::api::{ApiResource, GroupVersionKind};
 use tollgate_api::config::{API_VERSION, LookupKind};
 use tollgate_api::kinds;
 use tollgate_engine::load::Watched;
-use tollgate_sandbox::lookup::Store;
+use tollgate_objects::Store;
 
 use super::mirror::{Need, mirror};
 

@@ -9,7 +9,7 @@ use tollgate_api::config::{ConfigError, PolicyException};
 use tollgate_api::json;
 use tollgate_api::matcher::TeamExemption;
 use tollgate_api::review::Request;
-use tollgate_sandbox::lookup::{Object, Objects};
+use tollgate_objects::{Object, Objects};
 
 /// Every request in a namespace is matched against all of them.
 const MAX_IN_A_NAMESPACE: usize = 100;

@@ -7,13 +7,14 @@ use std::time::Duration;
 use bytes::Bytes;
 use jiff::Timestamp;
 use tokio::time::Instant;
-use tollgate_api::config::{Phase, PolicyDocument, PolicySpec, Rule};
+use tollgate_api::config::{LookupKind, Phase, PolicyDocument, PolicySpec, Rule};
 use tollgate_api::json::Reads;
 use tollgate_api::matcher::Matcher;
 use tollgate_api::review::{Attributes, Fault, Labels, Outcome, Request, Verdict};
 use tollgate_kinds::{Finding, Model};
+use tollgate_objects::{LookupError, Object};
 use tollgate_plan::{Role, Version};
-use tollgate_sandbox::lookup::{Grants, LookupError, Object, Provider};
+use tollgate_sandbox::lookup::{Grants, Provider};
 use tollgate_sandbox::{Models, Module};
 
 use crate::findings::{Assessed, Assessment};
@@ -275,6 +276,20 @@ impl Policy {
     pub async fn admit(&self, request: &Request, deadline: Instant) -> Result<Verdict, Fault> {
         let Guest { module, context, .. } = self.guest()?;
         module.admit(context, deadline, self.spec.phase, request).await
+    }
+
+    /// Like [`Self::admit`], in a cluster where these writes are done.
+    pub(crate) async fn admit_after(
+        &self,
+        kind: LookupKind,
+        writes: Vec<Object>,
+        request: &Request,
+        deadline: Instant,
+    ) -> Result<Verdict, Fault> {
+        let guest = self.guest()?;
+        let mut context = guest.context.clone();
+        context.grants = context.grants.with_held(kind, writes);
+        guest.module.admit(&context, deadline, self.spec.phase, request).await
     }
 
     pub async fn convert(

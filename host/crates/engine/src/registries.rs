@@ -8,9 +8,10 @@ use std::sync::Arc;
 
 use tokio::sync::Notify;
 use tollgate_api::config::LookupKind;
+use tollgate_objects::Store;
 use tollgate_oci::Images;
 use tollgate_sandbox::capability::{Answerer, Answering, Flights, Question};
-use tollgate_sandbox::lookup::{Provider, Store};
+use tollgate_sandbox::lookup::Provider;
 
 pub struct WithRegistries {
     provider: Arc<dyn Provider>,

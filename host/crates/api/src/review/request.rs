@@ -152,6 +152,10 @@ impl Request {
         })
     }
 
+    pub fn is_dry_run(&self) -> bool {
+        member(&self.envelope, "dryRun") == Some(b"true")
+    }
+
     /// The object's name. A collection delete has none in its request, and a controller's new pod
     /// has only a prefix until after admission.
     pub fn name(&self) -> Cow<'_, str> {

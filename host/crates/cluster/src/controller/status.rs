@@ -15,8 +15,8 @@ use tollgate_api::review::clip;
 use tollgate_engine::findings::Assessment;
 use tollgate_engine::load::{Generation, record_last_good};
 use tollgate_engine::policy::{Pins, Policy};
+use tollgate_objects::Object;
 use tollgate_plan::{Cause, Chain, Origin, Peers, Plan, Reason, Roster, readiness};
-use tollgate_sandbox::lookup::Object;
 
 use super::context::Context;
 use super::error::{ControllerError, Doing};

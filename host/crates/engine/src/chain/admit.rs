@@ -141,7 +141,7 @@ async fn consider(
         return Judgement::Unchanged(Outcome::Excepted(reason));
     }
     let judged = match unmet {
-        Ok(_) => judge(policy, request, deadline, decision).await,
+        Ok(_) => judge(policy, request, deadline, terms, decision).await,
         Err(fault) => Err(fault),
     };
     judged.unwrap_or_else(|fault| Judgement::Unchanged(Outcome::Fault(fault)))
@@ -151,6 +151,7 @@ async fn judge(
     policy: &Policy,
     request: &Request,
     deadline: Instant,
+    terms: &Terms,
     decision: &mut Decision,
 ) -> Result<Judgement, Fault> {
     // Each mutator gets an excerpt of its own, since the one before may have changed the object.
@@ -159,7 +160,10 @@ async fn judge(
     let narrowed = policy.edits().map(narrow);
     let request = narrowed.as_ref().unwrap_or(request);
     let Verdict { allowed, message, code, reason, warnings, audit_annotations, patch, .. } =
-        policy.admit(request, deadline).await?;
+        match terms.holds.as_ref().filter(|_| policy.has_lookups()) {
+            Some(holds) => Box::pin(holds.admit(policy, request, deadline)).await?,
+            None => policy.admit(request, deadline).await?,
+        };
     enforce::pass_on_notes(policy, &warnings, &audit_annotations, decision);
     if !allowed {
         return Ok(Judgement::Unchanged(Outcome::denied(code, reason, message)));

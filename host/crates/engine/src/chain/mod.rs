@@ -9,6 +9,7 @@ mod defaults;
 mod enforce;
 mod exempt;
 mod fit;
+mod holds;
 mod members;
 mod rounds;
 mod terms;
@@ -17,6 +18,7 @@ use std::sync::Arc;
 
 pub use convert::ConvertError;
 pub use enforce::Enforcement;
+pub use holds::Holds;
 pub(crate) use rounds::Rounds;
 pub use terms::{Journal, Terms, Turn};
 use tollgate_api::config::Phase;

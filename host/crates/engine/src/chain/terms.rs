@@ -7,7 +7,7 @@ use tollgate_api::matcher::TeamExemption;
 use tollgate_api::review::Outcome;
 use tollgate_sandbox::capability::Call;
 
-use super::Enforcement;
+use super::{Enforcement, Holds};
 use crate::policy::Policy;
 
 #[derive(Clone, Default)]
@@ -19,6 +19,8 @@ pub struct Terms {
     pub is_audit: bool,
     /// Where to note each policy's turn, for a trace or an explanation.
     pub journal: Option<Arc<Journal>>,
+    /// Set where the request is a real write, and a validator has look-ups.
+    pub holds: Option<Arc<Holds>>,
 }
 
 impl From<Enforcement> for Terms {

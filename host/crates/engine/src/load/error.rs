@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use tollgate_api::config::ConfigError;
 use tollgate_api::review::Fault;
+use tollgate_objects::LookupError;
 use tollgate_oci::RegistryError;
 use tollgate_plan::{Cause, Failure, WebhookError};
 use tollgate_sandbox::ModuleError;
-use tollgate_sandbox::lookup::LookupError;
 
 use crate::policy::PolicyError;
 use crate::source::{Definition, ModuleRef, SourceError};

@@ -14,9 +14,9 @@ use tokio::time::{sleep, timeout};
 use tollgate_api::digest::Digest;
 use tollgate_files::{Files, Watcher};
 use tollgate_kinds::Model;
+use tollgate_objects::{Object, Objects};
 use tollgate_oci::Wait;
 use tollgate_plan::{Origin, Setup};
-use tollgate_sandbox::lookup::{Object, Objects};
 
 use super::Watched;
 use super::loader::Loader;

@@ -10,9 +10,9 @@ use serde_json::Value;
 use tollgate_api::config::{ConfigError, Mode, PolicyDocument, team_of};
 use tollgate_api::digest::Digest;
 use tollgate_api::json;
+use tollgate_objects::Object;
 use tollgate_oci::OciRef;
 use tollgate_plan::{Origin, Unit};
-use tollgate_sandbox::lookup::Object;
 
 use super::watched::PolicyObjects;
 use crate::policy::Policy;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use futures_util::future::select_all;
-use tollgate_sandbox::lookup::{LookupError, Object, Objects, Store};
+use tollgate_objects::{LookupError, Object, Objects, Store};
 
 #[derive(Clone)]
 pub struct Watched {

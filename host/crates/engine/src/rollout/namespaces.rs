@@ -16,8 +16,8 @@ impl PastNamespaces {
     /// Takes each request in order, before it is replayed.
     pub fn visit(&mut self, past: &mut Past) {
         let request = &mut past.subject.request;
-        let is_dry_run = || json::member(&request.envelope, "dryRun") == Some(b"true");
-        if request.attributes.is_core("namespaces") && past.answer.allowed && !is_dry_run() {
+        if request.attributes.is_core("namespaces") && past.answer.allowed && !request.is_dry_run()
+        {
             let written = request.object.as_ref().and_then(|object| json::tree(object).ok());
             let stored = written.map(|object| json::bytes(&stored_namespace(object)).into());
             self.0.extend(stored.map(|json| (request.attributes.name.clone(), json)));

@@ -19,7 +19,7 @@ use tollgate_plan::Moment;
 use tollgate_sandbox::{Pace, Queue};
 
 use super::index::Index;
-use crate::chain::{self, Chain, Rounds, Terms};
+use crate::chain::{self, Chain, Holds, Rounds, Terms};
 use crate::team::Team;
 
 /// The time that a mutating chain whose fault would be ignored must leave for each chain that follows it.
@@ -35,6 +35,8 @@ pub struct Route {
     pub path: String,
     pub phase: Phase,
     pub has_shadows: bool,
+    /// Whether a validator has look-ups, so that writes may need holds.
+    holds_writes: bool,
     /// In order of their own paths.
     chains: Vec<Arc<Chain>>,
     index: Index,
@@ -57,6 +59,7 @@ impl Route {
         Self {
             path: path.to_owned(),
             has_shadows: policies().any(|policy| policy.shadow().is_some()),
+            holds_writes: phase == Phase::Validate && policies().any(|it| it.has_lookups()),
             reads: chain::reads(phase, policies()),
             team: policies().find_map(|policy| policy.tenancy().cloned()),
             last_call: earlier.map(|earlier| earlier.last_call.clone()).unwrap_or_default(),
@@ -90,7 +93,9 @@ impl Route {
         Request::scan(body, self.reads.as_ref())
     }
 
-    pub async fn admit(&self, request: &Request, deadline: Instant, terms: Terms) -> Decision {
+    pub async fn admit(&self, request: &Request, deadline: Instant, mut terms: Terms) -> Decision {
+        let holds = self.holds_writes.then(Arc::<Holds>::default);
+        terms.holds = holds.clone();
         let queue = &self.queue;
         let judging = pin!(async {
             if let [only] = &self.chains[..] {
@@ -103,6 +108,9 @@ impl Route {
             }
         });
         let mut decision = queue.run(deadline, judging).await;
+        if let Some(holds) = holds.filter(|_| decision.allowed()) {
+            holds.keep();
+        }
         decision.annotate_patches();
         decision
     }

@@ -6,11 +6,12 @@ use std::sync::Arc;
 use bytes::Bytes;
 use tollgate_api::config::{Capabilities, LookupKind};
 use tollgate_api::review::{Fault, Request};
+use tollgate_objects::{Field, LookupError, Object, Store};
 
-use super::index::Field;
 use super::inventory::{Inventory, Latest, Layout};
-use super::{LookupError, NoContext, Object, Provider, Store};
+use super::{NoContext, Provider};
 use crate::capability::{AccessQuestion, Answer, Answerer, Question, Registries, Watched};
+use crate::runtime::cpu;
 
 #[derive(Clone, Default)]
 pub struct Rights {
@@ -34,6 +35,8 @@ struct Opened {
     stores: Vec<Arc<Store>>,
     answerer: Arc<dyn Answerer>,
     inventory: Latest,
+    /// Writes that look-ups take as done, with their kind. They are in order of name.
+    held: Option<(LookupKind, Vec<Object>)>,
 }
 
 impl Default for Grants {
@@ -50,6 +53,18 @@ impl Grants {
             stores,
             answerer: Arc::new(Watched(provider.answerer())),
             inventory: Latest::default(),
+            held: None,
+        }))
+    }
+
+    /// The same grants, in a cluster where these writes are done.
+    pub fn with_held(&self, kind: LookupKind, writes: Vec<Object>) -> Self {
+        Self(Arc::new(Opened {
+            rights: self.0.rights.clone(),
+            stores: self.0.stores.clone(),
+            answerer: self.0.answerer.clone(),
+            inventory: Latest::default(),
+            held: Some((kind, writes)),
         }))
     }
 
@@ -89,8 +104,10 @@ impl Grants {
     ) -> Result<Option<Bytes>, LookupError> {
         let is_a_namespace = (api_version, kind) == ("v1", "Namespace");
         self.check_place(if is_a_namespace { name } else { namespace.unwrap_or_default() })?;
-        self.store(api_version, kind)?
-            .read(|objects| objects.get(namespace.unwrap_or_default(), name).map(Bytes::from))
+        let namespace = namespace.unwrap_or_default();
+        let store = self.store(api_version, kind)?;
+        let held = self.held(store).iter().find(|write| write.names() == (namespace, name));
+        store.read(|objects| held.or(objects.get(namespace, name)).map(Bytes::from))
     }
 
     /// In one namespace or all, ordered by namespace and name.
@@ -102,7 +119,10 @@ impl Grants {
     ) -> Result<Vec<Object>, LookupError> {
         namespace.map_or(Ok(()), |namespace| self.check_place(namespace))?;
         let namespace = namespace.or(self.0.rights.confined_to.as_deref());
-        self.store(api_version, kind)?.read(|objects| objects.iter(namespace).cloned().collect())
+        let store = self.store(api_version, kind)?;
+        let stored = store.read(|objects| objects.iter(namespace).cloned().collect())?;
+        let is_there = |write: &Object| namespace.is_none_or(|only| write.names().0 == only);
+        Ok(self.with_writes(store, stored, is_there))
     }
 
     /// The objects that have `value` at `pointer`, ordered by namespace and name.
@@ -112,9 +132,12 @@ impl Grants {
         pointer: String,
         value: String,
     ) -> Result<Vec<Object>, Fault> {
-        let (store, field) = (self.store(&kind.api_version, &kind.kind)?, Field::parse(&pointer)?);
+        let store = self.store(&kind.api_version, &kind.kind)?;
+        let field = Field::parse(&pointer)?;
         if self.0.rights.confined_to.is_none() {
-            return Ok(store.find(field, value.as_bytes()).await?);
+            build_index(store, &field).await?;
+            let stored = store.read(|objects| objects.find(&field, value.as_bytes()))?;
+            return Ok(self.with_writes(store, stored, |write| field.has(write, value.as_bytes())));
         }
         // An index spans all namespaces, and a team's could push out one that the cluster needs.
         let mut own = self.list(&kind.api_version, &kind.kind, None)?;
@@ -126,7 +149,20 @@ impl Grants {
 
     /// All the granted objects as one document.
     pub(crate) fn inventory(&self, layout: Layout) -> Result<Arc<Inventory>, LookupError> {
-        self.0.inventory.current(layout, self.stores(), self.0.rights.confined_to.as_deref())
+        let only = self.0.rights.confined_to.as_deref();
+        if self.0.held.is_none() {
+            return self.0.inventory.current(layout, self.stores(), only);
+        }
+        self.check()?;
+        let with_writes = |store: &Arc<Store>| {
+            let mut objects = store.last_known();
+            self.held(store).iter().for_each(|write| objects.insert(write.clone()));
+            let copy = Store::new(store.kind.clone());
+            copy.fill(objects);
+            Arc::new(copy)
+        };
+        let copies: Vec<_> = self.stores().iter().map(with_writes).collect();
+        self.0.inventory.current(layout, &copies, only)
     }
 
     /// The request's namespace and any manifest of it, if the policy is sure to find that one.
@@ -163,8 +199,8 @@ impl Grants {
             let fix = "set spec.capabilities.authorizer to true";
             return Err(Fault::Error(format!("access checks are not granted; {fix}")));
         }
-        let (answerer, question) =
-            (&self.0.answerer, Question::Access(AccessQuestion::parse(spec)?));
+        let answerer = &self.0.answerer;
+        let question = Question::Access(AccessQuestion::parse(spec)?);
         let answer =
             if is_fresh { answerer.answer_afresh(&question) } else { answerer.answer(&question) }
                 .await;
@@ -213,15 +249,49 @@ impl Grants {
         Registries { granted: &self.0.rights.capabilities, answerer: &*self.0.answerer }
     }
 
-    fn store(&self, api_version: &str, kind: &str) -> Result<&Store, LookupError> {
+    fn held(&self, store: &Store) -> &[Object] {
+        let of_its_kind = self.0.held.as_ref().filter(|(kind, _)| *kind == store.kind);
+        of_its_kind.map_or(&[], |(_, writes)| writes)
+    }
+
+    /// Adds the held writes that `fit`, each in place of the stored object of its name.
+    fn with_writes(
+        &self,
+        store: &Store,
+        mut stored: Vec<Object>,
+        fit: impl Fn(&Object) -> bool,
+    ) -> Vec<Object> {
+        for write in self.held(store).iter().filter(|write| fit(write)) {
+            match stored.binary_search(write) {
+                Ok(position) => stored[position] = write.clone(),
+                Err(position) => stored.insert(position, write.clone()),
+            }
+        }
+        stored
+    }
+
+    fn store(&self, api_version: &str, kind: &str) -> Result<&Arc<Store>, LookupError> {
         let found = self.stores().iter().find(|store| store.kind.is(api_version, kind));
-        found.map(|store| &**store).ok_or_else(|| {
+        found.ok_or_else(|| {
             LookupError::NotGranted(LookupKind {
                 api_version: api_version.into(),
                 kind: kind.into(),
             })
         })
     }
+}
+
+/// The first search by a field builds its index, on another thread.
+async fn build_index(store: &Arc<Store>, field: &Field) -> Result<(), LookupError> {
+    let Some(job) = store.missing_index(field).await? else { return Ok(()) };
+    // The first indexes serve all later requests, so whoever comes first does not pay for them. A
+    // guest that searches by ever new fields does.
+    let is_charged = job.pushes_out_another();
+    let built = tokio::task::spawn_blocking(|| cpu::timed(|| job.run())).await;
+    if is_charged && let Ok(((), time)) = built {
+        cpu::charge(time);
+    }
+    Ok(())
 }
 
 /// The namespace that a request is in.

@@ -5,7 +5,7 @@
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
-use super::{LookupError, Object, Objects, Store};
+use tollgate_objects::{LookupError, Object, Objects, Store};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Layout {

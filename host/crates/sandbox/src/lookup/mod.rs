@@ -4,25 +4,18 @@
 //! exceptions are in `Rights`.
 
 mod grants;
-mod index;
 pub(crate) mod inventory;
-mod object;
-mod objects;
 mod offline;
-mod store;
 
 use std::sync::Arc;
 
 pub(crate) use grants::Home;
 pub use grants::{Grants, Rights};
-pub use object::Object;
-pub use objects::Objects;
 pub use offline::{NoContext, OfflineLookups, stored_namespace};
-pub use store::{MAX_STALENESS, Store};
 use tokio::sync::Notify;
 use tollgate_api::config::LookupKind;
-use tollgate_api::review::Fault;
 use tollgate_kinds::Model;
+use tollgate_objects::Store;
 
 use crate::capability::Answerer;
 use crate::models::Discoverer;
@@ -48,28 +41,5 @@ pub trait Provider: Send + Sync {
     /// Who follows its cluster's kinds, if it has a cluster.
     fn discoverer(&self) -> Option<Arc<dyn Discoverer>> {
         None
-    }
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum LookupError {
-    #[error("{0} is not granted; add it to spec.lookups")]
-    NotGranted(LookupKind),
-    #[error("a NamespacedPolicy looks up only in its own namespace, {0}")]
-    Outside(String),
-    #[error("cannot look up {kind}: {reason}")]
-    Unavailable { kind: LookupKind, reason: String },
-    #[error("cannot look up {0}: its cache is still filling")]
-    Filling(LookupKind),
-}
-
-impl From<LookupError> for Fault {
-    fn from(error: LookupError) -> Self {
-        match error {
-            LookupError::NotGranted(_) | LookupError::Outside(_) => Self::Error(error.to_string()),
-            LookupError::Unavailable { .. } | LookupError::Filling(_) => {
-                Self::Unavailable(error.to_string())
-            }
-        }
     }
 }

@@ -9,8 +9,9 @@ use tollgate_api::document::Document;
 use tollgate_api::json;
 use tollgate_api::review::Labels;
 use tollgate_kinds::{Model, SentError};
+use tollgate_objects::{Object, Objects, Store};
 
-use super::{Object, Objects, Provider, Store};
+use super::Provider;
 use crate::capability::{
     AccessQuestion, Answer, Answerer, Answering, Question, answer_from_fixtures,
 };

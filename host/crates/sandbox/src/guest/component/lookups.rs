@@ -6,10 +6,10 @@
 use bytes::Bytes;
 use tollgate_api::config::LookupKind;
 use tollgate_api::review::Fault;
+use tollgate_objects::Object;
 use wasmtime::component::Linker;
 
 use super::imports::{Host, Imports};
-use crate::lookup::Object;
 
 pub fn link(linker: &mut Linker<Host>) -> wasmtime::Result<()> {
     let mut lookup = linker.instance("tollgate:policy/lookup@1.0.0")?;

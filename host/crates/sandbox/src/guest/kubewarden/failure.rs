@@ -2,8 +2,7 @@
 
 use serde::de::DeserializeOwned;
 use tollgate_api::review::Fault;
-
-use crate::lookup::LookupError;
+use tollgate_objects::LookupError;
 
 pub type Reply = Result<Vec<u8>, Failure>;
 

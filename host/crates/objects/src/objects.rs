@@ -70,7 +70,7 @@ impl Objects {
     }
 
     /// The objects that have `value` in `field`, in order. With no index this visits them all.
-    pub(super) fn find(&self, field: &Field, value: &[u8]) -> Vec<Object> {
+    pub fn find(&self, field: &Field, value: &[u8]) -> Vec<Object> {
         let has_it = |object: &&Object| field.has(object, value);
         match self.index(field) {
             Some(index) => index.candidates(value).filter(has_it).cloned().collect(),
@@ -122,7 +122,8 @@ mod tests {
     use super::*;
 
     fn change(rng: &mut Rng, objects: &mut Objects) {
-        let (namespace, name) = (["", "a", "a-b"][rng.usize(..3)], rng.u8(..8).to_string());
+        let namespace = ["", "a", "a-b"][rng.usize(..3)];
+        let name = rng.u8(..8).to_string();
         let rules: Vec<_> = (0..rng.u8(..3)).map(|_| json!({"host": rng.u8(..4)})).collect();
         match rng.u8(..4) {
             0 => objects.remove(namespace, &name),
@@ -135,9 +136,11 @@ mod tests {
 
     #[test]
     fn an_index_finds_what_a_scan_does_through_changes_during_and_after_its_building() {
-        let (field, mut found) = (Field::parse("/rules/host").unwrap(), 0);
+        let field = Field::parse("/rules/host").unwrap();
+        let mut found = 0;
         for seed in 0..200 {
-            let (rng, objects) = (&mut Rng::with_seed(seed), &mut Objects::default());
+            let rng = &mut Rng::with_seed(seed);
+            let objects = &mut Objects::default();
             (0..20).for_each(|_| change(rng, objects));
             let snapshot = objects.snapshot();
             let index = Index::of(field.clone(), snapshot.iter(None));

@@ -6,6 +6,7 @@ use std::hash::{BuildHasher, RandomState};
 
 use tollgate_api::json::{Cursor, SyntaxError};
 use tollgate_api::review::Fault;
+use tollgate_kubernetes::pointer;
 
 use super::Object;
 
@@ -29,7 +30,7 @@ impl Field {
                  no list index, such as /spec/rules/host"
             )));
         }
-        Ok(Self(keys.map(|key| key.replace("~1", "/").replace("~0", "~")).collect()))
+        Ok(Self(pointer::keys(pointer).collect()))
     }
 
     pub fn has(&self, object: &[u8], value: &[u8]) -> bool {

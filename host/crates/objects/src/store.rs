@@ -1,14 +1,15 @@
 //! A `Store` holds the objects of one kind in memory, and knows whether they are current.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::{Mutex, watch};
+use tokio::sync::{Mutex, OwnedMutexGuard, watch};
 use tokio::time::{Instant, timeout_at};
 use tollgate_api::config::LookupKind;
 
+use super::holds::{Earlier, Hold, Holds};
 use super::index::{Field, Index};
 use super::{LookupError, Object, Objects};
-use crate::runtime::cpu;
 
 /// How long a load waits for a new store.
 const FILL_TIME: Duration = Duration::from_secs(10);
@@ -18,9 +19,19 @@ pub const MAX_STALENESS: Duration = Duration::from_secs(15);
 pub struct Store {
     opened: Instant,
     pub kind: LookupKind,
+    /// Whether the cluster's writes arrive in it.
+    pub is_watched: bool,
     state: watch::Sender<State>,
     /// Held while an index is built, so that concurrent requests build it once.
-    indexing: Mutex<()>,
+    indexing: Arc<Mutex<()>>,
+    holds: Holds,
+}
+
+/// The work of building one index. It takes no lock on the objects, so it can run on any thread.
+pub struct IndexJob {
+    store: Arc<Store>,
+    field: Field,
+    _alone: OwnedMutexGuard<()>,
 }
 
 #[derive(Default)]
@@ -35,10 +46,16 @@ impl Store {
     pub fn new(kind: LookupKind) -> Self {
         Self {
             kind,
+            is_watched: false,
             opened: Instant::now(),
             state: watch::Sender::default(),
-            indexing: Mutex::default(),
+            indexing: Arc::default(),
+            holds: Holds::default(),
         }
+    }
+
+    pub fn watched(kind: LookupKind) -> Self {
+        Self { is_watched: true, ..Self::new(kind) }
     }
 
     pub fn fill(&self, objects: Objects) {
@@ -67,12 +84,29 @@ impl Store {
         self.state.send_modify(|state| state.objects.iter_mut().next().map_or((), change));
     }
 
+    /// Takes in an object that has been written. From now on, it needs no hold.
+    pub fn apply(&self, object: Object) {
+        self.update(|objects| objects.insert(object.clone()));
+        self.holds.release(&object);
+    }
+
+    /// The writes that were being admitted before this one, and have not arrived yet.
+    pub fn earlier_than(&self, write: &Object) -> Earlier {
+        self.holds.earlier_than(write)
+    }
+
+    /// Notes a write that is being admitted, for later requests to see.
+    pub fn hold(&self, write: Object) -> Hold {
+        self.holds.add(write)
+    }
+
     /// Waits until the store is filled or has failed.
     pub async fn settled(&self) {
         self.until(|state| state.objects.is_some() || state.outage.is_some()).await;
     }
 
-    pub(super) async fn settled_or_slow(&self) {
+    /// Like [`Self::settled`], but only until the store has had its time to fill.
+    pub async fn settled_or_slow(&self) {
         timeout_at(self.opened + FILL_TIME, self.settled()).await.ok();
     }
 
@@ -112,36 +146,24 @@ impl Store {
 
     /// The stored copy of `object` if it is unchanged, so that listing again doubles no memory.
     pub fn shared(&self, object: Object) -> Object {
-        let (state, (namespace, name)) = (self.state.borrow(), object.names());
+        let state = self.state.borrow();
+        let (namespace, name) = object.names();
         let stored = state.objects.as_ref().and_then(|objects| objects.get(namespace, name));
         stored.filter(|stored| ***stored == *object).unwrap_or(&object).clone()
     }
 
-    /// The objects that have `value` in `field`. The first search by a field builds its index, on
-    /// another thread and with no lock on the objects.
-    pub(super) async fn find(
-        &self,
-        field: Field,
-        value: &[u8],
-    ) -> Result<Vec<Object>, LookupError> {
-        let lacks_index = || self.read(|objects| objects.index(&field).is_none());
-        if lacks_index()? {
-            let _alone = self.indexing.lock().await;
-            if lacks_index()? {
-                let (field, snapshot) = (field.clone(), self.last_known());
-                let build =
-                    move || (cpu::timed(|| Index::of(field, snapshot.iter(None))), snapshot);
-                if let Ok(((index, time), snapshot)) = tokio::task::spawn_blocking(build).await {
-                    // The first indexes serve all later requests, so whoever comes first does not
-                    // pay for them. A guest that searches by ever new fields does.
-                    if self.read(Objects::has_all_indexes)? {
-                        cpu::charge(time);
-                    }
-                    self.update(|objects| objects.adopt(index, &snapshot));
-                }
-            }
+    /// The job that builds the index of `field`, if there is none. It waits for any other job.
+    pub async fn missing_index(
+        self: &Arc<Self>,
+        field: &Field,
+    ) -> Result<Option<IndexJob>, LookupError> {
+        let lacks_index = || self.read(|objects| objects.index(field).is_none());
+        if !lacks_index()? {
+            return Ok(None);
         }
-        self.read(|objects| objects.find(&field, value))
+        let alone = self.indexing.clone().lock_owned().await;
+        let job = IndexJob { store: self.clone(), field: field.clone(), _alone: alone };
+        Ok(lacks_index()?.then_some(job))
     }
 
     pub fn read<T>(&self, read: impl FnOnce(&Objects) -> T) -> Result<T, LookupError> {
@@ -156,5 +178,18 @@ impl Store {
             (_, None) => return Err(LookupError::Filling(self.kind.clone())),
         };
         Err(LookupError::Unavailable { kind: self.kind.clone(), reason })
+    }
+}
+
+impl IndexJob {
+    /// Whether the new index will take the place of the oldest.
+    pub fn pushes_out_another(&self) -> bool {
+        self.store.read(Objects::has_all_indexes).unwrap_or_default()
+    }
+
+    pub fn run(self) {
+        let snapshot = self.store.last_known();
+        let index = Index::of(self.field, snapshot.iter(None));
+        self.store.update(|objects| objects.adopt(index, &snapshot));
     }
 }
