@@ -40,6 +40,7 @@ impl Options {
     pub fn parse(tokens: TokenStream) -> Result<Self> {
         let (mut phase, mut check, mut prepare, mut schema) = (None, None, None, None);
         let (mut rules, mut rules_at) = (Vec::new(), None);
+        let mut workloads_at = None;
         let (mut reads, mut reads_at) = (Vec::new(), None);
         let parser = syn::meta::parser(|option| {
             let name = option.path.require_ident()?.to_string();
@@ -58,7 +59,7 @@ impl Options {
                     rules_at = Some(option.path.span());
                 }
                 "workloads" => {
-                    rules.extend(rules::workloads());
+                    workloads_at = Some(rules.len());
                     rules_at = Some(option.path.span());
                 }
                 "reads" | "reads_pod" | "reads_containers" => {
@@ -91,7 +92,11 @@ impl Options {
         if let Some(check) = check.as_ref().filter(|_| prepare.is_some()) {
             return Err(Error::new_spanned(check, "refuse the settings in the `prepare` function"));
         }
-        Ok(Self { phase, check, prepare, schema, rules, reads: reads_at.map(|_| reads) })
+        let reads = reads_at.map(|_| reads);
+        if let Some(position) = workloads_at {
+            rules.splice(position..position, rules::workloads(reads.as_deref()));
+        }
+        Ok(Self { phase, check, prepare, schema, rules, reads })
     }
 
     /// The content of the `tollgate.metadata` section.

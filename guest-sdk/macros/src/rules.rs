@@ -21,7 +21,8 @@ pub fn set<T>(slot: &mut Option<T>, option: &ParseNestedMeta, value: T) -> Resul
     }
 }
 
-pub fn workloads() -> [Value; 3] {
+/// `reads` is None if the policy is sent the whole object.
+pub fn workloads(reads: Option<&[String]>) -> [Value; 3] {
     let rule = |group: &str, resources: &[&str]| {
         json!({
             "apiGroups": [group],
@@ -30,11 +31,27 @@ pub fn workloads() -> [Value; 3] {
             "operations": ["CREATE", "UPDATE"],
         })
     };
+    let mut core = vec!["pods", "pods/ephemeralcontainers", "replicationcontrollers"];
+    if reads.is_none_or(|pointers| pointers.iter().any(|pointer| sees_a_resize(pointer))) {
+        core.insert(2, "pods/resize");
+    }
     [
-        rule("", &["pods", "pods/ephemeralcontainers", "replicationcontrollers"]),
+        rule("", &core),
         rule("apps", &["daemonsets", "deployments", "replicasets", "statefulsets"]),
         rule("batch", &["cronjobs", "jobs"]),
     ]
+}
+
+/// Whether an in-place resize of a Pod can change what is at this pointer.
+fn sees_a_resize(pointer: &str) -> bool {
+    let keys: Vec<_> = pointer.split('/').skip(1).collect();
+    matches!(
+        keys[..],
+        ["spec"]
+            | ["spec", "resources", ..]
+            | ["spec", "containers" | "initContainers"]
+            | ["spec", "containers" | "initContainers", "resources" | "resizePolicy", ..]
+    )
 }
 
 pub fn parse(rule: &ParseNestedMeta) -> Result<Value> {

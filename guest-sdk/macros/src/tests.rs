@@ -83,3 +83,19 @@ fn workload_rules_register_for_debug_containers() {
     assert!(core["operations"].as_array().unwrap().contains(&json!("UPDATE")));
     assert!(metadata.get("reads").is_none());
 }
+
+#[test]
+fn workload_rules_register_for_a_resize_unless_the_policy_cannot_see_one() {
+    for (reads, is_registered) in [
+        ("", true),
+        (r#"reads = ["/spec"]"#, true),
+        (r#"reads_pod = ["/spec/resources/limits"]"#, true),
+        (r#"reads_pod = ["/spec/initContainers"]"#, true),
+        (r#"reads_containers = ["/name", "/resources/limits/memory"]"#, true),
+        (r#"reads_containers = ["/image"], reads_pod = ["/spec/volumes"]"#, false),
+    ] {
+        let options = Options::parse(format!("validate, workloads, {reads}").parse().unwrap());
+        let core = options.unwrap().metadata(false)["rules"][0].to_string();
+        assert_eq!(core.contains("pods/resize"), is_registered, "{reads}");
+    }
+}

@@ -78,8 +78,10 @@ fn check_phase(prepared: &Prepared, mutates: bool) -> Result<(), &'static str> {
 fn workloads() -> Value {
     let rule = |group: &str, resources: &[&str], operations: &[&str]| json!({"apiGroups": [group], "apiVersions": ["v1"], "resources": resources, "operations": operations});
     let writes = ["CREATE", "UPDATE"];
+    // `kubectl debug` and an in-place resize change a pod's spec through subresources.
+    let core = ["pods", "pods/ephemeralcontainers", "pods/resize", "replicationcontrollers"];
     json!([
-        rule("", &["pods", "pods/ephemeralcontainers", "replicationcontrollers"], &writes),
+        rule("", &core, &writes),
         rule("apps", &["deployments", "replicasets", "statefulsets", "daemonsets"], &writes),
         rule("batch", &["jobs", "cronjobs"], &writes),
     ])
