@@ -7,7 +7,7 @@ use rcgen::{
     Issuer, KeyPair, KeyUsagePurpose,
 };
 
-use super::TlsError;
+use crate::error::TlsError;
 
 /// Certificates start this far back, for clients whose clocks are behind.
 pub const BACKDATE: Duration = Duration::from_secs(300);

@@ -10,7 +10,7 @@ use rustls::client::danger::ServerCertVerifier;
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use x509_parser::parse_x509_certificate;
 
-use super::identity::provider;
+use crate::crypto::provider;
 
 pub fn validity(certificate: &CertificateDer) -> Option<Range<Timestamp>> {
     let (_, parsed) = parse_x509_certificate(certificate).ok()?;
