@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use tollgate_api::config::{Phase, Rule};
+use tollgate_api::config::{Phase, Rule, is_kept_from_teams};
 use tollgate_kinds::{Finding, Model};
 use tollgate_plan::{Version, is_never_intercepted};
 
@@ -55,8 +55,24 @@ impl Assessment {
             awaited: report.awaited,
             is_never_called: !report.is_ever_called,
         };
-        if interception.is_some() {
-            assessment.add_unregistered(&version.rules, model);
+        let is_of_a_team = version.team().is_some();
+        let why_unsent = |group: &str, resource: &str| {
+            if interception.is_some() && is_never_intercepted(group, resource) {
+                Some(format!(
+                    "Tollgate never registers for {resource} of {group}, which a cluster needs in \
+                     order to recover; guard them with RBAC"
+                ))
+            } else if is_of_a_team && is_kept_from_teams(group, resource) {
+                Some(format!(
+                    "a namespace's own policy is never sent {resource}, by which the cluster's \
+                     admins govern it; ask them for a Policy"
+                ))
+            } else {
+                None
+            }
+        };
+        if interception.is_some() || is_of_a_team {
+            assessment.add_unsent(&version.rules, model, why_unsent);
         }
         // A module's own rules may name the resources of many versions of Kubernetes.
         if version.spec.rules.is_empty() && !assessment.is_never_called {
@@ -69,23 +85,27 @@ impl Assessment {
         assessment
     }
 
-    fn add_unregistered(&mut self, rules: &[Rule], model: &Model) {
+    /// Adds a finding for each resource of the rules that the API server has, but that is left out.
+    fn add_unsent(
+        &mut self,
+        rules: &[Rule],
+        model: &Model,
+        why_unsent: impl Fn(&str, &str) -> Option<String>,
+    ) {
         let mut is_ever_called = false;
         for (position, rule) in rules.iter().enumerate() {
             for (index, resource) in rule.resources.iter().enumerate() {
                 let alone = [Rule { resources: vec![resource.clone()], ..rule.clone() }];
-                let sent = model.sent_under(&alone);
-                if sent.iter().any(|it| !is_never_intercepted(&it.group, &it.resource)) {
-                    is_ever_called = true;
-                } else if !sent.is_empty() {
-                    self.findings.push(Finding::new(
-                        format!("rules[{position}].resources[{index}]"),
-                        format!(
-                            "Tollgate never registers for {resource} of {}, which a cluster needs \
-                             in order to recover; guard them with RBAC",
-                            sent[0].group
-                        ),
-                    ));
+                let served = model.sent_under(&alone).into_iter();
+                let reasons: Option<Vec<_>> =
+                    served.map(|it| why_unsent(&it.group, &it.resource)).collect();
+                match reasons.as_deref() {
+                    None => is_ever_called = true,
+                    Some([reason, ..]) => {
+                        let field = format!("rules[{position}].resources[{index}]");
+                        self.findings.push(Finding::new(field, reason));
+                    }
+                    Some([]) => {}
                 }
             }
         }

@@ -30,7 +30,7 @@ pub use policy::{PolicyDocument, PolicySpec};
 pub use resource::{API_VERSION, ConfigError};
 pub use rule::{Rule, RuleOperation, Scope};
 pub use status::{Condition, ExceptionStatus, PolicyStatus};
-pub use team::TeamBounds;
+pub use team::{CLUSTER_ADMINS, KEPT_FROM_TEAMS, TeamBounds, is_kept_from_teams};
 pub use team_exception::{Disallowed, ExceptionSpec, PolicyException};
 pub use test::{Case, Expectation, Input, PolicyTest};
 pub use tollgate_kubernetes::names::is_dns_label;

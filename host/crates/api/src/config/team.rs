@@ -18,6 +18,17 @@ const MAX_SPEC_BYTES: usize = 64 << 10;
 const MAX_RULE_BYTES: usize = 4 << 10;
 const BYTES_AROUND_A_TARGET: usize = 32;
 
+/// What a cluster's admins govern a namespace with: a group, and the one resource of it that is
+/// meant, or None for all. A team that judged these could keep its own rights, and refuse a quota.
+pub const KEPT_FROM_TEAMS: [(&str, Option<&str>); 3] =
+    [("rbac.authorization.k8s.io", None), ("", Some("resourcequotas")), ("", Some("limitranges"))];
+/// The group whose requests no team judges.
+pub const CLUSTER_ADMINS: &str = "system:masters";
+
+pub fn is_kept_from_teams(group: &str, resource: &str) -> bool {
+    KEPT_FROM_TEAMS.iter().any(|(own, only)| *own == group && only.is_none_or(|it| it == resource))
+}
+
 /// What NamespacedPolicies may do. Replicas announce it, so fields may only be added.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -76,7 +87,8 @@ pub(super) fn confine(policy: &mut PolicyDocument, namespace: &str) -> Result<()
         let cause = "a NamespacedPolicy judges only its own namespace, and cannot have this";
         return Err(ConfigError::field(format!("spec.{field}"), cause));
     }
-    (spec.namespaces, spec.namespace_selector) = (vec![namespace.to_owned()], selector);
+    spec.namespaces = vec![namespace.to_owned()];
+    spec.namespace_selector = selector;
     // The cluster's mutators then have the last word.
     if spec.phase == Phase::Mutate {
         spec.reinvocation_policy = Reinvocation::Never;
@@ -100,8 +112,8 @@ impl TeamBounds {
             return refuse("phase", "not mutate".into(), "--team-mutators");
         }
         if spec.limits.asks_for_more_than(self.timeout, self.memory) {
-            let (timeout, mebibytes) =
-                (humantime::format_duration(self.timeout), self.memory >> 20);
+            let timeout = humantime::format_duration(self.timeout);
+            let mebibytes = self.memory >> 20;
             let flags = "--team-timeout, --team-memory";
             return refuse("limits", format!("use at most {timeout} and {mebibytes}Mi"), flags);
         }

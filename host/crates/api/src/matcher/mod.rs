@@ -13,7 +13,7 @@ use self::exceptions::Allowance;
 pub use self::exceptions::{Cover, Exemption, TeamExemption};
 use self::globs::Globs;
 pub use self::lineage::Lineage;
-use crate::config::{Disallowed, PolicySpec, Rule, Selector};
+use crate::config::{CLUSTER_ADMINS, Disallowed, PolicySpec, Rule, Selector, is_kept_from_teams};
 use crate::review::{Labels, Request};
 
 /// The match conditions of one policy, compiled once for many requests.
@@ -38,6 +38,10 @@ pub enum Mismatch {
     OtherTeam,
     #[error("a NamespacedPolicy is sent no Secret")]
     Secret,
+    #[error("a namespace's own policy is sent no RBAC object, ResourceQuota or LimitRange")]
+    KeptFromTeams,
+    #[error("a namespace's own policy is sent no request of {CLUSTER_ADMINS}")]
+    ClusterAdmin,
     #[error("the namespace is not in spec.namespaces")]
     Namespaces,
     #[error("the namespace is in spec.excludeNamespaces")]
@@ -93,7 +97,8 @@ impl Matcher {
         }
     }
 
-    /// The same for a NamespacedPolicy, which no request from outside its namespace reaches.
+    /// The same for a NamespacedPolicy, which no request from outside its namespace reaches, nor one
+    /// by which the cluster's admins govern that namespace.
     pub fn confined(self, sees_secrets: bool) -> Self {
         Self { team_sees_secrets: Some(sees_secrets), ..self }
     }
@@ -113,6 +118,10 @@ impl Matcher {
                 attributes.is_namespaced() && self.namespaces.match_any([&attributes.namespace]);
             require(is_own, Mismatch::OtherTeam)?;
             require(sees_secrets || !attributes.is_core("secrets"), Mismatch::Secret)?;
+            let target = &attributes.resource;
+            require(!is_kept_from_teams(&target.group, &target.resource), Mismatch::KeptFromTeams)?;
+            let is_admin = attributes.user_info.groups.iter().any(|group| group == CLUSTER_ADMINS);
+            require(!is_admin, Mismatch::ClusterAdmin)?;
         }
         // As with a namespace selector, an object in no namespace is never left out.
         if !attributes.namespace.is_empty() {
