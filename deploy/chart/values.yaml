@@ -62,6 +62,8 @@ hostNetwork: false
 webhooks:
   register: true
   includeKubeSystem: false
+  # Registered paths hold a secret token. With this, policies also answer without it, to any pod.
+  openPaths: false
 
 certificates:
   # own, cert-manager or existing.
@@ -91,9 +93,16 @@ registry:
   keyless: {issuer: "", subject: "", trustedRoot: ""}
 
 rbac:
-  # Let the leader write caBundles into any annotated webhook configuration or CRD. With false it
-  # can write only the chart's own two.
-  injectIntoOthers: true
+  # The names of the objects annotated tollgate.dev/inject, whose caBundles the leader may write.
+  injectInto:
+    customResourceDefinitions: []
+    validatingWebhookConfigurations: []
+    mutatingWebhookConfigurations: []
+  # Let it write every webhook configuration and CRD instead.
+  injectIntoOthers: false
+  # Let it get Deployments, ReplicaSets, CronJobs and Jobs, for exceptions with `descendants`. The
+  # chart does so by itself if `policies` has or allows one.
+  owners: false
   # Let policies with `capabilities: {authorizer: true}` create SubjectAccessReviews.
   authorizer: false
   # What policies may look up, such as [{apiGroups: [networking.k8s.io], resources: [ingresses]}].

@@ -32,6 +32,7 @@ pub const MUTATING: &str =
     "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations/tollgate";
 pub const LEASES: &str = "/apis/coordination.k8s.io/v1/namespaces/tollgate/leases";
 pub const SECRETS: &str = "/api/v1/namespaces/tollgate/secrets";
+pub const TOKEN_SECRET: &str = "/api/v1/namespaces/tollgate/secrets/tollgate-token";
 pub const POLICIES: &str = "/apis/tollgate.dev/v1/policies";
 pub const SERVICE: &str = "/api/v1/namespaces/tollgate/services/tollgate";
 pub const DEPLOYMENT: &str = "/apis/apps/v1/namespaces/tollgate/deployments/tollgate";
@@ -90,19 +91,27 @@ impl Release {
 
     pub fn install_without_endpoint(values: Value) -> Option<Self> {
         let release = Self::uninstalled(values)?;
-        let install = ["install", "--create-namespace", "--no-hooks"];
-        helm(&install, &release.values, Some(release.cluster.kubeconfig())).exits(0);
-        release.lead_service_to_loopback();
-        release.cluster.wait_for_crds();
+        release.run_helm_install();
         Some(release)
     }
 
+    pub fn run_helm_install(&self) {
+        let install = ["install", "--create-namespace", "--no-hooks"];
+        helm(&install, &self.values, Some(self.cluster.kubeconfig())).exits(0);
+        self.lead_service_to_loopback();
+        self.cluster.wait_for_crds();
+    }
+
     /// A new cluster, and the values to install with.
-    pub fn uninstalled(mut values: Value) -> Option<Self> {
+    pub fn uninstalled(values: Value) -> Option<Self> {
+        Self::uninstalled_in(Cluster::start()?, values)
+    }
+
+    pub fn uninstalled_in(cluster: Cluster, mut values: Value) -> Option<Self> {
         if tools::skip_without(&["helm"]) {
             return None;
         }
-        let (cluster, proxy) = (Cluster::start()?, Proxy::start(&[]));
+        let proxy = Proxy::start(&[]);
         values["service"]["port"] = proxy.address.port().into();
         Some(Self { cluster, proxy, binary: paths::binary(), values })
     }
@@ -212,8 +221,29 @@ impl Release {
         lease["spec"]["holderIdentity"].as_str().unwrap_or_default().to_owned()
     }
 
-    /// The paths that are registered.
+    /// The token in the Secret, once there is one.
+    pub fn token(&self) -> String {
+        wait::for_value("the leader has made a token", || {
+            let token = decode(&self.cluster.get(TOKEN_SECRET).body["data"]["token"]);
+            (token.len() >= 32).then_some(token)
+        })
+    }
+
+    /// A policy's path, as the API server calls it.
+    pub fn with_token(&self, path: &str) -> String {
+        format!("/token/{}{path}", self.token())
+    }
+
+    /// The paths that are registered, without their token.
     pub fn paths(&self, configuration: &str) -> Vec<String> {
+        let without_token = |path: String| match path.strip_prefix("/token/") {
+            Some(rest) => rest[rest.find('/').unwrap()..].to_owned(),
+            None => path,
+        };
+        self.whole_paths(configuration).into_iter().map(without_token).collect()
+    }
+
+    pub fn whole_paths(&self, configuration: &str) -> Vec<String> {
         let entries = self.cluster.get(configuration).body["webhooks"]
             .as_array()
             .cloned()

@@ -50,8 +50,13 @@ impl Endpoint {
 
     /// Presents a certificate, and makes a connection for each request.
     pub fn client_as(&self, pair: &Pair) -> Client {
+        self.client_for_as("localhost", pair)
+    }
+
+    /// The same, verifying this name in place of `localhost`.
+    pub fn client_for_as(&self, name: &str, pair: &Pair) -> Client {
         let identity = Identity::from_pem(format!("{}{}", pair.certificate, pair.key).as_bytes());
-        self.client_with(|http| {
+        self.client_named(name, |http| {
             http.http1_only().pool_max_idle_per_host(0).identity(identity.unwrap())
         })
     }

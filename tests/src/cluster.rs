@@ -33,6 +33,8 @@ pub struct Cluster {
 #[derive(Clone)]
 pub struct Admin {
     token: String,
+    /// The user to pose as, if any.
+    user: Option<&'static str>,
     client: Client,
 }
 
@@ -102,7 +104,7 @@ impl Cluster {
         let mut cluster = Self {
             api_server: None,
             etcd: Process::spawn(etcd(&ports, &folder)),
-            admin: Admin { token, client: endpoint.client() },
+            admin: Admin { token, user: None, client: endpoint.client() },
             ports,
             flags,
             folder,
@@ -171,6 +173,19 @@ impl Cluster {
         self.folder.write(&format!("{user}.kubeconfig"), config.to_string())
     }
 
+    /// A user with every right, who is not in `system:masters` and so is judged by teams too.
+    pub fn as_user(&self) -> Admin {
+        let binding = json!({
+            "metadata": {"name": "operator"},
+            "roleRef": {"kind": "ClusterRole", "name": "cluster-admin"},
+            "subjects": [{"kind": "User", "name": "operator"}],
+        });
+        self.create("/apis/rbac.authorization.k8s.io/v1/clusterrolebindings", &binding);
+        let user = Admin { user: Some("operator"), ..self.admin() };
+        wait::until("the user has its rights", || user.get("/api/v1/namespaces").status == 200);
+        user
+    }
+
     /// For another thread.
     pub fn admin(&self) -> Admin {
         self.admin.clone()
@@ -217,7 +232,10 @@ impl Deref for Cluster {
 
 impl Admin {
     pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
-        self.client.request(method, path).bearer_auth(&self.token)
+        let request = self.client.request(method, path).bearer_auth(&self.token);
+        self.user
+            .into_iter()
+            .fold(request, |request, user| request.header("impersonate-user", user))
     }
 
     #[track_caller]

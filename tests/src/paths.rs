@@ -24,9 +24,10 @@ pub fn guest(name: &str) -> PathBuf {
     built(root(&format!("target/test-guests/{name}.wasm")))
 }
 
-/// The binary of the last release, which `make test-upgrade` builds.
+/// `TOLLGATE_LAST_RELEASE`, or the binary that `make test-upgrade` builds. Its chart lies beside it.
 pub fn last_release() -> PathBuf {
-    built(root("target/last-release/tollgate"))
+    let given = env::var_os("TOLLGATE_LAST_RELEASE").map(PathBuf::from);
+    built(given.unwrap_or_else(|| root("target/last-release/tollgate")))
 }
 
 fn built(path: PathBuf) -> PathBuf {

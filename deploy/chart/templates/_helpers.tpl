@@ -47,8 +47,19 @@ labels:
 {{- if and .Values.watchCluster (default dict .Values.teams).enabled }}true{{ end }}
 {{- end -}}
 
-{{/* To check a pod's owners, for an exception with `descendants`. */}}
+{{/* To check a pod's owners, if the values have or allow an exception with `descendants`. */}}
 {{- define "tollgate.ownerRules" -}}
+{{- $isNeeded := .Values.rbac.owners }}
+{{- range .Values.policies }}
+{{- if and .allowExceptions (include "tollgate.hasTeams" $) }}
+{{- $isNeeded = true }}
+{{- end }}
+{{- range .exceptions }}
+{{- $isNeeded = or $isNeeded .descendants }}
+{{- end }}
+{{- end }}
+{{- if $isNeeded -}}
 - {apiGroups: [apps], resources: [deployments, replicasets], verbs: [get]}
 - {apiGroups: [batch], resources: [cronjobs, jobs], verbs: [get]}
+{{- end }}
 {{- end -}}

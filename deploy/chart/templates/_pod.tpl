@@ -147,6 +147,9 @@ volumeMounts:
 - --register-webhooks
 - --webhook-name={{ include "tollgate.clusterName" . }}
 {{- end }}
+{{- if .Values.webhooks.openPaths }}
+- --open-paths
+{{- end }}
 {{- if .Values.webhooks.includeKubeSystem }}
 - --include-kube-system
 {{- end }}

@@ -10,13 +10,15 @@ kind: ClusterRole
 metadata:
   {{- include "tollgate.clusterMetadata" (list . "-audit") | nindent 2 }}
 rules:
-  - {apiGroups: [""], resources: [namespaces], verbs: [get, list, watch]}
+  - {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
   {{- if .Values.rbac.authorizer }}
   - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
   {{- end }}
+  - {apiGroups: [wgpolicyk8s.io], resources: [policyreports, clusterpolicyreports], verbs: [list]}
   - apiGroups: [wgpolicyk8s.io]
     resources: [policyreports, clusterpolicyreports]
-    verbs: [get, list, create, update, patch, delete]
+    resourceNames: [tollgate]
+    verbs: [create, patch, delete]
   {{- if .Values.watchCluster }}
   - {apiGroups: [tollgate.dev], resources: [policies], verbs: [list, watch]}
   {{- end }}

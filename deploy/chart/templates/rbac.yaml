@@ -1,5 +1,13 @@
 {{- $name := include "tollgate.fullname" . }}
 {{- $clusterName := include "tollgate.clusterName" . }}
+{{- $secrets := list }}
+{{- if eq .Values.certificates.source "own" }}
+{{- $secrets = list (printf "%s-ca" $name) (include "tollgate.secretName" .) }}
+{{- end }}
+{{- if .Values.webhooks.register }}
+{{- $secrets = append $secrets (printf "%s-token" $name) }}
+{{- end }}
+{{- /* The leader creates by an apply, which RBAC can limit by name. That takes create and patch. */}}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -12,18 +20,15 @@ metadata:
 rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list, watch, create, update, delete]}
   - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
+  {{- if .Values.webhooks.register }}
   - {apiGroups: [""], resources: [services], resourceNames: [{{ $name }}], verbs: [get]}
+  {{- end }}
   - {apiGroups: [""], resources: [events], verbs: [create]}
   {{- if eq .Values.readiness "leader-only" }}
   - {apiGroups: [""], resources: [pods], verbs: [list, watch, patch]}
   {{- end }}
-  {{- if eq .Values.certificates.source "own" }}
-  - apiGroups: [""]
-    resources: [secrets]
-    resourceNames: [{{ $name }}-ca, {{ include "tollgate.secretName" . }}]
-    verbs: [get, list, watch, update]
-  {{- /* RBAC cannot limit a create by name. */}}
-  - {apiGroups: [""], resources: [secrets], verbs: [create]}
+  {{- with $secrets }}
+  - {apiGroups: [""], resources: [secrets], resourceNames: {{ toJson . }}, verbs: [get, list, watch, create, patch, update]}
   {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -39,19 +44,26 @@ kind: ClusterRole
 metadata:
   {{- include "tollgate.clusterMetadata" (list . "") | nindent 2 }}
 rules:
+  {{- /* To find what is annotated tollgate.dev/inject, and to say so if it may not be written. */}}
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations]
-    verbs: [list, watch{{ if .Values.webhooks.register }}, create{{ end }}]
-  - apiGroups: [admissionregistration.k8s.io]
-    resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations]
-    {{- if not .Values.rbac.injectIntoOthers }}
-    resourceNames: [{{ $clusterName }}]
-    {{- end }}
-    verbs: [get, update]
+    verbs: [list, watch{{ if .Values.rbac.injectIntoOthers }}, update{{ end }}]
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
-    verbs: [get, list, watch{{ if .Values.rbac.injectIntoOthers }}, update{{ end }}]
-  - {apiGroups: [""], resources: [namespaces], verbs: [get, list, watch]}
+    verbs: [list, watch{{ if .Values.rbac.injectIntoOthers }}, update{{ end }}]
+  {{- if .Values.webhooks.register }}
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations]
+    resourceNames: [{{ $clusterName }}]
+    verbs: [get, create, patch, update]
+  {{- end }}
+  {{- range $kinds, $names := .Values.rbac.injectInto }}
+  {{- if $names }}
+  {{- $group := ternary "apiextensions.k8s.io" "admissionregistration.k8s.io" (eq $kinds "customResourceDefinitions") }}
+  - {apiGroups: [{{ $group }}], resources: [{{ lower $kinds }}], resourceNames: {{ toJson $names }}, verbs: [update]}
+  {{- end }}
+  {{- end }}
+  - {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
   {{- if .Values.rbac.authorizer }}
   - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
   {{- end }}

@@ -49,7 +49,10 @@ pub struct ClusterOptions {
     /// Keep the webhook configurations in step with the policies
     #[arg(long, env = "TOLLGATE_REGISTER_WEBHOOKS", value_parser = BoolishValueParser::new())]
     register_webhooks: bool,
-    /// The name of those configurations [default: the Service's]
+    /// Let validators and mutators also answer on paths without the token that is registered
+    #[arg(long, env = "TOLLGATE_OPEN_PATHS", value_parser = BoolishValueParser::new())]
+    open_paths: bool,
+    /// The name of the webhook configurations [default: the Service's]
     #[arg(long, env = "TOLLGATE_WEBHOOK_NAME", value_name = "NAME")]
     webhook_name: Option<String>,
     /// The CA of --tls-cert, for caBundles [default: ca.crt beside it, if there is one]
@@ -146,6 +149,7 @@ impl ClusterOptions {
     pub fn controller(
         &self,
         certificate: Option<&Path>,
+        has_client_ca: bool,
         resources: Option<Watched>,
         registration: Option<Registration>,
         launch: Launch,
@@ -191,6 +195,8 @@ impl ClusterOptions {
                 .transpose()?,
             ca_file: self.ca_bundle.clone().or_else(|| beside().filter(|_| self.register_webhooks)),
             registration,
+            // Every caller then has a certificate, which proves more than the token does.
+            has_open_paths: self.open_paths || has_client_ca,
             resources,
             launch,
             standby,

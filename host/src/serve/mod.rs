@@ -101,8 +101,15 @@ pub async fn run(args: Args) -> Result<Finding> {
         (false, true) => Tolerance::Outages,
         (false, false) => Tolerance::Nothing,
     };
+    let has_client_ca = args.client_ca.is_some();
     if args.dry_run {
-        args.cluster.controller(args.tls_cert.as_deref(), None, registration, launch)?;
+        args.cluster.controller(
+            args.tls_cert.as_deref(),
+            has_client_ca,
+            None,
+            registration,
+            launch,
+        )?;
         match Reloader::new(loader, args.sources, None, tolerance).start().await {
             Err(StartError::NoPolicy) if args.cluster.watch_cluster => {}
             other => other?,
@@ -118,6 +125,7 @@ pub async fn run(args: Args) -> Result<Finding> {
     tollgate_server::run(Config {
         controller: args.cluster.controller(
             args.tls_cert.as_deref(),
+            has_client_ca,
             resources.clone(),
             registration,
             launch,

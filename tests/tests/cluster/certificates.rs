@@ -36,6 +36,7 @@ fn load_on_new_connections(release: &Release, replicas: &[Server]) -> Load {
         release.cluster.admin(),
         replicas.iter().map(|each| each.endpoint.address).collect::<Vec<_>>(),
     );
+    let path = release.with_token("/validate/no-privileged");
     Load::start(1, move || {
         let bundle =
             || decode(&admin.get(VALIDATING).body["webhooks"][0]["clientConfig"]["caBundle"]);
@@ -43,7 +44,7 @@ fn load_on_new_connections(release: &Release, replicas: &[Server]) -> Load {
             let endpoint = Endpoint { address: *address, ca: bundle() };
             endpoint
                 .client_for(NAME)
-                .try_admit("/validate/no-privileged", &Review::pod())
+                .try_admit(&path, &Review::pod())
                 .map(|answer| answer.assert_passed())
         })
     })

@@ -123,9 +123,8 @@ fn a_deleted_policy_stops_once_earlier_additions_are_live_and_its_path_then_allo
     assert_contains!(refused.message(), "no services");
     for replica in &fleet.replicas {
         let client = fleet.release.endpoint_of(replica).client_for("tollgate");
-        wait::until("its path allows", || {
-            client.admit("/validate/no-privileged", &Review::privileged_pod()).allowed
-        });
+        let path = fleet.release.with_token("/validate/no-privileged");
+        wait::until("its path allows", || client.admit(&path, &Review::privileged_pod()).allowed);
     }
 }
 

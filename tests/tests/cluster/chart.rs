@@ -76,7 +76,10 @@ fn it_renders_the_same_each_time_with_restricted_pods_and_what_gke_needs() {
     assert_eq!(of("Ingress")["spec"]["rules"][0]["host"], "policy.example.com");
     assert_eq!(of("ServiceMonitor")["metadata"]["labels"]["release"], "prometheus");
     assert!(of("PrometheusRule")["spec"]["groups"][0]["rules"].is_array());
-    assert!(!of("Role").to_string().contains("secrets"));
+    let mut rules = of("Role")["rules"].as_array().unwrap().iter();
+    let of_secrets = rules.rfind(|rule| rule["resources"] == json!(["secrets"])).unwrap();
+    assert_eq!(of_secrets["resourceNames"], json!(["tollgate-token"]));
+    assert!(rules.all(|rule| !rule.to_string().contains("secrets")));
 }
 
 #[test]
@@ -125,6 +128,11 @@ fn the_api_server_accepts_every_built_in_object_and_the_account_has_no_more_than
         "create pods -n tollgate",
         "update policies.tollgate.dev",
         "delete crd",
+        "update crd",
+        "create secrets -n tollgate",
+        "create mutatingwebhookconfigurations",
+        "update validatingwebhookconfigurations/other",
+        "get deployments -n default",
     ] {
         let mut arguments = vec!["auth", "can-i", "--as=system:serviceaccount:tollgate:tollgate"];
         arguments.extend(action.split(' '));

@@ -117,10 +117,11 @@ fn replicas_answer_through_an_outage_of_the_api_server_and_recover() {
     let (leader, follower) = leader_and_follower(&release);
     let clients = [&leader, &follower]
         .map(|replica| release.endpoint_of(replica).client_for("tollgate.tollgate.svc"));
+    let path = release.with_token("/validate/no-privileged");
     let load = Load::start(1, move || {
         clients.iter().try_for_each(|client| {
             client
-                .try_admit("/validate/no-privileged", &Review::privileged_pod())
+                .try_admit(&path, &Review::privileged_pod())
                 .map(|answer| answer.assert_denied("privileged"))
         })
     });

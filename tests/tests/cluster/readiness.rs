@@ -67,7 +67,8 @@ fn three_replicas_start_together_and_agree_on_one_leader_and_one_certificate() {
 #[test]
 fn a_leader_that_cannot_reconcile_says_why_and_exits() {
     let Some(release) = Release::install(values_with(json!({"initTimeout": "3s"}))) else { return };
-    let without_create = r#"[{"op": "remove", "path": "/rules/5"}]"#;
+    let without_create =
+        r#"[{"op": "replace", "path": "/rules/4/verbs", "value": ["get", "list", "watch"]}]"#;
     release
         .cluster
         .kubectl(

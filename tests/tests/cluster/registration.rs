@@ -112,8 +112,10 @@ fn a_policy_that_denies_everything_lets_leases_renew_and_a_pause_frees_the_clust
 
 #[test]
 fn annotated_configurations_and_crds_get_the_bundle_and_the_service() {
-    let Some(release) = Release::install(values()) else { return };
-    let _leader = release.start(["a"]);
+    let names = json!({"customResourceDefinitions": ["widgets.example.com"], "mutatingWebhookConfigurations": ["ours"]});
+    let values = values_with(json!({"rbac": {"injectInto": names}}));
+    let Some(release) = Release::install(values) else { return };
+    let [leader] = release.start(["a"]);
     let stale = json!({"service": {"namespace": "old", "name": "old", "path": "/x", "port": 1234}});
     let metadata = |name: &str, service: &str| json!({"name": name, "annotations": {"tollgate.dev/inject": service}});
     let configuration = |name, service| {
@@ -158,6 +160,10 @@ fn annotated_configurations_and_crds_get_the_bundle_and_the_service() {
             ))
     });
     assert_eq!(config(&format!("{mutating}theirs"), "/webhooks/0/clientConfig"), stale);
+    wait::until("the leader says that its calls would fail", || {
+        let health = leader.probe("/health").text().unwrap();
+        health.contains("MutatingWebhookConfiguration ours calls policies with no token")
+    });
 }
 
 #[test]

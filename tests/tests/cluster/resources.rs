@@ -154,7 +154,7 @@ fn a_new_replica_loads_the_pinned_digest_when_the_tag_has_gone_bad() {
     let [newcomer] = release.start(["b"]);
     let client = release.endpoint_of(&newcomer).client_for("tollgate");
     client
-        .admit("/validate/stamped", &tollgate_tests::review::Review::pod())
+        .admit(&release.with_token("/validate/stamped"), &tollgate_tests::review::Review::pod())
         .assert_denied(&stamp(1));
 }
 

@@ -78,8 +78,9 @@ fn a_team_helps_itself_and_touches_no_one_else() {
             )
             .exits(0);
     };
+    let user = cluster.as_user();
     let pod = |namespace: &str, name, privileged| {
-        cluster.create(
+        user.create(
             &format!("/api/v1/namespaces/{namespace}/pods?dryRun=All"),
             &pod_manifest(name, privileged),
         )
@@ -95,7 +96,7 @@ fn a_team_helps_itself_and_touches_no_one_else() {
     assert_contains!(pod("team-a", "banned", false).message(), "team-a/no-privileged");
     pod("team-b", "banned", false).is(201);
     pod("team-a", "web", true).is(403);
-    cluster.create_namespace("banned", json!({}));
+    user.create("/api/v1/namespaces", &json!({"metadata": {"name": "banned"}})).is(201);
     assert_eq!(cluster.get(VALIDATING).body["webhooks"][1], entry_of_cluster);
 
     apply(&greedy.clone().with("capabilities", json!({"authorizer": true})));
@@ -133,7 +134,7 @@ fn a_team_helps_itself_and_touches_no_one_else() {
     );
     let review = Review::privileged_pod().in_namespace("team-a").named("web");
     let client = fleet.release.endpoint_of(fresh).client_for("tollgate.tollgate.svc");
-    assert!(client.admit("/validate/no-privileged", &review).allowed);
+    assert!(client.admit(&fleet.release.with_token("/validate/no-privileged"), &review).allowed);
 
     fleet.release.cluster.kubectl(&["delete", "tgnp,tgex", "--all", "-A"], "").exits(0);
     wait::until("the team's entries go", || fleet.release.paths(VALIDATING).len() == 1);

@@ -81,7 +81,7 @@ fn a_broken_file_leaves_the_old_version_serving_and_says_why() {
     let cases = [
         ("spec: [".to_owned(), "policies.yaml"),
         (String::new(), "policies.yaml"),
-        (yaml(&[refused]), "will not do"),
+        (yaml(&[refused]), "policy a: spec.settings is refused"),
         (yaml(&[Policy::denying("a", "new").with("mdoe", "warn")]), "mdoe"),
         (yaml(&[Policy::denying("a", "new").with("path", "/readyz")]), "/readyz"),
     ];
@@ -99,6 +99,7 @@ fn a_broken_file_leaves_the_old_version_serving_and_says_why() {
         server.wait_for_health(200);
         assert!(server.policy("a")["error"].is_null());
     }
+    assert_contains!(server.process.stderr(), "will not do");
     assert!(server.metrics().reloads("policies", "failure") >= cases.len() as f64);
 }
 

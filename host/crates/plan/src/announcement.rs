@@ -38,6 +38,9 @@ pub struct Announcement {
     pub moving: BTreeMap<String, String>,
     /// Whether its release knows of detours.
     pub takes_detours: bool,
+    /// A digest of each token that it accepts. None if it knows of no tokens.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub accepts: Option<BTreeSet<String>>,
     /// Stands for whatever the lists above had no room for.
     #[serde(skip_serializing_if = "Summary::is_empty")]
     pub summary: Summary,

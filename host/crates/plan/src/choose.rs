@@ -220,14 +220,14 @@ impl Chooser<'_> {
         for (holder, unit) in self.units.iter().enumerate() {
             for test in self.tests(unit) {
                 let Some(run) = test.run_on(&chosen) else {
-                    failed
-                        .extend(self.unknown_policy(test, &chosen).map(|why| (holder, test, why)));
+                    let unknown = self.unknown_policy(test, &chosen).map(Failure::invalid);
+                    failed.extend(unknown.map(|why| (holder, test, why)));
                     continue;
                 };
                 match results.outcome(&run) {
                     Outcome::NotRun => needed.push(run),
                     Outcome::Passed => {}
-                    Outcome::Failed(why) => failed.push((holder, test, why.to_owned())),
+                    Outcome::Failed(why) => failed.push((holder, test, why.clone())),
                 }
             }
         }
@@ -248,8 +248,7 @@ impl Chooser<'_> {
                 blamed.push(holder);
             }
             if !blamed.is_empty() {
-                let refusal =
-                    |unit: usize| (self.units[unit].origin.clone(), Failure::invalid(&why));
+                let refusal = |unit: usize| (self.units[unit].origin.clone(), why.clone());
                 self.failures.extend(blamed.into_iter().map(refusal));
                 return Gate::Refused;
             }

@@ -10,25 +10,21 @@ use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
-use tollgate_api::config::{Operator, Phase, Rule, Selector, is_dns_label};
+use tollgate_api::config::{Operator, Phase, Selector, is_dns_label};
 use tollgate_api::digest::Digest;
 use tollgate_api::json;
 
 use crate::entry::Entry;
+use crate::exclusions;
 use crate::filter::Filter;
 use crate::layout::{Layout, Style};
+use crate::token::{Access, split_token};
 use crate::version::Version;
-
-/// Groups, or one resource of them, that a cluster and Tollgate itself need in order to recover.
-const NEVER_INTERCEPTED: [(&str, Option<&str>); 4] = [
-    ("tollgate.dev", None),
-    ("coordination.k8s.io", Some("leases")),
-    ("authentication.k8s.io", None),
-    ("authorization.k8s.io", None),
-];
 
 /// The name of the match condition that holds an entry's filter. A later replica reads it back.
 const FILTER: &str = "some-policy-may-match";
+/// The same for the namespaces that an entry leaves out, where its selector cannot be trusted to.
+const NOT_EXCLUDED: &str = "namespace-not-excluded";
 
 #[derive(Clone)]
 pub struct Registration {
@@ -127,13 +123,21 @@ impl Registration {
         }))
     }
 
+    /// The entry as the API server would store it, without a token.
     pub fn write(&self, entry: &Entry) -> Result<Value, WebhookError> {
         let excluded = &entry.excluded | &self.always_excluded();
-        // Behind a Service some namespace is always excluded. So an `In` that comes last is never
-        // one of the policy's own requirements, which is how `read` tells them apart.
-        let namespace_selector = (entry.namespace_selector.clone())
-            .with_namespaces(Operator::NotIn, excluded.into_iter().collect())
-            .with_namespaces(Operator::In, entry.included.iter().cloned().collect());
+        let is_excluded_by_condition = !excluded.is_empty()
+            && entry.included.is_empty()
+            && entry.team().is_none()
+            && exclusions::can_forge_namespace_labels(&entry.rules);
+        let mut namespace_selector = entry.namespace_selector.clone();
+        if !is_excluded_by_condition {
+            // Behind a Service some namespace is always excluded. So an `In` that comes last is never
+            // one of the policy's own requirements, which is how `read` tells them apart.
+            namespace_selector = namespace_selector
+                .with_namespaces(Operator::NotIn, excluded.iter().cloned().collect())
+                .with_namespaces(Operator::In, entry.included.iter().cloned().collect());
+        }
         let mut written = json!({
             "name": entry_name(&entry.path),
             "clientConfig": self.client_config(&entry.path)?,
@@ -150,8 +154,10 @@ impl Registration {
             written["reinvocationPolicy"] = json!(entry.reinvocation);
         }
         let conditions = [
-            ("never-intercepted", exclusion(&entry.rules)),
+            ("never-intercepted", exclusions::for_recovery(&entry.rules)),
             (FILTER, entry.filter.as_ref().map(Filter::expression)),
+            (NOT_EXCLUDED, is_excluded_by_condition.then(|| exclusions::for_namespaces(&excluded))),
+            ("not-kept-from-teams", entry.team().map(|_| exclusions::for_a_team(&entry.rules))),
         ];
         let written_out =
             |(name, it): (_, Option<_>)| Some(json!({"name": name, "expression": it?}));
@@ -162,19 +168,28 @@ impl Registration {
         Ok(written)
     }
 
-    /// The entries of a stored configuration that lead to a path behind a Service.
+    /// The entries of a stored configuration that lead to a path behind a Service, without their
+    /// tokens.
     pub fn read(&self, phase: Phase, configuration: &Value) -> Vec<Entry> {
         let always_excluded = self.always_excluded();
         let read = |stored: &Value| {
             let selector =
                 |field: &str| json::typed::<Selector>(&stored[field]).unwrap_or_default();
             let mut namespace_selector = selector("namespaceSelector");
-            let included = namespace_selector.take_namespaces(Operator::In);
-            let excluded = namespace_selector.take_namespaces(Operator::NotIn);
-            let mut conditions = stored["matchConditions"].as_array().into_iter().flatten();
-            let filter = conditions.find(|condition| condition["name"] == FILTER);
+            let condition = |name: &str| {
+                let mut all = stored["matchConditions"].as_array()?.iter();
+                all.find(|condition| condition["name"] == name)?["expression"].as_str()
+            };
+            let mut included = Vec::new();
+            let excluded = match condition(NOT_EXCLUDED) {
+                Some(expression) => exclusions::namespaces_in(expression).unwrap_or_default(),
+                None => {
+                    included = namespace_selector.take_namespaces(Operator::In);
+                    namespace_selector.take_namespaces(Operator::NotIn)
+                }
+            };
             Some(Entry {
-                path: stored["clientConfig"]["service"]["path"].as_str()?.to_owned(),
+                path: split_token(registered_path(stored)?).1.to_owned(),
                 phase,
                 rules: json::typed(&stored["rules"]).ok()?,
                 fails_closed: stored["failurePolicy"] != "Ignore",
@@ -186,11 +201,20 @@ impl Registration {
                     .collect(),
                 included: included.into_iter().collect(),
                 object_selector: selector("objectSelector"),
-                filter: filter.and_then(|it| it["expression"].as_str()).map(Filter::read),
+                filter: condition(FILTER).map(Filter::read),
                 timeout_seconds: stored["timeoutSeconds"].as_u64().unwrap_or(10),
             })
         };
-        configuration["webhooks"].as_array().into_iter().flatten().filter_map(read).collect()
+        let mut entries: Vec<Entry> = webhooks(configuration).filter_map(read).collect();
+        // A release that knows of no tokens may have registered a path beside the same with one.
+        let mut paths = BTreeSet::new();
+        entries.retain(|entry| paths.insert(entry.path.clone()));
+        entries
+    }
+
+    /// What the paths of a stored configuration begin with.
+    pub fn access(configuration: &Value) -> BTreeSet<Access> {
+        webhooks(configuration).filter_map(registered_path).map(Access::of).collect()
     }
 
     /// A digest of the entry as written, by which replicas tell that they want the same one.
@@ -226,29 +250,12 @@ impl Registration {
     }
 }
 
-/// Whether every entry that Tollgate registers leaves this resource out.
-pub fn is_never_intercepted(group: &str, resource: &str) -> bool {
-    NEVER_INTERCEPTED
-        .iter()
-        .any(|(own, only)| *own == group && only.is_none_or(|it| it == resource))
+fn webhooks(configuration: &Value) -> impl Iterator<Item = &Value> {
+    configuration["webhooks"].as_array().into_iter().flatten()
 }
 
-/// A CEL condition, if the rules could reach what must never be intercepted.
-fn exclusion(rules: &[Rule]) -> Option<String> {
-    let reached = NEVER_INTERCEPTED
-        .iter()
-        .filter(|(group, _)| rules.iter().any(|rule| rule.covers_group(group)));
-    let terms: Vec<_> = reached
-        .map(|(group, resource)| match resource {
-            None => format!("request.resource.group != '{group}'"),
-            Some(name) => {
-                format!(
-                    "(request.resource.group != '{group}' || request.resource.resource != '{name}')"
-                )
-            }
-        })
-        .collect();
-    (!terms.is_empty()).then(|| terms.join(" && "))
+fn registered_path(entry: &Value) -> Option<&str> {
+    entry["clientConfig"]["service"]["path"].as_str()
 }
 
 /// `/validate/pods` is `validate.pods.tollgate.dev`. Paths that make no such name get a digest.

@@ -1,4 +1,5 @@
-//! Why each policy that is out of date, unavailable or missing is so.
+//! Why each policy that is out of date, unavailable or missing is so, in words that quote no
+//! setting.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -11,7 +12,7 @@ pub(crate) fn errors(
     failures: &BTreeMap<Origin, Failure>,
     versions: &Versions,
 ) -> BTreeMap<Arc<str>, String> {
-    let message = |(origin, failure): (&Origin, &Failure)| format!("{origin}: {}", failure.message);
+    let message = |(origin, failure): (&Origin, &Failure)| format!("{origin}: {}", failure.outline);
     let mut errors = BTreeMap::new();
     for unit in units {
         let failure = failures.get_key_value(&unit.origin).map(message);

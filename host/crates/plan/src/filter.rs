@@ -12,12 +12,12 @@ use tollgate_api::config::{Rule, RuleOperation, Scope};
 
 use crate::api_versions;
 use crate::coverage::{Coverage, split};
+use crate::exclusions::NAMESPACE;
 use crate::version::Version;
 
 /// The API server evaluates the condition for every request under the entry's rules.
 const MAX_BYTES: usize = 16 << 10;
 const SEPARATOR: &str = " ||\n";
-const NAMESPACE: &str = r#"(has(request.namespace) ? request.namespace : "")"#;
 const SUB_RESOURCE: &str = r#"(has(request.subResource) ? request.subResource : "")"#;
 
 #[derive(Clone, Debug, PartialEq)]

@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use crate::unit::Failure;
 use crate::version::Version;
 
 #[derive(Clone, Debug)]
@@ -25,12 +26,12 @@ pub struct TestRun {
 
 /// For each run so far, by its test and revisions, why it failed, if it did.
 #[derive(Default)]
-pub struct TestResults(BTreeMap<(String, Vec<String>), Option<String>>);
+pub struct TestResults(BTreeMap<(String, Vec<String>), Option<Failure>>);
 
 pub(crate) enum Outcome<'a> {
     NotRun,
     Passed,
-    Failed(&'a str),
+    Failed(&'a Failure),
 }
 
 /// Whom a failing test refuses.
@@ -53,7 +54,7 @@ pub(crate) struct Suspect {
 pub(crate) type ByName<'a> = BTreeMap<&'a str, &'a Arc<Version>>;
 
 impl TestResults {
-    pub fn record(&mut self, run: &TestRun, failure: Option<String>) {
+    pub fn record(&mut self, run: &TestRun, failure: Option<Failure>) {
         self.0.insert(run.key(), failure);
     }
 

@@ -144,7 +144,7 @@ impl Candidate<'_> {
         let origin = selection.never_loaded.first()?;
         let mut names = of_the_cluster(peer.policies.keys());
         let lacks_one = names.any(|name| !self.own.policies.contains_key(name));
-        lacks_one.then(|| format!("{origin}: {}", selection.failures[origin].message))
+        lacks_one.then(|| format!("{origin}: {}", selection.failures[origin].outline))
     }
 
     /// A policy that a serving peer has in another version, be it a retiree.

@@ -19,6 +19,7 @@
 //! | retiree | An old version that goes on judging until what replaces it is live |
 //! | stand-in | A new replica's own version, judging where its peers have an older one |
 //! | detour | A temporary path, by which one write moves a mutator from one entry to another |
+//! | token | A secret at the start of each registered path, without which a policy does not answer |
 
 mod announcement;
 mod api_versions;
@@ -29,6 +30,7 @@ mod coverage;
 mod detour;
 mod entry;
 mod errors;
+mod exclusions;
 mod filter;
 mod gate;
 mod handover;
@@ -45,13 +47,15 @@ mod status;
 mod step;
 mod summary;
 mod surroundings;
+mod token;
 mod unit;
 mod version;
 
 pub use announcement::{Announcement, Roster, Stage};
 pub use choose::{Choice, choose};
-pub use configuration::{Endpoint, Registration, Service, WebhookError, is_never_intercepted};
+pub use configuration::{Endpoint, Registration, Service, WebhookError};
 pub use entry::{Entry, usual_path};
+pub use exclusions::is_never_intercepted;
 pub use gate::{Test, TestResults, TestRun};
 pub use handover::Retiring;
 pub use join::LONGEST_LAG;
@@ -64,5 +68,6 @@ pub use selection::Selection;
 pub use status::{Reason, readiness};
 pub use summary::{MAX_ANNOUNCED_BYTES, Peers, Summary};
 pub use surroundings::{Calls, Moment, Neighbours, SETTLING, Surroundings, View, Webhooks};
+pub use token::{Accepted, Access, Token, hide_tokens, split_token};
 pub use unit::{Cause, Failure, Fallback, Origin, Unit};
 pub use version::Version;

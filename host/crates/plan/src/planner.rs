@@ -288,6 +288,6 @@ fn faults(selection: &Selection, around: &Surroundings) -> BTreeMap<String, Stri
         .map(|(name, cause)| (name.to_string(), cause.clone()));
     let sources = selection
         .unread()
-        .map(|(origin, failure)| (origin.to_string(), format!("{origin}: {}", failure.message)));
+        .map(|(origin, failure)| (origin.to_string(), format!("{origin}: {}", failure.outline)));
     policies.chain(sources).collect()
 }

@@ -21,7 +21,7 @@ pub struct Selection {
     /// The tests in force. Like a policy, a test stays while its file is broken, or breaking that
     /// file would open the gate.
     pub tests: BTreeMap<Origin, Vec<Test>>,
-    /// The policies that are out of date, unavailable or missing, each with why.
+    /// The policies that are out of date, unavailable or missing, each with an outline of why.
     pub errors: BTreeMap<Arc<str>, String>,
     /// The policies whose module or cache is still on its way.
     pub(crate) loading: BTreeSet<Arc<str>>,

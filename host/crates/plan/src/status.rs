@@ -31,7 +31,7 @@ pub fn readiness(
     if plan.selection.of(origin).iter().any(|each| plan.paused.contains(&each.spec.phase)) {
         return paused();
     }
-    if let Some(Failure { cause, message }) = plan.selection.failures.get(origin) {
+    if let Some(Failure { cause, message, .. }) = plan.selection.failures.get(origin) {
         let reason =
             if *cause == Cause::Pending { Reason::Propagating } else { Reason::LoadFailed };
         return (reason, message.clone());

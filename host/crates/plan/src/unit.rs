@@ -40,6 +40,8 @@ pub enum Origin {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Failure {
     pub message: String,
+    /// The message without anything that may quote a setting, for the health port.
+    pub outline: String,
     pub cause: Cause,
 }
 
@@ -102,8 +104,14 @@ impl fmt::Display for Origin {
 }
 
 impl Failure {
-    pub(crate) fn invalid(message: impl ToString) -> Self {
-        Self { message: message.to_string(), cause: Cause::Invalid }
+    /// For a message that quotes no setting.
+    pub fn new(message: impl ToString, cause: Cause) -> Self {
+        let message = message.to_string();
+        Self { outline: message.clone(), message, cause }
+    }
+
+    pub fn invalid(message: impl ToString) -> Self {
+        Self::new(message, Cause::Invalid)
     }
 }
 

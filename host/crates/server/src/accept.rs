@@ -8,15 +8,17 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 
-use super::converse;
-use super::ports::{Peer, Server};
-use super::read_ahead::ReadAhead;
+use crate::converse;
+use crate::read_ahead::ReadAhead;
+use crate::state::{Peer, Server};
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 
+/// Serves probes until the process ends.
 pub async fn health_port(server: Arc<Server>, listener: TcpListener) {
     loop {
-        let (server, stream) = (server.clone(), accept(&listener).await);
+        let stream = accept(&listener).await;
+        let server = server.clone();
         tokio::spawn(async move { converse::in_http1(&server, stream, Peer::HealthPort).await });
     }
 }

@@ -1,16 +1,15 @@
 //! This module answers probes on both ports, and status and metrics on the health port only.
 
-use std::collections::BTreeMap;
-
 use http::{Method, Request, StatusCode};
 use hyper::body::Incoming;
 use serde_json::{Map, json};
-use tollgate_engine::load::Watched;
+use tollgate_engine::load::outline;
 use tollgate_engine::metrics::{self, METRICS};
 use tollgate_plan::{Progress, Retiring};
 
-use super::ports::{Peer, Server};
-use super::reply::{self, Reply};
+use crate::reply::{self, Reply};
+use crate::state::{Peer, Server};
+use crate::{problems, ui};
 
 /// None if the request is for a policy.
 pub fn answer(server: &Server, peer: Peer, request: &Request<Incoming>) -> Option<Reply> {
@@ -19,7 +18,7 @@ pub fn answer(server: &Server, peer: Peer, request: &Request<Incoming>) -> Optio
         ("/readyz", _) => readiness,
         ("/health", _) => |server, _| health(server),
         ("/policies", Peer::HealthPort) => |server, _| policies(server),
-        ("/ui" | "/ui/", Peer::HealthPort) => |server, _| super::ui::page(server),
+        ("/ui" | "/ui/", Peer::HealthPort) => |server, _| ui::page(server),
         ("/metrics", Peer::HealthPort) => |server, _| scrape(server),
         (_, Peer::HealthPort) => return Some(reply::text(StatusCode::NOT_FOUND, "not found")),
         _ => return None,
@@ -46,48 +45,8 @@ fn readiness(server: &Server, query: Option<&str>) -> Reply {
     reply::text(status(readiness.ready), checks.collect::<String>() + summary)
 }
 
-/// The errors of each part that `/health` lists.
-pub fn parts(server: &Server) -> BTreeMap<&'static str, Vec<String>> {
-    let mut parts = server.health.parts();
-    let catalog = server.catalog.borrow().clone();
-    parts.entry("policies").or_default().extend(catalog.loaded.errors.clone());
-    if let Some(expired) = server.tls.identity().filter(|identity| identity.is_expired()) {
-        parts.entry("certificate").or_default().push(format!("expired at {}", expired.not_after));
-    }
-    let paused = |phase| {
-        format!("the webhooks that {phase} are paused; remove the annotation tollgate.dev/paused")
-    };
-    let only_while_down = [
-        (
-            "lookups",
-            server.options.caches.stores().iter().filter_map(|store| store.problem()).collect(),
-        ),
-        (
-            "resources",
-            server
-                .options
-                .resources
-                .iter()
-                .flat_map(Watched::stores)
-                .filter_map(|store| {
-                    Some(format!(
-                        "cannot follow the {} resources: {}",
-                        store.kind.kind,
-                        store.staleness()?.0
-                    ))
-                })
-                .collect(),
-        ),
-        ("registration", catalog.stale_paths()),
-        ("enforcement", catalog.plan.paused.iter().map(paused).collect()),
-    ];
-    parts
-        .extend(only_while_down.into_iter().filter(|(_, errors): &(_, Vec<_>)| !errors.is_empty()));
-    parts
-}
-
 fn health(server: &Server) -> Reply {
-    let parts = parts(server);
+    let parts = problems::by_part(server);
     let word = |up| if up { "up" } else { "down" };
     let up = parts.values().all(Vec::is_empty);
     let parts: Map<_, _> = (parts.into_iter())
@@ -106,22 +65,26 @@ fn scrape(server: &Server) -> Reply {
     let stores = server.options.caches.stores().into_iter();
     let staleness =
         stores.map(|store| (store.kind.clone(), store.staleness().unwrap_or_default().1)).collect();
-    let parts = parts(server).into_iter().map(|(part, errors)| (part, errors.is_empty()));
+    let parts =
+        problems::by_part(server).into_iter().map(|(part, errors)| (part, errors.is_empty()));
     reply::with_type(StatusCode::OK, metrics::CONTENT_TYPE, METRICS.render(parts, staleness))
 }
 
 fn policies(server: &Server) -> Reply {
     let catalog = server.catalog.borrow().clone();
-    let (plan, layout) = (&catalog.plan, &catalog.plan.selection.layout);
+    let plan = &catalog.plan;
+    let layout = &plan.selection.layout;
     let policies: Vec<_> = (catalog.loaded.policies.iter().zip(layout.placed()))
         .map(|(policy, (_, chain))| {
+            let assessment = policy.assessment();
+            let findings = assessment.findings.iter().map(outline::of_finding);
             json!({
                 "name": policy.name,
                 "path": policy.path,
                 "sharedPath": chain.shared_path,
                 "state": match plan.paused.contains(&chain.phase) {
                     true => Progress::Paused.to_string(),
-                    false if policy.assessment().is_never_called => "never called".into(),
+                    false if assessment.is_never_called => "never called".into(),
                     false => plan.progress[&policy.name].to_string(),
                 },
                 "phase": policy.spec.phase,
@@ -130,7 +93,7 @@ fn policies(server: &Server) -> Reply {
                 "revision": policy.revision,
                 "loadedAt": policy.loaded_at,
                 "error": plan.selection.errors.get(&policy.name).cloned().or_else(|| Some(policy.check_lookups().err()?.to_string())),
-                "findings": policy.assessment().summary(),
+                "findings": findings.chain(assessment.waiting()).collect::<Vec<_>>(),
                 "shadow": server.options.shadows.report(policy, server.options.expose_decisions),
             })
         })

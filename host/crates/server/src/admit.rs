@@ -14,10 +14,11 @@ use tollgate_api::review::conversion::ConversionReview;
 use tollgate_api::review::{ReviewError, as_text, encode, raw};
 use tollgate_engine::chain::{Chain, Terms};
 use tollgate_engine::serving::Route;
+use tollgate_plan::split_token;
 
-use super::ports::{Peer, Server};
-use super::reply::{self, Reply};
-use super::{afterwards, body};
+use crate::reply::{self, Reply};
+use crate::state::{Peer, Server};
+use crate::{afterwards, body};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_TIMEOUT: Duration = Duration::from_secs(30);
@@ -26,6 +27,7 @@ const MARGIN: Duration = Duration::from_millis(500);
 
 enum Refusal {
     Unauthenticated,
+    NoToken,
     UnknownPath,
     Method,
     ContentType,
@@ -34,8 +36,12 @@ enum Refusal {
 pub async fn answer(server: &Arc<Server>, peer: Peer, request: Request<Incoming>) -> Reply {
     let (head, mut incoming) = request.into_parts();
     let deadline = Instant::now() + budget(head.uri.query());
+    // Nothing past `find_route` is given the token, so nothing can log or trace it.
+    let (token, path) = split_token(head.uri.path());
     let admitted = async {
-        let route = find_route(server, peer, &head)?;
+        let route = find_route(server, peer, token, path)?;
+        check_form(&head)?;
+        route.note_call();
         // A team's request waits before its body is read, where it takes no room from others.
         let most = body::declared_length(&incoming).unwrap_or(usize::MAX);
         let place = route.enter(most, deadline).await.ok_or_else(reply::overloaded)?;
@@ -50,22 +56,36 @@ pub async fn answer(server: &Arc<Server>, peer: Peer, request: Request<Incoming>
         }
     };
     let answered = match route.phase {
-        _ if route.path != head.uri.path() => Box::pin(admit_raw(&route, &body, deadline)).await,
+        _ if route.path != path => Box::pin(admit_raw(&route, &body, deadline)).await,
         Phase::Convert => Box::pin(convert(&route, &body, deadline)).await,
         Phase::Validate | Phase::Mutate => admit(server, &route, &head, &body, deadline).await,
     };
     answered.unwrap_or_else(|error| reply::text(StatusCode::BAD_REQUEST, error))
 }
 
-fn find_route(server: &Server, peer: Peer, head: &Parts) -> Result<Arc<Route>, Refusal> {
+fn find_route(
+    server: &Server,
+    peer: Peer,
+    token: Option<&str>,
+    path: &str,
+) -> Result<Arc<Route>, Refusal> {
     if server.options.requires_client_certificate && peer != Peer::Authenticated {
         return Err(Refusal::Unauthenticated);
     }
-    let (catalog, path) = (server.catalog.borrow(), head.uri.path());
-    let route =
-        catalog.route(path).or_else(|| catalog.raw_route(path.strip_prefix(raw::PATH)?)).cloned();
-    drop(catalog);
-    let route = route.ok_or(Refusal::UnknownPath)?;
+    let catalog = server.catalog.borrow();
+    let Some(route) = catalog.route(path) else {
+        let raw = path.strip_prefix(raw::PATH).and_then(|name| catalog.raw_route(name));
+        return raw.cloned().ok_or(Refusal::UnknownPath);
+    };
+    // A converter's path is in its CRD, which the leader does not write.
+    let accepted = server.options.accepted.as_ref().filter(|_| route.phase != Phase::Convert);
+    if accepted.is_some_and(|accepted| !accepted.borrow().admits(token)) {
+        return Err(Refusal::NoToken);
+    }
+    Ok(route.clone())
+}
+
+fn check_form(head: &Parts) -> Result<(), Refusal> {
     if head.method != Method::POST {
         return Err(Refusal::Method);
     }
@@ -74,8 +94,7 @@ fn find_route(server: &Server, peer: Peer, head: &Parts) -> Result<Arc<Route>, R
     if !media_type.is_some_and(|name| name.trim().eq_ignore_ascii_case("application/json")) {
         return Err(Refusal::ContentType);
     }
-    route.note_call();
-    Ok(route)
+    Ok(())
 }
 
 impl From<Refusal> for Reply {
@@ -84,6 +103,10 @@ impl From<Refusal> for Reply {
             Refusal::Unauthenticated => {
                 reply::text(StatusCode::FORBIDDEN, "a client certificate is needed")
             }
+            Refusal::NoToken => reply::text(
+                StatusCode::FORBIDDEN,
+                "a policy answers only on the path that Tollgate registers; see --open-paths",
+            ),
             Refusal::UnknownPath => {
                 reply::text(StatusCode::NOT_FOUND, "no policy is served at this path")
             }
@@ -112,7 +135,8 @@ async fn admit(
     body: &Bytes,
     deadline: Instant,
 ) -> Result<Reply, ReviewError> {
-    let trace = server.options.traces.as_ref().and_then(|traces| traces.begin(head));
+    let trace =
+        server.options.traces.as_ref().and_then(|traces| traces.begin(&head.headers, &route.path));
     let request = tollgate_sandbox::sized_work(body.len(), || route.scan(body))?;
     let terms = Terms {
         exemptions: server.catalog.borrow().loaded.exemptions.of(&request).to_vec(),

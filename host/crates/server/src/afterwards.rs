@@ -9,7 +9,7 @@ use tollgate_api::review::{Decision, Request};
 use tollgate_engine::rollout::record::Exchange;
 use tollgate_engine::serving::Route;
 
-use super::ports::Server;
+use crate::state::Server;
 
 /// The answer's bytes. The connection drops them once they are written, and `drop` then submits the
 /// exchange.
@@ -50,8 +50,9 @@ impl AsRef<[u8]> for Answer {
 impl Drop for Answer {
     fn drop(&mut self) {
         let Some((request, decision)) = self.exchange.take() else { return };
-        let (options, route, request) =
-            (&self.server.options, &self.route, Arc::new(request.detached()));
+        let options = &self.server.options;
+        let route = &self.route;
+        let request = Arc::new(request.detached());
         let chains = route.chains_for(&request);
         options.shadows.submit(&chains, &request, &decision);
         if let Some(recorder) =

@@ -21,7 +21,8 @@ pub fn start(
     catalog: watch::Receiver<Arc<Catalog>>,
     health: Arc<Health>,
 ) -> io::Result<oneshot::Receiver<Result<(), StartError>>> {
-    let ((report, started), (loaded, first_load)) = (oneshot::channel(), oneshot::channel());
+    let (report, started) = oneshot::channel();
+    let (loaded, first_load) = oneshot::channel();
     let own_health = health.clone();
     supervise("reload", health.clone(), async move || {
         let started = reloader.start().await;

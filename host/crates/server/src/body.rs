@@ -9,7 +9,7 @@ use hyper::body::{Body, Incoming};
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::{Instant, timeout, timeout_at};
 
-use super::reply::{self, Reply};
+use crate::reply::{self, Reply};
 
 /// The largest review seen from an API server was 38 MB.
 const MAX_BODY_BYTES: usize = 48 << 20;

@@ -11,14 +11,18 @@ use std::time::Duration;
 
 use http::header::CONNECTION;
 use http::{HeaderValue, Method, Request, StatusCode};
+use hyper::body::Incoming;
 use hyper::server::conn::{http1, http2};
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
+use tollgate_engine::metrics::METRICS;
 
-use super::ports::{Peer, Server};
-use super::resume::Resumed;
+use crate::reply::Reply;
+use crate::resume::Resumed;
+use crate::state::{Peer, Server};
+use crate::{admin, admit};
 
 /// Longer than the API server's own 90 s, since it does not retry a request that races with our
 /// close.
@@ -59,17 +63,28 @@ async fn stopped(server: &Server, peer: Peer) {
     sleep(LAST_CALL).await;
 }
 
+async fn answer(server: &Arc<Server>, peer: Peer, request: Request<Incoming>) -> Reply {
+    if let Some(reply) = admin::answer(server, peer, &request) {
+        return reply;
+    }
+    let reply = admit::answer(server, peer, request).await;
+    METRICS.answered(reply.status().as_u16());
+    reply
+}
+
 pub async fn in_http1(
     server: &Arc<Server>,
     stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
     peer: Peer,
 ) {
-    let (expiry, may_rest) = (expiry(server), &AtomicBool::new(false));
+    let expiry = expiry(server);
+    // Whether the session may end after this answer, and give up its buffers until the next request.
+    let may_rest = &AtomicBool::new(false);
     let service = service_fn(move |request: Request<_>| {
         may_rest.store(false, Relaxed);
         Box::pin(async move {
             let is_post = request.method() == Method::POST;
-            let mut reply = server.answer(peer, request).await;
+            let mut reply = answer(server, peer, request).await;
             let is_leaving = server.draining.is_cancelled() || server.health.is_isolated();
             if is_leaving || Instant::now() >= expiry {
                 reply.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
@@ -129,7 +144,7 @@ pub async fn in_http2(
     let owner = server.clone();
     let service = service_fn(move |request| {
         let server = owner.clone();
-        async move { Ok::<_, Infallible>(server.answer(peer, request).await) }
+        async move { Ok::<_, Infallible>(answer(&server, peer, request).await) }
     });
     let mut builder = http2::Builder::new(TokioExecutor::new());
     builder

@@ -16,11 +16,12 @@ mod health_file;
 mod lifecycle;
 mod listen;
 mod pem_files;
-mod ports;
+mod problems;
 mod read_ahead;
 mod refusals;
 mod reply;
 mod resume;
+mod state;
 mod traces;
 mod ui;
 

@@ -27,9 +27,9 @@ use crate::config::{Certificate, Config};
 use crate::development::{self, DevelopmentError};
 use crate::health_file::HealthFile;
 use crate::pem_files::{PemError, PemFiles};
-use crate::ports::{Options, Server};
+use crate::state::{Options, Server};
 use crate::traces::{TraceError, Traces};
-use crate::{background, listen};
+use crate::{accept, background, listen};
 
 #[derive(Debug, thiserror::Error)]
 pub enum ServeError {
@@ -65,7 +65,8 @@ pub async fn run(config: Config) -> Result<(), ServeError> {
     let (listener, address) = bind(&config.listen, "--listen").await?;
     let (health_listener, health_address) = bind(&config.health_listen, "--health-listen").await?;
 
-    let (health, tls) = (Arc::new(Health::default()), Arc::new(Tls::default()));
+    let health = Arc::new(Health::default());
+    let tls = Arc::new(Tls::default());
     health.shut("policies", "loading");
     health.report("policies", vec!["loading".into()]);
     let caches = Arc::new(Caches::new(config.controller.is_some()));
@@ -96,6 +97,7 @@ pub async fn run(config: Config) -> Result<(), ServeError> {
     load_certificate(config.certificate, &tls, &health)?;
     let options = Options {
         requires_client_certificate,
+        accepted: controller.as_ref().and_then(Controller::accepted),
         max_connection_age: config.max_connection_age,
         expose_decisions: config.expose_decisions,
         shadows: Shadows::start()?,
@@ -108,7 +110,7 @@ pub async fn run(config: Config) -> Result<(), ServeError> {
         traces: Traces::from_environment()?,
     };
     let server = Server::new(catalog.clone(), health.clone(), tls, options);
-    server.serve_health(health_listener);
+    tokio::spawn(accept::health_port(server.clone(), health_listener));
     let _health_file = config.health_file.map(keep_health_file).transpose()?;
 
     let loading = async {
@@ -123,7 +125,8 @@ pub async fn run(config: Config) -> Result<(), ServeError> {
         _ = terminate.recv() => return Ok(()),
         _ = interrupt.recv() => return Ok(()),
     }
-    server.serve_policies(listener);
+    server.connections.spawn(accept::policy_port(server.clone(), listener));
+    tokio::spawn(drop_unused_shadows(server.clone()));
     health.report("policies", Vec::new());
     health.open("policies");
     tracing::info!(%address, %health_address, "listening");
@@ -146,6 +149,14 @@ pub async fn run(config: Config) -> Result<(), ServeError> {
         controller.leave().await;
     }
     Ok(ending.map(drop)?)
+}
+
+async fn drop_unused_shadows(server: Arc<Server>) {
+    let mut catalog = server.catalog.clone();
+    while catalog.changed().await.is_ok() {
+        let current = catalog.borrow().clone();
+        server.options.shadows.retain(&current.loaded.policies);
+    }
 }
 
 async fn bind(address: &str, flag: &'static str) -> Result<(TcpListener, SocketAddr), ServeError> {

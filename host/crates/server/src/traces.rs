@@ -8,7 +8,6 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use http::HeaderMap;
-use http::request::Parts;
 use opentelemetry::propagation::{Extractor, TextMapPropagator};
 use opentelemetry::trace::{Span, SpanKind, Status, TraceContextExt, Tracer, TracerProvider};
 use opentelemetry::{Context, KeyValue};
@@ -94,12 +93,12 @@ impl Traces {
     }
 
     /// Continues the caller's `traceparent`. None if the request is not sampled.
-    pub fn begin(&self, head: &Parts) -> Option<Trace<'_>> {
-        let caller = self.propagator.extract(&Headers(&head.headers));
+    pub fn begin(&self, headers: &HeaderMap, path: &str) -> Option<Trace<'_>> {
+        let caller = self.propagator.extract(&Headers(headers));
         let builder = self.tracer.span_builder("admission").with_kind(SpanKind::Server);
         let mut span = builder.start_with_context(&self.tracer, &caller);
         span.is_recording().then(|| {
-            span.set_attribute(KeyValue::new("url.path", head.uri.path().to_owned()));
+            span.set_attribute(KeyValue::new("url.path", path.to_owned()));
             Trace { journal: Arc::default(), tracer: &self.tracer, context: caller.with_span(span) }
         })
     }
@@ -115,7 +114,8 @@ impl Trace<'_> {
     /// No span holds a message or any part of an object, since a collector is not trusted with them.
     pub fn end(self, request: &Request, decision: &Decision) {
         self.journal.take().into_iter().for_each(|turn| self.add(turn));
-        let (attributes, span) = (&request.attributes, self.context.span());
+        let attributes = &request.attributes;
+        let span = self.context.span();
         span.set_attributes([
             KeyValue::new("tollgate.request.uid", attributes.uid.clone()),
             KeyValue::new("tollgate.request.operation", attributes.operation.to_string()),
@@ -143,7 +143,8 @@ impl Trace<'_> {
         if let Outcome::Fault(fault) = &outcome {
             span.set_status(Status::error(fault.cause()));
         }
-        let (own, ended) = (self.context.with_span(span), started + elapsed);
+        let own = self.context.with_span(span);
+        let ended = started + elapsed;
         for call in calls {
             let mut span = self.span(
                 format!("capability {}", call.capability),

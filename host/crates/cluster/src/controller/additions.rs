@@ -10,10 +10,13 @@ use kube::ResourceExt;
 use kube::api::DynamicObject;
 use serde_json::{Value, json};
 use tollgate_api::digest::Digest;
+use tollgate_plan::split_token;
 
 pub const ANNOTATION: &str = "tollgate.dev/own-selectors";
 const SELECTORS: [&str; 2] = ["namespaceSelector", "objectSelector"];
 const DIGEST_LENGTH: usize = 8;
+/// Recorded for an entry that the leader wrote with no requirement.
+const NONE: &str = "none";
 
 /// By path, each entry that has additions.
 #[derive(Default)]
@@ -35,14 +38,16 @@ impl Additions {
     pub fn split(stored: &DynamicObject) -> (Value, Self) {
         let record = stored.annotations().get(ANNOTATION).map_or("", String::as_str);
         let recorded: BTreeSet<_> = record.split(' ').collect();
-        let (mut content, mut additions) = (stored.data.clone(), Self::default());
+        let mut content = stored.data.clone();
+        let mut additions = Self::default();
         let entries = content.get_mut("webhooks").and_then(Value::as_array_mut);
         for entry in entries.into_iter().flatten() {
             let (own, requirements): (Vec<_>, Vec<_>) = requirements_of(entry)
                 .into_iter()
                 .partition(|each| recorded.contains(each.digest(entry).as_str()));
-            // An entry with none of the recorded ones was written by an earlier release.
-            if !own.is_empty() && !requirements.is_empty() {
+            // Of an entry that was never recorded, nothing says which requirements are the leader's.
+            let is_recorded = !own.is_empty() || recorded.contains(digest(entry, NONE).as_str());
+            if is_recorded && !requirements.is_empty() {
                 let added = Added { stored: entry.clone(), requirements };
                 additions.0.insert(path_of(entry).to_owned(), added);
                 set_requirements(entry, &own);
@@ -54,19 +59,23 @@ impl Additions {
     /// The annotation that marks all requirements of these entries as the leader's.
     pub fn record<'a>(entries: impl Iterator<Item = &'a Value>) -> String {
         let digests = entries.flat_map(|entry| {
-            requirements_of(entry).into_iter().map(|requirement| requirement.digest(entry))
+            let own: Vec<_> =
+                requirements_of(entry).iter().map(|each| each.digest(entry)).collect();
+            if own.is_empty() { vec![digest(entry, NONE)] } else { own }
         });
         digests.collect::<Vec<_>>().join(" ")
     }
 
     /// The entry with what others have added to it. While that changes nothing, their order stays.
     pub fn restore(&self, entry: &Value) -> Value {
-        let (mut restored, mut all) = (entry.clone(), requirements_of(entry));
+        let mut restored = entry.clone();
+        let mut all = requirements_of(entry);
         let Some(Added { stored, requirements }) = self.0.get(path_of(entry)) else {
             return restored;
         };
         all.retain(|own| !requirements.contains(own));
-        let (in_stored_order, all) = (requirements_of(stored), all.iter().chain(requirements));
+        let in_stored_order = requirements_of(stored);
+        let all = all.iter().chain(requirements);
         if all.clone().count() == in_stored_order.len()
             && all.clone().all(|each| in_stored_order.contains(each))
         {
@@ -88,9 +97,7 @@ impl Additions {
 
 impl Requirement {
     fn digest(&self, entry: &Value) -> String {
-        let mut digest = Digest::of(format!("{} {}", path_of(entry), self.describe())).short();
-        digest.truncate(DIGEST_LENGTH);
-        digest
+        digest(entry, &self.describe())
     }
 
     /// It is part of a stored digest, so it must stay the same from one release to the next.
@@ -106,12 +113,19 @@ impl Requirement {
     }
 }
 
+fn digest(entry: &Value, requirement: &str) -> String {
+    let mut digest = Digest::of(format!("{} {requirement}", path_of(entry))).short();
+    digest.truncate(DIGEST_LENGTH);
+    digest
+}
+
 fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
+/// Without the token, so that additions outlast a change of it.
 fn path_of(entry: &Value) -> &str {
-    text(&entry["clientConfig"]["service"]["path"])
+    split_token(text(&entry["clientConfig"]["service"]["path"])).1
 }
 
 fn requirements_of(entry: &Value) -> Vec<Requirement> {
@@ -141,5 +155,51 @@ fn set_requirements<'a>(entry: &mut Value, all: impl IntoIterator<Item = &'a Req
                 }
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use kube::api::ObjectMeta;
+
+    use super::*;
+
+    fn entry(path: &str, labels: &Value) -> Value {
+        let selector = if labels.is_null() { json!({}) } else { json!({"matchLabels": labels}) };
+        let client = json!({"service": {"path": path}});
+        json!({"clientConfig": client, "namespaceSelector": selector, "objectSelector": {}})
+    }
+
+    /// A configuration in which the leader wrote one entry, and that now holds another.
+    fn stored(written: Option<&Value>, now: &Value) -> DynamicObject {
+        let record = [(ANNOTATION.into(), Additions::record(written.into_iter()))];
+        let metadata = ObjectMeta { annotations: Some(record.into()), ..ObjectMeta::default() };
+        DynamicObject { types: None, metadata, data: json!({"webhooks": [now]}) }
+    }
+
+    #[test]
+    fn what_another_controller_adds_outlasts_an_edit_and_a_new_token() {
+        let path = |token: &str| format!("/token/{}/a", token.repeat(32));
+        for (own, with_addition) in [
+            (json!({"own": "1"}), json!({"own": "1", "added": "2"})),
+            (Value::Null, json!({"added": "2"})),
+        ] {
+            let written = entry(&path("a"), &own);
+            let now = entry(&path("a"), &with_addition);
+            let (content, additions) = Additions::split(&stored(Some(&written), &now));
+            assert_eq!(content["webhooks"][0], written);
+            let described: Vec<_> = additions.describe().collect();
+            assert_eq!(described, [("/a".into(), "namespaceSelector added=2".into())]);
+            let edited = additions.restore(&entry(&path("b"), &json!({"new": "3"})));
+            assert_eq!(edited, entry(&path("b"), &json!({"new": "3", "added": "2"})));
+        }
+    }
+
+    #[test]
+    fn an_entry_that_was_never_recorded_is_all_the_leaders() {
+        let now = entry("/a", &json!({"old": "1"}));
+        let (content, additions) = Additions::split(&stored(None, &now));
+        assert_eq!(content["webhooks"][0], now);
+        assert_eq!(additions.describe().count(), 0);
     }
 }

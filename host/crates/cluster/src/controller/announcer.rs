@@ -43,6 +43,8 @@ pub fn announcement(context: &Context) -> Announcement {
     announcement.health_address = context.health_address.map(|address| address.to_string());
     announcement.enforced_file = catalog.enforced_file().map(|digest| digest.to_string());
     announcement.report = serde_json::json!(Report::of(&catalog, &context.options.launch));
+    let registration = context.options.registration.as_ref();
+    announcement.accepts = registration.map(|_| context.accepted.borrow().fingerprints());
     announcement.awaited_authority =
         context.tls.awaited_authority().map(|der| BASE64_STANDARD.encode(der));
     let chain =
@@ -79,6 +81,7 @@ impl Announcer {
         let context = &self.context;
         let mut catalog = context.catalog.clone();
         let mut tls = context.tls.changes();
+        let mut accepted = context.accepted.subscribe();
         loop {
             let pause = if said.is_some() {
                 self.timing.lease_duration / 3
@@ -91,6 +94,7 @@ impl Announcer {
                     tokio::select! {
                         () = observe::changed(Some(&mut catalog)) => {}
                         () = observe::changed(Some(&mut tls)) => {}
+                        () = observe::changed(Some(&mut accepted)) => {}
                         () = context.resigning.cancelled(), if !context.resigning.is_cancelled() => {}
                     }
                 }

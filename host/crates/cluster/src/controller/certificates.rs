@@ -82,8 +82,8 @@ impl CertificateOptions {
     ) -> Duration {
         let settling =
             TRUST_DELAY.min(self.ca_lifetime.min(self.lifetime).mul_f64(self.renew_before / 4.0));
-        let (current, roots) =
-            (chain_of(authority.certificate.as_bytes()), chain_of(bundle.as_bytes()));
+        let current = chain_of(authority.certificate.as_bytes());
+        let roots = chain_of(bundle.as_bytes());
         let mut ends = Vec::new();
         for chain in in_use {
             for root in roots.iter().filter(|root| trust::vouches(root, chain, name)) {
@@ -111,7 +111,8 @@ pub fn bundle(
     in_use: &[CertificateChain],
     name: &str,
 ) -> Result<String, TlsError> {
-    let (mut roots, known) = (chain_of(current), chain_of(known));
+    let mut roots = chain_of(current);
+    let known = chain_of(known);
     let own = roots.len();
     if own == 0 {
         return Err(TlsError::NoCertificate);
@@ -148,4 +149,82 @@ pub fn with_authorities(mut bundle: String, authorities: &[CertificateDer]) -> S
         }
     }
     bundle
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const NAME: &str = "a.b.svc";
+    const DAY: Duration = Duration::from_secs(24 * 3600);
+
+    fn options() -> CertificateOptions {
+        CertificateOptions {
+            ca_secret: String::new(),
+            serving_secret: String::new(),
+            ca_common_name: String::new(),
+            ca_lifetime: 100 * DAY,
+            lifetime: 10 * DAY,
+            renew_before: 0.5,
+            names: vec![NAME.into()],
+        }
+    }
+
+    fn new_authority() -> Pair {
+        authority::generate("test", 100 * DAY).unwrap()
+    }
+
+    fn issue(authority: &Pair, name: &str) -> Pair {
+        authority::issue(authority, vec![name.into()], 10 * DAY).unwrap()
+    }
+
+    fn in_use(authority: &Pair) -> [CertificateChain; 1] {
+        [chain_of(issue(authority, NAME).certificate.as_bytes())]
+    }
+
+    #[test]
+    fn a_certificate_is_renewed_in_time_or_at_once_if_it_does_not_fit() {
+        let authority = new_authority();
+        let good = issue(&authority, NAME);
+        let wait = options().certificate_renewal_in(&good, &authority);
+        assert!((4 * DAY..=5 * DAY).contains(&wait), "{wait:?}");
+        for (case, unfit) in [
+            ("another name", issue(&authority, "other")),
+            ("another CA", issue(&new_authority(), NAME)),
+            ("another key", Pair { key: authority.key.clone(), ..good.clone() }),
+        ] {
+            assert!(options().certificate_renewal_in(&unfit, &authority).is_zero(), "{case}");
+        }
+        assert!(options().authority_renewal_in(&authority) > 49 * DAY);
+        assert!(options().authority_renewal_in(&good).is_zero());
+    }
+
+    #[test]
+    fn an_old_ca_stays_in_the_bundle_just_while_a_certificate_needs_it() {
+        let [old, new] = [new_authority(), new_authority()];
+        let count = |in_use: &[CertificateChain]| {
+            let pem = bundle(new.certificate.as_bytes(), old.certificate.as_bytes(), in_use, NAME);
+            chain_of(pem.unwrap().as_bytes()).len()
+        };
+        assert_eq!([count(&in_use(&old)), count(&in_use(&new)), count(&[])], [2, 1, 1]);
+
+        let replacing = |is_whole| {
+            let pem = Bundle { pem: new.certificate.clone(), is_whole };
+            chain_of(pem.replacing(old.certificate.as_bytes()).as_bytes()).len()
+        };
+        assert_eq!([replacing(true), replacing(false)], [1, 2]);
+    }
+
+    #[test]
+    fn a_certificate_from_a_new_ca_waits_until_every_bundle_has_held_it() {
+        let [old, new] = [new_authority(), new_authority()];
+        let both = new.certificate.clone() + &old.certificate;
+        let wait = |serving, trusted_for| {
+            options().hold_back(&new, &both, &in_use(serving), NAME, trusted_for)
+        };
+        assert!((9 * DAY..10 * DAY).contains(&wait(&old, None)));
+        assert_eq!(wait(&old, Some(Duration::ZERO)), TRUST_DELAY);
+        assert_eq!(wait(&old, Some(TRUST_DELAY)), Duration::ZERO);
+        assert_eq!(wait(&new, None), Duration::ZERO);
+    }
 }

@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 use tollgate_engine::health::Health;
 use tollgate_engine::load::Watched;
 use tollgate_engine::serving::Catalog;
-use tollgate_plan::{Registration, Service};
+use tollgate_plan::{Accepted, Registration, Service};
 use tollgate_tls::Tls;
 
 use super::certificates::CertificateOptions;
@@ -26,6 +26,8 @@ pub struct Options {
     /// The CA file for a serving certificate that Tollgate does not manage.
     pub ca_file: Option<PathBuf>,
     pub registration: Option<Registration>,
+    /// Whether policies also answer on paths that hold no token.
+    pub has_open_paths: bool,
     /// The resources whose status the leader writes.
     pub resources: Option<Watched>,
     pub launch: Launch,
@@ -65,6 +67,8 @@ pub struct Context {
     pub health: Arc<Health>,
     /// Where the other replicas can reach its health port, if that is known.
     pub health_address: Option<SocketAddr>,
+    /// The tokens that this replica accepts. It stays empty unless Tollgate registers the webhooks.
+    pub accepted: watch::Sender<Accepted>,
     /// Cancelled when the shutdown begins.
     pub resigning: CancellationToken,
 }

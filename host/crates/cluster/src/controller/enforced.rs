@@ -52,3 +52,34 @@ fn obstacle(leases: &Seen<(String, Announcement)>, digest: &str) -> Option<Strin
     let (pod, _) = replicas.values().find(|(_, replica)| is_behind(replica))?;
     Some(format!("replica {pod} does not enforce them yet; see its /policies and /health"))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn helm_waits_for_every_replica_that_requests_reach() {
+        use Stage::{Draining, Joining, Serving, Waiting};
+        let cases: [(&[_], _); 6] = [
+            (&[(Serving, "new"), (Serving, "new")], None),
+            (&[(Serving, "new"), (Waiting, "old")], None),
+            (&[(Serving, "new"), (Draining, "old")], Some("replica 1 does not")),
+            (&[(Serving, "old"), (Joining, "new")], Some("replica 0 does not")),
+            (&[(Joining, "new")], Some("no replica is ready")),
+            (&[], Some("no replica is ready")),
+        ];
+        for (replicas, expected) in cases {
+            let leases = replicas.iter().enumerate().map(|(number, &(stage, file))| {
+                let enforced_file = Some(file.to_owned());
+                let announcement = Announcement { stage, enforced_file, ..Announcement::default() };
+                (number.to_string(), (number.to_string(), announcement))
+            });
+            let mut seen = Seen { objects: Some(leases.collect()), error: None };
+            let found = obstacle(&seen, "new");
+            assert_eq!(found.is_some(), expected.is_some(), "{replicas:?}");
+            assert!(found.unwrap_or_default().starts_with(expected.unwrap_or_default()));
+            seen.error = Some("it is down".into());
+            assert_eq!(obstacle(&seen, "new").unwrap(), "cannot see the replicas: it is down");
+        }
+    }
+}

@@ -3,10 +3,14 @@
 use std::time::Duration;
 
 use tollgate_files::ReadError;
+use tollgate_plan::hide_tokens;
 use tollgate_tls::TlsError;
 
 /// The codes with which the API server, or an admission check on it, refuses what is in an object.
 pub(super) const CONTENT_CODES: [u16; 4] = [400, 403, 413, 422];
+
+pub(super) const OWNERS_UNREADABLE: &str = "`descendants` covers no pod of a Deployment or a \
+    CronJob, since the server may not get their owners; set the chart's rbac.owners";
 
 #[derive(Debug, thiserror::Error)]
 pub enum ControllerError {
@@ -24,6 +28,15 @@ pub enum ControllerError {
     Taken { object: String, owner: String },
     #[error("the webhook for {path} is refused: {cause}")]
     Entry { path: String, cause: String },
+    #[error("{cause}; name {object} in the chart's rbac.injectInto, or remove its annotation")]
+    Uninjectable { object: String, cause: Box<Self> },
+    #[error(
+        "{0} calls policies with no token, so they do not answer; set --open-paths, or the chart's \
+         webhooks.openPaths"
+    )]
+    Tokenless(String),
+    #[error("policy {0}: {OWNERS_UNREADABLE}")]
+    Owners(String),
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -35,8 +48,8 @@ pub struct InitTimeout {
 
 fn describe(error: &kube::Error) -> String {
     match error {
-        kube::Error::Api(status) => status.message.clone(),
-        other => other.to_string(),
+        kube::Error::Api(status) => hide_tokens(&status.message),
+        other => hide_tokens(&other.to_string()),
     }
 }
 
@@ -57,9 +70,20 @@ impl ControllerError {
         self.code().is_some_and(|code| CONTENT_CODES.contains(&code))
     }
 
-    /// Whether the API server refused the object itself, as opposed to this replica or its rights.
-    pub(super) fn is_invalid(&self) -> bool {
-        matches!(self.code(), Some(400 | 413 | 422)) || matches!(self, Self::Entry { .. })
+    pub(super) fn is_forbidden(&self) -> bool {
+        self.code() == Some(403)
+    }
+
+    /// Whether it concerns one object or policy, so that the leader can do all the rest of its work.
+    pub(super) fn is_about_one_object(&self) -> bool {
+        matches!(self.code(), Some(400 | 413 | 422))
+            || matches!(
+                self,
+                Self::Entry { .. }
+                    | Self::Uninjectable { .. }
+                    | Self::Tokenless(_)
+                    | Self::Owners(_)
+            )
     }
 }
 
@@ -73,5 +97,34 @@ impl<T> Doing<T> for kube::Result<T> {
             action: format!("{verb} {object}"),
             cause: cause.into(),
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use kube::core::Status;
+
+    use super::*;
+
+    fn refusal(code: u16, message: &str) -> ControllerError {
+        let status = Status { code, message: message.into(), ..Status::default() };
+        Err::<(), _>(kube::Error::Api(status.into())).doing("write", "it").unwrap_err()
+    }
+
+    #[test]
+    fn a_missing_right_holds_up_a_new_leader_but_a_refused_object_does_not() {
+        for (code, is_about_one_object) in [(422, true), (413, true), (403, false), (500, false)] {
+            assert_eq!(refusal(code, "").is_about_one_object(), is_about_one_object, "{code}");
+        }
+        let cause = refusal(403, "").into();
+        assert!(
+            ControllerError::Uninjectable { object: String::new(), cause }.is_about_one_object()
+        );
+    }
+
+    #[test]
+    fn the_api_servers_words_are_given_without_a_token() {
+        let error = refusal(422, &format!("Invalid value: /token/{}/a", "a".repeat(32)));
+        assert_eq!(error.to_string(), "cannot write it: Invalid value: /token/.../a");
     }
 }

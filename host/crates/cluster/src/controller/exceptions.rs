@@ -1,24 +1,34 @@
-//! The leader writes into each PolicyException's status whether its policies honour it.
+//! The leader writes into each PolicyException's status whether its policies honour it, and reports
+//! a policy's own exceptions that cannot work.
 
 use std::collections::HashMap;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use serde_json::Value;
-use tollgate_api::config::ExceptionStatus;
+use tollgate_api::config::{ExceptionSpec, ExceptionStatus};
 use tollgate_api::json;
 use tollgate_api::matcher::TeamExemption;
 use tollgate_engine::exemptions::Exemptions;
 use tollgate_engine::policy::Policy;
 
 use super::context::Context;
+use super::error::{ControllerError, OWNERS_UNREADABLE};
+use super::owners::Owners;
 use super::pass::Pass;
 use super::status::{self, MAX_WRITES_IN_A_PASS};
 use super::term::Term;
 
 pub async fn keep(context: &Context, term: &Term, pass: &mut Pass) {
+    let catalog = context.catalog.borrow().clone();
+    let mut owners = Owners::new(&context.client);
+    for policy in catalog.loaded.policies.iter().filter(|policy| policy.team().is_none()) {
+        if owners.are_withheld_from(&policy.spec.exceptions, pass).await {
+            pass.errors.push(ControllerError::Owners(policy.name.to_string()));
+        }
+    }
     let Some(watched) = &context.options.resources else { return };
-    let (catalog, objects) = (context.catalog.borrow().clone(), watched.exceptions.last_known());
+    let objects = watched.exceptions.last_known();
     // The status must not run ahead of what this replica enforces. The next catalog prompts a pass.
     if objects.count() == 0 || objects.version() != catalog.loaded.exemptions.version {
         return;
@@ -27,11 +37,16 @@ pub async fn keep(context: &Context, term: &Term, pass: &mut Pass) {
         catalog.loaded.policies.iter().map(|policy| (&*policy.name, &**policy)).collect();
     let mut due = Vec::new();
     for (object, read) in Exemptions::read(&objects) {
-        let (reason, message) = match &read {
+        let (mut reason, mut message) = match &read {
             Ok(exemption) => standing(exemption, &policies, pass),
             Err(error) => ("Invalid", error.to_string()),
         };
         let tree: Value = json::tree(object).unwrap_or_default();
+        let spec = json::typed::<ExceptionSpec>(&tree["spec"]).map(|spec| spec.exception).ok();
+        if reason == "Honoured" && owners.are_withheld_from(spec.as_slice(), pass).await {
+            reason = "PartlyHonoured";
+            message = OWNERS_UNREADABLE.into();
+        }
         let stored: ExceptionStatus = json::typed(&tree["status"]).unwrap_or_default();
         let generation = tree["metadata"]["generation"].as_i64().unwrap_or_default();
         let ready = status::ready(

@@ -9,7 +9,7 @@ use k8s_openapi::api::admissionregistration::v1::{
     MutatingWebhookConfiguration, ValidatingWebhookConfiguration,
 };
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use kube::api::{ApiResource, DynamicObject, PartialObjectMeta};
+use kube::api::{ApiResource, DynamicObject, ListParams, PartialObjectMeta, TypeMeta};
 use kube::{Api, ResourceExt};
 use serde_json::Value;
 use tollgate_plan::Service;
@@ -17,7 +17,7 @@ use tollgate_tls::trust;
 
 use super::certificates::{CertificateChain, chain_of};
 use super::context::Context;
-use super::error::Doing;
+use super::error::{ControllerError, Doing};
 use super::observe::{self, Observer, Seen, observe};
 use super::pass::Pass;
 use super::term::Term;
@@ -31,7 +31,7 @@ pub struct Targets<'a> {
 }
 
 struct Kind {
-    name: String,
+    resource: ApiResource,
     api: Api<DynamicObject>,
     /// The resource versions of the annotated objects. Only metadata is watched, as CRDs are large.
     annotated: Observer<String>,
@@ -73,6 +73,32 @@ impl Found {
     }
 }
 
+impl Kind {
+    /// Lists by name, which needs no right beyond those of the watch.
+    async fn read(&self, name: &str) -> Result<Option<DynamicObject>, ControllerError> {
+        let ApiResource { api_version, kind, .. } = &self.resource;
+        let params = ListParams::default().fields(&format!("metadata.name={name}"));
+        let mut list = self.api.list(&params).await.doing("read", format!("{kind} {name}"))?;
+        // The items of a list do not say what they are.
+        let types = Some(TypeMeta { api_version: api_version.clone(), kind: kind.clone() });
+        Ok(list.items.pop().map(|object| DynamicObject { types, ..object }))
+    }
+
+    async fn write(&self, term: &Term, object: &DynamicObject) -> Result<(), ControllerError> {
+        match term.write(&self.api, &self.resource.kind, object).await {
+            Err(error) if error.is_forbidden() => Err(ControllerError::Uninjectable {
+                object: self.title(object),
+                cause: error.into(),
+            }),
+            written => written,
+        }
+    }
+
+    fn title(&self, object: &DynamicObject) -> String {
+        format!("{} {}", self.resource.kind, object.name_any())
+    }
+}
+
 impl<'a> Targets<'a> {
     pub fn new(context: &Context, service: &'a Service) -> Self {
         let kinds = [
@@ -92,7 +118,7 @@ impl<'a> Targets<'a> {
                     version,
                 ),
                 api: Api::all_with(context.client.clone(), &resource),
-                name: resource.kind,
+                resource,
             }
         });
         Self { service, kinds }
@@ -113,17 +139,12 @@ impl<'a> Targets<'a> {
                 found.is_complete = false;
                 pass.waiting = Some(format!(
                     "cannot list each {}: {}",
-                    kind.name,
+                    kind.resource.kind,
                     error.as_deref().unwrap_or("no answer yet")
                 ));
             }
             for name in objects.unwrap_or_default().keys() {
-                let object = pass.note(
-                    kind.api
-                        .get_opt(name)
-                        .await
-                        .doing("read", format_args!("{} {name}", kind.name)),
-                );
+                let object = pass.note(kind.read(name).await);
                 found.is_complete &= object.is_some();
                 let object = object
                     .flatten()
@@ -132,6 +153,15 @@ impl<'a> Targets<'a> {
             }
         }
         found
+    }
+
+    /// The webhook configurations with entries, apart from the leader's own. They have no token.
+    pub fn other_callers(&self, found: &Found, own: &str) -> impl Iterator<Item = String> {
+        let calls = move |object: &DynamicObject| {
+            object.name_any() != own && object.data["webhooks"].is_array()
+        };
+        let callers = found.objects.iter().filter(move |(_, object)| calls(object));
+        callers.map(|(index, object)| self.kinds[*index].title(object))
     }
 
     /// Writes `bundle` into the objects found. Returns whether every annotated object now holds it.
@@ -147,8 +177,7 @@ impl<'a> Targets<'a> {
                 }
             }
             if object != stored {
-                let Kind { api, name, .. } = &self.kinds[index];
-                is_everywhere &= pass.note(term.write(api, name, &object).await).is_some();
+                is_everywhere &= pass.note(self.kinds[index].write(term, &object).await).is_some();
             }
         }
         is_everywhere

@@ -60,8 +60,13 @@ fn has_caught_up(context: &Context, replicas: &Replicas) -> bool {
     let catalog = context.catalog.borrow().clone();
     let own = &catalog.plan.announcement;
     let peers = Peers::read(&roster, own);
+    let accepts = context.accepted.borrow().fingerprints();
     let mut serving = peers.iter().filter(|(_, it)| it.stage == Stage::Serving && !it.is_cut_off);
-    serving.all(|(_, peer)| peer.policies == own.policies && own.faulting.is_subset(&peer.faulting))
+    serving.all(|(_, peer)| {
+        peer.policies == own.policies
+            && own.faulting.is_subset(&peer.faulting)
+            && peer.accepts.as_ref().is_none_or(|theirs| theirs.is_subset(&accepts))
+    })
 }
 
 /// A peer, as last seen, that is ready and is renewing its Lease.

@@ -17,6 +17,7 @@ mod isolation;
 mod leading;
 mod neighbours;
 mod observe;
+mod owners;
 mod pass;
 mod reconcile;
 mod register;
@@ -25,6 +26,7 @@ mod secrets;
 mod standby;
 mod status;
 mod term;
+mod token;
 mod trust;
 
 use std::net::SocketAddr;
@@ -41,13 +43,14 @@ use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 use tollgate_engine::health::Health;
 use tollgate_engine::serving::Catalog;
-use tollgate_plan::Neighbours;
+use tollgate_plan::{Accepted, Neighbours};
 use tollgate_tls::Tls;
 
 use self::announcer::Announcer;
 use self::context::Context;
 use self::election::Election;
 use self::leading::LEADER_GATE;
+use self::neighbours::Configurations;
 use self::replicas::Replicas;
 use self::term::Term;
 use self::trust::TRUST_GATE;
@@ -61,13 +64,15 @@ pub struct Controller {
     holder: watch::Sender<Option<String>>,
     election: Option<JoinHandle<()>>,
     replicas: Replicas,
+    /// None if someone else registers the webhooks.
+    configurations: Option<Configurations>,
     announcer: Option<Announcer>,
     announcing: Option<AbortOnDropHandle<()>>,
     _secret: Option<AbortOnDropHandle<()>>,
 }
 
 impl Controller {
-    /// Shuts the controller's readiness gates, and starts to follow the serving Secret.
+    /// Shuts the controller's readiness gates, and starts to follow the certificate and the token.
     pub async fn new(
         options: Options,
         catalog: watch::Receiver<Arc<Catalog>>,
@@ -82,6 +87,7 @@ impl Controller {
             tls,
             health,
             health_address: reachable(health_listener),
+            accepted: Default::default(),
             resigning: Default::default(),
         });
         if context.options.service.is_some() {
@@ -92,18 +98,23 @@ impl Controller {
             context.tls.hold_back();
         }
         context.health.set_standby(context.options.standby == Some(Standby::Unready));
-        let Options { service, election, .. } = &context.options;
+        let Options { service, election, registration, .. } = &context.options;
         let announcer = service
             .as_ref()
             .zip(*election)
             .map(|(service, timing)| Announcer::new(context.clone(), service, timing));
         let replicas = Replicas::follow(&context, announcer.clone().zip(service.as_ref()));
+        let configurations = registration.as_ref().map(|it| Configurations::watch(&context, it));
+        if let Some((service, configurations)) = service.as_ref().zip(configurations.clone()) {
+            token::follow(context.clone(), service, configurations, replicas.clone());
+        }
         let _secret = secrets::serve_from_secret(&context);
         Ok(Self {
             context,
             holder: Default::default(),
             election: None,
             replicas,
+            configurations,
             announcer,
             announcing: None,
             _secret,
@@ -111,7 +122,12 @@ impl Controller {
     }
 
     pub fn neighbours(&self) -> watch::Receiver<Neighbours> {
-        neighbours::follow(&self.context, self.replicas.clone())
+        neighbours::follow(self.replicas.clone(), self.configurations.clone())
+    }
+
+    /// The tokens that a caller may have, if Tollgate registers the webhooks.
+    pub fn accepted(&self) -> Option<watch::Receiver<Accepted>> {
+        self.configurations.as_ref().map(|_| self.context.accepted.subscribe())
     }
 
     /// Who holds the lease, if there is an election.

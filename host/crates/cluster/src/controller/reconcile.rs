@@ -17,7 +17,7 @@ use tollgate_plan::{Announcement, Roster, Service};
 
 use super::announcer::{announcement, certificates_of};
 use super::certificates::Bundle;
-use super::context::Context;
+use super::context::{Context, Options};
 use super::error::ControllerError;
 use super::inject::Targets;
 use super::pass::Pass;
@@ -85,11 +85,15 @@ impl<'a> Reconciler<'a> {
     }
 
     pub async fn run(mut self, progress: watch::Sender<FirstReconcile>) -> Infallible {
-        let (mut catalog, mut tls) = (self.context.catalog.clone(), self.context.tls.changes());
+        let mut catalog = self.context.catalog.clone();
+        let mut tls = self.context.tls.changes();
+        let mut accepted = self.context.accepted.subscribe();
         let mut resources = self.context.options.resources.as_ref().map(Watched::changes);
-        let (mut files, mut failures) = (Watcher::default(), 0);
+        let mut files = Watcher::default();
+        let mut failures = 0;
         loop {
-            let (roster, mut pass) = (self.replicas.current(), Pass::default());
+            let roster = self.replicas.current();
+            let mut pass = Pass::default();
             match &roster {
                 Ok(roster) => {
                     let finished =
@@ -115,6 +119,7 @@ impl<'a> Reconciler<'a> {
                 () = self.replicas.changed(&roster) => {}
                 () = observe::changed(Some(&mut catalog)) => {}
                 () = observe::changed(Some(&mut tls)) => {}
+                () = observe::changed(Some(&mut accepted)) => {}
                 Some(()) = OptionFuture::from(resources.as_mut().map(|changed| changed())) => {}
                 () = files.changed(&self.ca_file) => {}
                 Some(()) = OptionFuture::from(self.secrets.as_mut().map(Secrets::changed)) => {}
@@ -137,12 +142,12 @@ impl<'a> Reconciler<'a> {
             pass.waiting.get_or_insert_with(|| "it has no certificate yet".into());
         }
         let omissions = match &mut self.registrar {
-            Some(registrar) => registrar.keep(&self.term, peers, bundle.as_ref(), pass).await,
+            Some(registrar) => registrar.keep(&self.term, &own, peers, bundle.as_ref(), pass).await,
             None => Omissions::default(),
         };
         // One object that the API server refuses must not keep every leader from starting.
         let obstacle =
-            pass.errors.iter().find(|error| !error.is_invalid()).map(ToString::to_string);
+            pass.errors.iter().find(|error| !error.is_about_one_object()).map(ToString::to_string);
         let now =
             obstacle.or(pass.waiting.take()).map_or(FirstReconcile::Done, FirstReconcile::Held);
         progress.send_modify(|progress| {
@@ -159,9 +164,16 @@ impl<'a> Reconciler<'a> {
     async fn keep_trust(&mut self, replicas: &[&Announcement], pass: &mut Pass) -> Option<Bundle> {
         let served: Vec<_> =
             replicas.iter().map(|each| certificates_of(&each.certificate)).collect();
-        let (term, targets) = (&self.term, self.targets.as_mut()?);
+        let term = &self.term;
+        let targets = self.targets.as_mut()?;
         let found = targets.read(pass).await;
-        let (trusted, is_whole) = (found.bundles(), found.is_complete);
+        let trusted = found.bundles();
+        let is_whole = found.is_complete;
+        let Options { registration, has_open_paths, .. } = &self.context.options;
+        if let Some(own) = registration.as_ref().filter(|_| !has_open_paths) {
+            pass.errors
+                .extend(targets.other_callers(&found, &own.name).map(ControllerError::Tokenless));
+        }
         let Some(secrets) = &mut self.secrets else {
             self.ca_file = Files::default();
             let pem = self
@@ -176,11 +188,11 @@ impl<'a> Reconciler<'a> {
             targets.inject(term, found, &bundle, pass).await;
             return Some(Bundle { pem: bundle, is_whole });
         };
-        let plan = pass.note(secrets.keep_authority(term, &trusted, served).await)?;
-        let is_trusted = targets.inject(term, found, &plan.bundle, pass).await;
-        let next = pass.note(secrets.keep_certificate(term, &plan, is_trusted).await);
+        let rotation = pass.note(secrets.keep_authority(term, &trusted, served).await)?;
+        let is_trusted = targets.inject(term, found, &rotation.bundle, pass).await;
+        let next = pass.note(secrets.keep_certificate(term, &rotation, is_trusted).await);
         pass.again_in(next.unwrap_or(RETRY));
-        Some(Bundle { pem: plan.bundle, is_whole })
+        Some(Bundle { pem: rotation.bundle, is_whole })
     }
 
     async fn report(&self, errors: &[ControllerError]) {

@@ -37,7 +37,19 @@ pub struct Rotation {
     in_use: Vec<CertificateChain>,
 }
 
-fn text(secret: &Secret, key: &str) -> String {
+/// Reads a Secret, or returns a blank one of this type to create if it does not exist.
+pub async fn read(api: &Api<Secret>, name: &str, type_: &str) -> Result<Secret, ControllerError> {
+    let mut blank = Secret { type_: Some(type_.into()), ..Secret::default() };
+    blank.metadata.name = Some(name.to_owned());
+    blank.labels_mut().insert("app.kubernetes.io/managed-by".into(), "tollgate".into());
+    Ok(api.get_opt(name).await.doing("read the Secret", name)?.unwrap_or(blank))
+}
+
+pub fn set_text(secret: &mut Secret, key: &str, text: &str) {
+    secret.data.get_or_insert_default().insert(key.to_owned(), ByteString(text.into()));
+}
+
+pub fn text(secret: &Secret, key: &str) -> String {
     let value = secret.data.as_ref().and_then(|data| data.get(key));
     value.map(|ByteString(bytes)| String::from_utf8_lossy(bytes).into_owned()).unwrap_or_default()
 }
@@ -71,8 +83,8 @@ impl<'a> Secrets<'a> {
         mut in_use: Vec<CertificateChain>,
     ) -> Result<Rotation, ControllerError> {
         let options = self.options;
-        let (stored, serving) =
-            (self.read(&options.ca_secret).await?, self.read(&options.serving_secret).await?);
+        let stored = self.read(&options.ca_secret).await?;
+        let serving = self.read(&options.serving_secret).await?;
         let mut authority = pair(&stored);
         if options.authority_renewal_in(&authority).is_zero() {
             authority = authority::generate(&options.ca_common_name, options.ca_lifetime)?;
@@ -95,14 +107,15 @@ impl<'a> Secrets<'a> {
     }
 
     /// Renews the serving certificate if it is due. `is_trusted` says that every caBundle holds the
-    /// plan's bundle. Returns the time until the next check.
+    /// rotation's bundle. Returns the time until the next check.
     pub async fn keep_certificate(
         &mut self,
         term: &Term,
-        plan: &Rotation,
+        rotation: &Rotation,
         is_trusted: bool,
     ) -> Result<Duration, ControllerError> {
-        let (options, Rotation { authority, bundle, serving, in_use }) = (self.options, plan);
+        let options = self.options;
+        let Rotation { authority, bundle, serving, in_use } = rotation;
         let since = self
             .trusted
             .take()
@@ -124,12 +137,8 @@ impl<'a> Secrets<'a> {
         Ok(wait.min(options.authority_renewal_in(authority)))
     }
 
-    /// Reads a Secret, or returns a blank one to create if it does not exist.
     async fn read(&self, name: &str) -> Result<Secret, ControllerError> {
-        let mut blank = Secret { type_: Some("kubernetes.io/tls".into()), ..Secret::default() };
-        blank.metadata.name = Some(name.to_owned());
-        blank.labels_mut().insert("app.kubernetes.io/managed-by".into(), "tollgate".into());
-        Ok(self.api.get_opt(name).await.doing("read the Secret", name)?.unwrap_or(blank))
+        read(&self.api, name, "kubernetes.io/tls").await
     }
 
     async fn write(
@@ -140,11 +149,9 @@ impl<'a> Secrets<'a> {
         roots: &str,
     ) -> Result<(), ControllerError> {
         let mut secret = stored.clone();
-        let entries = [("tls.crt", &*pair.certificate), ("tls.key", &pair.key), ("ca.crt", roots)];
-        secret
-            .data
-            .get_or_insert_default()
-            .extend(entries.map(|(key, text)| (key.to_owned(), ByteString(text.into()))));
+        set_text(&mut secret, "tls.crt", &pair.certificate);
+        set_text(&mut secret, "tls.key", &pair.key);
+        set_text(&mut secret, "ca.crt", roots);
         if secret == *stored { Ok(()) } else { term.write(&self.api, "Secret", &secret).await }
     }
 }

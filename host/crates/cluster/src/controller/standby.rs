@@ -37,9 +37,11 @@ pub async fn keep_label(context: Arc<Context>, mut holder: watch::Receiver<Optio
         return;
     };
     let api = Api::<Pod>::namespaced(context.client.clone(), &service.namespace);
-    let (mut pods, mut covered_since) = (observe(api.clone(), Filter::default(), member), None);
+    let mut pods = observe(api.clone(), Filter::default(), member);
+    let mut covered_since = None;
     loop {
-        let (seen, leader) = (pods.borrow_and_update().clone(), holder.borrow_and_update().clone());
+        let seen = pods.borrow_and_update().clone();
+        let leader = holder.borrow_and_update().clone();
         let is_covered = is_covered(&seen, &options.pod, leader.as_deref());
         covered_since = is_covered.then(|| covered_since.unwrap_or_else(Instant::now));
         let is_active = covered_since.is_none_or(|since| since.elapsed() < OVERLAP);
@@ -77,4 +79,30 @@ fn member(pod: &Pod) -> Option<Member> {
             && pod.metadata.deletion_timestamp.is_none(),
         template: pod.labels().get("pod-template-hash").cloned(),
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_standby_leaves_the_service_only_for_a_leader_that_can_take_every_request() {
+        let fit = || Member { is_active: true, is_fit: true, template: Some("1".into()) };
+        let seen = |leader| Seen {
+            objects: Some([("own".into(), fit()), ("leader".into(), leader)].into()),
+            error: None,
+        };
+        assert!(is_covered(&seen(fit()), "own", Some("leader")));
+        for (case, seen, leader) in [
+            ("it leads", seen(fit()), Some("own")),
+            ("no leader", seen(fit()), None),
+            ("a leader with no pod", seen(fit()), Some("gone")),
+            ("an unready leader", seen(Member { is_fit: false, ..fit() }), Some("leader")),
+            ("an unlabelled leader", seen(Member { is_active: false, ..fit() }), Some("leader")),
+            ("a rollout", seen(Member { template: None, ..fit() }), Some("leader")),
+            ("a broken watch", Seen { error: Some("down".into()), ..seen(fit()) }, Some("leader")),
+        ] {
+            assert!(!is_covered(&seen, "own", leader), "{case}");
+        }
+    }
 }

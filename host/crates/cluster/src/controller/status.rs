@@ -205,3 +205,42 @@ pub(super) async fn write(
             .map(drop),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn status(reason: Reason, assessment: Assessment, stored: &PolicyStatus) -> PolicyStatus {
+        let generation = Generation { name: "a".into(), uid: String::new(), number: 2 };
+        let readiness = (reason, "so it is".to_owned());
+        let facts = Facts { readiness, error: None, assessment: assessment.into(), serving: None };
+        status_of(&generation, None, stored, &facts)
+    }
+
+    #[test]
+    fn only_a_policy_that_is_enforced_and_can_be_called_is_ready() {
+        let uncalled = || Assessment { is_never_called: true, ..Assessment::default() };
+        let waiting = Assessment { awaited: vec!["geese.zoo.example".into()], ..uncalled() };
+        for (reason, assessment, expected) in [
+            (Reason::Enforced, Assessment::default(), ["True", "Enforced"]),
+            (Reason::Enforced, uncalled(), ["False", "NeverCalled"]),
+            (Reason::Enforced, waiting, ["False", "WaitingForCRD"]),
+            (Reason::Paused, uncalled(), ["False", "Paused"]),
+        ] {
+            let ready = status(reason, assessment, &PolicyStatus::default()).conditions.remove(0);
+            assert_eq!([ready.status, ready.reason], expected);
+        }
+    }
+
+    #[test]
+    fn the_time_of_a_transition_changes_only_when_readiness_does() {
+        let mut stored =
+            status(Reason::Propagating, Assessment::default(), &PolicyStatus::default());
+        stored.conditions[0].last_transition_time = Timestamp::UNIX_EPOCH;
+        let since = |reason| {
+            status(reason, Assessment::default(), &stored).conditions[0].last_transition_time
+        };
+        assert_eq!(since(Reason::LoadFailed), Timestamp::UNIX_EPOCH);
+        assert_ne!(since(Reason::Enforced), Timestamp::UNIX_EPOCH);
+    }
+}

@@ -3,7 +3,7 @@
 
 use std::fmt::Debug;
 
-use kube::api::PostParams;
+use kube::api::{Patch, PatchParams, PostParams};
 use kube::{Api, Resource, ResourceExt};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -11,6 +11,8 @@ use tokio::sync::watch;
 use tokio::time::{Instant, timeout_at};
 
 use super::error::{ControllerError, Doing};
+
+const FIELD_MANAGER: &str = "tollgate";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Standing {
@@ -89,7 +91,7 @@ impl Term {
     {
         self.check()?;
         let name = object.name_any();
-        put(api, object, false).await.doing("write", format_args!("{kind} {name}"))?;
+        put_by_name(api, object, false).await.doing("write", format_args!("{kind} {name}"))?;
         tracing::info!(kind, name, "written");
         Ok(())
     }
@@ -100,9 +102,28 @@ pub async fn put<K>(api: &Api<K>, object: &K, dry_run: bool) -> kube::Result<K>
 where
     K: Resource + Clone + Debug + Serialize + DeserializeOwned,
 {
-    let params = PostParams { dry_run, field_manager: Some("tollgate".into()) };
+    let params = PostParams { dry_run, field_manager: Some(FIELD_MANAGER.into()) };
     match object.resource_version() {
         Some(_) => api.replace(&object.name_any(), &params, object).await,
         None => api.create(&params, object).await,
     }
+}
+
+/// Like [`put`], but it creates by an apply. RBAC can limit that to one name, and cannot limit a POST.
+pub async fn put_by_name<K>(api: &Api<K>, object: &K, dry_run: bool) -> kube::Result<K>
+where
+    K: Resource + Clone + Debug + Serialize + DeserializeOwned,
+{
+    if object.resource_version().is_none() {
+        let mut new = object.clone();
+        // No object has this version, so the apply conflicts with one that exists by now.
+        new.meta_mut().resource_version = Some("1".into());
+        let params = PatchParams { dry_run, ..PatchParams::apply(FIELD_MANAGER) };
+        match api.patch(&object.name_any(), &params, &Patch::Apply(new)).await {
+            // A role that was written by hand may grant `create` without `patch`.
+            Err(kube::Error::Api(status)) if status.code == 403 => {}
+            applied => return applied,
+        }
+    }
+    put(api, object, dry_run).await
 }

@@ -40,7 +40,8 @@ pub async fn follow(context: Arc<Context>) {
     let Some((service, ca_file)) = options.service.as_ref().zip(options.ca_file.as_ref()) else {
         return;
     };
-    let (trust, mut changes) = (Trust { context: &context, service, ca_file }, tls.changes());
+    let trust = Trust { context: &context, service, ca_file };
+    let mut changes = tls.changes();
     if let Some(first) = tls.identity() {
         timeout(START_PATIENCE, trust.wait_for(&first, None)).await.ok();
     }
@@ -65,7 +66,8 @@ impl Trust<'_> {
     /// Returns true once `next` may serve, or false once it is no longer on offer.
     async fn wait_for(&self, next: &Identity, current: Option<&Identity>) -> bool {
         let Context { tls, health, .. } = self.context;
-        let (started, mut targets) = (Instant::now(), None);
+        let started = Instant::now();
+        let mut targets = None;
         loop {
             let authority = self.authority_of(next);
             if let Some(current) = current {
@@ -80,7 +82,8 @@ impl Trust<'_> {
             tls.await_authority(authority);
             let targets = targets.get_or_insert_with(|| Targets::new(self.context, self.service));
             let found = targets.read(&mut Pass::default()).await;
-            let (bundles, is_late) = (found.each_bundle(), started.elapsed() > READ_PATIENCE);
+            let bundles = found.each_bundle();
+            let is_late = started.elapsed() > READ_PATIENCE;
             // A bundle that does not trust the serving certificate either has nothing to lose.
             let mut relying = bundles.iter().filter(|roots| {
                 current.is_none_or(|current| roots.iter().any(|root| self.vouches(root, current)))

@@ -10,6 +10,7 @@ use tollgate_oci::RegistryError;
 use tollgate_plan::{Cause, Failure, WebhookError};
 use tollgate_sandbox::ModuleError;
 
+use super::outline;
 use crate::policy::PolicyError;
 use crate::source::{Definition, ModuleRef, SourceError};
 
@@ -19,8 +20,8 @@ pub enum LoadError {
     Source(#[from] SourceError),
     #[error("policy {policy}: module {module}: {cause}")]
     Module { policy: String, module: ModuleRef, cause: Arc<ObtainError> },
-    #[error("{}policy {policy}: {cause}", line.map(|line| format!("line {line}: ")).unwrap_or_default())]
-    Policy { policy: String, cause: PolicyError, line: Option<usize> },
+    #[error("{}policy {policy}: {cause}", on_line(*line))]
+    Policy { policy: String, cause: PolicyError, line: Option<usize>, setting: Box<[String]> },
     #[error("policy {policy}: {cause}")]
     Lookup { policy: String, cause: LookupError },
     #[error(transparent)]
@@ -37,11 +38,21 @@ pub enum ObtainError {
 
 impl LoadError {
     pub(super) fn policy(name: &str, cause: impl Into<PolicyError>) -> Self {
-        Self::Policy { policy: name.to_owned(), cause: cause.into(), line: None }
+        Self::Policy {
+            policy: name.to_owned(),
+            cause: cause.into(),
+            line: None,
+            setting: [].into(),
+        }
     }
 
-    /// Adds the line of the field at fault, where the definition is from a file.
+    /// Adds the setting at fault, and its line where the definition is from a file.
     pub(super) fn in_file_of(mut self, definition: &Definition) -> Self {
+        if let Self::Policy { cause: PolicyError::Fault(Fault::Settings(why)), setting, .. } =
+            &mut self
+        {
+            *setting = outline::setting_named_in(why, &definition.document.spec.settings).into();
+        }
         if let (Self::Policy { cause, line, .. }, Some(place)) = (&mut self, &definition.place) {
             *line = match cause {
                 PolicyError::Config(error) => Some(place.of_field(error)),
@@ -55,6 +66,23 @@ impl LoadError {
         }
         self
     }
+
+    fn outline(&self) -> String {
+        match self {
+            Self::Source(error) => outline::of_source(error),
+            Self::Module { policy, module, cause } if let ObtainError::Fetch(error) = &**cause => {
+                format!("policy {policy}: module {module}: {}", outline::of_source(error))
+            }
+            Self::Policy { policy, cause, line, setting } => {
+                format!("{}policy {policy}: {}", on_line(*line), outline::of_policy(cause, setting))
+            }
+            Self::Module { .. } | Self::Lookup { .. } | Self::Webhook(_) => self.to_string(),
+        }
+    }
+}
+
+fn on_line(line: Option<usize>) -> String {
+    line.map(|line| format!("line {line}: ")).unwrap_or_default()
 }
 
 impl From<LoadError> for Failure {
@@ -68,7 +96,7 @@ impl From<LoadError> for Failure {
             LoadError::Lookup { .. } => Cause::Unreachable,
             _ => Cause::Invalid,
         };
-        Self { message: error.to_string(), cause }
+        Self { message: error.to_string(), outline: error.outline(), cause }
     }
 }
 

@@ -8,6 +8,7 @@ mod assess;
 mod error;
 mod last_good;
 mod loader;
+pub mod outline;
 mod pool;
 mod reload;
 mod resources;

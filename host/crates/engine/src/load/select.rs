@@ -6,8 +6,11 @@ use std::sync::Arc;
 
 use tollgate_api::digest::Digest;
 use tollgate_api::matcher::TeamExemption;
-use tollgate_plan::{Choice, Origin, Role, Selection, TestResults, TestRun, choose};
+use tollgate_plan::{
+    Cause, Choice, Failure, Origin, Role, Selection, TestResults, TestRun, choose,
+};
 
+use super::outline;
 use super::pool::KnownPolicies;
 use super::resources::Generation;
 use super::survey::Survey;
@@ -25,6 +28,8 @@ pub struct Loaded {
     /// A message for each unit that fails, and for each artifact that may be out of date. A team's
     /// failures are left out: they are in its own status, and are no fault of the server.
     pub errors: Vec<String>,
+    /// The same for the health port, with no setting quoted.
+    pub outlines: Vec<String>,
     /// The generation of each Policy resource that this load read.
     pub generations: Vec<Generation>,
     /// The digest of the first file of the sources, as last loaded.
@@ -64,13 +69,17 @@ impl Loaded {
             }
         };
         let of_cluster = || survey.units.iter().filter(|unit| !unit.origin.is_of_a_team());
-        let failures =
-            of_cluster().filter_map(|unit| selection.failures.get_key_value(&unit.origin));
         let written =
             self.exemptions_after(survey, |origin| selection.failures.contains_key(origin));
         stored.extend(written.values().flatten().cloned());
         let outages: BTreeSet<_> =
             of_cluster().flat_map(|unit| &unit.from_copies).map(|(_, why)| why.clone()).collect();
+        let problems = |text: fn(&Failure) -> &String| {
+            let failures =
+                of_cluster().filter_map(|unit| selection.failures.get_key_value(&unit.origin));
+            let failures = failures.map(|(origin, failure)| format!("{origin}: {}", text(failure)));
+            failures.chain(outages.iter().cloned()).collect()
+        };
         let first = survey.units.first().map(|unit| &unit.origin);
         let first = first.filter(|origin| !selection.failures.contains_key(origin));
         let tests = selection.tests.values().flatten();
@@ -80,10 +89,8 @@ impl Loaded {
                 .placed()
                 .map(|(version, _)| survey.pool.policy(version, Role::Current))
                 .collect(),
-            errors: failures
-                .map(|(origin, failure)| format!("{origin}: {}", failure.message))
-                .chain(outages)
-                .collect(),
+            errors: problems(|failure| &failure.message),
+            outlines: problems(|failure| &failure.outline),
             first_file: first
                 .and_then(|origin| survey.digests.get(origin))
                 .copied()
@@ -111,7 +118,7 @@ impl Loaded {
 }
 
 /// Describes the first case that fails.
-async fn failure(run: &TestRun, survey: &mut Survey) -> Option<String> {
+async fn failure(run: &TestRun, survey: &mut Survey) -> Option<Failure> {
     let TestDocument { file, test, .. } = &*survey.tests[&run.test];
     let policies =
         run.versions.iter().map(|version| survey.pool.policy(version, Role::Current)).collect();
@@ -124,7 +131,12 @@ async fn failure(run: &TestRun, survey: &mut Survey) -> Option<String> {
             Err(error) => Some(error.to_string()),
         };
         if let Some(reason) = reason {
-            return Some(format!("PolicyTest {}: case {:?} fails: {reason}", test.name, case.name));
+            let headline = format!("PolicyTest {}: case {:?} fails", test.name, case.name);
+            return Some(Failure {
+                message: format!("{headline}: {reason}"),
+                outline: format!("{headline}; {}", outline::WHY),
+                cause: Cause::Invalid,
+            });
         }
     }
     None

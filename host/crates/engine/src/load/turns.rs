@@ -35,7 +35,7 @@ impl Turns {
             (*own, self.count) = (*own + 1, self.count + 1);
             return Ok(());
         };
-        Err(Failure { message, cause: Cause::Invalid })
+        Err(Failure::invalid(message))
     }
 
     /// Fails if the namespace has had its time.
@@ -43,7 +43,7 @@ impl Turns {
         if self.namespaces.get(namespace).is_none_or(|(_, spent)| *spent < TIME_FOR_A_NAMESPACE) {
             return Ok(());
         }
-        Err(Failure { message: "it waits for its turn to load".into(), cause: Cause::Pending })
+        Err(Failure::new("it waits for its turn to load", Cause::Pending))
     }
 
     pub fn spend(&mut self, namespace: &str, time: Duration) {

@@ -156,7 +156,7 @@ fn a_failing_resource_serves_what_its_status_records_once_that_is_current() {
     let unit = with_last_good(resource(&bad("a")), Some(&lacking), true);
     assert_eq!(served(&after(&[&[failing(unit, Cause::Unreachable)]])), [lacking]);
 
-    let failure = || Failure { message: String::new(), cause: Cause::Invalid };
+    let failure = || Failure::invalid("");
     let untried = |is_refused| [Unit::unloaded(before[0].origin.clone(), failure(), is_refused)];
     assert_eq!(served(&after(&[&before, &untried(false)])).len(), 1);
     assert_eq!(served(&after(&[&before, &untried(true)])).len(), 0);

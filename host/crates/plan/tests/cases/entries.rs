@@ -91,6 +91,35 @@ fn what_a_cluster_needs_to_recover_is_never_sent() {
 }
 
 #[test]
+fn namespaces_are_left_out_by_the_request_where_a_user_could_forge_their_labels() {
+    for (group, resource, is_forgeable) in [
+        ("", "namespaces", true),
+        ("example.com", "namespaces", true),
+        ("example.com", "*", true),
+        ("*", "*/*", true),
+        ("", "namespaces/finalize", false),
+        ("apps", "*", false),
+        ("*", "pods", false),
+    ] {
+        let own =
+            json!({"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": ["own"]});
+        let fields = json!({
+            "rules": [rule(group, resource)],
+            "excludeNamespaces": ["lab"],
+            "namespaceSelector": {"matchExpressions": [own]},
+        });
+        let version = policy("a", fields);
+        let entry = written(&[&version]);
+        let is_by_label = entry["namespaceSelector"].to_string().contains("kube-system");
+        let by_request = r#"in [\"kube-system\",\"lab\",\"tollgate\"])"#;
+        let is_by_request = entry["matchConditions"].to_string().contains(by_request);
+        assert_eq!((is_by_label, is_by_request), (!is_forgeable, is_forgeable), "{entry}");
+        let read = registration().read(Phase::Validate, &json!({"webhooks": [entry]}));
+        assert_eq!(read, entries(&[&version]));
+    }
+}
+
+#[test]
 fn a_policy_that_could_never_be_registered_is_refused() {
     let is_accepted = |fields| registration().check(&policy("A", fields)).is_ok();
     assert!(is_accepted(json!({})) && is_accepted(json!({"phase": "convert", "rules": []})));

@@ -94,7 +94,7 @@ pub fn resource(version: &Arc<Version>) -> Unit {
 }
 
 pub fn failing(unit: Unit, cause: Cause) -> Unit {
-    Unit { failure: Some(Failure { message: format!("it is {cause:?}"), cause }), ..unit }
+    Unit { failure: Some(Failure::new(format!("it is {cause:?}"), cause)), ..unit }
 }
 
 /// A test fails on any version whose settings are `"bad"`.
@@ -107,7 +107,7 @@ pub fn select(serving: &Selection, units: &[Unit], is_starting: bool) -> Selecti
         };
         for run in runs {
             let fails = run.versions.iter().any(|version| version.spec.settings == "bad");
-            results.record(&run, fails.then(|| format!("{} fails", run.test)));
+            results.record(&run, fails.then(|| Failure::invalid(format!("{} fails", run.test))));
         }
     }
     panic!("it asks for tests without end");

@@ -9,3 +9,4 @@ mod handover;
 mod joining;
 mod moves;
 mod registering;
+mod tokens;

@@ -65,7 +65,8 @@ impl Loader<'_> {
             };
             for run in runs {
                 let fails = run.versions.iter().any(|each| denials_of(each) == probes::ALL);
-                verdicts.record(&run, fails.then(|| "it denies a flawless request".into()));
+                verdicts
+                    .record(&run, fails.then(|| Failure::invalid("it denies a flawless request")));
             }
         }
     }
@@ -114,7 +115,7 @@ impl Loader<'_> {
             origin,
             versions,
             from_copies,
-            failure: cause.map(|cause| Failure { message: format!("{cause:?}"), cause }),
+            failure: cause.map(|cause| Failure::new(format!("{cause:?}"), cause)),
             gated_off: Vec::new(),
             tests: Vec::new(),
             fallback: Fallback::Running,

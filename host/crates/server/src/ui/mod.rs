@@ -13,8 +13,8 @@ use http::StatusCode;
 use http::header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY};
 use sha2::{Digest, Sha256};
 
-use super::ports::Server;
-use super::reply::{self, Reply};
+use crate::reply::{self, Reply};
+use crate::state::Server;
 
 const STYLE: &str = include_str!("page.css");
 const SCRIPT: &str = include_str!("page.js");

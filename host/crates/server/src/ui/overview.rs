@@ -6,15 +6,16 @@ use tollgate_engine::serving::Catalog;
 use tollgate_plan::{Announcement, Stage};
 
 use super::html::{cell, element, fact, second, table};
-use crate::admin;
-use crate::ports::Server;
+use crate::problems;
+use crate::state::Server;
 
 const DIFFERENCES_NAMED: usize = 5;
 
 pub fn render(server: &Server, catalog: &Catalog) -> String {
     let readiness = server.health.readiness();
     let unready = readiness.checks.into_iter().filter_map(|(_, failure)| failure);
-    let problems: Vec<_> = admin::parts(server).into_values().flatten().chain(unready).collect();
+    let problems: Vec<_> =
+        problems::by_part(server).into_values().flatten().chain(unready).collect();
     let (class, state) = match () {
         () if !readiness.ready => ("state bad", "Not ready"),
         () if !catalog.plan.paused.is_empty() => ("state bad", "Paused"),
@@ -48,7 +49,8 @@ pub fn render(server: &Server, catalog: &Catalog) -> String {
 }
 
 fn replicas(server: &Server, own: &Announcement, leader: Option<&str>) -> String {
-    let (pod, neighbours) = (&server.options.pod, server.options.neighbours.borrow().clone());
+    let pod = &server.options.pod;
+    let neighbours = server.options.neighbours.borrow().clone();
     let all = [(pod, own)].into_iter().chain(neighbours.peers.seen().into_iter().flatten());
     let rows = all.map(|(name, replica)| {
         let role = if leader == Some(name) { "leader" } else { "" };

@@ -8,8 +8,8 @@ use tollgate_engine::rollout::TrialReport;
 use tollgate_engine::serving::Catalog;
 
 use super::html::{cell, element, fact, second, table};
-use crate::ports::Server;
 use crate::refusals::Repeated;
+use crate::state::Server;
 
 pub fn refusals(server: &Server) -> String {
     let latest = server.refusals.latest();

@@ -69,7 +69,8 @@ impl<'a> Configuration<'a> {
         stored: &DynamicObject,
         entries: &[Written],
     ) -> Result<(), ControllerError> {
-        let (own, (_, added)) = (entries.iter().map(|(_, entry)| entry), Additions::split(stored));
+        let own = entries.iter().map(|(_, entry)| entry);
+        let (_, added) = Additions::split(stored);
         let webhooks: Vec<_> = own.clone().map(|entry| added.restore(entry)).collect();
         let mut object = stored.clone().data(if webhooks.is_empty() {
             json!({})
@@ -98,12 +99,14 @@ impl<'a> Configuration<'a> {
             {
                 return Err(ControllerError::Taken { object, owner: owner.clone() });
             }
-            (self.last_seen, self.missing_since) = (Some(stored.metadata.clone()), None);
+            self.last_seen = Some(stored.metadata.clone());
+            self.missing_since = None;
             return Ok(Some(stored));
         }
         let mut blank = DynamicObject::new(name, &self.resource);
         if let Some(ObjectMeta { labels, annotations, .. }) = self.last_seen.clone() {
-            (blank.metadata.labels, blank.metadata.annotations) = (labels, annotations);
+            blank.metadata.labels = labels;
+            blank.metadata.annotations = annotations;
             let missing_for = self.missing_since.get_or_insert_with(Instant::now).elapsed();
             if missing_for < UNINSTALL {
                 pass.again_in(UNINSTALL - missing_for);

@@ -13,7 +13,8 @@ use kube::api::DynamicObject;
 use serde_json::Value;
 use tokio::time::Instant;
 use tollgate_plan::{
-    Entry, Plan, Refusals, Registration, Roster, Service, Style, register, usual_path,
+    Access, Announcement, Entry, Plan, Refusals, Registration, Roster, Service, Style, register,
+    usual_path,
 };
 
 use self::configuration::Configuration;
@@ -27,6 +28,7 @@ use super::neighbours::{configuration_kinds, is_paused};
 use super::observe::{self, Observer};
 use super::pass::Pass;
 use super::term::Term;
+use super::token::{Reachability, TokenSecret};
 
 /// The time for a ready endpoint to reach every copy of the Service.
 const ROUTING: Duration = Duration::from_secs(2);
@@ -44,9 +46,18 @@ pub struct Registrar<'a> {
     registration: &'a Registration,
     configurations: [Configuration<'a>; 2],
     refused: Refused,
+    token: TokenSecret,
     endpoints: Observer<bool>,
     /// Since when the Service has had a ready endpoint.
     reachable_since: Option<Instant>,
+}
+
+/// What one pass fills the configurations from.
+struct Wanted<'a> {
+    plan: &'a Plan,
+    peers: &'a Roster,
+    bundle: Option<&'a Bundle>,
+    access: &'a Access,
 }
 
 impl<'a> Registrar<'a> {
@@ -59,6 +70,7 @@ impl<'a> Registrar<'a> {
             registration,
             configurations,
             refused: Refused::default(),
+            token: TokenSecret::new(context, service),
             endpoints: endpoints::watch(context, service),
             reachable_since: None,
         }
@@ -69,6 +81,7 @@ impl<'a> Registrar<'a> {
         tokio::select! {
             _ = select_all(versions.map(|each| Box::pin(observe::changed(Some(each))))) => {}
             () = observe::changed(Some(&mut self.endpoints)) => {}
+            () = observe::changed(Some(&mut self.token.version)) => {}
         }
     }
 
@@ -76,6 +89,7 @@ impl<'a> Registrar<'a> {
     pub async fn keep(
         &mut self,
         term: &Term,
+        own: &Announcement,
         peers: &Roster,
         bundle: Option<&Bundle>,
         pass: &mut Pass,
@@ -87,16 +101,23 @@ impl<'a> Registrar<'a> {
             let stored = self.configurations[index].read(pass).await;
             all.extend(pass.note(stored).flatten().map(|stored| (index, stored)));
         }
+        let service = self.reachability(pass);
+        let registered =
+            all.iter().flat_map(|(_, each)| Registration::access(&each.data)).collect();
+        let token = pass.note(self.token.keep(term, &registered, service).await);
         // The first entries would fail every request until the Service leads to a replica.
-        let may_fill =
-            self.is_reachable(pass) || all.iter().any(|(_, each)| each.data["webhooks"].is_array());
+        let access = Access::to_register(token.as_ref(), &registered, own, peers)
+            .filter(|_| service == Reachability::Up || !registered.is_empty());
         for (index, stored) in all {
             additions.extend(Additions::split(&stored).1.describe());
-            if is_paused(&stored) || !may_fill {
-                pass.note(self.configurations[index].write(term, &stored, &[]).await);
-            } else {
-                pass.note(self.fill(index, term, &stored, (&catalog.plan, peers), bundle).await);
-            }
+            let written = match &access {
+                Some(access) if !is_paused(&stored) => {
+                    let wanted = Wanted { plan: &catalog.plan, peers, bundle, access };
+                    self.fill(index, term, &stored, wanted).await
+                }
+                _ => self.configurations[index].write(term, &stored, &[]).await,
+            };
+            pass.note(written);
         }
         let refusals = self.refused.current(&refusals::fits(&catalog.plan));
         pass.errors.extend(
@@ -108,12 +129,23 @@ impl<'a> Registrar<'a> {
         Omissions { refusals, additions }
     }
 
-    fn is_reachable(&mut self, pass: &mut Pass) -> bool {
-        let is_ready = endpoints::is_any_ready(&self.endpoints.borrow_and_update());
-        self.reachable_since = is_ready.then(|| self.reachable_since.unwrap_or_else(Instant::now));
-        let left = self.reachable_since.map(|since| ROUTING.saturating_sub(since.elapsed()));
-        left.filter(|left| !left.is_zero()).into_iter().for_each(|left| pass.again_in(left));
-        left.is_some_and(|left| left.is_zero())
+    fn reachability(&mut self, pass: &mut Pass) -> Reachability {
+        let slices = self.endpoints.borrow_and_update();
+        if !endpoints::is_any_ready(&slices) {
+            self.reachable_since = None;
+            return if slices.objects.is_some() {
+                Reachability::Down
+            } else {
+                Reachability::Unsure
+            };
+        }
+        let since = self.reachable_since.get_or_insert_with(Instant::now);
+        let left = ROUTING.saturating_sub(since.elapsed());
+        if left.is_zero() {
+            return Reachability::Up;
+        }
+        pass.again_in(left);
+        Reachability::Unsure
     }
 
     async fn fill(
@@ -121,8 +153,7 @@ impl<'a> Registrar<'a> {
         index: usize,
         term: &Term,
         stored: &DynamicObject,
-        (plan, peers): (&Plan, &Roster),
-        bundle: Option<&Bundle>,
+        Wanted { plan, peers, bundle, access }: Wanted<'_>,
     ) -> Result<(), ControllerError> {
         let phase = self.configurations[index].phase;
         let fits = &refusals::fits(plan);
@@ -139,7 +170,7 @@ impl<'a> Registrar<'a> {
                 true => register(plan, peers, phase, &existing, &self.refused.current(fits)),
                 false => existing.clone(),
             };
-            let (written, mut refusals) = self.as_written(&entries, bundle.as_ref());
+            let (written, mut refusals) = self.as_written(&entries, bundle.as_ref(), access);
             let is_stored = |(path, _): &Written| {
                 existing.iter().any(|entry| entry.usual_path() == usual_path(path))
             };
@@ -180,7 +211,8 @@ impl<'a> Registrar<'a> {
                 chain.shared_path.as_deref() == Some(usual_path(&path))
                     && !known.contains_key(&chain.path)
             });
-            let blamed = refusals::find(api, stored, &self.as_written(&members, None).0).await;
+            let (members, _) = self.as_written(&members, None, &Access::Open);
+            let blamed = refusals::find(api, stored, &members).await;
             refusals.extend(if blamed.is_empty() { [(path, cause)].into() } else { blamed });
         }
         refusals
@@ -194,15 +226,21 @@ impl<'a> Registrar<'a> {
             && peers.values().all(|peer| !peer.counts() || !peer.certificate.is_empty())
     }
 
-    fn as_written(&self, entries: &[Entry], bundle: Option<&Value>) -> (Vec<Written>, Refusals) {
+    fn as_written(
+        &self,
+        entries: &[Entry],
+        bundle: Option<&Value>,
+        access: &Access,
+    ) -> (Vec<Written>, Refusals) {
         let mut written = Vec::new();
         let mut refusals = Refusals::new();
         for entry in entries {
             match self.registration.write(entry) {
                 Ok(mut json) => {
-                    bundle
-                        .into_iter()
-                        .for_each(|bundle| json["clientConfig"]["caBundle"] = bundle.clone());
+                    json["clientConfig"]["service"]["path"] = access.path_to(&entry.path).into();
+                    if let Some(bundle) = bundle {
+                        json["clientConfig"]["caBundle"] = bundle.clone();
+                    }
                     written.push((entry.path.clone(), json));
                 }
                 Err(error) => drop(refusals.insert(entry.path.clone(), error.to_string())),

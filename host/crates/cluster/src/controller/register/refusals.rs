@@ -11,10 +11,10 @@ use kube::api::DynamicObject;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 use tollgate_api::json;
-use tollgate_plan::{Plan, Refusals};
+use tollgate_plan::{Plan, Refusals, hide_tokens};
 
 use crate::controller::error::CONTENT_CODES;
-use crate::controller::term::put;
+use crate::controller::term::put_by_name;
 
 /// After this a refused entry is tried again, since the API server may have been upgraded.
 const MEMORY: Duration = Duration::from_secs(60);
@@ -23,7 +23,7 @@ const MAX_CONFIGURATION_BYTES: usize = 1400 << 10;
 /// What the API server adds to each entry in `managedFields`.
 const BYTES_ADDED_TO_AN_ENTRY: usize = 700;
 
-/// An entry as it is to be written, with its path.
+/// An entry as it is to be written, with its path before the token is added.
 pub type Written = (String, Value);
 
 #[derive(Default)]
@@ -108,10 +108,38 @@ async fn refusal(
     entries: &[Written],
 ) -> Option<String> {
     let webhooks: Vec<_> = entries.iter().map(|(_, entry)| entry).collect();
-    match put(api, &stored.clone().data(json!({"webhooks": webhooks})), true).await {
+    match put_by_name(api, &stored.clone().data(json!({"webhooks": webhooks})), true).await {
         Err(kube::Error::Api(status)) if CONTENT_CODES.contains(&status.code) => {
-            Some(status.message)
+            Some(hide_tokens(&status.message))
         }
         _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_refusal_lapses_once_another_entry_is_wanted_on_its_path() {
+        let on_a = |text: &str| BTreeMap::from([("/a".to_owned(), text.to_owned())]);
+        let mut refused = Refused::default();
+        assert!(refused.add(on_a("no wildcards"), &on_a("first")));
+        assert!(!refused.add(on_a("no wildcards"), &on_a("first")));
+        assert_eq!(refused.current(&on_a("first")), on_a("no wildcards"));
+        assert!(refused.current(&on_a("second")).is_empty());
+    }
+
+    #[test]
+    fn only_new_entries_are_refused_for_lack_of_room() {
+        let entry =
+            |path: &str, kibibytes: usize| (path.into(), json!("x".repeat(kibibytes << 10)));
+        let refused = |kept| {
+            let new = [entry("/fits", 100), entry("/beyond", 400)];
+            Vec::from_iter(beyond_the_limit(&[entry("/kept", kept)], &new).into_keys())
+        };
+        assert!(refused(800).is_empty());
+        assert_eq!(refused(1000), ["/beyond"]);
+        assert_eq!(refused(2000), ["/beyond", "/fits"]);
     }
 }

@@ -1,28 +1,22 @@
-//! `Server` is the state that the two ports share. It sends each request to `admin` or to `admit`.
+//! `Server` is the state that the two ports share.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::Request;
-use hyper::body::Incoming;
-use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tollgate_cluster::Caches;
 use tollgate_engine::health::Health;
 use tollgate_engine::load::Watched;
-use tollgate_engine::metrics::METRICS;
 use tollgate_engine::rollout::{Recorder, Shadows};
 use tollgate_engine::serving::Catalog;
-use tollgate_plan::Neighbours;
+use tollgate_plan::{Accepted, Neighbours};
 use tollgate_tls::Tls;
 
 use crate::body::BodyBudget;
 use crate::refusals::Refusals;
-use crate::reply::Reply;
 use crate::traces::Traces;
-use crate::{accept, admin, admit};
 
 pub struct Server {
     pub catalog: watch::Receiver<Arc<Catalog>>,
@@ -40,6 +34,8 @@ pub struct Server {
 
 pub struct Options {
     pub requires_client_certificate: bool,
+    /// The tokens that validators and mutators ask of a caller. None if they ask for none.
+    pub accepted: Option<watch::Receiver<Accepted>>,
     pub max_connection_age: Duration,
     /// Whether the health port may show details of requests.
     pub expose_decisions: bool,
@@ -84,22 +80,6 @@ impl Server {
         })
     }
 
-    /// Serves probes until the process ends.
-    pub fn serve_health(self: &Arc<Self>, listener: TcpListener) {
-        tokio::spawn(accept::health_port(self.clone(), listener));
-    }
-
-    pub fn serve_policies(self: &Arc<Self>, listener: TcpListener) {
-        self.connections.spawn(accept::policy_port(self.clone(), listener));
-        let (server, mut catalog) = (self.clone(), self.catalog.clone());
-        tokio::spawn(async move {
-            while catalog.changed().await.is_ok() {
-                let current = catalog.borrow().clone();
-                server.options.shadows.retain(&current.loaded.policies);
-            }
-        });
-    }
-
     pub fn begin_draining(&self) {
         self.draining.cancel();
         self.health.begin_shutdown();
@@ -117,14 +97,5 @@ impl Server {
         if let Some(traces) = &self.options.traces {
             traces.flush().await;
         }
-    }
-
-    pub async fn answer(self: &Arc<Self>, peer: Peer, request: Request<Incoming>) -> Reply {
-        if let Some(reply) = admin::answer(self, peer, &request) {
-            return reply;
-        }
-        let reply = admit::answer(self, peer, request).await;
-        METRICS.answered(reply.status().as_u16());
-        reply
     }
 }
