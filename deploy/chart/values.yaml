@@ -86,6 +86,8 @@ registry:
   ca: ""
   # HOST:PORT of those that speak plain HTTP.
   insecure: []
+  # Hosts, patterns or CIDRs that a policy whose grant is a pattern may reach at a private address.
+  private: []
   # cosign's public keys, in PEM.
   verifyKeys: []
   # trustedRoot is the text of Sigstore's trusted_root.json; use --set-file. Alone, it serves only

@@ -105,6 +105,9 @@ volumeMounts:
 {{- range .insecure }}
 - {{ printf "--insecure-registry=%s" . | quote }}
 {{- end }}
+{{- range .private }}
+- {{ printf "--private-registry=%s" . | quote }}
+{{- end }}
 {{- if .ca }}
 - --registry-ca=/etc/tollgate/config/registry-ca.pem
 {{- end }}
