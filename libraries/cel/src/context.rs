@@ -5,10 +5,11 @@
 
 use std::cell::Cell;
 
+use tollgate_go::regex::Cache;
+
 use crate::Arena;
 use crate::error::{Error, ErrorKind, Result};
 use crate::host::Host;
-use crate::regex::Cache;
 use crate::value::{Map, Value};
 
 /// What one expression or variable may cost.

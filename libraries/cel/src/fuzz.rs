@@ -3,10 +3,12 @@
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
+use tollgate_go::duration;
+use tollgate_go::regex::{self, Cache, Pattern};
+use tollgate_go::url::Url;
 use tollgate_kubernetes::{Kind, Kinds, Schema, Type as Json};
 
-use crate::regex::{self, Cache, Pattern};
-use crate::scalar::{Cidr, Format, Quantity, Semver, Timestamp, Url, duration};
+use crate::scalar::{Cidr, Format, Quantity, Semver, Timestamp};
 use crate::{
     Arena, Checker, Compiler, JsonInputs, POLICY_BUDGET, Program, Scope, Session, Type, Value,
     Wanted, library,
@@ -141,7 +143,7 @@ pub fn scalar(input: &[u8]) {
     if let Ok(range) = Cidr::parse(text) {
         assert_eq!(Cidr::parse(&range.to_string()), Ok(range));
     }
-    if let Ok(url) = Url::parse(text, arena) {
+    if let Ok(url) = Url::parse(text) {
         assert!(url.escaped_path().is_ascii() && url.query_pairs().count() <= text.len());
     }
     _ = (

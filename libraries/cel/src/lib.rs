@@ -12,7 +12,6 @@
 mod error;
 
 mod code;
-mod regex;
 mod scalar;
 
 mod value;

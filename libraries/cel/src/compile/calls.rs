@@ -3,17 +3,19 @@
 //! A bad literal is refused even where it might never be evaluated. Kubernetes does that for
 //! patterns, formats, durations and timestamps; here it holds for quantities and the like too.
 
+use tollgate_go::regex;
+
 use super::lower::{Lowered, Lowering};
 use super::reads::Origins;
+use crate::Arena;
 use crate::code::Op;
 use crate::context::Context;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::host::JsonInputs;
 use crate::library::{self, Function};
 use crate::scalar::Format;
 use crate::syntax::{Expr, Kind, Located, Problem};
 use crate::value::Value;
-use crate::{Arena, regex};
 
 /// The functions that read a text into a value of their type.
 const READERS: [&str; 7] = ["duration", "timestamp", "quantity", "ip", "cidr", "url", "semver"];
@@ -129,7 +131,7 @@ fn check_literals(name: &str, function: &Function, arguments: &[Expr]) -> Locate
         (
             "matches" | ".matches" | ".find" | ".findAll",
             [_, Expr { at, kind: Kind::String(pattern), .. }, ..],
-        ) => (at, regex::tables(pattern, name.starts_with(".find"))),
+        ) => (at, regex::tables(pattern, name.starts_with(".find")).map_err(Error::invalid)),
         (".format", [Expr { at, kind: Kind::String(format), .. }, values]) => {
             let count = (values.kind == Kind::Plain(Op::List)).then_some(values.children.len());
             (at, library::check_format(format, count).map(|()| None))

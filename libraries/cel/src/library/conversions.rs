@@ -1,10 +1,12 @@
 //! The functions named after types. A value that does not fit its new type is an error.
 
+use tollgate_go::duration;
+
 use super::operators::{fits, unsigned};
 use super::{Function, function, overloads, scanned};
 use crate::context::Context;
 use crate::error::{Error, Result, invalid};
-use crate::scalar::{self, double, duration};
+use crate::scalar::{self, double};
 use crate::value::Value::{self, *};
 
 const TWO_TO_THE_63: f64 = (1_u64 << 63) as f64;
@@ -101,7 +103,7 @@ pub fn text<'a>(cx: &Context<'a>, value: Value<'a>) -> Result<&'a str> {
         Int(number) => number.to_string(),
         Uint(number) => number.to_string(),
         Double(number) => double::print(number),
-        Duration(nanos) => duration::print(nanos),
+        Duration(nanos) => scalar::print_duration(nanos),
         Timestamp(time) => time.to_string(),
         Ip(ip) => ip.to_string(),
         Cidr(cidr) => cidr.to_string(),

@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 
+use tollgate_go::url;
+
 use super::{Function, function, overloads, scanned};
 use crate::context::Context;
 use crate::error::{Error, Result};
@@ -85,7 +87,7 @@ pub const FUNCTIONS: &[Function] = &[
         "url",
         1..=1,
         overloads!(cx;
-            [String(text)] => Url(cx.arena.alloc(scalar::Url::parse(scanned(cx, text)?, cx.arena)?)),
+            [String(text)] => Url(cx.arena.alloc(parse_url(scanned(cx, text)?)?)),
         ),
     ),
     function(
@@ -93,21 +95,17 @@ pub const FUNCTIONS: &[Function] = &[
         1..=1,
         overloads!(cx costs 1; [String(text)] => {
             cx.reserve(text.len())?;
-            Bool(scalar::Url::check(text, cx.arena).is_ok())
+            Bool(url::Url::parse_request(text).is_ok())
         }),
     ),
-    function(".getScheme", 1..=1, overloads!(cx costs 1; [Url(url)] => String(url.scheme))),
-    function(".getHost", 1..=1, overloads!(cx costs 1; [Url(url)] => String(url.host))),
+    function(".getScheme", 1..=1, overloads!(cx costs 1; [Url(url)] => cx.string(&url.scheme())?)),
+    function(".getHost", 1..=1, overloads!(cx costs 1; [Url(url)] => cx.string(&url.host())?)),
     function(
         ".getHostname",
         1..=1,
-        overloads!(cx costs 1; [Url(url)] => String(url.hostname_and_port().0)),
+        overloads!(cx costs 1; [Url(url)] => cx.string(&url.hostname())?),
     ),
-    function(
-        ".getPort",
-        1..=1,
-        overloads!(cx costs 1; [Url(url)] => String(url.hostname_and_port().1)),
-    ),
+    function(".getPort", 1..=1, overloads!(cx costs 1; [Url(url)] => String(url.port()))),
     function(
         ".getEscapedPath",
         1..=1,
@@ -125,7 +123,14 @@ fn covers<'a>(outer: scalar::Cidr, inner: scalar::Cidr) -> Value<'a> {
     Bool(outer.prefix <= inner.prefix && outer.contains(inner.ip))
 }
 
-fn query<'a>(cx: &Context<'a>, url: &scalar::Url) -> Result<Value<'a>> {
+/// Kubernetes checks the text as a request's URI, and then parses it with its fragment.
+fn parse_url(text: &str) -> Result<url::Url<'_>> {
+    url::Url::parse_request(text).and_then(|_| url::Url::parse(text)).map_err(|why| {
+        Error::invalid(format_args!("URL parse error during conversion from string: {why}"))
+    })
+}
+
+fn query<'a>(cx: &Context<'a>, url: &url::Url) -> Result<Value<'a>> {
     let mut grouped = BTreeMap::<_, Vec<_>>::new();
     for (key, value) in url.query_pairs() {
         grouped.entry(key).or_default().push(cx.string(&value)?);

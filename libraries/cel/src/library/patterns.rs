@@ -1,10 +1,11 @@
 //! The functions that test text against a regular expression or a named format.
 
+use tollgate_go::regex::Pattern;
+
 use super::strings::at_most;
 use super::{Function, function, length, overloads};
 use crate::context::Context;
 use crate::error::{Error, Result};
-use crate::regex::Pattern;
 use crate::scalar;
 use crate::value::Value::{self, *};
 
@@ -15,7 +16,7 @@ pub const FUNCTIONS: &[Function] = &[
         ".find",
         2..=2,
         overloads!(cx; [String(text), String(source)] => {
-            let found = pattern(cx, text, source)?.find(text, 0)?;
+            let found = pattern(cx, text, source)?.find(text, 0).map_err(Error::invalid)?;
             String(found.and_then(|range| text.get(range)).unwrap_or_default())
         }),
     ),
@@ -65,7 +66,7 @@ fn pattern<'c>(cx: &'c Context, text: &str, source: &'c str) -> Result<Pattern<'
 
 fn matches<'a>(cx: &Context<'a>, arguments: &[Value<'a>]) -> Result<Value<'a>> {
     let [String(text), String(source)] = *arguments else { return Err(Error::overload()) };
-    pattern(cx, text, source)?.is_match(text).map(Bool)
+    pattern(cx, text, source)?.is_match(text).map(Bool).map_err(Error::invalid)
 }
 
 /// As in Go, an empty match just after another match does not count.
@@ -74,7 +75,7 @@ fn find_all<'a>(cx: &Context<'a>, text: &'a str, source: &str, limit: i64) -> Re
     let (mut found, mut from, mut last_end) = (Vec::new(), 0, None);
     while found.len() < at_most(limit)
         && from <= text.len()
-        && let Some(range) = pattern.find(text, from)?
+        && let Some(range) = pattern.find(text, from).map_err(Error::invalid)?
     {
         if !range.is_empty() || last_end != Some(range.end) {
             found.extend(text.get(range.clone()).map(String));

@@ -1,10 +1,11 @@
 //! The parts of timestamps and durations. A timestamp is read in UTC unless a zone is given.
 
+use tollgate_go::duration::SECOND;
+
 use super::{Function, function};
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::scalar::Civil;
-use crate::scalar::duration::SECOND;
 use crate::value::Value::{self, *};
 
 pub const FUNCTIONS: &[Function] = &[

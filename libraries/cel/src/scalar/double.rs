@@ -1,22 +1,6 @@
 //! Doubles as Go reads and prints them.
 
-/// As `string()` gives it: the shortest digits, with an exponent from a million up.
-pub fn print(number: f64) -> String {
-    if number.is_infinite() {
-        return if number > 0.0 { "+Inf" } else { "-Inf" }.into();
-    }
-    match split_exponent(&format!("{number:e}")) {
-        Some((digits, exponent)) if !(-4..6).contains(&exponent) => {
-            format!("{digits}e{exponent:+03}")
-        }
-        _ => number.to_string(),
-    }
-}
-
-pub fn split_exponent(text: &str) -> Option<(&str, i32)> {
-    let (digits, exponent) = text.split_once('e')?;
-    Some((digits, exponent.parse().ok()?))
-}
+pub use tollgate_go::printf::{float as print, split_exponent};
 
 /// A number too large to hold is refused, where Rust would round it to infinity.
 pub fn parse(text: &str) -> Option<f64> {

@@ -3,8 +3,9 @@
 //! Kubernetes checks most of them with regular expressions, which its messages quote. They are
 //! checked here by plain loops, so that no pattern has to be compiled.
 
-use super::{Timestamp, Url, split_digits};
-use crate::Arena;
+use tollgate_go::url::Url;
+
+use super::{Timestamp, split_digits};
 
 const LABEL_FAULT: &str = "a lowercase RFC 1123 label must consist of lower case alphanumeric \
     characters or '-', and must start and end with an alphanumeric character (e.g. 'my-name',  or \
@@ -37,7 +38,7 @@ const FORMATS: [(&str, usize, Validator); 13] = [
     ("dns1035LabelPrefix", 30, |text| dns_1035_label(&completed(text))),
     ("qualifiedName", 60, qualified_name),
     ("labelValue", 40, |text| faults(text, 63, text.is_empty() || is_name(text), VALUE_FAULT)),
-    ("uri", 1103, |text| Url::check(text, &Arena::new()).err().into_iter().collect()),
+    ("uri", 1103, |text| Url::parse_request(text).err().iter().map(ToString::to_string).collect()),
     ("uuid", 70, |text| unless(is_uuid(text), "does not match the UUID format")),
     ("byte", 84, |text| unless(is_base64(text), "invalid base64")),
     ("date", 71, |text| unless(Timestamp::parse_date(text).is_some(), "invalid date")),

@@ -6,7 +6,7 @@ use std::fmt::Write;
 
 use super::{Value, deeper};
 use crate::error::{Error, Result, invalid};
-use crate::scalar::duration;
+use crate::scalar::print_duration;
 
 /// Values can share their parts, so the text of a cheap value can be vast.
 const MAX_BYTES: usize = 16 << 20;
@@ -29,7 +29,7 @@ fn write(value: Value, out: &mut String, depth: usize) -> Result<()> {
         Value::Double(value) if value.is_finite() => _ = write!(out, "{value}"),
         Value::String(text) => write_string(text, out),
         Value::Bytes(bytes) => write_base64(bytes, out),
-        Value::Duration(nanos) => write_string(&duration::print(nanos), out),
+        Value::Duration(nanos) => write_string(&print_duration(nanos), out),
         Value::Timestamp(time) => _ = write!(out, "\"{time}\""),
         Value::Optional(Some(value)) => write(*value, out, deeper(depth)?)?,
         Value::List(items) => {

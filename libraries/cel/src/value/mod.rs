@@ -14,9 +14,11 @@ use std::net::IpAddr;
 pub use access::{Access, Check, Decision, Stage};
 pub use compare::sort_by_key;
 pub use map::Map;
+use tollgate_go::url::Url;
 
+use crate::Arena;
 use crate::error::{Error, Result, invalid};
-use crate::scalar::{Cidr, Format, Quantity, Semver, Timestamp, Url};
+use crate::scalar::{Cidr, Format, Quantity, Semver, Timestamp};
 
 /// How deep JSON may nest, and any value that is compared or printed.
 const MAX_NESTING: usize = 512;
@@ -69,6 +71,11 @@ pub struct Object<'a> {
 }
 
 impl<'a> Value<'a> {
+    /// The timestamp at these seconds after 1970.
+    pub fn timestamp(seconds: i64, arena: &'a Arena) -> Result<Self> {
+        Ok(Self::Timestamp(arena.alloc(Timestamp::from_seconds(seconds)?)))
+    }
+
     /// The name of the value's type, as `type()` gives it.
     pub fn type_name(self) -> &'a str {
         match self {

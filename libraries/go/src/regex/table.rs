@@ -16,8 +16,6 @@ use regex_automata::util::primitives::StateID;
 use regex_automata::util::start;
 use regex_automata::{Anchored, MatchKind};
 
-use crate::code::word;
-
 /// Bounds the builder's tables, whose cells are twice the size of ours, and its scratch space.
 const MAX_BUILD_BYTES: usize = 256 << 10;
 const CLASSES_AT: usize = 4;
@@ -60,7 +58,8 @@ fn build_one(nfa: &NFA, anchored: Anchored) -> Option<Vec<u8>> {
     examples.dedup_by_key(|byte| classes[usize::from(*byte)]);
     let width = examples.len() + 1;
 
-    let (mut rows, mut states) = (BTreeMap::new(), Vec::new());
+    let mut rows = BTreeMap::new();
+    let mut states = Vec::new();
     let mut cell_for = |state: StateID, states: &mut Vec<StateID>| {
         if dfa.is_dead_state(state) {
             return Some(0);
@@ -116,7 +115,8 @@ impl Table<'_> {
     }
 
     fn end_of_match(self, text: &[u8], from: usize, any: bool) -> Option<usize> {
-        let (mut state, mut end) = (self.start(text.get(from.wrapping_sub(1))), None);
+        let mut state = self.start(text.get(from.wrapping_sub(1)));
+        let mut end = None;
         for at in from..=text.len() {
             if state == 0 || (any && end.is_some()) {
                 break;
@@ -134,8 +134,10 @@ pub fn is_match(tables: &[u8], text: &[u8]) -> bool {
 
 pub fn find(tables: &[u8], text: &[u8], from: usize) -> Option<Range<usize>> {
     let end = Table(tables).end_of_match(text, from, false)?;
-    let backward = Table(tables.get(word(tables, 0) as usize..)?);
-    let (mut state, mut start) = (backward.start(text.get(end)), end);
+    let forward_length = u32::from_le_bytes(*tables.first_chunk()?);
+    let backward = Table(tables.get(forward_length as usize..)?);
+    let mut state = backward.start(text.get(end));
+    let mut start = end;
     for at in (from..=end).rev() {
         if state == 0 {
             break;

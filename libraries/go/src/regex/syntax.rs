@@ -9,22 +9,24 @@ use std::fmt::Write;
 use regex_syntax::ParserBuilder;
 use regex_syntax::hir::Hir;
 
-use crate::error::{Error, Result, invalid};
+use super::{Error, Result};
 
 const MAX_REPEAT: u32 = 1000;
 const MAX_NESTING: u32 = 250;
 const MAX_BYTES: usize = 100_000;
 
-/// CEL cannot see what a group captured, so none captures.
-pub fn parse(pattern: &str) -> Result<Hir> {
-    parse_as(pattern, false)
+/// Whether to record what each group matches, which makes a search slower.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Groups {
+    Capture,
+    Ignore,
 }
 
-pub fn parse_as(pattern: &str, captures: bool) -> Result<Hir> {
+pub fn parse(pattern: &str, groups: Groups) -> Result<Hir> {
     if pattern.len() > MAX_BYTES {
-        return Err(super::too_large());
+        return Err(Error::too_large());
     }
-    let mut rewriter = Rewriter { pattern, rest: pattern, out: String::new(), captures };
+    let mut rewriter = Rewriter { pattern, rest: pattern, out: String::new(), groups };
     rewriter.rewrite()?;
     let parsed = ParserBuilder::new().nest_limit(MAX_NESTING).build().parse(&rewriter.out);
     parsed.map_err(|error| match error {
@@ -37,12 +39,12 @@ struct Rewriter<'a> {
     pattern: &'a str,
     rest: &'a str,
     out: String,
-    captures: bool,
+    groups: Groups,
 }
 
 impl Rewriter<'_> {
     fn error(&self, why: &str) -> Error {
-        invalid!("error parsing regexp: {why}: `{}`", self.pattern)
+        Error(format!("{why}: `{}`", self.pattern))
     }
 
     fn next(&mut self) -> Option<char> {
@@ -116,7 +118,8 @@ impl Rewriter<'_> {
             };
             let named = self.rest.split_once('>').filter(|(name, _)| is_name(name));
             let (name, rest) = named.ok_or_else(|| self.error("invalid named capture"))?;
-            (label, self.rest) = (format!("?P<{name}>"), rest);
+            label = format!("?P<{name}>");
+            self.rest = rest;
         } else if self.eat("?") {
             let after = self.rest.trim_start_matches(['i', 'm', 's', 'U', '-']);
             if !after.starts_with([':', ')']) {
@@ -129,7 +132,7 @@ impl Rewriter<'_> {
             self.rest = rest;
             return Ok(());
         }
-        self.out.extend(["(", if self.captures { &label } else { "?:" }]);
+        self.out.extend(["(", if self.groups == Groups::Capture { &label } else { "?:" }]);
         Ok(())
     }
 
