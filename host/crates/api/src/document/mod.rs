@@ -3,13 +3,12 @@
 
 mod edit;
 mod lines;
-mod scalar;
-mod yaml;
 
 use bytes::Bytes;
 pub use edit::replace;
 pub use lines::{line_of, line_of_key};
 use serde::{Deserialize, Serialize};
+use tollgate_yaml::{self as yaml, Duplicates};
 
 use crate::json::{self, Cursor, SyntaxError};
 
@@ -45,14 +44,6 @@ struct Parsed {
     line: usize,
     /// The line of each of its `items`.
     item_lines: Vec<usize>,
-}
-
-/// What becomes of a key that YAML gives twice with different values.
-#[derive(Clone, Copy, Default, PartialEq)]
-enum Duplicates {
-    #[default]
-    Refused,
-    LastWins,
 }
 
 /// Every object in a file. Empty documents are passed over, and lists give their items. A key may
@@ -95,14 +86,30 @@ fn split(file: &[u8], duplicates: Duplicates) -> Result<Vec<Parsed>, DocumentErr
         return Err(DocumentError::new(line, "the text is not UTF-8; save the file as UTF-8"));
     }
     let Some(inside) = text.trim_start().strip_prefix('{') else {
-        return yaml::parse(&text, duplicates);
+        return split_yaml(&text, duplicates);
     };
     // YAML can start with a brace too.
     split_json(&text).or_else(|json_error| {
         let meant_as_json = inside.trim_start().starts_with('"') && !text.contains("\n---");
-        yaml::parse(&text, duplicates)
+        split_yaml(&text, duplicates)
             .map_err(|error| if meant_as_json { json_error } else { error })
     })
+}
+
+/// Passes over empty documents.
+fn split_yaml(text: &str, duplicates: Duplicates) -> Result<Vec<Parsed>, DocumentError> {
+    let mut documents = Vec::new();
+    let read = yaml::read(text, duplicates, |yaml::Document { value, line, item_lines }| {
+        if value.is_null() || value.as_object().is_some_and(|members| members.is_empty()) {
+            return Some(0);
+        }
+        let json = Bytes::from(json::bytes(&value));
+        let kept = json.len();
+        documents.push(Parsed { json, line, item_lines });
+        Some(kept)
+    });
+    read.map_err(|error| DocumentError::new(error.line, error.cause))?;
+    Ok(documents)
 }
 
 fn split_json(text: &str) -> Result<Vec<Parsed>, DocumentError> {

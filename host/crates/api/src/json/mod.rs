@@ -3,22 +3,21 @@
 //! Most requests are only forwarded to a guest, and a scan costs far less than a tree.
 
 mod cursor;
-mod measure;
 pub mod patch;
 mod reads;
 mod token;
 
 pub use cursor::Cursor;
-pub(crate) use measure::{Extent, measure};
 pub use reads::Reads;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_path_to_error::Segment;
 pub use token::SyntaxError;
+use tollgate_yaml::measure;
 
 /// The deepest nesting for which a tree is built. Scanning has no limit.
-pub const MAX_DEPTH: usize = 512;
+pub const MAX_DEPTH: usize = tollgate_yaml::MAX_DEPTH;
 /// The stack size that a thread needs for trees of [`MAX_DEPTH`], even in a debug build.
 pub const TREE_STACK_BYTES: usize = 16 << 20;
 

@@ -1,4 +1,11 @@
-//! This module turns YAML events into JSON. It keeps line numbers, and bounds alias expansion.
+//! YAML as `sigs.k8s.io/yaml` turns it into JSON, for kubectl and OPA.
+//!
+//! The reader keeps line numbers, and bounds nesting and the expansion of aliases.
+
+#![forbid(unsafe_code)]
+
+mod measure;
+mod scalar;
 
 use std::collections::{HashMap, HashSet};
 
@@ -6,15 +13,45 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Map, Value};
 use serde_saphyr::granit_parser::{Event, Options, Parser, ScalarStyle, Tag};
 
-use super::{DocumentError, Duplicates, Parsed, scalar};
-use crate::json::{self, Extent, MAX_DEPTH, measure};
+pub use self::measure::{Extent, measure};
 
+/// The most levels that a document may nest.
+pub const MAX_DEPTH: usize = 512;
 /// Anchors and aliases may take this much memory, plus [`ALIAS_RATIO`] times the file's size.
 /// That is for the tree of the document being read, together with the JSON of those before it.
 const ALIAS_BYTES: usize = 32 << 20;
 const ALIAS_RATIO: usize = 4;
 
-pub fn parse(text: &str, duplicates: Duplicates) -> Result<Vec<Parsed>, DocumentError> {
+pub struct Document {
+    pub value: Value,
+    /// The line on which it starts, counted from 1.
+    pub line: usize,
+    /// The line of each of its `items`.
+    pub item_lines: Vec<usize>,
+}
+
+/// What becomes of a key that is given twice with different values.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Duplicates {
+    #[default]
+    Refused,
+    LastWins,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("line {line}: {cause}")]
+pub struct Error {
+    pub line: usize,
+    pub cause: String,
+}
+
+/// Hands each document to `keep`, which returns how many bytes it has kept of it. That many fewer
+/// are left for later aliases. Reading ends early if it returns None.
+pub fn read(
+    text: &str,
+    duplicates: Duplicates,
+    mut keep: impl FnMut(Document) -> Option<usize>,
+) -> Result<(), Error> {
     let mut options = Options::default();
     options.flow_nesting_limit = MAX_DEPTH + 1;
     options.block_nesting_limit = MAX_DEPTH + 1;
@@ -22,13 +59,18 @@ pub fn parse(text: &str, duplicates: Duplicates) -> Result<Vec<Parsed>, Document
     let alias_budget = ALIAS_BYTES + ALIAS_RATIO * text.len();
     let mut builder = Builder { alias_budget, duplicates, ..Builder::default() };
     for event in Parser::new_from_str_with_options(text, options) {
-        let (event, span) = event.map_err(|error| {
-            DocumentError::new(error.marker().line(), format!("invalid YAML: {}", error.info()))
+        let (event, span) = event.map_err(|error| Error {
+            line: error.marker().line(),
+            cause: format!("invalid YAML: {}", error.info()),
         })?;
         let line = span.start.line();
-        builder.accept(event, line).map_err(|cause| DocumentError::new(line, cause))?;
+        builder.accept(event, line).map_err(|cause| Error { line, cause: cause.to_string() })?;
+        if let Some(document) = builder.finished.take() {
+            let Some(kept) = keep(document) else { break };
+            builder.alias_budget = builder.alias_budget.saturating_sub(kept);
+        }
     }
-    Ok(builder.documents)
+    Ok(())
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -53,7 +95,8 @@ enum Problem {
 
 #[derive(Default)]
 struct Builder {
-    documents: Vec<Parsed>,
+    /// The document that the last event ended.
+    finished: Option<Document>,
     open: Vec<Container>,
     /// The memory that this document's anchors and aliases take.
     alias_bytes: usize,
@@ -156,11 +199,7 @@ impl Builder {
                 self.anchors.clear();
                 self.alias_bytes = 0;
                 let item_lines = std::mem::take(&mut self.item_lines);
-                if !value.is_null() && value.as_object().is_none_or(|map| !map.is_empty()) {
-                    let json = json::bytes(&value);
-                    self.alias_budget = self.alias_budget.saturating_sub(json.len());
-                    self.documents.push(Parsed { json: json.into(), line, item_lines });
-                }
+                self.finished = Some(Document { value, line, item_lines });
             }
         }
         Ok(())
