@@ -10,19 +10,18 @@ build=${TOLLGATE_BUILD_DIR:-target}
 
 names=()
 together=()
-with_cel=()
+interpreters=()
 for crate in "$1"/*/; do
   name=$(basename "$crate")
   names+=("$name")
   # In one call with the rest, these and required-metadata would gain each other's regex features.
-  if [[ $name == cel || $name == kyverno || $name == verify-images ]]; then
-    with_cel+=("--package=$name")
-  else
-    together+=("--package=$name")
-  fi
+  case $name in
+  cel | kyverno | rego | rego-builtins | verify-images) interpreters+=("--package=$name") ;;
+  *) together+=("--package=$name") ;;
+  esac
 done
-if ((${#with_cel[@]})); then
-  scripts/guest-cargo.sh build "${with_cel[@]}"
+if ((${#interpreters[@]})); then
+  scripts/guest-cargo.sh build "${interpreters[@]}"
 fi
 scripts/guest-cargo.sh build "${together[@]}"
 

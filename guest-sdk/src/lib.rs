@@ -33,6 +33,7 @@ mod patch;
 mod prepare;
 mod quantity;
 pub mod registry;
+pub mod rego;
 mod request;
 mod roles;
 pub mod testing;
