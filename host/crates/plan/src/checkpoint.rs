@@ -90,10 +90,11 @@ impl Checkpoints {
         checkpoint
     }
 
-    /// A checkpoint for a stand-in, which waits only for its own version.
+    /// A checkpoint for a stand-in, which waits only for its own version. None that has been taken
+    /// so far can release it.
     pub fn only(&self, placement: &Placement) -> Arc<Checkpoint> {
         let pending = vec![placement.clone()];
-        Arc::new(Checkpoint { number: self.taken, pending, loading: Vec::new() })
+        Arc::new(Checkpoint { number: self.taken + 1, pending, loading: Vec::new() })
     }
 
     /// Gathers this step's evidence, and forgets what no retiree needs. `held` is the owner and the

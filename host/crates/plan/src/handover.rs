@@ -128,6 +128,11 @@ impl Handover {
             let is_own = |version: &Version| version.team() == owner.as_deref();
             for retiree in self.retirees.iter_mut().filter(|each| is_own(&each.version)) {
                 retiree.replace_successors(&checkpoint, step);
+                // A checkpoint passes over what could not load. It must not release the stand-in of
+                // such a policy, or the entry would allow all that the policy is there to judge.
+                if let Some(placement) = retiree.still_unavailable(step) {
+                    retiree.checkpoint = self.checkpoints.only(placement);
+                }
             }
             for departure in departures.iter().filter(|each| is_own(&each.placement.version)) {
                 for path in departure.placement.paths() {
@@ -256,6 +261,12 @@ impl Handover {
 impl Retiree {
     fn waiter(&self) -> Waiter<'_> {
         Waiter { version: &self.version, path: &self.path }
+    }
+
+    /// The current placement of its name, if neither that version nor this one could load.
+    fn still_unavailable<'a>(&self, step: &Step<'a>) -> Option<&'a Placement> {
+        let current = step.current.get(&self.version.name)?;
+        (!self.version.is_available() && !current.version.is_available()).then_some(current)
     }
 
     /// What replaces a successor is a successor too.

@@ -1,8 +1,10 @@
 //! When a starting replica waits, and what it serves meanwhile.
 
+use std::sync::Arc;
+
 use serde_json::json;
 use tollgate_api::config::Phase;
-use tollgate_plan::{Announcement, Cause, Entry, Fallback, Stage, Unit, View, Webhooks};
+use tollgate_plan::{Announcement, Cause, Entry, Fallback, Stage, Unit, Version, View, Webhooks};
 
 use crate::fixture::*;
 
@@ -309,4 +311,30 @@ fn a_replica_that_first_sees_the_entries_while_it_serves_stands_in_then() {
     assert_eq!(replica.obstacle(), "none");
     replica.store(entries(&[&at("a", "/old")]));
     assert_eq!(replica.on("/old"), ["a~"]);
+}
+
+#[test]
+fn a_policy_that_cannot_load_faults_on_its_old_entry_through_every_later_try() {
+    let mut rule = rule("", "pods");
+    rule["apiVersions"] = json!(["v1"]);
+    let loaded = policy("a", json!({"rules": [rule]}));
+    let stored = entries(&[&loaded]);
+    let path = stored[0].path.clone();
+    // With no module and no rules of its own, it cannot know which entry is its own.
+    let lacking = |version: &Arc<Version>| {
+        let unit = failing(file("a", &[&unavailable(version)]), Cause::Unreachable);
+        [Unit { fallback: Fallback::RunningOrFaulting, ..unit }]
+    };
+    let written = policy("a", json!({"rules": []}));
+    let mut replica = start(&lacking(&written), &[], stored);
+    replica.wait(100.0);
+    assert_eq!(replica.plan.obstacle, None);
+    for version in [&written, &written, &edited(&written, 1)] {
+        replica.load_units(&lacking(version));
+        replica.wait(100.0);
+        assert_eq!(replica.on(&path).len(), 1);
+    }
+    replica.load_units(&[file("a", &[&loaded])]);
+    replica.wait(100.0);
+    assert_eq!(replica.on(&path), ["a"]);
 }
