@@ -159,7 +159,7 @@ fn in_a_cluster_a_crd_is_awaited_and_a_later_finding_takes_nothing_out_of_force(
     wait::until("status shows the finding", || has_the_finding(&fleet));
     fleet.restart();
     fleet.wait_until_live(&["in-a-file", "sized"]);
-    assert!(has_the_finding(&fleet));
+    wait::until("the new leader shows it too", || has_the_finding(&fleet));
     let widget = json!({"apiVersion": "example.com/v1", "kind": "Widget", "metadata": {"name": "w"}, "spec": {}});
     let answer =
         fleet.release.cluster.create("/apis/example.com/v1/namespaces/default/widgets", &widget);

@@ -25,6 +25,9 @@ use crate::client::{ClusterError, client};
 const POLL: Duration = Duration::from_secs(2);
 /// How long a load or a request waits for an answer. The fetch itself goes on.
 const PATIENCE: Duration = Duration::from_secs(5);
+/// How long after a kind appears in discovery its schema is waited for, and how often it is asked for.
+const SCHEMA_LAG: Duration = Duration::from_secs(3);
+const SCHEMA_POLL: Duration = Duration::from_millis(200);
 const CALL_TIMEOUT: Duration = Duration::from_secs(30);
 /// Kubernetes has served the first form since 1.30, and the second since 1.27.
 const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,\
@@ -38,6 +41,8 @@ pub(crate) struct Fetched {
     /// The schemas of each API version, with the address that they came from. It holds their hash.
     schemas: BTreeMap<String, (String, Discovery)>,
     resources: Discovery,
+    /// When the resources last changed, after the first answer.
+    changed_at: Option<Instant>,
 }
 
 #[derive(Default)]
@@ -74,6 +79,7 @@ impl Fetched {
             resources.add_groups(&answers["/api"].body)?;
             resources.add_groups(&answers["/apis"].body)?;
             self.resources = resources;
+            self.changed_at = (!self.answers.is_empty()).then(Instant::now);
         }
         self.answers = answers;
         Ok(has_changed)
@@ -105,6 +111,19 @@ impl Fetched {
             has_changed = true;
         }
         Ok(has_changed)
+    }
+
+    /// Whether a kind of these groups may be too new to have its schema. The API server lists a CRD's
+    /// kind a moment before it describes it, and a policy that loaded then would go unchecked.
+    fn awaits_a_schema(&self, groups: &BTreeSet<String>) -> bool {
+        if self.changed_at.is_none_or(|at| at.elapsed() > SCHEMA_LAG) {
+            return false;
+        }
+        let model = Model::of_cluster(self.discovery());
+        let mut served = groups.iter().flat_map(|group| model.resources_of(group));
+        served.any(|it| {
+            it.sub_resource.is_empty() && model.schema_name(&it.api_version(), &it.kind).is_none()
+        })
     }
 
     pub fn groups(&self) -> BTreeSet<String> {
@@ -267,8 +286,13 @@ async fn follow(shared: Arc<Shared>) {
         let groups = wanted.borrow_and_update().clone();
         let began = Instant::now();
         let poll = async {
-            let resources_changed = fetched.refresh_resources().await?;
-            Ok::<_, ClusterError>(fetched.refresh_schemas(&groups).await? || resources_changed)
+            let mut has_changed = fetched.refresh_resources().await?;
+            has_changed |= fetched.refresh_schemas(&groups).await?;
+            while fetched.awaits_a_schema(&groups) {
+                sleep(SCHEMA_POLL).await;
+                has_changed |= fetched.refresh_schemas(&groups).await?;
+            }
+            Ok::<_, ClusterError>(has_changed)
         };
         let polled = poll.await;
         match &polled {

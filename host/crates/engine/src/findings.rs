@@ -27,6 +27,8 @@ pub(crate) struct Assessed {
     /// None until the rules have been checked.
     pub edition: Option<u64>,
     pub of_guests: Vec<Finding>,
+    /// The model when the guests were asked. They may have seen a later one.
+    pub model_of_guests: Model,
     pub of_matching: Assessment,
     /// All of that, with what its translation found.
     pub whole: Arc<Assessment>,

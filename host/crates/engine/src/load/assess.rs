@@ -44,8 +44,9 @@ impl Assessor {
         if assessed.edition != Some(self.edition()) {
             let groups: Vec<_> = policy.rules.iter().flat_map(|it| it.api_groups.clone()).collect();
             self.models.describe(&groups).await;
-            let edition = self.edition();
-            if assessed.edition.replace(edition).is_some() {
+            assessed.edition = Some(self.edition());
+            if assessed.model_of_guests != self.known {
+                assessed.model_of_guests = self.known.clone();
                 assessed.of_guests =
                     policy.findings_of_guests().await.unwrap_or(assessed.of_guests);
             }

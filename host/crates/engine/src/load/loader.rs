@@ -319,6 +319,7 @@ impl Loader {
             pass.has_fresh_model = true;
             self.models().refresh().await;
         }
+        let model_of_guests = self.models().current();
         let mut draft = self.draft(&document, module, part, team.clone()).await.map_err(refused)?;
         let rules = std::mem::take(&mut draft.rules);
         let mut findings = Vec::new();
@@ -347,7 +348,11 @@ impl Loader {
         let guest = draft.finish(&pass.wasm[&digest], is_shadow).await;
         let guest = guest.map_err(|fault| refused(fault.into()))?;
         let policy = Policy::loaded(document, &rules, guest, conditions, purpose);
-        policy.set_assessed(Assessed { of_guests: findings, ..Assessed::default() });
+        policy.set_assessed(Assessed {
+            of_guests: findings,
+            model_of_guests,
+            ..Assessed::default()
+        });
         Ok(Arc::new(policy))
     }
 
