@@ -4,19 +4,18 @@ use std::fmt;
 use std::str::FromStr;
 
 use serde::Deserialize;
+use tollgate_kubernetes::image::{
+    DOCKER_HUB, Reference, canonical_host, is_docker_hub, is_path, is_registry, names_a_registry,
+};
 
 use crate::{Error, Result};
-
-const DOCKER_HUB: &str = "docker.io";
-const MAX_REPOSITORY: usize = 255;
-const MAX_TAG: usize = 128;
 
 /// An image reference with its name in full: `nginx` is `docker.io/library/nginx`.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 #[serde(try_from = "String")]
 #[non_exhaustive]
 pub struct Image {
-    /// `host[:port]`.
+    /// `host[:port]`. It is `docker.io` for each of Docker Hub's names.
     pub registry: String,
     /// The path within the registry.
     pub repository: String,
@@ -52,7 +51,7 @@ impl Image {
 
     /// The components of the repository that follow `prefix`, if the image is under it.
     pub fn strip_prefix(&self, prefix: &ImagePrefix) -> Option<&str> {
-        if !self.registry.eq_ignore_ascii_case(&prefix.registry) {
+        if canonical_host(&self.registry) != canonical_host(&prefix.registry) {
             return None;
         }
         let rest = self.repository.strip_prefix(&prefix.path)?;
@@ -64,30 +63,14 @@ impl FromStr for Image {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let (rest, digest) = split(text, '@');
-        let (registry, rest) = match rest.split_once('/') {
-            Some((first, rest)) if names_a_host(first) => (canonical(first), rest),
-            _ => (DOCKER_HUB, rest),
-        };
-        let (path, tag) = split(rest, ':');
-        let library = if registry == DOCKER_HUB && !path.contains('/') { "library/" } else { "" };
-        let repository = [library, path].concat();
-
-        let problem = if is_hex(text, 64) {
-            "it is an image ID"
-        } else if !is_registry(registry) {
-            "its registry must be host[:port]"
-        } else if !is_path(&repository) {
-            "its repository must be at most 255 lower-case letters, digits and separators"
-        } else if !tag.is_none_or(is_tag) {
-            "its tag must be at most 128 letters, digits, `_`, `.` and `-`"
-        } else if !digest.is_none_or(is_digest) {
-            "its digest must be sha256, sha384 or sha512 in lower-case hexadecimal"
-        } else {
-            let (tag, digest) = (tag.map(String::from), digest.map(String::from));
-            return Ok(Self { registry: registry.into(), repository, tag, digest });
-        };
-        Err(format!("{text:?} is not an image reference: {problem}").into())
+        let reference = Reference::parse(text)
+            .map_err(|problem| format!("{text:?} is not an image reference: {problem}"))?;
+        Ok(Self {
+            registry: reference.host().into(),
+            repository: reference.repository(),
+            tag: reference.tag.map(String::from),
+            digest: reference.digest.map(String::from),
+        })
     }
 }
 
@@ -95,13 +78,16 @@ impl FromStr for ImagePrefix {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let (registry, path) = split(text.strip_suffix('/').unwrap_or(text), '/');
-        if !(names_a_host(registry) && is_registry(registry) && path.is_none_or(is_path)) {
+        let prefix = text.strip_suffix('/').unwrap_or(text);
+        let (registry, path) = prefix.split_once('/').unwrap_or((prefix, ""));
+        let has_valid_path = registry == prefix || is_path(path);
+        if !(names_a_registry(registry) && is_registry(registry) && has_valid_path) {
             return Err(
                 format!("{text:?} is not host[:port][/path], such as docker.io/library").into()
             );
         }
-        Ok(Self { registry: canonical(registry).into(), path: path.unwrap_or_default().into() })
+        let registry = if is_docker_hub(registry) { DOCKER_HUB } else { registry };
+        Ok(Self { registry: registry.into(), path: path.into() })
     }
 }
 
@@ -134,68 +120,6 @@ impl fmt::Display for ImagePrefix {
         let separator = if self.path.is_empty() { "" } else { "/" };
         write!(out, "{}{separator}{}", self.registry, self.path)
     }
-}
-
-fn split(text: &str, separator: char) -> (&str, Option<&str>) {
-    text.split_once(separator).map_or((text, None), |(head, tail)| (head, Some(tail)))
-}
-
-/// Whether a first component is a registry, and not an account on Docker Hub.
-fn names_a_host(component: &str) -> bool {
-    component == "localhost"
-        || component.contains(|c: char| c == '.' || c == ':' || c.is_ascii_uppercase())
-}
-
-fn canonical(registry: &str) -> &str {
-    if registry == "index.docker.io" { DOCKER_HUB } else { registry }
-}
-
-fn made_of(text: &str, allowed: impl Fn(&u8) -> bool) -> bool {
-    !text.is_empty() && text.as_bytes().iter().all(allowed)
-}
-
-fn is_registry(registry: &str) -> bool {
-    let host = match registry.rsplit_once(':') {
-        Some((host, port)) if made_of(port, u8::is_ascii_digit) => host,
-        _ => registry,
-    };
-    match host.strip_prefix('[').and_then(|host| host.strip_suffix(']')) {
-        Some(ipv6) => made_of(ipv6, |c| c.is_ascii_hexdigit() || *c == b':'),
-        None => host.split('.').all(|label| {
-            made_of(label, |c| c.is_ascii_alphanumeric() || *c == b'-')
-                && label.trim_matches('-') == label
-        }),
-    }
-}
-
-fn is_path(path: &str) -> bool {
-    let alphanumeric = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
-    let separator = |run: &str| matches!(run, "." | "_" | "__") || run.bytes().all(|c| c == b'-');
-    path.len() <= MAX_REPOSITORY
-        && path.split('/').all(|component| {
-            component.starts_with(alphanumeric)
-                && component.ends_with(alphanumeric)
-                && component.split(alphanumeric).all(separator)
-        })
-}
-
-fn is_tag(tag: &str) -> bool {
-    tag.len() <= MAX_TAG
-        && !tag.starts_with(['.', '-'])
-        && made_of(tag, |c| c.is_ascii_alphanumeric() || b"_.-".contains(c))
-}
-
-fn is_digest(digest: &str) -> bool {
-    match digest.split_once(':') {
-        Some(("sha256", hex)) => is_hex(hex, 64),
-        Some(("sha384", hex)) => is_hex(hex, 96),
-        Some(("sha512", hex)) => is_hex(hex, 128),
-        _ => false,
-    }
-}
-
-fn is_hex(text: &str, length: usize) -> bool {
-    text.len() == length && made_of(text, |c| matches!(c, b'0'..=b'9' | b'a'..=b'f'))
 }
 
 #[cfg(test)]
@@ -251,6 +175,9 @@ mod tests {
             ("EXAMPLE.com/team/app", "example.com/team/", Some("app")),
             ("example.com/team:1", "example.com/team", Some("")),
             ("nginx", "index.docker.io/library", Some("nginx")),
+            ("registry-1.docker.io/team/app", "docker.io", Some("team/app")),
+            ("nginx", "registry.hub.docker.com", Some("library/nginx")),
+            ("example.com:443/app", "example.com", Some("app")),
             ("example.com/team-b/app", "example.com/team", None),
             ("example.com.evil.test/app", "example.com", None),
             ("example.com:5000/app", "example.com", None),
@@ -273,13 +200,14 @@ mod tests {
             r"({component}(?:/{component})*)(?::(\w[\w.-]*))?(?:@(sha256:[0-9a-f]{{64}}))?$"
         );
         let has_host = Regex::new("^(localhost|[^/@]*[.:A-Z][^/@]*)/").unwrap();
-        let with_host = Regex::new(&format!("^({host})/{rest}")).unwrap();
+        let with_host = Regex::new(&format!("^({host}|{component})/{rest}")).unwrap();
         let without_host = Regex::new(&format!("^(){rest}")).unwrap();
 
         let digest = format!("@{}", digest());
         let words = ["a", "app", "0", "5000", "localhost", "example.com", "B", "[::1]", "é", " "];
         let joints = ["/", "/", "/", ":", ":", ".", "-", "--", "_", "__", "", "@", &digest];
-        let (mut rng, mut valid) = (Rng::with_seed(1), 0);
+        let mut rng = Rng::with_seed(1);
+        let mut valid = 0;
         for _ in 0..10_000 {
             let mut text = String::new();
             for i in 0..rng.u8(..8) {
@@ -287,7 +215,8 @@ mod tests {
                 text += if word { rng.choice(words) } else { rng.choice(joints) }.unwrap();
             }
             let grammar = if has_host.is_match(&text) { &with_host } else { &without_host };
-            let (parts, image) = (grammar.captures(&text), text.parse::<Image>());
+            let parts = grammar.captures(&text);
+            let image = text.parse::<Image>();
             assert_eq!(parts.is_some(), image.is_ok(), "{text:?}");
             let (Some(parts), Ok(image)) = (parts, image) else { continue };
             let name = match (&parts[1], &parts[2]) {

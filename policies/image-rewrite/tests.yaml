@@ -80,3 +80,25 @@ spec:
           metadata: {name: web}
           spec:
             containers: *untouched
+    - name: knows each spelling of a registry
+      object:
+        apiVersion: v1
+        kind: Pod
+        metadata: {name: web}
+        spec:
+          containers:
+            - {name: a, image: registry-1.docker.io/library/nginx:1}
+            - {name: b, image: registry.hub.docker.com/bitnami/redis:7}
+            - {name: c, image: "Index.Docker.io:443/nginx:1"}
+            - {name: d, image: "Quay.io:443/agent:v0"}
+      expect:
+        object:
+          apiVersion: v1
+          kind: Pod
+          metadata: {name: web}
+          spec:
+            containers:
+              - {name: a, image: mirror.example.com/hub/library/nginx:1}
+              - {name: b, image: mirror.example.com/bitnami/redis:7}
+              - {name: c, image: mirror.example.com/hub/library/nginx:1}
+              - {name: d, image: "Quay.io:443/agent:v2"}

@@ -50,7 +50,7 @@ fn rewrite(reference: &str, settings: &Settings) -> Result<String> {
     let image: Image = reference.parse()?;
     let mirrored = mirror(&image, &settings.rules)?;
     // A second pass sees only the mirrored name, so its pin has to win in the first.
-    let pin = |image: &Image| settings.tags.as_ref()?.0.get(&image.name());
+    let pin = |image: &Image| settings.tags.as_ref()?.get(image);
     let pinned =
         mirrored.as_ref().and_then(pin).or_else(|| pin(&image)).filter(|_| image.digest.is_none());
 

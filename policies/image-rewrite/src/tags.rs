@@ -2,13 +2,25 @@
 
 use std::collections::BTreeMap;
 
+use tollgate_kubernetes::image::canonical_host;
 use tollgate_sdk::prelude::*;
 use tollgate_sdk::{Error, Image};
 
 /// The tag of each image name, on the configured version.
 #[derive(Deserialize)]
 #[serde(try_from = "Table")]
-pub struct Tags(pub BTreeMap<String, String>);
+pub struct Tags(BTreeMap<String, String>);
+
+impl Tags {
+    pub fn get(&self, image: &Image) -> Option<&String> {
+        self.0.get(&canonical_name(image))
+    }
+}
+
+/// Another spelling of a registry must not escape its pin.
+fn canonical_name(image: &Image) -> String {
+    format!("{}/{}", canonical_host(&image.registry), image.repository)
+}
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
@@ -40,7 +52,7 @@ impl TryFrom<Table> for Tags {
                 format!("{repository}:{tag}").parse::<Image>()?;
             }
             let tag = tags.remove(&version).or_else(|| tags.remove("default"));
-            if tag.is_some_and(|tag| pinned.insert(image.name(), tag).is_some()) {
+            if tag.is_some_and(|tag| pinned.insert(canonical_name(&image), tag).is_some()) {
                 return Err(format!("images: {} is given twice", image.name()).into());
             }
         }

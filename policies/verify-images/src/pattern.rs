@@ -4,10 +4,9 @@
 //! the same first, or another spelling would escape a rule.
 
 use serde::Deserialize;
+use tollgate_kubernetes::image::{DOCKER_HUB, canonical_host};
+use tollgate_kubernetes::wildcard::matches_stars;
 use tollgate_sdk::Image;
-use wildmatch::WildMatchPattern;
-
-const DOCKER_HUB: &str = "docker.io";
 
 #[derive(Deserialize)]
 #[serde(try_from = "String")]
@@ -19,30 +18,13 @@ pub struct Name {
     path: String,
 }
 
-/// `*` stands for any text, and the whole of `text` must match.
-pub fn glob(pattern: &str, text: &str) -> bool {
-    match pattern.split_once('*') {
-        None => pattern == text,
-        Some((start, "")) => text.starts_with(start),
-        Some(_) => WildMatchPattern::<'*', '\0'>::new(pattern).matches(text),
-    }
-}
-
 impl Name {
     pub fn of(image: &Image) -> Self {
         Self::new(&image.registry, &image.repository)
     }
 
     fn new(host: &str, path: &str) -> Self {
-        let mut host = host.to_ascii_lowercase();
-        if let Some((name, port)) = host.rsplit_once(':')
-            && let Ok(port) = port.parse::<u16>()
-        {
-            host = if port == 443 { name.to_owned() } else { format!("{name}:{port}") };
-        }
-        if let "index.docker.io" | "registry-1.docker.io" | "registry.hub.docker.com" = &*host {
-            host = DOCKER_HUB.to_owned();
-        }
+        let host = canonical_host(host);
         let library =
             if host == DOCKER_HUB && !path.contains(['/', '*']) { "library/" } else { "" };
         Self { host, path: [library, path].concat() }
@@ -51,7 +33,7 @@ impl Name {
 
 impl Pattern {
     pub fn matches(&self, name: &Name) -> bool {
-        glob(&self.0.host, &name.host) && glob(&self.0.path, &name.path)
+        matches_stars(&self.0.host, &name.host) && matches_stars(&self.0.path, &name.path)
     }
 }
 

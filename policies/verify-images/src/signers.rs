@@ -1,8 +1,8 @@
 //! Counts how many of a rule's signers made some statements, and names signers for a denial.
 
+use tollgate_kubernetes::wildcard::matches_stars;
 use tollgate_sdk::registry::{Identity, Statement};
 
-use crate::pattern::glob;
 use crate::settings::{Keyless, Rule};
 
 /// Whoever can push to the registry can add signers, and must not make a denial unreadable.
@@ -55,10 +55,11 @@ impl<'a> Seats<'a> {
 }
 
 fn fits(wanted: &Keyless, found: &Identity) -> bool {
-    glob(&wanted.issuer, &found.issuer)
-        && glob(&wanted.subject, &found.subject)
-        && (wanted.extensions.iter())
-            .all(|(name, pattern)| found.extensions.get(name).is_some_and(|it| glob(pattern, it)))
+    matches_stars(&wanted.issuer, &found.issuer)
+        && matches_stars(&wanted.subject, &found.subject)
+        && (wanted.extensions.iter()).all(|(name, pattern)| {
+            found.extensions.get(name).is_some_and(|it| matches_stars(pattern, it))
+        })
 }
 
 /// Such as `2 of [key ...AbC=, key ...dEf=]`.

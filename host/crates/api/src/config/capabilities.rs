@@ -2,9 +2,9 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use tollgate_kubernetes::image::{canonical_host, host_matches, is_host_pattern};
 
 use super::ConfigError;
-use crate::image::{canonical_host, host_matches, is_host_pattern};
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -35,11 +35,17 @@ impl Capabilities {
         format!("{{{name}: {}}}", if name == "registries" { "[HOST]" } else { "true" })
     }
 
-    /// Whether the registry with this canonical host is granted.
+    /// Whether this registry is granted, by name or by a pattern.
     pub fn reaches(&self, host: &str) -> bool {
-        let bare = |host: &str| canonical_host(host.strip_suffix(":443").unwrap_or(host));
-        let host = bare(host);
-        self.registries.iter().any(|pattern| pattern == "*" || host_matches(&bare(pattern), &host))
+        let host = canonical_host(host);
+        let fits = |grant: &String| grant == "*" || host_matches(&canonical_host(grant), &host);
+        self.registries.iter().any(fits)
+    }
+
+    /// Whether this registry is granted by name.
+    pub fn names(&self, host: &str) -> bool {
+        let host = canonical_host(host);
+        self.registries.iter().any(|grant| canonical_host(grant) == host)
     }
 
     pub(super) fn validate(&self) -> Result<(), ConfigError> {

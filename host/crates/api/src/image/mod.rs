@@ -4,12 +4,10 @@
 //! types, so the host that was granted is the host that is called.
 
 mod evidence;
-mod host;
 mod name;
 
 use bytes::Bytes;
 pub use evidence::{Evidence, Identity, Statement, Trust};
-pub use host::{canonical_host, host_matches, is_host_pattern};
 pub use name::{ImageName, NameError, Repository, Version};
 
 use crate::digest::Digest;
@@ -18,6 +16,10 @@ use crate::digest::Digest;
 pub struct ImageQuestion {
     /// The only repository that is read for the answer.
     pub repository: Repository,
+    /// Whether the policy's grant names the registry exactly. One that only fits a pattern was
+    /// chosen by whoever wrote the image, so it is kept from private addresses. This is part of the
+    /// question so that no cached answer crosses from one case to the other.
+    pub is_named: bool,
     pub topic: Topic,
 }
 

@@ -2,8 +2,8 @@
 //! constant ones are in the table of `go_types.rs`.
 
 use serde_json::{Value, json};
-use tollgate_api::image::ImageName;
 use tollgate_api::review::Labels;
+use tollgate_kubernetes::image::Reference;
 
 use super::fields::{
     default, default_entries, entries, is_zero, items, items_mut, reach, remove, set, text,
@@ -93,15 +93,8 @@ pub fn fill_in(name: &str, value: &mut Value) {
 }
 
 fn pull_policy(image: &Value) -> &'static str {
-    let image = text(image);
-    let is_latest = match image.split_once('@') {
-        Some((tagged, _)) => tagged.ends_with(":latest"),
-        None => {
-            image.ends_with(":latest")
-                || image.rsplit_once(':').is_none_or(|(_, rest)| rest.contains('/'))
-        }
-    };
-    if is_latest && image.parse::<ImageName>().is_ok() { "Always" } else { "IfNotPresent" }
+    let is_latest = Reference::parse(text(image)).is_ok_and(|image| image.is_latest());
+    if is_latest { "Always" } else { "IfNotPresent" }
 }
 
 /// These apply to a pod, and not to a template of one.

@@ -104,7 +104,9 @@ impl Registries<'_> {
                 repository.host
             )));
         }
-        let question = Question::Image(ImageQuestion { repository: repository.clone(), topic });
+        let is_named = self.granted.names(&repository.host);
+        let question =
+            Question::Image(ImageQuestion { repository: repository.clone(), is_named, topic });
         let answer = match fresh {
             true => self.answerer.answer_afresh(&question),
             false => self.answerer.answer(&question),
