@@ -4,5 +4,4 @@ metadata: {name: resource-limits}
 spec:
   module: std:resource-limits
   settings:
-    max: {cpu: 2, memory: 2Gi}
-    require: [memory]
+    max: {cpu: 2, memory: 2Gi, example.com/gpu: 1}

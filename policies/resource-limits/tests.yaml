@@ -10,7 +10,7 @@ spec:
         kind: Pod
         metadata: {name: web}
         spec:
-          containers: [{name: app, image: app:1, resources: {limits: {memory: 1.5Gi}}}]
+          containers: [{name: app, image: app:1, resources: {limits: {cpu: 1, memory: 1.5Gi}}}]
       expect: {allowed: true}
     - name: allows the maximum in any spelling
       object:
@@ -75,7 +75,7 @@ spec:
         kind: Pod
         metadata: {name: web}
         spec:
-          resources: {limits: {memory: 1Gi}}
+          resources: {limits: {cpu: 1, memory: 1Gi}}
           containers: [{name: app, image: app:1}]
       expect: {allowed: true}
     - name: caps a limit on the whole pod
@@ -102,3 +102,11 @@ spec:
         spec:
           containers: [{name: app, image: app:1, resources: {limits: {memory: 4Gi}}}]
       expect: {allowed: false, message: at most 2Gi}
+    - name: caps a device, which needs no limit
+      object:
+        apiVersion: v1
+        kind: Pod
+        metadata: {name: web}
+        spec:
+          containers: [{name: app, image: app:1, resources: {limits: {cpu: 1, memory: 1Gi, example.com/gpu: 2}}}]
+      expect: {allowed: false, message: example.com/gpu is 2 and must be at most 1}

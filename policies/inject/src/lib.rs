@@ -1,5 +1,6 @@
 //! Adds containers, volumes, mounts, variables, labels and annotations to pods.
 
+mod os;
 mod settings;
 
 use tollgate_sdk::prelude::*;
@@ -18,6 +19,10 @@ fn prepared(request: &mut Request, settings: &[u8]) -> Result<Verdict> {
 
 fn inject(request: &mut Request, settings: &Settings) -> Result<Verdict> {
     let Some(pod) = request.pod_mut()? else { return Ok(allow()) };
+    // The rest of the settings usually serve the containers, so they go in together or not at all.
+    if let Some(why) = settings.all_containers().find_map(|it| os::misfit(it, &pod["spec"])) {
+        return Ok(allow().with_warning(format!("nothing is injected: {why}")));
+    }
     for (field, wanted) in [("labels", &settings.labels), ("annotations", &settings.annotations)] {
         for (key, value) in wanted {
             let slot = member(member(member(pod, "metadata")?, field)?, key)?;

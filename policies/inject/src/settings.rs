@@ -57,7 +57,9 @@ impl Settings {
                 ["initContainers", "containers"].map(|list| format!("/spec/{list}/{field}")),
             );
         }
-        reads.extend(self.all_containers().next().map(|_| "/spec/resources".into()));
+        if self.all_containers().next().is_some() {
+            reads.extend(["/spec/resources".into(), "/spec/os/name".into()]);
+        }
         reads.extend(self.volumes.first().map(|_| "/spec/volumes/name".into()));
         reads
     }

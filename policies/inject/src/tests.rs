@@ -34,3 +34,24 @@ fn a_label_is_the_whole_patch() -> Result<()> {
     );
     Ok(())
 }
+
+#[test]
+fn a_pod_is_left_alone_if_its_operating_system_forbids_a_containers_field() -> Result<()> {
+    for (os, context, is_injected) in [
+        (json!({"name": "windows"}), json!({"runAsUser": 0}), false),
+        (json!({"name": "windows"}), json!({"privileged": false}), false),
+        (json!({"name": "linux"}), json!({"windowsOptions": {}}), false),
+        (json!({"name": "windows"}), json!({"runAsNonRoot": true}), true),
+        (json!({"name": "linux"}), json!({"runAsUser": 1000}), true),
+        (json!(null), json!({"runAsUser": 1000, "windowsOptions": {}}), true),
+    ] {
+        let sidecar = json!({"name": "sidecar", "image": "a:1", "securityContext": context});
+        let settings = json!({"initContainers": [sidecar], "labels": {"sidecar": "yes"}});
+        let mut request = Request::create(testing::pod(json!({"os": os, "containers": []})));
+        let verdict = inject(&mut request, &testing::settings(settings)?)?;
+        assert!(verdict.allowed);
+        assert_eq!(!request.patch().is_empty(), is_injected, "{os} {context}");
+        assert_eq!(verdict.warnings.is_empty(), is_injected, "{os} {context}");
+    }
+    Ok(())
+}

@@ -12,6 +12,18 @@ struct Settings {
     require: BTreeSet<String>,
 }
 
+impl Settings {
+    /// A container with no limit would pass any maximum, if it can use the resource without one.
+    fn needs_limit(&self, resource: &str) -> bool {
+        self.require.contains(resource) || (self.max.contains_key(resource) && is_shared(resource))
+    }
+}
+
+/// Whether a container gets this resource without asking. It gets no huge pages or devices.
+fn is_shared(resource: &str) -> bool {
+    matches!(resource, "cpu" | "memory" | "ephemeral-storage")
+}
+
 #[derive(Deserialize)]
 struct Pod {
     spec: Option<Spec>,
@@ -99,7 +111,7 @@ fn resource_limits(request: &Request, settings: &Settings) -> Result<Verdict> {
                 };
             if let Some(problem) = limit.and_then(|limit| excess(limit, max)) {
                 report(at, list, problem);
-            } else if limit.is_none() && settings.require.contains(*resource) {
+            } else if limit.is_none() && settings.needs_limit(resource) {
                 let cap = max.map(|max| format!(" and at most {max}")).unwrap_or_default();
                 report(at, list, format!("is required, above zero{cap}"));
             }
@@ -111,18 +123,18 @@ fn resource_limits(request: &Request, settings: &Settings) -> Result<Verdict> {
     request.judge_pod(violations)
 }
 
-/// To the kubelet, a CPU or memory limit of zero is no limit.
+/// To the kubelet, a limit of zero on a shared resource is no limit.
 fn limit<'a>(limits: &'a Value, resource: &str) -> Option<&'a Value> {
     let limit = limits.get(resource).filter(|limit| !limit.is_null())?;
-    let unlimited = matches!(resource, "cpu" | "memory")
-        && Quantity::deserialize(limit).is_ok_and(|q| q.is_zero());
+    let unlimited = is_shared(resource) && Quantity::deserialize(limit).is_ok_and(|q| q.is_zero());
     (!unlimited).then_some(limit)
 }
 
 fn excess(amount: &Value, max: Option<&Quantity>) -> Option<String> {
     match Option::<Quantity>::deserialize(amount) {
         Ok(amount) => {
-            let (amount, max) = (amount?, max?);
+            let amount = amount?;
+            let max = max?;
             (amount > *max).then(|| format!("is {amount} and must be at most {max}"))
         }
         Err(error) => Some(format!("is malformed: {error}")),
@@ -137,11 +149,8 @@ fn check(settings: &Settings) -> Result<()> {
         return Err(format!("max.{resource} is negative").into());
     }
     // A misspelt name would match nothing, and so cap nothing.
-    let known = |name: &&String| {
-        matches!(name.as_str(), "cpu" | "memory" | "ephemeral-storage")
-            || name.starts_with("hugepages-")
-            || name.contains('/')
-    };
+    let known =
+        |name: &&String| is_shared(name) || name.starts_with("hugepages-") || name.contains('/');
     match settings.max.keys().chain(&settings.require).find(|name| !known(name)) {
         Some(name) => Err(format!(
             "{name:?} is not a resource: expected cpu, memory, ephemeral-storage, hugepages-SIZE or DOMAIN/NAME"
