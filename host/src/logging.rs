@@ -54,8 +54,6 @@ pub fn for_offline_commands() {
     let filter = Targets::new()
         .with_target("tollgate_sandbox::runtime::output", LevelFilter::INFO)
         .with_target("tollgate_engine::chain", LevelFilter::OFF)
-        // oci-client warns of registries' quirks that it works around anyway.
-        .with_target("oci_client", LevelFilter::ERROR)
         .with_default(LevelFilter::WARN);
     let layer =
         tracing_subscriber::fmt::layer().with_writer(stderr).with_target(false).without_time();

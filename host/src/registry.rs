@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-use tollgate_oci::{Access, Keyless, Signers};
+use tollgate_oci::{Access, Keyless, PrivateRegistry, Signers};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Registries")]
@@ -14,6 +14,14 @@ pub struct AccessOptions {
     /// Speak plain HTTP to this registry; repeat it for more
     #[arg(long, env = "TOLLGATE_INSECURE_REGISTRY", value_name = "HOST:PORT", value_delimiter = ',', value_parser = host)]
     insecure_registry: Vec<String>,
+    /// Let a policy whose grant is a pattern reach these hosts, or this network, at a private address; repeat it for more
+    #[arg(
+        long,
+        env = "TOLLGATE_PRIVATE_REGISTRY",
+        value_name = "HOST|PATTERN|CIDR",
+        value_delimiter = ','
+    )]
+    private_registry: Vec<PrivateRegistry>,
     /// Credentials in the form of Docker's config.json, tried before that file; repeat it for more
     #[arg(long, env = "TOLLGATE_PULL_SECRET", value_name = "FILE")]
     pull_secret: Vec<PathBuf>,
@@ -51,6 +59,7 @@ impl AccessOptions {
         Access::new(
             self.registry_ca.clone(),
             self.insecure_registry.clone(),
+            self.private_registry.clone(),
             self.pull_secret.clone(),
         )
     }

@@ -39,6 +39,11 @@ impl Reply {
     }
 
     #[must_use]
+    pub fn with_body(self, body: impl Into<Vec<u8>>) -> Self {
+        Self { body: body.into(), ..self }
+    }
+
+    #[must_use]
     pub fn with(mut self, header: &str, value: impl std::fmt::Display) -> Self {
         self.headers += &format!("{header}: {value}\r\n");
         self

@@ -73,6 +73,10 @@ fn a_failure_at_any_step_is_a_fault_and_is_not_remembered() {
     let tag = format!("/manifests/{}", tag_of(&signed.digest));
     for part in ["/manifests/v1", ".sig", "/referrers/", &tag, "/manifests/sha256:", "/blobs/"] {
         for (status, cause) in [(500, "500"), (429, "429"), (403, "refuses access")] {
+            // That is how some registries say that they lack the API.
+            if (part, status) == ("/referrers/", 403) {
+                continue;
+            }
             *failing.lock().unwrap() = Some((part.into(), status));
             admit(&server, front.address, "app:v1").assert_fault("signed", cause);
         }

@@ -6,7 +6,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use flate2::read::GzDecoder;
-use oci_client::manifest::{OciDescriptor, OciImageManifest, WASM_LAYER_MEDIA_TYPE};
+use serde::Deserialize;
 use tollgate_api::MAX_MODULE_BYTES;
 use tollgate_api::digest::Digest;
 use tollgate_files::{Tree, inside, is_document};
@@ -19,6 +19,25 @@ pub const MAX_BUNDLE_BYTES: u64 = 512 << 20;
 const MAX_FILES: usize = 10_000;
 /// How oras marks a layer that is an archive of a directory.
 const UNPACK: &str = "io.deis.oras.content.unpack";
+/// The type of a module's layer from before `application/wasm`. Kubewarden's modules have it.
+const OLDER_WASM: &str = "application/vnd.wasm.content.layer.v1+wasm";
+
+/// What is read of an artifact's manifest.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Manifest {
+    artifact_type: Option<String>,
+    pub layers: Vec<Layer>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Layer {
+    media_type: String,
+    digest: String,
+    pub size: u64,
+    annotations: Option<BTreeMap<String, String>>,
+}
 
 pub struct Artifact {
     /// The digest of the manifest.
@@ -31,16 +50,16 @@ pub struct Artifact {
     store: Store,
 }
 
-pub(super) fn digest_of(layer: &OciDescriptor) -> Result<Digest, RegistryError> {
+pub(super) fn digest_of(layer: &Layer) -> Result<Digest, RegistryError> {
     layer.digest.parse().map_err(|error| RegistryError::Layout(format!("{error}")))
 }
 
-pub(super) fn annotation<'a>(layer: &'a OciDescriptor, key: &str) -> Option<&'a str> {
+pub(super) fn annotation<'a>(layer: &'a Layer, key: &str) -> Option<&'a str> {
     layer.annotations.as_ref()?.get(key).map(String::as_str)
 }
 
-fn is_wasm(layer: &OciDescriptor) -> bool {
-    [WASM, WASM_LAYER_MEDIA_TYPE].contains(&layer.media_type.as_str())
+fn is_wasm(layer: &Layer) -> bool {
+    [WASM, OLDER_WASM].contains(&layer.media_type.as_str())
 }
 
 fn is_module_name(name: &Path) -> bool {
@@ -71,8 +90,8 @@ fn too_large() -> RegistryError {
 }
 
 /// Reads a manifest, and refuses what is too large before any of it is fetched.
-pub(super) fn plan(manifest: &[u8]) -> Result<OciImageManifest, RegistryError> {
-    let manifest: OciImageManifest = serde_json::from_slice(manifest).map_err(|_| {
+pub(super) fn plan(manifest: &[u8]) -> Result<Manifest, RegistryError> {
+    let manifest: Manifest = serde_json::from_slice(manifest).map_err(|_| {
         RegistryError::Layout("its manifest is an index or is malformed; name one artifact".into())
     })?;
     if let Some(newer) = manifest
@@ -91,12 +110,7 @@ pub(super) fn plan(manifest: &[u8]) -> Result<OciImageManifest, RegistryError> {
                 layer.media_type
             )));
         }
-        check_size(
-            title.unwrap_or(&layer.digest),
-            is_wasm(layer),
-            layer.size.unsigned_abs(),
-            &mut total,
-        )?;
+        check_size(title.unwrap_or(&layer.digest), is_wasm(layer), layer.size, &mut total)?;
     }
     Ok(manifest)
 }
@@ -105,7 +119,7 @@ impl Artifact {
     /// Indexes and unpacks the layers, which must already be in the store. Blocks meanwhile.
     pub(super) fn assemble(
         digest: Digest,
-        manifest: &OciImageManifest,
+        manifest: &Manifest,
         store: Store,
     ) -> Result<Self, RegistryError> {
         let is_nested = manifest.artifact_type.as_deref() == Some(NESTED_BUNDLE);
@@ -120,13 +134,14 @@ impl Artifact {
         };
         let mut total = 0;
         for layer in &manifest.layers {
-            let (blob, title) = (digest_of(layer)?, annotation(layer, TITLE).unwrap_or_default());
+            let blob = digest_of(layer)?;
+            let title = annotation(layer, TITLE).unwrap_or_default();
             artifact.layers.push(blob);
             if annotation(layer, UNPACK) == Some("true") {
                 artifact.unpack(GzDecoder::new(artifact.store.open(blob)?), &mut total)?;
                 continue;
             }
-            check_size(title, is_wasm(layer), layer.size.unsigned_abs(), &mut total)?;
+            check_size(title, is_wasm(layer), layer.size, &mut total)?;
             // A lone module's title does not matter, and other tools set all sorts of titles.
             let is_lone = is_wasm(layer) && manifest.layers.len() == 1;
             let is_usable = || {

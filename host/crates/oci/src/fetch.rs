@@ -10,7 +10,8 @@ use tokio::task::block_in_place;
 use tollgate_api::digest::Digest;
 
 use super::artifact::{self, Artifact};
-use super::remote::{Client, MAX_MANIFEST_BYTES, Remote};
+use super::remote::{Client, MAX_MANIFEST_BYTES, Purpose, Remote};
+use super::signature::Gathered;
 use super::store::Store;
 use super::{Access, OciRef, RegistryError, Signers, signature};
 
@@ -45,10 +46,11 @@ impl Fetcher {
             return Ok(stored);
         }
         let fetch = async {
-            let remote = Remote::new(Client::open(&self.access).await?, reference.repository())?;
+            let client = Client::open(&self.access, Purpose::Pull).await?;
+            let remote = Remote::new(client, reference.repository())?;
             let digest = match reference.digest() {
                 Some(digest) => digest,
-                None => remote.resolve(reference.tag()).await?,
+                None => remote.resolve(reference.tag().unwrap_or_default()).await?,
             };
             match held.filter(|held| held.digest == digest).cloned().or_else(|| self.stored(digest))
             {
@@ -86,21 +88,21 @@ impl Fetcher {
     ) -> Result<Arc<Artifact>, RegistryError> {
         let raw = remote.manifest(digest).await?;
         if !self.signers.is_empty() {
-            let proofs = signature::gather(remote, digest, &[]).await?;
-            self.signers.verify(digest, &proofs)?;
+            let Gathered { proofs, unread } = signature::gather(remote, digest, &[]).await?;
+            self.signers.verify(digest, &proofs).map_err(|refusal| unread.unwrap_or(refusal))?;
             self.store.write_proofs(digest, &proofs)?;
         }
         let manifest = artifact::plan(&raw)?;
         block_in_place(|| self.store.collect());
-        progress.set_length(manifest.layers.iter().map(|layer| layer.size.unsigned_abs()).sum());
+        progress.set_length(manifest.layers.iter().map(|layer| layer.size).sum());
         for layer in &manifest.layers {
             let wanted = artifact::digest_of(layer)?;
             if block_in_place(|| self.store.holds(wanted)) {
-                progress.inc(layer.size.unsigned_abs());
+                progress.inc(layer.size);
                 continue;
             }
             let mut staged = self.store.stage()?;
-            remote.download(wanted, layer.size.unsigned_abs(), &mut staged, progress).await?;
+            remote.download(wanted, layer.size, &mut staged, progress).await?;
             if block_in_place(|| self.store.commit(staged))? != wanted {
                 return Err(RegistryError::Corrupt(wanted));
             }

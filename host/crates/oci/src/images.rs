@@ -13,8 +13,8 @@ use tollgate_api::digest::Digest;
 use tollgate_api::image::{ImageQuestion, Topic, Trust};
 use tollgate_api::json;
 
-use crate::remote::{Client, MAX_MANIFEST_BYTES, Remote, found};
-use crate::signature::{self, Verifier};
+use crate::remote::{Client, MAX_MANIFEST_BYTES, Purpose, Remote, found};
+use crate::signature::{self, Gathered, Verifier};
 use crate::{Access, RegistryError};
 
 /// Connections and tokens are reused for this long. A new client also reads the CA files again.
@@ -23,18 +23,39 @@ const CLIENT_LIFE: Duration = Duration::from_secs(300);
 pub struct Images {
     access: Access,
     trusted_root: Option<PathBuf>,
-    /// Made on first use: most servers ask about no image.
-    client: Mutex<Option<(Arc<Client>, Instant)>>,
+    /// For the registries that a grant names.
+    named: HeldClient,
+    /// For those that only fit a grant's pattern.
+    unnamed: HeldClient,
 }
+
+/// A client and when it was made. That is on first use, since most servers ask about no image.
+type HeldClient = Mutex<Option<(Arc<Client>, Instant)>>;
 
 impl Images {
     pub(crate) fn new(access: Access, trusted_root: Option<PathBuf>) -> Self {
-        Self { access, trusted_root, client: Mutex::default() }
+        Self { access, trusted_root, named: Mutex::default(), unnamed: Mutex::default() }
     }
 
     /// None if the registry has no such tag or manifest.
+    ///
+    /// An error ends up in a denial. What it says of the network or of the server's files goes to
+    /// the log instead, or a pod's author could map the network by naming images.
     pub async fn answer(&self, question: &ImageQuestion) -> Result<Option<Bytes>, RegistryError> {
-        let remote = Remote::new(self.client().await?, question.repository.clone())?;
+        self.ask(question).await.map_err(|error| {
+            let told = match error {
+                RegistryError::Unreachable(_) => RegistryError::UnreachableForPolicy,
+                RegistryError::Credentials { .. } => RegistryError::Unauthorized,
+                other => return other,
+            };
+            tracing::warn!(repository = %question.repository, %error, "cannot read an image");
+            told
+        })
+    }
+
+    async fn ask(&self, question: &ImageQuestion) -> Result<Option<Bytes>, RegistryError> {
+        let client = self.client(question.is_named).await?;
+        let remote = Remote::new(client, question.repository.clone())?;
         let answer = match &question.topic {
             Topic::Tag(tag) => found(remote.resolve(tag).await)?.map(|it| it.to_string().into()),
             Topic::Manifest(digest) => manifest(&remote, *digest).await?.map(|it| json::bytes(&it)),
@@ -46,12 +67,18 @@ impl Images {
         Ok(answer.map(Bytes::from))
     }
 
-    async fn client(&self) -> Result<Arc<Client>, RegistryError> {
-        let mut held = self.client.lock().await;
+    async fn client(&self, is_named: bool) -> Result<Arc<Client>, RegistryError> {
+        let (held, purpose) = match is_named {
+            true => (&self.named, Purpose::Pull),
+            false => (&self.unnamed, Purpose::GuardedPull),
+        };
+        let mut held = held.lock().await;
         if let Some((client, _)) = held.as_ref().filter(|(_, at)| at.elapsed() < CLIENT_LIFE) {
             return Ok(client.clone());
         }
-        Ok(held.insert((Client::open(&self.access).await?, Instant::now())).0.clone())
+        let client = Client::open(&self.access, purpose).await?;
+        *held = Some((client.clone(), Instant::now()));
+        Ok(client)
     }
 
     async fn evidence(
@@ -62,11 +89,18 @@ impl Images {
     ) -> Result<Vec<u8>, RegistryError> {
         let trust: Trust = serde_json::from_slice(trust)
             .map_err(|error| RegistryError::Trust("trust".into(), error.to_string()))?;
-        let proofs = signature::gather(remote, digest, &trust.predicate_types).await?;
+        let Gathered { proofs, unread } =
+            signature::gather(remote, digest, &trust.predicate_types).await?;
         let root = self.trusted_root.clone();
         let verifying = tokio::task::spawn_blocking(move || {
             let verifier = Verifier::for_policy(&trust, root.as_deref())?;
-            Ok(json::bytes(&verifier.evidence(digest, &proofs, &trust.predicate_types)))
+            let mut evidence = verifier.evidence(digest, &proofs, &trust.predicate_types);
+            match unread {
+                Some(error) if evidence.signatures.is_empty() => return Err(error),
+                Some(_) => evidence.refused.push("the referrers could not be read".into()),
+                None => {}
+            }
+            Ok(json::bytes(&evidence))
         });
         verifying.await.map_err(|error| RegistryError::Failed(error.to_string()))?
     }

@@ -4,10 +4,10 @@
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
-use oci_client::manifest::OCI_IMAGE_MEDIA_TYPE;
 use serde_json::{Value, json};
 use tollgate_api::digest::Digest;
 
+pub(super) const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
 pub(super) const TITLE: &str = "org.opencontainers.image.title";
 pub(super) const WASM: &str = "application/wasm";
 pub(super) const BUNDLE_FAMILY: &str = "application/vnd.tollgate.bundle.";
@@ -69,7 +69,7 @@ fn assemble(
     });
     let mut manifest = json!({
         "schemaVersion": 2,
-        "mediaType": OCI_IMAGE_MEDIA_TYPE,
+        "mediaType": MANIFEST,
         "config": describe(config.0, &config.1),
         "layers": titled.collect::<Value>(),
     });

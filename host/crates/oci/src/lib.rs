@@ -1,5 +1,5 @@
 //! This crate pulls verified files from OCI registries, pushes modules and bundles, and answers
-//! policies' questions about images. It is the only crate that names oci-client and Sigstore.
+//! policies' questions about images. It is the only crate that speaks to registries, or names Sigstore.
 //!
 //! Artifacts are kept in the state directory, so a server can restart while its registry is down.
 
@@ -25,7 +25,7 @@ pub use follow::{Fetched, Registry, Wait};
 pub use images::Images;
 pub use push::push;
 pub use reference::{OciRef, SCHEME};
-pub use remote::Access;
+pub use remote::{Access, PrivateRegistry};
 pub use signature::{Keyless, Signers};
 use tollgate_api::digest::Digest;
 
@@ -39,6 +39,11 @@ pub enum RegistryError {
         "cannot reach the registry: {0}; for a private CA set --registry-ca, and for plain HTTP --insecure-registry"
     )]
     Unreachable(String),
+    /// `Unreachable` for a policy, whose faults anyone who can send a request may read.
+    #[error(
+        "cannot reach the registry, and Tollgate's log says why; a private address needs --private-registry, a private CA --registry-ca, and plain HTTP --insecure-registry"
+    )]
+    UnreachableForPolicy,
     #[error("the registry refuses access; check `docker login` or --pull-secret")]
     Unauthorized,
     #[error("the registry has no such artifact")]

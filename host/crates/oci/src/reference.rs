@@ -3,57 +3,95 @@
 use std::fmt;
 use std::str::FromStr;
 
-use oci_client::Reference;
 use tollgate_api::digest::Digest;
-use tollgate_api::image::{Repository, canonical_host};
+use tollgate_api::image::Repository;
+use tollgate_kubernetes::image::{DOCKER_HUB, Reference};
 
 use super::RegistryError;
 
 pub const SCHEME: &str = "oci://";
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct OciRef(pub(super) Reference);
+pub struct OciRef {
+    /// `HOST/REPOSITORY`, for display. The state directory files an artifact under the displayed
+    /// reference, so this spelling must stay the same from one release to the next.
+    name: String,
+    repository: Repository,
+    tag: Option<String>,
+    digest: Option<Digest>,
+}
 
 impl FromStr for OciRef {
     type Err = RegistryError;
 
     fn from_str(text: &str) -> Result<Self, RegistryError> {
         let rest = text.strip_prefix(SCHEME).ok_or(RegistryError::Reference)?;
-        let reference: Reference = rest.parse().map_err(|_| RegistryError::Reference)?;
-        // With no host the parser would choose Docker Hub, where anyone can own the name.
-        let names_host = rest
-            .split_once('/')
-            .is_some_and(|(host, _)| host.contains(['.', ':']) || host == "localhost");
-        let is_sha256 = reference.digest().is_none_or(|digest| digest.parse::<Digest>().is_ok());
-        (names_host && is_sha256).then_some(Self(reference)).ok_or(RegistryError::Reference)
+        let reference = Reference::parse(rest).map_err(|_| RegistryError::Reference)?;
+        let repository = Repository::from(reference);
+        let name = match reference.registry {
+            // A runtime would choose Docker Hub, where anyone can own the name.
+            None => return Err(RegistryError::Reference),
+            Some(DOCKER_HUB | "index.docker.io") => repository.to_string(),
+            Some(host) => format!("{host}/{}", reference.path),
+        };
+        let digest = reference.digest.map(str::parse).transpose();
+        let tag = if reference.is_latest() { Some("latest") } else { reference.tag };
+        Ok(Self {
+            name,
+            repository,
+            tag: tag.map(String::from),
+            digest: digest.map_err(|_| RegistryError::Reference)?,
+        })
     }
 }
 
 impl fmt::Display for OciRef {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{SCHEME}{}", self.0)
+        write!(f, "{SCHEME}{}", self.name)?;
+        self.tag.iter().try_for_each(|tag| write!(f, ":{tag}"))?;
+        self.digest.iter().try_for_each(|digest| write!(f, "@{digest}"))
     }
 }
 
 impl OciRef {
     pub fn digest(&self) -> Option<Digest> {
-        self.0.digest()?.parse().ok()
+        self.digest
     }
 
     pub fn at_digest(&self, digest: Digest) -> Self {
-        Self(self.0.clone_with_digest(digest.to_string()))
+        Self { tag: None, digest: Some(digest), ..self.clone() }
     }
 
     pub(super) fn repository(&self) -> Repository {
-        Repository { host: canonical_host(self.0.registry()), path: self.0.repository().into() }
+        self.repository.clone()
     }
 
-    pub(super) fn tag(&self) -> &str {
-        self.0.tag().unwrap_or("latest")
+    pub(super) fn tag(&self) -> Option<&str> {
+        self.tag.as_deref()
     }
 
     /// The last part of the repository.
     pub fn name(&self) -> &str {
-        self.0.repository().rsplit('/').next().unwrap_or_default()
+        self.name.rsplit('/').next().unwrap_or_default()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_reference_is_displayed_as_the_state_directory_files_it() {
+        let pinned = format!("reg.example/a:1@{}", Digest::of(""));
+        for (written, displayed) in [
+            ("Reg.example:443/a/b", "Reg.example:443/a/b:latest"),
+            ("index.docker.io/a:1", "docker.io/library/a:1"),
+            ("registry-1.docker.io/a/b:1", "registry-1.docker.io/a/b:1"),
+            (&pinned, &pinned),
+        ] {
+            let reference: OciRef = format!("oci://{written}").parse().unwrap();
+            assert_eq!(reference.to_string(), format!("oci://{displayed}"));
+        }
+        assert!("oci://team/policies:1".parse::<OciRef>().is_err());
     }
 }

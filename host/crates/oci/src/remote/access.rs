@@ -5,7 +5,10 @@ use std::sync::Arc;
 
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
+use tollgate_kubernetes::image::{canonical_host, is_registry};
 
+use super::PrivateRegistry;
+use super::addresses::Guard;
 use super::throttle::Throttle;
 use crate::RegistryError;
 
@@ -14,7 +17,8 @@ use crate::RegistryError;
 pub struct Access {
     authorities: Vec<PathBuf>,
     /// Hosts, with their ports, that speak plain HTTP.
-    pub(crate) insecure: Vec<String>,
+    insecure: Vec<String>,
+    private: Vec<PrivateRegistry>,
     pub(super) pull_secrets: Vec<PathBuf>,
     /// Clones share it, since a registry throttles the process and not one of its clients.
     pub(super) throttle: Arc<Throttle>,
@@ -24,9 +28,17 @@ impl Access {
     pub fn new(
         authorities: Vec<PathBuf>,
         insecure: Vec<String>,
+        private: Vec<PrivateRegistry>,
         pull_secrets: Vec<PathBuf>,
     ) -> Self {
-        Self { authorities, insecure, pull_secrets, throttle: Arc::default() }
+        Self { authorities, insecure, private, pull_secrets, throttle: Arc::default() }
+    }
+
+    /// A host that was named as insecure may have a private address too.
+    pub(super) fn guard(&self) -> Guard {
+        let insecure = self.insecure.iter().filter(|host| is_registry(host));
+        let insecure = insecure.map(|host| PrivateRegistry::Hosts(canonical_host(host)));
+        Guard::new(self.private.iter().cloned().chain(insecure).collect())
     }
 
     pub(super) fn is_insecure(&self, host: &str) -> bool {

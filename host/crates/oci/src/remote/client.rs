@@ -5,18 +5,22 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use http::header::{ACCEPT, AUTHORIZATION, LOCATION};
+use bytes::Bytes;
+use http::header::{ACCEPT, AUTHORIZATION, CONTENT_LENGTH, CONTENT_TYPE, LOCATION};
 use http::{HeaderValue, Method};
 use reqwest::{Certificate, Response, redirect};
 use tollgate_api::image::Repository;
 use url::{Host, Position, Url};
 
 use super::Access;
+use super::addresses::{Guard, Route};
 use crate::RegistryError;
 
 /// The timeout for a connection, a credential helper, or the next bytes of an answer.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(15);
-pub(crate) const USER_AGENT: &str = concat!("tollgate/", env!("CARGO_PKG_VERSION"));
+pub(super) const TIMEOUT: Duration = Duration::from_secs(15);
+/// A push gets no answer until its whole upload is sent.
+const UPLOAD_TIMEOUT: Duration = Duration::from_secs(600);
+const USER_AGENT: &str = concat!("tollgate/", env!("CARGO_PKG_VERSION"));
 const MAX_REDIRECTS: usize = 5;
 const MAX_RETRIES: usize = 2;
 const MAX_SESSIONS: usize = 1024;
@@ -28,29 +32,72 @@ const ACCEPTED: &str = "application/vnd.oci.image.manifest.v1+json, \
 /// The `Authorization` that last worked for one repository.
 pub(super) type Session = Arc<tokio::sync::Mutex<Option<HeaderValue>>>;
 
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Purpose {
+    Pull,
+    /// A pull from a host that no grant or flag names. See `Guard`.
+    GuardedPull,
+    Push,
+}
+
+#[derive(Clone)]
+pub(super) struct Request {
+    method: Method,
+    url: Url,
+    /// The media type and the content.
+    body: Option<(&'static str, Bytes)>,
+}
+
+impl Request {
+    pub fn new(method: Method, url: Url) -> Self {
+        Self { method, url, body: None }
+    }
+
+    pub fn get(url: Url) -> Self {
+        Self::new(Method::GET, url)
+    }
+
+    pub fn with_body(self, media_type: &'static str, content: Bytes) -> Self {
+        Self { body: Some((media_type, content)), ..self }
+    }
+}
+
 pub(crate) struct Client {
     http: reqwest::Client,
+    /// For a guarded pull: the guard, and a client that resolves names through it.
+    guarded: Option<(Guard, reqwest::Client)>,
+    pub(super) purpose: Purpose,
     pub(super) access: Access,
     sessions: Mutex<HashMap<Repository, Session>>,
 }
 
 impl Client {
-    pub async fn open(access: &Access) -> Result<Arc<Self>, RegistryError> {
+    pub async fn open(access: &Access, purpose: Purpose) -> Result<Arc<Self>, RegistryError> {
         let access = access.clone();
         // Building reads the system's root certificates, and panics if there are none.
-        let built = tokio::task::spawn_blocking(move || {
-            let authorities = access.certificates()?;
-            let authorities = authorities.iter().map(|der| Certificate::from_der(der));
-            let http = reqwest::Client::builder()
-                .tls_certs_merge(authorities.collect::<Result<Vec<_>, _>>()?)
-                .redirect(redirect::Policy::none())
-                .connect_timeout(PATIENCE)
-                .read_timeout(PATIENCE)
-                .user_agent(USER_AGENT)
-                .build()?;
-            Ok(Arc::new(Self { http, access, sessions: Mutex::default() }))
-        });
+        let built = tokio::task::spawn_blocking(move || Self::build(access, purpose).map(Arc::new));
         built.await.map_err(|error| RegistryError::Unreachable(error.to_string()))?
+    }
+
+    fn build(access: Access, purpose: Purpose) -> Result<Self, RegistryError> {
+        let authorities = (access.certificates()?.iter())
+            .map(|der| Certificate::from_der(der))
+            .collect::<Result<Vec<_>, _>>()?;
+        let builder = || {
+            reqwest::Client::builder()
+                .tls_certs_merge(authorities.clone())
+                .redirect(redirect::Policy::none())
+                .connect_timeout(TIMEOUT)
+                .read_timeout(if purpose == Purpose::Push { UPLOAD_TIMEOUT } else { TIMEOUT })
+                .user_agent(USER_AGENT)
+        };
+        let guarded = if purpose == Purpose::GuardedPull {
+            let guard = access.guard();
+            Some((guard.clone(), builder().no_proxy().dns_resolver(guard).build()?))
+        } else {
+            None
+        };
+        Ok(Self { http: builder().build()?, guarded, purpose, access, sessions: Mutex::default() })
     }
 
     pub(super) fn session(&self, repository: &Repository) -> Session {
@@ -64,49 +111,60 @@ impl Client {
     /// `authorization` goes only to the scheme, host and port of `owner`.
     pub(super) async fn send(
         &self,
-        method: Method,
-        first: &Url,
+        mut request: Request,
         owner: &Url,
         authorization: Option<HeaderValue>,
     ) -> Result<Response, RegistryError> {
         // A blob is checked against its digest, so it may come from storage in plain HTTP.
-        let is_blob = first.path().rsplit('/').nth(1) == Some("blobs");
-        let mut url = first.clone();
+        let reads_blob =
+            request.body.is_none() && request.url.path().rsplit('/').nth(1) == Some("blobs");
         for _ in 0..=MAX_REDIRECTS {
-            let own = authorization.as_ref().filter(|_| url.origin() == owner.origin());
-            let response = self.send_once(&method, &url, own).await?;
+            let own = authorization.as_ref().filter(|_| request.url.origin() == owner.origin());
+            let response = self.send_once(&request, own).await?;
             if !matches!(response.status().as_u16(), 301..=303 | 307 | 308) {
                 return Ok(response);
             }
             let location = response.headers().get(LOCATION);
-            let next = location.and_then(|location| url.join(location.to_str().ok()?).ok());
-            url = next.ok_or_else(|| RegistryError::Failed("it redirects to no URL".into()))?;
-            if !is_blob {
-                self.check_private(owner, &url)?;
+            let next = location.and_then(|location| request.url.join(location.to_str().ok()?).ok());
+            request.url =
+                next.ok_or_else(|| RegistryError::Failed("it redirects to no URL".into()))?;
+            if !reads_blob {
+                self.check_encrypted(owner, &request.url)?;
             }
         }
         Err(RegistryError::Failed(format!("it redirects more than {MAX_REDIRECTS} times")))
     }
 
     /// Fails if a host that is spoken to in TLS leads to one that the network can read.
-    pub(super) fn check_private(&self, from: &Url, to: &Url) -> Result<(), RegistryError> {
-        let is_private = to.scheme() == "https"
+    pub(super) fn check_encrypted(&self, from: &Url, to: &Url) -> Result<(), RegistryError> {
+        let is_allowed = to.scheme() == "https"
             || from.scheme() == "http"
             || self.access.is_insecure(authority(to))
             || (is_loopback(from) && is_loopback(to));
-        is_private.then_some(()).ok_or_else(|| RegistryError::Plain(authority(to).to_owned()))
+        is_allowed.then_some(()).ok_or_else(|| RegistryError::Plain(authority(to).to_owned()))
     }
 
     async fn send_once(
         &self,
-        method: &Method,
-        url: &Url,
+        Request { method, url, body }: &Request,
         authorization: Option<&HeaderValue>,
     ) -> Result<Response, RegistryError> {
-        let (throttle, mut retries) = (&self.access.throttle, 0..MAX_RETRIES);
+        // Every call passes here, so the guard also covers redirects, token services and pages.
+        let http = match &self.guarded {
+            Some((guard, guarded)) if guard.route(url).await? == Route::Guarded => guarded,
+            _ => &self.http,
+        };
+        let throttle = &self.access.throttle;
+        let mut retries = 0..MAX_RETRIES;
         loop {
             let _turn = throttle.turn(authority(url)).await?;
-            let mut request = self.http.request(method.clone(), url.clone());
+            let mut request = http.request(method.clone(), url.clone());
+            if let Some((media_type, content)) = body {
+                request = request
+                    .header(CONTENT_TYPE, *media_type)
+                    .header(CONTENT_LENGTH, content.len())
+                    .body(content.clone());
+            }
             if let Some(authorization) = authorization {
                 request = request.header(AUTHORIZATION, authorization);
             }
@@ -119,7 +177,7 @@ impl Client {
 }
 
 /// `host[:port]`.
-fn authority(url: &Url) -> &str {
+pub(super) fn authority(url: &Url) -> &str {
     &url[Position::BeforeHost..Position::AfterPort]
 }
 
@@ -184,8 +242,9 @@ mod tests {
 
     #[tokio::test]
     async fn tls_leads_to_plain_http_only_where_that_is_allowed() {
-        let access = Access::new(Vec::new(), vec!["plain.example:5000".into()], Vec::new());
-        let client = Client::open(&access).await.unwrap();
+        let insecure = vec!["plain.example:5000".into()];
+        let access = Access::new(Vec::new(), insecure, Vec::new(), Vec::new());
+        let client = Client::open(&access, Purpose::Pull).await.unwrap();
         for (from, to, is_allowed) in [
             ("https://a.example", "https://b.example", true),
             ("https://a.example", "http://plain.example:5000", true),
@@ -195,7 +254,7 @@ mod tests {
             ("https://a.example", "http://plain.example", false),
             ("https://a.example", "http://localhost", false),
         ] {
-            let checked = client.check_private(&from.parse().unwrap(), &to.parse().unwrap());
+            let checked = client.check_encrypted(&from.parse().unwrap(), &to.parse().unwrap());
             assert_eq!(checked.is_ok(), is_allowed, "{from} {to}");
         }
     }

@@ -8,9 +8,11 @@ use std::path::{Path, PathBuf};
 
 use docker_credential::{CredentialRetrievalError, DockerCredential, get_credential_from_reader};
 use serde_json::{Map, Value, json};
-use tollgate_api::image::{Repository, canonical_host, host_matches};
+use tollgate_api::image::Repository;
+use tollgate_kubernetes::image::{DOCKER_HUB, host_matches, is_docker_hub};
 
-use super::{Access, PATIENCE};
+use super::Access;
+use super::client::TIMEOUT;
 use crate::RegistryError;
 
 /// Azure issues identity tokens, and accepts one as the password of this user.
@@ -33,6 +35,8 @@ pub(crate) struct Logins {
     files: VecDeque<(PathBuf, Rule)>,
     found: VecDeque<Login>,
     has_tried: bool,
+    /// Why the first file that could not be used could not.
+    failure: Option<RegistryError>,
 }
 
 impl Logins {
@@ -42,25 +46,47 @@ impl Logins {
             .or_else(|| Some(dirs::home_dir()?.join(".docker")))
             .map(|directory| (directory.join("config.json"), Rule::Docker));
         let secrets = access.pull_secrets.iter().map(|file| (file.clone(), Rule::Kubelet));
-        let (repository, files) = (repository.clone(), secrets.chain(docker).collect());
-        Self { repository, files, found: VecDeque::new(), has_tried: false }
+        Self {
+            repository: repository.clone(),
+            files: secrets.chain(docker).collect(),
+            found: VecDeque::new(),
+            has_tried: false,
+            failure: None,
+        }
     }
 
     /// The next to try. If there are none at all, it is `Some(None)` once, for anonymous access.
-    pub async fn next(&mut self) -> Result<Option<Option<Login>>, RegistryError> {
+    ///
+    /// A file or a helper that fails is passed over, since the login may be elsewhere or needless.
+    pub async fn next(&mut self) -> Option<Option<Login>> {
         while self.found.is_empty()
             && let Some((file, rule)) = self.files.pop_front()
         {
-            let repository = self.repository.clone();
-            let reading = tokio::task::spawn_blocking(move || read(&file, rule, &repository));
-            let silent = || RegistryError::Failed("the credential helper does not answer".into());
-            let read = tokio::time::timeout(PATIENCE, reading).await.ok().and_then(Result::ok);
-            self.found = read.ok_or_else(silent)??.into();
+            match read_in_time(file, rule, self.repository.clone()).await {
+                Ok(logins) => self.found = logins.into(),
+                Err(error) => self.failure = self.failure.take().or(Some(error)),
+            }
         }
-        let (login, has_tried) =
-            (self.found.pop_front(), std::mem::replace(&mut self.has_tried, true));
-        Ok((login.is_some() || !has_tried).then_some(login))
+        let login = self.found.pop_front();
+        let is_first = !std::mem::replace(&mut self.has_tried, true);
+        (login.is_some() || is_first).then_some(login)
     }
+
+    /// What to report once every login has been refused.
+    pub fn into_error(self) -> RegistryError {
+        self.failure.unwrap_or(RegistryError::Unauthorized)
+    }
+}
+
+async fn read_in_time(
+    file: PathBuf,
+    rule: Rule,
+    repository: Repository,
+) -> Result<Vec<Login>, RegistryError> {
+    let cause = "its credential helper does not answer".into();
+    let silent = RegistryError::Credentials { file: file.clone(), cause };
+    let reading = tokio::task::spawn_blocking(move || read(&file, rule, &repository));
+    tokio::time::timeout(TIMEOUT, reading).await.ok().and_then(Result::ok).ok_or(silent)?
 }
 
 /// Blocks while a credential helper runs.
@@ -77,14 +103,18 @@ fn read(file: &Path, rule: Rule, repository: &Repository) -> Result<Vec<Login>, 
 
     // Docker files its own registry under this name.
     let host = &*repository.host;
-    let server = if host == "docker.io" { "https://index.docker.io/v1/" } else { host };
+    let server = if host == DOCKER_HUB { "https://index.docker.io/v1/" } else { host };
+    // The kubelet runs no program that a pull secret names. Such a secret is often a copy of a
+    // laptop's file, with a helper that no server has.
+    let helper = (rule == Rule::Docker)
+        .then(|| json!({"credHelpers": config["credHelpers"], "credsStore": config["credsStore"]}));
     // The crate's own choice among keys ignores paths and wildcards, so it gets one at a time.
-    let helper = json!({"credHelpers": config["credHelpers"], "credsStore": config["credsStore"]});
     let keys = config["auths"].as_object().into_iter().flat_map(Map::keys).map(String::as_str);
     let entries = (fitting(keys, rule, repository).into_iter())
         .map(|key| json!({"auths": {server: config["auths"][key]}}));
-    let (mut logins, mut failure) = (Vec::new(), None);
-    for part in [helper].into_iter().chain(entries) {
+    let mut logins = Vec::new();
+    let mut failure = None;
+    for part in helper.into_iter().chain(entries) {
         match get_credential_from_reader(part.to_string().as_bytes(), server) {
             Ok(DockerCredential::UsernamePassword(user, secret)) => {
                 logins.push(Login(user, secret))
@@ -115,10 +145,15 @@ pub(crate) fn fitting<'a>(
         let bare = key.strip_prefix("https://").or_else(|| key.strip_prefix("http://"));
         let (host, path) = bare.unwrap_or(key).split_once('/').unwrap_or((bare.unwrap_or(key), ""));
         let path = path.strip_prefix("v1/").or_else(|| path.strip_prefix("v2/")).unwrap_or(path);
-        let host = canonical_host(host);
+        // To the kubelet, no port is not the port 443.
+        let host = if is_docker_hub(host) { DOCKER_HUB.into() } else { host.to_ascii_lowercase() };
         let is_best = match rule {
             Rule::Kubelet => {
-                host_matches(&host, &repository.host) && repository.path.starts_with(path)
+                // Its stars never cross a dot, as a grant's `**` does.
+                let has_same_depth = host.split('.').count() == repository.host.split('.').count();
+                has_same_depth
+                    && host_matches(&host, &repository.host)
+                    && repository.path.starts_with(path)
             }
             Rule::Docker => key == repository.host,
         };

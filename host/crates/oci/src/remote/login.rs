@@ -2,12 +2,12 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use http::header::WWW_AUTHENTICATE;
-use http::{HeaderMap, HeaderValue, Method};
+use http::{HeaderMap, HeaderValue};
 use serde_json::Value;
 use tollgate_api::image::Repository;
 use url::Url;
 
-use super::client::{Client, read};
+use super::client::{Client, Purpose, Request, read};
 use super::credentials::Login;
 use crate::RegistryError;
 
@@ -50,10 +50,12 @@ impl Challenge {
             header("Basic", &BASE64_STANDARD.encode(format!("{user}:{password}")))
         });
         let Self::Bearer(realm) = self else { return Ok(basic) };
-        client.check_private(registry, realm)?;
+        client.check_encrypted(registry, realm)?;
         let mut url = realm.clone();
-        url.query_pairs_mut().append_pair("scope", &format!("repository:{}:pull", repository.path));
-        let response = client.send(Method::GET, &url, &url, basic).await?;
+        let actions = if client.purpose == Purpose::Push { "pull,push" } else { "pull" };
+        let scope = format!("repository:{}:{actions}", repository.path);
+        url.query_pairs_mut().append_pair("scope", &scope);
+        let response = client.send(Request::get(url), realm, basic).await?;
         let failed = |what: &str| RegistryError::Failed(format!("its token service {what}"));
         match response.status().as_u16() {
             200 => {}

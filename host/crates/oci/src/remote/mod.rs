@@ -1,28 +1,31 @@
-//! A `Remote` reads one repository, by the OCI distribution specification.
+//! A `Remote` reads and writes one repository, by the OCI distribution specification.
 //!
 //! It does its own HTTP because a policy's reads must be bounded in size, in time and in where they
-//! lead, which oci-client leaves open.
+//! lead, which the general OCI clients leave open.
 
 mod access;
+mod addresses;
 mod client;
 pub(crate) mod credentials;
 pub(crate) mod login;
 pub(crate) mod referrers;
 mod throttle;
+mod upload;
 
 use std::io::Write;
 use std::sync::Arc;
 
 pub use access::Access;
-use client::Session;
-pub(crate) use client::{Client, PATIENCE, USER_AGENT};
-use client::{read, succeeded};
-pub(crate) use credentials::Logins;
+pub use addresses::PrivateRegistry;
+pub(crate) use client::{Client, Purpose};
+use client::{Request, Session, read, succeeded};
+use credentials::Logins;
 use http::Method;
 use indicatif::ProgressBar;
 use reqwest::Response;
 use tollgate_api::digest::Digest;
 use tollgate_api::image::Repository;
+use tollgate_kubernetes::image::{DOCKER_HUB, DOCKER_HUB_API};
 use url::Url;
 
 use crate::RegistryError;
@@ -42,7 +45,7 @@ impl Remote {
     pub fn new(client: Arc<Client>, repository: Repository) -> Result<Self, RegistryError> {
         let Repository { host, path } = &repository;
         let scheme = if client.access.is_insecure(host) { "http" } else { "https" };
-        let host = if host == "docker.io" { "registry-1.docker.io" } else { host };
+        let host = if host == DOCKER_HUB { DOCKER_HUB_API } else { host };
         let base = Url::parse(&format!("{scheme}://{host}/v2/{path}/"))
             .map_err(|error| RegistryError::Unreachable(error.to_string()))?;
         Ok(Self { session: client.session(&repository), client, repository, base })
@@ -51,7 +54,7 @@ impl Remote {
     /// The digest that the tag names now.
     pub async fn resolve(&self, tag: &str) -> Result<Digest, RegistryError> {
         // Docker Hub does not count a HEAD as a pull.
-        let head = self.call(Method::HEAD, self.url("manifests", tag)).await?;
+        let head = self.call(Request::new(Method::HEAD, self.url("manifests", tag))).await?;
         if head.status() != 405 {
             let head = succeeded(head)?;
             let stated = head.headers().get("docker-content-digest");
@@ -63,7 +66,7 @@ impl Remote {
     }
 
     pub async fn tagged(&self, tag: &str) -> Result<Vec<u8>, RegistryError> {
-        let response = succeeded(self.call(Method::GET, self.url("manifests", tag)).await?)?;
+        let response = succeeded(self.call(Request::get(self.url("manifests", tag))).await?)?;
         read(response, "a manifest", MAX_MANIFEST_BYTES).await
     }
 
@@ -88,7 +91,8 @@ impl Remote {
     ) -> Result<(), RegistryError> {
         // By digest alone: a descriptor's `urls` could lead to any host.
         let url = self.url("blobs", &digest.to_string());
-        let (mut response, mut left) = (succeeded(self.call(Method::GET, url).await?)?, size);
+        let mut response = succeeded(self.call(Request::get(url)).await?)?;
+        let mut left = size;
         let corrupt = || RegistryError::Corrupt(digest);
         while let Some(chunk) = response.chunk().await.map_err(|_| corrupt())? {
             left = left.checked_sub(chunk.len() as u64).ok_or_else(corrupt)?;
@@ -105,9 +109,8 @@ impl Remote {
     }
 
     /// Logs in if the registry asks for that. Any other status is the caller's to judge.
-    async fn call(&self, method: Method, url: Url) -> Result<Response, RegistryError> {
-        let send =
-            |authorization| self.client.send(method.clone(), &url, &self.base, authorization);
+    async fn call(&self, request: Request) -> Result<Response, RegistryError> {
+        let send = |authorization| self.client.send(request.clone(), &self.base, authorization);
         // A challenge from where a redirect led must not be given this registry's password.
         let is_refusal = |response: &Response| {
             matches!(response.status().as_u16(), 401 | 403)
@@ -130,11 +133,10 @@ impl Remote {
             }
             session = self.session.lock().await;
         }
-        *session = None;
         let challenge = login::Challenge::of(response.headers());
         let challenge = challenge.ok_or(RegistryError::Unauthorized)?;
         let mut logins = Logins::new(&self.client.access, &self.repository);
-        while let Some(login) = logins.next().await? {
+        while let Some(login) = logins.next().await {
             let answer = challenge.answer(&self.client, &self.base, &self.repository, login);
             let Some(authorization) = answer.await? else { continue };
             let response = send(Some(authorization.clone())).await?;
@@ -143,7 +145,7 @@ impl Remote {
                 return Ok(response);
             }
         }
-        Err(RegistryError::Unauthorized)
+        Err(logins.into_error())
     }
 }
 

@@ -4,12 +4,12 @@
 
 use std::collections::BTreeMap;
 
+use http::HeaderMap;
 use http::header::LINK;
-use http::{HeaderMap, Method};
 use serde::Deserialize;
 use tollgate_api::digest::Digest;
 
-use super::{MAX_MANIFEST_BYTES, Remote, found, read, succeeded};
+use super::{MAX_MANIFEST_BYTES, Remote, Request, found, read, succeeded};
 use crate::RegistryError;
 
 const MAX_PAGES: usize = 50;
@@ -30,21 +30,34 @@ impl Remote {
     /// A list that cannot be read to its end is an error, since the rest may hold the signature.
     pub async fn referrers(&self, digest: Digest) -> Result<Vec<Referrer>, RegistryError> {
         let failed = |what: &str| RegistryError::Failed(format!("its list of referrers {what}"));
-        let (mut url, mut all) = (self.url("referrers", &digest.to_string()), Vec::new());
-        for page in 0..MAX_PAGES {
-            let response = self.call(Method::GET, url).await?;
-            // The specification says 404, but registries without the API also give the others.
-            if page == 0 && matches!(response.status().as_u16(), 400 | 404..=406) {
-                let index = found(self.tagged(&format!("sha256-{}", digest.hex())).await)?;
-                let index = index.and_then(|json| serde_json::from_slice::<Index>(&json).ok());
-                return bounded(index.and_then(|index| index.manifests).unwrap_or_default());
+        let mut url = self.url("referrers", &digest.to_string());
+        let mut all = Vec::new();
+        for number in 0..MAX_PAGES {
+            // The specification has a registry without the API answer 404. Gateways in front of one
+            // also refuse the path, or serve a web page.
+            let response = match self.call(Request::get(url)).await {
+                Err(RegistryError::Unauthorized) if number == 0 => {
+                    return self.referrers_by_tag(digest).await;
+                }
+                other => other?,
+            };
+            if number == 0 && matches!(response.status().as_u16(), 400..=406 | 501) {
+                return self.referrers_by_tag(digest).await;
             }
             let response = succeeded(response)?;
             let here = response.url().clone();
             let next = next_link(response.headers()).map(|link| here.join(link));
             let body = read(response, "a list of referrers", MAX_MANIFEST_BYTES).await?;
-            let index: Index = serde_json::from_slice(&body).map_err(|_| failed("is no index"))?;
-            all.extend(index.manifests.into_iter().flatten());
+            match serde_json::from_slice(&body) {
+                Ok(Index { manifests: Some(listed) }) => all.extend(listed),
+                // JSON that was cut short is a failure of a registry that has the API.
+                Err(error) if error.is_eof() && !body.is_empty() => {
+                    return Err(failed("is cut short"));
+                }
+                _ if number == 0 && next.is_none() => return self.referrers_by_tag(digest).await,
+                Ok(Index { manifests: None }) => {}
+                Err(_) => return Err(failed("is no index")),
+            }
             all = bounded(all)?;
             url = match next {
                 None => return Ok(all),
@@ -57,6 +70,13 @@ impl Remote {
             };
         }
         Err(RegistryError::TooMany(MAX_PAGES, "pages of referrers"))
+    }
+
+    /// Where a registry lacks the API, clients keep the list themselves under a tag.
+    async fn referrers_by_tag(&self, digest: Digest) -> Result<Vec<Referrer>, RegistryError> {
+        let index = found(self.tagged(&format!("sha256-{}", digest.hex())).await)?;
+        let index = index.and_then(|json| serde_json::from_slice::<Index>(&json).ok());
+        bounded(index.and_then(|index| index.manifests).unwrap_or_default())
     }
 }
 

@@ -28,8 +28,8 @@ struct Host {
 
 impl Throttle {
     fn with<T>(&self, host: &str, change: impl FnOnce(&mut Host) -> T) -> T {
-        let (mut hosts, now) =
-            (self.0.lock().unwrap_or_else(PoisonError::into_inner), Instant::now());
+        let mut hosts = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let now = Instant::now();
         hosts.retain(|_, host| Arc::strong_count(&host.calls) > 1 || host.resumes > now);
         let idle = || Host { calls: Arc::new(Semaphore::new(MAX_CALLS)), resumes: now };
         change(hosts.entry(host.to_owned()).or_insert_with(idle))

@@ -38,24 +38,38 @@ struct Layer {
     annotations: Annotations,
 }
 
+pub(crate) struct Gathered {
+    pub proofs: Vec<Proof>,
+    /// Why the referrers could not be read. As with cosign, a good signature under the `.sig` tag
+    /// is enough without them. If there is none, this is the error, and not "unsigned".
+    pub unread: Option<RegistryError>,
+}
+
 /// Fetches the signatures, and the attestations that may have one of `predicate_types`.
 pub(crate) async fn gather(
     remote: &Remote,
     digest: Digest,
     predicate_types: &[String],
-) -> Result<Vec<Proof>, RegistryError> {
+) -> Result<Gathered, RegistryError> {
     let tagged = |ending: &'static str, is_needed: bool| async move {
         if !is_needed {
-            return Ok(Vec::new());
+            return Ok::<_, RegistryError>(Vec::new());
         }
         let manifest = remote.tagged(&format!("sha256-{}.{ending}", digest.hex())).await;
         Ok(layers(found(manifest)?, predicate_types))
     };
-    let (signatures, attestations, bundles) = tokio::try_join!(
+    let referrers = async { Ok(referred(remote, digest, predicate_types).await) };
+    let (signatures, attestations, referrers) = tokio::try_join!(
         tagged("sig", true),
         tagged("att", !predicate_types.is_empty()),
-        referred(remote, digest, predicate_types),
+        referrers
     )?;
+    let (bundles, unread) = match referrers {
+        Ok(bundles) => (bundles, None),
+        // A policy may demand something of every attestation, so it must see them all.
+        Err(error) if signatures.is_empty() || !predicate_types.is_empty() => return Err(error),
+        Err(error) => (Vec::new(), Some(error)),
+    };
     let all = bounded([signatures, attestations, bundles].into_iter().flatten().collect())?;
     let size = all.iter().fold(0, |sum, layer| layer.size.saturating_add(sum));
     if size > MAX_BYTES {
@@ -64,7 +78,7 @@ pub(crate) async fn gather(
     }
     let fetches: Vec<_> = all.into_iter().map(|layer| proof(remote, layer)).collect();
     let proofs: Vec<_> = stream::iter(fetches).buffered(AT_ONCE).try_collect().await?;
-    Ok(proofs.into_iter().flatten().collect())
+    Ok(Gathered { proofs: proofs.into_iter().flatten().collect(), unread })
 }
 
 async fn referred(
@@ -77,7 +91,8 @@ async fn referred(
         .filter_map(|referrer| referrer.digest.parse().ok())
         .collect();
     let fetches: Vec<_> = holders.into_iter().map(|holder| remote.manifest(holder)).collect();
-    let (mut manifests, mut all) = (stream::iter(fetches).buffered(AT_ONCE), Vec::new());
+    let mut manifests = stream::iter(fetches).buffered(AT_ONCE);
+    let mut all = Vec::new();
     while let Some(manifest) = manifests.next().await {
         all.extend(layers(found(manifest)?, predicate_types));
         all = bounded(all)?;
@@ -113,8 +128,8 @@ fn may_be_wanted(annotations: &Annotations, predicate_types: &[String]) -> bool 
 }
 
 async fn proof(remote: &Remote, layer: Layer) -> Result<Option<Proof>, RegistryError> {
-    let (blob, annotations) =
-        (remote.blob(layer.digest, layer.size).await?, json!(layer.annotations));
+    let blob = remote.blob(layer.digest, layer.size).await?;
+    let annotations = json!(layer.annotations);
     Ok(match &*layer.media_type {
         kind if kind.starts_with(BUNDLE_FAMILY) => {
             serde_json::from_slice(&blob).ok().map(Proof::Bundle)

@@ -13,7 +13,7 @@ mod signers;
 
 use std::path::Path;
 
-pub(crate) use gather::gather;
+pub(crate) use gather::{Gathered, gather};
 use jiff::Timestamp;
 use key::Key;
 pub use proof::Proof;
@@ -63,7 +63,9 @@ impl Verifier {
         proofs: &[Proof],
         predicate_types: &[String],
     ) -> Evidence {
-        let (mut signatures, mut attestations, mut refused) = (Vec::new(), Vec::new(), Vec::new());
+        let mut signatures = Vec::new();
+        let mut attestations = Vec::new();
+        let mut refused = Vec::new();
         for proof in proofs {
             let Some(claim) = proof.covering(digest) else {
                 refused.push("it signs something else".to_owned());
