@@ -5,6 +5,7 @@
 mod filling;
 mod finding;
 mod fit;
+pub mod image;
 mod imported;
 mod kinds;
 pub mod names;
