@@ -54,15 +54,18 @@ pub fn context(paths: &[PathBuf]) -> Result<(Arc<dyn Provider>, Cluster)> {
     }
     let documents: Vec<_> = named.into_iter().map(|(_, document)| document).collect();
     let mut cluster = Cluster::default();
-    documents.iter().for_each(|document| cluster.learn(document));
-    Ok((
-        if paths.is_empty() {
-            Arc::new(NoContext)
-        } else {
-            Arc::new(OfflineLookups::new(documents))
-        },
-        cluster,
-    ))
+    cluster.kinds = model.clone();
+    teach(&mut cluster, &documents);
+    if paths.is_empty() {
+        return Ok((Arc::new(NoContext), cluster));
+    }
+    Ok((Arc::new(OfflineLookups::knowing(documents, model)), cluster))
+}
+
+/// Teaches `cluster` the objects among the documents. Its model must have their CRDs already.
+pub fn teach<'a>(cluster: &mut Cluster, documents: impl IntoIterator<Item = &'a Document>) {
+    let objects = documents.into_iter().filter(|it| !Model::learns_from(&it.api_version, &it.kind));
+    objects.for_each(|document| cluster.learn(document));
 }
 
 fn standard_input() -> Result<Vec<u8>> {

@@ -15,7 +15,7 @@ use tollgate_sandbox::{Metadata, Surface};
 
 use super::Finding;
 use super::options::LoadOptions;
-use super::style::plain;
+use super::style::{self, plain};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -62,7 +62,7 @@ pub async fn run(args: Args) -> Result<Finding> {
         metadata: &module.metadata,
     });
     super::print(|out| match args.output {
-        Format::Json => writeln!(out, "{inspection:#}"),
+        Format::Json => writeln!(out, "{}", style::json(format_args!("{inspection:#}"))),
         Format::Text => text(inspection, out),
     })?;
     Ok(Finding::Clean)

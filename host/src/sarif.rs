@@ -7,6 +7,8 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 use tollgate_api::review::{Decision, Outcome};
 
+use crate::style;
+
 #[derive(Default)]
 pub struct Sarif {
     policies: BTreeSet<Arc<str>>,
@@ -36,11 +38,11 @@ impl Sarif {
             let result = json!({
                 "ruleId": each.policy,
                 "level": if each.denies { "error" } else { "warning" },
-                "message": {"text": format!("{title}: {message}")},
+                "message": {"text": literal(&format!("{title}: {message}"))},
                 "locations": [location],
             });
             let separator = if std::mem::replace(&mut self.has_results, true) { "," } else { "" };
-            write!(out, "{separator}\n{result}")?;
+            write!(out, "{separator}\n{}", style::json(result))?;
         }
         Ok(())
     }
@@ -49,6 +51,19 @@ impl Sarif {
         let rules: Vec<_> = self.policies.iter().map(|id| json!({"id": id})).collect();
         let driver =
             json!({"name": "Tollgate", "version": env!("CARGO_PKG_VERSION"), "rules": rules});
-        writeln!(out, "\n], \"tool\": {}}}]}}", json!({"driver": driver}))
+        writeln!(out, "\n], \"tool\": {}}}]}}", style::json(json!({"driver": driver})))
     }
+}
+
+/// Escapes what SARIF reads as markup even in a plain message: `[text](link)` and `{0}`.
+fn literal(text: &str) -> String {
+    let mut escaped = String::with_capacity(text.len());
+    for character in text.chars() {
+        match character {
+            '[' | ']' | '\\' => escaped.extend(['\\', character]),
+            '{' | '}' => escaped.extend([character, character]),
+            _ => escaped.push(character),
+        }
+    }
+    escaped
 }

@@ -1,15 +1,90 @@
 //! This module holds the colours for terminal output, and makes untrusted text safe to print.
+//!
+//! Output is read by terminals, by XML parsers, and by CI systems that take commands from a job's
+//! log. Users' text must stay text for all of them.
+
+use std::fmt::{Display, Write};
 
 use anstyle::{AnsiColor, Style};
+use serde_json::Value;
+use tollgate_api::document;
 
 pub const GOOD: Style = AnsiColor::Green.on_default();
 pub const BAD: Style = AnsiColor::Red.on_default();
 pub const NOTE: Style = AnsiColor::Yellow.on_default();
 pub const DIM: Style = Style::new().dimmed();
 
-/// Users' text with its control characters spelt out, so that it cannot steer the terminal.
+/// Users' text on one line, with a backslash escape for whatever a reader would act on.
 pub fn plain(text: &str) -> String {
-    let spell =
-        |c: char| if c.is_control() { c.escape_default().to_string() } else { c.to_string() };
-    text.chars().map(spell).collect()
+    escaped(text, is_special)
+}
+
+/// Users' text that may have several lines. Each further line starts with `margin`, so that it
+/// cannot pass for one of the command's own. Tabs stay, since a caret may be aligned with them.
+pub fn block(text: &str, margin: &str) -> String {
+    let lines = text.lines().map(|line| escaped(line, |it| it != '\t' && is_special(it)));
+    lines.collect::<Vec<_>>().join(&format!("\n{margin}"))
+}
+
+/// The same JSON, with a `\u` escape for whatever a reader of the raw text would act on.
+pub fn json(json: impl Display) -> String {
+    let json = json.to_string();
+    let mut safe = String::with_capacity(json.len());
+    for (at, character) in json.char_indices() {
+        // JSON has these only as white space between values, and all others only within strings.
+        let is_white_space = matches!(character, '\n' | '\r' | '\t');
+        if (is_special(character) && !is_white_space) || starts_inline_command(&json[at..]) {
+            write!(safe, "\\u{:04x}", u32::from(character)).ok();
+        } else {
+            safe.push(character);
+        }
+    }
+    safe
+}
+
+/// One YAML document. Where YAML's own forms would leave such text bare, it is written as JSON,
+/// which is YAML too.
+pub fn yaml(value: &Value) -> std::io::Result<String> {
+    let yaml = document::to_yaml(value).map_err(std::io::Error::other)?;
+    if yaml.split('\n').all(|line| block(line, "") == line) {
+        return Ok(yaml);
+    }
+    // kubectl would read a stream that starts with a brace as JSON throughout.
+    Ok(format!("# In JSON, to escape a text in it.\n{}\n", json(format_args!("{value:#}"))))
+}
+
+fn escaped(text: &str, needs_escape: impl Fn(char) -> bool) -> String {
+    let indent = text.len() - text.trim_start().len();
+    let mut safe = String::with_capacity(text.len());
+    for (at, character) in text.char_indices() {
+        let rest = &text[at..];
+        if needs_escape(character) {
+            safe.extend(character.escape_default());
+        } else if starts_inline_command(rest) || (at == indent && starts_line_command(rest)) {
+            safe.extend([character, '\\']);
+        } else {
+            safe.push(character);
+        }
+    }
+    safe
+}
+
+/// Whether a character breaks a line, steers a terminal, reorders text or is not allowed in XML.
+fn is_special(character: char) -> bool {
+    let is_separator = matches!(character, '\u{2028}' | '\u{2029}');
+    let reorders = matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    character.is_control()
+        || is_separator
+        || reorders
+        || matches!(character, '\u{fffe}' | '\u{ffff}')
+}
+
+/// GitHub Actions obeys a line such as `::notice::`, however far it is indented.
+fn starts_line_command(text: &str) -> bool {
+    text.strip_prefix("::").is_some_and(|name| name.starts_with(|it: char| it.is_alphabetic()))
+}
+
+/// GitHub Actions, Azure Pipelines and TeamCity obey these anywhere in a line.
+fn starts_inline_command(text: &str) -> bool {
+    text.starts_with("##") && ["##[", "##vso[", "##teamcity["].iter().any(|it| text.starts_with(it))
 }

@@ -2,6 +2,7 @@
 
 mod output;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
@@ -120,7 +121,9 @@ async fn given(args: &mut Args) -> Result<(Routes, Vec<String>)> {
 /// Also returns why any policy is missing.
 async fn validators(args: &mut Args) -> Result<(Routes, Vec<String>)> {
     let (routes, problems) = if args.policies.sources.is_empty() {
-        let live = check::cluster::load(&mut args.policies, args.service.as_ref(), &[]).await?;
+        let live =
+            check::cluster::load(&mut args.policies, args.service.as_ref(), &BTreeSet::new())
+                .await?;
         (live.routes, Vec::new())
     } else {
         given(args).await?

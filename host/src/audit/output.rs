@@ -10,7 +10,7 @@ use tollgate_cluster::audit::Audited;
 
 use crate::print;
 use crate::sarif::Sarif;
-use crate::style::plain;
+use crate::style::{self, plain};
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Format {
@@ -64,16 +64,18 @@ impl Output {
         }
         for each in &decision.outcomes {
             let Some(message) = each.outcome.message() else { continue };
-            let (first, outcome) = (self.rows == 0, each.outcome.name());
+            let is_first = self.rows == 0;
+            let outcome = each.outcome.name();
             self.rows += 1;
             if self.format == Format::Json {
                 let mut entry = json!(object);
-                (entry["policy"], entry["outcome"], entry["message"]) =
-                    (json!(each.policy), json!(outcome), json!(message));
-                write!(out, "{}\n{entry}", if first { "" } else { "," })?;
+                entry["policy"] = json!(each.policy);
+                entry["outcome"] = json!(outcome);
+                entry["message"] = json!(message);
+                write!(out, "{}\n{}", if is_first { "" } else { "," }, style::json(entry))?;
                 continue;
             }
-            if first {
+            if is_first {
                 row(["NAMESPACE", "OBJECT", "POLICY", "OUTCOME", "MESSAGE"], out)?;
             }
             row([namespace, &format!("{kind}/{name}"), &each.policy, outcome, &message], out)?;
@@ -92,7 +94,7 @@ impl Output {
             Format::Table => writeln!(out, "{objects} objects audited, {violations} violations"),
             Format::Json => {
                 let counts = format!("\"objects\": {objects}, \"violations\": {violations}");
-                writeln!(out, "\n], {counts}, \"problems\": {}}}", json!(problems))
+                writeln!(out, "\n], {counts}, \"problems\": {}}}", style::json(json!(problems)))
             }
             Format::Sarif => self.sarif.end(out),
         })?;

@@ -32,7 +32,7 @@ pub struct Live {
 pub async fn load(
     options: &mut PolicyOptions,
     service: Option<&Service>,
-    api_versions: &[&str],
+    groups: &BTreeSet<String>,
 ) -> Result<Live> {
     let mut found = Installation::find(service).await.context("cannot find Tollgate's replicas")?;
     let names: Vec<_> = found.iter().map(|it| format!("{}/{}", it.namespace, it.name)).collect();
@@ -68,6 +68,7 @@ pub async fn load(
         })
         .in_namespace(default_namespace)
         .bounding_teams(launch.teams);
+    let models = loader.models().clone();
     let (routes, problems) = load_what_works(loader, &sources, watched.as_ref()).await?;
     ensure!(
         problems.is_empty(),
@@ -99,7 +100,7 @@ pub async fn load(
         }
     }
     let mut cluster = Cluster::default();
-    installation::learn(&mut cluster, api_versions)
+    installation::learn(&mut cluster, &models, groups)
         .await
         .context("cannot read the cluster's namespaces and kinds")?;
     Ok(Live { routes, cluster, exempt_namespaces: launch.exempt_namespaces })

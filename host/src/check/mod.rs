@@ -3,6 +3,7 @@
 pub mod cluster;
 mod report;
 mod sarif;
+mod shown;
 mod stored;
 
 use std::collections::{BTreeSet, HashSet};
@@ -22,9 +23,11 @@ use tollgate_engine::chain::Terms;
 use tollgate_engine::harness::{self, Circumstances, Explanation, Guess, Judged, Subject};
 use tollgate_engine::load::load_once;
 use tollgate_engine::policy::Policy;
+use tollgate_kinds::Model;
 use tollgate_plan::Service;
 
 use self::cluster::Live;
+use self::shown::Shown;
 use self::stored::Stored;
 use super::options::PolicyOptions;
 use super::{Finding, input};
@@ -68,6 +71,9 @@ pub struct Args {
     /// Go on where a verdict rests on an unknown Namespace or custom kind
     #[arg(long)]
     allow_guesses: bool,
+    /// Print Secrets' values and containers' variables in every format, as yaml does
+    #[arg(long)]
+    show_secrets: bool,
     #[command(flatten)]
     policies: PolicyOptions,
 }
@@ -92,6 +98,14 @@ struct Checked {
     decision: Decision,
     /// None without `--explain`.
     explanation: Option<Vec<Explanation>>,
+}
+
+impl Checked {
+    /// The object after mutation, as the manifest has it.
+    fn object(&self) -> Option<Bytes> {
+        let object = self.decision.mutated_object().or(self.subject.request.object.as_ref());
+        object.map(|object| self.subject.as_written(object))
+    }
 }
 
 /// All that is the same for every object.
@@ -131,7 +145,8 @@ pub async fn run(mut args: Args) -> Result<Finding> {
         inputs.push((file, document, old));
     }
     // With look-ups, each object must wait for the one before it.
-    let side_by_side = match routes.policies().any(|it| it.has_lookups()) {
+    let has_lookups = routes.policies().any(|it| it.has_lookups());
+    let side_by_side = match has_lookups {
         true => 1,
         false => {
             std::thread::available_parallelism().map_or(1, |it| it.get().min(MAX_SIDE_BY_SIDE))
@@ -156,10 +171,10 @@ pub async fn run(mut args: Args) -> Result<Finding> {
         let request = &checked.subject.request;
         let decision = &checked.decision;
         // Later objects see this one in their look-ups, as they would under `kubectl apply`.
-        if decision.allowed()
+        if has_lookups
+            && decision.allowed()
             && document.kind != "AdmissionReview"
             && !request.attributes.name.is_empty()
-            && routes.policies().any(|it| it.has_lookups())
         {
             let stored = checked.subject.stored(decision);
             routes.policies().for_each(|policy| {
@@ -178,36 +193,42 @@ pub async fn run(mut args: Args) -> Result<Finding> {
     }
     guesses.iter().for_each(|guess| tracing::warn!("{guess}"));
 
+    let shown = results.iter().map(|checked| Shown::new(checked, args.show_secrets));
+    let summary = report::summary(&results);
     match args.output {
-        Format::Text => super::print(|out| report::text(&results, true, out))?,
-        Format::Json => super::print(|out| report::json(&results, out))?,
-        Format::Sarif => super::print(|out| sarif::write(&results, out))?,
-        Format::Yaml => super::print(|out| report::yaml(&results, out))?,
+        Format::Text => super::print(|out| {
+            report::text(shown, true, out)?;
+            writeln!(out, "{summary}")
+        })?,
+        Format::Json => super::print(|out| report::json(shown, out))?,
+        Format::Sarif => super::print(|out| sarif::write(shown, out))?,
+        Format::Yaml => {
+            super::print(|out| report::yaml(&results, out))?;
+            report::text(shown, false, &mut anstream::stderr())?;
+        }
     }
-    match args.output {
-        Format::Text => {}
-        Format::Yaml => report::text(&results, false, &mut anstream::stderr())?,
-        Format::Json | Format::Sarif => eprintln!("{}", report::summary(&results)),
+    if !matches!(args.output, Format::Text) {
+        eprintln!("{summary}");
     }
     Ok(Finding::adverse_if(results.iter().any(|checked| !checked.decision.allowed())))
 }
 
 /// The policies, what is known of the cluster, and where its stored objects are found.
 async fn load(args: &mut Args, documents: &[(Arc<str>, Document)]) -> Result<(Live, Stored)> {
+    let mut of_files = Model::default();
+    for (file, document) in documents {
+        of_files.learn(document).with_context(|| format!("{file}: line {}", document.line))?;
+    }
     let (mut live, stored) = if args.cluster {
-        let versions: BTreeSet<_> =
-            documents.iter().map(|(_, it)| it.api_version.as_str()).collect();
-        let versions = Vec::from_iter(versions);
-        let live = cluster::load(&mut args.policies, args.service.as_ref(), &versions).await?;
+        let groups = documents.iter().map(|(_, it)| kinds::split(&it.api_version).0.to_owned());
+        let groups = groups.collect();
+        let live = cluster::load(&mut args.policies, args.service.as_ref(), &groups).await?;
         (live, Stored::Cluster(Arc::new(Caches::default())))
     } else {
         let (provider, mut cluster) = input::context(&args.context)?;
-        let mut model = provider.model();
-        for (file, document) in documents {
-            model.learn(document).with_context(|| format!("{file}: line {}", document.line))?;
-            if document.kind == "AdmissionReview"
-                && let Ok(subject) = Subject::from_review(document.json.clone())
-            {
+        let mut model = provider.model().with_files_of(&of_files);
+        for (_, review) in documents.iter().filter(|(_, it)| it.kind == "AdmissionReview") {
+            if let Ok(subject) = Subject::from_review(review.json.clone()) {
                 let envelope: Value = json::tree(&subject.request.envelope).unwrap_or_default();
                 let version = envelope["resource"]["version"].as_str().unwrap_or_default();
                 model.learn_request(&subject.request.attributes, version);
@@ -220,7 +241,9 @@ async fn load(args: &mut Args, documents: &[(Arc<str>, Document)]) -> Result<(Li
         let live = Live { routes, cluster, exempt_namespaces: Vec::new() };
         (live, Stored::Context { provider, stores: Default::default() })
     };
-    documents.iter().for_each(|(_, document)| live.cluster.learn(document));
+    // A CRD among the files wins over one among the policies, since it is about to be applied.
+    live.cluster.kinds = live.cluster.kinds.with_files_of(&of_files);
+    input::teach(&mut live.cluster, documents.iter().map(|(_, document)| document));
     Ok((live, stored))
 }
 
@@ -234,8 +257,9 @@ impl Checker {
         if !self.is_update(document) {
             return Ok(None);
         }
-        let subject = Subject::new(document, &self.circumstances, &self.live.cluster)?;
-        stored.find(document, &subject).await
+        let resource = self.live.cluster.kinds.resource(&document.api_version, &document.kind);
+        let default_namespace = resource.namespaced.then_some(&*self.circumstances.namespace);
+        stored.find(document, default_namespace).await
     }
 
     async fn check(

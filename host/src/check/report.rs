@@ -2,36 +2,19 @@
 
 use std::io::{self, Write};
 
-use bytes::Bytes;
 use json_patch::PatchOperation;
 use serde::Serialize;
 use serde_json::value::RawValue;
-use tollgate_api::document;
 use tollgate_api::json;
 use tollgate_api::review::{Outcome, PolicyOutcome};
 use tollgate_engine::harness::Explanation;
 
 use super::Checked;
-use crate::style::{BAD, DIM, GOOD, NOTE, plain};
+use super::shown::Shown;
+use crate::style::{self, BAD, DIM, GOOD, NOTE, plain};
 
-impl Checked {
-    /// The object after mutation.
-    fn object(&self) -> Option<Bytes> {
-        let object = self.decision.mutated_object().or(self.subject.request.object.as_ref());
-        object.map(|object| self.subject.as_written(object))
-    }
-
-    /// Such as `Pod demo/web`.
-    pub(super) fn title(&self) -> String {
-        let attributes = &self.subject.request.attributes;
-        let (kind, name) = (&attributes.kind.kind, &self.subject.name);
-        if attributes.is_namespaced() {
-            format!("{kind} {}/{name}", attributes.namespace)
-        } else {
-            format!("{kind} {name}")
-        }
-    }
-}
+/// What stands before each detail of a result.
+const INDENT: &str = "         ";
 
 pub fn summary(results: &[Checked]) -> String {
     let count = |test: fn(&Checked) -> bool| results.iter().filter(|each| test(each)).count();
@@ -47,8 +30,15 @@ pub fn summary(results: &[Checked]) -> String {
 }
 
 /// Prints each result. Unless `all` is set, only those with a denial or a warning are printed.
-pub fn text(results: &[Checked], all: bool, out: &mut dyn Write) -> io::Result<()> {
-    for checked @ Checked { file, line, decision, explanation, .. } in results {
+pub fn text<'a>(
+    results: impl Iterator<Item = Shown<'a>>,
+    all: bool,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    for shown in results {
+        let Checked { file, line, .. } = shown.checked;
+        let decision = &*shown.decision;
+        let explanation = shown.explanation();
         if !all && explanation.is_none() && decision.allowed() && decision.warnings().is_empty() {
             continue;
         }
@@ -61,38 +51,34 @@ pub fn text(results: &[Checked], all: bool, out: &mut dyn Write) -> io::Result<(
         writeln!(
             out,
             "{style}{word:<8}{style:#} {} {DIM}{}:{line}{DIM:#}",
-            plain(&checked.title()),
+            plain(&shown.title()),
             plain(file)
         )?;
-        for line in decision.denial().iter().flat_map(|(_, message)| message.lines()) {
-            writeln!(out, "         {}", plain(line))?;
+        if let Some((_, message)) = decision.denial() {
+            writeln!(out, "{INDENT}{}", style::block(message, &format!("{INDENT}| ")))?;
         }
         for warning in decision.warnings() {
-            writeln!(out, "         {NOTE}warning:{NOTE:#} {warning}")?;
+            writeln!(out, "{INDENT}{NOTE}warning:{NOTE:#} {}", plain(warning))?;
         }
         if let Some(explanation) = explanation {
-            explain(explanation, out)?;
+            explain(&explanation, out)?;
             continue;
         }
         for PolicyOutcome { policy, outcome, denies, .. } in &decision.outcomes {
             if let (Outcome::Patched(operations), true) = (outcome, all) {
                 for operation in operations {
-                    writeln!(
-                        out,
-                        "         {DIM}{policy}: {}{DIM:#}",
-                        plain(&operation.to_string())
-                    )?;
+                    writeln!(out, "{INDENT}{DIM}{policy}: {}{DIM:#}", style::json(operation))?;
                 }
             } else if let Outcome::Excepted(reason) = outcome {
-                writeln!(out, "         {NOTE}excepted:{NOTE:#} {policy}: {}", plain(reason))?;
+                writeln!(out, "{INDENT}{NOTE}excepted:{NOTE:#} {policy}: {}", plain(reason))?;
             } else if let Some(message) = outcome.message().filter(|_| !denies)
                 && decision.audit_annotations().contains_key(&**policy)
             {
-                writeln!(out, "         {NOTE}audit:{NOTE:#} {policy}: {}", plain(&message))?;
+                writeln!(out, "{INDENT}{NOTE}audit:{NOTE:#} {policy}: {}", plain(&message))?;
             }
         }
     }
-    writeln!(out, "{}", summary(results))
+    Ok(())
 }
 
 /// The policies that matched come first, since they are what the reader looks for.
@@ -102,7 +88,7 @@ fn explain(explanations: &[Explanation], out: &mut dyn Write) -> io::Result<()> 
         let time = microseconds.map(|micros| format!(" ({micros} µs)")).unwrap_or_default();
         writeln!(out, "       + {policy}: {}{DIM}{time}{DIM:#}", plain(reason))?;
         for operation in patch {
-            writeln!(out, "           {DIM}{}{DIM:#}", plain(&operation.to_string()))?;
+            writeln!(out, "           {DIM}{}{DIM:#}", style::json(operation))?;
         }
     }
     for Explanation { policy, reason, .. } in others {
@@ -130,13 +116,14 @@ struct Entry<'a> {
 }
 
 /// One result on each line.
-pub fn json(results: &[Checked], out: &mut dyn Write) -> io::Result<()> {
+pub fn json<'a>(results: impl Iterator<Item = Shown<'a>>, out: &mut dyn Write) -> io::Result<()> {
     write!(out, "{{\"results\": [")?;
-    for (index, checked @ Checked { file, line, subject, decision, explanation }) in
-        results.iter().enumerate()
-    {
+    for (index, shown) in results.enumerate() {
+        let Checked { file, line, subject, .. } = shown.checked;
+        let decision = &shown.decision;
         let attributes = &subject.request.attributes;
-        let object = checked.object();
+        let object = shown.object();
+        let explanation = shown.explanation();
         let entry = Entry {
             file,
             line: *line,
@@ -153,12 +140,13 @@ pub fn json(results: &[Checked], out: &mut dyn Write) -> io::Result<()> {
             explanation: explanation.as_deref(),
         };
         writeln!(out, "{}", if index == 0 { "" } else { "," })?;
-        out.write_all(&json::bytes(&entry))?;
+        out.write_all(style::json(serde_json::to_string(&entry)?).as_bytes())?;
     }
     writeln!(out, "\n]}}")
 }
 
-/// Denied objects are printed too, so that none is lost. The exit code reports the denial.
+/// This output is for applying, so it keeps secrets. Denied objects are printed too, so that none
+/// is lost. The exit code reports the denial.
 pub fn yaml(results: &[Checked], out: &mut dyn Write) -> io::Result<()> {
     let objects = results.iter().filter_map(|checked| Some((checked, checked.object()?)));
     for (index, (checked, object)) in objects.enumerate() {
@@ -166,7 +154,7 @@ pub fn yaml(results: &[Checked], out: &mut dyn Write) -> io::Result<()> {
             io::Error::other(format!("{}: line {}: {cause}", checked.file, checked.line))
         };
         let tree: serde_json::Value = json::tree(&object).map_err(|error| failed(&error))?;
-        let text = document::to_yaml(&tree).map_err(|error| failed(&error))?;
+        let text = style::yaml(&tree).map_err(|error| failed(&error))?;
         write!(out, "{}{text}", if index == 0 { "" } else { "---\n" })?;
     }
     Ok(())

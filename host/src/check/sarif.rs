@@ -6,14 +6,15 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
 use super::Checked;
+use super::shown::Shown;
 use crate::sarif::Sarif;
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
 
-pub fn write(results: &[Checked], out: &mut dyn Write) -> io::Result<()> {
+pub fn write<'a>(results: impl Iterator<Item = Shown<'a>>, out: &mut dyn Write) -> io::Result<()> {
     let mut sarif = Sarif::begin(out)?;
-    for checked in results {
-        sarif.add(&checked.title(), &location(checked), &checked.decision, out)?;
+    for shown in results {
+        sarif.add(&shown.title(), &location(shown.checked), &shown.decision, out)?;
     }
     sarif.end(out)
 }

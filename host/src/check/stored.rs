@@ -7,7 +7,7 @@ use anyhow::{Result, anyhow};
 use bytes::Bytes;
 use tollgate_api::config::LookupKind;
 use tollgate_api::document::Document;
-use tollgate_engine::harness::Subject;
+use tollgate_api::json;
 use tollgate_objects::Store;
 use tollgate_sandbox::capability::Question;
 use tollgate_sandbox::lookup::Provider;
@@ -18,22 +18,31 @@ pub enum Stored {
 }
 
 impl Stored {
-    pub async fn find(&mut self, document: &Document, subject: &Subject) -> Result<Option<Bytes>> {
+    /// `default_namespace` is None for a cluster-scoped kind.
+    pub async fn find(
+        &mut self,
+        document: &Document,
+        default_namespace: Option<&str>,
+    ) -> Result<Option<Bytes>> {
         let kind =
             LookupKind { api_version: document.api_version.clone(), kind: document.kind.clone() };
-        let attributes = &subject.request.attributes;
-        let name = &attributes.name;
-        let namespace = if attributes.is_namespaced() { &attributes.namespace } else { "" };
+        let metadata = json::member(&document.json, "metadata").unwrap_or(b"{}");
+        let text = |key| {
+            let text: String = serde_json::from_slice(json::member(metadata, key)?).ok()?;
+            (!text.is_empty()).then_some(text)
+        };
+        let Some(name) = text("name") else { return Ok(None) };
+        let namespace = default_namespace.map(|it| text("namespace").unwrap_or_else(|| it.into()));
+        let namespace = namespace.unwrap_or_default();
         match self {
-            _ if name.is_empty() => Ok(None),
             Self::Context { provider, stores } => {
                 let store = stores.entry(kind).or_insert_with_key(|kind| provider.open(kind));
                 // With no --context the store cannot be read, which says the same as an empty one.
-                let found = store.read(|objects| objects.get(namespace, name).map(Bytes::from));
+                let found = store.read(|objects| objects.get(&namespace, &name).map(Bytes::from));
                 Ok(found.ok().flatten())
             }
             Self::Cluster(provider) => {
-                let question = Question::Latest(kind, namespace.to_owned(), name.clone());
+                let question = Question::Latest(kind, namespace, name);
                 let answer = provider.answerer().answer(&question).await;
                 answer.map_err(|why| anyhow!("cannot read the object that it replaces: {why}"))
             }

@@ -14,8 +14,8 @@ use tollgate_engine::rollout::namespaces::PastNamespaces;
 use tollgate_engine::rollout::replay::Replayer;
 
 use self::summary::Summary;
-use super::Finding;
 use super::options::PolicyOptions;
+use super::{Finding, style};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -73,13 +73,13 @@ pub async fn run(mut args: Args) -> Result<Finding> {
     );
     super::print(|out| match args.output {
         Format::Text => summary.write_text(out),
-        Format::Json => writeln!(out, "{:#}", summary.to_json()),
+        Format::Json => writeln!(out, "{}", style::json(format_args!("{:#}", summary.to_json()))),
     })?;
     if let Some(path) = args.save_tests.filter(|_| summary.changed > 0) {
         let path = if path.is_dir() { path.join("replay-tests.yaml") } else { path };
         save(&path, &summary.tests()?)
             .with_context(|| format!("cannot write {}", path.display()))?;
-        eprintln!("Wrote {}", path.display());
+        eprintln!("Wrote {}", style::plain(&path.to_string_lossy()));
     }
     ensure!(
         summary.unjudged.is_empty(),

@@ -1,23 +1,26 @@
 //! `Summary` groups a replay's differences by policy, namespace and message, in bounded memory.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
+use std::sync::Arc;
 
 use anyhow::Result;
+use serde::Serialize;
 use serde_json::{Value, json};
 use tollgate_api::config::API_VERSION;
-use tollgate_api::document;
-use tollgate_api::review::Request;
-use tollgate_engine::rollout::Change;
+use tollgate_api::review::{Request, clip};
 use tollgate_engine::rollout::audit_log::Gap;
 use tollgate_engine::rollout::replay::{Difference, Past, Replayed, Replayer};
+use tollgate_engine::rollout::{BlindSpot, Change};
 
-use crate::style::{BAD, DIM, GOOD, NOTE, plain};
+use crate::style::{self, BAD, DIM, GOOD, NOTE, plain};
 
 /// Past this many groups, further messages are counted together.
 const MAX_GROUPS: usize = 2000;
 const MAX_MESSAGE_CHARS: usize = 1000;
 const MAX_TESTS: usize = 200;
+/// The most redacted fields that are named for one policy.
+const MAX_FIELDS: usize = 10;
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Key {
@@ -33,6 +36,16 @@ struct Group {
     example: String,
 }
 
+/// The requests for which one policy saw or wrote a placeholder in place of a secret.
+#[derive(Serialize)]
+struct Blindness {
+    policy: Arc<str>,
+    requests: u64,
+    fields: BTreeSet<String>,
+    /// False if the policy does not state what it reads.
+    certain: bool,
+}
+
 #[derive(Default)]
 pub struct Summary {
     pub requests: u64,
@@ -46,6 +59,7 @@ pub struct Summary {
     /// The ones that a policy judges and no audit level logs.
     unloggable: u64,
     groups: BTreeMap<Key, Group>,
+    blindness: BTreeMap<Arc<str>, Blindness>,
     /// The PolicyTests for `--save-tests`. None without that flag.
     tests: Option<Vec<Value>>,
 }
@@ -56,7 +70,8 @@ impl Summary {
     }
 
     pub fn add(&mut self, past: &Past, replayed: Replayed, replayer: &Replayer) {
-        let Replayed { is_matched, differences } = replayed;
+        let Replayed { is_matched, differences, blind_spots } = replayed;
+        blind_spots.into_iter().for_each(|spot| self.add_blind_spot(spot));
         self.matched += u64::from(is_matched);
         self.requests += 1;
         self.changed += u64::from(!differences.is_empty());
@@ -65,7 +80,8 @@ impl Summary {
             let message = message.chars().take(MAX_MESSAGE_CHARS).collect();
             let mut key = Key { policy, namespace: attributes.namespace.clone(), change, message };
             if self.groups.len() >= MAX_GROUPS && !self.groups.contains_key(&key) {
-                (key.namespace, key.message) = ("*".into(), "(further messages)".into());
+                key.namespace = "*".into();
+                key.message = "(further messages)".into();
             }
             let example = || format!("{} {}", attributes.kind.kind, past.subject.name);
             if !self.groups.contains_key(&key) {
@@ -75,6 +91,22 @@ impl Summary {
                 .entry(key)
                 .or_insert_with(|| Group { count: 0, example: example() })
                 .count += 1;
+        }
+    }
+
+    fn add_blind_spot(&mut self, BlindSpot { policy, fields, is_stated }: BlindSpot) {
+        let new = || Blindness {
+            policy: policy.clone(),
+            requests: 0,
+            fields: BTreeSet::new(),
+            certain: is_stated,
+        };
+        let known = self.blindness.entry(policy.clone()).or_insert_with(new);
+        known.requests += 1;
+        for field in fields {
+            if known.fields.len() < MAX_FIELDS {
+                known.fields.insert(clip(&field, MAX_MESSAGE_CHARS));
+            }
         }
     }
 
@@ -139,7 +171,7 @@ impl Summary {
             "# Each case expects the answer that was recorded. Where the new one is right, change `expect`.\n",
         );
         for test in self.tests.iter().flatten() {
-            text.extend(["---\n", &document::to_yaml(test)?]);
+            text.extend(["---\n", &style::yaml(test)?]);
         }
         Ok(text)
     }
@@ -175,6 +207,16 @@ impl Summary {
             "{style}{} of {} requests would change{style:#}",
             self.changed, self.requests
         )?;
+        for Blindness { policy, requests, fields, certain } in self.blindness.values() {
+            let fields: Vec<_> = fields.iter().map(|field| plain(field)).collect();
+            writeln!(
+                out,
+                "{NOTE}policy {} {} what was redacted{NOTE:#} in {requests} requests, so its answers in a cluster may differ: {}",
+                plain(policy),
+                if *certain { "reads or writes" } else { "may read" },
+                fields.join(", ")
+            )?;
+        }
         if self.without_body > 0 {
             writeln!(
                 out,
@@ -207,6 +249,7 @@ impl Summary {
             "unjudged": self.unjudged,
             "unloggable": self.unloggable,
             "groups": groups,
+            "readsRedacted": self.blindness.values().collect::<Vec<_>>(),
         })
     }
 }

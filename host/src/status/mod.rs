@@ -11,7 +11,7 @@ use tollgate_plan::Service;
 
 use self::summary::{State, Summary};
 use super::Finding;
-use super::style::{BAD, GOOD, NOTE, plain};
+use super::style::{self, BAD, GOOD, NOTE, plain};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -43,7 +43,8 @@ pub async fn run(args: Args) -> Result<Finding> {
     let is_well = !summaries.is_empty() && summaries.iter().all(|each| each.problems.is_empty());
     super::print(|out| match args.output {
         Format::Json => {
-            writeln!(out, "{:#}", serde_json::json!({"well": is_well, "installations": summaries}))
+            let report = serde_json::json!({"well": is_well, "installations": summaries});
+            writeln!(out, "{}", style::json(format_args!("{report:#}")))
         }
         Format::Text if summaries.is_empty() => {
             writeln!(

@@ -4,11 +4,12 @@ use anyhow::Result;
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
 use super::{Ran, report};
+use crate::style::plain;
 
 pub fn render(results: &[Ran]) -> Result<String> {
     let mut report = Report::new("tollgate");
     for cases in results.chunk_by(|a, b| (&a.file, &a.test) == (&b.file, &b.test)) {
-        let mut suite = TestSuite::new(&cases[0].test);
+        let mut suite = TestSuite::new(plain(&cases[0].test));
         suite.add_test_cases(cases.iter().map(case));
         report.add_test_suite(suite);
     }
@@ -21,11 +22,12 @@ fn case(ran: &Ran) -> TestCase {
         false => TestCaseStatus::success(),
     };
     if let Some(first) = ran.failures.first() {
-        let lines: Vec<_> = ran.failures.iter().flat_map(report::explain).collect();
+        let lines: Vec<_> =
+            ran.failures.iter().flat_map(report::explain).map(|line| plain(&line)).collect();
         status = TestCaseStatus::non_success(NonSuccessKind::Failure);
-        status.set_message(first.to_string()).set_description(lines.join("\n"));
+        status.set_message(plain(&first.to_string())).set_description(lines.join("\n"));
     }
-    let mut case = TestCase::new(&ran.case, status);
-    case.set_classname(&ran.test).set_time(ran.elapsed);
+    let mut case = TestCase::new(plain(&ran.case), status);
+    case.set_classname(plain(&ran.test)).set_time(ran.elapsed);
     case
 }

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use anstyle::Style;
 use serde_json::Value;
 use similar::TextDiff;
-use tollgate_api::document;
+use tollgate_api::{document, redact};
 use tollgate_engine::harness::Failure;
 
 use super::Ran;
@@ -21,7 +21,7 @@ pub fn write(results: &[Ran], out: &mut dyn Write) -> io::Result<()> {
         };
         writeln!(out, "{style}{word:<7}{style:#} {}/{}", plain(&ran.test), plain(&ran.case))?;
         if !ran.failures.is_empty() {
-            writeln!(out, "        {DIM}in {}{DIM:#}", ran.file.display())?;
+            writeln!(out, "        {DIM}in {}{DIM:#}", plain(&ran.file.to_string_lossy()))?;
         }
         for line in ran.failures.iter().flat_map(explain) {
             let style = match line.chars().next() {
@@ -41,13 +41,16 @@ pub fn write(results: &[Ran], out: &mut dyn Write) -> io::Result<()> {
 
 /// The failure, and then any difference as a unified diff.
 pub fn explain(failure: &Failure) -> Vec<String> {
-    let mut text = failure.to_string();
+    // A message may quote an object, so its further lines must not pass for results or for a diff.
+    let mut lines: Vec<_> = failure.to_string().lines().map(str::to_owned).collect();
+    lines.iter_mut().skip(1).for_each(|line| line.insert_str(0, "| "));
     if let Some((wanted, got)) = failure.difference() {
-        let (wanted, got) = (sorted_yaml(wanted), sorted_yaml(got));
+        let [wanted, got] = redact::pair(wanted, got).map(|object| sorted_yaml(&object));
         let diff = TextDiff::from_lines(&wanted, &got);
-        text += &format!("\n{}", diff.unified_diff().header("expected", "actual"));
+        let diff = diff.unified_diff().header("expected", "actual").to_string();
+        lines.extend(diff.lines().map(str::to_owned));
     }
-    text.lines().map(str::to_owned).collect()
+    lines
 }
 
 /// The order of keys means nothing, so it must not show as a difference.

@@ -19,7 +19,10 @@ fn checked(policies: &[Value], objects: &[Value]) -> Vec<Value> {
         .arg("-p")
         .file("p.yaml", stream(policies))
         .file("o.yaml", stream(objects));
-    check.flag("-o", "json").run().json()["results"].as_array().unwrap().clone()
+    check.flag("-o", "json").arg("--show-secrets").run().json()["results"]
+        .as_array()
+        .unwrap()
+        .clone()
 }
 
 fn without_nulls(value: Value) -> Value {

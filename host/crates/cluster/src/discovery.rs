@@ -239,8 +239,8 @@ impl Discoverer for Follower {
 
     fn describe<'a>(&'a self, groups: &'a [String]) -> BoxFuture<'a, bool> {
         Box::pin(async move {
-            let is_custom = |group: &String| group.contains('.') && !Model::is_built_in(group);
-            if !self.is_eager && !self.started.is_completed() && !groups.iter().any(is_custom) {
+            let has_custom_group = groups.iter().any(|group| Model::is_custom(group));
+            if !self.is_eager && !self.started.is_completed() && !has_custom_group {
                 return true;
             }
             self.started.call_once(|| drop(tokio::spawn(follow(self.shared.clone()))));

@@ -130,6 +130,11 @@ impl Model {
         BUILT_IN.whole_groups.contains(group)
     }
 
+    /// Whether a CRD or an aggregated API could serve this group. Their groups have a dot.
+    pub fn is_custom(group: &str) -> bool {
+        group.contains('.') && !Self::is_built_in(group)
+    }
+
     /// Whether every resource of the group is known. A CRD's group has a dot in its name, so a
     /// group with none cannot gain resources later.
     pub fn knows_group(&self, group: &str) -> bool {

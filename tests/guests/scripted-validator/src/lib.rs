@@ -27,6 +27,8 @@ struct Script {
     echo: bool,
     /// Warns with the same, at any length, in parts of the form `validator N<PART>`.
     dump: bool,
+    /// Writes the same to the log and to standard output.
+    logs: bool,
     code: Option<u16>,
     warnings: Vec<String>,
     annotations: BTreeMap<String, String>,
@@ -78,6 +80,11 @@ impl Script {
             let text: Vec<char> = echo(request).chars().collect();
             let parts = text.chunks(4000).map(String::from_iter).enumerate();
             warnings.extend(parts.map(|(number, part)| format!("validator {number}<{part}>")));
+        }
+        if self.logs {
+            let start: String = echo(request).chars().take(3500).collect();
+            Act::Log(start.clone()).perform()?;
+            Act::Print(start).perform()?;
         }
         let message = if self.echo { Some(echo(request)) } else { self.deny.clone() };
         Ok(Verdict {

@@ -16,6 +16,7 @@ pub fn check() -> Tollgate {
         .flag("--user", "admin")
         .flag("--group", "system:masters")
         .flag("--output", "json")
+        .arg("--show-secrets")
 }
 
 /// For each manifest, the request that the mutator saw and the one that the validator saw.

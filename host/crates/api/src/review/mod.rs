@@ -7,6 +7,7 @@ pub mod conversion;
 mod decision;
 mod labels;
 pub mod raw;
+mod redacted;
 mod request;
 mod response;
 mod verdict;

@@ -2,7 +2,7 @@
 //! forwards them.
 
 use std::borrow::Cow;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::Labels;
 use super::labels::Remembered;
 use crate::json::{Cursor, Reads, SyntaxError, member, or_default};
+use crate::redact::Secrets;
 
 const VERSIONS: [&str; 2] = ["admission.k8s.io/v1", "admission.k8s.io/v1beta1"];
 
@@ -42,6 +43,8 @@ pub struct Request {
     pub namespace_object: Option<Bytes>,
     /// Of the object and the old object.
     labels: [Remembered; 2],
+    /// Empty until something that may quote the objects is to be written.
+    pub(super) secrets: OnceLock<Arc<Secrets>>,
 }
 
 /// The parts of the envelope that the host itself needs.
@@ -112,7 +115,8 @@ impl Request {
     pub fn scan(body: &Bytes, reads: Option<&Reads>) -> Result<Self, ReviewError> {
         let body = &as_text(body);
         let mut parts = Parts::default();
-        let (mut version, mut kind): (&[u8], &[u8]) = (b"null", b"null");
+        let mut version: &[u8] = b"null";
+        let mut kind: &[u8] = b"null";
         let mut cursor = Cursor::new(body);
         cursor.members(|key, cursor| {
             match &*key.decoded() {
@@ -149,6 +153,7 @@ impl Request {
             namespace_labels: None,
             namespace_object: None,
             labels: Default::default(),
+            secrets: OnceLock::new(),
         })
     }
 
@@ -186,7 +191,8 @@ impl Request {
         const MAX_COPIED_BYTES: usize = 128 << 10;
         let copies = self.size() <= MAX_COPIED_BYTES;
         let own = |json: Bytes| if copies { Bytes::copy_from_slice(&json) } else { json };
-        let (object, old_object) = (self.object.clone().map(own), self.old_object.clone().map(own));
+        let object = self.object.clone().map(own);
+        let old_object = self.old_object.clone().map(own);
         self.with_objects(object, old_object)
     }
 
@@ -196,7 +202,14 @@ impl Request {
     }
 
     pub fn with_objects(self, object: Option<Bytes>, old_object: Option<Bytes>) -> Self {
-        Self { object, old_object, excerpt: None, labels: Default::default(), ..self }
+        Self {
+            object,
+            old_object,
+            excerpt: None,
+            labels: Default::default(),
+            secrets: OnceLock::new(),
+            ..self
+        }
     }
 
     /// The same request with its new object cut down to `reads`, or with None, whole.

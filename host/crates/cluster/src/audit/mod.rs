@@ -13,7 +13,7 @@ use serde::Serialize;
 use serde_json::json;
 pub use targets::Target;
 use tollgate_api::document::Document;
-use tollgate_api::review::Decision;
+use tollgate_api::review::{Decision, Outcome};
 use tollgate_engine::chain::{Chain, Terms};
 use tollgate_engine::harness::{self, Circumstances, Cluster, Form, Subject};
 use tollgate_engine::routes::Routes;
@@ -89,7 +89,8 @@ impl Auditor {
         Pages::new(&self.client, &target.resource, namespace, "")
     }
 
-    /// Judges the object as a CREATE, since validators allow an UPDATE that changes nothing.
+    /// Judges the object as a CREATE, since validators allow an UPDATE that changes nothing. The
+    /// decision quotes no secret.
     pub async fn judge(
         &self,
         object: &Raw,
@@ -105,16 +106,12 @@ impl Auditor {
             name: object.name().to_owned(),
             uid: object.metadata.uid.clone(),
         };
-        Ok((
-            audited,
-            harness::dispatch(
-                &routes,
-                &self.cluster,
-                &subject,
-                Terms { is_audit: true, ..Terms::default() },
-            )
-            .await,
-        ))
+        let terms = Terms { is_audit: true, ..Terms::default() };
+        let mut decision = harness::dispatch(&routes, &self.cluster, &subject, terms).await;
+        if decision.outcomes.iter().any(|each| !matches!(each.outcome, Outcome::Allowed)) {
+            decision = decision.redacted(subject.request.secrets());
+        }
+        Ok((audited, decision))
     }
 }
 

@@ -51,7 +51,8 @@ impl Pages {
         let Some(mut params) = self.next.take() else { return Ok(None) };
         let mut list = match self.api.list(&params).await {
             Err(kube::Error::Api(status)) if status.code == 410 && self.restarts < MAX_RESTARTS => {
-                (params.continue_token, self.restarts) = (None, self.restarts + 1);
+                params.continue_token = None;
+                self.restarts += 1;
                 self.api.list(&params).await?
             }
             listed => listed?,

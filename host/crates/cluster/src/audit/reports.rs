@@ -8,6 +8,7 @@ use kube::{Api, Client};
 use serde::Serialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
+use tollgate_api::redact;
 use tollgate_api::review::{Decision, Outcome};
 
 use super::{Audited, Pages};
@@ -54,8 +55,7 @@ impl Reports {
             };
             *count += 1;
             let Some(message) = each.outcome.message() else { continue };
-            // A message could quote a Secret, which the report's readers may have no right to see.
-            let shown = if object.kind == "Secret" { 0 } else { MAX_MESSAGE_CHARS };
+            let shown = if redact::is_confidential(&object.kind) { 0 } else { MAX_MESSAGE_CHARS };
             let message: String = message.chars().take(shown).collect();
             let entry = json!({"source": NAME, "policy": each.policy, "result": result, "message": message, "resources": [object]});
             match serde_json::value::to_raw_value(&entry) {

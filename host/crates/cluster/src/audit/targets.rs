@@ -27,7 +27,8 @@ pub async fn targets(
             api_versions.extend(group.versions.into_iter().map(|version| version.group_version));
         }
     }
-    let (mut targets, mut problems) = (Vec::<Target>::new(), Vec::new());
+    let mut targets = Vec::<Target>::new();
+    let mut problems = Vec::new();
     for api_version in api_versions {
         let (group, version) = kinds::split(&api_version);
         let listed = match group {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde_json::value::RawValue;
 use tokio::time::Instant;
+use tollgate_api::redact::Secrets;
 use tollgate_api::review::conversion::{ConversionRequest, ObjectIdentity};
 use tollgate_api::review::{Fault, Outcome};
 
@@ -55,13 +56,13 @@ impl Chain {
                 checked.as_ref().map_or_else(|f| Outcome::Fault(f.clone()), |_| Outcome::Allowed);
             policy.observe(&outcome, started.elapsed());
             return checked.map_err(|fault| {
-                let (kind, name, reason) = (&before.kind, &before.metadata.name, outcome.message());
+                let secrets = Secrets::of(&before.kind, [object.get().as_bytes()]);
                 tracing::warn!(
                     policy = &*policy.name,
-                    kind,
-                    name,
+                    kind = before.kind,
+                    name = before.metadata.name,
                     cause = fault.cause(),
-                    reason,
+                    reason = outcome.redacted(&secrets).message(),
                     "fault"
                 );
                 ConvertError::Fault { policy: policy.name.clone(), fault }

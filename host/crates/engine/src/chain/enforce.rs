@@ -39,7 +39,8 @@ pub(super) fn apply(
     outcome: Outcome,
     decision: &mut Decision,
 ) {
-    let (name, mode) = (&policy.name, enforcement.mode(policy));
+    let name = &policy.name;
+    let mode = enforcement.mode(policy);
     let reason = || outcome.message().unwrap_or_default();
     // The message for the user, with a status code if the outcome would deny under `enforce`.
     let finding = match &outcome {
@@ -98,8 +99,7 @@ fn log(policy: &Policy, whole: &Request, outcome: &Outcome) {
                 namespace = request.namespace,
                 name = &*whole.name(),
                 cause = $cause,
-                // A policy's message may quote the object, so none is logged for a Secret.
-                reason = outcome.message().filter(|_| !request.is_core("secrets")),
+                reason = reason(whole, outcome),
                 "{}",
                 outcome.name()
             )
@@ -112,4 +112,14 @@ fn log(policy: &Policy, whole: &Request, outcome: &Outcome) {
         }
         Outcome::Fault(fault) => event!(warn, fault.cause()),
     }
+}
+
+/// The outcome's message, as the log may keep it.
+fn reason(request: &Request, outcome: &Outcome) -> Option<String> {
+    let message = outcome.message()?;
+    // An exception's reason is its author's, so it quotes no object.
+    if matches!(outcome, Outcome::Excepted(_)) {
+        return Some(message);
+    }
+    tollgate_sandbox::sized_work(request.size(), || request.storable(&message).map(String::from))
 }

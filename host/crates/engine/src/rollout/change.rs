@@ -3,7 +3,7 @@
 use json_patch::PatchOperation;
 use serde::Serialize;
 use serde_json::Value;
-use tollgate_api::json;
+use tollgate_api::{json, redact};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -19,7 +19,8 @@ pub enum Change {
 pub type Effect<'a> = Option<&'a [PatchOperation]>;
 
 impl Change {
-    /// None if the answers agree. Two patches agree if they give the same object.
+    /// None if the answers agree. Two patches agree if they give the same object, as far as what
+    /// was redacted from `before` and `object` lets that be told.
     pub fn between(object: Option<&[u8]>, before: Effect<'_>, after: Effect<'_>) -> Option<Self> {
         match (before, after) {
             (None, None) => None,
@@ -29,7 +30,7 @@ impl Change {
             (Some(before), Some(after)) => {
                 let results = patched(object, before).zip(patched(object, after));
                 results
-                    .is_none_or(|(before, after)| before != after)
+                    .is_none_or(|(before, after)| !redact::agrees(&before, &after))
                     .then_some(Self::DifferentPatch)
             }
         }

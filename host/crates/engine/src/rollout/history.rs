@@ -182,9 +182,12 @@ impl<'a> Reader<'a> {
 }
 
 fn entry(head: &Head, line: &[u8], seen: &mut Sightings) -> Result<Line, LineError> {
+    let mut is_redacted = false;
     let (call, reviews, answer) = match (head.version, head.kind.as_deref()) {
         (Some(record::VERSION), _) => {
-            let Record { path, paths, phase, answer, review, .. } = serde_json::from_slice(line)?;
+            let Record { path, paths, phase, redacted, answer, review, .. } =
+                serde_json::from_slice(line)?;
+            is_redacted = redacted;
             (
                 Some((record::own_paths(path.into_owned(), paths), phase)),
                 vec![Body::stored(Bytes::copy_from_slice(review.get().as_bytes()))],
@@ -206,6 +209,7 @@ fn entry(head: &Head, line: &[u8], seen: &mut Sightings) -> Result<Line, LineErr
             call: call.clone(),
             subject: Subject::from_review(json)?,
             is_manifest,
+            is_redacted,
             answer: answer.clone(),
         })
     };

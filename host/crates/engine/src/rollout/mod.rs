@@ -3,17 +3,18 @@
 
 pub mod audit_log;
 mod background;
+mod blind_spots;
 mod change;
 mod deleted;
 pub mod history;
 pub mod namespaces;
 pub mod record;
 mod recorder;
-mod redact;
 pub mod replay;
 mod shadow;
 mod trial;
 
+pub use blind_spots::BlindSpot;
 pub use change::Change;
 pub use recorder::{Recorder, RecorderOptions};
 pub use shadow::Shadows;

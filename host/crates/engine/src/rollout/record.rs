@@ -9,9 +9,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use tollgate_api::config::Phase;
 use tollgate_api::json;
+use tollgate_api::redact::{self, Secrets};
 use tollgate_api::review::{self, Decision, Request};
-
-use super::redact;
 
 pub const VERSION: u32 = 1;
 
@@ -25,7 +24,7 @@ pub struct Record<'a> {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub paths: Vec<String>,
     pub phase: Phase,
-    /// Whether secret values, and the messages that could quote them, were taken out.
+    /// Whether secret values were taken out, or for a Secret or a token, all messages too.
     #[serde(default)]
     pub redacted: bool,
     pub answer: Answer,
@@ -63,31 +62,43 @@ pub fn own_paths(path: String, paths: Vec<String>) -> Vec<String> {
 }
 
 impl Answer {
-    pub fn new(decision: &Decision, redacted: bool) -> Self {
+    pub fn new(decision: &Decision) -> Self {
         let verdicts = decision.outcomes.iter().map(|each| Verdict {
             policy: each.policy.to_string(),
             outcome: each.outcome.name().to_owned(),
             denies: each.denies,
-            message: each.outcome.message().filter(|_| !redacted),
+            message: each.outcome.message(),
         });
-        let mut patch = if decision.allowed() { decision.patch().to_vec() } else { Vec::new() };
-        if redacted {
-            redact::patch(&mut patch);
-        }
         Self {
             allowed: decision.allowed(),
             code: decision.denial().map(|(code, _)| code),
-            warnings: if redacted { Vec::new() } else { decision.warnings().to_vec() },
-            patch,
+            warnings: decision.warnings().to_vec(),
+            patch: if decision.allowed() { decision.patch().to_vec() } else { Vec::new() },
             verdicts: verdicts.collect(),
         }
     }
+
+    /// The answer as a recording may keep it.
+    fn redacted(mut self, request: &Request, secrets: &Secrets) -> Self {
+        if request.is_confidential() {
+            self.warnings.clear();
+            self.verdicts.iter_mut().for_each(|verdict| verdict.message = None);
+        }
+        let messages = self.verdicts.iter_mut().filter_map(|verdict| verdict.message.as_mut());
+        for text in messages.chain(&mut self.warnings) {
+            *text = secrets.text(text).into_owned();
+        }
+        Self { patch: secrets.patch(&self.patch), ..self }
+    }
 }
 
-/// The request as an AdmissionReview, with secret values redacted.
+/// The request as an AdmissionReview, without secrets.
 pub fn review_of(request: &Request) -> bytes::Bytes {
-    let redacted = redact::is_needed(&request.attributes).then(|| redact::request(request));
-    let request = redacted.as_ref().unwrap_or(request);
+    review_without(request.secrets(), request)
+}
+
+fn review_without(secrets: &Secrets, request: &Request) -> bytes::Bytes {
+    let request = request.redacted(secrets);
     review::assemble(&request.envelope, [request.object.as_deref(), request.old_object.as_deref()])
 }
 
@@ -103,7 +114,13 @@ pub struct Exchange {
 
 impl Exchange {
     pub fn line(&self) -> Vec<u8> {
-        let redacted = redact::is_needed(&self.request.attributes);
+        let secrets = self.request.secrets_after(&self.decision);
+        let review = review_without(&secrets, &self.request);
+        let answer = Answer::new(&self.decision).redacted(&self.request, &secrets);
+        let has_placeholder = |json: &[u8]| str::from_utf8(json).is_ok_and(redact::is_redacted);
+        let redacted = self.request.is_confidential()
+            || has_placeholder(&review)
+            || has_placeholder(&json::bytes(&answer));
         let mut line = json::bytes(&Record {
             version: VERSION,
             time: self.time,
@@ -111,12 +128,12 @@ impl Exchange {
             paths: self.paths.clone(),
             phase: self.phase,
             redacted,
-            answer: Answer::new(&self.decision, redacted),
+            answer,
             review: RawValue::NULL,
         });
         // Splice the review in as bytes, since serde would validate it a second time.
         line.truncate(line.len() - "null}".len());
-        line.extend_from_slice(&review_of(&self.request));
+        line.extend_from_slice(&review);
         // In JSON a raw newline can only be white space.
         line.iter_mut().for_each(|byte| *byte = if *byte == b'\n' { b' ' } else { *byte });
         line.extend_from_slice(b"}\n");

@@ -136,7 +136,8 @@ impl Writer {
     }
 
     fn write_batch(&mut self) {
-        let (mut batch, records) = (mem::take(&mut self.batch), mem::take(&mut self.batched));
+        let mut batch = mem::take(&mut self.batch);
+        let records = mem::take(&mut self.batched);
         if records > 0 {
             self.write(&batch, records);
         }
@@ -154,7 +155,8 @@ impl Writer {
     }
 
     fn append(&mut self, lines: &[u8]) -> io::Result<()> {
-        let (size, share) = (lines.len() as u64, self.options.bytes_per_file());
+        let size = lines.len() as u64;
+        let share = self.options.bytes_per_file();
         if size > self.options.max_bytes {
             return Err(io::Error::other("a request is larger than --record-max-size"));
         }

@@ -6,12 +6,13 @@ use std::sync::Arc;
 use serde_json::Value;
 use tollgate_api::config::Phase;
 use tollgate_api::matcher::Mismatch;
+use tollgate_api::redact;
 use tollgate_api::review::{self, Decision, Outcome, Request};
 use tollgate_api::{document, json};
 
+use super::blind_spots::{self, BlindSpot};
 use super::change::{self, Change, Effect};
-use super::record::Answer;
-use super::redact;
+use super::record::{self, Answer, Verdict};
 use crate::chain::Terms;
 use crate::harness::{self, Circumstances, Cluster, Subject};
 use crate::policy::Policy;
@@ -32,6 +33,8 @@ pub struct Past {
     pub subject: Subject,
     /// Whether its object is as the client wrote it, until [`Replayer::decode`].
     pub is_manifest: bool,
+    /// Whether secrets were taken out when it was recorded.
+    pub is_redacted: bool,
     pub answer: Answer,
 }
 
@@ -39,7 +42,9 @@ pub struct Past {
 pub struct Replayed {
     /// Whether any of them matched it.
     pub is_matched: bool,
+    /// Their messages hold no secret.
     pub differences: Vec<Difference>,
+    pub blind_spots: Vec<BlindSpot>,
 }
 
 pub struct Difference {
@@ -133,10 +138,24 @@ impl Replayer {
         decision.absorb(
             harness::dispatch(self.others(past), &self.cluster, &subject, Terms::default()).await,
         );
-        Replayed {
-            is_matched: !decision.outcomes.is_empty(),
-            differences: differences(past, &decision),
+        let mut differences = differences(past, &decision);
+        if !differences.is_empty() {
+            let secrets =
+                past.subject.request.secrets_after(&decision).and_patch(&past.answer.patch);
+            for Difference { message, .. } in &mut differences {
+                *message = secrets.text(message).into_owned();
+            }
         }
+        let blind_spots = match past.is_redacted {
+            true => blind_spots::find(
+                &self.policies(past),
+                &past.subject.request,
+                &past.answer,
+                &decision,
+            ),
+            false => Vec::new(),
+        };
+        Replayed { is_matched: !decision.outcomes.is_empty(), differences, blind_spots }
     }
 }
 
@@ -146,8 +165,13 @@ fn effect(answer: &Answer) -> Effect<'_> {
 
 fn differences(past: &Past, decision: &Decision) -> Vec<Difference> {
     let request = &past.subject.request;
-    let (before, after) =
-        (&past.answer, Answer::new(decision, redact::is_needed(&request.attributes)));
+    let before = &past.answer;
+    let after = Answer::new(decision);
+    // A recording keeps no warning about a Secret, and a redacted one may stand for any other.
+    let is_same = |before: &String, after: &String| before == after || redact::is_redacted(before);
+    let has_same_warnings = request.is_confidential()
+        || (before.warnings.len() == after.warnings.len()
+            && before.warnings.iter().zip(&after.warnings).all(|(one, other)| is_same(one, other)));
     let named = |answer: &Answer, wanted: fn(&str) -> bool| {
         let verdicts = answer.verdicts.iter().filter(|verdict| wanted(&verdict.outcome));
         Some(verdicts.map(|verdict| &*verdict.policy).collect::<Vec<_>>().join(", "))
@@ -161,7 +185,7 @@ fn differences(past: &Past, decision: &Decision) -> Vec<Difference> {
     };
     let denials = |answer: &Answer, change| {
         let denying = answer.verdicts.iter().filter(|verdict| verdict.denies);
-        let difference = |verdict: &super::record::Verdict| Difference {
+        let difference = |verdict: &Verdict| Difference {
             change: if change == Change::NewDenial && verdict.outcome == "fault" {
                 Change::Fault
             } else {
@@ -180,7 +204,7 @@ fn differences(past: &Past, decision: &Decision) -> Vec<Difference> {
             |outcome| outcome == "patched",
             change::differing_paths(&before.patch, &after.patch),
         ),
-        None if after.allowed && after.warnings != before.warnings => {
+        None if after.allowed && !has_same_warnings => {
             let added = after.warnings.iter().find(|warning| !before.warnings.contains(warning));
             let message = added.cloned().unwrap_or_else(|| "a warning is gone".into());
             let faulted =
@@ -196,14 +220,19 @@ fn differences(past: &Past, decision: &Decision) -> Vec<Difference> {
 }
 
 impl Past {
-    /// A PolicyTest case that expects the answer that was given.
+    /// A PolicyTest case that expects the answer that was given. It holds no secret.
     pub fn as_case(&self, name: &str) -> Option<Value> {
         let request = &self.subject.request;
-        let review: Value = json::tree(&super::record::review_of(request)).ok()?;
+        let secrets = request.secrets_after(&Decision::default()).and_patch(&self.answer.patch);
+        let review: Value = json::tree(&record::review_of(request)).ok()?;
         let mut expect = serde_json::json!({"allowed": self.answer.allowed});
         if self.answer.allowed && review["request"]["object"].is_object() {
-            let object = json::bytes(&review["request"]["object"]);
-            expect["object"] = change::patched(Some(&object), &self.answer.patch)?;
+            // A patch that tests a redacted value no longer applies, and then only the verdict counts.
+            if let Some(mut object) = change::patched(request.object.as_deref(), &self.answer.patch)
+            {
+                secrets.tree(&mut object);
+                expect["object"] = object;
+            }
         }
         Some(serde_json::json!({"name": name, "review": review, "expect": expect}))
     }

@@ -108,14 +108,12 @@ impl Trial {
         };
 
         let attributes = &request.attributes;
-        let message =
-            match self.effect(live).zip(self.effect(candidate)).filter(|_| change != Change::Fault)
-            {
-                Some((before, after)) => differing_paths(before, after),
-                // A policy's message may quote the object, so none is kept for a Secret.
-                None if attributes.is_core("secrets") => String::new(),
-                None => candidate.message().or_else(|| live.message()).unwrap_or_default(),
-            };
+        let message = match self.effect(live).zip(self.effect(candidate)) {
+            Some((before, after)) if change != Change::Fault => differing_paths(before, after),
+            _ if request.is_confidential() => String::new(),
+            _ => candidate.message().or_else(|| live.message()).unwrap_or_default(),
+        };
+        let message = request.secrets().text(&message);
         let short = |text: &str| match text.char_indices().nth(MAX_DETAIL_CHARS) {
             Some((end, _)) => format!("{}…", &text[..end]),
             None => text.to_owned(),

@@ -1,5 +1,7 @@
 //! This module sends a guest's output to the log, up to a cap for each evaluation.
 
+mod transcript;
+
 use std::io;
 use std::pin::Pin;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -10,6 +12,9 @@ use tokio::io::AsyncWrite;
 use tracing::Level;
 use wasmtime_wasi::cli::{IsTerminal, StdoutStream};
 use wasmtime_wasi::p2::{OutputStream, Pollable, StreamResult};
+
+use self::transcript::Line;
+pub use self::transcript::Transcript;
 
 const MAX_BYTES: usize = 8 << 10;
 const MAX_LINES: usize = 64;
@@ -80,13 +85,8 @@ impl Log {
             return;
         };
         self.lines_left = lines_left;
-        let (policy, text) = (&*self.policy, &*String::from_utf8_lossy(text));
-        match level {
-            Level::ERROR => tracing::error!(policy, text, "guest output"),
-            Level::WARN => tracing::warn!(policy, text, "guest output"),
-            Level::INFO => tracing::info!(policy, text, "guest output"),
-            _ => tracing::debug!(policy, text, "guest output"),
-        }
+        let text = String::from_utf8_lossy(text).into_owned();
+        Line { policy: self.policy.clone(), level, text }.write();
     }
 }
 
