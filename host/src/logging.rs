@@ -8,9 +8,17 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use clap::ValueEnum;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
+use tracing_subscriber::fmt::FormatFields;
+use tracing_subscriber::fmt::format::debug_fn;
 use tracing_subscriber::prelude::*;
 
 use crate::log_queue::{self, Log};
+use crate::style;
+
+/// kube warns with the whole body of an answer that it cannot parse, which may be a Secret.
+const KUBE_CLIENT: &str = "kube_client";
+/// What stands before each further line of a message, so that it cannot pass for a new one.
+const MARGIN: &str = "  | ";
 
 static JSON: AtomicBool = AtomicBool::new(false);
 
@@ -37,13 +45,19 @@ impl LogOptions {
         // Libraries' debug logs can hold objects, which may be Secrets.
         let filter = Targets::new()
             .with_target("tollgate", self.log_level)
+            .with_target(KUBE_CLIENT, self.log_level.min(LevelFilter::ERROR))
             .with_default(self.log_level.min(LevelFilter::WARN));
-        let layer = tracing_subscriber::fmt::layer().with_writer(|| Log).with_target(false);
+        let layer = tracing_subscriber::fmt::layer().with_target(false);
         let registry = tracing_subscriber::registry().with(filter);
         JSON.store(self.log_format == Format::Json, Ordering::Relaxed);
         match self.log_format {
-            Format::Json => registry.with(layer.json().flatten_event(true)).init(),
-            Format::Text => registry.with(layer.with_ansi(stderr().is_terminal())).init(),
+            Format::Json => {
+                registry.with(layer.with_writer(|| JsonLog).json().flatten_event(true)).init();
+            }
+            Format::Text => {
+                let layer = layer.with_writer(|| Log).with_ansi(stderr().is_terminal());
+                registry.with(layer.fmt_fields(fields(style::plain))).init();
+            }
         }
         Ok(())
     }
@@ -54,13 +68,44 @@ pub fn for_offline_commands() {
     let filter = Targets::new()
         .with_target("tollgate_sandbox::runtime::output", LevelFilter::INFO)
         .with_target("tollgate_engine::chain", LevelFilter::OFF)
+        .with_target(KUBE_CLIENT, LevelFilter::ERROR)
         .with_default(LevelFilter::WARN);
     let layer =
         tracing_subscriber::fmt::layer().with_writer(stderr).with_target(false).without_time();
     tracing_subscriber::registry()
         .with(filter)
-        .with(layer.with_ansi(stderr().is_terminal()))
+        .with(
+            layer
+                .with_ansi(stderr().is_terminal())
+                .fmt_fields(fields(|text| style::block(text, MARGIN))),
+        )
         .init();
+}
+
+/// Writes an event's message and fields through `escape`, since any of them may hold users' text.
+fn fields(escape: fn(&str) -> String) -> impl for<'a> FormatFields<'a> {
+    let field = debug_fn(move |out, field, value| {
+        let text = escape(&format!("{value:?}"));
+        match field.name() {
+            "message" => out.write_str(&text),
+            name => write!(out, "{name}={text}"),
+        }
+    });
+    field.delimited(" ")
+}
+
+/// The log, for lines of JSON.
+struct JsonLog;
+
+impl Write for JsonLog {
+    fn write(&mut self, line: &[u8]) -> std::io::Result<usize> {
+        Log.write_all(style::json(String::from_utf8_lossy(line)).as_bytes())?;
+        Ok(line.len())
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Log.flush()
+    }
 }
 
 pub fn fatal(error: &anyhow::Error) {
@@ -72,6 +117,6 @@ pub fn fatal(error: &anyhow::Error) {
     if JSON.load(Ordering::Relaxed) && tracing::enabled!(tracing::Level::ERROR) {
         tracing::error!(error, "cannot go on");
     } else {
-        let _ = Log.write_all(format!("error: {error}\n").as_bytes());
+        let _ = Log.write_all(format!("error: {}\n", style::block(&error, MARGIN)).as_bytes());
     }
 }

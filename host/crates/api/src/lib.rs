@@ -11,6 +11,7 @@ pub mod image;
 pub mod json;
 pub mod kinds;
 pub mod matcher;
+pub mod redact;
 pub mod review;
 
 /// The largest WebAssembly module, from a file or from a registry.

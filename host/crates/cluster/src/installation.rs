@@ -13,6 +13,7 @@ use kube::{Api, Client, ResourceExt};
 use tollgate_api::json;
 use tollgate_engine::harness::Cluster;
 use tollgate_plan::{Announcement, Service};
+use tollgate_sandbox::Models;
 
 use crate::audit::learn_namespaces;
 use crate::client::{ClusterError, client};
@@ -94,10 +95,18 @@ pub async fn announced_revisions(service: &Service) -> Vec<(String, String)> {
     announcements.flat_map(|(_, announcement)| announcement.policies).collect()
 }
 
-/// Teaches the harness the cluster's Namespaces and kinds, with the schemas of these API versions.
-pub async fn learn(cluster: &mut Cluster, api_versions: &[&str]) -> Result<(), ClusterError> {
-    let groups = api_versions.iter().map(|it| tollgate_api::kinds::split(it).0.to_owned());
-    cluster.kinds = crate::discovery::model(&groups.collect()).await?;
+/// Teaches the harness the cluster's Namespaces and kinds, with the schemas of these groups.
+/// `models` must follow the cluster, and has most of that from loading the policies.
+pub async fn learn(
+    cluster: &mut Cluster,
+    models: &Models,
+    groups: &BTreeSet<String>,
+) -> Result<(), ClusterError> {
+    cluster.kinds = match models.describe(&Vec::from_iter(groups.iter().cloned())).await {
+        true => models.of_cluster(),
+        // A direct call waits longer, and says why it fails.
+        false => crate::discovery::model(groups).await?,
+    };
     learn_namespaces(&client().await?, cluster).await
 }
 

@@ -8,6 +8,7 @@ use serde_json::value::RawValue;
 use tokio::time::Instant;
 use tollgate_api::config::{Case, Input, Phase, PolicyTest};
 use tollgate_api::document::{self, Document, DocumentError, MAX_FILE_BYTES};
+use tollgate_api::redact::Secrets;
 use tollgate_api::review::conversion::ConversionReview;
 use tollgate_api::review::{Decision, Operation, Outcome};
 use tollgate_api::{json, kinds};
@@ -61,6 +62,8 @@ pub(super) struct Observation {
     pub object: Option<Value>,
     /// Failures that hold whatever the case expects, such as a fault.
     pub failures: Vec<Failure>,
+    /// The secrets of the case's objects, which a failure must not quote.
+    pub secrets: Arc<Secrets>,
 }
 
 impl Suite<'_> {
@@ -115,7 +118,10 @@ impl Suite<'_> {
             Some(read) => Some(read?),
             None => None,
         };
-        Ok(expect::compare(&expect, expected_object, observation))
+        let secrets = observation.secrets.clone();
+        let mut failures = expect::compare(&expect, expected_object, observation);
+        failures.iter_mut().for_each(|failure| failure.redact(&secrets));
+        Ok(failures)
     }
 
     /// The expected object. Null if its file is missing or empty, so that `--update` can write it.
@@ -229,7 +235,8 @@ async fn admit(
             });
         }
     }
-    Ok(Observation { decision, object, failures })
+    let secrets = subject.request.secrets_after(&decision).into();
+    Ok(Observation { decision, object, failures, secrets })
 }
 
 fn faults(decision: &Decision) -> Vec<Failure> {
@@ -243,6 +250,7 @@ fn faults(decision: &Decision) -> Vec<Failure> {
 }
 
 async fn convert(routes: &Routes, object: &[u8], desired: &str) -> Result<Observation, CaseError> {
+    let secrets = Arc::new(Secrets::of("", [object]));
     let object: &RawValue = serde_json::from_slice(object).map_err(json::TreeError::from)?;
     let mut failure = "the test names no policy with `phase: convert`".to_owned();
     for (_, chain) in routes.chains().filter(|(_, chain)| chain.phase == Phase::Convert) {
@@ -253,6 +261,7 @@ async fn convert(routes: &Routes, object: &[u8], desired: &str) -> Result<Observ
                     decision: Decision::default(),
                     object,
                     failures: Vec::new(),
+                    secrets,
                 });
             }
             Err(error) => {
@@ -267,5 +276,6 @@ async fn convert(routes: &Routes, object: &[u8], desired: &str) -> Result<Observ
         decision: Decision::default(),
         object: None,
         failures: vec![Failure::Fault(failure)],
+        secrets,
     })
 }

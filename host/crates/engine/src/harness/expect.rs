@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 use tollgate_api::config::Expectation;
+use tollgate_api::redact::{self, Secrets};
 
 use super::case::Observation;
 
@@ -42,6 +43,17 @@ impl Failure {
             _ => None,
         }
     }
+
+    /// Takes secrets out of what it quotes. Its objects stay whole, since `--update` writes them.
+    pub(super) fn redact(&mut self, secrets: &Secrets) {
+        let texts: Vec<_> = match self {
+            Self::Fault(text) | Self::Denied(text) | Self::SecondPassDenied(text) => vec![text],
+            Self::Message { expected, actual } => vec![expected, actual],
+            Self::Warnings { expected, actual } => expected.iter_mut().chain(actual).collect(),
+            _ => Vec::new(),
+        };
+        texts.into_iter().for_each(|text| *text = secrets.text(text).into_owned());
+    }
 }
 
 pub(super) fn compare(
@@ -49,7 +61,7 @@ pub(super) fn compare(
     object: Option<Value>,
     observed: Observation,
 ) -> Vec<Failure> {
-    let Observation { decision, object: actual, mut failures } = observed;
+    let Observation { decision, object: actual, mut failures, .. } = observed;
     if failures.iter().any(|failure| matches!(failure, Failure::Fault(_))) {
         return failures;
     }
@@ -80,7 +92,7 @@ pub(super) fn compare(
     }
     if let Some(expected) = object.filter(|_| decision.allowed()) {
         let actual = actual.unwrap_or_default();
-        if expected != actual || expected.is_null() {
+        if !redact::agrees(&expected, &actual) || expected.is_null() {
             failures.push(Failure::Object { expected, actual });
         }
     }

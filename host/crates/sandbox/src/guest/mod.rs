@@ -28,7 +28,7 @@ use self::kubewarden::KubewardenGuest;
 use self::rego::RegoGuest;
 use crate::lookup::Grants;
 use crate::models::Models;
-use crate::runtime::{Allowance, Sandbox, Tenant};
+use crate::runtime::{Allowance, Sandbox, Tenant, Transcript};
 
 #[derive(Debug, thiserror::Error)]
 pub enum ModuleError {
@@ -219,6 +219,19 @@ impl Module {
         phase: Phase,
         request: &Request,
     ) -> Result<Verdict, Fault> {
+        let evaluate = || self.evaluate(context, deadline, phase, request);
+        let (mut result, transcript) = Transcript::of(evaluate).await;
+        transcript.close(request, &mut result);
+        result
+    }
+
+    async fn evaluate(
+        &self,
+        context: &Context,
+        deadline: Instant,
+        phase: Phase,
+        request: &Request,
+    ) -> Result<Verdict, Fault> {
         match &self.abi {
             Abi::Component(guest) => {
                 let excerpt = request.excerpt.as_ref().filter(|_| context.reads.is_some());
@@ -243,7 +256,10 @@ impl Module {
     ) -> Result<Option<Vec<u8>>, Fault> {
         match &self.abi {
             Abi::Component(guest) => {
-                guest.convert(context, deadline, object, desired_api_version).await
+                let convert = || guest.convert(context, deadline, object, desired_api_version);
+                let (converted, transcript) = Transcript::of(convert).await;
+                transcript.close_conversion(object);
+                converted
             }
             Abi::Kubewarden(_) | Abi::Rego(_) => {
                 Err(Fault::Unavailable("the module cannot convert".into()))

@@ -11,7 +11,7 @@ use tollgate_objects::{Field, LookupError, Object, Store};
 use super::inventory::{Inventory, Latest, Layout};
 use super::{NoContext, Provider};
 use crate::capability::{AccessQuestion, Answer, Answerer, Question, Registries, Watched};
-use crate::runtime::cpu;
+use crate::runtime::{Transcript, cpu};
 
 #[derive(Clone, Default)]
 pub struct Rights {
@@ -107,7 +107,9 @@ impl Grants {
         let namespace = namespace.unwrap_or_default();
         let store = self.store(api_version, kind)?;
         let held = self.held(store).iter().find(|write| write.names() == (namespace, name));
-        store.read(|objects| held.or(objects.get(namespace, name)).map(Bytes::from))
+        let found = store.read(|objects| held.or(objects.get(namespace, name)).map(Bytes::from))?;
+        note_secrets(&store.kind, || found.clone());
+        Ok(found)
     }
 
     /// In one namespace or all, ordered by namespace and name.
@@ -122,7 +124,9 @@ impl Grants {
         let store = self.store(api_version, kind)?;
         let stored = store.read(|objects| objects.iter(namespace).cloned().collect())?;
         let is_there = |write: &Object| namespace.is_none_or(|only| write.names().0 == only);
-        Ok(self.with_writes(store, stored, is_there))
+        let found = self.with_writes(store, stored, is_there);
+        note_secrets(&store.kind, || found.iter().map(Bytes::from));
+        Ok(found)
     }
 
     /// The objects that have `value` at `pointer`, ordered by namespace and name.
@@ -137,7 +141,9 @@ impl Grants {
         if self.0.rights.confined_to.is_none() {
             build_index(store, &field).await?;
             let stored = store.read(|objects| objects.find(&field, value.as_bytes()))?;
-            return Ok(self.with_writes(store, stored, |write| field.has(write, value.as_bytes())));
+            let found = self.with_writes(store, stored, |write| field.has(write, value.as_bytes()));
+            note_secrets(&store.kind, || found.iter().map(Bytes::from));
+            return Ok(found);
         }
         // An index spans all namespaces, and a team's could push out one that the cluster needs.
         let mut own = self.list(&kind.api_version, &kind.kind, None)?;
@@ -150,6 +156,10 @@ impl Grants {
     /// All the granted objects as one document.
     pub(crate) fn inventory(&self, layout: Layout) -> Result<Arc<Inventory>, LookupError> {
         let only = self.0.rights.confined_to.as_deref();
+        for store in self.stores() {
+            let all = || store.read(|objects| Vec::from_iter(objects.iter(only).map(Bytes::from)));
+            note_secrets(&store.kind, || all().unwrap_or_default());
+        }
         if self.0.held.is_none() {
             return self.0.inventory.current(layout, self.stores(), only);
         }
@@ -218,6 +228,7 @@ impl Grants {
     ) -> Result<Option<Bytes>, LookupError> {
         self.get(&kind.api_version, &kind.kind, Some(&namespace), &name)?;
         let answer = self.0.answerer.answer(&Question::Latest(kind.clone(), namespace, name)).await;
+        note_secrets(&kind, || answer.clone().unwrap_or_default());
         answer.map_err(|reason| LookupError::Unavailable { kind, reason })
     }
 
@@ -278,6 +289,13 @@ impl Grants {
                 kind: kind.into(),
             })
         })
+    }
+}
+
+/// Notes the objects that a guest is handed, if they are Secrets, so that it cannot quote them.
+fn note_secrets<I: IntoIterator<Item = Bytes>>(kind: &LookupKind, objects: impl FnOnce() -> I) {
+    if kind.is("v1", "Secret") {
+        Transcript::note_secrets(objects());
     }
 }
 

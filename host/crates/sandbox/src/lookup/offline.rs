@@ -38,6 +38,11 @@ impl OfflineLookups {
         let mut kinds = Model::default();
         // Whoever read the documents reports a CRD that is not valid.
         documents.iter().for_each(|document| drop(kinds.learn(document)));
+        Self::knowing(documents, kinds)
+    }
+
+    /// `kinds` has learnt the CRDs among the documents.
+    pub fn knowing(documents: Vec<Document>, kinds: Model) -> Self {
         Self { documents: documents.into(), kinds, is_verbatim: false }
     }
 

@@ -18,7 +18,7 @@ use std::task::Poll;
 
 pub use cache::Compiled;
 pub use meter::{Allowance, Share, Tenant};
-pub use output::Output;
+pub use output::{Output, Transcript};
 pub use queue::{Pace, Queue};
 pub use state::State;
 use tokio::time::{Instant, sleep_until, timeout_at};
