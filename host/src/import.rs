@@ -6,14 +6,15 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
-use serde_json::json;
-use tollgate_api::config::API_VERSION;
+use serde_json::{Value, json};
+use tollgate_api::config::{API_VERSION, Capabilities, LookupKind};
 use tollgate_api::document;
 use tollgate_engine::load::{LoadRound, Loader};
 use tollgate_engine::source::{Definition, Depth, Directory, ModuleRef, passed_over};
 use tollgate_files::Files;
-use tollgate_foreign::{Input, Options, Part, Purpose, Translated, Translator};
+use tollgate_foreign::{Options, Part, Purpose, Translated, Translator};
 use tollgate_kinds::Model;
+use tollgate_sandbox::lookup::Rights;
 use tollgate_sandbox::{Module, Sandbox};
 
 use super::options::LoadOptions;
@@ -50,7 +51,7 @@ struct Import {
 impl Import {
     /// Adds one document's policies. Only Kyverno's rules stand apart, so that some can be left out.
     async fn add(&mut self, part: Part) -> Result<()> {
-        let (policies, refused) = match part {
+        let (mut policies, refused) = match part {
             Part::Policies(policies) => (policies, None),
             Part::Partly(policies, refused) => (policies, Some(refused)),
             Part::Used | Part::Unrelated => return Ok(()),
@@ -62,8 +63,8 @@ impl Import {
             }
         }
         let mut findings = Vec::new();
-        for policy in &policies {
-            findings.extend(self.findings(policy).await?);
+        for policy in &mut policies {
+            findings.extend(self.try_out(policy).await?);
         }
         if let Some(first) = findings.first().filter(|_| self.is_strict) {
             bail!("--strict refuses its finding: {}", first.headline());
@@ -77,16 +78,16 @@ impl Import {
         refused.map_or(Ok(()), |refused| bail!("{refused}. The rest of it is written."))
     }
 
-    /// Shows and returns the policy's findings. A module that would have to be fetched is not, so
-    /// only its rules are checked.
-    async fn findings(&mut self, policy: &Translated) -> Result<Vec<tollgate_kinds::Finding>> {
+    /// Loads the policy, writes into it what it was granted, and shows and returns its findings. A
+    /// module that would have to be fetched is not, so only its rules are checked.
+    async fn try_out(&mut self, policy: &mut Translated) -> Result<Vec<tollgate_kinds::Finding>> {
         let definition = Definition::translated(policy.clone())?;
         if matches!(definition.module, ModuleRef::Standard(_) | ModuleRef::Compiled(..)) {
-            match self.loader.policy(&definition, &mut self.round).await {
-                Ok(loaded) => return Ok(loaded.assessment().findings.clone()),
-                Err(error) if self.is_strict => bail!("{error}"),
-                Err(error) => tracing::warn!("what is written will not load: {error}"),
+            let loaded = self.loader.policy(&definition, &mut self.round).await?;
+            if let Some(grants) = loaded.grants() {
+                write_down(grants.rights(), &mut policy.spec);
             }
+            return Ok(loaded.assessment().findings.clone());
         }
         let mut findings = definition.findings;
         if findings.is_empty() {
@@ -98,6 +99,18 @@ impl Import {
             tracing::warn!("policy {} has a finding: {finding}", policy.name);
         }
         Ok(findings)
+    }
+}
+
+/// Makes a standard interpreter's grants visible to whoever reads the file or writes the server's role.
+fn write_down(rights: &Rights, spec: &mut Value) {
+    let is_implied = |kind: &LookupKind| rights.namespace && *kind == LookupKind::namespaces();
+    let lookups: Vec<_> = rights.lookups.iter().filter(|kind| !is_implied(kind)).collect();
+    if !lookups.is_empty() {
+        spec["lookups"] = json!(lookups);
+    }
+    if rights.capabilities != Capabilities::default() {
+        spec["capabilities"] = json!(rights.capabilities);
     }
 }
 
@@ -117,7 +130,7 @@ pub async fn run(Args { files, output, force, load }: Args) -> Result<Finding> {
     let mut inputs = Vec::new();
     let mut names = Vec::new();
     input::each_file(&files_of(files), |name, contents| {
-        inputs.extend(Input::read(contents)?);
+        inputs.extend(tollgate_foreign::read(contents)?);
         names.resize(inputs.len(), name.clone());
         Ok(())
     })?;
@@ -126,6 +139,7 @@ pub async fn run(Args { files, output, force, load }: Args) -> Result<Finding> {
         purpose: Purpose::Import,
         model: Model::default(),
         namespace: None,
+        trusted_exceptions: load.trusted_exceptions.clone(),
     };
     let mut translator = Translator::new(&inputs, options);
     let loader = load.loader()?.strict(false).knowing(translator.model().clone());
@@ -155,7 +169,8 @@ pub async fn run(Args { files, output, force, load }: Args) -> Result<Finding> {
     if let Some(note) = passed_over(&unrelated) {
         tracing::warn!("{note}");
     }
-    let (count, omitted) = (import.count, import.omissions.len());
+    let count = import.count;
+    let omitted = import.omissions.len();
     ensure!(
         count + omitted > 0,
         "the files hold no Kubewarden policy and no Constraint, nor a Kyverno or an admission policy"

@@ -4,20 +4,22 @@
 //! other, such as a repository of examples, is searched directory by directory.
 
 use std::collections::HashSet;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use tollgate_api::config::API_VERSION;
-use tollgate_api::document::{self, Document, MAX_FILE_BYTES};
+use tollgate_api::document::{self, MAX_FILE_BYTES};
+use tollgate_api::kinds;
 use tollgate_engine::exemptions::Exemptions;
 use tollgate_engine::load::{LoadRound, Loader};
 use tollgate_engine::source::{
     Contents, Definition, Depth, Directory, Source, SourceError, TestDocument,
 };
 use tollgate_files::Files;
+use tollgate_foreign::suite::Suites;
 use tollgate_kinds::Model;
 
-use super::{gator, kyverno};
+use super::foreign::ForeignTest;
 
 #[derive(Default)]
 pub struct Folder {
@@ -26,8 +28,7 @@ pub struct Folder {
     pub exemptions: Exemptions,
     /// The CRDs and snapshots beside the policies.
     pub model: Model,
-    /// The tests of gator and of Kyverno's CLI.
-    pub suites: Vec<(PathBuf, Document)>,
+    pub suites: Vec<ForeignTest>,
 }
 
 impl Folder {
@@ -107,19 +108,21 @@ fn folders(path: &Path, level: Level, files: &mut Files) -> Result<Vec<Folder>> 
         let (mut folder, _) = visit(directory, level, files)?;
         let own = directory.join(path.file_name().unwrap_or_default());
         folder.tests.retain(|test| test.file == own);
-        folder.suites.retain(|(file, _)| *file == own);
+        folder.suites.retain(|test| test.file == own);
         return Ok(vec![folder]);
     }
     let (folder, level) = visit(path, level, files)?;
     let mut found = vec![folder];
-    // Like Kyverno, this finds its tests by their file name, so that renaming one turns it off.
-    found[0].suites.retain(|(file, suite)| {
-        !suite.api_version.starts_with(kyverno::GROUP) || is_kyvernos_test(file)
-    });
+    // Where an engine finds its tests by their file name, renaming one turns it off.
+    found[0]
+        .suites
+        .retain(|it| it.format.file_stem().is_none() || is_named_for(it.format, &it.file));
     // Other hidden directories are passed over.
-    let kyverno_tests = path.join(".kyverno-test");
-    if kyverno_tests.is_dir() {
-        found.extend(folders(&kyverno_tests, Level::Unsettled, files)?);
+    for stem in tollgate_foreign::suites().filter_map(|format| format.file_stem()) {
+        let hidden = path.join(format!(".{stem}"));
+        if hidden.is_dir() {
+            found.extend(folders(&hidden, Level::Unsettled, files)?);
+        }
     }
     for directory in files.subdirectories(path)? {
         found.extend(folders(&directory, level, files)?);
@@ -127,30 +130,31 @@ fn folders(path: &Path, level: Level, files: &mut Files) -> Result<Vec<Folder>> 
     Ok(found)
 }
 
-fn is_kyvernos_test(file: &Path) -> bool {
-    file.file_stem() == Some("kyverno-test".as_ref())
+fn is_named_for(format: &dyn Suites, file: &Path) -> bool {
+    format.file_stem().is_some_and(|stem| file.file_stem() == Some(stem.as_ref()))
 }
 
-fn suites(directory: &Path, files: &mut Files) -> Result<Vec<(PathBuf, Document)>> {
+/// Other engines' tests that are directly in a directory.
+fn suites(directory: &Path, files: &mut Files) -> Result<Vec<ForeignTest>> {
     let mut found = Vec::new();
-    for path in files.list(directory)? {
-        let contents = files.read(&path, MAX_FILE_BYTES).unwrap_or_default();
+    for file in files.list(directory)? {
+        let contents = files.read(&file, MAX_FILE_BYTES).unwrap_or_default();
         let text = encoding_rs::UTF_8.decode(&contents).0;
-        if text.contains(gator::GROUP) || text.contains(kyverno::GROUP) {
-            let documents =
-                document::parse(&contents).with_context(|| path.display().to_string())?;
-            let suites = documents.into_iter().filter(|it| {
-                it.api_version.starts_with(gator::GROUP)
-                    || (it.api_version.starts_with(kyverno::GROUP) && it.kind == "Test")
-            });
-            found.extend(suites.map(|suite| (path.clone(), suite)));
+        for format in tollgate_foreign::suites() {
+            let mut tests = Vec::new();
+            if text.contains(&format!("{}/", kinds::split(format.api_version()).0)) {
+                tests = document::parse(&contents).with_context(|| file.display().to_string())?;
+                tests.retain(|it| format.is_test(&it.api_version, &it.kind));
+            }
+            ensure!(
+                !is_named_for(format, &file) || !tests.is_empty(),
+                "{} holds no Test of {}; check its apiVersion and kind",
+                file.display(),
+                format.api_version()
+            );
+            let test = |document| ForeignTest { format, file: file.clone(), document };
+            found.extend(tests.into_iter().map(test));
         }
-        ensure!(
-            !is_kyvernos_test(&path) || found.iter().any(|(file, _)| *file == path),
-            "{} holds no Test of {}v1alpha1; check its apiVersion and kind",
-            path.display(),
-            kyverno::GROUP
-        );
     }
     Ok(found)
 }

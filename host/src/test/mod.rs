@@ -1,9 +1,8 @@
 //! `tollgate test` runs PolicyTests through the same harness as the server's test gate.
 
 mod discover;
-mod gator;
+mod foreign;
 mod junit;
-mod kyverno;
 mod report;
 mod update;
 
@@ -11,13 +10,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use tollgate_api::config::{Case, Phase};
 use tollgate_engine::harness::{Failure, Suite};
 use tollgate_engine::load::{LoadRound, Loader};
 use tollgate_engine::policy::Policy;
 use tollgate_engine::source::TestDocument;
 use tollgate_files::Watcher;
+use tollgate_foreign::suite::{self, CaseResult};
 use tollgate_oci::SCHEME;
 
 use self::discover::Folder;
@@ -48,8 +48,9 @@ pub struct Args {
 /// One case that ran.
 struct Ran {
     file: PathBuf,
-    /// Where its test starts in the file, and which of the test's cases it is.
-    place: (usize, usize),
+    /// Where its PolicyTest starts in the file, and which of the test's cases it is. None for another
+    /// engine's case, which `--update` leaves alone.
+    place: Option<(usize, usize)>,
     test: String,
     case: String,
     expected_file: Option<PathBuf>,
@@ -58,6 +59,26 @@ struct Ran {
     /// Whether nothing judged the object of another engine's case, which shows nothing either way.
     is_unmatched: bool,
     elapsed: Duration,
+}
+
+impl Ran {
+    fn foreign(file: &Path, result: CaseResult) -> Self {
+        let failure = |failure| match failure {
+            suite::Failure::Message(text) => Failure::Fault(text),
+            suite::Failure::Object { expected, actual } => Failure::Object { expected, actual },
+        };
+        Self {
+            file: file.to_owned(),
+            place: None,
+            test: result.test,
+            case: result.case,
+            expected_file: None,
+            failures: result.failures.into_iter().map(failure).collect(),
+            updated: false,
+            is_unmatched: result.is_unmatched,
+            elapsed: result.elapsed,
+        }
+    }
 }
 
 pub async fn run(args: Args) -> Result<Finding> {
@@ -134,12 +155,11 @@ async fn run_folder(
 ) -> Result<Vec<Ran>> {
     let mut results = Vec::new();
     loader.models().set_files(folder.model.clone());
-    for (file, suite) in &folder.suites {
-        let ran = match suite.kind == "Test" {
-            true => kyverno::Runner { file, loader, pass }.run(suite, filter).await,
-            false => gator::Runner { file, loader, pass }.run(suite, filter).await,
-        };
-        results.extend(ran.with_context(|| format!("{}: line {}", file.display(), suite.line))?);
+    for test in &folder.suites {
+        let ran = test.run(filter, loader, pass).map_err(|error| {
+            anyhow!("{}: line {}: {error}", test.file.display(), test.document.line)
+        })?;
+        results.extend(ran.into_iter().map(|result| Ran::foreign(&test.file, result)));
     }
     for test in &folder.tests {
         let ran = run_test(filter, folder, test, loader, pass).await;
@@ -174,7 +194,7 @@ async fn run_test(
             .with_context(|| format!("case {:?}", case.name))?;
         results.push(Ran {
             file: file.clone(),
-            place: (*line, index),
+            place: Some((*line, index)),
             test: test.name.clone(),
             case: case.name.clone(),
             expected_file: case

@@ -17,9 +17,10 @@ pub fn expected_objects(results: &mut [Ran]) -> Result<()> {
         let [Failure::Object { actual: actual @ Value::Object(_), .. }] = &ran.failures[..] else {
             continue;
         };
+        let Some(place) = ran.place else { continue };
         let written = match &ran.expected_file {
             Some(path) => write_file(path, actual),
-            None => write_inline(&ran.file, ran.place, actual),
+            None => write_inline(&ran.file, place, actual),
         };
         written.with_context(|| {
             format!("{}: cannot update the object of {:?}", ran.file.display(), ran.case)

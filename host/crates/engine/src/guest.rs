@@ -1,7 +1,7 @@
 //! A `Guest` is a module with its settings prepared and its grants opened, ready to be called.
 //!
 //! This is where a module's stated needs meet the Policy. A module gets only what the Policy names.
-//! The one exception is `std:cel`, whose needs follow from expressions in the Policy itself.
+//! The exception is a standard interpreter, whose needs follow from the rules in the Policy itself.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,7 +9,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 use tollgate_api::config::{
-    Capabilities, ConfigError, LookupKind, Phase, PolicyDocument, PolicySpec, Rule,
+    Capabilities, ConfigError, LookupKind, Phase, PolicyDocument, PolicySpec, Rule, TeamBounds,
 };
 use tollgate_api::json;
 use tollgate_api::review::{Fault, clip};
@@ -57,12 +57,45 @@ fn describe(findings: &[Finding]) -> String {
     findings.iter().map(Finding::to_string).collect::<Vec<_>>().join("\n")
 }
 
+/// The standard modules that run a language.
+pub const INTERPRETERS: [&str; 3] = ["std:cel", "std:kyverno", "std:rego"];
+
+/// Who wrote a policy, and so how far it may reach.
+#[derive(Clone)]
+pub enum Author {
+    Cluster,
+    /// The users of the namespace in `spec.tenant`. Whoever put it among the sources chose its
+    /// module and limits, so only the bounds on what it sees apply.
+    Tenant(String, TeamBounds),
+    /// The owner of a NamespacedPolicy.
+    Team(Arc<Team>),
+}
+
+impl Author {
+    /// The namespace that the policy is kept to, and the bounds on what it sees there.
+    fn confinement(&self) -> Option<(&str, &TeamBounds)> {
+        match self {
+            Self::Cluster => None,
+            Self::Tenant(namespace, bounds) => Some((namespace, bounds)),
+            Self::Team(team) => Some((&team.namespace, &team.bounds)),
+        }
+    }
+
+    pub fn team(&self) -> Option<&Arc<Team>> {
+        if let Self::Team(team) = self { Some(team) } else { None }
+    }
+
+    pub fn sees_secrets(&self) -> bool {
+        self.confinement().is_none_or(|(_, bounds)| bounds.secrets)
+    }
+}
+
 /// What a module does for a policy.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Part {
     /// It is the policy's module.
     Module,
-    /// It is the policy's module, and is `std:cel` or `std:kyverno`, whose settings are the rules.
+    /// It is the policy's module, and is one of [`INTERPRETERS`], whose settings are the rules.
     Interpreter,
     /// It is `std:cel`, and evaluates `spec.matchConditions`.
     Conditions,
@@ -74,8 +107,7 @@ pub struct Guest {
     pub context: Context,
     /// Whether its denials need no policy name before them.
     pub names_itself: bool,
-    /// None unless it is a NamespacedPolicy's.
-    pub team: Option<Arc<Team>>,
+    pub author: Author,
     /// CEL that the API server can evaluate, and that holds wherever its match conditions may.
     pub precondition: Option<String>,
     /// Whether it reads more of the request's Namespace than its name.
@@ -101,11 +133,11 @@ impl Draft {
         PolicyDocument { name, spec }: &PolicyDocument,
         module: Arc<Module>,
         part: Part,
-        team: Option<Arc<Team>>,
+        author: Author,
     ) -> Result<Self, PolicyError> {
         let invalid = |error| ConfigError::field("spec.limits", error);
-        let (mut timeout, mut memory) =
-            (spec.limits.timeout().map_err(invalid)?, spec.limits.memory().map_err(invalid)?);
+        let mut timeout = spec.limits.timeout().map_err(invalid)?;
+        let mut memory = spec.limits.memory().map_err(invalid)?;
         let phases = module.phases();
         if part == Part::Conditions {
             memory = CONDITIONS_MEMORY;
@@ -113,9 +145,10 @@ impl Draft {
             return Err(PolicyError::Phase { wanted: spec.phase, offered: phases[0] });
         }
         let mut patience = timeout.max(PATIENCE);
-        if let Some(Team { bounds, .. }) = team.as_deref() {
-            (timeout, memory, patience) =
-                (timeout.min(bounds.timeout), memory.min(bounds.memory), TEAM_PATIENCE);
+        if let Some(team) = author.team() {
+            timeout = timeout.min(team.bounds.timeout);
+            memory = memory.min(team.bounds.memory);
+            patience = TEAM_PATIENCE;
         }
         // Loading runs in the cluster's room, since a shadow's or a team's may be full.
         let mut context = Context {
@@ -129,15 +162,20 @@ impl Draft {
         };
         let needs = needs(&module, &mut context, spec, part).await?;
         let mut rights = rights(spec, &needs, part)?;
-        if let Some(team) = &team {
+        if let Some((namespace, bounds)) = author.confinement() {
+            if rights.capabilities != spec.capabilities {
+                let cause = "a namespaced policy cannot check access or read registries; make it cluster-wide";
+                return Err(ConfigError::field("spec.settings", cause).into());
+            }
             let rules = if spec.rules.is_empty() { &needs.rules } else { &spec.rules };
-            team.bounds.check_reach(rules, &rights.lookups)?;
-            rights.confined_to = Some(team.namespace.clone());
+            bounds.check_reach(rules, &rights.lookups)?;
+            rights.confined_to = Some(namespace.to_owned());
         }
         let reads_namespace = rights.namespace && !needs.namespace_name_only;
         context.grants = Grants::open(provider, rights);
         // A team's denial must not pass for another policy's.
-        let names_itself = needs.names_itself && part == Part::Interpreter && team.is_none();
+        let names_itself =
+            needs.names_itself && part == Part::Interpreter && author.team().is_none();
         // Only a standard interpreter may write CEL for the API server, where an error would fail
         // other policies' requests. A shadow with other settings must still be sent its own.
         let is_trusted =
@@ -153,7 +191,7 @@ impl Draft {
                 module,
                 context,
                 names_itself,
-                team,
+                author,
                 precondition,
                 reads_namespace,
                 part,
@@ -170,21 +208,28 @@ impl Draft {
 
     /// Fails if the module does not accept the settings. `wasm` is the module's own bytes.
     pub async fn finish(self, wasm: &[u8], is_shadow: bool) -> Result<Guest, Fault> {
-        let Guest { module, mut context, names_itself, team, precondition, reads_namespace, part } =
-            self.guest;
+        let Guest {
+            module,
+            mut context,
+            names_itself,
+            author,
+            precondition,
+            reads_namespace,
+            part,
+        } = self.guest;
         module.check_settings(&context, loading_deadline(&context)).await?;
         // A snapshot is compiled, which has no time limit.
-        if team.is_none() {
+        if author.team().is_none() {
             context.snapshot = module.snapshot(&context, wasm).await;
         }
-        let tenant = match &team {
+        let tenant = match author.team() {
             Some(team) => Tenant::Team(team.share.clone()),
             None if is_shadow => Tenant::Shadow,
             None => Tenant::Cluster,
         };
         let Allowance { policy, memory, .. } = &*context.allowance;
         context.allowance = Allowance::new(policy.clone(), self.timeout, *memory, tenant);
-        Ok(Guest { module, context, names_itself, team, precondition, reads_namespace, part })
+        Ok(Guest { module, context, names_itself, author, precondition, reads_namespace, part })
     }
 }
 
@@ -193,7 +238,7 @@ impl Guest {
     pub async fn findings(&self, spec: &PolicySpec) -> Result<Vec<Finding>, PolicyError> {
         let mut context = self.context.clone();
         let Allowance { policy, memory, .. } = &*self.context.allowance;
-        let patience = if self.team.is_some() { TEAM_PATIENCE } else { PATIENCE };
+        let patience = if self.author.team().is_some() { TEAM_PATIENCE } else { PATIENCE };
         context.allowance = Allowance::new(policy.clone(), patience, *memory, Tenant::Cluster);
         Ok(needs(&self.module, &mut context, spec, self.part).await?.findings)
     }
@@ -214,6 +259,7 @@ async fn needs(
         "phase": spec.phase,
         "failurePolicy": spec.failure_policy.on_a_fault(),
         "rules": spec.rules,
+        "lookups": spec.lookups,
     });
     if let Some(minor) = context.models.current().minor_version() {
         usage["minorVersion"] = minor.into();
@@ -259,7 +305,25 @@ fn rights(spec: &PolicySpec, needs: &Needs, part: Part) -> Result<Rights, Policy
             Part::Interpreter | Part::Conditions => lookups.push(kind),
         }
     }
-    let (namespace, definitions) = (needs.namespace || needs.only_its_namespace, needs.definitions);
-    let capabilities = spec.capabilities.clone();
-    Ok(Rights { lookups, namespace, definitions, capabilities, confined_to: None })
+    let mut capabilities = spec.capabilities.clone();
+    if part == Part::Interpreter {
+        widen(&mut capabilities, &needs.grants);
+    }
+    let namespace = needs.namespace || needs.only_its_namespace;
+    Ok(Rights {
+        lookups,
+        namespace,
+        definitions: needs.definitions,
+        capabilities,
+        confined_to: None,
+    })
+}
+
+/// Adds what is needed to what is granted. Registries that the Policy names are not added to.
+pub fn widen(granted: &mut Capabilities, needed: &Capabilities) {
+    granted.authorizer |= needed.authorizer;
+    granted.dns |= needed.dns;
+    if granted.registries.is_empty() {
+        granted.registries.clone_from(&needed.registries);
+    }
 }

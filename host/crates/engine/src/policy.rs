@@ -115,9 +115,8 @@ impl Policy {
         let mutator = guest.as_ref().filter(|_| version.spec.phase == Phase::Mutate);
         let reads = mutator.and_then(|guest| guest.context.reads.as_ref());
         let mut matcher = Matcher::new(&version.spec, &version.rules);
-        if version.team().is_some() {
-            let team = guest.as_ref().and_then(|guest| guest.team.as_ref());
-            matcher = matcher.confined(team.is_some_and(|team| team.bounds.secrets));
+        if version.team().is_some() || version.spec.tenant.is_some() {
+            matcher = matcher.confined(guest.as_ref().is_some_and(|it| it.author.sees_secrets()));
         }
         Self {
             edits: reads.map(|reads| Reads::of_mutator(reads.iter().map(String::as_str))),
@@ -187,12 +186,12 @@ impl Policy {
         self.guest.as_ref().map(|guest| &guest.context.models)
     }
 
-    pub(crate) fn grants(&self) -> Option<&Grants> {
+    pub fn grants(&self) -> Option<&Grants> {
         self.guest.as_ref().map(|guest| &guest.context.grants)
     }
 
     pub(crate) fn tenancy(&self) -> Option<&Arc<Team>> {
-        self.guest.as_ref()?.team.as_ref()
+        self.guest.as_ref()?.author.team()
     }
 
     /// Fails if any of the policy's look-ups would fault now.

@@ -2,106 +2,28 @@
 //! documents, into Policy documents. A SOURCE and `tollgate import` both use it.
 //!
 //! A policy that cannot be translated in full is refused, never weakened.
+//!
+//! Each engine is a folder that implements `engine::Engine`, and an entry of `engines::ENGINES`.
 
 mod admission;
+mod engine;
+mod engines;
 mod gatekeeper;
-mod imported;
 mod input;
 mod kubewarden;
 mod kyverno;
 mod near_miss;
 pub mod opa;
 mod resources;
+pub mod suite;
+mod translated;
 mod translator;
 
-pub use imported::is_imported;
-pub use input::{Input, may_hold_exceptions};
-pub use near_miss::OWN_KINDS;
-use serde_json::Value;
-use tollgate_api::config::ConfigError;
-use tollgate_api::json::ShapeError;
-use tollgate_kinds::Finding;
+pub use engines::{
+    fixtures, is_a_policy, is_imported, may_hold_exceptions, read, runs_once, suites,
+};
+pub use input::Input;
+pub use near_miss::{OWN_KINDS, needs_no_kind};
+use translated::unsupported;
+pub use translated::{Dependence, Part, Reason, Translated};
 pub use translator::{Options, Purpose, Translator};
-
-/// What one document is to the translation.
-pub enum Part {
-    /// The Policies that it becomes.
-    Policies(Vec<Translated>),
-    /// The Policies that some of it becomes, and why the rest is refused.
-    Partly(Vec<Translated>, Reason),
-    /// A policy that no binding names, which does nothing.
-    Unbound,
-    /// Something that other documents' translations read, such as a template or a parameter object.
-    Used,
-    /// Any other object, which is passed over.
-    Unrelated,
-}
-
-#[derive(Clone)]
-pub struct Translated {
-    pub name: String,
-    pub spec: Value,
-    /// The module that `spec.module` names, if the translation compiled it.
-    pub wasm: Option<bytes::Bytes>,
-    /// Where a document that failed to load could have changed it.
-    pub depends_on: Dependence,
-    /// Whether another document could take requests from it, as a Kyverno exception does.
-    pub takes_exceptions: bool,
-    /// Whether its name got a prefix, since another document of its source has the same.
-    pub is_renamed: bool,
-    /// The kinds that it names and that wait for their CRDs.
-    pub awaited: Vec<String>,
-    /// What in the document cannot do what it says.
-    pub findings: Vec<Finding>,
-}
-
-/// Which other documents a translation would be weaker without.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Dependence {
-    Nothing,
-    ItsSource,
-    /// Its own source lacks its parameters, or a CRD.
-    AnySource,
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum Reason {
-    #[error("{0}")]
-    Shape(#[from] ShapeError),
-    #[error("{0}")]
-    Config(#[from] ConfigError),
-    #[error("{0}")]
-    Opa(#[from] opa::OpaError),
-    #[error("{0}")]
-    Model(#[from] tollgate_kinds::ModelError),
-    /// It names a document that no source holds.
-    #[error("{0}")]
-    Missing(String),
-    #[error("{0}")]
-    Unsupported(String),
-}
-
-impl Translated {
-    fn new(name: &str, spec: Value) -> Self {
-        Self {
-            name: name.to_owned(),
-            spec,
-            wasm: None,
-            depends_on: Dependence::ItsSource,
-            takes_exceptions: false,
-            is_renamed: false,
-            awaited: Vec::new(),
-            findings: Vec::new(),
-        }
-    }
-}
-
-impl From<Translated> for Part {
-    fn from(only: Translated) -> Self {
-        Self::Policies(vec![only])
-    }
-}
-
-fn unsupported<T>(reason: impl Into<String>) -> Result<T, Reason> {
-    Err(Reason::Unsupported(reason.into()))
-}

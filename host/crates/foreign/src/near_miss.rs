@@ -6,51 +6,25 @@ use tollgate_api::config::API_VERSION;
 use tollgate_api::kinds::split;
 use tollgate_kinds::Model;
 
-use crate::Input;
+use crate::engines::ENGINES;
+use crate::input::Input;
 
 /// The kinds of Tollgate's own documents, which need no translation.
 pub const OWN_KINDS: [&str; 4] = ["Policy", "NamespacedPolicy", "PolicyException", "PolicyTest"];
 
-/// Each group of policies, with an API version and its kinds.
-const POLICIES: [(&str, &[&str]); 9] = [
-    (API_VERSION, &OWN_KINDS),
-    (
-        "admissionregistration.k8s.io/v1",
-        &[
-            "ValidatingAdmissionPolicy",
-            "ValidatingAdmissionPolicyBinding",
-            "MutatingAdmissionPolicy",
-            "MutatingAdmissionPolicyBinding",
-        ],
-    ),
-    ("kyverno.io/v1", &["ClusterPolicy", "Policy"]),
-    (
-        "policies.kyverno.io/v1",
-        &[
-            "ValidatingPolicy",
-            "MutatingPolicy",
-            "NamespacedValidatingPolicy",
-            "NamespacedMutatingPolicy",
-            "ImageValidatingPolicy",
-        ],
-    ),
-    (
-        "policies.kubewarden.io/v1",
-        &[
-            "ClusterAdmissionPolicy",
-            "AdmissionPolicy",
-            "ClusterAdmissionPolicyGroup",
-            "AdmissionPolicyGroup",
-        ],
-    ),
-    ("templates.gatekeeper.sh/v1", &["ConstraintTemplate"]),
-    ("mutations.gatekeeper.sh/v1", &["Assign", "AssignMetadata", "AssignImage", "ModifySet"]),
-    ("constraints.gatekeeper.sh/v1beta1", &[]),
-    ("config.gatekeeper.sh/v1alpha1", &[]),
-];
 /// Other projects have kinds of these names too.
 const COMMON_KINDS: [&str; 3] = ["Policy", "ClusterPolicy", "Assign"];
-const ENGINES: [&str; 4] = ["tollgate", "kyverno", "kubewarden", "gatekeeper"];
+
+/// Each API version of policies, with its kinds.
+fn policy_kinds() -> impl Iterator<Item = (&'static str, &'static [&'static str])> {
+    let foreign = ENGINES.into_iter().flat_map(|engine| engine.kinds()).copied();
+    [(API_VERSION, &OWN_KINDS as &[_])].into_iter().chain(foreign)
+}
+
+/// Whether the document may stand in a file although it is no Kubernetes object.
+pub fn needs_no_kind(input: &Input) -> bool {
+    input.is_unpacked || is_plain_data(&input.value)
+}
 
 /// What the document was probably meant to be. `expected` has the API versions and kinds that other
 /// documents define or take as parameters.
@@ -74,7 +48,7 @@ pub fn meant(input: &Input, expected: &[(&str, &str)], model: &Model) -> Option<
         return Some(suggest(*wanted));
     }
     let is_of_policies = |own: &str| is_near(group, split(own).0) || api_version == split(own).0;
-    let all = POLICIES.iter().flat_map(|(own, kinds)| kinds.iter().map(move |kind| (*own, *kind)));
+    let all = policy_kinds().flat_map(|(own, kinds)| kinds.iter().map(move |kind| (own, *kind)));
     let near = all.filter(|(_, own)| is_near(kind, own));
     let near = near.min_by_key(|(own, name)| (*name != kind, !is_of_policies(own)));
     if is_known && Model::is_built_in(group) && near.is_none() {
@@ -82,9 +56,10 @@ pub fn meant(input: &Input, expected: &[(&str, &str)], model: &Model) -> Option<
     }
     let is_suspect = !group.contains('.')
         || Model::is_built_in(group)
-        || ENGINES.iter().any(|engine| api_version.contains(engine))
+        || api_version.contains("tollgate")
+        || ENGINES.iter().any(|engine| api_version.contains(engine.name()))
         || input.value["spec"]["module"].is_string();
-    let own_group = POLICIES.iter().map(|(own, _)| *own).find(|own| is_of_policies(own));
+    let own_group = policy_kinds().map(|(own, _)| own).find(|own| is_of_policies(own));
     match (near, own_group) {
         (Some(near), Some(_)) => Some(suggest(near)),
         (Some(near), None) if is_suspect || !is_known && !COMMON_KINDS.contains(&near.1) => {
@@ -98,7 +73,7 @@ pub fn meant(input: &Input, expected: &[(&str, &str)], model: &Model) -> Option<
 
 /// Whether a value is no Kubernetes object, nor what is left of a policy: a chart's values, a JSON
 /// Patch, a package's manifest.
-pub fn is_plain_data(value: &Value) -> bool {
+fn is_plain_data(value: &Value) -> bool {
     let Some(fields) = value.as_object() else { return value.is_array() };
     let is_chart = ["v1", "v2"].iter().any(|it| value["apiVersion"] == *it)
         && value["name"].is_string()

@@ -9,21 +9,16 @@ use tollgate_api::document::Document;
 use tollgate_api::json;
 use tollgate_kinds::{Model, ModelError};
 
-use crate::admission::AdmissionPolicies;
+use crate::engine::{Context, Library};
+use crate::engines::ENGINES;
 use crate::resources::Resources;
-use crate::{Dependence, Input, Part, Reason, Translated};
-use crate::{gatekeeper, kubewarden, kyverno, near_miss, unsupported};
+use crate::{Dependence, Input, Part, Reason, Translated, near_miss, unsupported};
 
 /// The documents of all sources, since a policy and what it depends on may be in different ones.
 pub struct Translator<'a> {
-    inputs: &'a [Input],
-    options: Options,
     resources: Arc<Resources>,
-    admission: AdmissionPolicies<'a>,
-    gatekeeper: gatekeeper::Library<'a>,
-    kyverno: kyverno::Library<'a>,
-    /// The API versions and kinds that templates define and policies take as parameters.
-    expected: Vec<(&'a str, &'a str)>,
+    /// One for each engine.
+    libraries: Vec<Box<dyn Library + 'a>>,
     /// By source. Policies of one name in two sources are a conflict, and not renamed.
     names: HashMap<usize, HashSet<String>>,
 }
@@ -36,6 +31,8 @@ pub struct Options {
     pub model: Model,
     /// Where a namespaced document is that names no namespace, as under `kubectl apply -n`.
     pub namespace: Option<String>,
+    /// The namespaces whose exceptions count in every namespace. `*` stands for all.
+    pub trusted_exceptions: Vec<String>,
 }
 
 pub enum Purpose {
@@ -54,28 +51,21 @@ impl<'a> Translator<'a> {
             // One that cannot be read is reported in its turn.
             learn(&mut learnt, input).ok();
         }
-        let model = options.model.clone().with_files_of(&learnt);
+        let model = options.model.with_files_of(&learnt);
         let resources = Arc::new(Resources::new(model, !matches!(options.purpose, Purpose::Load)));
-        let namespace = options.namespace.as_deref().unwrap_or("default");
-        let inventory = match &options.purpose {
-            Purpose::Test(kinds) => Some(kinds.clone()),
-            Purpose::Load | Purpose::Import => None,
-        };
-        let admission = AdmissionPolicies::of(inputs, resources.clone(), namespace);
-        let kyverno =
-            kyverno::Library::of(inputs, resources.clone(), namespace, inventory.as_deref());
-        let gatekeeper = gatekeeper::Library::of(inputs, resources.clone(), inventory);
-        let expected = admission.parameter_kinds().chain(gatekeeper.constraint_kinds()).collect();
-        Self {
+        let context = Context {
             inputs,
-            options,
-            resources,
-            admission,
-            gatekeeper,
-            kyverno,
-            expected,
-            names: HashMap::new(),
-        }
+            resources: resources.clone(),
+            namespace: options.namespace,
+            trusted_exceptions: options.trusted_exceptions,
+            has_capability: options.has_capability,
+            test_inventory: match options.purpose {
+                Purpose::Test(kinds) => Some(kinds),
+                Purpose::Load | Purpose::Import => None,
+            },
+        };
+        let libraries = ENGINES.iter().map(|engine| engine.library(&context)).collect();
+        Self { resources, libraries, names: HashMap::new() }
     }
 
     /// The model that was given, with the CRDs and snapshots among the documents.
@@ -88,14 +78,9 @@ impl<'a> Translator<'a> {
             learn(&mut Model::default(), input)?;
             return Ok(Part::Used);
         }
-        let mut part = match self.admission.translate(input)? {
-            Part::Unrelated if input.group() == kubewarden::GROUP => {
-                kubewarden::translate(input, self.inputs, self.options.has_capability)?
-            }
-            Part::Unrelated if kyverno::is_kyverno(input) => self.kyverno.translate(input)?,
-            Part::Unrelated => self.gatekeeper.translate(input)?,
-            part => part,
-        };
+        let mut parts = self.libraries.iter().map(|library| library.translate(input));
+        let known = parts.find(|part| !matches!(part, Ok(Part::Unrelated)));
+        let mut part = known.unwrap_or(Ok(Part::Unrelated))?;
         match &mut part {
             Part::Policies(policies) | Part::Partly(policies, _) => self.finish(input, policies)?,
             Part::Unrelated => self.pass_over(input)?,
@@ -107,7 +92,8 @@ impl<'a> Translator<'a> {
     fn pass_over(&self, input: &Input) -> Result<(), Reason> {
         let is_tollgates =
             input.api_version() == API_VERSION && near_miss::OWN_KINDS.contains(&input.kind());
-        match near_miss::meant(input, &self.expected, self.model()).filter(|_| !is_tollgates) {
+        let expected: Vec<_> = self.libraries.iter().flat_map(|it| it.expected_kinds()).collect();
+        match near_miss::meant(input, &expected, self.model()).filter(|_| !is_tollgates) {
             Some(hint) if input.kind().is_empty() || input.api_version().is_empty() => {
                 unsupported(hint)
             }

@@ -63,6 +63,9 @@ pub struct PolicySpec {
     /// Globs of the namespaces to leave alone.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub exclude_namespaces: Vec<String>,
+    /// The namespace whose users wrote it. It is sent, and may look up, only what a NamespacedPolicy there would.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tenant: Option<String>,
     /// CEL conditions, for any module. One that is false skips the policy; an error is a fault.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub match_conditions: Vec<MatchCondition>,
@@ -114,6 +117,9 @@ impl PolicyDocument {
     pub fn parse(document: &Value) -> Result<Self, ConfigError> {
         let (name, spec) = resource::parse(document)?;
         let mut policy = Self { name, spec };
+        if policy.spec.namespaces.is_empty() {
+            policy.spec.namespaces.extend(policy.spec.tenant.clone());
+        }
         policy.validate()?;
         if document["kind"] == "NamespacedPolicy" {
             team::confine(&mut policy, resource::namespace(document)?)?;
@@ -225,6 +231,12 @@ impl PolicyDocument {
                 "spec.matchConditions",
                 "a conversion cannot be skipped; remove them".into(),
             );
+        }
+        if let Some(tenant) = &spec.tenant
+            && (spec.namespaces != [tenant.as_str()] || tenant.contains(['*', '?']))
+        {
+            let cause = "it names one namespace, and spec.namespaces may name no other";
+            return fail("spec.tenant", cause.into());
         }
         if let Some(kind) = spec.lookups.iter().find(|kind| !kind.is_well_formed()) {
             return fail(

@@ -16,10 +16,11 @@ use tollgate_files::{Files, ReadError};
 use tollgate_plan::Conflict;
 use tollgate_sandbox::lookup::OfflineLookups;
 
-use super::dispatch::CALL_TIMEOUT;
-use super::expect::{self, Failure};
-use super::subject::SubjectError;
-use super::{Circumstances, Cluster, Form, Subject, dispatch, sub_resource};
+use super::cluster::Cluster;
+use super::dispatch::{CALL_TIMEOUT, dispatch};
+use super::expect::{self, Failure, Observation};
+use super::sub_resource;
+use super::subject::{Circumstances, Form, Subject, SubjectError};
 use crate::chain::{ConvertError, Enforcement};
 use crate::exemptions::Exemptions;
 use crate::policy::Policy;
@@ -42,8 +43,6 @@ pub enum CaseError {
     Tree(#[from] json::TreeError),
     #[error(transparent)]
     Conflict(#[from] Conflict),
-    #[error("the policy failed: {0}")]
-    Fault(#[from] tollgate_api::review::Fault),
 }
 
 /// A PolicyTest with the policies that it names.
@@ -53,17 +52,6 @@ pub struct Suite<'a> {
     pub policies: Vec<Arc<Policy>>,
     /// The PolicyExceptions in the files beside the policies.
     pub exemptions: Exemptions,
-}
-
-/// The result of running a case, before it is compared with `expect`.
-pub(super) struct Observation {
-    pub decision: Decision,
-    /// The resulting object. None if the request has no object or was denied.
-    pub object: Option<Value>,
-    /// Failures that hold whatever the case expects, such as a fault.
-    pub failures: Vec<Failure>,
-    /// The secrets of the case's objects, which a failure must not quote.
-    pub secrets: Arc<Secrets>,
 }
 
 impl Suite<'_> {
@@ -84,8 +72,9 @@ impl Suite<'_> {
         let mut one = |input: &Option<Input>| {
             input.as_ref().map(|input| self.read_one(input, files)).transpose()
         };
-        let (object, old_object, review) =
-            (one(&case.object)?, one(&case.old_object)?, one(&case.review)?);
+        let object = one(&case.object)?;
+        let old_object = one(&case.old_object)?;
+        let review = one(&case.review)?;
         let observation = match (review, object.as_ref().or(old_object.as_ref())) {
             (Some(review), _) if review.kind == "ConversionReview" => {
                 let request =

@@ -28,8 +28,10 @@ pub struct Cluster {
 
 impl Cluster {
     /// For another engine's suite, whose tool takes a Namespace as it is written.
-    pub fn verbatim() -> Self {
-        Self { is_verbatim: true, ..Self::default() }
+    pub fn verbatim(context: &[Document]) -> Self {
+        let mut cluster = Self { is_verbatim: true, ..Self::default() };
+        context.iter().for_each(|document| cluster.learn(document));
+        cluster
     }
 
     pub fn learn(&mut self, document: &Document) {

@@ -6,7 +6,8 @@ use tokio::time::Instant;
 use tollgate_api::config::Phase;
 use tollgate_api::review::{Decision, Request};
 
-use super::{Cluster, Subject};
+use super::cluster::Cluster;
+use super::subject::Subject;
 use crate::chain::{Chain, Rounds, Terms};
 use crate::routes::Routes;
 

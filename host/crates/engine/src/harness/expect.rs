@@ -1,10 +1,22 @@
 //! This module compares the result of a test case with what the case expects.
 
+use std::sync::Arc;
+
 use serde_json::Value;
 use tollgate_api::config::Expectation;
 use tollgate_api::redact::{self, Secrets};
+use tollgate_api::review::Decision;
 
-use super::case::Observation;
+/// The result of running a case, before it is compared with `expect`.
+pub(super) struct Observation {
+    pub decision: Decision,
+    /// The resulting object. None if the request has no object or was denied.
+    pub object: Option<Value>,
+    /// Failures that hold whatever the case expects, such as a fault.
+    pub failures: Vec<Failure>,
+    /// The secrets of the case's objects, which a failure must not quote.
+    pub secrets: Arc<Secrets>,
+}
 
 #[derive(Debug, thiserror::Error)]
 pub enum Failure {

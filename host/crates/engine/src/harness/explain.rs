@@ -8,8 +8,9 @@ use serde::Serialize;
 use tollgate_api::config::{Mode, Phase};
 use tollgate_api::review::{Decision, Outcome};
 
-use super::dispatch::prepared;
-use super::{Cluster, Subject, dispatch};
+use super::cluster::Cluster;
+use super::dispatch::{dispatch, prepared};
+use super::subject::Subject;
 use crate::chain::{Journal, Terms, Turn};
 use crate::policy::Policy;
 use crate::routes::Routes;

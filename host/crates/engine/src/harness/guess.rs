@@ -12,8 +12,9 @@ use tollgate_api::kinds;
 use tollgate_api::review::{Decision, Labels, Outcome, Request};
 use tollgate_sandbox::capability::watch_calls;
 
-use super::dispatch::call_all;
-use super::{Circumstances, Cluster, Subject, dispatch};
+use super::cluster::Cluster;
+use super::dispatch::{call_all, dispatch};
+use super::subject::{Circumstances, Subject};
 use crate::chain::Terms;
 use crate::policy::Policy;
 use crate::routes::Routes;

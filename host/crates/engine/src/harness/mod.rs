@@ -8,13 +8,10 @@ mod cluster;
 mod dispatch;
 mod expect;
 mod explain;
-mod gator;
 mod guess;
-mod kyverno;
-
-pub use kyverno::{Report, RuleResult, report};
 mod sub_resource;
 mod subject;
+mod verdict;
 
 pub use case::Suite;
 pub use cluster::Cluster;
@@ -22,6 +19,6 @@ pub(crate) use dispatch::call_all;
 pub use dispatch::dispatch;
 pub use expect::Failure;
 pub use explain::{Explanation, explain};
-pub use gator::violations;
 pub use guess::{Guess, Judged};
 pub use subject::{Circumstances, Form, Subject, SubjectError};
+pub use verdict::verdict;

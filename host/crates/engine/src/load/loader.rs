@@ -20,7 +20,7 @@ use tollgate_sandbox::{Models, Module, ModuleError, Sandbox};
 use super::assess::{self, Assessor};
 use super::error::{LoadError, ObtainError};
 use crate::findings::{Assessed, Interception};
-use crate::guest::{Draft, Part, PolicyError};
+use crate::guest::{Author, Draft, INTERPRETERS, Part, PolicyError, widen};
 use crate::policy::{Policy, Purpose};
 use crate::registries::WithRegistries;
 use crate::source::{
@@ -123,6 +123,12 @@ impl Loader {
         self
     }
 
+    /// Names the namespaces whose exceptions for another engine's policies count everywhere.
+    pub fn trusting_exceptions(mut self, namespaces: Vec<String>) -> Self {
+        self.setting.trusted_exceptions = namespaces;
+        self
+    }
+
     pub fn sandbox(&self) -> &Arc<Sandbox> {
         &self.sandbox
     }
@@ -166,7 +172,7 @@ impl Loader {
         pass: &mut LoadRound,
     ) -> Vec<Vec<Contents>> {
         let model = self.models().of_cluster().with_files_of(&self.setting.model);
-        let setting = Setting { model, namespace: self.setting.namespace.clone() };
+        let setting = Setting { model, ..self.setting.clone() };
         let read = pass.reading.all(sources, &mut self.registry, &setting).await;
         self.models().set_files(Model::default().with_files_of(&read.model));
         for note in read.notes.iter().filter(|note| !self.notes.contains(*note)) {
@@ -190,7 +196,9 @@ impl Loader {
     /// policies from the same documents.
     pub(super) fn basis(&self) -> String {
         let modules = self.standard.0.iter().map(|(_, wasm)| Digest::of(wasm));
-        format!("{:?} {:?} {:?}", self.gates, self.team_bounds, modules.collect::<Vec<_>>())
+        let modules: Vec<_> = modules.collect();
+        let trusted = self.setting.trusted_exceptions.join(",");
+        format!("{:?} {:?} {modules:?}{trusted}", self.gates, self.team_bounds)
     }
 
     /// Returns when a cache has filled that a policy is waiting for.
@@ -248,7 +256,8 @@ impl Loader {
         definition: &Definition,
         pass: &mut LoadRound,
     ) -> Result<Arc<Policy>, LoadError> {
-        let (mut document, reference) = (definition.document.clone(), &definition.module);
+        let mut document = definition.document.clone();
+        let reference = &definition.module;
         let name = document.name.clone();
         let refused = |cause| LoadError::policy(&name, cause);
         if team_of(&name).is_some() {
@@ -306,12 +315,16 @@ impl Loader {
         pass: &mut LoadRound,
     ) -> Result<Arc<Policy>, LoadError> {
         let refused = |cause: PolicyError| LoadError::policy(name, cause);
-        let team = team_of(&document.name).map(|namespace| self.team(namespace));
+        let author = match (team_of(&document.name), &document.spec.tenant) {
+            (Some(namespace), _) => Author::Team(self.team(namespace)),
+            (None, Some(namespace)) => Author::Tenant(namespace.clone(), self.team_bounds.clone()),
+            (None, None) => Author::Cluster,
+        };
         let cel = ModuleRef::parse("std:cel", Path::new(""));
-        let kyverno = ModuleRef::parse("std:kyverno", Path::new(""));
         let is_shadow = matches!(purpose, Purpose::Shadow);
+        let is_module = |name: &&str| ModuleRef::parse(name, Path::new("")) == *reference;
         let part =
-            if [&cel, &kyverno].contains(&reference) { Part::Interpreter } else { Part::Module };
+            if INTERPRETERS.iter().any(is_module) { Part::Interpreter } else { Part::Module };
         let digest = module.digest;
         // A CRD is often applied a moment before its policy, and polling would be too late for it.
         let mut groups = document.spec.rules.iter().flat_map(|rule| &rule.api_groups);
@@ -320,7 +333,13 @@ impl Loader {
             self.models().refresh().await;
         }
         let model_of_guests = self.models().current();
-        let mut draft = self.draft(&document, module, part, team.clone()).await.map_err(refused)?;
+        let mut granted = Cow::Borrowed(&document);
+        if document.spec.capabilities.detected {
+            let detected = Module::detected_capabilities(&pass.wasm[&digest]);
+            widen(&mut granted.to_mut().spec.capabilities, &detected);
+        }
+        let mut draft =
+            self.draft(&granted, module, part, author.clone()).await.map_err(refused)?;
         let rules = std::mem::take(&mut draft.rules);
         let mut findings = Vec::new();
         let mut conditions = None;
@@ -332,7 +351,7 @@ impl Loader {
             if document.spec.rules.is_empty() {
                 document.spec.rules.clone_from(&rules);
             }
-            let draft = self.draft(&document, module, Part::Conditions, team).await;
+            let draft = self.draft(&document, module, Part::Conditions, author).await;
             let mut draft = draft.map_err(refused)?;
             findings.append(&mut draft.findings);
             let guest = draft.finish(wasm, is_shadow).await;
@@ -361,9 +380,9 @@ impl Loader {
         document: &PolicyDocument,
         module: Arc<Module>,
         part: Part,
-        team: Option<Arc<Team>>,
+        author: Author,
     ) -> Result<Draft, PolicyError> {
-        Draft::prepare(&self.sandbox, &*self.lookups, self.models(), document, module, part, team)
+        Draft::prepare(&self.sandbox, &*self.lookups, self.models(), document, module, part, author)
             .await
     }
 

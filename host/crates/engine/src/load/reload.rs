@@ -23,7 +23,7 @@ use super::loader::Loader;
 use super::resources::{self, Generation};
 use super::select::Loaded;
 use super::start::{self, StartError, Tolerance};
-use super::survey::{Manner, Survey};
+use super::survey::{Manner, Occasion, Survey};
 use crate::exemptions::Exemptions;
 use crate::health::Health;
 use crate::metrics::METRICS;
@@ -181,12 +181,8 @@ impl Reloader {
         let read = resources.iter().map(|each| (each.generation.name.clone(), each.clone()));
         self.read = read.collect();
         let serving = self.loaded.borrow().clone();
-        let manner = Manner {
-            wait,
-            is_starting,
-            keeps_going: self.tolerance == Tolerance::Everything,
-            is_serving: true,
-        };
+        let occasion = if is_starting { Occasion::Start } else { Occasion::Reload };
+        let manner = Manner { wait, occasion, tolerance: self.tolerance };
         let files = self.files.for_next_load();
         let mut survey = Survey::take(
             &mut self.loader,

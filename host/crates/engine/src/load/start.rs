@@ -8,7 +8,8 @@ use tollgate_plan::{Cause, Conflict, Failure};
 use super::loader::Loader;
 use super::pool::KnownPolicies;
 use super::select::Loaded;
-use super::survey::{Manner, Survey};
+pub use super::survey::Tolerance;
+use super::survey::{Manner, Occasion, Survey};
 use super::{Watched, resources};
 use crate::exemptions::Exemptions;
 use crate::routes::Routes;
@@ -24,19 +25,9 @@ pub enum StartError {
     Conflict(#[from] Conflict),
 }
 
-/// Which failures of a source still let a server start.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Tolerance {
-    Nothing,
-    /// A registry or API server that does not answer. The replica starts, and stays unready if its
-    /// peers serve what it lacks.
-    Outages,
-    Everything,
-}
-
 /// Loads the sources once, refusing any that is broken. Their tests are not run.
 pub async fn load_once(mut loader: Loader, sources: &[Source]) -> Result<Routes, StartError> {
-    let (loaded, gated_off) = load(&mut loader, sources, None, false).await;
+    let (loaded, gated_off) = load(&mut loader, sources, None, Tolerance::Nothing).await;
     check(&loader, &loaded, Tolerance::Nothing, false)?;
     routes(loaded, gated_off)
 }
@@ -48,7 +39,8 @@ pub async fn load_what_works(
     sources: &[Source],
     resources: Option<&Watched>,
 ) -> Result<(Routes, Vec<String>), StartError> {
-    let (mut loaded, gated_off) = load(&mut loader, sources, resources, true).await;
+    let (mut loaded, gated_off) =
+        load(&mut loader, sources, resources, Tolerance::Everything).await;
     check(&loader, &loaded, Tolerance::Everything, true)?;
     let mut problems = Vec::new();
     for (origin, Failure { message, .. }) in &loaded.selection.failures {
@@ -77,15 +69,15 @@ async fn load(
     loader: &mut Loader,
     sources: &[Source],
     watched: Option<&Watched>,
-    keeps_going: bool,
+    tolerance: Tolerance,
 ) -> (Loaded, Vec<String>) {
     let read = |watched: &Watched| resources::read(&watched.policy_objects(), &Default::default());
     let resources = watched.map(read).unwrap_or_default();
     let stored = watched.map(|watched| Exemptions::stored(&watched.exceptions.last_known()));
-    let manner =
-        Manner { wait: Wait::UntilFetched, is_starting: true, keeps_going, is_serving: false };
+    let manner = Manner { wait: Wait::UntilFetched, occasion: Occasion::Command, tolerance };
     loader.models().describe(&[]).await;
-    let (known, files) = (KnownPolicies::default(), Files::default());
+    let known = KnownPolicies::default();
+    let files = Files::default();
     let mut survey = Survey::take(loader, sources, &resources, manner, known, files).await;
     survey.units.iter_mut().for_each(|unit| unit.tests.clear());
     let loaded = Loaded::default().next(&mut survey, stored.unwrap_or_default(), true).await;

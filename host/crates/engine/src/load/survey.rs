@@ -31,12 +31,30 @@ const TEAM_RETRY: Duration = Duration::from_secs(60);
 #[derive(Clone, Copy)]
 pub(super) struct Manner {
     pub wait: Wait,
-    /// Whether the replica has yet to serve.
-    pub is_starting: bool,
-    /// Whether the policies of a broken file fault at the start, as under `--keep-going`.
-    pub keeps_going: bool,
-    /// False for a command that runs once, and so cannot wait for a cache.
-    pub is_serving: bool,
+    pub occasion: Occasion,
+    /// Under [`Tolerance::Everything`], the policies of a broken file fault at the start.
+    pub tolerance: Tolerance,
+}
+
+/// Why a survey is taken.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Occasion {
+    /// For a command that runs once, and so cannot wait for a cache.
+    Command,
+    /// For a replica that has yet to serve.
+    Start,
+    /// For a replica that is serving.
+    Reload,
+}
+
+/// Which failures of a source still let a server start.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Tolerance {
+    Nothing,
+    /// A registry or API server that does not answer. The replica starts, and stays unready if its
+    /// peers serve what it lacks.
+    Outages,
+    Everything,
 }
 
 #[derive(Default)]
@@ -83,7 +101,8 @@ impl Survey {
             loader.registry.follow(&reference);
         }
         let mut pass = LoadRound::default();
-        (pass.reading.wait, pass.reading.files) = (manner.wait, files);
+        pass.reading.wait = manner.wait;
+        pass.reading.files = files;
         let mut surveyor = Surveyor {
             loader,
             manner,
@@ -138,9 +157,9 @@ impl Surveyor<'_> {
     async fn source(&mut self, position: usize, units: Vec<Contents>) {
         for contents in units {
             let origin = Origin::Source { source: position, name: contents.origin.clone() };
-            self.pass.needs_caches = !self.manner.is_starting;
+            self.pass.needs_caches = self.manner.occasion == Occasion::Reload;
             let mut unit = self.unit(origin, contents).await;
-            if self.manner.keeps_going
+            if self.manner.tolerance == Tolerance::Everything
                 || unit.failure.as_ref().is_some_and(|each| each.cause != Cause::Invalid)
             {
                 unit.fallback = Fallback::RunningOrFaulting;
@@ -169,7 +188,7 @@ impl Surveyor<'_> {
             }
             resource.unsettle();
         }
-        let may_wait = self.manner.is_serving && !self.manner.is_starting;
+        let may_wait = self.manner.occasion == Occasion::Reload;
         if let Some(Err(failure)) =
             team.filter(|_| may_wait).map(|team| self.turns.check_time(team))
         {
@@ -177,7 +196,7 @@ impl Surveyor<'_> {
             return self.found.units.push(Unit::unloaded(origin, failure, false));
         }
         let started = Instant::now();
-        self.pass.needs_caches = self.manner.is_serving;
+        self.pass.needs_caches = self.manner.occasion != Occasion::Command;
         let mut unit = self.unit(origin, resource.contents()).await;
         if unit.gated_off.is_empty() {
             let version = self.last_good(resource).await;
@@ -192,7 +211,7 @@ impl Surveyor<'_> {
                     .assessor
                     .in_force
                     .insert((good.name.to_string(), good.revision.clone()));
-                self.pass.needs_caches = self.manner.is_serving;
+                self.pass.needs_caches = self.manner.occasion != Occasion::Command;
                 unit = self.unit(unit.origin, resource.contents()).await;
             }
             unit.fallback = Fallback::LastGood {
@@ -330,7 +349,7 @@ impl Surveyor<'_> {
             [module, shadow_module].map(|pin| pin.filter(|pin| !matches!(pin, ModuleRef::File(_))));
         (definition.module, definition.shadow_module) =
             (module?, shadow_module.or(definition.shadow_module));
-        self.pass.needs_caches = !self.manner.is_starting;
+        self.pass.needs_caches = self.manner.occasion == Occasion::Reload;
         self.pass.is_last_good = true;
         let loaded = match is_whole {
             true => self.loader.policy(&definition, &mut self.pass).await.ok(),

@@ -7,20 +7,20 @@ use std::sync::Arc;
 use bytes::Bytes;
 use serde_json::Value;
 use tollgate_api::config::{
-    API_VERSION, ConfigError, LookupKind, PolicyDocument, PolicyException, PolicySpec, PolicyTest,
+    API_VERSION, ConfigError, PolicyDocument, PolicyException, PolicySpec, PolicyTest, Reinvocation,
 };
 use tollgate_api::digest::Digest;
 use tollgate_api::document::{self, Document, DocumentError};
 use tollgate_api::json;
 use tollgate_api::matcher::TeamExemption;
 use tollgate_files::Files;
-use tollgate_foreign::{Input, OWN_KINDS, Translated};
+use tollgate_foreign::{Input, OWN_KINDS, Translated, needs_no_kind};
 use tollgate_kinds::Finding;
 use tollgate_oci::Fetched;
 use tollgate_sandbox::Module;
 
 use super::place::Place;
-use super::{ChartValues, ModuleRef, Setting, SourceError, translate};
+use super::{ChartValues, ModuleRef, SourceError};
 
 const MAX_FILE_BYTES: u64 = 16 << 20;
 
@@ -68,7 +68,10 @@ pub struct Definition {
 
 impl Definition {
     /// Relative module paths are resolved against `directory`.
-    pub fn new(document: PolicyDocument, directory: &Path) -> Self {
+    pub fn new(mut document: PolicyDocument, directory: &Path) -> Self {
+        if tollgate_foreign::runs_once(&document.spec) {
+            document.spec.reinvocation_policy = Reinvocation::Never;
+        }
         let module = ModuleRef::parse(&document.spec.module, directory);
         let shadow = document.spec.shadow.as_ref().and_then(|shadow| shadow.module.as_ref());
         let shadow_module = shadow.map(|module| ModuleRef::parse(module, directory));
@@ -124,17 +127,6 @@ impl Contents {
         Self::filled(path, |unit| unit.fill(path, text.to_owned().into()))
     }
 
-    /// The policies of one of gator's or Kyverno's tests. `inventory` is the kinds that it supplies.
-    pub fn of_foreign_test(
-        paths: &[PathBuf],
-        inventory: Vec<LookupKind>,
-        files: &mut Files,
-    ) -> Vec<Self> {
-        let mut units: Vec<_> = paths.iter().map(|path| Self::read(path, files)).collect();
-        translate::all(std::slice::from_mut(&mut units), &Setting::default(), Some(inventory));
-        units
-    }
-
     pub(super) fn read_values(path: &Path, files: &mut Files) -> Self {
         Self::filled(path, |unit| {
             let file = Bytes::from(files.read(path, MAX_FILE_BYTES)?);
@@ -161,8 +153,9 @@ impl Contents {
         let documents = match document::parse(&file) {
             // Kubewarden's `policies.yml` has no kind, nor has a file that is only passed over.
             Err(_)
-                if let Some(entries) =
-                    Input::read(&file).ok().filter(|all| all.iter().all(Input::needs_no_kind)) =>
+                if let Some(entries) = tollgate_foreign::read(&file)
+                    .ok()
+                    .filter(|all| all.iter().all(needs_no_kind)) =>
             {
                 self.others = entries;
                 return Ok(());

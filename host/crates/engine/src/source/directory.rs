@@ -52,7 +52,7 @@ impl Directory {
     /// Its units as they are with no other source, and the CRDs and snapshots among them.
     pub fn translated(mut self) -> (Vec<Contents>, Model) {
         let sources = std::slice::from_mut(&mut self.units);
-        let model = translate::all(sources, &Setting::default(), None);
+        let model = translate::all(sources, &Setting::default());
         self.require_policy(false);
         (self.units, model)
     }
@@ -77,7 +77,7 @@ impl Directory {
 fn fixtures(unit: &Contents, root: &Path) -> Vec<PathBuf> {
     let file = Path::new(&unit.origin);
     let own = unit.tests.iter().flat_map(|each| each.test.files(&each.file));
-    let foreign = unit.others.iter().flat_map(|input| input.fixtures());
+    let foreign = unit.others.iter().flat_map(tollgate_foreign::fixtures);
     let named = own.chain(foreign.map(|name| file.with_file_name(name)));
     let test = inside(root, file).unwrap_or_default();
     let is_above = |name: &PathBuf| test.ancestors().skip(2).any(|it| Some(it) == name.parent());

@@ -49,7 +49,7 @@ impl Reading {
             parsed.push(self.parse(source, registry).await);
         }
         let mut units: Vec<_> = parsed.iter_mut().map(Parsed::take_units).collect();
-        let model = translate::all(&mut units, setting, None);
+        let model = translate::all(&mut units, setting);
         let has_policies =
             units.iter().flatten().any(|unit| !unit.definitions.is_empty() || unit.error.is_some());
         let mut read = Read { units: Vec::new(), model, notes: Vec::new() };

@@ -5,7 +5,6 @@
 
 use std::sync::Arc;
 
-use tollgate_api::config::LookupKind;
 use tollgate_foreign::{Dependence, Input, Options, Part, Purpose, Reason, Translator};
 use tollgate_kinds::Model;
 use tollgate_oci::RegistryError;
@@ -18,6 +17,8 @@ pub struct Setting {
     pub model: Model,
     /// Where a namespaced document is that names no namespace.
     pub namespace: Option<String>,
+    /// The namespaces whose exceptions count in every namespace.
+    pub trusted_exceptions: Vec<String>,
 }
 
 /// A unit whose documents are not known, so that others may lack something.
@@ -30,11 +31,7 @@ struct Unread {
 }
 
 /// Takes the `others` of each source's units. Returns the model with what it has learnt from them.
-pub(super) fn all(
-    sources: &mut [Vec<Contents>],
-    setting: &Setting,
-    test_inventory: Option<Vec<LookupKind>>,
-) -> Model {
+pub(super) fn all(sources: &mut [Vec<Contents>], setting: &Setting) -> Model {
     let mut inputs = Vec::new();
     let mut positions = Vec::new();
     let mut unread = Vec::new();
@@ -45,26 +42,24 @@ pub(super) fn all(
             unread.extend(Unread::of(source, unit));
         }
     }
-    let is_test = test_inventory.is_some();
     let options = Options {
         has_capability: tollgate_sandbox::has_capability,
-        purpose: test_inventory.map_or(Purpose::Load, Purpose::Test),
+        purpose: Purpose::Load,
         model: setting.model.clone(),
         namespace: setting.namespace.clone(),
+        trusted_exceptions: setting.trusted_exceptions.clone(),
     };
     let mut translator = Translator::new(&inputs, options);
     let parts: Vec<_> = inputs.iter().map(|input| translator.translate(input)).collect();
     for ((position, input), part) in positions.iter().zip(&inputs).zip(&parts) {
-        // A test says itself which of its documents must load.
-        if part.is_err() && !input.is_a_policy() && !is_test {
+        if part.is_err() && !tollgate_foreign::is_a_policy(input) {
             unread.push(Unread::new(input.source, &sources[input.source][*position], None));
         }
     }
     for ((position, input), part) in positions.into_iter().zip(&inputs).zip(parts) {
         let unit = &mut sources[input.source][position];
         let part = match part {
-            // A test fails only the cases of a rule that is refused.
-            Ok(Part::Partly(_, refused)) if !is_test => Err(refused),
+            Ok(Part::Partly(_, refused)) => Err(refused),
             other => other,
         };
         // What it lacks may be in a bundle that is still on its way.

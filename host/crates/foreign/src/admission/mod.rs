@@ -11,10 +11,11 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
-use tollgate_api::config::FailurePolicy;
+use tollgate_api::config::{FailurePolicy, PolicySpec};
 
 use self::matching::{Match, Matching};
 use self::parameters::Parameters;
+use crate::engine::{Context, Engine, Kinds, Library};
 use crate::resources::Resources;
 use crate::{Dependence, Input, Part, Reason, Translated, unsupported};
 
@@ -22,9 +23,11 @@ const GROUP: &str = "admissionregistration.k8s.io";
 const VALIDATING: &str = "ValidatingAdmissionPolicy";
 const MUTATING: &str = "MutatingAdmissionPolicy";
 
+pub struct AdmissionPolicies;
+
 /// The documents of all sources, since a policy, its bindings and their parameters may be in
 /// different ones.
-pub struct AdmissionPolicies<'a> {
+struct Documents<'a> {
     inputs: &'a [Input],
     policies: Vec<&'a Input>,
     resources: Arc<Resources>,
@@ -33,7 +36,7 @@ pub struct AdmissionPolicies<'a> {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct PolicySpec {
+struct AdmissionPolicySpec {
     match_constraints: Match,
     #[serde(default)]
     failure_policy: FailurePolicy,
@@ -52,26 +55,51 @@ struct BindingSpec {
     validation_actions: Option<Vec<String>>,
 }
 
-impl<'a> AdmissionPolicies<'a> {
-    pub fn of(inputs: &'a [Input], resources: Arc<Resources>, default_namespace: &str) -> Self {
-        let is_policy =
-            |it: &&Input| it.group() == GROUP && [VALIDATING, MUTATING].contains(&it.kind());
-        Self {
-            inputs,
-            policies: inputs.iter().filter(is_policy).collect(),
-            resources,
-            default_namespace: default_namespace.to_owned(),
-        }
+impl Engine for AdmissionPolicies {
+    fn name(&self) -> &'static str {
+        "admissionregistration"
     }
 
-    /// The API version and kind of each policy's parameters.
-    pub fn parameter_kinds(&self) -> impl Iterator<Item = (&'a str, &'a str)> {
-        self.policies.iter().filter_map(|&policy| {
-            policy.text("/spec/paramKind/apiVersion").zip(policy.text("/spec/paramKind/kind"))
+    fn kinds(&self) -> Kinds {
+        &[(
+            "admissionregistration.k8s.io/v1",
+            &[
+                VALIDATING,
+                "ValidatingAdmissionPolicyBinding",
+                MUTATING,
+                "MutatingAdmissionPolicyBinding",
+            ],
+        )]
+    }
+
+    fn is_a_policy(&self, input: &Input) -> bool {
+        input.group() == GROUP && input.kind().ends_with("PolicyBinding")
+    }
+
+    fn library<'a>(&self, context: &Context<'a>) -> Box<dyn Library + 'a> {
+        let is_policy =
+            |it: &&Input| it.group() == GROUP && [VALIDATING, MUTATING].contains(&it.kind());
+        Box::new(Documents {
+            inputs: context.inputs,
+            policies: context.inputs.iter().filter(is_policy).collect(),
+            resources: context.resources.clone(),
+            default_namespace: context.default_namespace().to_owned(),
         })
     }
 
-    pub fn translate(&self, input: &Input) -> Result<Part, Reason> {
+    fn is_imported(&self, spec: &PolicySpec, _abi: &str) -> bool {
+        spec.module == "std:cel"
+            && spec.settings["policyName"].is_string()
+            && spec.settings["bindingName"].is_string()
+    }
+}
+
+impl Library for Documents<'_> {
+    fn expected_kinds(&self) -> Vec<(&str, &str)> {
+        self.parameter_kinds().collect()
+    }
+
+    fn translate(&self, input: &Input) -> Result<Part, Reason> {
         let kind = if input.group() == GROUP { input.kind() } else { "" };
         Ok(match kind.strip_suffix("Binding") {
             Some(kind @ (VALIDATING | MUTATING)) => self.bind(input, kind)?.into(),
@@ -86,6 +114,15 @@ impl<'a> AdmissionPolicies<'a> {
             _ => Part::Unrelated,
         })
     }
+}
+
+impl<'a> Documents<'a> {
+    /// The API version and kind of each policy's parameters.
+    fn parameter_kinds(&self) -> impl Iterator<Item = (&'a str, &'a str)> {
+        self.policies.iter().filter_map(|&policy| {
+            policy.text("/spec/paramKind/apiVersion").zip(policy.text("/spec/paramKind/kind"))
+        })
+    }
 
     fn of_kind(&self, kind: String) -> impl Iterator<Item = &'a Input> + use<'a> {
         self.inputs.iter().filter(move |it| it.group() == GROUP && it.kind() == kind)
@@ -96,7 +133,7 @@ impl<'a> AdmissionPolicies<'a> {
         let name = &binding.policy_name;
         let named = self.policies.iter().filter(|it| it.kind() == kind && it.name() == name);
         let named = input.closest(named.copied());
-        let policy: PolicySpec = match named[..] {
+        let policy: AdmissionPolicySpec = match named[..] {
             [policy] => {
                 policy.spec().or_else(|error| unsupported(format!("{kind} {name}: {error}")))?
             }

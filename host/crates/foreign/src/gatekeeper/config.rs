@@ -23,10 +23,8 @@ pub struct Config {
 }
 
 impl Config {
-    pub fn of(inputs: &[Input], test_inventory: Option<Vec<LookupKind>>) -> Self {
-        let operations = test_inventory.iter().map(|_| "*".to_owned()).collect();
-        let mut config =
-            Self { synced: test_inventory.unwrap_or_default(), operations, ..Self::default() };
+    pub fn of(inputs: &[Input]) -> Self {
+        let mut config = Self::default();
         for input in inputs
             .iter()
             .filter(|it| ["config.gatekeeper.sh", "syncset.gatekeeper.sh"].contains(&it.group()))

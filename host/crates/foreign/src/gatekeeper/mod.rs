@@ -5,48 +5,103 @@ mod constraint;
 mod mutator;
 mod schema;
 mod selection;
+mod suite;
 mod template;
 
 use std::sync::Arc;
 
 use serde_json::json;
-use tollgate_api::config::LookupKind;
+use tollgate_api::config::{Phase, PolicySpec, Rule, RuleOperation};
 use tollgate_kinds::Finding;
 
 use self::config::Config;
 use self::constraint::{Constraint, Match};
 use self::selection::Selection;
+use self::suite::GatorSuites;
 use self::template::Template;
+use crate::engine::{Context, Engine, Kinds, Library};
 use crate::resources::Resources;
+use crate::suite::Suites;
 use crate::{Input, Part, Reason, Translated, opa, unsupported};
 
+const CONSTRAINTS: &str = "constraints.gatekeeper.sh/v1beta1";
+
+pub struct Gatekeeper;
+
 /// The templates and Gatekeeper settings among the inputs, which Constraints depend on.
-pub struct Library<'a> {
+struct Documents<'a> {
     templates: Vec<&'a Input>,
     resources: Arc<Resources>,
     config: Config,
 }
 
-impl<'a> Library<'a> {
-    pub fn of(
-        inputs: &'a [Input],
-        resources: Arc<Resources>,
-        test_inventory: Option<Vec<LookupKind>>,
-    ) -> Self {
-        Self {
-            templates: inputs.iter().filter(|it| it.group() == "templates.gatekeeper.sh").collect(),
-            resources,
-            config: Config::of(inputs, test_inventory),
+impl Engine for Gatekeeper {
+    fn name(&self) -> &'static str {
+        "gatekeeper"
+    }
+
+    fn kinds(&self) -> Kinds {
+        &[
+            ("templates.gatekeeper.sh/v1", &["ConstraintTemplate"]),
+            (
+                "mutations.gatekeeper.sh/v1",
+                &["Assign", "AssignMetadata", "AssignImage", "ModifySet"],
+            ),
+            (CONSTRAINTS, &[]),
+            ("config.gatekeeper.sh/v1alpha1", &[]),
+        ]
+    }
+
+    fn is_a_policy(&self, input: &Input) -> bool {
+        ["constraints.gatekeeper.sh", "mutations.gatekeeper.sh"].contains(&input.group())
+    }
+
+    fn library<'a>(&self, context: &Context<'a>) -> Box<dyn Library + 'a> {
+        let is_template = |it: &&Input| it.group() == "templates.gatekeeper.sh";
+        Box::new(Documents {
+            templates: context.inputs.iter().filter(is_template).collect(),
+            resources: context.resources.clone(),
+            config: Config::of(context.inputs),
+        })
+    }
+
+    fn is_imported(&self, spec: &PolicySpec, abi: &str) -> bool {
+        match spec.module.as_str() {
+            "std:assign" => true,
+            "std:cel" => {
+                spec.settings["variables"][0]["name"] == "anyObject"
+                    && spec.settings["params"]["kind"].is_string()
+            }
+            // Earlier releases compiled a template to a module of its own.
+            _ => abi == "rego" && has_the_rules_of_a_constraint(spec),
         }
     }
 
-    /// The API version and kind of each template's Constraints.
-    pub fn constraint_kinds(&self) -> impl Iterator<Item = (&'a str, &'a str)> {
-        let kinds = self.templates.iter().copied().map(template::defined_kind);
-        kinds.map(|kind| ("constraints.gatekeeper.sh/v1beta1", kind))
+    fn exception_traces(&self) -> &'static [&'static str] {
+        &["config.gatekeeper", "processes", "gvks"]
     }
 
-    pub fn translate(&self, input: &Input) -> Result<Part, Reason> {
+    fn suites(&self) -> Option<&'static dyn Suites> {
+        Some(&GatorSuites)
+    }
+}
+
+/// The translation always writes rules, for every version, and for both kinds of write or a CONNECT.
+fn has_the_rules_of_a_constraint(spec: &PolicySpec) -> bool {
+    let is_translated = |rule: &Rule| {
+        rule.api_versions == ["*"]
+            && (rule.operations.starts_with(&[RuleOperation::Create, RuleOperation::Update])
+                || rule.operations == [RuleOperation::Connect])
+    };
+    spec.phase == Phase::Validate && !spec.rules.is_empty() && spec.rules.iter().all(is_translated)
+}
+
+impl Library for Documents<'_> {
+    fn expected_kinds(&self) -> Vec<(&str, &str)> {
+        self.templates.iter().map(|it| (CONSTRAINTS, template::defined_kind(it))).collect()
+    }
+
+    fn translate(&self, input: &Input) -> Result<Part, Reason> {
         match input.group().strip_suffix(".gatekeeper.sh") {
             Some("constraints") => self.constraint(input).map(Part::from),
             Some("mutations") => mutator::translate(input, self).map(Part::from),
@@ -60,7 +115,9 @@ impl<'a> Library<'a> {
             _ => Ok(Part::Unrelated),
         }
     }
+}
 
+impl Documents<'_> {
     fn constraint(&self, input: &Input) -> Result<Translated, Reason> {
         let defining =
             self.templates.iter().filter(|it| template::defined_kind(it) == input.kind());

@@ -7,7 +7,7 @@ use tollgate_api::json::or_default;
 
 use super::constraint::{KindMatch, Match};
 use super::selection::Selection;
-use super::{Library, config};
+use super::{Documents, config};
 use crate::{Input, Reason, Translated, unsupported};
 
 #[derive(Deserialize)]
@@ -21,7 +21,7 @@ struct Mutator {
     parameters: Value,
 }
 
-pub fn translate(input: &Input, library: &Library) -> Result<Translated, Reason> {
+pub(super) fn translate(input: &Input, library: &Documents) -> Result<Translated, Reason> {
     let (kind, Mutator { matching, apply_to, location, parameters }) =
         (input.kind(), input.spec()?);
     if input.name().is_empty() {

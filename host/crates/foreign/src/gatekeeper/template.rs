@@ -120,7 +120,8 @@ impl<'a> Template<'a> {
             parameters = json!({});
         }
         schema::fill_defaults(&mut parameters, schema);
-        schema::mismatch(&parameters, schema, "spec.parameters").map_or(Ok(parameters), unsupported)
+        schema::mismatch(&parameters, schema, "spec.parameters")
+            .map_or(Ok(parameters), |why| Err(Reason::Invalid(why)))
     }
 
     /// The kinds that must be in `data.inventory`. `synced` is what the cluster puts there.

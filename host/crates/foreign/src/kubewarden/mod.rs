@@ -5,25 +5,83 @@ mod server;
 mod spec;
 
 use serde_json::{Value, json};
-use tollgate_api::config::Scope;
+use tollgate_api::config::{PolicySpec, Scope};
 
 use self::spec::Spec;
+use crate::engine::{Context, Engine, Kinds, Library};
 use crate::{Input, Part, Reason, Translated, unsupported};
 
-pub const GROUP: &str = "policies.kubewarden.io";
+const GROUP: &str = "policies.kubewarden.io";
 /// The kind that an entry of `policies.yml` is given.
-pub const ENTRY: &str = "kubewarden";
+const ENTRY: &str = "kubewarden";
 
-/// The entries of a `policies.yml` as documents. None if the value is anything else.
-pub fn entries(file: &Value) -> Option<Vec<Value>> {
-    let entry = |(id, entry): (&String, &Value)| {
-        let is_policy = ["module", "url", "expression"].iter().any(|key| entry[key].is_string());
-        is_policy.then(|| json!({"apiVersion": format!("{GROUP}/v1"), "kind": ENTRY, "metadata": {"name": id}, "spec": entry}))
-    };
-    file.as_object()?.iter().map(entry).collect()
+pub struct Kubewarden;
+
+struct Documents<'a> {
+    inputs: &'a [Input],
+    has_capability: fn(&str) -> bool,
 }
 
-pub fn translate(
+impl Engine for Kubewarden {
+    fn name(&self) -> &'static str {
+        "kubewarden"
+    }
+
+    fn kinds(&self) -> Kinds {
+        &[(
+            "policies.kubewarden.io/v1",
+            &[
+                "ClusterAdmissionPolicy",
+                "AdmissionPolicy",
+                "ClusterAdmissionPolicyGroup",
+                "AdmissionPolicyGroup",
+            ],
+        )]
+    }
+
+    fn is_a_policy(&self, input: &Input) -> bool {
+        input.group() == GROUP && input.kind() != "PolicyServer"
+    }
+
+    fn library<'a>(&self, context: &Context<'a>) -> Box<dyn Library + 'a> {
+        Box::new(Documents { inputs: context.inputs, has_capability: context.has_capability })
+    }
+
+    fn is_imported(&self, spec: &PolicySpec, abi: &str) -> bool {
+        if spec.module == "std:cel" {
+            let explanation = spec.settings["validations"][0]["messageExpression"].as_str();
+            return explanation.is_some_and(|it| it.contains("request.members[it].message"));
+        }
+        // The translation always writes a timeout in whole seconds.
+        let limits = json!(spec.limits);
+        let seconds = limits["timeout"].as_str().and_then(|timeout| timeout.strip_suffix('s'));
+        abi != "component" && seconds.is_some_and(|seconds| seconds.parse::<u32>().is_ok())
+    }
+
+    /// The entries of a `policies.yml`.
+    fn unpack(&self, file: &Value) -> Option<Vec<Value>> {
+        let document = |(id, entry): (&String, &Value)| {
+            let is_policy =
+                ["module", "url", "expression"].iter().any(|key| entry[key].is_string());
+            let api_version = format!("{GROUP}/v1");
+            is_policy.then(|| {
+                json!({"apiVersion": api_version, "kind": ENTRY, "metadata": {"name": id}, "spec": entry})
+            })
+        };
+        file.as_object()?.iter().map(document).collect()
+    }
+}
+
+impl Library for Documents<'_> {
+    fn translate(&self, input: &Input) -> Result<Part, Reason> {
+        match input.group() {
+            GROUP => translate(input, self.inputs, self.has_capability),
+            _ => Ok(Part::Unrelated),
+        }
+    }
+}
+
+fn translate(
     input: &Input,
     all: &[Input],
     has_capability: fn(&str) -> bool,
@@ -38,7 +96,7 @@ pub fn translate(
     };
     let mut spec: Spec = input.spec()?;
     let server =
-        server::of(input, spec.policy_server.as_deref(), all).filter(|_| !input.is_an_entry());
+        server::of(input, spec.policy_server.as_deref(), all).filter(|_| !input.is_unpacked);
     if let Some((server, Err(reason))) = server.map(|server| (server, server::check(server))) {
         return unsupported(format!("its {}: {reason}", server.title()));
     }
@@ -57,7 +115,7 @@ pub fn translate(
     let Some(members) = &spec.policies else {
         let mut own = running(&spec)?;
         // The existing webhook configuration calls `/validate/ID` even for a mutator.
-        if input.is_an_entry() && own["phase"] == "mutate" {
+        if input.is_unpacked && own["phase"] == "mutate" {
             own["path"] = format!("/validate/{}", input.name()).into();
         }
         return Ok(Translated::new(input.name(), own).into());

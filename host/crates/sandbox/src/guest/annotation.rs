@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
-use tollgate_api::config::{LookupKind, Rule};
+use tollgate_api::config::{Capabilities, LookupKind, Rule};
 use tollgate_api::review::raw;
 
 use super::metadata::custom_section;
-use super::{Metadata, ModuleError};
+use super::{Metadata, Module, ModuleError};
 
 const SECTION: &str = "io.kubewarden.metadata";
 
@@ -104,10 +104,46 @@ impl Annotation {
     }
 }
 
+impl Module {
+    /// The capabilities that a Kubewarden module is seen to call: those that its metadata lists,
+    /// or else those whose operations are named in its data. One that is missed faults when called.
+    pub fn detected_capabilities(wasm: &[u8]) -> Capabilities {
+        let listed = Annotation::read(wasm).ok().flatten().and_then(|it| it.host_capabilities);
+        let data = String::from_utf8_lossy(data_section(wasm));
+        let is_called = |capability: &&str| match &listed {
+            Some(listed) => listed.iter().any(|pattern| covers(pattern, capability)),
+            None => {
+                let (_, operation) = capability.split_once('/').unwrap_or_default();
+                data.contains(operation)
+            }
+        };
+        let called: Vec<_> = CAPABILITIES.into_iter().filter(is_called).collect();
+        let calls = |prefix: &str| called.iter().any(|capability| capability.starts_with(prefix));
+        Capabilities {
+            authorizer: calls("kubernetes/can_i"),
+            dns: calls("net/"),
+            registries: if calls("oci/") { vec!["*".into()] } else { Vec::new() },
+            detected: false,
+        }
+    }
+}
+
+/// Empty for a component, which makes none of these calls.
+fn data_section(wasm: &[u8]) -> &[u8] {
+    let mut payloads = wasmparser::Parser::new(0).parse_all(wasm).map_while(Result::ok);
+    let range = payloads.find_map(|payload| match payload {
+        wasmparser::Payload::DataSection(section) => Some(section.range()),
+        _ => None,
+    });
+    let range = range.filter(|_| !wasmparser::Parser::is_component(wasm));
+    range.and_then(|range| wasm.get(range)).unwrap_or_default()
+}
+
 /// Whether Tollgate has this capability, given by its name or as `PREFIX/*`.
 pub fn is_offered(capability: &str) -> bool {
-    let prefix = capability.strip_suffix('*');
-    CAPABILITIES
-        .iter()
-        .any(|known| *known == capability || prefix.is_some_and(|it| known.starts_with(it)))
+    CAPABILITIES.iter().any(|known| covers(capability, known))
+}
+
+fn covers(pattern: &str, capability: &str) -> bool {
+    pattern == capability || pattern.strip_suffix('*').is_some_and(|it| capability.starts_with(it))
 }

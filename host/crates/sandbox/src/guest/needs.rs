@@ -3,7 +3,7 @@
 //! It is the module's own word and grants nothing. The caller compares it with the Policy.
 
 use serde::Deserialize;
-use tollgate_api::config::{LookupKind, Rule};
+use tollgate_api::config::{Capabilities, LookupKind, Rule};
 use tollgate_api::review::Fault;
 use tollgate_kinds::Finding;
 
@@ -29,6 +29,8 @@ pub struct Needs {
     pub definitions: bool,
     /// Names of fields of `spec.capabilities`.
     pub capabilities: Vec<String>,
+    /// What the rules in its settings use. Only a standard interpreter is granted this unasked.
+    pub grants: Capabilities,
     /// Whether its denials already say which policy they are from.
     pub names_itself: bool,
     /// What in the settings cannot do what it says.

@@ -1,0 +1,98 @@
+//! This module lends the loader and the harness to other engines' test formats.
+
+use std::error::Error;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use tokio::runtime::Handle;
+use tollgate_api::config::LookupKind;
+use tollgate_api::document::{Document, MAX_FILE_BYTES};
+use tollgate_api::json;
+use tollgate_api::review::{Fault, Request, Verdict};
+use tollgate_engine::harness::{self, Circumstances, Cluster, Form, Subject};
+use tollgate_engine::load::{LoadRound, Loader};
+use tollgate_engine::policy::Policy;
+use tollgate_engine::source::Definition;
+use tollgate_foreign::suite::{
+    CaseResult, Harness, LoadedPolicy, Run, Submission, SuiteError, Suites,
+};
+use tollgate_foreign::{Input, Options, Part, Purpose, Reason, Translated, Translator};
+use tollgate_kinds::Model;
+
+/// One test of another engine's.
+pub struct ForeignTest {
+    pub format: &'static dyn Suites,
+    pub file: PathBuf,
+    pub document: Document,
+}
+
+struct Lent<'a> {
+    loader: &'a mut Loader,
+    pass: &'a mut LoadRound,
+}
+
+struct Loaded(Arc<Policy>);
+
+impl ForeignTest {
+    pub fn run(
+        &self,
+        filter: Option<&str>,
+        loader: &mut Loader,
+        pass: &mut LoadRound,
+    ) -> Result<Vec<CaseResult>, SuiteError> {
+        let test = json::tree(&self.document.json)?;
+        let mut run = Run { file: &self.file, filter, harness: &mut Lent { loader, pass } };
+        // The formats are plain functions, so the harness blocks on the engine's futures.
+        tokio::task::block_in_place(|| self.format.run(&test, &mut run))
+    }
+}
+
+impl Harness for Lent<'_> {
+    fn read(&mut self, path: &Path) -> Result<Vec<u8>, SuiteError> {
+        self.pass.reading.files.read(path, MAX_FILE_BYTES).map_err(failed)
+    }
+
+    fn translate(&self, inputs: &[Input], inventory: Vec<LookupKind>) -> Vec<Result<Part, Reason>> {
+        let options = Options {
+            has_capability: tollgate_sandbox::has_capability,
+            purpose: Purpose::Test(inventory),
+            model: Model::default(),
+            namespace: None,
+            // Kyverno's CLI honours every exception.
+            trusted_exceptions: vec!["*".into()],
+        };
+        let mut translator = Translator::new(inputs, options);
+        inputs.iter().map(|input| translator.translate(input)).collect()
+    }
+
+    fn load(&mut self, policy: Translated) -> Result<Box<dyn LoadedPolicy>, SuiteError> {
+        let definition = Definition::translated(policy).map_err(failed)?;
+        let loaded = Handle::current().block_on(self.loader.policy(&definition, self.pass));
+        Ok(Box::new(Loaded(loaded.map_err(failed)?)))
+    }
+
+    fn request(&self, submission: Submission) -> Result<Request, SuiteError> {
+        let circumstances = Circumstances {
+            operation: submission.operation,
+            namespace: submission.namespace.into(),
+            user_info: submission.user_info.unwrap_or(Circumstances::default().user_info),
+            sub_resource: submission.sub_resource,
+            resource: submission.resource,
+            form: Form::Verbatim,
+        };
+        let objects = [submission.object, submission.old_object];
+        let cluster = Cluster::verbatim(submission.context);
+        let subject = Subject::from_objects(submission.document, objects, &circumstances, &cluster);
+        Ok(subject.map_err(failed)?.request)
+    }
+}
+
+impl LoadedPolicy for Loaded {
+    fn judge(&self, request: &Request, context: &[Document]) -> Result<Option<Verdict>, Fault> {
+        Handle::current().block_on(harness::verdict(&self.0, request, context))
+    }
+}
+
+fn failed(error: impl Error + Send + Sync + 'static) -> SuiteError {
+    SuiteError::Harness(error.into())
+}
