@@ -61,6 +61,14 @@ pub struct LoadOptions {
     /// Refuse another engine's policy if it has a finding, as a Policy is refused
     #[arg(long, env = "TOLLGATE_STRICT", value_parser = BoolishValueParser::new())]
     pub strict: bool,
+    /// A namespace whose Kyverno PolicyExceptions count in every namespace, or * for all
+    #[arg(
+        long,
+        env = "TOLLGATE_TRUSTED_EXCEPTIONS",
+        value_name = "NAMESPACE",
+        value_delimiter = ','
+    )]
+    pub trusted_exceptions: Vec<String>,
     /// The webhooks also intercept requests in kube-system
     #[arg(long, env = "TOLLGATE_INCLUDE_KUBE_SYSTEM", value_parser = BoolishValueParser::new())]
     pub include_kube_system: bool,
@@ -95,6 +103,7 @@ impl LoadOptions {
     pub fn loader_polling(&self, interval: Option<Duration>) -> Result<Loader> {
         let registry = Registry::new(self.fetcher()?, interval);
         let loader = Loader::new(self.state.sandbox()?, STANDARD, registry, self.gates());
+        let loader = loader.trusting_exceptions(self.trusted_exceptions.clone());
         Ok(loader.strict(self.strict).bounding_teams(self.teams.bounds()))
     }
 

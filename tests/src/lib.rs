@@ -5,6 +5,7 @@
 
 pub mod answer;
 pub mod browser;
+pub mod cases;
 pub mod chart;
 pub mod cli;
 pub mod client;

@@ -18,6 +18,9 @@ pub struct Capabilities {
     /// The hosts whose images' manifests and signatures it may read, such as `*.corp.example.com`, or `*` for all.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub registries: Vec<String>,
+    /// Whether a Kubewarden module also gets each capability that it is seen to call, for any registry.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub detected: bool,
 }
 
 impl Capabilities {

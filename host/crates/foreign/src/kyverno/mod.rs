@@ -4,10 +4,12 @@
 
 mod autogen;
 mod classic;
+mod engine;
 mod kinds;
 mod modern;
 mod namespaces;
 mod reach;
+mod suite;
 mod tree;
 
 use std::sync::Arc;
@@ -15,6 +17,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 use tollgate_api::config::LookupKind;
 
+pub use self::engine::Kyverno;
 use self::kinds::{Selectors, Used};
 use crate::resources::Resources;
 use crate::{Dependence, Input, Part, Reason, Translated, unsupported};

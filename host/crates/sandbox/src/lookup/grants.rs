@@ -249,6 +249,11 @@ impl Grants {
         self.0.answerer.answer(&Question::Workload(kind, namespace.into(), name.into())).await
     }
 
+    /// For the host itself, which matches a namespace selector. No guest reaches this.
+    pub async fn namespace(&self, name: &str) -> Answer {
+        self.0.answerer.answer(&Question::Object(LookupKind::namespaces(), name.into())).await
+    }
+
     fn check_place(&self, namespace: &str) -> Result<(), LookupError> {
         match &self.0.rights.confined_to {
             Some(own) if own != namespace => Err(LookupError::Outside(own.clone())),
