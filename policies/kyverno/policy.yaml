@@ -7,7 +7,7 @@ spec:
   settings:
     rules:
       - name: team-label
-        match: {resources: {kinds: [/v1/Pod/]}}
+        match: {resources: {kinds: [Pod]}}
         validate:
           message: "{{ request.object.metadata.name }} needs the label team"
           pattern: {metadata: {labels: {team: "?*"}}}

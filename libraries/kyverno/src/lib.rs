@@ -1,46 +1,14 @@
-//! The logic of `std:kyverno`: Kyverno's rules, with no tie to any Wasm interface.
+//! Kyverno's policy language, with no tie to any Wasm interface.
 //!
-//! [`prepare`] checks the rules and compiles their CEL once. [`evaluate`] then reads only the rules
-//! for the request's kind. Autogen and the choice of webhook rules are the translator's business.
+//! [`document`] has its types, and is all that the host links. The feature `interpreter` adds the
+//! logic of `std:kyverno`. Its `prepare` checks the rules, makes autogen's copies, compiles their
+//! CEL and works out their needs. Its `evaluate` then reads only the rules for the request's kind.
 
 #![forbid(unsafe_code)]
 
-// Each module imports only from those above it.
-mod error;
-mod host;
-mod json;
-mod plan;
-mod template;
-mod units;
-mod wildcard;
+pub mod document;
+#[cfg(feature = "interpreter")]
+mod interpreter;
 
-mod image;
-
-mod jmespath;
-mod pattern;
-
-mod cluster;
-mod scope;
-
-mod conditions;
-mod context;
-mod matching;
-mod status;
-mod variables;
-
-mod cel;
-mod mutate;
-mod pod_security;
-mod validate;
-mod verify;
-
-mod evaluate;
-mod prepare;
-
-pub mod fuzz;
-
-pub use error::Error;
-pub use evaluate::evaluate;
-pub use host::Host;
-pub use jmespath::search;
-pub use prepare::{Prepared, prepare};
+#[cfg(feature = "interpreter")]
+pub use interpreter::{Error, Host, Prepared, Usage, evaluate, fuzz, prepare, search};

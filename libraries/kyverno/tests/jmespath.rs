@@ -71,7 +71,8 @@ fn expressions_agree_with_kyverno() {
         found.map(|json| serde_json::from_str::<Value>(&json).unwrap())
     };
     let (fine, erring): (Vec<_>, Vec<_>) = expressions.iter().partition(|it| ours(it).is_ok());
-    let (mut rest, mut differences) = (&fine[..], Vec::new());
+    let mut rest = &fine[..];
+    let mut differences = Vec::new();
     while !rest.is_empty() && differences.len() < 20 {
         let theirs = kyverno(rest).unwrap();
         let compared = rest.len().min(theirs.len() + 1);

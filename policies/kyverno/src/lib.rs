@@ -13,6 +13,7 @@ use tollgate_admission::Request;
 use crate::bindings::exports::tollgate::policy::{mutator, preparer, settings, validator};
 use crate::bindings::tollgate::policy::types;
 use crate::bindings::wasi::clocks::wall_clock;
+use crate::bindings::wasi::random::random;
 use crate::cluster::Cluster;
 
 #[allow(clippy::undocumented_unsafe_blocks, reason = "generated bindings")]
@@ -28,7 +29,13 @@ mod bindings {
                 now: func() -> datetime;
             }
         }
+        package wasi:random@0.2.0 {
+            interface random {
+                get-random-u64: func() -> u64;
+            }
+        }
         world kyverno {
+            import wasi:random/random@0.2.0;
             import wasi:clocks/wall-clock@0.2.0;
             import tollgate:policy/lookup@1.0.0;
             import tollgate:policy/index@1.0.0;
@@ -68,6 +75,10 @@ impl tollgate_kyverno::Host for Cluster<'_> {
     fn now(&self) -> i64 {
         wall_clock::now().seconds as i64
     }
+
+    fn random(&self) -> u64 {
+        random::get_random_u64()
+    }
 }
 
 impl preparer::Guest for Policy {
@@ -75,13 +86,12 @@ impl preparer::Guest for Policy {
         tollgate_sdk::__private::report_panics();
         let policy: serde_json::Value =
             serde_json::from_slice(&policy).map_err(|why| why.to_string())?;
-        let prepared = tollgate_kyverno::prepare(
-            &settings,
-            policy["phase"] == "mutate",
-            policy["failurePolicy"] == "Ignore",
-            &policy["rules"],
-            &cluster::model(),
-        );
+        let usage = tollgate_kyverno::Usage {
+            mutates: policy["phase"] == "mutate",
+            ignores_errors: policy["failurePolicy"] == "Ignore",
+            webhook_rules: &policy["rules"],
+        };
+        let prepared = tollgate_kyverno::prepare(&settings, usage, &cluster::model());
         let prepared = prepared.map_err(|why| why.to_string())?;
         Ok(preparer::Preparation {
             bytes: prepared.bytes,
@@ -116,7 +126,8 @@ impl mutator::Guest for Policy {
         let verdict = tollgate_kyverno::evaluate(PREPARED.get(), request, &Cluster::new(&envelope));
         let tollgate_admission::Verdict { denial, warnings, audit_annotations, patch } =
             verdict.map_err(|why| why.to_string())?;
-        let (allowed, message) = (denial.is_none(), denial.map(|denial| denial.message));
+        let allowed = denial.is_none();
+        let message = denial.map(|denial| denial.message);
         Ok(types::Mutation {
             verdict: types::Verdict { allowed, message, code: None, warnings, audit_annotations },
             patch,

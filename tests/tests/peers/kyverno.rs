@@ -166,10 +166,6 @@ fn what_is_not_admission_is_refused_by_rule_name_and_import_writes_the_rest() {
             "calls",
             json!({"context": [{"name": "a", "apiCall": {"service": {"url": "http://a"}}}], "validate": {"deny": {}}}),
         ),
-        (
-            "guesses",
-            json!({"context": [{"name": "a", "apiCall": {"urlPath": "/apis/a.example/v1/geese"}}], "validate": {"deny": {}}}),
-        ),
     ];
     for (name, fields) in refused {
         let mut rule = policy("", fields)["spec"]["rules"][0].take();
@@ -177,7 +173,10 @@ fn what_is_not_admission_is_refused_by_rule_name_and_import_writes_the_rest() {
         mixed["spec"]["rules"].as_array_mut().unwrap().push(rule);
     }
     assert_contains!(check(&[mixed.clone()], &Review::pod()).run().exits(2).stderr, "rule makes");
-    let (output, out) = import(&[mixed]);
+    let geese = json!([{"name": "a", "apiCall": {"urlPath": "/apis/a.example/v1/geese"}}]);
+    let mut guessing = policy("guessing", json!({"context": geese, "validate": {"deny": {}}}));
+    guessing["spec"]["rules"][0]["name"] = "guesses".into();
+    let (output, out) = import(&[mixed, guessing]);
     assert_contains!(
         output.exits(1).stderr,
         "rule makes: it generates",
@@ -197,7 +196,7 @@ fn a_slip_in_a_rule_is_refused_at_load() {
         (json!({"validate": {"message": "no body"}}), "exactly one of"),
         (json!({"validate": deny("a", "Equalz", "a")}), "Equalz"),
         (json!({"validate": deny("{{ a[ }}", "Equals", "a")}), "syntax error"),
-        (json!({"validate": deny("{{ random('a') }}", "Equals", "a")}), "no function random"),
+        (json!({"validate": deny("{{ shuffle('a') }}", "Equals", "a")}), "no function shuffle"),
         (
             json!({"validate": {"deny": {}}, "exclude": {"resources": {"namespaces": "a"}}}),
             "must be a list",

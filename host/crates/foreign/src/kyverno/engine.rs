@@ -36,12 +36,7 @@ impl Engine for Kyverno {
     }
 
     fn library<'a>(&self, context: &Context<'a>) -> Box<dyn Library + 'a> {
-        Box::new(super::Library::of(
-            context.inputs,
-            context.resources.clone(),
-            context.default_namespace(),
-            context.test_inventory.as_deref(),
-        ))
+        Box::new(super::Library::of(context))
     }
 
     fn is_imported(&self, spec: &PolicySpec, _abi: &str) -> bool {

@@ -2,33 +2,20 @@
 //! select nothing.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, LazyLock};
 
-use regex::Regex;
 use serde_json::{Value, json};
-use tollgate_api::config::LookupKind;
-use tollgate_api::kinds::split;
 use tollgate_kinds::{Finding, nearest};
+use tollgate_kubernetes::wildcard;
+use tollgate_kyverno::document::{KindSelector, Rule, resource_key};
 
-use super::tree::{items, texts};
 use crate::resources::{Resources, awaited};
-use crate::{Reason, unsupported};
 
-static VERSION: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"^(v\d+((alpha|beta)\d+)?|\*)$").expect("the pattern is valid"));
-
-/// The model's resources, with the kinds of the objects that a test supplies.
-pub struct Selectors {
-    pub resources: Arc<Resources>,
-    supplied: Vec<LookupKind>,
-}
-
-/// What one Policy needs to be told of kinds.
-#[derive(Default)]
-pub struct Used {
-    /// The setting `kinds`.
+/// What the API server is to send one Policy.
+pub struct Registration<'a> {
+    resources: &'a Resources,
+    pub rules: Vec<Value>,
+    /// The setting `kinds`, by which the guest knows the kind of a subresource's parent.
     pub kinds: BTreeMap<String, String>,
-    pub lookups: BTreeSet<LookupKind>,
     /// The kinds that wait for their CRDs.
     pub awaited: BTreeSet<String>,
     /// For each selector, a CEL test that its requests pass.
@@ -37,141 +24,144 @@ pub struct Used {
     is_too_wide: bool,
 }
 
-impl Used {
+impl<'a> Registration<'a> {
+    pub fn new(resources: &'a Resources) -> Self {
+        Self {
+            resources,
+            rules: Vec::new(),
+            kinds: BTreeMap::new(),
+            awaited: BTreeSet::new(),
+            tests: BTreeSet::new(),
+            is_too_wide: false,
+        }
+    }
+
     /// A match condition, if the rules alone would have the API server send everything.
     pub fn condition(&self) -> Option<Value> {
         let any = Vec::from_iter(self.tests.iter().map(String::as_str)).join(" || ");
         let is_needed = self.is_too_wide && !self.tests.contains("true");
         is_needed.then(|| json!({"name": "tollgate-kinds", "expression": any}))
     }
-}
 
-impl Selectors {
-    pub fn new(resources: Arc<Resources>, supplied: &[LookupKind]) -> Self {
-        Self { resources, supplied: supplied.to_vec() }
+    /// Adds the webhook rules for one selector. They may match more than it does, and never less. A
+    /// group that the selector leaves open stays open, so that a new CRD's first objects are judged
+    /// too. `is_confined` is whether its rule lists namespaces.
+    pub fn add(&mut self, selector: &KindSelector, operations: &[&str], is_confined: bool) {
+        let [group, kind, sub_resource] = parts(selector);
+        let known = self.resources.storing(group, kind);
+        let plurals = self.plurals(group, kind);
+        let named =
+            |plural: &str| format!("{plural}/{sub_resource}").trim_end_matches('/').to_owned();
+        let mut resources: Vec<_> = plurals.iter().map(|plural| named(plural)).collect();
+        let may_debug = sub_resource.is_empty() && operations.contains(&"UPDATE");
+        if !sub_resource.is_empty() {
+            for served in &known {
+                self.kinds
+                    .insert(resource_key(&served.group, &served.resource), served.kind.clone());
+            }
+        } else if may_debug && plurals.contains("pods") && !known.is_empty() {
+            resources.push("pods/ephemeralcontainers".into());
+        }
+        let mut rule = webhook_rule(group, &resources, operations);
+        if is_confined && plurals.contains("*") {
+            // Of the objects in no namespace, only a Namespace can fit a list of them.
+            if ["*", ""].contains(&group) {
+                self.push(webhook_rule("", &[named("namespaces")], operations));
+            }
+            rule["scope"] = "Namespaced".into();
+        }
+        self.push(rule);
+        // Kyverno's `*` is for pods' debug containers too.
+        if kind == "*" && may_debug {
+            self.push(webhook_rule("", &["pods/ephemeralcontainers".into()], &["UPDATE"]));
+        }
     }
 
-    /// The webhook rules for one selector. They may match more than it does, and never less. A group
-    /// that the selector leaves open stays open, so that a new CRD's first objects are judged too.
-    pub fn rules(&self, selector: &str, operations: &[&str], used: &mut Used) -> Vec<Value> {
-        let Some([group, kind, sub_resource]) = parts(selector) else { return Vec::new() };
-        let known = self.resources.storing(group, kind);
+    /// They are only `*` where nothing narrower is sure to cover the kind.
+    fn plurals(&mut self, group: &str, kind: &str) -> BTreeSet<String> {
         let mut plurals = self.resources.plurals(group, kind);
-        if plurals.is_empty() && !is_glob(kind) {
+        if plurals.is_empty() && !wildcard::has_any(kind) {
             plurals.extend(self.resources.stand_in(group, kind));
             if self.resources.fault(&[group], kind).is_none() {
-                used.awaited.insert(awaited(group, kind));
+                self.awaited.insert(awaited(group, kind));
             }
         }
         if plurals.is_empty() {
             plurals.insert("*".into());
-            used.is_too_wide |= group == "*" && kind != "*";
-            used.tests.insert(kind_test(kind));
+            self.is_too_wide |= group == "*" && kind != "*";
+            self.tests.insert(kind_test(kind));
         } else {
-            used.tests.insert(format!("request.resource.resource in {}", json!(plurals)));
+            self.tests.insert(format!("request.resource.resource in {}", json!(plurals)));
         }
-        let named = |plural| format!("{plural}/{sub_resource}").trim_end_matches('/').to_owned();
-        let mut resources: Vec<_> = plurals.iter().map(named).collect();
-        let may_debug = sub_resource.is_empty() && operations.contains(&"UPDATE");
-        if !sub_resource.is_empty() {
-            used.kinds
-                .extend(known.iter().map(|it| (key(&it.group, &it.resource), it.kind.clone())));
-        } else if may_debug && plurals.contains("pods") && !known.is_empty() {
-            resources.push("pods/ephemeralcontainers".into());
-        }
-        let mut rules =
-            vec![json!({"apiGroups": [group], "resources": resources, "operations": operations})];
-        // Kyverno's `*` is for pods' debug containers too.
-        if kind == "*" && may_debug {
-            rules.push(json!({"apiGroups": [""], "resources": ["pods/ephemeralcontainers"], "operations": ["UPDATE"]}));
-        }
-        rules
+        plurals
     }
 
-    /// The selectors in a rule's `match` and `exclude` that no request will ever fit.
-    pub fn findings(&self, rule: &Value) -> Vec<Finding> {
-        let mut findings = Vec::new();
-        for block in ["match", "exclude"] {
-            let mut filters = vec![(block.to_owned(), &rule[block])];
-            for list in ["any", "all"] {
-                let listed = items(&rule[block][list]).iter().enumerate();
-                filters.extend(listed.map(|(at, it)| (format!("{block}.{list}[{at}]"), it)));
-            }
-            for (field, filter) in filters {
-                for (at, selector) in texts(&filter["resources"]["kinds"]).enumerate() {
-                    let fault = in_full(selector).ok().and_then(|full| self.fault(&full));
-                    let field = format!("{field}.resources.kinds[{at}]");
-                    findings.extend(fault.map(|fault| Finding::new(field, fault)));
-                }
+    fn push(&mut self, rule: Value) {
+        if !self.rules.contains(&rule) {
+            self.rules.push(rule);
+        }
+    }
+}
+
+fn webhook_rule(group: &str, resources: &[String], operations: &[&str]) -> Value {
+    json!({"apiGroups": [group], "resources": resources, "operations": operations})
+}
+
+/// The selectors in a rule's `match` and `exclude` that no request will ever fit.
+pub fn findings(rule: &Rule, resources: &Resources) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for (name, block) in [("match", &rule.r#match), ("exclude", &rule.exclude)] {
+        let mut filters = vec![(name.to_owned(), block)];
+        for (list, listed) in [("any", &block.any), ("all", &block.all)] {
+            let listed = listed.iter().enumerate();
+            filters.extend(listed.map(|(at, filter)| (format!("{name}.{list}[{at}]"), filter)));
+        }
+        for (field, filter) in filters {
+            for (at, selector) in filter.resources.kinds.iter().enumerate() {
+                let field = format!("{field}.resources.kinds[{at}]");
+                findings.extend(fault(selector, resources).map(|fault| Finding::new(field, fault)));
             }
         }
-        findings
     }
+    findings
+}
 
-    fn fault(&self, selector: &str) -> Option<String> {
-        let [group, kind, sub_resource] = parts(selector).filter(|[_, kind, _]| !is_glob(kind))?;
-        let known = self.resources.storing(group, kind);
-        if known.is_empty() {
-            return self.resources.fault(&[group], kind);
-        }
-        let version = selector.split('/').nth(1).filter(|version| !is_glob(version));
-        // Under an open group, a CRD may yet bring the same kind in that version.
-        if let Some(version) = version.filter(|_| group != "*")
-            && known.iter().all(|served| served.version != version)
-        {
-            return Some(format!(
-                "{kind} is not served as {version}; did you mean {}?",
-                known[0].version
-            ));
-        }
-        let of_kind = self.resources.all().iter().filter(|served| {
-            known.iter().any(|own| own.group == served.group && own.resource == served.resource)
-        });
-        let sub_resources: Vec<_> = of_kind.map(|served| &*served.sub_resource).collect();
-        let lack = format!("{kind} has no subresource {sub_resource}");
-        match nearest(sub_resource, sub_resources.iter().copied()) {
-            _ if sub_resource == "*" || sub_resources.contains(&sub_resource) => None,
-            Some(near) => Some(format!("{lack}; did you mean {near}?")),
-            None => Some(lack),
-        }
+fn fault(selector: &KindSelector, resources: &Resources) -> Option<String> {
+    let [group, kind, sub_resource] = parts(selector);
+    let version = selector.parts()[1];
+    let known = resources.storing(group, kind);
+    if wildcard::has_any(kind) {
+        return None;
+    } else if known.is_empty() {
+        return resources.fault(&[group], kind);
     }
-
-    pub fn look_up(&self, api_version: &str, plural: &str, used: &mut Used) -> Result<(), Reason> {
-        let group = split(api_version).0;
-        let plural = plural.to_lowercase();
-        let mut served = self.resources.all().iter().filter(|it| it.sub_resource.is_empty());
-        let served =
-            served.find(|it| it.group == group && it.resource == plural).map(|it| &it.kind);
-        let supplied = self.supplied.iter().filter(|it| split(&it.api_version).0 == group);
-        let mut supplied = supplied.map(|it| &it.kind);
-        let Some(kind) = served.or_else(|| supplied.find(|it| self.resources.guess(it) == plural))
-        else {
-            return unsupported(format!(
-                "it reads {plural} of {api_version}, whose kind is not known; name the resource literally, and put its CRD among the files"
-            ));
-        };
-        used.kinds.insert(key(group, &plural), kind.clone());
-        used.lookups.insert(LookupKind { api_version: api_version.into(), kind: kind.clone() });
-        Ok(())
+    // Under an open group, a CRD may yet bring the same kind in that version.
+    if group != "*" && !wildcard::has_any(version) && known.iter().all(|it| it.version != version) {
+        let served = &known[0].version;
+        return Some(format!("{kind} is not served as {version}; did you mean {served}?"));
+    }
+    let of_kind = resources.all().iter().filter(|served| {
+        known.iter().any(|own| own.group == served.group && own.resource == served.resource)
+    });
+    let sub_resources: Vec<_> = of_kind.map(|served| &*served.sub_resource).collect();
+    let lack = format!("{kind} has no subresource {sub_resource}");
+    match nearest(sub_resource, sub_resources.iter().copied()) {
+        _ if sub_resource == "*" || sub_resources.contains(&sub_resource) => None,
+        Some(near) => Some(format!("{lack}; did you mean {near}?")),
+        None => Some(lack),
     }
 }
 
 /// The group, the kind and the subresource. A group or subresource with a wildcard is `*`.
-fn parts(selector: &str) -> Option<[&str; 3]> {
-    let [group, _, kind, sub_resource] = selector.split('/').collect::<Vec<_>>()[..] else {
-        return None;
-    };
-    let [group, sub_resource] = [group, sub_resource].map(|it| if is_glob(it) { "*" } else { it });
-    Some([group, kind, sub_resource])
-}
-
-fn is_glob(text: &str) -> bool {
-    text.contains(['*', '?'])
+fn parts(selector: &KindSelector) -> [&str; 3] {
+    let [group, _, kind, sub_resource] = selector.parts();
+    let widened = |part| if wildcard::has_any(part) { "*" } else { part };
+    [widened(group), kind, widened(sub_resource)]
 }
 
 /// For a glob it tests only the two ends, which is all that the API server needs.
 fn kind_test(kind: &str) -> String {
-    if !is_glob(kind) {
+    if !wildcard::has_any(kind) {
         return format!("request.kind.kind == {}", json!(kind));
     }
     let ends = [
@@ -182,33 +172,4 @@ fn kind_test(kind: &str) -> String {
         Some(format!("request.kind.kind.{test}({})", json!(end.filter(|end| !end.is_empty())?)))
     });
     tests.reduce(|first, last| format!("{first} && {last}")).unwrap_or("true".into())
-}
-
-fn key(group: &str, plural: &str) -> String {
-    format!("{plural}.{group}").trim_end_matches('.').into()
-}
-
-/// One of `kinds`, written out as `GROUP/VERSION/KIND/SUBRESOURCE`.
-pub fn in_full(selector: &str) -> Result<String, Reason> {
-    let mut parts: Vec<_> = selector.split('/').collect();
-    let last = parts.pop().unwrap_or_default();
-    parts.extend(last.split('.'));
-    let is_version = |part| VERSION.is_match(part);
-    let full = match parts[..] {
-        [kind] => ["*", "*", kind, ""],
-        ["*", sub_resource] if sub_resource == sub_resource.to_lowercase() => {
-            ["*", "*", "*", sub_resource]
-        }
-        [version, kind] if is_version(version) => ["*", version, kind, ""],
-        [kind, sub_resource] => ["*", "*", kind, sub_resource],
-        [version, kind, sub_resource]
-            if is_version(version) && sub_resource == sub_resource.to_lowercase() =>
-        {
-            ["*", version, kind, sub_resource]
-        }
-        [group, version, kind] => [group, version, kind, ""],
-        [group, version, kind, sub_resource] => [group, version, kind, sub_resource],
-        _ => return unsupported(format!("{selector:?} is no kind")),
-    };
-    Ok(full.join("/"))
 }

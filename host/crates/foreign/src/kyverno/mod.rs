@@ -1,24 +1,32 @@
 //! This module translates Kyverno's policies, with their exceptions, into Policies on `std:kyverno`.
 //!
-//! It refuses what is not admission. The rules' own fields and expressions are checked when the Policy loads.
+//! It reads only envelopes: what a rule matches, its phase and its action. The rules go into the
+//! settings as they were written. The guest makes autogen's copies, checks the expressions, and
+//! works out what they need.
 
-mod autogen;
-mod classic;
-mod engine;
+mod exceptions;
 mod kinds;
-mod modern;
 mod namespaces;
-mod reach;
+
+mod classic;
+mod modern;
+
+mod engine;
 mod suite;
-mod tree;
+
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use tollgate_api::config::LookupKind;
+use tollgate_kyverno::document::{self, Document, Refusal};
 
 pub use self::engine::Kyverno;
-use self::kinds::{Selectors, Used};
+use self::exceptions::Exceptions;
+use self::kinds::Registration;
+use crate::engine::Context;
 use crate::resources::Resources;
 use crate::{Dependence, Input, Part, Reason, Translated, unsupported};
 
@@ -27,27 +35,17 @@ const MODERN: &str = "policies.kyverno.io";
 
 /// What a policy's translation needs of the other documents.
 pub struct Library<'a> {
-    exceptions: Vec<&'a Input>,
-    selectors: Selectors,
+    exceptions: Exceptions<'a>,
+    resources: Arc<Resources>,
     default_namespace: String,
-    is_test: bool,
 }
 
 impl<'a> Library<'a> {
-    pub fn of(
-        inputs: &'a [Input],
-        resources: Arc<Resources>,
-        default_namespace: &str,
-        test_inventory: Option<&[LookupKind]>,
-    ) -> Self {
-        let is_exception = |it: &&Input| {
-            is_kyverno(it) && it.kind() == "PolicyException" && check_exception(it).is_ok()
-        };
+    pub fn of(context: &Context<'a>) -> Self {
         Self {
-            exceptions: inputs.iter().filter(is_exception).collect(),
-            selectors: Selectors::new(resources, test_inventory.unwrap_or_default()),
-            default_namespace: default_namespace.to_owned(),
-            is_test: test_inventory.is_some(),
+            exceptions: Exceptions::of(context),
+            resources: context.resources.clone(),
+            default_namespace: context.default_namespace().to_owned(),
         }
     }
 
@@ -55,7 +53,7 @@ impl<'a> Library<'a> {
         match (input.group(), input.kind().trim_start_matches("Namespaced")) {
             (CLASSIC, "ClusterPolicy" | "Policy") => classic::translate(input, self),
             (MODERN, "ValidatingPolicy" | "MutatingPolicy") => modern::translate(input, self),
-            (CLASSIC | MODERN, "PolicyException") => check_exception(input).map(|()| Part::Used),
+            (CLASSIC | MODERN, "PolicyException") => exceptions::check(input).map(|()| Part::Used),
             (MODERN, "ImageValidatingPolicy") => {
                 unsupported("write it as a Policy on std:verify-images")
             }
@@ -64,25 +62,33 @@ impl<'a> Library<'a> {
         }
     }
 
-    fn namespace_of<'b>(&'b self, input: &'b Input) -> &'b str {
-        let own = input.text("/metadata/namespace").filter(|namespace| !namespace.is_empty());
-        own.unwrap_or(&self.default_namespace)
+    /// The namespace of a namespaced policy, whose author is a tenant.
+    fn tenant_of<'b>(&'b self, input: &'b Input) -> Option<&'b str> {
+        let is_namespaced = input.kind() == "Policy" || input.kind().starts_with("Namespaced");
+        is_namespaced.then(|| namespace_of(input).unwrap_or(&self.default_namespace))
     }
 
-    fn policy(&self, name: &str, fields: Value, used: &Used) -> Translated {
-        let mut spec = json!({"module": "std:kyverno"});
-        spec.as_object_mut()
-            .into_iter()
-            .for_each(|all| all.extend(fields.as_object().cloned().unwrap_or_default()));
-        spec["settings"]["test"] = json!(self.is_test.then_some(true));
-        spec["settings"]
-            .as_object_mut()
-            .into_iter()
-            .for_each(|all| all.retain(|_, it| !it.is_null() && *it != json!({})));
+    /// Completes `spec` with what every one of Kyverno's policies has.
+    fn policy(&self, name: &str, input: &Input, mut spec: Value, sent: Registration) -> Translated {
+        spec["module"] = "std:kyverno".into();
+        spec["rules"] = sent.rules.into();
+        spec["settings"]["kinds"] = json!(sent.kinds);
+        if spec["phase"] == "mutate" {
+            spec["reinvocationPolicy"] = "Never".into();
+        }
+        if let Some(namespace) = self.tenant_of(input) {
+            spec["tenant"] = namespace.into();
+            spec["namespaces"] = json!([namespace]);
+            spec["settings"]["namespace"] = namespace.into();
+            for rule in spec["rules"].as_array_mut().into_iter().flatten() {
+                rule["scope"] = "Namespaced".into();
+            }
+        }
+        remove_blanks(&mut spec["settings"]);
         Translated {
             depends_on: Dependence::Nothing,
             takes_exceptions: true,
-            awaited: used.awaited.iter().cloned().collect(),
+            awaited: sent.awaited.into_iter().collect(),
             ..Translated::new(name, spec)
         }
     }
@@ -93,23 +99,21 @@ pub fn is_kyverno(input: &Input) -> bool {
     [CLASSIC, MODERN, "cli.kyverno.io"].contains(&input.group())
 }
 
-fn check_exception(input: &Input) -> Result<(), Reason> {
-    let (spec, is_classic) = (&input.value["spec"], input.group() == CLASSIC);
-    tree::only(
-        spec,
-        if is_classic {
-            "exceptions match conditions podSecurity background"
-        } else {
-            "policyRefs matchConditions reportResult"
-        },
-    )?;
-    let (list, fields) = match is_classic {
-        true => ("exceptions", ["policyName", "ruleNames"]),
-        false => ("policyRefs", ["name", "kind"]),
-    };
-    for entry in tree::items(&spec[list]) {
-        tree::only(entry, &fields.join(" "))?;
+fn namespace_of(input: &Input) -> Option<&str> {
+    input.text("/metadata/namespace").filter(|namespace| !namespace.is_empty())
+}
+
+fn spec_of<Spec: DeserializeOwned>(input: &Input) -> Result<Spec, Reason> {
+    document::read(&input.value).map(|whole: Document<Spec>| whole.spec).map_err(refused)
+}
+
+fn refused(refusal: Refusal) -> Reason {
+    Reason::Unsupported(refusal.to_string())
+}
+
+/// Removes the fields of a map that say nothing.
+fn remove_blanks(map: &mut Value) {
+    if let Some(fields) = map.as_object_mut() {
+        fields.retain(|_, value| ![json!(null), json!([]), json!({})].contains(value));
     }
-    let needed = if is_classic { "match" } else { "matchConditions" };
-    if spec[needed].is_null() { unsupported(format!("it needs {needed}")) } else { Ok(()) }
 }

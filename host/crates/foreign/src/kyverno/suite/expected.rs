@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use tollgate_api::json::or_default;
+use tollgate_kyverno::document::autogen::original_name;
 
 use super::given::items;
 use crate::suite::{Failure, SuiteError, invalid};
@@ -87,8 +88,9 @@ impl Expected {
         let rules: Vec<_> = rules.filter_map(|rule| rule["name"].as_str()).collect();
         // The name of a rule that autogen makes is cut short.
         let is_meant = |rule: &&str| {
-            let is_cut = self.rule.len() == MAX_RULE_NAME && rule.starts_with(bare(&self.rule));
-            self.is_about(rule) || *rule == bare(&self.rule) || is_cut
+            let is_cut =
+                self.rule.len() == MAX_RULE_NAME && rule.starts_with(original_name(&self.rule));
+            self.is_about(rule) || *rule == original_name(&self.rule) || is_cut
         };
         (!rules.is_empty() && !rules.iter().any(is_meant)).then(|| {
             format!("policy {name} has no rule {}; it has {}", self.rule, rules.join(", "))
@@ -128,7 +130,7 @@ impl Expected {
 
     /// Whether it is about a rule of this name. A policy in CEL has one rule, with no name.
     pub fn is_about(&self, rule: &str) -> bool {
-        let bare = bare(rule);
+        let bare = original_name(rule);
         bare.is_empty() || self.rule.is_empty() || rule == self.rule || bare == self.rule
     }
 
@@ -162,11 +164,6 @@ impl Expected {
             differing => differing.map(|expected| Failure::Object { expected, actual }),
         }
     }
-}
-
-/// The name of the rule from which autogen made this one.
-fn bare(rule: &str) -> &str {
-    rule.trim_start_matches("autogen-cronjob-").trim_start_matches("autogen-")
 }
 
 /// The object as Kyverno compares it, with no null and nothing empty, and in some namespace.

@@ -10,11 +10,14 @@ use tollgate_api::json;
 use tollgate_api::kinds::split;
 use tollgate_api::review::{Fault, Request};
 use tollgate_kinds::Model;
+use tollgate_kyverno::document::resource_key;
 
 use super::expected::{RuleResult, names};
 use super::given::{Given, items};
 use crate::suite::{LoadedPolicy, Run, SuiteError};
 use crate::{Part, Translated};
+
+const LOOKUPS: [&str; 4] = ["configMap", "apiCall", "imageRegistry", "globalReference"];
 
 /// Mutators come first.
 pub struct Subjects(Vec<Subject>);
@@ -53,9 +56,10 @@ impl Subjects {
             counts.push(own.len());
             inputs.extend(own);
         }
+        inputs.iter_mut().for_each(|input| remove_lookups(&mut input.value));
         let kind = |it: Document| LookupKind { api_version: it.api_version, kind: it.kind };
         let inventory: Vec<_> = given.objects("default").into_iter().map(kind).collect();
-        let mut parts = inputs.iter().zip(run.harness.translate(&inputs, inventory.clone()));
+        let mut parts = inputs.iter().zip(run.harness.translate(&inputs));
         let mut subjects = Vec::new();
         for (name, count) in names.iter().zip(counts) {
             let earlier = subjects.len();
@@ -100,7 +104,11 @@ impl Subjects {
             let request = given.request(&subject.origin, &object, run);
             let request = request.map_err(|error| error.within(names(&object).join("/")))?;
             let context = given.objects(names(&object)[1]);
-            let report = subject.report(&request, &context).unwrap_or_else(Report::of_fault);
+            let mut report = subject.report(&request, &context).unwrap_or_else(Report::of_fault);
+            // A failure quotes them.
+            for RuleResult { message, .. } in &mut report.results {
+                *message = request.secrets().text(message).into();
+            }
             if subject.mutates && report.object.is_object() {
                 object = report.object;
             }
@@ -108,6 +116,20 @@ impl Subjects {
             judged.push(Judged { policy, results: report.results, object: object.clone() });
         }
         Ok(judged)
+    }
+}
+
+/// A test's values stand for what its rules would look up, so those entries of each `context` go.
+fn remove_lookups(holder: &mut Value) {
+    if let Some(Value::Array(entries)) = holder.get_mut("context") {
+        entries.retain(|entry| LOOKUPS.iter().all(|source| entry[source].is_null()));
+    }
+    for field in ["spec", "rules", "validate", "mutate", "foreach"] {
+        match holder.get_mut(field) {
+            Some(Value::Array(all)) => all.iter_mut().for_each(remove_lookups),
+            Some(one) => remove_lookups(one),
+            None => {}
+        }
     }
 }
 
@@ -120,14 +142,10 @@ impl Subject {
     ) -> Result<Self, SuiteError> {
         let settings = &mut policy.spec["settings"];
         settings["test"] = true.into();
-        // An `apiCall` names a plural, and the test has no CRD to say of which kind.
+        // `resource.Get` names a plural, and the test has no CRD to say of which kind.
         for LookupKind { api_version, kind } in inventory {
             let plural = Model::default().resource(api_version, kind).plural;
-            let resource = match split(api_version).0 {
-                "" => plural,
-                group => format!("{plural}.{group}"),
-            };
-            settings["kinds"][resource] = kind.as_str().into();
+            settings["kinds"][resource_key(split(api_version).0, &plural)] = kind.as_str().into();
         }
         let name = |rule: &Value| rule["name"].as_str().unwrap_or_default().to_owned();
         Ok(Self {

@@ -1,0 +1,42 @@
+//! Kyverno's documents and the settings of `std:kyverno`, as types.
+//!
+//! The host links this module alone. It holds every expression as opaque text, so that the host can
+//! translate a document's envelope without reading one. A field that no type has is refused by name.
+
+// Each module imports only from those above it.
+mod reader;
+mod values;
+
+mod cel;
+mod conditions;
+mod context;
+mod matching;
+
+mod mutation;
+mod validation;
+
+mod exception;
+mod images;
+
+mod rule;
+
+pub mod autogen;
+mod settings;
+
+mod policy;
+
+pub use cel::{Cel, CelMutation, CelValidation, ClassicCel, Named};
+pub use conditions::{Condition, Conditions, Operator};
+pub use context::{ApiCall, ContextEntry, Method, Source};
+pub use exception::{CelExceptionSpec, Exception, ExceptionSpec};
+pub use images::{Attestor, AttestorSet, ImageExtractor, Keyless, Verification};
+pub use matching::{KindSelector, Match, Operation, Resources, Subject, SubjectKind};
+pub use mutation::{Change, MutateEach, Mutation, Order};
+pub use policy::{CelPolicySpec, ClusterPolicySpec, Document, FailurePolicy, ValidationAction};
+pub use reader::{Refusal, read};
+pub use rule::{Body, Rule};
+pub use settings::{ApplyRules, Settings, resource_key};
+pub use validation::{
+    Action, ActionOverride, Check, Exclusion, PodSecurity, ValidateEach, Validation,
+};
+pub use values::{Inert, Json, LabelSelector};

@@ -1,0 +1,147 @@
+//! Patterns and objects are held as CEL's values, which are read in one pass and cost nothing to copy.
+//! Only a mutation turns them into trees.
+
+use serde_json::Value as Tree;
+use tollgate_cel::{Arena, Map, Value};
+
+use super::error::{Result, fault};
+use crate::document;
+
+/// Reading that takes whatever is missing, or of another type, as empty.
+pub trait Json<'a>: Copy {
+    fn at(self, key: &str) -> Value<'a>;
+    fn as_text(self) -> Option<&'a str>;
+    fn text(self) -> &'a str;
+    fn as_number(self) -> Option<f64>;
+    fn items(self) -> &'a [Value<'a>];
+    fn texts(self) -> impl Iterator<Item = &'a str> + Clone;
+    fn members(self) -> impl Iterator<Item = (&'a str, Value<'a>)> + Clone;
+    fn is_null(self) -> bool;
+    fn is_true(self) -> bool;
+    fn same(self, other: Value) -> bool;
+}
+
+impl<'a> Json<'a> for Value<'a> {
+    fn at(self, key: &str) -> Self {
+        self.field(key).unwrap_or(Self::Null)
+    }
+
+    fn as_text(self) -> Option<&'a str> {
+        if let Self::String(text) = self { Some(text) } else { None }
+    }
+
+    fn text(self) -> &'a str {
+        self.as_text().unwrap_or_default()
+    }
+
+    fn as_number(self) -> Option<f64> {
+        match self {
+            Self::Int(number) => Some(number as f64),
+            Self::Uint(number) => Some(number as f64),
+            Self::Double(number) => Some(number),
+            _ => None,
+        }
+    }
+
+    fn items(self) -> &'a [Self] {
+        if let Self::List(items) = self { items } else { &[] }
+    }
+
+    fn texts(self) -> impl Iterator<Item = &'a str> + Clone {
+        self.items().iter().map(|item| item.text())
+    }
+
+    fn members(self) -> impl Iterator<Item = (&'a str, Self)> + Clone {
+        self.as_map().map_or(&[][..], Map::entries).iter().map(|(key, value)| (key.text(), *value))
+    }
+
+    fn is_null(self) -> bool {
+        matches!(self, Self::Null)
+    }
+
+    fn is_true(self) -> bool {
+        matches!(self, Self::Bool(true))
+    }
+
+    fn same(self, other: Value) -> bool {
+        self.equals(other).unwrap_or(false)
+    }
+}
+
+pub fn read<'a>(json: &'a [u8], arena: &'a Arena) -> Result<Value<'a>> {
+    Value::from_json(json, arena).map_err(fault)
+}
+
+/// A value that a rule holds. One that is absent is null.
+pub fn open<'a>(value: Option<&'a document::Json>, arena: &'a Arena) -> Result<Value<'a>> {
+    value.map_or(Ok(Value::Null), |value| read(value.text().as_bytes(), arena))
+}
+
+pub fn read_copy<'a>(json: &[u8], arena: &'a Arena) -> Result<Value<'a>> {
+    read(arena.alloc_slice_copy(json), arena)
+}
+
+pub fn string<'a>(text: &str, arena: &'a Arena) -> Value<'a> {
+    Value::String(arena.alloc_str(text))
+}
+
+/// A whole number is an integer, so that it is printed without a point.
+pub fn number<'a>(number: f64) -> Value<'a> {
+    if number.fract() == 0.0 && number.abs() < 9e18 {
+        Value::Int(number as i64)
+    } else {
+        Value::Double(number)
+    }
+}
+
+pub fn list<'a>(items: impl IntoIterator<Item = Value<'a>>, arena: &'a Arena) -> Value<'a> {
+    Value::List(arena.alloc_slice_copy(&Vec::from_iter(items)))
+}
+
+/// Of members with one name, the last counts.
+pub fn map<'a>(
+    members: impl IntoIterator<Item = (&'a str, Value<'a>)>,
+    arena: &'a Arena,
+) -> Value<'a> {
+    let entries: Vec<_> =
+        members.into_iter().map(|(key, value)| (Value::String(key), value)).collect();
+    Value::Map(Map::keeping_last(&entries, arena))
+}
+
+/// `over` laid on `base`, map by map.
+pub fn merged<'a>(base: Value<'a>, over: Value<'a>, arena: &'a Arena) -> Value<'a> {
+    let (Value::Map(_), Value::Map(_)) = (base, over) else { return over };
+    map(
+        base.members()
+            .chain(over.members().map(|(key, it)| (key, merged(base.at(key), it, arena)))),
+        arena,
+    )
+}
+
+pub fn to_tree(value: Value) -> Result<Tree> {
+    serde_json::from_str(&value.to_json().map_err(fault)?).map_err(fault)
+}
+
+pub fn from_tree<'a>(tree: &Tree, arena: &'a Arena) -> Result<Value<'a>> {
+    read_copy(tree.to_string().as_bytes(), arena)
+}
+
+/// A string as it is, and anything else as Go writes JSON.
+pub fn printed(value: Value) -> Result<String> {
+    if let Value::String(text) = value {
+        return Ok(text.into());
+    }
+    let mut tree = to_tree(value)?;
+    tree.sort_all_objects();
+    Ok(tree.to_string().replace('&', "\\u0026").replace('<', "\\u003c").replace('>', "\\u003e"))
+}
+
+/// The text of a string, a number or a boolean.
+pub fn scalar_text(value: Value) -> Option<String> {
+    match value {
+        Value::String(text) => Some(text.into()),
+        Value::Bool(value) => Some(value.to_string()),
+        Value::Int(number) => Some(number.to_string()),
+        other => other.as_number().map(|number| number.to_string()),
+    }
+}

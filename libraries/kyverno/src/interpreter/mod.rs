@@ -1,0 +1,43 @@
+//! The logic of `std:kyverno`.
+
+// Each module imports only from those above it.
+mod api_path;
+mod error;
+mod host;
+mod json;
+mod plan;
+mod template;
+mod units;
+
+mod image;
+
+mod jmespath;
+mod pattern;
+
+mod cluster;
+mod extract;
+mod scope;
+
+mod status;
+mod variables;
+
+mod conditions;
+mod context;
+mod matching;
+
+mod cel;
+mod mutate;
+mod pod_security;
+mod validate;
+mod verify;
+
+mod evaluate;
+mod prepare;
+
+pub mod fuzz;
+
+pub use error::Error;
+pub use evaluate::evaluate;
+pub use host::Host;
+pub use jmespath::search;
+pub use prepare::{Prepared, Usage, prepare};
