@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use tokio::runtime::Handle;
-use tollgate_api::config::LookupKind;
 use tollgate_api::document::{Document, MAX_FILE_BYTES};
 use tollgate_api::json;
 use tollgate_api::review::{Fault, Request, Verdict};
@@ -52,10 +51,10 @@ impl Harness for Lent<'_> {
         self.pass.reading.files.read(path, MAX_FILE_BYTES).map_err(failed)
     }
 
-    fn translate(&self, inputs: &[Input], inventory: Vec<LookupKind>) -> Vec<Result<Part, Reason>> {
+    fn translate(&self, inputs: &[Input]) -> Vec<Result<Part, Reason>> {
         let options = Options {
             has_capability: tollgate_sandbox::has_capability,
-            purpose: Purpose::Test(inventory),
+            purpose: Purpose::Test,
             model: Model::default(),
             namespace: None,
             // Kyverno's CLI honours every exception.

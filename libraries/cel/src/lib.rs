@@ -26,6 +26,7 @@ mod syntax;
 
 mod compile;
 mod eval;
+mod outline;
 mod precondition;
 
 mod check;
@@ -44,6 +45,7 @@ pub use context::{EXPRESSION_COST_LIMIT, MATCH_CONDITIONS_BUDGET, POLICY_BUDGET}
 pub use error::{Error, ErrorKind, Result};
 pub use eval::Session;
 pub use host::{Host, JsonInputs};
+pub use outline::{Mention, mentions};
 pub use precondition::precondition;
 pub use syntax::{CompileError, Problem};
 pub use value::{Access, Decision, Map, Object, Value};

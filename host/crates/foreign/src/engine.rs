@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use serde_json::Value;
-use tollgate_api::config::{LookupKind, PolicySpec};
+use tollgate_api::config::PolicySpec;
 
 use crate::input::Input;
 use crate::resources::Resources;
@@ -72,12 +72,9 @@ pub struct Context<'a> {
     /// Where a namespaced document is that names no namespace, if the user has said.
     pub namespace: Option<String>,
     /// The namespaces whose exceptions count in every namespace. `*` stands for all.
-    #[allow(dead_code, reason = "Kyverno's translation is about to read it")]
     pub trusted_exceptions: Vec<String>,
     /// Whether Tollgate has one of Kubewarden's host capabilities.
     pub has_capability: fn(&str) -> bool,
-    /// Under [`crate::Purpose::Test`], the kinds that the test supplies objects of.
-    pub test_inventory: Option<Vec<LookupKind>>,
 }
 
 impl Context<'_> {

@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde_json::Value;
-use tollgate_api::config::LookupKind;
 use tollgate_api::document::{Document, DocumentError};
 use tollgate_api::json::{ShapeError, TreeError};
 use tollgate_api::review::{Fault, Operation, Request, ReviewError, Verdict};
@@ -38,8 +37,8 @@ pub trait Suites: Sync {
 pub trait Harness {
     fn read(&mut self, path: &Path) -> Result<Vec<u8>, SuiteError>;
 
-    /// What each document becomes. `inventory` is the kinds that the test supplies objects of.
-    fn translate(&self, inputs: &[Input], inventory: Vec<LookupKind>) -> Vec<Result<Part, Reason>>;
+    /// What each document becomes.
+    fn translate(&self, inputs: &[Input]) -> Vec<Result<Part, Reason>>;
 
     fn load(&mut self, policy: Translated) -> Result<Box<dyn LoadedPolicy>, SuiteError>;
 

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use serde_json::json;
-use tollgate_api::config::{API_VERSION, LookupKind, PolicyDocument};
+use tollgate_api::config::{API_VERSION, PolicyDocument};
 use tollgate_api::document::Document;
 use tollgate_api::json;
 use tollgate_kinds::{Model, ModelError};
@@ -40,8 +40,8 @@ pub enum Purpose {
     Load,
     /// It is written down, and must stay right whatever CRDs arrive.
     Import,
-    /// It is for a test of gator's or Kyverno's, which supplies objects of these kinds.
-    Test(Vec<LookupKind>),
+    /// It is for a test of gator's or Kyverno's, which supplies no CRD later.
+    Test,
 }
 
 impl<'a> Translator<'a> {
@@ -59,10 +59,6 @@ impl<'a> Translator<'a> {
             namespace: options.namespace,
             trusted_exceptions: options.trusted_exceptions,
             has_capability: options.has_capability,
-            test_inventory: match options.purpose {
-                Purpose::Test(kinds) => Some(kinds),
-                Purpose::Load | Purpose::Import => None,
-            },
         };
         let libraries = ENGINES.iter().map(|engine| engine.library(&context)).collect();
         Self { resources, libraries, names: HashMap::new() }

@@ -188,7 +188,7 @@ impl Test {
             files.resize(inputs.len(), run.path(name));
         }
         inputs.extend(surroundings(inventory));
-        let parts = run.harness.translate(&inputs, Vec::new());
+        let parts = run.harness.translate(&inputs);
         let mut policies = Vec::new();
         for ((file, input), part) in files.iter().zip(&inputs).zip(parts) {
             let part = part.map_err(|cause| SuiteError::untranslated(file, input, cause))?;
