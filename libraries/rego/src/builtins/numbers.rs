@@ -1,0 +1,146 @@
+//! Arithmetic, rounding, bits and ranges. Whole numbers that fit take a short way.
+
+use num_bigint::BigInt;
+
+use super::float::Float;
+use super::{Call, Outcome};
+use crate::value::{Text, Value};
+
+fn big_integer(value: &Value) -> Option<BigInt> {
+    match value {
+        Value::Int(number) => Some((*number).into()),
+        _ => Float::of(value).filter(Float::is_whole).map(|number| number.truncated()),
+    }
+}
+
+fn from_big<'a>(number: &BigInt) -> Value<'a> {
+    Value::number(number.to_string().into())
+}
+
+pub fn add<'a>(a: &Value, b: &Value) -> Outcome<'a> {
+    if let (Value::Int(a), Value::Int(b)) = (a, b)
+        && let Some(sum) = a.checked_add(*b)
+    {
+        return Some(sum.into());
+    }
+    Some(Float::of(a)?.plus(&Float::of(b)?).value())
+}
+
+pub fn subtract<'a>(a: &Value, b: &Value) -> Outcome<'a> {
+    if let (Value::Int(a), Value::Int(b)) = (a, b)
+        && let Some(difference) = a.checked_sub(*b)
+    {
+        return Some(difference.into());
+    }
+    Some(Float::of(a)?.plus(&Float::of(b)?.negated()).value())
+}
+
+pub fn multiply<'a>(a: &Value, b: &Value) -> Outcome<'a> {
+    if let (Value::Int(a), Value::Int(b)) = (a, b)
+        && let Some(product) = a.checked_mul(*b)
+    {
+        return Some(product.into());
+    }
+    Some(Float::of(a)?.times(&Float::of(b)?).value())
+}
+
+pub fn divide<'a>(a: &Value, b: &Value) -> Outcome<'a> {
+    if let (Value::Int(a), Value::Int(b)) = (a, b)
+        && a.checked_rem(*b) == Some(0)
+    {
+        return Some((a / b).into());
+    }
+    Some(Float::of(a)?.over(&Float::of(b)?)?.value())
+}
+
+pub fn remainder<'a>(a: &Value, b: &Value) -> Outcome<'a> {
+    if let (Value::Int(a), Value::Int(b)) = (a, b) {
+        return (*b != 0).then(|| a.wrapping_rem(*b).into());
+    }
+    let divisor = big_integer(b).filter(|divisor| *divisor != BigInt::ZERO)?;
+    Some(from_big(&(big_integer(a)? % divisor)))
+}
+
+pub fn sum<'a>(call: &Call<'_, 'a>) -> Outcome<'a> {
+    call[0].items()?.iter().try_fold(Value::Int(0), |sum, item| add(&sum, item))
+}
+
+pub fn product<'a>(call: &Call<'_, 'a>) -> Outcome<'a> {
+    call[0].items()?.iter().try_fold(Value::Int(1), |product, item| multiply(&product, item))
+}
+
+pub fn abs<'a>(call: &Call<'_, 'a>) -> Outcome<'a> {
+    let zero = Value::Int(0);
+    if call[0] < zero { subtract(&zero, &call[0]) } else { add(&zero, &call[0]) }
+}
+
+fn to_whole<'a>(value: &Value<'a>, round: fn(Float) -> BigInt) -> Outcome<'a> {
+    match value {
+        Value::Int(_) => Some(value.clone()),
+        _ => Some(Float::whole(round(Float::of(value)?)).value()),
+    }
+}
+
+pub fn round<'a>(call: &Call<'_, 'a>) -> Outcome<'a> {
+    to_whole(&call[0], |number| {
+        let half = if number.is_negative() { Float::half().negated() } else { Float::half() };
+        number.plus(&half).truncated()
+    })
+}
+
+pub fn ceil<'a>(call: &Call<'_, 'a>) -> Outcome<'a> {
+    to_whole(&call[0], |it| it.truncated() + u8::from(!it.is_whole() && !it.is_negative()))
+}
+
+pub fn floor<'a>(call: &Call<'_, 'a>) -> Outcome<'a> {
+    to_whole(&call[0], |it| it.truncated() - u8::from(!it.is_whole() && it.is_negative()))
+}
+
+pub fn bitwise<'a>(call: &Call<'_, 'a>, combine: fn(BigInt, BigInt) -> BigInt) -> Outcome<'a> {
+    Some(from_big(&combine(big_integer(&call[0])?, big_integer(&call[1])?)))
+}
+
+pub fn negate_bits<'a>(call: &Call<'_, 'a>) -> Outcome<'a> {
+    Some(from_big(&!big_integer(&call[0])?))
+}
+
+pub fn shift<'a>(call: &Call<'_, 'a>, shift: fn(BigInt, u64) -> BigInt) -> Outcome<'a> {
+    Some(from_big(&shift(big_integer(&call[0])?, big_integer(&call[1])?.try_into().ok()?)))
+}
+
+/// `numbers.range`, and `numbers.range_step` with its third argument.
+pub fn range<'a>(call: &Call<'_, 'a>) -> Outcome<'a> {
+    let mut next = big_integer(&call[0])?;
+    let last = big_integer(&call[1])?;
+    let step = call.get(2).map_or(Some(1.into()), big_integer).filter(|it| *it > BigInt::ZERO)?;
+    let ascends = next <= last;
+    let step = if ascends { step } else { -step };
+    let mut items = Vec::new();
+    while next == last || (next < last) == ascends {
+        items.push(i64::try_from(&next).map_or_else(|_| from_big(&next), Value::Int));
+        next += &step;
+    }
+    Some(Value::array(items))
+}
+
+pub fn format_int<'a>(call: &Call<'_, 'a>) -> Outcome<'a> {
+    let Value::Int(radix @ (2 | 8 | 10 | 16)) = call[1] else { return None };
+    Some(match call[0] {
+        Value::Int(number) if radix == 10 => number.to_string().into(),
+        _ => Float::of(&call[0])?.truncated().to_str_radix(radix as u32).into(),
+    })
+}
+
+pub fn to_number<'a>(call: &Call<'_, 'a>) -> Outcome<'a> {
+    match &call[0] {
+        Value::Null => Some(Value::Int(0)),
+        Value::Bool(value) => Some(Value::Int((*value).into())),
+        Value::String(text) => parse(text),
+        other => other.is_number().then(|| other.clone()),
+    }
+}
+
+fn parse<'a>(text: &Text<'a>) -> Outcome<'a> {
+    let is_number = text.parse::<i64>().is_ok() || text.parse().is_ok_and(f64::is_finite);
+    is_number.then(|| Value::number(text.clone()))
+}

@@ -1,0 +1,77 @@
+//! The builtins on Go's regular expressions.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use tollgate_go::regex::{Cache, Pattern, Regex};
+
+use super::{Call, Outcome};
+use crate::value::{Text, Value};
+
+/// The regular expressions of one evaluation.
+#[derive(Default)]
+pub struct Patterns<'a> {
+    /// The patterns that were known at load, each with the tables that match it.
+    tables: Vec<(&'a str, &'a [u8])>,
+    cache: Cache,
+    /// The last one compiled with its groups, as a loop tends to use one again.
+    capturing: RefCell<Option<(String, Rc<Regex>)>>,
+}
+
+impl<'a> Patterns<'a> {
+    pub fn new(tables: Vec<(&'a str, &'a [u8])>) -> Self {
+        Self { tables, ..Self::default() }
+    }
+
+    fn capturing(&self, source: &str) -> Option<Rc<Regex>> {
+        let mut last = self.capturing.borrow_mut();
+        if last.as_ref().is_none_or(|(own, _)| own != source) {
+            *last = Some((source.into(), Regex::new(source).ok()?.into()));
+        }
+        last.as_ref().map(|(_, regex)| regex.clone())
+    }
+}
+
+pub fn matches<'a>(call: &Call<'_, 'a>) -> Outcome<'a> {
+    let source = call.str(0)?;
+    let Patterns { tables, cache, .. } = call.patterns;
+    let tables = tables.iter().find(|(own, _)| *own == source).map(|(_, tables)| *tables);
+    Pattern { source, tables, cache }.is_match(call.str(1)?).ok().map(Value::Bool)
+}
+
+pub fn is_valid<'a>(call: &Call<'_, 'a>) -> Outcome<'a> {
+    Some(call.str(0).and_then(|source| call.patterns.capturing(source)).is_some().into())
+}
+
+fn copied<'a>(text: &str) -> Value<'a> {
+    Value::String(Text::copy(text))
+}
+
+pub fn split<'a>(call: &Call<'_, 'a>) -> Outcome<'a> {
+    let regex = call.patterns.capturing(call.str(0)?)?;
+    Some(Value::array(regex.split(call.str(1)?).into_iter().map(copied)))
+}
+
+/// A negative number means all.
+fn limit(value: &Value) -> Option<usize> {
+    Some(value.as_i64()?.try_into().unwrap_or(usize::MAX))
+}
+
+pub fn find<'a>(call: &Call<'_, 'a>) -> Outcome<'a> {
+    let text = call.str(1)?;
+    let found = call.patterns.capturing(call.str(0)?)?.find_all(text, limit(&call[2])?);
+    Some(Value::array(found.into_iter().map(|range| copied(&text[range]))))
+}
+
+pub fn find_groups<'a>(call: &Call<'_, 'a>) -> Outcome<'a> {
+    let text = call.str(1)?;
+    let found = call.patterns.capturing(call.str(0)?)?.captures_all(text, limit(&call[2])?);
+    Some(Value::array(found.into_iter().map(|groups| {
+        Value::array(groups.into_iter().map(|range| copied(&text[range.unwrap_or_default()])))
+    })))
+}
+
+pub fn replace<'a>(call: &Call<'_, 'a>) -> Outcome<'a> {
+    let regex = call.patterns.capturing(call.str(1)?)?;
+    Some(regex.replace_all(call.str(0)?, call.str(2)?, false).into())
+}

@@ -1,0 +1,106 @@
+//! Calls builtins and functions. The arguments are the top of the stack.
+
+use std::mem::replace;
+
+use super::context::{Context, Mock};
+use super::{Machine, Outcome, Stop, optional};
+use crate::builtins::{BUILTINS, Body, Call};
+use crate::code::{Address, FIRST_FUNCTION};
+use crate::value::Value;
+
+impl<'a> Machine<'_, 'a> {
+    pub(super) fn call(&mut self, at: Address) -> Outcome<'a> {
+        let first = self.stack.len();
+        let pushed = self.code.list(at + 4).try_for_each(|argument| {
+            let value = self.value(argument)?;
+            self.stack.push(value);
+            Ok(())
+        });
+        let callee = self.code.word(at + 1);
+        let outcome = pushed.and_then(|()| {
+            match self.context.mocks.iter().rfind(|(replaced, _)| *replaced == callee) {
+                None => self.invoke(callee, first, at + 2),
+                Some((_, Mock::Result(value))) => Ok(value.clone()),
+                Some((_, Mock::Callee(other))) => self.invoke_unmocked(*other, first, at + 2),
+            }
+        });
+        self.stack.truncate(first);
+        outcome
+    }
+
+    /// Within a replacement nothing is replaced, so that it can call the function that it replaces.
+    #[cold]
+    fn invoke_unmocked(&mut self, callee: usize, first: usize, conflict: Address) -> Outcome<'a> {
+        let mut context = self.context.inherit();
+        context.mocks.clear();
+        let outer = replace(&mut self.context, context);
+        let outcome = self.invoke(callee, first, conflict);
+        self.context = outer;
+        outcome
+    }
+
+    fn invoke(&mut self, callee: usize, first: usize, conflict: Address) -> Outcome<'a> {
+        let arguments = &self.stack[first..];
+        let result = match BUILTINS.get(callee).map(|builtin| builtin.body) {
+            None => self.function(callee, first)?,
+            Some(Body::Pure(run)) => run(&Call { arguments, patterns: &self.patterns }),
+            Some(Body::Rare) => self.rare(BUILTINS[callee].name, arguments),
+            Some(Body::Now) => Some(self.host.now_ns().into()),
+            Some(Body::Print) => {
+                self.print(arguments, "");
+                Some(true.into())
+            }
+            Some(Body::Interpolate) => {
+                Some(interpolated(arguments).ok_or(Stop::Conflict(conflict))?)
+            }
+            Some(Body::Refused(_)) => None,
+        };
+        result.ok_or(Stop::Undefined)
+    }
+
+    fn function(&mut self, callee: usize, first: usize) -> Result<Option<Value<'a>>, Stop> {
+        let arguments = first..self.stack.len();
+        let place = Context::place_of_call(callee, &self.stack[first..]);
+        if let Some(known) =
+            place.and_then(|it| self.context.call(it, callee, &self.stack[first..]))
+        {
+            return Ok(known.clone());
+        }
+        let node = self.code.node(callee - FIRST_FUNCTION);
+        let result = optional(self.in_frame(node, first, Self::single_value))?;
+        if let Some(place) = place {
+            self.context.remember_call(place, callee, &self.stack[arguments], result.clone());
+        }
+        Ok(result)
+    }
+
+    #[cold]
+    fn rare(&self, name: &str, arguments: &[Value<'a>]) -> Option<Value<'a>> {
+        let result = self.host.call_builtin(name, &Value::array(arguments.to_vec()).to_term())?;
+        Value::from_term(result)
+    }
+
+    /// Prints one line for each way to choose a value from each set.
+    #[cold]
+    fn print(&self, sets: &[Value], line: &str) {
+        let Some((set, rest)) = sets.split_first() else {
+            return self.host.print(line.strip_prefix(' ').unwrap_or(line));
+        };
+        texts(set).iter().for_each(|text| self.print(rest, &format!("{line} {text}")));
+    }
+}
+
+/// How each value in a set is printed.
+fn texts(set: &Value) -> Vec<String> {
+    let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), String::from);
+    match set.items().unwrap_or_default() {
+        [] => vec!["<undefined>".into()],
+        values => values.iter().map(text).collect(),
+    }
+}
+
+/// None if a part has several values.
+fn interpolated<'a>(sets: &[Value]) -> Option<Value<'a>> {
+    let parts = sets.iter().map(|set| Some(texts(set)).filter(|it| it.len() == 1)?.pop());
+    parts.collect::<Option<String>>().map(Value::from)
+}

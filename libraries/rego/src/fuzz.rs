@@ -1,0 +1,31 @@
+//! Entry points for the fuzzer. Each panics only on a fault of this crate.
+
+use crate::{Modules, Source, Value, Version};
+
+/// Parses and compiles a module in both versions. It is not evaluated, since only the sandbox
+/// bounds what a rule may do.
+pub fn module(input: &[u8]) {
+    let text = String::from_utf8_lossy(input);
+    let sources = [Source { name: "source".into(), text: &text }];
+    for version in [Version::V0, Version::V1] {
+        if let Err(error) =
+            Modules::parse(&sources, version).and_then(|modules| modules.compile(&[]))
+        {
+            assert!(error.to_string().ends_with('^'), "{error}");
+        }
+    }
+}
+
+/// The two readers of JSON agree, and a value is read back as it was written.
+pub fn value(input: &[u8]) {
+    let text = String::from_utf8_lossy(input);
+    let lazy = Value::lazy(&*text);
+    if let Some(value) = Value::from_json(&*text) {
+        assert_eq!(lazy, value);
+    }
+    lazy.items();
+    lazy.field("");
+    if let Some(value) = Value::from_term(&*text) {
+        assert_eq!(Value::from_term(value.to_term()), Some(value));
+    }
+}

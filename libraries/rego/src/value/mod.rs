@@ -1,0 +1,213 @@
+//! Rego's values: JSON with sets, keys of any type and numbers of any size.
+//!
+//! They count references, unlike CEL's, which live in an arena until the request ends. A rule may
+//! walk a whole cluster, and each object has to be freed once the rule has passed it.
+
+mod collections;
+pub(crate) mod decimal;
+mod lazy;
+mod read;
+mod text;
+mod write;
+
+use std::cmp::Ordering;
+
+pub(crate) use collections::Remote;
+pub use collections::{Array, Entry, Object, Set};
+pub(crate) use read::unescape;
+pub use text::Text;
+
+/// A value, which may borrow strings from the request and the program. Cloning one is cheap.
+#[derive(Clone, Default)]
+#[allow(missing_docs, reason = "the others are the Rego types of the same names")]
+pub enum Value<'a> {
+    #[default]
+    Null,
+    Bool(bool),
+    /// A whole number that fits, and that is written in the usual way.
+    Int(i64),
+    /// Any other number, as it was written, which is how OPA prints it.
+    Decimal(Text<'a>),
+    String(Text<'a>),
+    Array(Array<'a>),
+    Object(Object<'a>),
+    Set(Set<'a>),
+}
+
+/// The names of the types, in the order in which OPA sorts values.
+pub(crate) const TYPE_NAMES: [&str; 7] =
+    ["null", "boolean", "number", "string", "array", "object", "set"];
+
+impl<'a> Value<'a> {
+    /// The number that `text` spells, which the caller has checked.
+    pub(crate) fn number(text: Text<'a>) -> Self {
+        let is_usual =
+            matches!(text.as_bytes(), [b'0'] | [b'1'..=b'9', ..] | [b'-', b'1'..=b'9', ..]);
+        match text.parse() {
+            Ok(number) if is_usual => Self::Int(number),
+            _ => Self::Decimal(text),
+        }
+    }
+
+    pub(crate) fn array(items: impl IntoIterator<Item = Self>) -> Self {
+        Self::Array(Array::new(items.into_iter().collect()))
+    }
+
+    pub(crate) fn set(items: impl IntoIterator<Item = Self>) -> Self {
+        Self::Set(Set::new(items.into_iter().collect()))
+    }
+
+    /// Of entries with the same key, keeps the last.
+    pub(crate) fn object(entries: impl IntoIterator<Item = Entry<'a>>) -> Self {
+        Self::Object(Object::new(entries.into_iter().collect()))
+    }
+
+    /// The type's index in [`TYPE_NAMES`].
+    pub(crate) fn rank(&self) -> usize {
+        match self {
+            Self::Null => 0,
+            Self::Bool(_) => 1,
+            Self::Int(_) | Self::Decimal(_) => 2,
+            Self::String(_) => 3,
+            Self::Array(_) => 4,
+            Self::Object(_) => 5,
+            Self::Set(_) => 6,
+        }
+    }
+
+    /// What `type_name` gives.
+    pub fn type_name(&self) -> &'static str {
+        TYPE_NAMES[self.rank()]
+    }
+
+    pub(crate) fn is_number(&self) -> bool {
+        matches!(self, Self::Int(_) | Self::Decimal(_))
+    }
+
+    pub(crate) fn is_collection(&self) -> bool {
+        matches!(self, Self::Array(_) | Self::Object(_) | Self::Set(_))
+    }
+
+    /// The text of a string.
+    pub fn as_str(&self) -> Option<&str> {
+        if let Self::String(text) = self { Some(text) } else { None }
+    }
+
+    /// A number that is written as a whole number, and fits. As in OPA, `1.0` is none.
+    pub fn as_i64(&self) -> Option<i64> {
+        match self {
+            Self::Int(number) => Some(*number),
+            Self::Decimal(text) => text.parse().ok(),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn as_array(&self) -> Option<&[Self]> {
+        if let Self::Array(array) = self { Some(array.items()) } else { None }
+    }
+
+    pub(crate) fn as_object(&self) -> Option<&Object<'a>> {
+        if let Self::Object(object) = self { Some(object) } else { None }
+    }
+
+    /// The items of an array or a set.
+    pub fn items(&self) -> Option<&[Self]> {
+        match self {
+            Self::Array(array) => Some(array.items()),
+            Self::Set(set) => Some(set.items()),
+            _ => None,
+        }
+    }
+
+    /// The member of an object under a name.
+    pub fn field(&self, name: &str) -> Option<&Self> {
+        self.as_object()?.field(name)
+    }
+
+    /// What `self[key]` gives.
+    pub fn get(&self, key: &Self) -> Option<Self> {
+        self.step(key).filter(Self::exists)
+    }
+
+    /// Like [`Self::get`], but may give a remote object that has nothing in it, and so does not
+    /// exist. A longer path need not pay for finding that out.
+    pub(crate) fn step(&self, key: &Self) -> Option<Self> {
+        match self {
+            Self::Array(array) => array.items().get(usize::try_from(key.as_i64()?).ok()?).cloned(),
+            Self::Object(object) => match object.remote() {
+                Some(remote) => remote.member(key.as_str()?),
+                None => object.get(key).cloned(),
+            },
+            Self::Set(set) => set.get(key).cloned(),
+            _ => None,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn exists(&self) -> bool {
+        self.as_object().and_then(Object::remote).is_none_or(Remote::exists)
+    }
+}
+
+impl Ord for Value<'_> {
+    fn cmp(&self, other: &Self) -> Ordering {
+        match (self, other) {
+            (Self::String(a), Self::String(b)) => text::order(a, b),
+            (Self::Int(a), Self::Int(b)) => a.cmp(b),
+            (Self::Bool(a), Self::Bool(b)) => a.cmp(b),
+            (Self::Array(a), Self::Array(b)) => a.items().cmp(b.items()),
+            (Self::Object(a), Self::Object(b)) => a.entries().cmp(b.entries()),
+            (Self::Set(a), Self::Set(b)) => a.items().cmp(b.items()),
+            (a, b) if a.is_number() && b.is_number() => decimal::order(a, b),
+            (a, b) => a.rank().cmp(&b.rank()),
+        }
+    }
+}
+
+impl PartialOrd for Value<'_> {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for Value<'_> {
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::String(a), Self::String(b)) => **a == **b,
+            _ => self.cmp(other).is_eq(),
+        }
+    }
+}
+
+impl Eq for Value<'_> {}
+
+impl From<bool> for Value<'_> {
+    fn from(value: bool) -> Self {
+        Self::Bool(value)
+    }
+}
+
+impl From<i64> for Value<'_> {
+    fn from(number: i64) -> Self {
+        Self::Int(number)
+    }
+}
+
+impl From<usize> for Value<'_> {
+    fn from(count: usize) -> Self {
+        Self::Int(count as i64)
+    }
+}
+
+impl<'a> From<&'a str> for Value<'a> {
+    fn from(text: &'a str) -> Self {
+        Self::String(text.into())
+    }
+}
+
+impl From<String> for Value<'_> {
+    fn from(text: String) -> Self {
+        Self::String(text.into())
+    }
+}
