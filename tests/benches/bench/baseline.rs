@@ -16,22 +16,27 @@ use crate::{
 pub fn run() {
     let unmatched = Policy::new("unmatched", "std:no-privileged")
         .with("rules", json!([rule("CREATE", "batch", "jobs")]));
-    let (source, folder) = (include_str!("no_privileged.rego"), Folder::default());
+    let source = include_str!("no_privileged.rego");
+    let folder = Folder::default();
     let compiled = folder.write("rego.wasm", rego::compile(source, "system/main"));
-    let in_rego = Policy::new("rego", compiled.to_str().unwrap());
-    let server = tollgate(&[Policy::no_privileged(), unmatched, in_rego]);
+    let built = Policy::new("built", compiled.to_str().unwrap());
+    let in_rego = Policy::new("rego", "std:rego")
+        .with("settings", json!({"source": source}))
+        .with("rules", json!([rule("CREATE", "", "pods")]));
+    let server = tollgate(&[Policy::no_privileged(), unmatched, in_rego, built]);
     let opa = Opa::start(source);
     let body = Review::path(REVIEW);
     let targets = [
         Target::new("OPA", &opa.process, &opa.endpoint, "/", &body),
         Target::of("no-privileged", &server, "/validate/no-privileged", &body),
-        Target::of("OPA's Rego, in Tollgate", &server, "/validate/rego", &body),
+        Target::of("The same Rego, in std:rego", &server, "/validate/rego", &body),
+        Target::of("The same Rego, from opa build", &server, "/validate/built", &body),
         Target::of("Floor", &server, "/validate/unmatched", &body),
     ];
 
     let [.., floor] = &targets;
     floor.admit(&Review::privileged_pod()).assert_passed();
-    for target in &targets[..3] {
+    for target in &targets[..4] {
         target.admit(&Review::captured(REVIEW)).assert_passed();
         target.admit(&Review::privileged_pod()).assert_denied("privileged");
         for list in ["initContainers", "ephemeralContainers"] {
@@ -49,11 +54,12 @@ pub fn run() {
     assert_eq!(metrics.sum("tollgate_decisions_total", &[("policy", "unmatched")]), 0.0);
 
     measure::print_table(&targets, &figures);
-    let [opa, policy, _, floor] = [0, 1, 2, 3].map(|row| figures[row].cpu_micros);
+    let [opa, policy, in_rego, floor] = [0, 1, 2, 4].map(|row| figures[row].cpu_micros);
     println!(
         "\nno-privileged serves {:.1} times OPA's requests per CPU second, and costs {:.1} times \
-         the floor.",
+         the floor. In std:rego the rule costs {:.2} times as much.",
         opa / policy,
         policy / floor,
+        in_rego / policy,
     );
 }
