@@ -213,7 +213,11 @@ fn an_audit_prints_and_reports_no_secret() {
     }
     for format in ["table", "json", "sarif"] {
         let audit = Tollgate::new("audit").env("KUBECONFIG", cluster.kubeconfig()).arg("-p");
-        let audit = audit.policies(&validators()).flag("-o", format).arg("--write-reports");
+        let audit = audit
+            .policies(&validators())
+            .flag("-o", format)
+            .arg("--write-reports")
+            .flag("-n", "default");
         let output = audit.run().exits(1);
         assert_redacted("audit", &output);
         assert_contains!(output.stdout, "Secret", "Pod", "CronJob");

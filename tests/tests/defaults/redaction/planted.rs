@@ -139,14 +139,7 @@ pub fn validators() -> Vec<Policy> {
             .with("rules", json!([rule("*", "", "pods")]))
             .with("settings", json!({"validations": [validation]}))
     };
-    let scripted = |name, script| {
-        let resources = ["secrets", "pods", "cronjobs", "tokenreviews", "widgets"];
-        let groups = ["", "batch", "authentication.k8s.io", "example.com"];
-        let mut rule = rule("*", "", "");
-        rule["apiGroups"] = json!(groups);
-        rule["resources"] = json!(resources);
-        Policy::validator(name, script).with("rules", json!([rule]))
-    };
+    let scripted = |name, script| Policy::validator(name, script).for_everything();
     let shouted = format!("'saw ' + {variable}.upperAscii().replace('\\n', ' ')");
     vec![
         scripted("echo", json!({"echo": true})),

@@ -11,7 +11,7 @@ use tollgate_tests::process::Output;
 use tollgate_tests::server::Server;
 
 use super::planted::review_of;
-use super::{lines, replay};
+use super::{lines, recording_of};
 
 const HOSTILE: &str = "a\nFORGED\n  ::notice::b\r::error::c ##[error]d ##vso[task.e]\
     \u{1b}[2J\u{9b}2J\u{7f}\u{85}FORGED\u{2028}FORGED\u{202e}\u{fffe}\u{ffff}[f](g) {0} \\[h](i)";
@@ -46,10 +46,21 @@ fn policies() -> [Policy; 4] {
     ]
 }
 
+/// In JSON, since YAML takes some of those characters only as escapes.
+fn source(policies: &[Policy]) -> String {
+    let complete = policies.iter().map(|policy| policy.clone().for_everything().0);
+    lines(&complete.collect::<Vec<_>>())
+}
+
+fn command(name: &str, policies: &[Policy]) -> Tollgate {
+    Tollgate::new(name).arg("-p").file("policies.json", source(policies))
+}
+
 #[test]
 fn check_prints_text_as_text_in_every_format() {
     let check = |format| {
-        let check = cli::check(&policies()).file("a\n::notice::.json", object(HOSTILE).to_string());
+        let check =
+            command("check", &policies()).file("a\n::notice::.json", object(HOSTILE).to_string());
         check.flag("-o", format)
     };
     assert_inert_output(&check("text").run().exits(1));
@@ -87,7 +98,7 @@ fn errors_and_warnings_quote_text_as_text() {
     assert_inert_output(&missing.run().exits(2));
     let refused = Policy::validator("refused", json!({"onConfigure": {"fail": HOSTILE}}));
     assert_inert_output(
-        &cli::check(&[refused]).file("a.json", object("a").to_string()).run().exits(2),
+        &command("check", &[refused]).file("a.json", object("a").to_string()).run().exits(2),
     );
 
     let sources = Folder::default();
@@ -110,7 +121,7 @@ fn test_prints_text_as_text_and_its_junit_file_stays_xml() {
         suite("patch", case(json!({"object": object("a\n::notice::b\n")}))),
     ];
     let folder = Folder::default();
-    folder.write("policies.yaml", yaml(&policies().map(Policy::for_everything)));
+    folder.write("policies.json", source(&policies()));
     folder.write("a\n::notice::.json", lines(&suites));
     let junit = folder.join("junit.xml");
     let output = Tollgate::new("test").arg(folder.path()).flag("--junit", &junit).run().exits(1);
@@ -123,13 +134,15 @@ fn test_prints_text_as_text_and_its_junit_file_stays_xml() {
 fn the_log_and_a_replay_of_its_requests_keep_text_as_text() {
     let review = review_of(object(HOSTILE)).with("userInfo/username", HOSTILE);
     for format in ["text", "json"] {
-        let serve = cli::serve().policies(&policies()).flag("--log-format", format);
+        let serve =
+            cli::serve().file("policies.json", source(&policies())).flag("--log-format", format);
         let mut server = Server::start_probed(serve.flag("--record", "recording"));
         server.admit("/validate/deny", &review);
         server.admit("/validate/warn", &review);
         assert_inert(&server.stop());
 
-        let replay = replay(&[Policy::denying("warn", HOSTILE)], &super::recording_of(&server));
+        let replay = command("replay", &[Policy::denying("warn", HOSTILE)])
+            .file("requests.jsonl", recording_of(&server));
         assert_inert_output(&replay.flag("-o", format).run().exits(1));
     }
 }

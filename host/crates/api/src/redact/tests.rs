@@ -63,11 +63,7 @@ fn each_secret_place_is_emptied_and_its_value_is_found_in_a_message() {
         );
         assert!(!redacted_fields(&once).is_empty(), "{object}");
         assert_eq!(redacted(&once), once);
-        assert_eq!(
-            secrets_of(&object).text(&format!("saw {MARKER}!")),
-            "saw REDACTED!",
-            "{object}"
-        );
+        assert_eq!(secrets_of(&object).text(&format!("<{MARKER}>")), "<REDACTED>", "{object}");
     }
 }
 
