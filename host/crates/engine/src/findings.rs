@@ -57,7 +57,7 @@ impl Assessment {
             awaited: report.awaited,
             is_never_called: !report.is_ever_called,
         };
-        let is_of_a_team = version.team().is_some();
+        let is_of_a_team = version.team().is_some() || version.spec.tenant.is_some();
         let why_unsent = |group: &str, resource: &str| {
             if interception.is_some() && is_never_intercepted(group, resource) {
                 Some(format!(

@@ -12,7 +12,7 @@ use tollgate_api::config::{Rule, RuleOperation, Scope};
 
 use crate::api_versions;
 use crate::coverage::{Coverage, split};
-use crate::exclusions::NAMESPACE;
+use crate::exclusions::{self, NAMESPACE};
 use crate::version::Version;
 
 /// The API server evaluates the condition for every request under the entry's rules.
@@ -96,7 +96,10 @@ fn tests(version: &Version, with_namespaces: bool) -> Vec<String> {
         return Vec::new();
     }
     let namespaces = namespace_test(version).filter(|_| with_namespaces);
-    namespaces.into_iter().chain(version.preconditions.iter().map(|it| format!("({it})"))).collect()
+    // A tenant shares the cluster's entries, so only its own clauses can leave these out.
+    let of_a_tenant = version.spec.tenant.as_ref().map(|_| exclusions::for_a_team(&version.rules));
+    let preconditions = version.preconditions.iter().map(|it| format!("({it})"));
+    namespaces.into_iter().chain(of_a_tenant).chain(preconditions).collect()
 }
 
 /// As in the `Matcher`, an object in no namespace is never left out.

@@ -120,6 +120,23 @@ fn namespaces_are_left_out_by_the_request_where_a_user_could_forge_their_labels(
 }
 
 #[test]
+fn the_entry_of_a_team_or_a_tenant_leaves_out_what_admins_govern_with() {
+    let everything = json!([rule("*", "*/*")]);
+    let of_a_team = policy("shop/a", json!({"rules": everything}));
+    let of_a_tenant =
+        policy("a", json!({"rules": everything, "tenant": "shop", "namespaces": ["shop"]}));
+    let of_the_cluster = policy("a", json!({"rules": everything, "namespaces": ["shop"]}));
+    for (version, is_left_out) in [(of_a_team, true), (of_a_tenant, true), (of_the_cluster, false)]
+    {
+        let conditions = written(&[&version])["matchConditions"].to_string();
+        for word in ["rbac.authorization", "resourcequotas", "limitranges", "system:masters"] {
+            assert_eq!(conditions.contains(word), is_left_out, "{conditions}");
+        }
+        assert!(sends(&version, &version));
+    }
+}
+
+#[test]
 fn a_policy_that_could_never_be_registered_is_refused() {
     let is_accepted = |fields| registration().check(&policy("A", fields)).is_ok();
     assert!(is_accepted(json!({})) && is_accepted(json!({"phase": "convert", "rules": []})));
