@@ -33,6 +33,8 @@ teams:
   memory: 32Mi
   policiesInANamespace: 10
   policiesInAll: 200
+# The namespaces whose Kyverno PolicyExceptions count in every namespace, or ["*"].
+trustedExceptions: []
 # Such as {StrictPods: true}.
 featureGates: {}
 # Load the new policies in a Job before an upgrade, which fails if they do not load.

@@ -82,6 +82,9 @@ volumeMounts:
 {{- range $gate, $isOn := .Values.featureGates }}
 - {{ printf "--feature-gates=%s=%t" $gate $isOn | quote }}
 {{- end }}
+{{- range .Values.trustedExceptions }}
+- {{ printf "--trusted-exceptions=%s" . | quote }}
+{{- end }}
 {{- if include "tollgate.hasTeams" . }}
 {{- with .Values.teams }}
 - {{ printf "--team-modules=%s" (join "," .modules) | quote }}
