@@ -40,18 +40,23 @@ pub struct Refusal {
 impl Refusals {
     pub fn note(&self, request: &Request, decision: &Decision) {
         let attributes = &request.attributes;
+        let mut secrets = None;
         for each in &decision.outcomes {
             let fault = match &each.outcome {
                 Outcome::Denied { .. } => None,
                 Outcome::Fault(fault) => Some(fault.cause()),
                 _ => continue,
             };
-            // A policy's message may quote the object.
-            let cause = match attributes.is_core("secrets") {
+            // A policy's message may quote the object, or what a mutator has added to it.
+            let cause = match request.is_confidential() {
                 true => {
                     format!("{}; the message is not kept for a Secret", fault.unwrap_or("denied"))
                 }
-                false => clip(&each.outcome.message().unwrap_or_default(), MAX_CAUSE_BYTES),
+                false => {
+                    let secrets = secrets.get_or_insert_with(|| request.secrets_after(decision));
+                    let message = each.outcome.message().unwrap_or_default();
+                    clip(&secrets.text(&message), MAX_CAUSE_BYTES)
+                }
             };
             let action =
                 format!("{} {} {}", attributes.operation, attributes.kind.kind, request.name());
