@@ -56,7 +56,9 @@ impl Provider for Caches {
     fn open(&self, kind: &LookupKind) -> Arc<Store> {
         let start = || {
             let store = Arc::new(Store::watched(kind.clone()));
-            let (own, stores, filled) = (store.clone(), self.stores.clone(), self.filled.clone());
+            let own = store.clone();
+            let stores = self.stores.clone();
+            let filled = self.filled.clone();
             tokio::spawn(async move {
                 tokio::select! {
                     never = mirror(&own, Need::Required, || filled.notify_one()) => match never {},

@@ -18,7 +18,7 @@ use crate::client::ClusterError;
 
 const PAGE_SIZE: u32 = 500;
 /// The timeout for discovery, and for each page of a list.
-const PATIENCE: Duration = Duration::from_secs(60);
+const CALL_TIMEOUT: Duration = Duration::from_secs(60);
 /// A quiet watch gives no sign of life, so each is short: its end shows that nothing was missed.
 const WATCH_SECONDS: u32 = 5;
 const LONGEST_SILENCE: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 3);
@@ -102,7 +102,7 @@ enum Interruption {
 impl<F: Follower> Watch<F> {
     /// Returns only when a new list is needed.
     async fn list_and_watch(&mut self) -> Result<Infallible, ClusterError> {
-        let api = within(PATIENCE, self.follower.connect()).await?;
+        let api = within(CALL_TIMEOUT, self.follower.connect()).await?;
         let began = Instant::now();
         let mut version = list(&api, &mut self.follower, &self.filter).await?;
         self.current_at = began;
@@ -229,7 +229,7 @@ async fn list<F: Follower>(
     };
     follower.take(Event::Listing);
     loop {
-        let page = within(PATIENCE, api.list(&params)).await?;
+        let page = within(CALL_TIMEOUT, api.list(&params)).await?;
         page.items.into_iter().for_each(|object| follower.take(Event::Item(object)));
         params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
         if params.continue_token.is_none() {

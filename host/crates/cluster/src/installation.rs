@@ -85,12 +85,12 @@ impl Installation {
 /// The names and revisions that the Leases of this Service announce, current or not. None are
 /// known if the API server does not answer soon.
 pub async fn announced_revisions(service: &Service) -> Vec<(String, String)> {
-    const PATIENCE: Duration = Duration::from_secs(5);
+    const TIMEOUT: Duration = Duration::from_secs(5);
     let list = async {
         let api = Api::<Lease>::namespaced(client().await.ok()?, &service.namespace);
         api.list(&ListParams::default().labels(&format!("{LABEL}={}", service.name))).await.ok()
     };
-    let leases = tokio::time::timeout(PATIENCE, list).await.ok().flatten();
+    let leases = tokio::time::timeout(TIMEOUT, list).await.ok().flatten();
     let announcements = leases.iter().flat_map(|list| &list.items).filter_map(announced);
     announcements.flat_map(|(_, announcement)| announcement.policies).collect()
 }

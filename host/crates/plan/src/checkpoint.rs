@@ -126,7 +126,7 @@ impl Checkpoints {
         if is_reached(first) || later.iter().any(|checkpoint| is_reached(checkpoint)) {
             return Vec::new();
         }
-        // Once what it waited for has been replaced, any of the latest additions may be the heir.
+        // Once what it waited for has been replaced, any of the latest additions may be the successor.
         let is_current = |it: &Placement| step.current.get(&it.version.name) == Some(it);
         let is_unchanged = first.additions(waiter).filter(is_open).all(is_current)
             && first.loading.iter().all(|name| step.selection.loading.contains(name));

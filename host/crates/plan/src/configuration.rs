@@ -218,7 +218,7 @@ impl Registration {
     }
 
     /// A digest of the entry as written, by which replicas tell that they want the same one.
-    pub fn fit(&self, entry: &Entry) -> String {
+    pub fn digest(&self, entry: &Entry) -> String {
         self.write(entry)
             .map(|written| Digest::of(json::bytes(&written)).short())
             .unwrap_or_default()

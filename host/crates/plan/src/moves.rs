@@ -98,11 +98,11 @@ impl Moves {
                 |name: &Arc<str>| step.current.get(name).is_some_and(|it| it.version.mutates());
             own.held.retain(is_mutator);
             let mutators = step.current.keys().filter(is_own).filter(|name| is_mutator(name));
-            let heirs = mutators.chain(step.selection.loading.iter().filter(is_own));
+            let successors = mutators.chain(step.selection.loading.iter().filter(is_own));
             // With no mutator left to move to, the old ones were only deleted.
-            let Some(any_heir) = strictest_mode(heirs, step) else { return false };
+            let Some(any_successor) = strictest_mode(successors, step) else { return false };
             // `mode: audit` takes effect at once.
-            let mode = strictest_mode(own.held.iter(), step).unwrap_or(any_heir);
+            let mode = strictest_mode(own.held.iter(), step).unwrap_or(any_successor);
             for (version, _) in &mut own.kept {
                 let current = step.current.get(&version.name);
                 let mode = current.map_or(mode, |placement| placement.version.spec.mode);

@@ -230,7 +230,7 @@ impl Planner {
         if !self.detours.paths.is_empty() {
             announcement
                 .paths
-                .extend(self.setup.fits(self.detours.entries(&step.selection.layout)));
+                .extend(self.setup.entry_digests(self.detours.entries(&step.selection.layout)));
         }
         announcement
     }
@@ -262,7 +262,7 @@ impl Setup {
             })
             .collect();
         let announcement = Announcement {
-            paths: self.fits(selection.layout.entries(Style::Shared)),
+            paths: self.entry_digests(selection.layout.entries(Style::Shared)),
             is_complete: selection.is_complete(),
             basis: self.basis.clone(),
             takes_detours: true,
@@ -272,9 +272,12 @@ impl Setup {
     }
 
     /// The digest of each entry, by its path.
-    fn fits(&self, entries: Vec<Entry>) -> BTreeMap<String, String> {
-        let fit = |entry: &Entry| self.registration.as_ref().map(|each| each.fit(entry));
-        entries.iter().map(|entry| (entry.path.clone(), fit(entry).unwrap_or_default())).collect()
+    fn entry_digests(&self, entries: Vec<Entry>) -> BTreeMap<String, String> {
+        let digest = |entry: &Entry| self.registration.as_ref().map(|each| each.digest(entry));
+        entries
+            .iter()
+            .map(|entry| (entry.path.clone(), digest(entry).unwrap_or_default()))
+            .collect()
     }
 }
 

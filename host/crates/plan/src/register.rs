@@ -88,8 +88,8 @@ impl Settlement<'_> {
 
     /// Whether every replica wants this very entry, and the API server has not refused it.
     fn can_add(&self, entry: &Entry) -> bool {
-        let fit = self.plan.announcement.paths.get(&entry.path);
-        self.peers.iter().all(|peer| peer.paths.get(&entry.path) == fit)
+        let digest = self.plan.announcement.paths.get(&entry.path);
+        self.peers.iter().all(|peer| peer.paths.get(&entry.path) == digest)
             && !self.refusals.contains_key(&entry.path)
     }
 

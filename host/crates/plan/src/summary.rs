@@ -129,7 +129,9 @@ impl Announcement {
 
     fn path_digests(&self) -> Digests {
         digests(
-            self.paths.iter().map(|(path, fit)| (bucket_of_path(path), format!("{path} {fit}"))),
+            self.paths
+                .iter()
+                .map(|(path, digest)| (bucket_of_path(path), format!("{path} {digest}"))),
         )
     }
 
@@ -154,10 +156,10 @@ impl Announcement {
         let mut peer = self.with_listing(&listing);
 
         let own_digests = own.path_digests();
-        for (path, fit) in &own.paths {
+        for (path, digest) in &own.paths {
             let bucket = bucket_of_path(path);
             if summary.paths.get(&bucket) == own_digests.get(&bucket) {
-                peer.paths.insert(path.clone(), fit.clone());
+                peer.paths.insert(path.clone(), digest.clone());
             }
         }
 

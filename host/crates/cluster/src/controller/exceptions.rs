@@ -38,7 +38,7 @@ pub async fn keep(context: &Context, term: &Term, pass: &mut Pass) {
     let mut due = Vec::new();
     for (object, read) in Exemptions::read(&objects) {
         let (mut reason, mut message) = match &read {
-            Ok(exemption) => standing(exemption, &policies, pass),
+            Ok(exemption) => readiness(exemption, &policies, pass),
             Err(error) => ("Invalid", error.to_string()),
         };
         let tree: Value = json::tree(object).unwrap_or_default();
@@ -68,7 +68,7 @@ pub async fn keep(context: &Context, term: &Term, pass: &mut Pass) {
 }
 
 /// The reason and the message of the Ready condition.
-fn standing(
+fn readiness(
     team: &TeamExemption,
     policies: &HashMap<&str, &Policy>,
     pass: &mut Pass,

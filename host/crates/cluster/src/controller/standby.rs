@@ -33,9 +33,8 @@ struct Member {
 
 pub async fn keep_label(context: Arc<Context>, mut holder: watch::Receiver<Option<String>>) {
     let options = &context.options;
-    let (Some(Standby::Unlabelled), Some(service)) = (options.standby, &options.service) else {
-        return;
-    };
+    let is_labelling = options.standby == Some(Standby::Unlabelled);
+    let Some(service) = options.service.as_ref().filter(|_| is_labelling) else { return };
     let api = Api::<Pod>::namespaced(context.client.clone(), &service.namespace);
     let mut pods = observe(api.clone(), Filter::default(), member);
     let mut covered_since = None;

@@ -23,9 +23,9 @@ use super::pass::Pass;
 pub const TRUST_GATE: &str = "trust";
 const POLL: Duration = Duration::from_secs(1);
 /// How long objects that cannot be read are waited for. After it, a wait shows in `/health`.
-const READ_PATIENCE: Duration = Duration::from_secs(10);
+const READ_TIMEOUT: Duration = Duration::from_secs(10);
 /// A leader of an earlier release ignores the announced CA, and a rollout must be able to finish.
-const START_PATIENCE: Duration = Duration::from_secs(90);
+const START_TIMEOUT: Duration = Duration::from_secs(90);
 const WAITING: &str = "its new certificate waits until every caBundle holds the CA";
 
 struct Trust<'a> {
@@ -43,7 +43,7 @@ pub async fn follow(context: Arc<Context>) {
     let trust = Trust { context: &context, service, ca_file };
     let mut changes = tls.changes();
     if let Some(first) = tls.identity() {
-        timeout(START_PATIENCE, trust.wait_for(&first, None)).await.ok();
+        timeout(START_TIMEOUT, trust.wait_for(&first, None)).await.ok();
     }
     health.open(TRUST_GATE);
     loop {
@@ -53,7 +53,7 @@ pub async fn follow(context: Arc<Context>) {
             Some((next, current)) if trust.wait_for(&next, Some(&current)).await => {
                 if let Err(error) = tls.serve(next) {
                     tracing::error!(%error, "cannot load; what was serving stays");
-                    sleep(READ_PATIENCE).await;
+                    sleep(READ_TIMEOUT).await;
                 }
             }
             Some(_) => {}
@@ -83,7 +83,7 @@ impl Trust<'_> {
             let targets = targets.get_or_insert_with(|| Targets::new(self.context, self.service));
             let found = targets.read(&mut Pass::default()).await;
             let bundles = found.each_bundle();
-            let is_late = started.elapsed() > READ_PATIENCE;
+            let is_late = started.elapsed() > READ_TIMEOUT;
             // A bundle that does not trust the serving certificate either has nothing to lose.
             let mut relying = bundles.iter().filter(|roots| {
                 current.is_none_or(|current| roots.iter().any(|root| self.vouches(root, current)))

@@ -51,7 +51,7 @@ fn a_replica_and_one_of_the_last_release_take_each_other_to_serve_the_same() {
     }
     let entry = &entries(&[&pods])[0];
     assert!(written["paths"][&entry.path].is_string());
-    assert_eq!(theirs["paths"][&entry.path], registration.fit(entry));
+    assert_eq!(theirs["paths"][&entry.path], registration.digest(entry));
 }
 
 #[test]

@@ -119,7 +119,7 @@ impl<'a> Registrar<'a> {
             };
             pass.note(written);
         }
-        let refusals = self.refused.current(&refusals::fits(&catalog.plan));
+        let refusals = self.refused.current(&refusals::digests(&catalog.plan));
         pass.errors.extend(
             refusals
                 .clone()
@@ -156,7 +156,7 @@ impl<'a> Registrar<'a> {
         Wanted { plan, peers, bundle, access }: Wanted<'_>,
     ) -> Result<(), ControllerError> {
         let phase = self.configurations[index].phase;
-        let fits = &refusals::fits(plan);
+        let digests = &refusals::digests(plan);
         let (content, _) = Additions::split(stored);
         let webhooks = content["webhooks"].as_array().map_or(&[][..], Vec::as_slice);
         let stored_bundle =
@@ -167,7 +167,7 @@ impl<'a> Registrar<'a> {
         let existing = self.registration.read(phase, &content);
         loop {
             let entries = match self.can_be_called(peers, bundle.as_ref()) {
-                true => register(plan, peers, phase, &existing, &self.refused.current(fits)),
+                true => register(plan, peers, phase, &existing, &self.refused.current(digests)),
                 false => existing.clone(),
             };
             let (written, mut refusals) = self.as_written(&entries, bundle.as_ref(), access);
@@ -176,7 +176,7 @@ impl<'a> Registrar<'a> {
             };
             let (kept, added): (Vec<_>, Vec<_>) = written.iter().cloned().partition(is_stored);
             refusals.extend(refusals::beyond_the_limit(&kept, &added));
-            if self.refused.add(refusals, fits) {
+            if self.refused.add(refusals, digests) {
                 continue;
             }
             match self.configurations[index].write(term, stored, &written).await {
@@ -186,7 +186,7 @@ impl<'a> Registrar<'a> {
                         .filter(|(_, entry)| !webhooks.contains(entry))
                         .collect();
                     let refusals = self.find_refused(index, stored, &changed, plan).await;
-                    if !self.refused.add(refusals, fits) {
+                    if !self.refused.add(refusals, digests) {
                         return Err(error);
                     }
                 }
@@ -205,7 +205,7 @@ impl<'a> Registrar<'a> {
     ) -> Refusals {
         let api = &self.configurations[index].api;
         let mut refusals = Refusals::new();
-        let known = self.refused.current(&refusals::fits(plan));
+        let known = self.refused.current(&refusals::digests(plan));
         for (path, cause) in refusals::find(api, stored, entries).await {
             let members = plan.selection.layout.entries_for(Style::Separate, |chain| {
                 chain.shared_path.as_deref() == Some(usual_path(&path))

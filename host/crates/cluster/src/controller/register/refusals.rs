@@ -32,39 +32,40 @@ pub struct Refused(BTreeMap<String, Refusal>);
 struct Refusal {
     /// The digest of the refused entry. The refusal lapses when another entry is wanted on its
     /// path.
-    fit: Option<String>,
+    digest: Option<String>,
     cause: String,
     at: Instant,
 }
 
 impl Refused {
-    /// The refusals that still hold. `fits` has the digest of the entry that is wanted on each
+    /// The refusals that still hold. `digests` has the digest of the entry that is wanted on each
     /// path.
-    pub fn current(&mut self, fits: &BTreeMap<String, String>) -> Refusals {
-        self.0
-            .retain(|path, each| each.at.elapsed() < MEMORY && fits.get(path) == each.fit.as_ref());
+    pub fn current(&mut self, digests: &BTreeMap<String, String>) -> Refusals {
+        self.0.retain(|path, each| {
+            each.at.elapsed() < MEMORY && digests.get(path) == each.digest.as_ref()
+        });
         self.0.iter().map(|(path, each)| (path.clone(), each.cause.clone())).collect()
     }
 
     /// Records refusals, and returns whether any is new.
-    pub fn add(&mut self, refusals: Refusals, fits: &BTreeMap<String, String>) -> bool {
+    pub fn add(&mut self, refusals: Refusals, digests: &BTreeMap<String, String>) -> bool {
         let known = self.0.len();
         for (path, cause) in refusals {
-            let fit = fits.get(&path).cloned();
-            self.0.entry(path).or_insert(Refusal { fit, cause, at: Instant::now() });
+            let digest = digests.get(&path).cloned();
+            self.0.entry(path).or_insert(Refusal { digest, cause, at: Instant::now() });
         }
         self.0.len() > known
     }
 }
 
 /// For each path that can be refused, a text that changes with the entry that is wanted there.
-pub fn fits(plan: &Plan) -> BTreeMap<String, String> {
-    let mut fits = plan.announcement.paths.clone();
+pub fn digests(plan: &Plan) -> BTreeMap<String, String> {
+    let mut digests = plan.announcement.paths.clone();
     for chain in plan.selection.layout.chains.iter().filter(|chain| chain.shared_path.is_some()) {
         let revisions = chain.members.iter().map(|member| member.revision.as_str());
-        fits.insert(chain.path.clone(), revisions.collect());
+        digests.insert(chain.path.clone(), revisions.collect());
     }
-    fits
+    digests
 }
 
 /// The `new` entries that would take the configuration over its size limit, beside the `kept` ones.
