@@ -59,3 +59,40 @@ impl Extend<Arc<TeamExemption>> for Exemptions {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::fixtures::request;
+
+    #[test]
+    fn a_request_meets_the_first_valid_exceptions_of_its_own_namespace() {
+        let mut objects = Objects::new("policyexceptions".into());
+        let mut add = |namespace, name: &str, spec| {
+            let exception = json!({
+                "apiVersion": "tollgate.dev/v1", "kind": "PolicyException",
+                "metadata": {"name": name, "namespace": namespace}, "spec": spec,
+            });
+            objects.insert(Object::new(namespace, name, &json::bytes(&exception)));
+        };
+        let valid = || json!({"policies": ["p"], "reason": "it is needed"});
+        (0..=MAX_IN_A_NAMESPACE).for_each(|number| add("crowded", &format!("e{number}"), valid()));
+        add("shop", "valid", valid());
+        add("shop", "invalid", json!({"polices": []}));
+        let exemptions = Exemptions::stored(&objects);
+        for (kind, namespace, count) in [
+            ("Pod", "shop", 1),
+            ("Pod", "crowded", MAX_IN_A_NAMESPACE),
+            ("Pod", "lab", 0),
+            ("Namespace", "shop", 0),
+        ] {
+            assert_eq!(
+                exemptions.of(&request(kind, namespace, json!({}))).len(),
+                count,
+                "{kind} {namespace}"
+            );
+        }
+    }
+}

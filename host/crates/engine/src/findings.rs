@@ -153,3 +153,37 @@ impl Assessment {
         (!awaited.is_empty()).then(|| format!("it is waiting for the CRD of {awaited}"))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::fixtures::version;
+
+    #[test]
+    fn rules_and_namespaces_that_no_request_reaches_are_found() {
+        let interception = Interception { exempt_namespaces: ["kube-system".to_owned()].into() };
+        let webhooks = "validatingwebhookconfigurations";
+        for (name, group, resource, namespaces, field, is_never_called) in [
+            ("p", "", "pods", json!([]), None, false),
+            ("p", "", "pod", json!([]), Some("spec.rules"), true),
+            ("p", "example.com", "widgets", json!([]), None, true),
+            ("p", "admissionregistration.k8s.io", webhooks, json!([]), Some("spec.rules"), true),
+            ("p", "", "pods", json!(["kube-system"]), Some("spec.namespaces"), true),
+            ("p", "", "pods", json!(["kube-system", "shop"]), Some("spec.namespaces"), false),
+            ("p", "", "resourcequotas", json!([]), None, false),
+            ("shop/p", "", "resourcequotas", json!([]), Some("spec.rules"), true),
+        ] {
+            let rule =
+                json!({"apiGroups": [group], "resources": [resource], "operations": ["CREATE"]});
+            let version = version(name, json!({"rules": [rule], "namespaces": namespaces}));
+            let found = Assessment::of_matching(&version, &Model::default(), Some(&interception));
+            let fields: Vec<_> =
+                found.findings.iter().filter_map(|it| it.field.split('[').next()).collect();
+            assert_eq!(fields, Vec::from_iter(field), "{name} {resource} {namespaces}");
+            assert_eq!(found.is_never_called, is_never_called, "{name} {resource} {namespaces}");
+            assert_eq!(found.waiting().is_some(), resource == "widgets");
+        }
+    }
+}

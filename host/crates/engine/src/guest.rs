@@ -327,3 +327,41 @@ pub fn widen(granted: &mut Capabilities, needed: &Capabilities) {
         granted.registries.clone_from(&needed.registries);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::version;
+
+    #[test]
+    fn only_a_standard_interpreter_gets_what_its_policy_does_not_grant() {
+        let namespaces = json!([{"apiVersion": "v1", "kind": "Namespace"}]);
+        let look_up = || Needs { lookups: vec![LookupKind::namespaces()], ..Needs::default() };
+        let capability = || Needs { capabilities: vec!["authorizer".into()], ..Needs::default() };
+        let derived = || {
+            let grants = Capabilities { authorizer: true, ..Capabilities::default() };
+            Needs { grants, ..Needs::default() }
+        };
+        // The last column is None for a refusal, and else the look-ups and the authorizer.
+        for (spec, needs, part, expected) in [
+            (json!({}), look_up(), Part::Module, None),
+            (json!({"lookups": namespaces}), look_up(), Part::Module, Some((1, false))),
+            (json!({}), look_up(), Part::Interpreter, Some((1, false))),
+            (json!({}), look_up(), Part::Conditions, Some((1, false))),
+            (json!({}), capability(), Part::Module, None),
+            (json!({}), capability(), Part::Interpreter, None),
+            (
+                json!({"capabilities": {"authorizer": true}}),
+                capability(),
+                Part::Module,
+                Some((0, true)),
+            ),
+            (json!({}), derived(), Part::Module, Some((0, false))),
+            (json!({}), derived(), Part::Interpreter, Some((0, true))),
+        ] {
+            let rights = rights(&version("p", spec.clone()).spec, &needs, part).ok();
+            let granted = rights.map(|it| (it.lookups.len(), it.capabilities.authorizer));
+            assert_eq!(granted, expected, "{spec}");
+        }
+    }
+}

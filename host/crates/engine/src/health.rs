@@ -119,3 +119,37 @@ impl Health {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_server_is_ready_once_all_checks_pass_and_then_only_three_things_undo_that() {
+        type Step = (&'static str, fn(&Health), bool);
+        let steps: [Step; 11] = [
+            ("a check is pending", |it| it.shut("policies", "loading"), false),
+            ("another is", |it| it.shut("certificate", "none yet"), false),
+            ("one passes", |it| it.open("policies"), false),
+            ("both pass", |it| it.open("certificate"), true),
+            ("a check fails later", |it| it.shut("policies", "broken"), true),
+            ("a part fails", |it| it.report_while_down("reload", Some("panic".into())), true),
+            ("it stands by", |it| it.set_standby(true), false),
+            ("it leads", |it| it.set_standby(false), true),
+            ("it is cut off", |it| it.set_isolated(Some("alone".into())), false),
+            ("it is back", |it| it.set_isolated(None), true),
+            ("it shuts down", Health::begin_shutdown, false),
+        ];
+        let health = Health::default();
+        for (event, step, is_ready) in steps {
+            step(&health);
+            let readiness = health.readiness();
+            assert_eq!(readiness.ready, is_ready, "{event}");
+            assert_eq!(
+                readiness.checks.iter().all(|(_, reason)| reason.is_none()),
+                is_ready,
+                "{event}"
+            );
+        }
+    }
+}

@@ -7,6 +7,8 @@
 pub mod chain;
 pub mod exemptions;
 pub mod findings;
+#[cfg(test)]
+mod fixtures;
 mod guest;
 pub mod harness;
 pub mod health;

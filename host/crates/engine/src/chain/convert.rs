@@ -85,3 +85,31 @@ fn check(json: Vec<u8>, before: &ObjectIdentity, desired: &str) -> Result<Box<Ra
     }
     Ok(converted)
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+    use tollgate_api::json;
+
+    use super::*;
+
+    #[test]
+    fn a_conversion_may_change_only_the_version_of_what_identifies_an_object() {
+        let object = |version, kind, name| json!({"apiVersion": version, "kind": kind, "metadata": {"name": name}});
+        let before = json::bytes(&object("a.example/v1", "Widget", "w"));
+        let before: ObjectIdentity = serde_json::from_slice(&before).unwrap();
+        for (after, is_taken) in [
+            (object("a.example/v2", "Widget", "w"), true),
+            (object("a.example/v1", "Widget", "w"), false),
+            (object("a.example/v2", "Gadget", "w"), false),
+            (object("a.example/v2", "Widget", "other"), false),
+            (json!([]), false),
+        ] {
+            assert_eq!(
+                check(json::bytes(&after), &before, "a.example/v2").is_ok(),
+                is_taken,
+                "{after}"
+            );
+        }
+    }
+}

@@ -123,3 +123,82 @@ fn reason(request: &Request, outcome: &Outcome) -> Option<String> {
     }
     tollgate_sandbox::sized_work(request.size(), || request.storable(&message).map(String::from))
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+    use tollgate_api::review::Fault;
+
+    use super::*;
+    use crate::fixtures::{patch, pod, policy, request};
+
+    /// What the caller gets: a status code, a warning, an audit annotation, or nothing.
+    fn effect(
+        mode: &str,
+        failure_policy: &str,
+        enforcement: Enforcement,
+        outcome: &Outcome,
+    ) -> String {
+        let policy = policy("p", json!({"mode": mode, "failurePolicy": failure_policy}));
+        let mut decision = Decision::default();
+        apply(&policy, enforcement, &pod("shop"), outcome.clone(), &mut decision);
+        assert_eq!(decision.outcomes[0].denies, !decision.allowed());
+        let code = decision.denial().map(|(code, _)| code.to_string());
+        let warning = decision.warnings().iter().map(|_| "warning".to_owned());
+        let annotation = decision.audit_annotations().keys().map(|key| format!("annotation {key}"));
+        code.into_iter().chain(warning).chain(annotation).collect()
+    }
+
+    #[test]
+    fn the_mode_and_the_failure_policy_decide_what_an_outcome_does() {
+        let denied = Outcome::denied(Some(422), None, Some("no".into()));
+        let fault = Outcome::Fault(Fault::Stack);
+        let patched = Outcome::Patched(patch(json!([{"op": "remove", "path": "/a"}])));
+        let excepted = Outcome::Excepted("legacy".into());
+        for (mode, failure_policy, outcome, configured, strict) in [
+            ("enforce", "Fail", &Outcome::Allowed, "", ""),
+            ("enforce", "Ignore", &denied, "422", "422"),
+            ("warn", "Fail", &denied, "warning", "422"),
+            ("audit", "Fail", &denied, "annotation p", "422"),
+            ("enforce", "Fail", &fault, "500", "500"),
+            ("enforce", "IgnoreOutage", &fault, "500", "500"),
+            ("enforce", "Ignore", &fault, "warning", "500"),
+            ("warn", "Fail", &fault, "warning", "500"),
+            ("audit", "Fail", &fault, "", "500"),
+            ("enforce", "Fail", &patched, "", ""),
+            ("warn", "Fail", &patched, "warning", ""),
+            ("audit", "Fail", &patched, "", ""),
+            ("enforce", "Fail", &excepted, "annotation p.exception", "annotation p.exception"),
+        ] {
+            let effects = [Enforcement::Configured, Enforcement::Strict]
+                .map(|it| effect(mode, failure_policy, it, outcome));
+            assert_eq!(effects, [configured, strict], "{mode} {failure_policy} {outcome:?}");
+        }
+    }
+
+    #[test]
+    fn a_denial_names_its_policy_and_ends_with_its_advice() {
+        let policy = policy("p", json!({"message": "ask the platform team"}));
+        let mut decision = Decision::default();
+        let denied = Outcome::denied(None, None, Some("no".into()));
+        apply(&policy, Enforcement::Configured, &pod("shop"), denied, &mut decision);
+        assert_eq!(decision.denial(), Some((403, "p: no (ask the platform team)")));
+    }
+
+    #[test]
+    fn the_log_keeps_no_secret_of_a_message() {
+        let denied = Outcome::denied(None, None, Some("saw hunter2".into()));
+        for (kind, object, expected) in [
+            ("ConfigMap", json!({"data": {"a": "hunter2"}}), Some("saw hunter2")),
+            ("Pod", json!({"env": [{"name": "A", "value": "hunter2"}]}), Some("saw REDACTED")),
+            ("Secret", json!({}), None),
+            ("TokenReview", json!({}), None),
+        ] {
+            assert_eq!(
+                reason(&request(kind, "shop", object), &denied).as_deref(),
+                expected,
+                "{kind}"
+            );
+        }
+    }
+}

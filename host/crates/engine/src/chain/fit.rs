@@ -73,3 +73,31 @@ fn fits(place: &Place, path: &Pointer, value: &Value) -> bool {
         Some((token, rest)) => fits(&place.field(&token.decoded()), rest, value),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::fixtures::patch;
+
+    #[test]
+    fn only_a_patch_whose_result_has_a_wrong_type_is_a_fault() {
+        let add = |path, value: Value| json!({"op": "add", "path": path, "value": value});
+        let seconds = "/spec/activeDeadlineSeconds";
+        for (kind, operations, fits) in [
+            ("Pod", json!([add(seconds, json!(5))]), true),
+            ("Pod", json!([add(seconds, json!("5"))]), false),
+            ("Pod", json!([add(seconds, json!("5")), add(seconds, json!(5))]), true),
+            ("Pod", json!([{"op": "copy", "from": "/kind", "path": seconds}]), false),
+            ("Pod", json!([add("/spec/invented", json!("5"))]), true),
+            ("Unknown", json!([add(seconds, json!("5"))]), true),
+        ] {
+            let before = json::bytes(&json!({"apiVersion": "v1", "kind": kind, "spec": {}})).into();
+            let operations = patch(operations);
+            let after = json::patch::apply(&before, &operations, None).unwrap();
+            let checked = check(&Model::default(), &before, &after, &operations);
+            assert_eq!(checked.is_ok(), fits, "{kind} {operations:?}");
+        }
+    }
+}

@@ -36,3 +36,34 @@ impl Members {
         Some(request)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use tollgate_api::json;
+    use tollgate_api::review::Fault;
+
+    use super::*;
+    use crate::fixtures::{pod, policy};
+
+    #[test]
+    fn the_deciding_policy_sees_each_verdict_but_none_for_a_fault() {
+        let mut members = Members::default();
+        let deciding = policy("group", json!({}));
+        assert!(!members.note(&deciding, &Outcome::Allowed));
+        assert!(members.shown_to(&deciding, &pod("shop")).is_none());
+        for (name, outcome) in [
+            ("a", Outcome::Allowed),
+            ("b", Outcome::denied(None, None, Some("no".into()))),
+            ("c", Outcome::Fault(Fault::Stack)),
+        ] {
+            let member = policy(name, json!({"member": name}));
+            assert!(members.note(&member, &outcome));
+            assert!(members.shown_to(&member, &pod("shop")).is_none());
+        }
+        let shown = members.shown_to(&deciding, &pod("shop")).unwrap();
+        assert_eq!(
+            json::tree::<Value>(&shown.envelope).unwrap()["members"],
+            json!({"a": {"allowed": true, "message": ""}, "b": {"allowed": false, "message": "no"}})
+        );
+    }
+}

@@ -102,3 +102,30 @@ fn inflate(text: &Value) -> Option<Vec<u8>> {
     DeflateDecoder::new(&deflated[..]).take(MAX_INFLATED_BYTES).read_to_end(&mut settings).ok()?;
     Some(settings)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::policy;
+
+    #[test]
+    fn settings_of_any_size_are_recovered_or_known_to_be_missing() {
+        let mut random = fastrand::Rng::with_seed(27);
+        let large = 2 * MAX_RECORDED_SETTINGS_BYTES;
+        let noise: String = (0..large).map(|_| random.alphanumeric()).collect();
+        for (text, is_in_record) in
+            [("a".to_owned(), true), ("a".repeat(large), true), (noise, false)]
+        {
+            let policy = policy("p", json!({"settings": {"text": text}}));
+            let spec = json!(policy.spec);
+            let record = record_last_good(&policy);
+            assert!(json::bytes(&record).len() < MAX_RECORDED_SETTINGS_BYTES);
+            let alone = LastGood::read(&record, std::iter::empty()).unwrap();
+            assert_eq!((alone.is_whole, alone.spec == spec), (is_in_record, is_in_record));
+            let other = json!({"settings": {"text": "other"}});
+            let helped = LastGood::read(&record, [other, spec.clone()].into_iter()).unwrap();
+            assert!(helped.is_whole && helped.spec == spec);
+        }
+        assert!(LastGood::read(&Value::Null, std::iter::empty()).is_none());
+    }
+}

@@ -165,3 +165,37 @@ pub(super) fn definition(name: &str, spec: &Value) -> Result<Definition, ConfigE
     }
     Ok(Definition::new(document, Path::new("")))
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_resource_that_has_loaded_wins_a_conflict_and_then_the_older() {
+        let resource = |(created, status)| {
+            let resource = json!({"metadata": {"creationTimestamp": created}, "status": status});
+            Resource::parse("p", &Object::new("", "p", &json::bytes(&resource)))
+        };
+        let in_order = [
+            ("2026-01-03", json!({"lastGood": {}})),
+            ("2026-01-04", json!({"lastGood": {}})),
+            ("2026-01-01", json!({"lastGood": {}, "error": "it is broken"})),
+            ("2026-01-02", json!({})),
+        ];
+        assert!(in_order.map(resource).is_sorted_by(|a, b| a.precedence < b.precedence));
+    }
+
+    #[test]
+    fn a_resource_cannot_name_a_file_of_the_server() {
+        for (spec, is_taken) in [
+            (json!({"module": "std:cel"}), true),
+            (json!({"module": "oci://registry.example.com/p:1"}), true),
+            (json!({"module": "p.wasm"}), false),
+            (json!({"module": "std:cel", "shadow": {"module": "/p.wasm"}}), false),
+        ] {
+            assert_eq!(definition("p", &spec).is_ok(), is_taken, "{spec}");
+        }
+    }
+}

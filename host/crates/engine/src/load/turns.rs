@@ -50,3 +50,34 @@ impl Turns {
         self.namespaces.entry(namespace.to_owned()).or_default().1 += time;
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_policy_past_either_bound_is_refused_and_uses_no_place() {
+        let bounds = TeamBounds { in_a_namespace: 2, in_all: 3, ..TeamBounds::default() };
+        let mut turns = Turns::default();
+        for (namespace, flag) in [
+            ("a", None),
+            ("a", None),
+            ("a", Some("(--team-policies)")),
+            ("b", None),
+            ("c", Some("(--team-policies-in-all)")),
+        ] {
+            let refusal = turns.count(namespace, &bounds).err().map(|it| it.message);
+            assert_eq!(refusal.as_ref().and_then(|it| it.split(' ').next_back()), flag);
+        }
+    }
+
+    #[test]
+    fn a_slow_namespace_holds_up_only_itself() {
+        let mut turns = Turns::default();
+        turns.spend("slow", TIME_FOR_A_NAMESPACE / 2);
+        assert!(turns.check_time("slow").is_ok());
+        turns.spend("slow", TIME_FOR_A_NAMESPACE / 2);
+        assert!(turns.check_time("slow").is_err_and(|it| it.cause == Cause::Pending));
+        assert!(turns.check_time("other").is_ok());
+    }
+}

@@ -193,3 +193,55 @@ impl Event<'_> {
 fn type_of(object: &[u8]) -> Option<Type> {
     serde_json::from_slice::<Type>(object).ok().filter(|found| found.kind != "Status")
 }
+
+#[cfg(test)]
+mod tests {
+    use tollgate_api::review::Request;
+
+    use super::*;
+
+    /// What replay makes of an event about a pod, with these fields changed.
+    fn reading(changes: &Value) -> String {
+        let mut event = json!({
+            "auditID": "1", "stage": "ResponseComplete", "verb": "create", "user": {},
+            "objectRef": {"apiVersion": "v1", "resource": "pods", "namespace": "shop", "name": "web"},
+            "responseStatus": {"code": 200}, "requestObject": {"apiVersion": "v1", "kind": "Pod"},
+        });
+        json_patch::merge(&mut event, changes);
+        let line = event.to_string();
+        match serde_json::from_str::<Event>(&line).unwrap().read(&mut Sightings::default()) {
+            AuditLine::Writes(reviews, answer) => {
+                let operation = Request::scan(&reviews[0].json, None).unwrap().attributes.operation;
+                format!("{operation} {}", if answer.allowed { "allowed" } else { "denied" })
+            }
+            AuditLine::Bodiless(_, Gap::Level) => "needs a higher level".into(),
+            AuditLine::Bodiless(_, Gap::Unloggable) => "unloggable".into(),
+            AuditLine::Irrelevant => "irrelevant".into(),
+        }
+    }
+
+    #[test]
+    fn an_event_is_a_write_a_gap_or_irrelevant() {
+        let denied =
+            json!({"code": 403, "message": "admission webhook \"w\" denied the request: no"});
+        let stored = json!({"apiVersion": "v1", "kind": "Pod"});
+        for (changes, expected) in [
+            (json!({}), "CREATE allowed"),
+            (json!({"responseStatus": denied}), "CREATE denied"),
+            (json!({"responseStatus": {"code": 409}}), "irrelevant"),
+            (json!({"stage": "RequestReceived"}), "irrelevant"),
+            (json!({"verb": "get"}), "irrelevant"),
+            (json!({"requestObject": null}), "needs a higher level"),
+            (json!({"verb": "update"}), "UPDATE allowed"),
+            (json!({"verb": "update", "responseStatus": {"code": 201}}), "CREATE allowed"),
+            (json!({"verb": "patch"}), "needs a higher level"),
+            (json!({"verb": "patch", "responseObject": stored}), "UPDATE allowed"),
+            (json!({"verb": "patch", "responseStatus": denied}), "unloggable"),
+            (json!({"verb": "delete"}), "DELETE allowed"),
+            (json!({"verb": "delete", "responseStatus": denied}), "unloggable"),
+            (json!({"verb": "get", "objectRef": {"subresource": "exec"}}), "unloggable"),
+        ] {
+            assert_eq!(reading(&changes), expected, "{changes}");
+        }
+    }
+}

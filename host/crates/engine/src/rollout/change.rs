@@ -65,3 +65,38 @@ pub fn differing_paths(before: &[PatchOperation], after: &[PatchOperation]) -> S
     paths.dedup();
     paths.join(", ")
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::fixtures::patch;
+
+    #[test]
+    fn two_answers_differ_only_if_their_effects_do() {
+        let add = |path, value: Value| patch(json!([{"op": "add", "path": path, "value": value}]));
+        let one = add("/spec/a", json!("1"));
+        let whole = add("/spec", json!({"a": "1"}));
+        let two = add("/spec/a", json!("2"));
+        let redacted = add("/spec/a", json!("REDACTED"));
+        let broken = add("/missing/a", json!("1"));
+        for (before, after, expected) in [
+            (None, None, None),
+            (Some(&one), None, Some(Change::NewDenial)),
+            (None, Some(&one), Some(Change::NewAllow)),
+            (Some(&one), Some(&whole), None),
+            (Some(&one), Some(&two), Some(Change::DifferentPatch)),
+            (Some(&one), Some(&broken), Some(Change::DifferentPatch)),
+            (Some(&redacted), Some(&two), None),
+            (Some(&redacted), Some(&Vec::new()), Some(Change::DifferentPatch)),
+        ] {
+            let change = Change::between(
+                Some(br#"{"spec": {}}"#),
+                before.map(Vec::as_slice),
+                after.map(Vec::as_slice),
+            );
+            assert_eq!(change, expected, "{before:?} {after:?}");
+        }
+    }
+}

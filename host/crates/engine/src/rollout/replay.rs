@@ -237,3 +237,59 @@ impl Past {
         Some(serde_json::json!({"name": name, "review": review, "expect": expect}))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+    use tollgate_api::review::{Fault, PolicyOutcome};
+
+    use super::*;
+    use crate::fixtures::request;
+
+    /// The decision of one policy, `p`, that gives this outcome and these warnings.
+    fn decision(outcome: Outcome, denies: bool, warnings: &[&str]) -> Decision {
+        let mut decision = Decision::default();
+        if denies {
+            decision.deny(403, None, "no");
+        }
+        warnings.iter().for_each(|warning| decision.warn(warning));
+        decision.outcomes.push(PolicyOutcome { policy: "p".into(), outcome, denies, object: None });
+        decision
+    }
+
+    #[test]
+    fn each_difference_has_its_kind() {
+        let allowed = |warnings| decision(Outcome::Allowed, false, warnings);
+        let denied = || decision(Outcome::denied(None, None, None), true, &[]);
+        let fault = |denies| decision(Outcome::Fault(Fault::Stack), denies, &["p failed"]);
+        for (kind, before, after, expected) in [
+            ("Pod", allowed(&[]), allowed(&[]), None),
+            ("Pod", allowed(&[]), denied(), Some(Change::NewDenial)),
+            ("Pod", denied(), allowed(&[]), Some(Change::NewAllow)),
+            ("Pod", denied(), fault(true), None),
+            ("Pod", allowed(&[]), fault(true), Some(Change::Fault)),
+            ("Pod", allowed(&[]), fault(false), Some(Change::Fault)),
+            ("Pod", allowed(&["a"]), allowed(&["b"]), Some(Change::DifferentWarnings)),
+            ("Pod", allowed(&["a"]), allowed(&[]), Some(Change::DifferentWarnings)),
+            ("Pod", allowed(&["saw REDACTED"]), allowed(&["saw b"]), None),
+            ("Secret", allowed(&[]), allowed(&["b"]), None),
+            ("Secret", allowed(&[]), fault(true), Some(Change::Fault)),
+        ] {
+            let review = record::review_of(&request(kind, "shop", json!({})));
+            let past = Past {
+                call: None,
+                subject: Subject::from_review(review).unwrap(),
+                is_manifest: false,
+                is_redacted: true,
+                answer: Answer::new(&before),
+            };
+            let found = differences(&past, &after);
+            let found: Vec<_> = found.iter().map(|it| (it.change, &*it.policy)).collect();
+            assert_eq!(
+                found,
+                Vec::from_iter(expected.map(|change| (change, "p"))),
+                "{before:?} {after:?}"
+            );
+        }
+    }
+}

@@ -102,3 +102,39 @@ fn required_label(spec: &PolicySpec) -> Option<(&String, &[String])> {
     let among = selector.match_expressions.iter().filter(|each| each.operator == Operator::In);
     exact.chain(among.map(|each| (&each.key, &each.values[..]))).next()
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::fixtures::{policy, request};
+
+    #[test]
+    fn it_names_every_chain_that_matches_and_leaves_out_what_it_can() {
+        let rules = |resource| json!([{"apiGroups": [""], "resources": [resource], "operations": ["CREATE"]}]);
+        let selector = json!({"matchLabels": {"app": "web"}});
+        let specs = [
+            json!({}),
+            json!({"rules": rules("pods")}),
+            json!({"rules": rules("*"), "namespaces": ["shop"]}),
+            json!({"rules": rules("pods"), "namespaces": ["sh*"]}),
+            json!({"rules": rules("pods"), "objectSelector": selector}),
+            json!({"rules": rules("pods"), "objectSelector": selector, "phase": "mutate"}),
+        ];
+        let chains = specs.map(|spec| Arc::new(Chain::of(policy("p", spec))));
+        let index = Index::of(&chains);
+        for (kind, namespace, app, expected) in [
+            ("Pod", "shop", "web", &[0, 1, 2, 3, 4, 5][..]),
+            ("Pod", "lab", "db", &[0, 1, 3, 5]),
+            ("Secret", "shop", "web", &[0, 2]),
+            ("Secret", "lab", "web", &[0]),
+            ("Node", "", "web", &[0, 2]),
+        ] {
+            let request = request(kind, namespace, json!({"metadata": {"labels": {"app": app}}}));
+            assert_eq!(index.find(&request), expected, "{kind} {namespace} {app}");
+            let mut matching = (0..chains.len()).filter(|at| chains[*at].could_apply(&request));
+            assert!(matching.all(|at| expected.contains(&at)));
+        }
+    }
+}
