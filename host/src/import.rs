@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
 use tollgate_api::config::{API_VERSION, Capabilities, LookupKind};
 use tollgate_api::document;
-use tollgate_engine::load::{LoadRound, Loader};
+use tollgate_engine::load::{Load, Loader};
 use tollgate_engine::source::{Definition, Depth, Directory, ModuleRef, passed_over};
 use tollgate_files::Files;
 use tollgate_foreign::{Options, Part, Purpose, Translated, Translator};
@@ -39,7 +39,7 @@ pub struct Args {
 struct Import {
     sandbox: Arc<Sandbox>,
     loader: Loader,
-    round: LoadRound,
+    load: Load,
     /// Whether a finding keeps a document from being written.
     is_strict: bool,
     /// Contents by file name.
@@ -83,7 +83,7 @@ impl Import {
     async fn try_out(&mut self, policy: &mut Translated) -> Result<Vec<tollgate_kinds::Finding>> {
         let definition = Definition::translated(policy.clone())?;
         if matches!(definition.module, ModuleRef::Standard(_) | ModuleRef::Compiled(..)) {
-            let loaded = self.loader.policy(&definition, &mut self.round).await?;
+            let loaded = self.loader.policy(&definition, &mut self.load).await?;
             if let Some(grants) = loaded.grants() {
                 write_down(grants.rights(), &mut policy.spec);
             }
@@ -146,7 +146,7 @@ pub async fn run(Args { files, output, force, load }: Args) -> Result<Finding> {
     let mut import = Import {
         sandbox: loader.sandbox().clone(),
         loader,
-        round: LoadRound::default(),
+        load: Load::default(),
         is_strict: load.strict,
         files: BTreeMap::new(),
         count: 0,

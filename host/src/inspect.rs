@@ -9,7 +9,7 @@ use serde::Serialize;
 use tollgate_api::config::Phase;
 use tollgate_api::digest::Digest;
 use tollgate_api::document;
-use tollgate_engine::load::LoadRound;
+use tollgate_engine::load::Load;
 use tollgate_engine::source::ModuleRef;
 use tollgate_sandbox::{Metadata, Surface};
 
@@ -49,7 +49,7 @@ pub async fn run(args: Args) -> Result<Finding> {
     let reference = ModuleRef::parse(&args.module, Path::new(""));
     let mut loader = args.load.loader()?;
     let wasm = loader
-        .fetch(&reference, &mut LoadRound::default())
+        .fetch(&reference, &mut Load::default())
         .await
         .with_context(|| args.module.clone())?;
     let module = loader.compile(&wasm).with_context(|| args.module.clone())?;

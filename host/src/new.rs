@@ -93,7 +93,8 @@ pub fn run(Args { path, kind, language, sdk }: Args) -> Result<Finding> {
             text.replace("POLICY_NAME", name).replace("SDK_FOLDER", &sdk).as_bytes(),
         )?;
     }
-    let (path, build) = (path.display(), if is_compiled { "  tollgate build\n" } else { "" });
+    let path = path.display();
+    let build = if is_compiled { "  tollgate build\n" } else { "" };
     super::print(|out| {
         writeln!(out, "Wrote {path}. Next:\n\n  cd {path}\n{build}  tollgate test .")
     })?;

@@ -15,7 +15,8 @@ pub fn write(mut program: Command, out: &mut dyn Write) -> io::Result<()> {
     program.build();
     let is_listed = |command: &&mut Command| !command.is_hide_set() && command.get_name() != "help";
     for command in program.get_subcommands_mut().filter(is_listed) {
-        let (name, usage) = (command.get_name().to_owned(), command.render_usage().to_string());
+        let name = command.get_name().to_owned();
+        let usage = command.render_usage().to_string();
         let about = command.get_about().unwrap_or_default();
         let usage = usage.trim_start_matches("Usage: ");
         writeln!(out, "\n## tollgate {name}\n\n{about}.\n\n    {usage}")?;

@@ -181,7 +181,8 @@ pub async fn run(mut args: Args) -> Result<Finding> {
                 policy.note_write(&document.api_version, request, stored.as_ref())
             });
         }
-        // What is kept moves to this thread's heap, where the memory of the parsed files is free.
+        // The decision is copied so that this thread allocates it, and can reuse the memory that it
+        // freed after parsing the files.
         results.push(Checked { decision: decision.clone(), ..checked });
     }
     if !args.allow_guesses && !guesses.is_empty() {
@@ -252,7 +253,7 @@ impl Checker {
         self.circumstances.operation == Operation::Update && document.kind != "AdmissionReview"
     }
 
-    /// What a manifest replaces. None unless the operation is an UPDATE and that is known.
+    /// The stored object that a manifest replaces. None unless this is an UPDATE and there is one.
     async fn old_object(&self, document: &Document, stored: &mut Stored) -> Result<Option<Bytes>> {
         if !self.is_update(document) {
             return Ok(None);

@@ -11,7 +11,7 @@ use tollgate_api::config::API_VERSION;
 use tollgate_api::document::{self, MAX_FILE_BYTES};
 use tollgate_api::kinds;
 use tollgate_engine::exemptions::Exemptions;
-use tollgate_engine::load::{LoadRound, Loader};
+use tollgate_engine::load::{Load, Loader};
 use tollgate_engine::source::{
     Contents, Definition, Depth, Directory, Source, SourceError, TestDocument,
 };
@@ -45,11 +45,11 @@ impl Folder {
     }
 }
 
-pub async fn all(path: &Path, loader: &mut Loader, pass: &mut LoadRound) -> Result<Vec<Folder>> {
+pub async fn all(path: &Path, loader: &mut Loader, load: &mut Load) -> Result<Vec<Folder>> {
     let source @ Source::Artifact(_) = Source::from(&*path.to_string_lossy()) else {
-        return folders(path, Level::Unsettled, &mut pass.reading.files);
+        return folders(path, Level::Unsettled, &mut load.reading.files);
     };
-    let units = loader.units(&source, pass).await;
+    let units = loader.units(&source, load).await;
     let folder = |unit| {
         let mut folder = Folder { model: loader.models().of_files(), ..Folder::default() };
         folder.add(unit).map_or(Ok(folder), |(origin, error)| Err(error).context(origin))
@@ -174,7 +174,7 @@ fn alone(directory: &Path, files: &mut Files) -> Result<Folder> {
         let text = encoding_rs::UTF_8.decode(&contents).0;
         let is_ours = |line: &str| line.contains("kind") && line.contains("PolicyTest");
         let has_policies = text.contains(API_VERSION) || text.contains("AdmissionPolicy");
-        // Its cases give away a PolicyTest whose kind is misspelt.
+        // A document with cases is taken for a PolicyTest whose kind is misspelt.
         let has_cases = text.contains(API_VERSION) && text.lines().any(|it| it.trim() == "cases:");
         if text.lines().any(is_ours) || has_cases || (!folder.tests.is_empty() && has_policies) {
             return Err(error).context(origin);

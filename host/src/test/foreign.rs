@@ -9,7 +9,7 @@ use tollgate_api::document::{Document, MAX_FILE_BYTES};
 use tollgate_api::json;
 use tollgate_api::review::{Fault, Request, Verdict};
 use tollgate_engine::harness::{self, Circumstances, Cluster, Form, Subject};
-use tollgate_engine::load::{LoadRound, Loader};
+use tollgate_engine::load::{Load, Loader};
 use tollgate_engine::policy::Policy;
 use tollgate_engine::source::Definition;
 use tollgate_foreign::suite::{
@@ -27,7 +27,7 @@ pub struct ForeignTest {
 
 struct Lent<'a> {
     loader: &'a mut Loader,
-    pass: &'a mut LoadRound,
+    load: &'a mut Load,
 }
 
 struct Loaded(Arc<Policy>);
@@ -37,10 +37,10 @@ impl ForeignTest {
         &self,
         filter: Option<&str>,
         loader: &mut Loader,
-        pass: &mut LoadRound,
+        load: &mut Load,
     ) -> Result<Vec<CaseResult>, SuiteError> {
         let test = json::tree(&self.document.json)?;
-        let mut run = Run { file: &self.file, filter, harness: &mut Lent { loader, pass } };
+        let mut run = Run { file: &self.file, filter, harness: &mut Lent { loader, load } };
         // The formats are plain functions, so the harness blocks on the engine's futures.
         tokio::task::block_in_place(|| self.format.run(&test, &mut run))
     }
@@ -48,7 +48,7 @@ impl ForeignTest {
 
 impl Harness for Lent<'_> {
     fn read(&mut self, path: &Path) -> Result<Vec<u8>, SuiteError> {
-        self.pass.reading.files.read(path, MAX_FILE_BYTES).map_err(failed)
+        self.load.reading.files.read(path, MAX_FILE_BYTES).map_err(failed)
     }
 
     fn translate(&self, inputs: &[Input]) -> Vec<Result<Part, Reason>> {
@@ -66,7 +66,7 @@ impl Harness for Lent<'_> {
 
     fn load(&mut self, policy: Translated) -> Result<Box<dyn LoadedPolicy>, SuiteError> {
         let definition = Definition::translated(policy).map_err(failed)?;
-        let loaded = Handle::current().block_on(self.loader.policy(&definition, self.pass));
+        let loaded = Handle::current().block_on(self.loader.policy(&definition, self.load));
         Ok(Box::new(Loaded(loaded.map_err(failed)?)))
     }
 

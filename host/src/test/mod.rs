@@ -1,4 +1,4 @@
-//! `tollgate test` runs PolicyTests through the same harness as the server's test gate.
+//! `tollgate test` runs PolicyTests, through the same harness as a server does before a swap.
 
 mod discover;
 mod foreign;
@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use tollgate_api::config::{Case, Phase};
 use tollgate_engine::harness::{Failure, Suite};
-use tollgate_engine::load::{LoadRound, Loader};
+use tollgate_engine::load::{Load, Loader};
 use tollgate_engine::policy::Policy;
 use tollgate_engine::source::TestDocument;
 use tollgate_files::Watcher;
@@ -84,28 +84,28 @@ impl Ran {
 pub async fn run(args: Args) -> Result<Finding> {
     let mut loader = args.load.loader()?;
     if !args.watch {
-        return round(&args, &mut loader, &mut LoadRound::default()).await;
+        return run_once(&args, &mut loader, &mut Load::default()).await;
     }
     let mut watcher = Watcher::default();
     loop {
-        let mut pass = LoadRound::default();
-        if let Err(error) = round(&args, &mut loader, &mut pass).await {
+        let mut load = Load::default();
+        if let Err(error) = run_once(&args, &mut loader, &mut load).await {
             super::logging::fatal(&error);
         }
         super::print(|out| writeln!(out, "Watching for changes; Ctrl-C stops.\n"))?;
-        watcher.changed(&pass.reading.files).await;
+        watcher.changed(&load.reading.files).await;
     }
 }
 
-async fn round(args: &Args, loader: &mut Loader, pass: &mut LoadRound) -> Result<Finding> {
+async fn run_once(args: &Args, loader: &mut Loader, load: &mut Load) -> Result<Finding> {
     let mut results = Vec::new();
     for path in &args.paths {
-        let folders = discover::all(path, loader, pass).await?;
+        let folders = discover::all(path, loader, load).await?;
         if args.paths.len() > 1 && !folders.iter().any(Folder::has_tests) {
             tracing::warn!("{} holds no test", path.display());
         }
         for folder in folders {
-            results.extend(run_folder(args.filter.as_deref(), &folder, loader, pass).await?);
+            results.extend(run_folder(args.filter.as_deref(), &folder, loader, load).await?);
         }
     }
     match &args.filter {
@@ -133,13 +133,13 @@ async fn round(args: &Args, loader: &mut Loader, pass: &mut LoadRound) -> Result
 }
 
 /// Runs the tests of a bundle's directory, and reports those that fail on standard error.
-pub async fn bundle_passes(directory: &Path, load: &LoadOptions) -> Result<bool> {
-    let mut pass = LoadRound::default();
-    let folder = discover::bundle(directory, &mut pass.reading.files);
+pub async fn bundle_passes(directory: &Path, options: &LoadOptions) -> Result<bool> {
+    let mut load = Load::default();
+    let folder = discover::bundle(directory, &mut load.reading.files);
     if folder.tests.is_empty() {
         return Ok(true);
     }
-    let results = run_folder(None, &folder, &mut load.loader()?, &mut pass).await?;
+    let results = run_folder(None, &folder, &mut options.loader()?, &mut load).await?;
     let passes = results.iter().all(|ran| ran.failures.is_empty());
     if !passes {
         report::write(&results, &mut anstream::stderr())?;
@@ -151,18 +151,18 @@ async fn run_folder(
     filter: Option<&str>,
     folder: &Folder,
     loader: &mut Loader,
-    pass: &mut LoadRound,
+    load: &mut Load,
 ) -> Result<Vec<Ran>> {
     let mut results = Vec::new();
     loader.models().set_files(folder.model.clone());
     for test in &folder.suites {
-        let ran = test.run(filter, loader, pass).map_err(|error| {
+        let ran = test.run(filter, loader, load).map_err(|error| {
             anyhow!("{}: line {}: {error}", test.file.display(), test.document.line)
         })?;
         results.extend(ran.into_iter().map(|result| Ran::foreign(&test.file, result)));
     }
     for test in &folder.tests {
-        let ran = run_test(filter, folder, test, loader, pass).await;
+        let ran = run_test(filter, folder, test, loader, load).await;
         results
             .extend(ran.with_context(|| format!("{}: line {}", test.file.display(), test.line))?);
     }
@@ -174,7 +174,7 @@ async fn run_test(
     folder: &Folder,
     TestDocument { file, line, test }: &TestDocument,
     loader: &mut Loader,
-    pass: &mut LoadRound,
+    load: &mut Load,
 ) -> Result<Vec<Ran>> {
     let wanted =
         |case: &str| filter.is_none_or(|text| format!("{}/{case}", test.name).contains(text));
@@ -183,13 +183,13 @@ async fn run_test(
     let mut suite =
         Suite { file, test, policies: Vec::new(), exemptions: folder.exemptions.clone() };
     for name in test.spec.policies.iter().filter(|_| !cases.is_empty()) {
-        suite.policies.push(policy(name, folder, loader, pass).await?);
+        suite.policies.push(policy(name, folder, loader, load).await?);
     }
     let mut results = Vec::new();
     for (index, case) in cases {
         let started = Instant::now();
         let failures = suite
-            .run(&expecting_a_match(case, &suite), &mut pass.reading.files)
+            .run(&expecting_a_match(case, &suite), &mut load.reading.files)
             .await
             .with_context(|| format!("case {:?}", case.name))?;
         results.push(Ran {
@@ -211,7 +211,7 @@ async fn run_test(
 }
 
 /// A case that no policy matches checks nothing, so it fails unless it says that it expects that.
-/// A server's test gate does not add this: such a case is no reason to keep a policy from serving.
+/// A server does not add this: such a case is no reason to keep a policy from serving.
 fn expecting_a_match(case: &Case, suite: &Suite) -> Case {
     let has_converter = suite.policies.iter().any(|policy| policy.spec.phase == Phase::Convert);
     let is_conversion =
@@ -227,11 +227,11 @@ async fn policy(
     name: &str,
     folder: &Folder,
     loader: &mut Loader,
-    pass: &mut LoadRound,
+    load: &mut Load,
 ) -> Result<Arc<Policy>> {
     let mut named = folder.definitions.iter().filter(|definition| definition.document.name == name);
     match (named.next(), named.next()) {
-        (Some(definition), None) => Ok(loader.policy(definition, pass).await?),
+        (Some(definition), None) => Ok(loader.policy(definition, load).await?),
         (None, _) => bail!("no Policy named {name} is in the test's directory"),
         (Some(_), Some(_)) => {
             bail!("two policies in the test's directory are named {name}; rename one")

@@ -1,8 +1,8 @@
-//! The test gate, shadows, recording, replay and the status page.
+//! Served tests, shadows, recording, replay and the status page.
 
-mod gate;
 mod guide;
 mod record;
 mod replay;
+mod served_tests;
 mod shadow;
 mod ui;

@@ -38,7 +38,8 @@ impl Exemptions {
     pub fn read(
         objects: &Objects,
     ) -> impl Iterator<Item = (&Object, Result<TeamExemption, ConfigError>)> {
-        let (mut namespace, mut count) = ("", 0);
+        let mut namespace = "";
+        let mut count = 0;
         objects.iter(None).map(move |object| {
             let is_same = std::mem::replace(&mut namespace, object.names().0) == namespace;
             count = if is_same { count + 1 } else { 1 };

@@ -19,7 +19,7 @@ use tollgate_sandbox::{Allowance, Context, Models, Module, Needs, Sandbox, Tenan
 
 use crate::team::Team;
 
-/// The least CPU time that a step of loading may use.
+/// A step of loading may use this much CPU time, or the policy's own timeout if that is longer.
 const PATIENCE: Duration = Duration::from_secs(5);
 /// The same for a NamespacedPolicy, since other changes wait while it loads.
 const TEAM_PATIENCE: Duration = Duration::from_secs(1);
@@ -92,7 +92,7 @@ impl Author {
 
 /// What a module does for a policy.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Part {
+pub enum Duty {
     /// It is the policy's module.
     Module,
     /// It is the policy's module, and is one of [`INTERPRETERS`], whose settings are the rules.
@@ -105,14 +105,14 @@ pub enum Part {
 pub struct Guest {
     pub module: Arc<Module>,
     pub context: Context,
-    /// Whether its denials need no policy name before them.
+    /// Whether its denials name the policy already, so that the host adds no prefix.
     pub names_itself: bool,
     pub author: Author,
     /// CEL that the API server can evaluate, and that holds wherever its match conditions may.
     pub precondition: Option<String>,
     /// Whether it reads more of the request's Namespace than its name.
     pub reads_namespace: bool,
-    part: Part,
+    duty: Duty,
 }
 
 /// A guest whose stores may still be filling, and whose settings are not yet checked.
@@ -132,14 +132,14 @@ impl Draft {
         models: &Models,
         PolicyDocument { name, spec }: &PolicyDocument,
         module: Arc<Module>,
-        part: Part,
+        duty: Duty,
         author: Author,
     ) -> Result<Self, PolicyError> {
         let invalid = |error| ConfigError::field("spec.limits", error);
         let mut timeout = spec.limits.timeout().map_err(invalid)?;
         let mut memory = spec.limits.memory().map_err(invalid)?;
         let phases = module.phases();
-        if part == Part::Conditions {
+        if duty == Duty::Conditions {
             memory = CONDITIONS_MEMORY;
         } else if !phases.contains(&spec.phase) {
             return Err(PolicyError::Phase { wanted: spec.phase, offered: phases[0] });
@@ -160,8 +160,8 @@ impl Draft {
             models: models.clone(),
             snapshot: None,
         };
-        let needs = needs(&module, &mut context, spec, part).await?;
-        let mut rights = rights(spec, &needs, part)?;
+        let needs = needs(&module, &mut context, spec, duty).await?;
+        let mut rights = rights(spec, &needs, duty)?;
         if let Some((namespace, bounds)) = author.confinement() {
             if rights.capabilities != spec.capabilities {
                 let cause = "a namespaced policy cannot check access or read registries; make it cluster-wide";
@@ -175,11 +175,11 @@ impl Draft {
         context.grants = Grants::open(provider, rights);
         // A team's denial must not pass for another policy's.
         let names_itself =
-            needs.names_itself && part == Part::Interpreter && author.team().is_none();
+            needs.names_itself && duty == Duty::Interpreter && author.team().is_none();
         // Only a standard interpreter may write CEL for the API server, where an error would fail
         // other policies' requests. A shadow with other settings must still be sent its own.
         let is_trusted =
-            part == Part::Conditions || (part == Part::Interpreter && spec.shadow.is_none());
+            duty == Duty::Conditions || (duty == Duty::Interpreter && spec.shadow.is_none());
         let precondition = match spec.phase {
             // An earlier mutator of the entry may yet change the object.
             Phase::Mutate => needs.preconditions.of_envelope,
@@ -194,7 +194,7 @@ impl Draft {
                 author,
                 precondition,
                 reads_namespace,
-                part,
+                duty,
             },
             timeout,
             rules: needs.rules,
@@ -215,10 +215,10 @@ impl Draft {
             author,
             precondition,
             reads_namespace,
-            part,
+            duty,
         } = self.guest;
         module.check_settings(&context, loading_deadline(&context)).await?;
-        // A snapshot is compiled, which has no time limit.
+        // A team's policy gets no snapshot, since compiling one has no time limit.
         if author.team().is_none() {
             context.snapshot = module.snapshot(&context, wasm).await;
         }
@@ -229,7 +229,7 @@ impl Draft {
         };
         let Allowance { policy, memory, .. } = &*context.allowance;
         context.allowance = Allowance::new(policy.clone(), self.timeout, *memory, tenant);
-        Ok(Guest { module, context, names_itself, author, precondition, reads_namespace, part })
+        Ok(Guest { module, context, names_itself, author, precondition, reads_namespace, duty })
     }
 }
 
@@ -240,7 +240,7 @@ impl Guest {
         let Allowance { policy, memory, .. } = &*self.context.allowance;
         let patience = if self.author.team().is_some() { TEAM_PATIENCE } else { PATIENCE };
         context.allowance = Allowance::new(policy.clone(), patience, *memory, Tenant::Cluster);
-        Ok(needs(&self.module, &mut context, spec, self.part).await?.findings)
+        Ok(needs(&self.module, &mut context, spec, self.duty).await?.findings)
     }
 }
 
@@ -253,7 +253,7 @@ async fn needs(
     module: &Module,
     context: &mut Context,
     spec: &PolicySpec,
-    part: Part,
+    duty: Duty,
 ) -> Result<Needs, PolicyError> {
     let mut usage = json!({
         "phase": spec.phase,
@@ -264,8 +264,8 @@ async fn needs(
     if let Some(minor) = context.models.current().minor_version() {
         usage["minorVersion"] = minor.into();
     }
-    let (settings, field) = match (part, &spec.settings) {
-        (Part::Conditions, _) => {
+    let (settings, field) = match (duty, &spec.settings) {
+        (Duty::Conditions, _) => {
             usage["phase"] = "match".into();
             (json::bytes(&json!({"matchConditions": spec.match_conditions})), "spec")
         }
@@ -276,7 +276,7 @@ async fn needs(
     let deadline = loading_deadline(context);
     let mut needs = match module.prepare(context, spec.phase, &json::bytes(&usage), deadline).await
     {
-        Err(Fault::Settings(why)) if part == Part::Conditions => {
+        Err(Fault::Settings(why)) if duty == Duty::Conditions => {
             return Err(PolicyError::Conditions(why));
         }
         prepared => prepared?,
@@ -291,22 +291,22 @@ async fn needs(
     Ok(needs)
 }
 
-fn rights(spec: &PolicySpec, needs: &Needs, part: Part) -> Result<Rights, PolicyError> {
+fn rights(spec: &PolicySpec, needs: &Needs, duty: Duty) -> Result<Rights, PolicyError> {
     if let Some(name) = needs.capabilities.iter().find(|name| !spec.capabilities.has(name)) {
         return Err(PolicyError::Capability(name.clone()));
     }
     let mut lookups = spec.lookups.clone();
     let wanted = needs.lookups.iter().cloned().chain(needs.namespace.then(LookupKind::namespaces));
-    let definitions = (needs.definitions && part == Part::Module).then(LookupKind::definitions);
+    let definitions = (needs.definitions && duty == Duty::Module).then(LookupKind::definitions);
     for kind in wanted.chain(definitions) {
-        match part {
+        match duty {
             _ if lookups.contains(&kind) => {}
-            Part::Module => return Err(PolicyError::Lookup(kind)),
-            Part::Interpreter | Part::Conditions => lookups.push(kind),
+            Duty::Module => return Err(PolicyError::Lookup(kind)),
+            Duty::Interpreter | Duty::Conditions => lookups.push(kind),
         }
     }
     let mut capabilities = spec.capabilities.clone();
-    if part == Part::Interpreter {
+    if duty == Duty::Interpreter {
         widen(&mut capabilities, &needs.grants);
     }
     let namespace = needs.namespace || needs.only_its_namespace;
@@ -343,23 +343,23 @@ mod tests {
             Needs { grants, ..Needs::default() }
         };
         // The last column is None for a refusal, and else the look-ups and the authorizer.
-        for (spec, needs, part, expected) in [
-            (json!({}), look_up(), Part::Module, None),
-            (json!({"lookups": namespaces}), look_up(), Part::Module, Some((1, false))),
-            (json!({}), look_up(), Part::Interpreter, Some((1, false))),
-            (json!({}), look_up(), Part::Conditions, Some((1, false))),
-            (json!({}), capability(), Part::Module, None),
-            (json!({}), capability(), Part::Interpreter, None),
+        for (spec, needs, duty, expected) in [
+            (json!({}), look_up(), Duty::Module, None),
+            (json!({"lookups": namespaces}), look_up(), Duty::Module, Some((1, false))),
+            (json!({}), look_up(), Duty::Interpreter, Some((1, false))),
+            (json!({}), look_up(), Duty::Conditions, Some((1, false))),
+            (json!({}), capability(), Duty::Module, None),
+            (json!({}), capability(), Duty::Interpreter, None),
             (
                 json!({"capabilities": {"authorizer": true}}),
                 capability(),
-                Part::Module,
+                Duty::Module,
                 Some((0, true)),
             ),
-            (json!({}), derived(), Part::Module, Some((0, false))),
-            (json!({}), derived(), Part::Interpreter, Some((0, true))),
+            (json!({}), derived(), Duty::Module, Some((0, false))),
+            (json!({}), derived(), Duty::Interpreter, Some((0, true))),
         ] {
-            let rights = rights(&version("p", spec.clone()).spec, &needs, part).ok();
+            let rights = rights(&version("p", spec.clone()).spec, &needs, duty).ok();
             let granted = rights.map(|it| (it.lookups.len(), it.capabilities.authorizer));
             assert_eq!(granted, expected, "{spec}");
         }

@@ -19,9 +19,9 @@ pub struct Health {
 
 #[derive(Default)]
 struct State {
-    /// The conditions for readiness by name. A gate that is shut holds the reason.
-    gates: BTreeMap<&'static str, Option<String>>,
-    /// Whether all gates have been open at once. After that no gate can shut again.
+    /// The conditions for readiness by name. One that fails holds the reason.
+    checks: BTreeMap<&'static str, Option<String>>,
+    /// Whether all checks have passed at once. After that none can fail again.
     was_ready: bool,
     shutting_down: bool,
     /// Under `--readiness leader-only`, while another replica leads.
@@ -35,21 +35,22 @@ pub struct Readiness {
 }
 
 impl Health {
-    /// Holds readiness back until `gate` opens. It has no effect once the server has been ready, so
-    /// every gate must be shut before all the others have opened.
-    pub fn shut(&self, gate: &'static str, reason: &str) {
+    /// Holds readiness back until `check` passes. It has no effect once the server has been ready,
+    /// so each check must fail for the first time before all the others have passed.
+    pub fn fail_check(&self, check: &'static str, reason: &str) {
         let mut state = self.state();
         if !state.was_ready
-            && state.gates.insert(gate, Some(reason.into())).flatten().as_deref() != Some(reason)
+            && state.checks.insert(check, Some(reason.into())).flatten().as_deref() != Some(reason)
         {
-            tracing::info!(gate, reason, "not ready");
+            // The log's field for a check is `gate`, which operators' queries rely on.
+            tracing::info!(gate = check, reason, "not ready");
         }
     }
 
-    pub fn open(&self, gate: &'static str) {
+    pub fn pass_check(&self, check: &'static str) {
         let mut state = self.state();
-        state.gates.insert(gate, None);
-        state.was_ready |= state.gates.values().all(Option::is_none);
+        state.checks.insert(check, None);
+        state.was_ready |= state.checks.values().all(Option::is_none);
     }
 
     pub fn was_ready(&self) -> bool {
@@ -91,10 +92,10 @@ impl Health {
         let isolation = self.isolation.borrow().clone().map(|reason| ("connected", Some(reason)));
         let ready =
             state.was_ready && !state.shutting_down && !state.is_standby && isolation.is_none();
-        let gates = state.gates.clone().into_iter();
+        let checks = state.checks.clone().into_iter();
         Readiness {
             ready,
-            checks: gates.chain(standby).chain(isolation).chain([shutdown]).collect(),
+            checks: checks.chain(standby).chain(isolation).chain([shutdown]).collect(),
         }
     }
 
@@ -128,11 +129,11 @@ mod tests {
     fn a_server_is_ready_once_all_checks_pass_and_then_only_three_things_undo_that() {
         type Step = (&'static str, fn(&Health), bool);
         let steps: [Step; 11] = [
-            ("a check is pending", |it| it.shut("policies", "loading"), false),
-            ("another is", |it| it.shut("certificate", "none yet"), false),
-            ("one passes", |it| it.open("policies"), false),
-            ("both pass", |it| it.open("certificate"), true),
-            ("a check fails later", |it| it.shut("policies", "broken"), true),
+            ("a check is pending", |it| it.fail_check("policies", "loading"), false),
+            ("another is", |it| it.fail_check("certificate", "none yet"), false),
+            ("one passes", |it| it.pass_check("policies"), false),
+            ("both pass", |it| it.pass_check("certificate"), true),
+            ("a check fails later", |it| it.fail_check("policies", "broken"), true),
             ("a part fails", |it| it.report_while_down("reload", Some("panic".into())), true),
             ("it stands by", |it| it.set_standby(true), false),
             ("it leads", |it| it.set_standby(false), true),

@@ -27,7 +27,8 @@ struct Source(Images);
 
 impl WithRegistries {
     pub fn new(provider: Arc<dyn Provider>, images: Images) -> Self {
-        let (images, others) = (Flights::new(Arc::new(Source(images))), provider.answerer());
+        let images = Flights::new(Arc::new(Source(images)));
+        let others = provider.answerer();
         Self { provider, answerer: Arc::new(Switch { images, others }) }
     }
 }

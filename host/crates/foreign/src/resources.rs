@@ -40,7 +40,7 @@ impl Resources {
     pub fn stand_in(&self, group: &str, kind: &str) -> Option<String> {
         let is_open = match group {
             "*" => self.is_final && self.meant(group, kind).is_none(),
-            _ if self.is_final => group.contains('.') && !Model::is_built_in(group),
+            _ if self.is_final => Model::is_custom(group),
             _ => !self.model.knows_group(group),
         };
         (!is_open).then(|| self.guess(kind))

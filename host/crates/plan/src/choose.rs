@@ -7,9 +7,9 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
 use crate::errors::errors;
-use crate::gate::{Blame, ByName, Outcome, Suspect, Test, TestResults, TestRun};
 use crate::layout::{Conflict, Layout};
 use crate::selection::{Selection, Versions};
+use crate::served_tests::{Blame, ByName, Outcome, Suspect, Test, TestResults, TestRun};
 use crate::unit::{Cause, Failure, Fallback, Origin, Unit};
 use crate::version::Version;
 
@@ -45,17 +45,17 @@ pub fn choose(
         match Layout::new(versions.values().flatten().cloned()) {
             Err(conflict) => chooser.resolve(&conflict, &versions),
             Ok(layout) => match chooser.apply_tests(&layout, results) {
-                Gate::Open => return Choice::Made(chooser.finish(layout, versions).into()),
-                Gate::NeedsTests(runs) => return Choice::NeedsTests(runs),
-                Gate::Refused => {}
+                Tested::Passed => return Choice::Made(chooser.finish(layout, versions).into()),
+                Tested::NeedsTests(runs) => return Choice::NeedsTests(runs),
+                Tested::Refused => {}
             },
         }
     }
 }
 
 /// What the tests say of one layout.
-enum Gate {
-    Open,
+enum Tested {
+    Passed,
     /// A unit has been refused, so the choice must be made again.
     Refused,
     NeedsTests(Vec<TestRun>),
@@ -198,7 +198,7 @@ impl Chooser<'_> {
 
     /// The tests in force for a unit. One that is refused keeps those that it had.
     fn tests<'a>(&'a self, unit: &'a Unit) -> &'a [Test] {
-        // A file that lacks only a module still gates the other units, as it does on the peers.
+        // The tests of a file that lacks only a module still hold for the other units, as on the peers.
         let is_first_try =
             unit.failure.is_some() && !unit.tests.is_empty() && !self.had_loaded(&unit.origin);
         match self.is_accepted(unit) || is_first_try {
@@ -212,7 +212,7 @@ impl Chooser<'_> {
     }
 
     /// Refuses the units to blame for the first failing test that has any.
-    fn apply_tests(&mut self, layout: &Layout, results: &TestResults) -> Gate {
+    fn apply_tests(&mut self, layout: &Layout, results: &TestResults) -> Tested {
         let chosen: ByName =
             layout.placed().map(|(version, _)| (&*version.name, version)).collect();
         let mut failed = Vec::new();
@@ -232,16 +232,16 @@ impl Chooser<'_> {
             }
         }
         if !needed.is_empty() {
-            return Gate::NeedsTests(needed);
+            return Tested::NeedsTests(needed);
         }
         for (holder, test, why) in failed {
             if let Some(origin) = self.partly_served(test) {
                 self.failed_tests.insert(origin);
-                return Gate::Refused;
+                return Tested::Refused;
             }
             let mut blamed = match results.blame(test, &chosen, &self.suspects(test)) {
                 Blame::Units(units) => units,
-                Blame::NeedsRun(run) => return Gate::NeedsTests(vec![run]),
+                Blame::NeedsRun(run) => return Tested::NeedsTests(vec![run]),
             };
             // With no new version to blame, it is the test that is new.
             if blamed.is_empty() && self.is_accepted(&self.units[holder]) {
@@ -250,10 +250,10 @@ impl Chooser<'_> {
             if !blamed.is_empty() {
                 let refusal = |unit: usize| (self.units[unit].origin.clone(), why.clone());
                 self.failures.extend(blamed.into_iter().map(refusal));
-                return Gate::Refused;
+                return Tested::Refused;
             }
         }
-        Gate::Open
+        Tested::Passed
     }
 
     /// A starting replica serves what it can of a unit that lacks a module, but not past a test.

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use tollgate_api::config::team_of;
 
-use crate::gate::Test;
 use crate::layout::Layout;
+use crate::served_tests::Test;
 use crate::unit::{Cause, Failure, Origin};
 use crate::version::Version;
 
@@ -19,7 +19,7 @@ pub struct Selection {
     pub versions: Versions,
     pub failures: BTreeMap<Origin, Failure>,
     /// The tests in force. Like a policy, a test stays while its file is broken, or breaking that
-    /// file would open the gate.
+    /// file would let any version through.
     pub tests: BTreeMap<Origin, Vec<Test>>,
     /// The policies that are out of date, unavailable or missing, each with an outline of why.
     pub errors: BTreeMap<Arc<str>, String>,

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use tollgate_api::config::{Mode, team_of};
 
-use crate::gate::Test;
+use crate::served_tests::Test;
 use crate::version::Version;
 
 #[derive(Clone, Debug)]

@@ -67,7 +67,7 @@ pub async fn run(config: Config) -> Result<(), ServeError> {
 
     let health = Arc::new(Health::default());
     let tls = Arc::new(Tls::default());
-    health.shut("policies", "loading");
+    health.fail_check("policies", "loading");
     health.report("policies", vec!["loading".into()]);
     let caches = Arc::new(Caches::new(config.controller.is_some()));
     let loader = config.loader.with_lookups(caches.clone());
@@ -128,7 +128,7 @@ pub async fn run(config: Config) -> Result<(), ServeError> {
     server.connections.spawn(accept::policy_port(server.clone(), listener));
     tokio::spawn(drop_unused_shadows(server.clone()));
     health.report("policies", Vec::new());
-    health.open("policies");
+    health.pass_check("policies");
     tracing::info!(%address, %health_address, "listening");
 
     let ending = tokio::select! {
@@ -201,6 +201,6 @@ fn load_certificate(
             tracing::info!(ca = %state_dir.join("ca.crt").display(), "serving a development certificate for localhost");
         }
     }
-    health.open("certificate");
+    health.pass_check("certificate");
     Ok(())
 }

@@ -27,7 +27,7 @@ pub struct Reads {
 /// How much of a field an excerpt holds.
 pub(super) enum Read {
     Whole,
-    Part,
+    Partial,
     Nothing,
 }
 
@@ -58,7 +58,7 @@ impl Reads {
     /// `keys` lead to the field, with no array indices.
     pub(super) fn extent(&self, keys: &[String]) -> Read {
         let Some((key, rest)) = keys.split_first().filter(|_| !self.whole) else {
-            return if self.whole { Read::Whole } else { Read::Part };
+            return if self.whole { Read::Whole } else { Read::Partial };
         };
         let child = self.children.iter().find(|(name, _)| name == key.as_bytes());
         child.map_or(Read::Nothing, |(_, child)| child.extent(rest))

@@ -13,9 +13,9 @@ use super::replicas::Replicas;
 use super::term::Term;
 use super::{endpoints, observe};
 
-/// The gate that is shut until a replica knows whether it leads and, if so, has reconciled once.
-pub const LEADER_GATE: &str = "leader";
-const SERVICE_GATE: &str = "service";
+/// The readiness check that fails until a replica knows whether it leads and, if so, has reconciled once.
+pub const LEADER_CHECK: &str = "leader";
+const SERVICE_CHECK: &str = "service";
 
 pub async fn run(
     context: &Context,
@@ -42,8 +42,8 @@ async fn take_turns(
     term.decided().await;
     loop {
         if !term.is_running() {
-            health.open(SERVICE_GATE);
-            health.open(LEADER_GATE);
+            health.pass_check(SERVICE_CHECK);
+            health.pass_check(LEADER_CHECK);
             term.begun().await;
         }
         let _leading = Leading::begin(context);
@@ -58,7 +58,7 @@ async fn take_turns(
     }
 }
 
-/// Opens the leader's gates after its first reconcile. Only a replica that has never been ready can
+/// Passes the leader's readiness checks after its first reconcile. Only a replica that has never been ready can
 /// time out, since a slow reconcile must not end one that serves.
 async fn become_ready(
     context: &Context,
@@ -69,11 +69,11 @@ async fn become_ready(
     if options.service.is_none() || health.was_ready() {
         return None;
     }
-    health.shut(LEADER_GATE, "it leads, and its first reconcile is not done");
+    health.fail_check(LEADER_CHECK, "it leads, and its first reconcile is not done");
     let reconciled = async {
         while let Some(reason) = { progress.borrow_and_update().unfinished() } {
-            health.shut(
-                LEADER_GATE,
+            health.fail_check(
+                LEADER_CHECK,
                 &format!("it leads, and its first reconcile is not done: {reason}"),
             );
             observe::changed(Some(&mut progress)).await;
@@ -84,12 +84,12 @@ async fn become_ready(
         return Some(InitTimeout { limit: options.init_timeout, reason });
     }
     while let Some(reason) = { lack.borrow_and_update().clone() } {
-        health.shut(SERVICE_GATE, &reason);
-        health.open(LEADER_GATE);
+        health.fail_check(SERVICE_CHECK, &reason);
+        health.pass_check(LEADER_CHECK);
         observe::changed(Some(&mut *lack)).await;
     }
-    health.open(SERVICE_GATE);
-    health.open(LEADER_GATE);
+    health.pass_check(SERVICE_CHECK);
+    health.pass_check(LEADER_CHECK);
     None
 }
 

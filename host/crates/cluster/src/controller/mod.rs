@@ -49,11 +49,11 @@ use tollgate_tls::Tls;
 use self::announcer::Announcer;
 use self::context::Context;
 use self::election::Election;
-use self::leading::LEADER_GATE;
+use self::leading::LEADER_CHECK;
 use self::neighbours::Configurations;
 use self::replicas::Replicas;
 use self::term::Term;
-use self::trust::TRUST_GATE;
+use self::trust::TRUST_CHECK;
 use crate::client::{ClusterError, client};
 
 /// The most that a shutdown waits for the API server.
@@ -72,7 +72,7 @@ pub struct Controller {
 }
 
 impl Controller {
-    /// Shuts the controller's readiness gates, and starts to follow the certificate and the token.
+    /// Sets the controller's readiness checks to fail, and starts to follow the certificate and the token.
     pub async fn new(
         options: Options,
         catalog: watch::Receiver<Arc<Catalog>>,
@@ -91,10 +91,12 @@ impl Controller {
             resigning: Default::default(),
         });
         if context.options.service.is_some() {
-            context.health.shut(LEADER_GATE, "it does not yet know whether it leads");
+            context.health.fail_check(LEADER_CHECK, "it does not yet know whether it leads");
         }
         if context.options.service.is_some() && context.options.ca_file.is_some() {
-            context.health.shut(TRUST_GATE, "the API server does not yet trust its certificate");
+            context
+                .health
+                .fail_check(TRUST_CHECK, "the API server does not yet trust its certificate");
             context.tls.hold_back();
         }
         context.health.set_standby(context.options.standby == Some(Standby::Unready));

@@ -163,7 +163,7 @@ pub fn serve_from_secret(context: &Arc<Context>) -> Option<AbortOnDropHandle<()>
     let api = Api::namespaced(context.client.clone(), &context.options.service.as_ref()?.namespace);
     let mut secret = observe(api, Filter::named(&name), |secret: &Secret| Some(pair(secret)));
     let context = context.clone();
-    context.health.shut("certificate", &format!("waiting for the Secret {name}"));
+    context.health.fail_check("certificate", &format!("waiting for the Secret {name}"));
     Some(AbortOnDropHandle::new(tokio::spawn(async move {
         let Context { tls, health, .. } = &*context;
         while secret.changed().await.is_ok() {
@@ -187,10 +187,10 @@ pub fn serve_from_secret(context: &Arc<Context>) -> Option<AbortOnDropHandle<()>
                     if before.is_some_and(|before| before != identity.digest) {
                         METRICS.reloaded("certificate", true);
                     }
-                    health.open("certificate");
+                    health.pass_check("certificate");
                 }
                 (None, trouble) => {
-                    health.shut("certificate", trouble.as_deref().unwrap_or_default())
+                    health.fail_check("certificate", trouble.as_deref().unwrap_or_default())
                 }
             }
             health.report("certificate", trouble.into_iter().collect());

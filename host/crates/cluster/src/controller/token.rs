@@ -19,8 +19,8 @@ use super::secrets;
 use super::term::Term;
 use crate::follow::Filter;
 
-/// The readiness gate that is shut until a replica knows which token the API server calls with.
-const GATE: &str = "token";
+/// The readiness check that fails until a replica knows which token the API server calls with.
+const CHECK: &str = "token";
 const KEY: &str = "token";
 
 /// The leader's side of the Secret.
@@ -97,7 +97,7 @@ pub fn follow(
     let api = Api::namespaced(context.client.clone(), &service.namespace);
     let mut secret = observe(api, Filter::named(&secret_name(service)), token_of);
     let started = Instant::now();
-    context.health.shut(GATE, "it has not seen the webhook configurations");
+    context.health.fail_check(CHECK, "it has not seen the webhook configurations");
     tokio::spawn(async move {
         loop {
             let kept = secret.borrow_and_update().objects.clone().unwrap_or_default();
@@ -112,8 +112,8 @@ pub fn follow(
                 *accepted != before
             });
             match registered {
-                Ok(_) => context.health.open(GATE),
-                Err(reason) => context.health.shut(GATE, &reason),
+                Ok(_) => context.health.pass_check(CHECK),
+                Err(reason) => context.health.fail_check(CHECK, &reason),
             }
             let expiry = context.accepted.borrow().next_expiry();
             tokio::select! {

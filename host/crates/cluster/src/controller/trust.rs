@@ -19,8 +19,8 @@ use super::inject::Targets;
 use super::observe;
 use super::pass::Pass;
 
-/// The readiness gate that is shut until the first certificate is trusted.
-pub const TRUST_GATE: &str = "trust";
+/// The readiness check that fails until the first certificate is trusted.
+pub const TRUST_CHECK: &str = "trust";
 const POLL: Duration = Duration::from_secs(1);
 /// How long objects that cannot be read are waited for. After it, a wait shows in `/health`.
 const READ_TIMEOUT: Duration = Duration::from_secs(10);
@@ -34,7 +34,7 @@ struct Trust<'a> {
     ca_file: &'a Path,
 }
 
-/// Opens the gate, and then puts each offered certificate into service.
+/// Passes the readiness check, and then puts each offered certificate into service.
 pub async fn follow(context: Arc<Context>) {
     let Context { options, tls, health, .. } = &*context;
     let Some((service, ca_file)) = options.service.as_ref().zip(options.ca_file.as_ref()) else {
@@ -45,10 +45,10 @@ pub async fn follow(context: Arc<Context>) {
     if let Some(first) = tls.identity() {
         timeout(START_TIMEOUT, trust.wait_for(&first, None)).await.ok();
     }
-    health.open(TRUST_GATE);
+    health.pass_check(TRUST_CHECK);
     loop {
         tls.await_authority(None);
-        health.report_while_down(TRUST_GATE, None);
+        health.report_while_down(TRUST_CHECK, None);
         match tls.offered().zip(tls.identity()) {
             Some((next, current)) if trust.wait_for(&next, Some(&current)).await => {
                 if let Err(error) = tls.serve(next) {
@@ -95,7 +95,7 @@ impl Trust<'_> {
                 sleep(if bundles.is_empty() { Duration::ZERO } else { 2 * SETTLING }).await;
                 return true;
             }
-            health.report_while_down(TRUST_GATE, is_late.then(|| WAITING.into()));
+            health.report_while_down(TRUST_CHECK, is_late.then(|| WAITING.into()));
             timeout(POLL, targets.changed()).await.ok();
         }
     }

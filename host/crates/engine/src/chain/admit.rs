@@ -48,7 +48,8 @@ impl Chain {
             if defaults_may_select && is_passed_over(&request) {
                 continue;
             }
-            let (started, shown) = (Instant::now(), members.shown_to(policy, &request));
+            let started = Instant::now();
+            let shown = members.shown_to(policy, &request);
             let shown = shown.as_ref().unwrap_or(&request);
             let judged = match &terms.journal {
                 None => consider(policy, shown, deadline, terms, &mut decision).await,
@@ -104,7 +105,8 @@ async fn noted(
     terms: &Terms,
     decision: &mut Decision,
 ) -> Judgement {
-    let (started, clock) = (SystemTime::now(), Instant::now());
+    let started = SystemTime::now();
+    let clock = Instant::now();
     let (judgement, calls) = match policy.matcher.check(request) {
         Ok(()) => watch_calls(consider(policy, request, deadline, terms, decision)).await,
         Err(mismatch) => (Judgement::Unmet(mismatch.to_string()), Vec::new()),

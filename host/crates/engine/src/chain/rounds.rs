@@ -57,7 +57,8 @@ impl<'a> Rounds<'a> {
     pub fn next_turn(&mut self) -> Option<(&'a Chain, usize)> {
         let count = self.chains.len();
         while self.turns_taken < 2 * count && self.decision.allowed() {
-            let (is_first_round, position) = (self.turns_taken < count, self.turns_taken % count);
+            let is_first_round = self.turns_taken < count;
+            let position = self.turns_taken % count;
             self.turns_taken += 1;
             let (chain, seen) = self.chains[position];
             if is_first_round

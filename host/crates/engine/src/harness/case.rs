@@ -171,7 +171,8 @@ fn subject(
     if let Some(user_info) = &case.user_info {
         circumstances.user_info = user_info.clone().into();
     }
-    let (mut document, mut old) = (document.clone(), old.cloned());
+    let mut document = document.clone();
+    let mut old = old.cloned();
     if name == Some("scale") {
         circumstances.resource = Some(sub_resource::scaled(&document, &cluster.kinds, routes));
         document = sub_resource::as_scale(&document)?;

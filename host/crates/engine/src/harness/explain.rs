@@ -32,7 +32,8 @@ pub struct Explanation {
 impl Explanation {
     /// For a policy that gave no verdict.
     pub fn unrun(policy: &str, matched: bool, reason: impl ToString) -> Self {
-        let (policy, reason) = (policy.into(), reason.to_string());
+        let policy = policy.into();
+        let reason = reason.to_string();
         Self { policy, matched, reason, outcome: None, patch: Vec::new(), microseconds: None }
     }
 }
@@ -46,7 +47,8 @@ pub async fn explain(
     let journal = Arc::new(Journal::default());
     let terms = Terms { journal: Some(journal.clone()), ..Terms::default() };
     let decision = dispatch(routes, cluster, subject, terms).await;
-    let (mut explanations, mut turns) = (Vec::new(), HashMap::<_, Vec<Turn>>::new());
+    let mut explanations = Vec::new();
+    let mut turns = HashMap::<_, Vec<Turn>>::new();
     let mut order = Vec::new();
     for turn in journal.take() {
         let own = turns.entry(turn.policy.name.clone()).or_default();
@@ -105,7 +107,8 @@ fn of_turns(turns: &[Turn], decision: &Decision) -> Explanation {
 }
 
 fn in_words(policy: &Policy, outcome: &Outcome, denies: bool) -> String {
-    let (mode, message) = (policy.spec.mode, outcome.message().unwrap_or_default());
+    let mode = policy.spec.mode;
+    let message = outcome.message().unwrap_or_default();
     match (outcome, mode == Mode::Enforce) {
         (Outcome::Allowed, _) => "allowed".into(),
         (Outcome::Excepted(_), _) => format!("excepted: {message}"),

@@ -174,6 +174,7 @@ fn differing(one: &Decision, other: &Decision) -> Option<String> {
         let effective = decision.outcomes.iter().filter(|it| it.denies || it.object.is_some());
         effective.map(|each| each.policy.to_string()).collect()
     };
-    let (one, other) = (effects(one), effects(other));
+    let one = effects(one);
+    let other = effects(other);
     one.symmetric_difference(&other).chain(&one).next().cloned()
 }

@@ -54,7 +54,8 @@ pub(super) fn as_scale(document: &Document) -> Result<Document, TreeError> {
         0 => json!({}),
         replicas => json!({"replicas": replicas}),
     };
-    let (api_version, kind) = ("autoscaling/v1".to_owned(), "Scale".to_owned());
+    let api_version = "autoscaling/v1".to_owned();
+    let kind = "Scale".to_owned();
     let scale = json!({
         "apiVersion": api_version, "kind": kind, "metadata": metadata,
         "spec": spec, "status": {"replicas": replicas("status", 0)},

@@ -33,7 +33,7 @@ impl Assessor {
         self.edition
     }
 
-    /// Brings the policy's assessment up to date, and returns it if it is news. `definition` is
+    /// Brings the policy's assessment up to date, and returns it if it has changed. `definition` is
     /// None for a resource, which no translation has made.
     pub async fn assess(
         &mut self,
@@ -54,7 +54,8 @@ impl Assessor {
                 Assessment::of_matching(policy, &self.known, self.interception.as_ref());
         }
         let mut whole = assessed.of_matching.clone();
-        // A translation names the document's own field and kind, for which its rules hold a guess.
+        // The rules of a translated policy only guess at a kind that is unknown. The translation's own
+        // findings name the field and kind as the user wrote them, so they replace those of the rules.
         if let Some(own) = definition.filter(|it| !it.findings.is_empty() || !it.awaited.is_empty())
         {
             whole.findings.retain(|finding| !finding.field.starts_with("spec.rules"));

@@ -34,8 +34,8 @@ pub(super) struct LastGood {
 
 pub fn record_last_good(policy: &Policy) -> Value {
     let [module, shadow_module] = policy.pins();
-    let (mut spec, mut record) =
-        (json!(policy.spec), json!({"module": module, "rules": policy.rules}));
+    let mut spec = json!(policy.spec);
+    let mut record = json!({"module": module, "rules": policy.rules});
     if let Some(shadow_module) = shadow_module {
         record["shadowModule"] = shadow_module.into();
     }
@@ -98,7 +98,8 @@ fn put_settings(spec: &mut Value, both: [Value; 2]) {
 }
 
 fn inflate(text: &Value) -> Option<Vec<u8>> {
-    let (deflated, mut settings) = (BASE64_STANDARD.decode(text.as_str()?).ok()?, Vec::new());
+    let deflated = BASE64_STANDARD.decode(text.as_str()?).ok()?;
+    let mut settings = Vec::new();
     DeflateDecoder::new(&deflated[..]).take(MAX_INFLATED_BYTES).read_to_end(&mut settings).ok()?;
     Some(settings)
 }

@@ -19,11 +19,11 @@ use tollgate_oci::Wait;
 use tollgate_plan::{Origin, Setup};
 
 use super::Watched;
+use super::candidates::{Candidates, Occasion, Options};
 use super::loader::Loader;
 use super::resources::{self, Generation};
 use super::select::Loaded;
 use super::start::{self, StartError, Tolerance};
-use super::survey::{Manner, Occasion, Survey};
 use crate::exemptions::Exemptions;
 use crate::health::Health;
 use crate::metrics::METRICS;
@@ -63,19 +63,18 @@ impl Reloader {
         resources: Option<Watched>,
         tolerance: Tolerance,
     ) -> Self {
-        let (stored, has_backlog, read, files, digests, loaded) = Default::default();
         Self {
             loader,
             sources,
             resources,
             tolerance,
-            stored,
-            has_backlog,
-            read,
-            files,
+            stored: Exemptions::default(),
+            has_backlog: false,
+            read: HashMap::new(),
+            files: Files::default(),
             model: Model::default(),
-            digests,
-            loaded,
+            digests: BTreeMap::new(),
+            loaded: watch::Sender::default(),
         }
     }
 
@@ -117,23 +116,25 @@ impl Reloader {
     }
 
     async fn try_start(&mut self, wait: Wait, tolerance: Tolerance) -> Result<(), StartError> {
-        let (mut survey, mut loaded) = self.load(wait, true).await;
+        let (mut candidates, mut loaded) = self.load(wait, true).await;
         while self.files.has_open_files() {
             tracing::info!("waiting for a file to be closed by its writer");
             if timeout(WRITER_PATIENCE, Watcher::default().changed(&self.files)).await.is_err() {
                 self.files.trust_open_files();
             }
-            (survey, loaded) = self.load(wait, true).await;
+            (candidates, loaded) = self.load(wait, true).await;
         }
         start::check(&self.loader, &loaded, tolerance, self.resources.is_some())?;
-        self.publish(loaded, survey);
+        self.publish(loaded, candidates);
         Ok(())
     }
 
     /// Reloads on every change, forever. `is_starting` says whether the replica has yet to serve.
     pub async fn run(mut self, health: &Health, is_starting: impl Fn() -> bool) {
-        let (mut watcher, mut retry, mut has_panicked) = (Watcher::default(), FIRST_RETRY, false);
-        // Keeps a discarded survey's compiled modules alive for the next survey.
+        let mut watcher = Watcher::default();
+        let mut retry = FIRST_RETRY;
+        let mut has_panicked = false;
+        // Keeps the compiled modules of a discarded load alive for the next one.
         let mut _discarded = None;
         loop {
             // Any failure may be temporary, so all of them are retried.
@@ -155,19 +156,19 @@ impl Reloader {
             let panic = has_panicked
                 .then(|| "loading panicked, and is tried again; the log has the cause".to_owned());
             health.report_while_down("reload", panic);
-            let Ok((survey, loaded)) = attempt else { continue };
+            let Ok((candidates, loaded)) = attempt else { continue };
             // A file changed during the load, which may have mixed old and new files.
             if self.files.differ() {
-                _discarded = Some(survey);
+                _discarded = Some(candidates);
                 continue;
             }
             _discarded = None;
             count(&self.loaded.borrow(), &loaded);
-            self.publish(loaded, survey);
+            self.publish(loaded, candidates);
         }
     }
 
-    async fn load(&mut self, wait: Wait, is_starting: bool) -> (Survey, Loaded) {
+    async fn load(&mut self, wait: Wait, is_starting: bool) -> (Candidates, Loaded) {
         self.loader.models().describe(&[]).await;
         self.model = self.loader.models().of_cluster();
         let mut resources = Vec::new();
@@ -182,29 +183,30 @@ impl Reloader {
         self.read = read.collect();
         let serving = self.loaded.borrow().clone();
         let occasion = if is_starting { Occasion::Start } else { Occasion::Reload };
-        let manner = Manner { wait, occasion, tolerance: self.tolerance };
+        let options = Options { wait, occasion, tolerance: self.tolerance };
         let files = self.files.for_next_load();
-        let mut survey = Survey::take(
+        let mut candidates = Candidates::gather(
             &mut self.loader,
             &self.sources,
             &resources,
-            manner,
+            options,
             serving.pool(),
             files,
         )
         .await;
-        survey.hold_back_unfinished_files(&serving.selection);
-        let loaded = serving.next(&mut survey, self.stored.clone(), is_starting).await;
-        self.has_backlog = survey.has_backlog;
-        self.files = std::mem::take(&mut survey.files);
-        (survey, loaded)
+        candidates.hold_back_unfinished_files(&serving.selection);
+        let loaded = serving.next(&mut candidates, self.stored.clone(), is_starting).await;
+        self.has_backlog = candidates.has_backlog;
+        self.files = std::mem::take(&mut candidates.files);
+        (candidates, loaded)
     }
 
     /// Returns when a resource differs from the last load. A change of status counts only for a
     /// failing resource, whose status says which version to serve.
     async fn resources_changed(&self) {
         let Some(watched) = &self.resources else { return std::future::pending().await };
-        let (mut changes, selection) = (watched.changes(), self.loaded.borrow().selection.clone());
+        let mut changes = watched.changes();
+        let selection = self.loaded.borrow().selection.clone();
         let mut checked: HashMap<&str, Object> = HashMap::new();
         let mut is_as_read = |(name, object): (String, &Object)| {
             let Some((name, read)) = self.read.get_key_value(&name) else { return false };
@@ -232,17 +234,18 @@ impl Reloader {
         }
     }
 
-    fn publish(&mut self, loaded: Loaded, survey: Survey) {
+    fn publish(&mut self, loaded: Loaded, candidates: Candidates) {
         let has_failed = |origin: &Origin| loaded.selection.failures.contains_key(origin);
         // An artifact becomes the last good one only if every unit that uses it has loaded.
         let (refused, used): (Vec<_>, Vec<_>) =
-            survey.artifacts.iter().partition(|(origin, _)| has_failed(origin));
+            candidates.artifacts.iter().partition(|(origin, _)| has_failed(origin));
         let mut passed: HashSet<_> =
             refused.iter().map(|(_, fetched)| &fetched.reference).collect();
         for (_, fetched) in used.iter().filter(|(_, fetched)| passed.insert(&fetched.reference)) {
             self.loader.registry.keep(fetched);
         }
-        for (origin, digest) in survey.digests.iter().filter(|(origin, _)| !has_failed(origin)) {
+        for (origin, digest) in candidates.digests.iter().filter(|(origin, _)| !has_failed(origin))
+        {
             if self.digests.insert(origin.clone(), *digest) != Some(*digest) {
                 tracing::info!(file = origin.to_string(), %digest, "configuration loaded");
             }
@@ -258,7 +261,7 @@ impl Reloader {
         let revisions = versions.map(|it| (it.name.to_string(), it.revision.clone()));
         self.loader.assessor.in_force = revisions.collect();
         self.loaded.send_replace(loaded.into());
-        drop(survey);
+        drop(candidates);
         release_memory();
     }
 }

@@ -64,7 +64,7 @@ pub(super) struct Settled {
     pub policies: Vec<Arc<Policy>>,
     /// None if loading again could never give anything else.
     pub until: Option<Instant>,
-    /// The edition of the model. A refusal does not outlast it.
+    /// The edition of the API model. A refused policy is tried again when that changes.
     pub edition: u64,
 }
 

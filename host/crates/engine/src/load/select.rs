@@ -1,4 +1,4 @@
-//! This module has `tollgate_plan::choose` select the versions to serve from a survey, and runs the
+//! This module has `tollgate_plan::choose` select the versions to serve from the candidates, and runs the
 //! PolicyTests that the choice asks for.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -10,10 +10,10 @@ use tollgate_plan::{
     Cause, Choice, Failure, Origin, Role, Selection, TestResults, TestRun, choose,
 };
 
+use super::candidates::Candidates;
 use super::outline;
 use super::pool::KnownPolicies;
 use super::resources::Generation;
-use super::survey::Survey;
 use crate::exemptions::Exemptions;
 use crate::harness::Suite;
 use crate::policy::Policy;
@@ -48,29 +48,29 @@ impl Loaded {
         pool
     }
 
-    /// Selects from `survey` the load that replaces this one. A failing unit may keep its versions.
+    /// Selects from `candidates` what replaces this. A failing unit may keep its versions.
     /// `stored` is the cluster's PolicyExceptions.
     pub(super) async fn next(
         &self,
-        survey: &mut Survey,
+        candidates: &mut Candidates,
         mut stored: Exemptions,
         is_starting: bool,
     ) -> Self {
-        survey.tests.extend(self.tests.clone());
+        candidates.tests.extend(self.tests.clone());
         let mut verdicts = TestResults::default();
         let selection = loop {
-            match choose(&self.selection, &survey.units, &verdicts, is_starting) {
+            match choose(&self.selection, &candidates.units, &verdicts, is_starting) {
                 Choice::Made(selection) => break *selection,
                 Choice::NeedsTests(runs) => {
                     for run in runs {
-                        verdicts.record(&run, failure(&run, survey).await);
+                        verdicts.record(&run, failure(&run, candidates).await);
                     }
                 }
             }
         };
-        let of_cluster = || survey.units.iter().filter(|unit| !unit.origin.is_of_a_team());
+        let of_cluster = || candidates.units.iter().filter(|unit| !unit.origin.is_of_a_team());
         let written =
-            self.exemptions_after(survey, |origin| selection.failures.contains_key(origin));
+            self.exemptions_after(candidates, |origin| selection.failures.contains_key(origin));
         stored.extend(written.values().flatten().cloned());
         let outages: BTreeSet<_> =
             of_cluster().flat_map(|unit| &unit.from_copies).map(|(_, why)| why.clone()).collect();
@@ -80,25 +80,27 @@ impl Loaded {
             let failures = failures.map(|(origin, failure)| format!("{origin}: {}", text(failure)));
             failures.chain(outages.iter().cloned()).collect()
         };
-        let first = survey.units.first().map(|unit| &unit.origin);
+        let first = candidates.units.first().map(|unit| &unit.origin);
         let first = first.filter(|origin| !selection.failures.contains_key(origin));
         let tests = selection.tests.values().flatten();
         Self {
             policies: selection
                 .layout
                 .placed()
-                .map(|(version, _)| survey.pool.policy(version, Role::Current))
+                .map(|(version, _)| candidates.pool.policy(version, Role::Current))
                 .collect(),
             errors: problems(|failure| &failure.message),
             outlines: problems(|failure| &failure.outline),
             first_file: first
-                .and_then(|origin| survey.digests.get(origin))
+                .and_then(|origin| candidates.digests.get(origin))
                 .copied()
                 .or(self.first_file),
-            generations: survey.generations.clone(),
+            generations: candidates.generations.clone(),
             exemptions: stored.into(),
             written,
-            tests: tests.map(|test| (test.id.clone(), survey.tests[&test.id].clone())).collect(),
+            tests: tests
+                .map(|test| (test.id.clone(), candidates.tests[&test.id].clone()))
+                .collect(),
             selection: selection.into(),
         }
     }
@@ -106,27 +108,27 @@ impl Loaded {
     /// Like its policies, a file's exceptions stay as they were while it is broken or unfinished.
     fn exemptions_after(
         &self,
-        survey: &Survey,
+        candidates: &Candidates,
         has_failed: impl Fn(&Origin) -> bool,
     ) -> BTreeMap<Origin, Vec<Arc<TeamExemption>>> {
         let in_force = |origin: &Origin| {
-            let read = survey.exemptions.get(origin).filter(|_| !has_failed(origin));
+            let read = candidates.exemptions.get(origin).filter(|_| !has_failed(origin));
             Some((origin.clone(), read.or(self.written.get(origin))?.clone()))
         };
-        survey.units.iter().filter_map(|unit| in_force(&unit.origin)).collect()
+        candidates.units.iter().filter_map(|unit| in_force(&unit.origin)).collect()
     }
 }
 
 /// Describes the first case that fails.
-async fn failure(run: &TestRun, survey: &mut Survey) -> Option<Failure> {
-    let TestDocument { file, test, .. } = &*survey.tests[&run.test];
+async fn failure(run: &TestRun, candidates: &mut Candidates) -> Option<Failure> {
+    let TestDocument { file, test, .. } = &*candidates.tests[&run.test];
     let policies =
-        run.versions.iter().map(|version| survey.pool.policy(version, Role::Current)).collect();
+        run.versions.iter().map(|version| candidates.pool.policy(version, Role::Current)).collect();
     let mut exemptions = Exemptions::default();
-    exemptions.extend(survey.exemptions.values().flatten().cloned());
+    exemptions.extend(candidates.exemptions.values().flatten().cloned());
     let suite = Suite { file, test, policies, exemptions };
     for case in &test.spec.cases {
-        let reason = match suite.run(case, &mut survey.files).await {
+        let reason = match suite.run(case, &mut candidates.files).await {
             Ok(failures) => failures.first().map(ToString::to_string),
             Err(error) => Some(error.to_string()),
         };

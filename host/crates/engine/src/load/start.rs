@@ -5,11 +5,11 @@ use tollgate_files::Files;
 use tollgate_oci::Wait;
 use tollgate_plan::{Cause, Conflict, Failure};
 
+pub use super::candidates::Tolerance;
+use super::candidates::{Candidates, Occasion, Options};
 use super::loader::Loader;
 use super::pool::KnownPolicies;
 use super::select::Loaded;
-pub use super::survey::Tolerance;
-use super::survey::{Manner, Occasion, Survey};
 use super::{Watched, resources};
 use crate::exemptions::Exemptions;
 use crate::routes::Routes;
@@ -60,7 +60,8 @@ pub async fn load_what_works(
 
 fn routes(loaded: Loaded, gated_off: Vec<String>) -> Result<Routes, StartError> {
     let mut routes = Routes::new(loaded.policies)?;
-    (routes.exemptions, routes.gated_off) = (loaded.exemptions, gated_off.into());
+    routes.exemptions = loaded.exemptions;
+    routes.gated_off = gated_off.into();
     Ok(routes)
 }
 
@@ -74,14 +75,15 @@ async fn load(
     let read = |watched: &Watched| resources::read(&watched.policy_objects(), &Default::default());
     let resources = watched.map(read).unwrap_or_default();
     let stored = watched.map(|watched| Exemptions::stored(&watched.exceptions.last_known()));
-    let manner = Manner { wait: Wait::UntilFetched, occasion: Occasion::Command, tolerance };
+    let options = Options { wait: Wait::UntilFetched, occasion: Occasion::Command, tolerance };
     loader.models().describe(&[]).await;
     let known = KnownPolicies::default();
     let files = Files::default();
-    let mut survey = Survey::take(loader, sources, &resources, manner, known, files).await;
-    survey.units.iter_mut().for_each(|unit| unit.tests.clear());
-    let loaded = Loaded::default().next(&mut survey, stored.unwrap_or_default(), true).await;
-    (loaded, survey.units.into_iter().flat_map(|unit| unit.gated_off).collect())
+    let mut candidates =
+        Candidates::gather(loader, sources, &resources, options, known, files).await;
+    candidates.units.iter_mut().for_each(|unit| unit.tests.clear());
+    let loaded = Loaded::default().next(&mut candidates, stored.unwrap_or_default(), true).await;
+    (loaded, candidates.units.into_iter().flat_map(|unit| unit.gated_off).collect())
 }
 
 /// Fails if the first load must not serve. A broken resource never stops a start, since the

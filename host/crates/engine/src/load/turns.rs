@@ -1,4 +1,4 @@
-//! `Turns` rations one survey among the teams, so that none can hold up the others' changes or
+//! `Turns` rations one load among the teams, so that none can hold up the others' changes or
 //! the cluster's.
 
 use std::collections::HashMap;
@@ -7,7 +7,7 @@ use std::time::Duration;
 use tollgate_api::config::TeamBounds;
 use tollgate_plan::{Cause, Failure};
 
-/// A namespace starts no load once it has had this long. The next survey goes on from there.
+/// A namespace starts on no further policy once it has had this long. The next load goes on from there.
 const TIME_FOR_A_NAMESPACE: Duration = Duration::from_millis(200);
 
 #[derive(Default)]
@@ -32,7 +32,8 @@ impl Turns {
                 bounds.in_all
             )
         } else {
-            (*own, self.count) = (*own + 1, self.count + 1);
+            *own += 1;
+            self.count += 1;
             return Ok(());
         };
         Err(Failure::invalid(message))

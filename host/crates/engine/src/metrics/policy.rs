@@ -96,12 +96,15 @@ impl PolicyMetrics {
     }
 
     pub fn totals(&self) -> Totals {
-        let (would_deny, would_patch) = (self.would_deny.get(), self.would_patch.get());
+        let would_deny = self.would_deny.get();
+        let would_patch = self.would_patch.get();
         let allowed = self.allowed.get() + self.excepted.get();
-        let (denied, patched, faults) = (self.denied.get(), self.patched.get(), self.fault.get());
+        let denied = self.denied.get();
+        let patched = self.patched.get();
+        let faults = self.fault.get();
         let mean = self.nanoseconds.get().checked_div(allowed + denied + patched + faults);
-        let (denied, patched) =
-            (denied.saturating_sub(would_deny), patched.saturating_sub(would_patch));
+        let denied = denied.saturating_sub(would_deny);
+        let patched = patched.saturating_sub(would_patch);
         Totals {
             allowed,
             denied,

@@ -95,7 +95,8 @@ impl Event<'_> {
             "deletecollection" => {
                 self.collection(target).map(|items| items.into_iter().map(Body::stored).collect())
             }
-            // A denial may rest on what an outline lacks, and would then count as a new allow.
+            // An object made up from its name is used only if the deletion was allowed. A denial may
+            // have rested on the missing fields, and would be reported as a new allow.
             "delete" => (self.object().or_else(|| seen.last(target)))
                 .or_else(|| answer.allowed.then(|| Body::stored(target.outline())))
                 .map(|object| vec![object]),

@@ -20,8 +20,8 @@ use crate::routes::Routes;
 
 pub struct Replayer {
     routes: Routes,
-    /// The chains whose paths are not in the recording. The first set runs on recorded mutating
-    /// calls, and the second on validating calls.
+    /// The chains whose paths are not in the recording: first those that run on recorded mutating
+    /// calls, and then those that run on validating calls.
     unseen: [Routes; 2],
     cluster: Cluster,
 }
@@ -96,8 +96,8 @@ impl Replayer {
 
     /// Gives an object from a request's body the form in which the API server sends it on.
     pub fn decode(&self, past: &mut Past) {
-        // The API server took this body, so where the model cannot read it, the model is the older
-        // of the two, and the body is judged as it was logged.
+        // The API server accepted this body. If our model cannot read it, the model is out of date,
+        // so the body is judged as it was logged.
         if past.is_manifest
             && let Some(sent) = self.as_sent(&past.subject.request)
         {

@@ -43,7 +43,7 @@ impl Catalog {
         stale.map(describe).collect()
     }
 
-    /// The digest of the first file, once nothing more can be done for any policy of the sources.
+    /// The digest of the first file. None while any policy of the sources is still being rolled out.
     pub fn enforced_file(&self) -> Option<Digest> {
         let Plan { selection, progress, .. } = &self.plan;
         let of_sources = selection.versions.iter().filter(|(origin, _)| !origin.is_resource());

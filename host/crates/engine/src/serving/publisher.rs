@@ -14,8 +14,8 @@ use super::route::now;
 use crate::health::Health;
 use crate::load::Loaded;
 
-/// The readiness gate that is shut until this replica agrees with the others.
-const GATE: &str = "replicas";
+/// The readiness check that fails until this replica agrees with the others.
+const CHECK: &str = "replicas";
 const TICK_IN_MOTION: Duration = Duration::from_millis(200);
 /// Look-ups go stale with no event, so they are polled.
 const TICK_AT_REST: Duration = Duration::from_secs(1);
@@ -63,8 +63,8 @@ impl Publisher {
     }
 
     pub fn step(&mut self) {
-        let (loaded, neighbours) =
-            (self.loaded.borrow_and_update().clone(), self.neighbours.borrow_and_update().clone());
+        let loaded = self.loaded.borrow_and_update().clone();
+        let neighbours = self.neighbours.borrow_and_update().clone();
         let before = self.catalog.borrow().clone();
         self.without_lookups = without_lookups(&loaded);
         let around = Surroundings {
@@ -77,12 +77,13 @@ impl Publisher {
         if plan == before.plan {
             return;
         }
-        let (obstacle, was_held) = (plan.obstacle.clone(), before.plan.obstacle.is_some());
+        let obstacle = plan.obstacle.clone();
+        let was_held = before.plan.obstacle.is_some();
         self.catalog.send_replace(before.next(plan, loaded.clone()).into());
         log_swaps(&before.loaded, &loaded);
         match obstacle {
-            Some(reason) => self.health.shut(GATE, &reason),
-            None if was_held => self.health.open(GATE),
+            Some(reason) => self.health.fail_check(CHECK, &reason),
+            None if was_held => self.health.pass_check(CHECK),
             None => {}
         }
     }
@@ -104,7 +105,8 @@ fn log_swaps(before: &Loaded, after: &Loaded) {
         after.policies.iter().filter(|policy| !versions.contains(&(&policy.name, &policy.revision)))
     {
         if let Some(module) = policy.module() {
-            let (path, revision) = (&policy.path, &policy.revision);
+            let path = &policy.path;
+            let revision = &policy.revision;
             tracing::info!(policy = &*policy.name, path, digest = %module.digest, revision, "policy loaded");
         }
     }

@@ -22,7 +22,7 @@ use super::index::Index;
 use crate::chain::{self, Chain, Holds, Rounds, Terms};
 use crate::team::Team;
 
-/// The time that a mutating chain whose fault would be ignored must leave for each chain that follows it.
+/// The time kept back for each later chain while a mutating chain that fails open runs.
 const RESERVE: Duration = Duration::from_millis(250);
 
 static STARTED: LazyLock<Instant> = LazyLock::new(Instant::now);
@@ -183,7 +183,7 @@ async fn mutate(
         }
         rounds.fill_defaults();
         pace.yield_if_due().await;
-        // A fault that refuses the request leaves no chain to keep time for.
+        // A chain that fails closed may use all the time, since its timeout ends the request anyway.
         let mut own_deadline = deadline;
         if following > 0 && !chain.members.iter().all(|policy| policy.fails_closed()) {
             // The wait behind older requests must not come out of this chain's share.

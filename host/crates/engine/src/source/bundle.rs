@@ -118,7 +118,8 @@ pub fn pack(directory: &Path) -> Result<Packed, SourceError> {
     let real = |path: &Path| {
         path.canonicalize().map_err(|cause| ReadError::Io { path: path.to_owned(), cause })
     };
-    let (mut packed, mut total) = (BTreeMap::new(), 0);
+    let mut packed = BTreeMap::new();
+    let mut total = 0;
     for path in paths {
         let name = inside(directory, &path).ok_or_else(|| escape(&path))?;
         if !real(&path)?.starts_with(real(directory)?) {

@@ -57,8 +57,8 @@ impl Directory {
         (self.units, model)
     }
 
-    /// Fails a source that adds nothing. It may hold only what others use, such as templates, if
-    /// there `are_others`.
+    /// Fails a source that defines nothing. If there are other sources (`are_others`), one that holds
+    /// only what they use, such as templates, is fine.
     pub(super) fn require_policy(&mut self, are_others: bool) {
         let counts = |unit: &Contents| {
             !unit.definitions.is_empty()

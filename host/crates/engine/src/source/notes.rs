@@ -1,4 +1,4 @@
-//! This module words what a source holds that does nothing, so that none of it goes unmentioned.
+//! This module writes the warnings about documents in a source that have no effect.
 
 use std::collections::BTreeMap;
 

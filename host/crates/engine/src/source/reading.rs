@@ -1,4 +1,4 @@
-//! A `Reading` is one pass over the sources. It remembers each artifact that it fetches, so a tag
+//! A `Reading` reads the sources for one load. It remembers each artifact that it fetches, so a tag
 //! that moves meanwhile cannot mix two versions.
 
 use std::borrow::Cow;

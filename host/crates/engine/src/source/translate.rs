@@ -62,7 +62,7 @@ pub(super) fn all(sources: &mut [Vec<Contents>], setting: &Setting) -> Model {
             Ok(Part::Partly(_, refused)) => Err(refused),
             other => other,
         };
-        // What it lacks may be in a bundle that is still on its way.
+        // The document that this one needs may be in a bundle that has not been fetched yet.
         let outage = unread.iter().find(|each| each.outage.is_some());
         let added = match (part, outage) {
             (Ok(part), _) => add(part, input, unit, &unread),
@@ -106,10 +106,10 @@ fn add(
             Dependence::AnySource => true,
         });
         let excepting = unread.iter().find(|it| policy.takes_exceptions && it.may_hold_exceptions);
-        // Its own file's error is the one to report.
+        // If the unit's own file is broken, that error is reported instead.
         held_up = held_up.or(needed.or(excepting).filter(|each| each.origin != unit.origin));
         unit.has_namesake |= policy.is_renamed;
-        // One that lacks only a CRD or exceptions is better than none, where no earlier version serves.
+        // With no earlier version to keep, a policy that lacks only a CRD or exceptions still serves.
         if needed.is_none() || !policy.awaited.is_empty() {
             let definition = Definition::translated(policy);
             unit.definitions.push(definition.map_err(|cause| untranslated(input, cause.into()))?);

@@ -80,7 +80,7 @@ impl Selection {
             let fault = if is_known { None } else { resources.fault(&groups, kind) };
             for group in &groups {
                 let known = resources.plurals(group, kind);
-                let is_custom = group.contains('.') && !Model::is_built_in(group);
+                let is_custom = Model::is_custom(group);
                 if kind == "*" {
                     plurals.insert("*".to_owned());
                 } else if !known.is_empty() {

@@ -195,7 +195,7 @@ fn a_test_stays_in_force_while_its_file_is_broken() {
     // Nor do the tests of a broken file replace those that it had.
     let rewritten = failing(testing(&["b"]), Cause::Invalid);
     assert_eq!(served(&after(&[&before, &[file("1", &[&bad("a")]), rewritten]])), [plain("a")]);
-    // One that has lacked a module from the start gates the others all the same.
+    // One that has lacked a module from the start tests the others all the same.
     let lacking = [file("1", &[&bad("a")]), failing(testing(&["a"]), Cause::Unreachable)];
     assert_eq!(served(&after(&[&lacking, &lacking])), []);
 }

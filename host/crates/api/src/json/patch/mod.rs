@@ -209,8 +209,8 @@ impl<'a> Splice<'a> {
         }
         match seen.extent(&keys) {
             Read::Whole => Ok(Ok(())),
-            Read::Part if displaced.is_none_or(|node| node.is_null()) => Ok(Ok(())),
-            Read::Part | Read::Nothing => Err(PatchError::Unread(path.to_string())),
+            Read::Partial if displaced.is_none_or(|node| node.is_null()) => Ok(Ok(())),
+            Read::Partial | Read::Nothing => Err(PatchError::Unread(path.to_string())),
         }
     }
 }

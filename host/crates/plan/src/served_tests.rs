@@ -1,6 +1,6 @@
-//! The test gate: a version that fails a PolicyTest among the sources does not serve.
+//! A version that fails a PolicyTest among the sources does not serve.
 //!
-//! Running a test is I/O, so the gate asks its caller for each result that it lacks. It blames the
+//! Running a test is I/O, so this module asks its caller for each result that it lacks. It blames the
 //! same unit on every replica, and as few units as it can.
 
 use std::collections::BTreeMap;

@@ -1,7 +1,7 @@
-//! A survey tries to load every source and resource once, and records each unit's versions or
-//! failure.
+//! `Candidates` is what one load found: the versions of each source's and resource's units, or why
+//! they failed.
 //!
-//! A survey does not decide what serves. Each unit is loaded whether or not the others fail.
+//! It does not say what serves. Each unit is loaded whether or not the others fail.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::Path;
@@ -15,9 +15,10 @@ use tollgate_files::{Doubt, Files};
 use tollgate_oci::{Fetched, Wait};
 use tollgate_plan::{Cause, Failure, Fallback, Origin, Selection, Test, Unit, Version};
 
+use super::current::Load;
 use super::error::LoadError;
 use super::last_good::LastGood;
-use super::loader::{LoadRound, Loader};
+use super::loader::Loader;
 use super::pool::KnownPolicies;
 use super::resources::{self, Generation, Resource, Settled};
 use super::turns::Turns;
@@ -27,16 +28,16 @@ use crate::source::{Contents, ModuleRef, Source, TestDocument};
 /// A team's invalid policy is not tried on every change, since its refusal may be slow.
 const TEAM_RETRY: Duration = Duration::from_secs(60);
 
-/// The options of one survey.
+/// The options of one load.
 #[derive(Clone, Copy)]
-pub(super) struct Manner {
+pub(super) struct Options {
     pub wait: Wait,
     pub occasion: Occasion,
     /// Under [`Tolerance::Everything`], the policies of a broken file fault at the start.
     pub tolerance: Tolerance,
 }
 
-/// Why a survey is taken.
+/// Why the sources are loaded.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Occasion {
     /// For a command that runs once, and so cannot wait for a cache.
@@ -58,7 +59,7 @@ pub enum Tolerance {
 }
 
 #[derive(Default)]
-pub(super) struct Survey {
+pub(super) struct Candidates {
     /// The units in order of precedence.
     pub units: Vec<Unit>,
     pub pool: KnownPolicies,
@@ -71,54 +72,54 @@ pub(super) struct Survey {
     pub generations: Vec<Generation>,
     /// The PolicyExceptions in each file and bundle.
     pub exemptions: BTreeMap<Origin, Vec<Arc<TeamExemption>>>,
-    /// Whether some team's policy was left for the next survey.
+    /// Whether some team's policy was left for the next load.
     pub has_backlog: bool,
     pub files: Files,
 }
 
-struct Surveyor<'a> {
+struct Gatherer<'a> {
     loader: &'a mut Loader,
-    manner: Manner,
-    pass: LoadRound,
+    options: Options,
+    load: Load,
     turns: Turns,
-    found: Survey,
+    found: Candidates,
 }
 
-impl Survey {
+impl Candidates {
     /// `pool` holds the policies that are serving, and `files` is what reads the sources.
-    pub async fn take(
+    pub async fn gather(
         loader: &mut Loader,
         sources: &[Source],
         resources: &[Arc<Resource>],
-        manner: Manner,
+        options: Options,
         pool: KnownPolicies,
         files: Files,
     ) -> Self {
-        let _caches = loader.begin_pass();
+        let _caches = loader.begin_load();
         // A team's reference must pass its bounds before any registry is called.
         let trusted = resources.iter().filter(|resource| resource.team().is_none());
         for reference in trusted.filter_map(|resource| resource.artifact()) {
             loader.registry.follow(&reference);
         }
-        let mut pass = LoadRound::default();
-        pass.reading.wait = manner.wait;
-        pass.reading.files = files;
-        let mut surveyor = Surveyor {
+        let mut load = Load::default();
+        load.reading.wait = options.wait;
+        load.reading.files = files;
+        let mut gatherer = Gatherer {
             loader,
-            manner,
-            pass,
+            options,
+            load,
             turns: Turns::default(),
             found: Self { pool, ..Self::default() },
         };
-        let units = surveyor.loader.read(sources, &mut surveyor.pass).await;
+        let units = gatherer.loader.read(sources, &mut gatherer.load).await;
         for (position, units) in units.into_iter().enumerate() {
-            surveyor.source(position, units).await;
+            gatherer.source(position, units).await;
         }
         for resource in resources {
-            surveyor.resource(resource).await;
+            gatherer.resource(resource).await;
         }
-        surveyor.loader.registry.sweep();
-        Self { files: surveyor.pass.reading.files, ..surveyor.found }
+        gatherer.loader.registry.sweep();
+        Self { files: gatherer.load.reading.files, ..gatherer.found }
     }
 
     /// Keeps a file's serving versions while the file may be incomplete. A file that its writer is
@@ -144,7 +145,8 @@ impl Survey {
                 .doubt(Path::new(name))
                 .is_some_and(|doubt| removes || doubt == Doubt::MayBeOpen)
             {
-                (unit.versions, unit.tests) = (running.to_vec(), tests.clone());
+                unit.versions = running.to_vec();
+                unit.tests = tests.clone();
                 unit.failure = serving.failures.get(&unit.origin).cloned();
                 self.digests.remove(&unit.origin);
                 self.exemptions.remove(&unit.origin);
@@ -153,13 +155,13 @@ impl Survey {
     }
 }
 
-impl Surveyor<'_> {
+impl Gatherer<'_> {
     async fn source(&mut self, position: usize, units: Vec<Contents>) {
         for contents in units {
             let origin = Origin::Source { source: position, name: contents.origin.clone() };
-            self.pass.needs_caches = self.manner.occasion == Occasion::Reload;
+            self.load.needs_caches = self.options.occasion == Occasion::Reload;
             let mut unit = self.unit(origin, contents).await;
-            if self.manner.tolerance == Tolerance::Everything
+            if self.options.tolerance == Tolerance::Everything
                 || unit.failure.as_ref().is_some_and(|each| each.cause != Cause::Invalid)
             {
                 unit.fallback = Fallback::RunningOrFaulting;
@@ -170,7 +172,8 @@ impl Surveyor<'_> {
 
     async fn resource(&mut self, resource: &Resource) {
         self.found.generations.push(resource.generation.clone());
-        let (origin, team) = (resource.generation.origin(), resource.team());
+        let origin = resource.generation.origin();
+        let team = resource.team();
         if let Some(Err(failure)) =
             team.map(|team| self.turns.count(team, &self.loader.team_bounds))
         {
@@ -188,7 +191,7 @@ impl Surveyor<'_> {
             }
             resource.unsettle();
         }
-        let may_wait = self.manner.occasion == Occasion::Reload;
+        let may_wait = self.options.occasion == Occasion::Reload;
         if let Some(Err(failure)) =
             team.filter(|_| may_wait).map(|team| self.turns.check_time(team))
         {
@@ -196,7 +199,7 @@ impl Surveyor<'_> {
             return self.found.units.push(Unit::unloaded(origin, failure, false));
         }
         let started = Instant::now();
-        self.pass.needs_caches = self.manner.occasion != Occasion::Command;
+        self.load.needs_caches = self.options.occasion != Occasion::Command;
         let mut unit = self.unit(origin, resource.contents()).await;
         if unit.gated_off.is_empty() {
             let version = self.last_good(resource).await;
@@ -211,7 +214,7 @@ impl Surveyor<'_> {
                     .assessor
                     .in_force
                     .insert((good.name.to_string(), good.revision.clone()));
-                self.pass.needs_caches = self.manner.occasion != Occasion::Command;
+                self.load.needs_caches = self.options.occasion != Occasion::Command;
                 unit = self.unit(unit.origin, resource.contents()).await;
             }
             unit.fallback = Fallback::LastGood {
@@ -242,8 +245,8 @@ impl Surveyor<'_> {
         self.found.units.push(unit);
     }
 
-    /// The unit's policy, if it depends on nothing but the resource: no registry, feature gate or
-    /// earlier version.
+    /// The unit's policy, if loading it again could give nothing else: it depends on no registry,
+    /// feature gate or earlier version.
     fn settled(&self, unit: &Unit) -> Option<Arc<Policy>> {
         let ([version], None, Fallback::LastGood { version: last, .. }) =
             (&unit.versions[..], &unit.failure, &unit.fallback)
@@ -283,7 +286,7 @@ impl Surveyor<'_> {
                 unit.gated_off.push(definition.document.name);
                 continue;
             }
-            let version = match self.loader.policy(&definition, &mut self.pass).await {
+            let version = match self.loader.policy(&definition, &mut self.load).await {
                 Ok(policy) => {
                     self.found.pool.extend([&policy]);
                     policy.version.clone()
@@ -294,7 +297,7 @@ impl Surveyor<'_> {
                     let failures = unit.failure.take().into_iter().chain([Failure::from(error)]);
                     unit.failure = failures.min_by_key(|failure| failure.cause != Cause::Invalid);
                     let rules = self
-                        .pass
+                        .load
                         .module(&definition.module)
                         .map(|module| &module.metadata.rules[..]);
                     Version::unavailable(definition.document.clone(), rules.unwrap_or_default())
@@ -302,7 +305,7 @@ impl Surveyor<'_> {
             };
             let modules = definition.shadow_module.iter().chain([&definition.module]);
             for fetched in
-                modules.filter_map(|module| self.pass.reading.fetched(module)).chain(&bundle)
+                modules.filter_map(|module| self.load.reading.fetched(module)).chain(&bundle)
             {
                 let outage =
                     fetched.outage.as_ref().map(|error| format!("{}: {error}", fetched.reference));
@@ -327,7 +330,8 @@ impl Surveyor<'_> {
     /// The version in the resource's `status.lastGood`. It is unavailable if this replica cannot
     /// load it, and None if the resource has never loaded.
     async fn last_good(&mut self, resource: &Resource) -> Option<Arc<Version>> {
-        let (name, document) = (&resource.generation.name, &resource.document);
+        let name = &resource.generation.name;
+        let document = &resource.document;
         let loaded = self.found.pool.named(name);
         let specs = loaded
             .iter()
@@ -347,15 +351,15 @@ impl Surveyor<'_> {
             pins.map(|pin| pin.map(|pin| ModuleRef::parse(&pin, Path::new(""))));
         let [module, shadow_module] =
             [module, shadow_module].map(|pin| pin.filter(|pin| !matches!(pin, ModuleRef::File(_))));
-        (definition.module, definition.shadow_module) =
-            (module?, shadow_module.or(definition.shadow_module));
-        self.pass.needs_caches = self.manner.occasion == Occasion::Reload;
-        self.pass.is_last_good = true;
+        definition.module = module?;
+        definition.shadow_module = shadow_module.or(definition.shadow_module);
+        self.load.needs_caches = self.options.occasion == Occasion::Reload;
+        self.load.is_last_good = true;
         let loaded = match is_whole {
-            true => self.loader.policy(&definition, &mut self.pass).await.ok(),
+            true => self.loader.policy(&definition, &mut self.load).await.ok(),
             false => None,
         };
-        self.pass.is_last_good = false;
+        self.load.is_last_good = false;
         if let Some(policy) = loaded {
             self.found.pool.extend([&policy]);
             return Some(policy.version.clone());
