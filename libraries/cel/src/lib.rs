@@ -31,8 +31,6 @@ mod precondition;
 
 mod check;
 
-pub mod go;
-
 #[cfg(feature = "fuzz")]
 pub mod fuzz;
 

@@ -1,4 +1,6 @@
 //! Go's `fmt.Sprintf`, down to the text that it writes for a wrong verb or a missing operand.
+//!
+//! It lacks a float's binary and hexadecimal forms, and the flag `#` on a float or with `%U`.
 
 use std::borrow::Cow;
 use std::fmt::Write;
@@ -34,6 +36,8 @@ pub enum Operand<'a> {
 #[derive(Default)]
 struct Spec<'a> {
     flags: &'a str,
+    /// With `%v`, the flags `#` and `+` choose a style, and lose their usual meanings.
+    is_plain_verb: bool,
     /// A negative width that an operand gave means the same as the flag `-`.
     is_left_aligned: bool,
     width: usize,
@@ -73,10 +77,11 @@ pub fn sprintf(format: &str, operands: &[Operand]) -> String {
 impl<'a> Printer<'a> {
     fn directive(&mut self) {
         self.has_bad_index = false;
-        let spec = self.spec();
+        let mut spec = self.spec();
         let mut letters = self.rest.chars();
         let verb = letters.next();
         self.rest = letters.as_str();
+        spec.is_plain_verb = verb == Some('v');
         match (verb, self.operands.get(self.next_operand)) {
             (None, _) => self.out += "%!(NOVERB)",
             (Some('%'), _) => self.out.push('%'),
@@ -192,10 +197,10 @@ impl Spec<'_> {
         self.flags.contains(flag)
     }
 
-    fn sign(&self, verb: char, is_negative: bool) -> &'static str {
+    fn sign(&self, is_negative: bool) -> &'static str {
         if is_negative {
             "-"
-        } else if self.has('+') && verb != 'v' {
+        } else if self.has('+') && !self.is_plain_verb {
             "+"
         } else if self.has(' ') {
             " "
@@ -255,7 +260,7 @@ impl Operand<'_> {
             Self::BigInt(digits) => big_integer(digits, verb, spec, out),
             Self::Float(value) => {
                 let body = magnitude(value.abs(), verb, spec.precision)?;
-                spec.pad(spec.sign(verb, value.is_sign_negative()), &body, out);
+                spec.pad(spec.sign(value.is_sign_negative()), &body, out);
             }
             Self::Other { verbs, .. } if verb != 'v' && !verbs.contains(verb) => return None,
             Self::Other { text, .. } if verb == 't' => spec.pad("", text, out),
@@ -274,7 +279,7 @@ fn text(value: &str, verb: char, spec: &Spec, out: &mut String) -> Option<()> {
     match verb {
         'q' if spec.has('#') && cut.chars().all(can_be_raw) => body.extend(["`", cut, "`"]),
         'q' => quote_with('"', spec.has('+'), cut, &mut body),
-        'v' if spec.has('#') => quote(cut, &mut body),
+        'v' if spec.has('#') && spec.is_plain_verb => quote(cut, &mut body),
         'v' | 's' => {
             spec.pad("", cut, out);
             return Some(());
@@ -305,7 +310,11 @@ fn character(code: i64, verb: char, spec: &Spec, out: &mut String) {
     match verb {
         'c' => body.push(letter),
         'q' => quote_with('\'', spec.has('+'), letter.encode_utf8(&mut [0; 4]), &mut body),
-        _ => return spec.pad_with(" ", "", &format!("U+{code:04X}"), out),
+        _ => {
+            let digits = format!("{code:04X}");
+            let zeros = "0".repeat(spec.precision.unwrap_or(0).saturating_sub(digits.len()));
+            return spec.pad_with(" ", "U+", &(zeros + &digits), out);
+        }
     }
     spec.pad("", &body, out);
 }
@@ -328,7 +337,7 @@ fn integer(decimal: &str, verb: char, spec: &Spec, out: &mut String) -> Option<(
         'X' => ("0X", in_radix(size, 16).to_ascii_uppercase()),
         _ => return None,
     };
-    let sign = spec.sign(verb, size.len() < decimal.len());
+    let sign = spec.sign(size.len() < decimal.len());
     let least_digits = match spec.precision {
         Some(0) if size == "0" => {
             spec.pad_with(" ", "", "", out);

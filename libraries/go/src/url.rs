@@ -251,7 +251,9 @@ fn check_host(host: &str) -> Result<()> {
         return refuse(format!("invalid URL escape \"%{escape:.2}\""));
     }
     let without_zone = bracketed.and_then(|address| address.split('%').next());
-    if without_zone.is_some_and(|address| address.parse::<Ipv6Addr>().is_err()) {
+    if host.rfind('[').is_some_and(|at| at > 0)
+        || without_zone.is_some_and(|address| address.parse::<Ipv6Addr>().is_err())
+    {
         return refuse("invalid IP-literal");
     }
     unescape(host).map(drop)
