@@ -25,6 +25,11 @@ impl<A> State<A> {
         }
     }
 
+    /// The most bytes that the guest may use.
+    pub fn memory_limit(&self) -> usize {
+        self.limiter.meter.allowance.memory
+    }
+
     /// Awaits something outside the guest, which does not count against the policy's timeout.
     pub fn waiting<'a, F: Future>(
         &'a self,

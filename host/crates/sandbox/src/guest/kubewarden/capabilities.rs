@@ -12,7 +12,10 @@ use super::{certificates, images, objects};
 use crate::guest::annotation::CAPABILITIES;
 use crate::guest::linear;
 use crate::lookup::Grants;
-use crate::runtime::{Output, State};
+use crate::runtime::{Output, State, cpu};
+
+/// Bounds the host's work on one question, such as hashing the certificates of a chain.
+const MAX_QUESTION_BYTES: usize = 1 << 20;
 
 /// The address and length of the binding, the namespace, the operation and the payload.
 pub type Spans = (u32, u32, u32, u32, u32, u32, u32, u32);
@@ -29,10 +32,13 @@ pub async fn call<A: Send>(
     spans: Spans,
     grants: Grants,
 ) -> wasmtime::Result<Result<Vec<u8>, String>> {
-    let (memory, (a, b, c, d, e, f, g, h)) = (linear::memory(caller)?.data(&*caller), spans);
+    cpu::start_counting();
+    let memory = linear::memory(caller)?.data(&*caller);
+    let (a, b, c, d, e, f, g, h) = spans;
     let [binding, namespace, operation, payload] = [(a, b), (c, d), (e, f), (g, h)]
         .map(|(address, length)| linear::slice(memory, address, length));
-    let (binding, payload) = (binding?, payload?.to_vec());
+    let binding = binding?;
+    let payload = payload?.to_vec();
     let name = format!(
         "{:.100}/{:.100}",
         String::from_utf8_lossy(namespace?),
@@ -47,7 +53,13 @@ pub async fn call<A: Send>(
             caller.data().output.log(Level::WARN, error.as_bytes());
             Err(told(error))
         }
-        "tracing/log" => log(&payload, &caller.data().output),
+        "tracing/log" => crate::sized_work(payload.len(), || log(&payload, &caller.data().output)),
+        name if payload.len() > MAX_QUESTION_BYTES => {
+            Err(Fault::Output(format!("its call of {name} is over 1 MiB")).into())
+        }
+        "kubernetes/list_resources_all" | "kubernetes/list_resources_by_namespace" => {
+            objects::list(&payload, &grants, caller.data().memory_limit()).await
+        }
         name => caller.data().waiting(ask(name, &payload, &grants)).await,
     };
     match answer {
@@ -62,9 +74,6 @@ async fn ask(name: &str, payload: &[u8], grants: &Grants) -> Reply {
         "crypto/v1/is_certificate_trusted" => certificates::is_trusted(payload),
         "kubernetes/can_i" => objects::can_i(payload, grants).await,
         "kubernetes/get_resource" => objects::get(payload, grants).await,
-        "kubernetes/list_resources_all" | "kubernetes/list_resources_by_namespace" => {
-            objects::list(payload, grants)
-        }
         "net/v1/dns_lookup_host" => match grants.addresses(parse(payload)?).await? {
             Some(ips) => Ok(json::bytes(&json!({"ips": parse::<Vec<String>>(&ips)?}))),
             None => Err(told("the host has no address")),

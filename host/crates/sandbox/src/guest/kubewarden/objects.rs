@@ -1,6 +1,9 @@
 //! Kubewarden's calls about the cluster: its objects, and who may do what.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
+use std::ops::Bound;
+use std::time::{Duration, Instant};
 
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
@@ -11,6 +14,12 @@ use tollgate_api::review::Fault;
 use super::failure::{Reply, parse, told};
 use super::selectors::Selectors;
 use crate::lookup::Grants;
+
+/// How long a list is worked on before other tasks get a turn.
+const SLICE: Duration = Duration::from_millis(1);
+
+/// Dotted paths to the fields that a module wants.
+type Masks = BTreeSet<String>;
 
 #[derive(Deserialize)]
 struct Query {
@@ -24,7 +33,7 @@ struct Query {
     #[serde(default)]
     disable_cache: bool,
     #[serde(default, deserialize_with = "json::or_default")]
-    field_masks: Vec<String>,
+    field_masks: Masks,
 }
 
 #[derive(Deserialize)]
@@ -61,23 +70,43 @@ pub async fn get(payload: &[u8], grants: &Grants) -> Reply {
             "Cannot find {api_version}/{kind} named '{name}' inside of namespace '{namespace:?}'"
         ))
     };
-    Ok(masked(&found.ok_or_else(absent)?, &field_masks)?.into_owned())
+    let found = found.ok_or_else(absent)?;
+    Ok(crate::sized_work(found.len(), || masked(&found, &field_masks))?.into_owned())
 }
 
-pub fn list(payload: &[u8], grants: &Grants) -> Reply {
+/// The work grows with the cluster, so it yields often, and the meter can then end it. The reply
+/// may not outgrow the guest's `memory_limit`.
+pub async fn list(payload: &[u8], grants: &Grants, memory_limit: usize) -> Reply {
     let query: Query = parse(payload)?;
     let [labels, fields] =
         [&query.label_selector, &query.field_selector].map(|it| it.as_deref().unwrap_or_default());
     let selection = Selectors::parse(labels, fields).map_err(told)?;
     let objects = grants.list(&query.api_version, &query.kind, query.namespace.as_deref())?;
-    crate::sized_work(objects.iter().map(|object| object.len()).sum(), || {
-        let selected = objects.iter().filter(|each| selection.holds(each));
-        let items =
-            selected.map(|each| masked(each, &query.field_masks)).collect::<Result<Vec<_>, _>>()?;
-        let (version, kind) = (json!(query.api_version), json!(format!("{}List", query.kind)));
-        let head = format!(r#"{{"apiVersion":{version},"kind":{kind},"metadata":{{}},"items":["#);
-        Ok([head.as_bytes(), &items.join(&b','), b"]}"].concat())
-    })
+    let version = json!(query.api_version);
+    let kind = json!(format!("{}List", query.kind));
+    let head = format!(r#"{{"apiVersion":{version},"kind":{kind},"metadata":{{}},"items":["#);
+    let mut reply = head.into_bytes();
+    let mut slice_began = Instant::now();
+    for object in objects {
+        let item = crate::sized_work(object.len(), || {
+            selection.holds(&object).then(|| masked(&object, &query.field_masks)).transpose()
+        })?;
+        if let Some(item) = item {
+            if !reply.ends_with(b"[") {
+                reply.push(b',');
+            }
+            reply.extend_from_slice(&item);
+        }
+        if reply.len() > memory_limit {
+            return Err(Fault::Memory(memory_limit).into());
+        }
+        if slice_began.elapsed() >= SLICE {
+            tokio::task::yield_now().await;
+            slice_began = Instant::now();
+        }
+    }
+    reply.extend_from_slice(b"]}");
+    Ok(reply)
 }
 
 pub async fn can_i(payload: &[u8], grants: &Grants) -> Reply {
@@ -91,35 +120,58 @@ pub async fn can_i(payload: &[u8], grants: &Grants) -> Reply {
 }
 
 /// The object with only its type and the dotted paths of `masks`, or whole if there is none.
-fn masked<'a>(object: &'a [u8], masks: &[String]) -> Result<Cow<'a, [u8]>, Fault> {
+fn masked<'a>(object: &'a [u8], masks: &Masks) -> Result<Cow<'a, [u8]>, Fault> {
     if masks.is_empty() {
         return Ok(object.into());
     }
     let mut tree: Value = json::tree(object)?;
-    let masks = masks.iter().map(String::as_str).chain(["apiVersion", "kind"]);
     if let Some(members) = tree.as_object_mut() {
-        keep(members, &masks.collect::<Vec<_>>());
+        keep(members, "", masks);
         // A policy's typed object must have this.
         members.entry("metadata").or_insert(json!({}));
     }
     Ok(json::bytes(&tree).into())
 }
 
-fn keep(members: &mut Map<String, Value>, masks: &[&str]) {
+/// Keeps the members that a mask names or leads through. `prefix` is the path to them, with its dot.
+fn keep(members: &mut Map<String, Value>, prefix: &str, masks: &Masks) {
     members.retain(|key, value| {
-        let below: Vec<_> = masks
-            .iter()
-            .filter_map(|it| it.strip_prefix(key.as_str())?.strip_prefix('.'))
-            .collect();
-        if masks.contains(&key.as_str()) || below.is_empty() {
-            return masks.contains(&key.as_str());
+        let mut path = format!("{prefix}{key}");
+        if masks.contains(&path) || path == "apiVersion" || path == "kind" {
+            return true;
         }
-        let items = if let Value::Array(items) = value {
-            &mut items[..]
-        } else {
-            std::slice::from_mut(value)
+        path.push('.');
+        let mut later = masks.range::<str, _>((Bound::Included(&*path), Bound::Unbounded));
+        if !later.next().is_some_and(|mask| mask.starts_with(&path)) {
+            return false;
+        }
+        let items = match value {
+            Value::Array(items) => &mut items[..],
+            single => std::slice::from_mut(single),
         };
-        items.iter_mut().filter_map(Value::as_object_mut).for_each(|inner| keep(inner, &below));
+        items.iter_mut().filter_map(Value::as_object_mut).for_each(|it| keep(it, &path, masks));
         true
     });
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn masks_keep_their_paths_through_lists_and_dotted_keys() {
+        let pod = json!({
+            "apiVersion": "v1", "kind": "Pod", "status": {},
+            "metadata": {"name": "a", "labels": {"a.io/b": "1", "a": "2", "c": "3"}},
+            "spec": {"containers": [{"name": "x", "image": "y", "kind": "z"}], "container": 1},
+        });
+        let masks = ["metadata.labels.a.io/b", "spec.containers.image", "statu"].map(String::from);
+        let kept = masked(&json::bytes(&pod), &masks.into()).unwrap().into_owned();
+        let expected = json!({
+            "apiVersion": "v1", "kind": "Pod",
+            "metadata": {"labels": {"a.io/b": "1", "a": "2"}},
+            "spec": {"containers": [{"image": "y"}]},
+        });
+        assert_eq!(serde_json::from_slice::<Value>(&kept).unwrap(), expected);
+    }
 }

@@ -9,6 +9,8 @@ use tollgate_api::json;
 use tollgate_api::review::Labels;
 
 const MAX_BYTES: usize = 16 << 10;
+/// Each key in a field selector is one more pass over an object.
+const MAX_FIELD_KEYS: usize = 64;
 
 /// One requirement and the comma after it.
 static REQUIREMENT: LazyLock<Regex> = LazyLock::new(|| {
@@ -43,7 +45,11 @@ impl Selectors {
             return Err(SelectorError("its first 16 KiB".into()));
         }
         let fields = fields.split(',').filter(|text| !text.trim().is_empty()).map(Field::parse);
-        Ok(Self { labels: label_selector(labels)?, fields: fields.collect::<Result<_, _>>()? })
+        let fields: Vec<_> = fields.collect::<Result<_, _>>()?;
+        if fields.iter().flat_map(|field| field.path.split('.')).count() > MAX_FIELD_KEYS {
+            return Err(SelectorError(format!("its first {MAX_FIELD_KEYS} keys of fields")));
+        }
+        Ok(Self { labels: label_selector(labels)?, fields })
     }
 
     pub fn holds(&self, object: &[u8]) -> bool {
@@ -126,5 +132,7 @@ mod tests {
         for (labels, fields) in [("app>1", ""), ("app in shop", ""), ("=x", ""), ("", "name")] {
             assert!(Selectors::parse(labels, fields).is_err(), "{labels} {fields}");
         }
+        assert!(Selectors::parse("", &"a.b=c,".repeat(32)).is_ok());
+        assert!(Selectors::parse("", &"a.b=c,".repeat(33)).is_err());
     }
 }
