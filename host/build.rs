@@ -1,4 +1,5 @@
-//! This script lists the files to embed: the standard policies, and the SDK for `tollgate new`.
+//! This script lists the files to embed: the standard policies, Rego's builtins, and the SDK for
+//! `tollgate new`.
 //!
 //! `make` builds the policies first and names their folder. Under plain cargo, as in
 //! `cargo install`, this script builds them if the Wasm target is there, and else leaves them out.
@@ -24,6 +25,10 @@ fn main() -> io::Result<()> {
             println!("cargo::warning=no std: policies without `rustup target add {GUEST_TARGET}`")
         }
     }
+    // Rego's builtins are built with the policies, but `std:` does not name them.
+    let builtins = modules.extract_if(.., |path| path.ends_with("rego-builtins.wasm")).next();
+    let builtins = builtins.map_or("None".into(), |path| format!("Some(include_bytes!({path:?}))"));
+    fs::write(out_dir().join("rego_builtins.rs"), builtins)?;
     write_list("embedded.rs", modules, |path| path.file_stem().map(Path::new))?;
 
     // The SDK, which is on no registry, for `tollgate new`.

@@ -32,7 +32,13 @@ if [[ ${3-} != --core ]]; then
 fi
 mkdir -p "$2"
 for name in "${names[@]}"; do
-  "$finish" "$build/guests/wasm32-unknown-unknown/guest/${name//-/_}.wasm" "$2/$name.wasm"
+  module=$build/guests/wasm32-unknown-unknown/guest/${name//-/_}.wasm
+  if [[ $name == rego-builtins ]]; then
+    # It is no policy, and the host runs it as a core module. An untouched file spares a rebuild.
+    cmp -s "$module" "$2/$name.wasm" || cp "$module" "$2/$name.wasm"
+  else
+    "$finish" "$module" "$2/$name.wasm"
+  fi
 done
 
 # The host would go on embedding a policy whose source is gone.

@@ -21,6 +21,8 @@ use super::teams::TeamOptions;
 
 /// The standard policies that the build script embeds.
 const STANDARD: Standard = Standard(include!(concat!(env!("OUT_DIR"), "/embedded.rs")));
+/// The module of Rego's builtins, which is no policy.
+const REGO_BUILTINS: Option<&[u8]> = include!(concat!(env!("OUT_DIR"), "/rego_builtins.rs"));
 
 const MAX_VALUES_BYTES: u64 = 16 << 20;
 
@@ -46,7 +48,7 @@ impl StateOptions {
     }
 
     pub fn sandbox(&self) -> Result<Arc<Sandbox>> {
-        Ok(Sandbox::new(self.directory()?.join("compiled"))?)
+        Ok(Sandbox::new(self.directory()?.join("compiled"), REGO_BUILTINS)?)
     }
 }
 

@@ -58,7 +58,7 @@ pub fn bundle(input: &[u8]) {
 }
 
 pub fn term(input: &[u8]) {
-    tollgate_rego::fuzz(input);
+    tollgate_rego_builtins::fuzz::call(input);
 }
 
 /// A splice gives what patching a tree does. The input is an object, a newline and a patch.

@@ -10,17 +10,23 @@ use crate::{behind_service, results};
 #[test]
 fn every_standard_policy_passes_its_policy_test_and_is_small() {
     for folder in fs::read_dir(paths::root("policies")).unwrap().map(Result::unwrap) {
-        Tollgate::new("test").arg(folder.path()).run().exits(0);
         let name = folder.file_name().into_string().unwrap();
         let size =
             fs::metadata(paths::root(&format!("target/policies/{name}.wasm"))).unwrap().len();
         let limit = match &*name {
             "cel" | "verify-images" => 2_500_000,
+            "rego" => 2_000_000,
+            "rego-builtins" => 3_000_000,
             "kyverno" => 4_500_000,
             "required-metadata" => 1_500_000,
             _ => 500_000,
         };
         assert!(size < limit, "{name}: {size}");
+        // It serves other guests, and is no policy.
+        if name == "rego-builtins" {
+            continue;
+        }
+        Tollgate::new("test").arg(folder.path()).run().exits(0);
         let readme = fs::read_to_string(paths::root("docs/standard-policies.md")).unwrap();
         assert_contains!(readme, &format!("../policies/{name})"));
     }

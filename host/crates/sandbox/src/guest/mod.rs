@@ -1,6 +1,7 @@
 //! `Module` is a compiled policy module. It hides which ABI the module speaks from all its callers.
 
 mod annotation;
+mod builtins;
 mod component;
 mod kubewarden;
 mod linear;
@@ -156,7 +157,7 @@ impl Module {
     }
 
     /// Runs the module's prepare step, if it has one, and leaves its result in `context`. `policy`
-    /// is the JSON that tells the module how it is used.
+    /// is the JSON that tells the module how it is used. Blocks while compiling Rego's builtins.
     pub async fn prepare(
         &self,
         context: &mut Context,
@@ -172,6 +173,9 @@ impl Module {
                 context.settings = prepared.bytes.into();
             } else {
                 needs.capabilities = guest.capabilities();
+            }
+            if needs.rego_builtins || !guest.is_prepared() {
+                guest.load_builtins(&context.sandbox)?;
             }
         }
         // The hint of a module that both validates and mutates is its validator's.

@@ -9,7 +9,7 @@ pub const SLOTS: u32 = 160;
 
 // Limits for one component. A Python component links a few dozen modules.
 const MEMORIES: u32 = 2;
-/// A Rego builtin calls back into its guest, on a second stack that the instance then keeps.
+/// Rego's builtins run on a second stack, which the store then keeps.
 const STACKS: u32 = 2;
 const TABLES: u32 = 8;
 const CORE_INSTANCES: u32 = 128;
@@ -58,11 +58,12 @@ fn config() -> Config {
 
 fn pool() -> PoolingAllocationConfig {
     let mut pool = PoolingAllocationConfig::new();
+    // Besides its guest, a slot may hold Rego's builtins: one instance, one memory and one table.
     pool.total_component_instances(SLOTS)
         .total_stacks(SLOTS * STACKS)
-        .total_memories(SLOTS * MEMORIES)
-        .total_tables(SLOTS * TABLES)
-        .total_core_instances(SLOTS * CORE_INSTANCES)
+        .total_memories(SLOTS * (MEMORIES + 1))
+        .total_tables(SLOTS * (TABLES + 1))
+        .total_core_instances(SLOTS * (CORE_INSTANCES + 1))
         .total_gc_heaps(SLOTS)
         .max_memories_per_component(MEMORIES)
         .max_tables_per_component(TABLES)

@@ -13,7 +13,7 @@ mod state;
 
 use std::path::PathBuf;
 use std::pin::pin;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::task::Poll;
 
 pub use cache::Compiled;
@@ -24,7 +24,8 @@ pub use state::State;
 use tokio::time::{Instant, sleep_until, timeout_at};
 use tollgate_api::digest::Digest;
 use tollgate_api::review::Fault;
-use wasmtime::{Engine, Store, Trap, UpdateDeadline};
+use wasmtime::error::Context;
+use wasmtime::{Engine, Module, Store, Trap, UpdateDeadline};
 
 use self::cache::Cache;
 use self::cpu::Polled;
@@ -50,6 +51,9 @@ pub struct Sandbox {
     room: Arc<Room>,
     shadow_room: Arc<Room>,
     team_room: Arc<Room>,
+    /// None in a binary that was built without its guests.
+    builtins_wasm: Option<&'static [u8]>,
+    builtins_module: Mutex<Option<Module>>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -57,7 +61,11 @@ pub struct Sandbox {
 pub struct EngineError(wasmtime::Error);
 
 impl Sandbox {
-    pub fn new(cache_directory: PathBuf) -> Result<Arc<Self>, EngineError> {
+    /// `rego_builtins` is the module of `policies/rego-builtins`.
+    pub fn new(
+        cache_directory: PathBuf,
+        rego_builtins: Option<&'static [u8]>,
+    ) -> Result<Arc<Self>, EngineError> {
         let (engine, config) = engine::build().map_err(EngineError)?;
         Ok(Arc::new(Self {
             cache: Cache::new(cache_directory, &engine, config),
@@ -65,6 +73,8 @@ impl Sandbox {
             room: Room::new(engine::SLOTS - SHADOW_SLOTS - TEAM_SLOTS, LARGE_MEMORY_MIB),
             shadow_room: Room::new(SHADOW_SLOTS, SHADOW_MEMORY_MIB),
             team_room: Room::new(TEAM_SLOTS, TEAM_MEMORY_MIB),
+            builtins_wasm: rego_builtins,
+            builtins_module: Mutex::default(),
             engine,
         }))
     }
@@ -76,6 +86,21 @@ impl Sandbox {
     /// Compiles `wasm`, or loads its code from the cache. Blocks meanwhile.
     pub fn compile<C: Compiled>(&self, wasm: &[u8]) -> wasmtime::Result<C> {
         self.cache.load_or_compile(&self.engine, Digest::of(wasm), wasm)
+    }
+
+    /// The module of Rego's builtins. The first call compiles it, and blocks meanwhile.
+    pub(crate) fn rego_builtins(&self) -> wasmtime::Result<Module> {
+        let mut module = self.builtins_module.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(module) = &*module {
+            return Ok(module.clone());
+        }
+        let wasm = self.builtins_wasm.context(
+            "this binary was built without them, as Rust's Wasm target was missing; \
+             run `rustup target add wasm32-unknown-unknown` and install it again",
+        )?;
+        let compiled = self.compile(wasm)?;
+        tracing::debug!("loaded Rego's builtins");
+        Ok(module.insert(compiled).clone())
     }
 
     /// Runs `call` in a fresh store. `abi` is the state that the ABI's host functions need.

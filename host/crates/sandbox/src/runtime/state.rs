@@ -21,8 +21,13 @@ impl<A> State<A> {
         Self {
             abi,
             output: Output::new(meter.allowance.policy.clone()),
-            limiter: Limiter { meter, total: 0, grown: 0 },
+            limiter: Limiter { meter, total: 0, grown: 0, is_next_image_exempt: false },
         }
+    }
+
+    /// Leaves the initial size of the next memory out of the count. All that it grows by counts.
+    pub fn exempt_next_image(&mut self) {
+        self.limiter.is_next_image_exempt = true;
     }
 
     /// The most bytes that the guest may use.
@@ -76,6 +81,7 @@ pub(super) struct Limiter {
     /// The bytes beyond the memories' initial sizes, which are mostly an image that instances
     /// share.
     grown: usize,
+    is_next_image_exempt: bool,
 }
 
 #[async_trait::async_trait]
@@ -87,6 +93,9 @@ impl ResourceLimiterAsync for Limiter {
         desired: usize,
         _maximum: Option<usize>,
     ) -> wasmtime::Result<bool> {
+        if current == 0 && std::mem::take(&mut self.is_next_image_exempt) {
+            return Ok(true);
+        }
         let growth = desired.saturating_sub(current);
         self.total = self.total.saturating_add(growth);
         if self.total > self.meter.allowance.memory {

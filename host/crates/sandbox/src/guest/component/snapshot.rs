@@ -74,7 +74,9 @@ impl ComponentGuest {
         let deadline = Instant::now() + PATIENCE;
         let configured =
             sandbox.run(&context.allowance, deadline, Imports::new(context), capture).await?;
-        Ok(Self { is_configured: true, ..Self::load(sandbox, &configured)? })
+        let snapshot = Self { is_configured: true, ..Self::load(sandbox, &configured)? };
+        snapshot.load_builtins(sandbox)?;
+        Ok(snapshot)
     }
 }
 

@@ -27,7 +27,8 @@ impl Input {
 
     pub fn without_managed_fields(json: &[u8]) -> Self {
         let found = find(&mut Cursor::new(json), &PATH).unwrap_or_default();
-        let (mut input, mut copied) = (Self::whole(Vec::with_capacity(json.len())), 0);
+        let mut input = Self::whole(Vec::with_capacity(json.len()));
+        let mut copied = 0;
         for (path, range) in found {
             input.json.extend_from_slice(&json[copied..range.start]);
             input.json.push(b'0');
@@ -41,7 +42,8 @@ impl Input {
 
 /// Consumes a value, and gives the place of each value that `path` leads to in it.
 fn find(cursor: &mut Cursor, path: &[&[&'static str]]) -> Result<Found, SyntaxError> {
-    let (start, mut found) = (cursor.offset(), Found::new());
+    let start = cursor.offset();
+    let mut found = Found::new();
     match path.split_first() {
         None => found.push((Vec::new(), start..cursor.value().map(|_| cursor.offset())?)),
         Some((keys, rest)) if cursor.peek() == Some(b'{') => cursor.members(|key, cursor| {

@@ -15,7 +15,8 @@ pub const NOWHERE: u32 = 0xffff_0000;
 
 /// Returns the module with its memory defined. A module has only one memory, so no index changes.
 pub fn with_own_memory(wasm: &[u8]) -> Result<Vec<u8>, ModuleError> {
-    let (mut module, mut memories) = (Module::new(), MemorySection::new());
+    let mut module = Module::new();
+    let mut memories = MemorySection::new();
     for payload in Parser::new(0).parse_all(wasm) {
         let payload = payload?;
         if let Payload::ImportSection(section) = payload {

@@ -6,7 +6,6 @@ mod memory;
 mod vm;
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -14,13 +13,13 @@ use tokio::sync::OnceCell;
 use tokio::time::{Instant, timeout_at};
 use tollgate_api::config::{LookupKind, Phase};
 use tollgate_api::review::{Fault, Operation, Request, Verdict};
-use tollgate_rego::Builtin;
 use wasmtime::{InstancePre, Store};
 
 use self::dialect::Dialect;
 use self::input::Input;
-use self::vm::{Evaluation, Host, Vm};
+use self::vm::{Evaluation, Host, Imported, Vm};
 use super::annotation::{Annotation, ExecutionMode};
+use super::builtins::Builtins;
 use super::linear::{self, Nulls};
 use super::{Context, ModuleError};
 use crate::runtime::Sandbox;
@@ -42,7 +41,8 @@ pub struct RegoGuest {
 
 struct Tables {
     dialect: Dialect,
-    builtins: Arc<BTreeMap<u32, Builtin>>,
+    /// None if the module has all its builtins in itself.
+    imported: Option<Arc<Imported>>,
 }
 
 impl RegoGuest {
@@ -91,7 +91,7 @@ impl RegoGuest {
         phase: Phase,
         request: &Request,
     ) -> Result<Verdict, Fault> {
-        let Tables { dialect, builtins } = self.tables(context, deadline).await?;
+        let Tables { dialect, imported } = self.tables(context, deadline).await?;
         let nulls = if self.declared.is_some() { Nulls::Dropped } else { Nulls::Kept };
         let input = match (dialect, self.declared) {
             (Dialect::Gatekeeper, None) => dialect.input(
@@ -112,7 +112,7 @@ impl RegoGuest {
             context.sandbox.run(
                 &context.allowance,
                 deadline,
-                Evaluation::new(builtins.clone()),
+                Evaluation::new(imported.clone()),
                 call,
             )
         };
@@ -128,17 +128,38 @@ impl RegoGuest {
     }
 
     async fn tables(&self, context: &Context, deadline: Instant) -> Result<&Tables, Fault> {
+        self.tables.get_or_try_init(|| Box::pin(self.read_tables(context, deadline))).await
+    }
+
+    async fn read_tables(&self, context: &Context, deadline: Instant) -> Result<Tables, Fault> {
         let ask = |mut store: Store<Host>| async move {
             let vm = Vm::start(&self.pre, &mut store).await?;
-            let entrypoints = vm.table(&mut store, "entrypoints").await?;
-            let first = entrypoints.into_iter().find(|(_, id)| *id == vm::ENTRYPOINT);
-            let by_name = Dialect::of_entrypoint(&first.unwrap_or_default().0);
-            let builtins = tollgate_rego::resolve(vm.table(&mut store, "builtins").await?)?;
-            Ok(Tables { dialect: self.declared.unwrap_or(by_name), builtins: builtins.into() })
+            Ok((
+                vm.table(&mut store, "entrypoints").await?,
+                vm.table(&mut store, "builtins").await?,
+            ))
         };
-        let evaluation = || Evaluation::new(Arc::default());
-        let ask = || context.sandbox.run(&context.allowance, deadline, evaluation(), ask);
-        self.tables.get_or_try_init(ask).await
+        let (entrypoints, ids) =
+            context.sandbox.run(&context.allowance, deadline, Evaluation::default(), ask).await?;
+        let first = entrypoints.into_iter().find(|(_, id)| *id == vm::ENTRYPOINT);
+        let by_name = Dialect::of_entrypoint(&first.unwrap_or_default().0);
+        let dialect = self.declared.unwrap_or(by_name);
+        if ids.is_empty() {
+            return Ok(Tables { dialect, imported: None });
+        }
+
+        // Compiling the builtins is not the module's doing, so it does not use up the deadline.
+        let began = Instant::now();
+        let builtins = Builtins::load(&context.sandbox)?;
+        let deadline = deadline + began.elapsed();
+        let names: Vec<_> = ids.keys().map(String::as_str).collect();
+        let check = |mut store: Store<Host>| {
+            let builtins = &builtins;
+            async move { builtins.check(&mut store, &names).await }
+        };
+        context.sandbox.run(&context.allowance, deadline, Evaluation::default(), check).await?;
+        let names = ids.into_iter().map(|(name, id)| (id, name)).collect();
+        Ok(Tables { dialect, imported: Some(Arc::new(Imported { names, builtins })) })
     }
 }
 

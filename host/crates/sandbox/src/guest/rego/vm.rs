@@ -3,9 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use jiff::Timestamp;
 use tollgate_api::review::Fault;
-use tollgate_rego::{Builtin, Call, Term};
 use tracing::Level;
 use wasmtime::error::Context;
 use wasmtime::{
@@ -16,25 +14,38 @@ use wasmtime::{
 use super::dialect::Data;
 use super::input::Input;
 use super::memory::NOWHERE;
+use crate::guest::builtins::{Builtins, HasSession, Session};
 use crate::guest::linear::{self, MAX_REPLY_BYTES};
-use crate::runtime::{State, cpu};
+use crate::runtime::State;
 
 /// The id of the first entrypoint that was given to `opa build`.
 pub const ENTRYPOINT: u32 = 0;
-/// Builtins run outside the guest's memory cap, and nothing interrupts them.
-const MAX_ARGUMENT_BYTES: usize = 4 << 20;
 
 pub type Host = State<Evaluation>;
 
+/// The builtins that a module leaves to its host.
+pub struct Imported {
+    /// By the ids with which the module calls them.
+    pub names: BTreeMap<u32, String>,
+    pub builtins: Builtins<Evaluation>,
+}
+
+#[derive(Default)]
 pub struct Evaluation {
-    builtins: Arc<BTreeMap<u32, Builtin>>,
-    now: Timestamp,
+    imported: Option<Arc<Imported>>,
+    session: Session,
     vm: Option<Vm>,
 }
 
 impl Evaluation {
-    pub fn new(builtins: Arc<BTreeMap<u32, Builtin>>) -> Self {
-        Self { builtins, now: Timestamp::now(), vm: None }
+    pub fn new(imported: Option<Arc<Imported>>) -> Self {
+        Self { imported, ..Self::default() }
+    }
+}
+
+impl HasSession for Evaluation {
+    fn session(&mut self) -> &mut Session {
+        &mut self.session
     }
 }
 
@@ -43,12 +54,12 @@ pub fn link(module: &Module) -> wasmtime::Result<InstancePre<Host>> {
     let mut linker = Linker::new(module.engine());
     linker.func_wrap("env", "opa_abort", |mut caller: Caller<'_, Host>, address| {
         let memory = linear::memory(&mut caller)?;
-        let text = linear::terminated(memory.data(&caller), address, MAX_ARGUMENT_BYTES)?;
+        let text = linear::terminated(memory.data(&caller), address, MAX_REPLY_BYTES)?;
         wasmtime::Result::<()>::Err(Fault::Error(String::from_utf8_lossy(text).into()).into())
     })?;
     linker.func_wrap("env", "opa_println", |mut caller: Caller<'_, Host>, address| {
         let memory = linear::memory(&mut caller)?;
-        let text = linear::terminated(memory.data(&caller), address, MAX_ARGUMENT_BYTES)?;
+        let text = linear::terminated(memory.data(&caller), address, MAX_REPLY_BYTES)?;
         caller.data().output.log(Level::INFO, text);
         wasmtime::Result::<()>::Ok(())
     })?;
@@ -74,25 +85,21 @@ async fn call_builtin(
     id: u32,
     addresses: Vec<u32>,
 ) -> wasmtime::Result<u32> {
-    cpu::start_counting();
-    let Evaluation { builtins, now, vm } = &mut caller.data_mut().abi;
-    let builtin = *builtins.get(&id).context("it called no known builtin")?;
+    let imported = caller.data().abi.imported.clone().context("it called no known builtin")?;
+    let name = imported.names.get(&id).context("it called no known builtin")?;
     // Each level of nesting would take a stack from the pool that all policies share.
-    let vm = vm.take().context("it called a builtin from within another")?;
-    let (now, mut arguments) = (*now, Vec::new());
+    let vm = caller.data_mut().abi.vm.take().context("it called a builtin from within another")?;
+    let mut arguments = vec![b'['];
     for address in addresses {
+        if arguments.len() > 1 {
+            arguments.push(b',');
+        }
         let dump = vm.call(&mut caller, "opa_value_dump", address).await?;
-        let text = linear::terminated(vm.memory.data(&caller), dump, MAX_ARGUMENT_BYTES)?;
-        arguments.push(Term::parse(text)?);
+        arguments.extend(linear::terminated(vm.memory.data(&caller), dump, MAX_REPLY_BYTES)?);
     }
-    let output = &caller.data().output;
-    let result = builtin(&Call {
-        arguments,
-        now,
-        trace: &|text| output.log(Level::DEBUG, text.as_bytes()),
-    })?;
-    let result = match result {
-        Some(result) => vm.put(&mut caller, "opa_value_parse", result.source().as_bytes()).await?,
+    arguments.push(b']');
+    let result = match imported.builtins.call(&mut caller, name, arguments).await? {
+        Some(result) => vm.put(&mut caller, "opa_value_parse", &result).await?,
         None => 0,
     };
     caller.data_mut().abi.vm = Some(vm);
