@@ -15,9 +15,11 @@ use crate::measure::mebibytes;
 
 fn standard_files() -> Vec<std::path::PathBuf> {
     let folders = fs::read_dir(paths::root("policies")).unwrap().map(|entry| entry.unwrap().path());
-    // This one needs a cluster.
+    // One needs a cluster, and the other is no policy.
     folders
-        .filter(|folder| !folder.ends_with("unique-ingress-host"))
+        .filter(|folder| {
+            !folder.ends_with("unique-ingress-host") && !folder.ends_with("rego-builtins")
+        })
         .map(|folder| folder.join("policy.yaml"))
         .collect()
 }

@@ -31,6 +31,8 @@ pub struct Needs {
     pub capabilities: Vec<String>,
     /// What the rules in its settings use. Only a standard interpreter is granted this unasked.
     pub grants: Capabilities,
+    /// Whether it calls Rego's builtins through the host.
+    pub rego_builtins: bool,
     /// Whether its denials already say which policy they are from.
     pub names_itself: bool,
     /// What in the settings cannot do what it says.

@@ -11,6 +11,7 @@ use self::bindings::tollgate::policy::{authorizer, log, registry, status};
 pub use self::bindings::tollgate::policy::{kinds, preparer, types};
 use crate::capability::Registries;
 use crate::guest::Context;
+use crate::guest::builtins::Session;
 use crate::lookup::{Grants, Home};
 use crate::models::Models;
 use crate::runtime::State;
@@ -48,6 +49,7 @@ pub struct Imports {
     pub(super) models: Models,
     pub(super) home: Option<Home>,
     pub(super) has_asked: bool,
+    pub(super) builtins: Session,
     /// The status reason that the guest has set.
     pub reason: Option<String>,
     /// Made on first use: most policies never call WASI.
@@ -61,6 +63,7 @@ impl Imports {
             models: context.models.clone(),
             home: None,
             has_asked: false,
+            builtins: Session::default(),
             reason: None,
             wasi: None,
         }

@@ -3,6 +3,7 @@
 mod imports;
 mod kinds;
 mod lookups;
+mod rego;
 mod snapshot;
 
 use bytes::Bytes;
@@ -16,6 +17,8 @@ use wasmtime::component::{
 use wasmtime::{Store, format_err};
 
 use self::imports::{Host, Imports, preparer, types};
+use self::rego::LazyBuiltins;
+use super::builtins::Builtins;
 use super::{Context, ModuleError};
 use crate::runtime::Sandbox;
 
@@ -36,6 +39,7 @@ pub struct ComponentGuest {
     entries: Vec<(Phase, ComponentExportIndex)>,
     /// Whether the component is a snapshot, whose settings are already applied.
     is_configured: bool,
+    builtins: LazyBuiltins,
 }
 
 impl ComponentGuest {
@@ -48,6 +52,8 @@ impl ComponentGuest {
         let mut linker = Linker::new(sandbox.engine());
         imports::link(&mut linker)?;
         lookups::link(&mut linker)?;
+        let builtins = LazyBuiltins::default();
+        rego::link(&mut linker, builtins.clone())?;
         let export = |interface: &str, function: &str| {
             let name = format!("tollgate:policy/{interface}@1.0.0");
             let interface = component.get_export_index(None, name.as_str())?;
@@ -72,7 +78,18 @@ impl ComponentGuest {
             prepare: export("preparer", "prepare"),
             entries,
             is_configured: false,
+            builtins,
         })
+    }
+
+    /// Readies Rego's builtins, if the component imports them. Blocks while they compile.
+    pub fn load_builtins(&self, sandbox: &Sandbox) -> Result<(), Fault> {
+        let component = self.pre.component().component_type();
+        let is_imported = component.get_import(self.pre.engine(), rego::INTERFACE).is_some();
+        if is_imported && self.builtins.get().is_none() {
+            self.builtins.set(Builtins::load(sandbox)?).ok();
+        }
+        Ok(())
     }
 
     pub fn phases(&self) -> Vec<Phase> {
