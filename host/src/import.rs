@@ -89,6 +89,12 @@ impl Import {
             }
             return Ok(loaded.assessment().findings.clone());
         }
+        // Only the module can tell that a policy is raw, and so needs no rules.
+        if policy.must_be_raw && matches!(definition.module, ModuleRef::File(_)) {
+            self.loader.policy(&definition, &mut self.load).await?;
+        } else {
+            definition.check_rules(false)?;
+        }
         let mut findings = definition.findings;
         if findings.is_empty() {
             let report =

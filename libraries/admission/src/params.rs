@@ -34,14 +34,20 @@ struct Metadata {
 
 /// The JSON of each parameter, or what is wrong with the binding.
 pub fn find(inputs: Inputs, source: &str) -> Result<Result<Vec<Vec<u8>>, &'static str>, Fault> {
-    let (kind, reference, given): (ParamKind, ParamRef, Option<Vec<&RawValue>>) =
-        serde_json::from_str(source).map_err(|_| Fault::Corrupt)?;
+    let (kind, reference, given, with_cluster): (
+        ParamKind,
+        ParamRef,
+        Option<Vec<&RawValue>>,
+        bool,
+    ) = serde_json::from_str(source).map_err(|_| Fault::Corrupt)?;
     let known = inputs.host.kinds().kind(&kind.api_version, &kind.kind);
     let scope =
         known.map(|it| if it.namespaced { KindScope::Namespaced } else { KindScope::Cluster });
     let is_usual = kind.api_version == "v1" && ["ConfigMap", "Secret"].contains(&&*kind.kind);
     let scope = scope.or(kind.scope).or(is_usual.then_some(KindScope::Namespaced));
-    let search = Search { inputs, kind: &kind, scope, reference: &reference, given };
+    let asks_cluster = given.is_none() || with_cluster;
+    let given = given.unwrap_or_default();
+    let search = Search { inputs, kind: &kind, scope, reference: &reference, given, asks_cluster };
     let found = match (scope, &*reference.namespace, inputs.envelope_text("/namespace")?) {
         (Some(KindScope::Cluster), "", _) => search.within("")?,
         (Some(KindScope::Cluster), _, _) => return Ok(Err(HAS_NO_NAMESPACE)),
@@ -67,42 +73,56 @@ struct Search<'s, 'a> {
     kind: &'s ParamKind,
     scope: Option<KindScope>,
     reference: &'s ParamRef,
-    /// The settings' own objects, which stand in for the cluster's.
-    given: Option<Vec<&'s RawValue>>,
+    /// The settings' own objects. Each hides the cluster's of the same namespace and name.
+    given: Vec<&'s RawValue>,
+    asks_cluster: bool,
 }
 
 impl Search<'_, '_> {
     /// The empty namespace is that of cluster-scoped objects.
     fn within(&self, namespace: &str) -> Result<Vec<Vec<u8>>, Fault> {
-        let only = Some(namespace).filter(|it| !it.is_empty());
-        let ParamRef { name, selector, .. } = self.reference;
-        if selector.is_none() && self.given.is_none() {
-            let found = self.inputs.host.get(&self.kind.api_version, &self.kind.kind, only, name);
-            return found.map(Vec::from_iter).map_err(Fault::Unavailable);
-        }
         let mut found = Vec::new();
-        for json in self.list(only)? {
-            let metadata = metadata(&json)?;
-            let is_named = match selector {
-                Some(selector) => selector.matches(&metadata.labels.unwrap_or_default()),
-                None => metadata.name == *name,
-            };
-            // A given object is as it was written, and the API server would have placed it.
-            let own_namespace = match (self.scope, &*metadata.namespace) {
-                (Some(KindScope::Cluster), _) => "",
-                (Some(KindScope::Namespaced), "") => "default",
-                (_, written) => written,
-            };
-            if is_named && own_namespace == namespace {
-                found.push(self.with_defaults(json)?);
+        let mut given_names = Vec::new();
+        for json in self.given.iter().map(|object| object.get().as_bytes()) {
+            let metadata = metadata(json)?;
+            if self.fits(&metadata, namespace) {
+                found.push(self.with_defaults(json.into())?);
+                given_names.push(metadata.name);
             }
+        }
+        let only = Some(namespace).filter(|it| !it.is_empty());
+        let ParamKind { api_version, kind, .. } = self.kind;
+        if self.asks_cluster && self.reference.selector.is_some() {
+            for json in self.list(only)? {
+                let metadata = metadata(&json)?;
+                if self.fits(&metadata, namespace) && !given_names.contains(&metadata.name) {
+                    found.push(json);
+                }
+            }
+        } else if self.asks_cluster && found.is_empty() {
+            let stored = self.inputs.host.get(api_version, kind, only, &self.reference.name);
+            found.extend(stored.map_err(Fault::Unavailable)?);
         }
         Ok(found)
     }
 
+    fn fits(&self, metadata: &Metadata, namespace: &str) -> bool {
+        let is_named = match &self.reference.selector {
+            Some(selector) => selector.matches(&metadata.labels.clone().unwrap_or_default()),
+            None => metadata.name == self.reference.name,
+        };
+        // A given object is as it was written, and the API server would have placed it.
+        let own_namespace = match (self.scope, &*metadata.namespace) {
+            (Some(KindScope::Cluster), _) => "",
+            (Some(KindScope::Namespaced), "") => "default",
+            (_, written) => written,
+        };
+        is_named && own_namespace == namespace
+    }
+
     /// The cluster's objects have their defaults. A given one lacks them if its CRD came later.
     fn with_defaults(&self, json: Vec<u8>) -> Result<Vec<u8>, Fault> {
-        if self.given.is_none() || !self.kind.api_version.contains('.') {
+        if !self.kind.api_version.contains('.') {
             return Ok(json);
         }
         let unfit = |error| Fault::Unavailable(format!("a parameter object is malformed: {error}"));
@@ -110,9 +130,6 @@ impl Search<'_, '_> {
     }
 
     fn list(&self, namespace: Option<&str>) -> Result<Vec<Vec<u8>>, Fault> {
-        if let Some(given) = &self.given {
-            return Ok(given.iter().map(|object| object.get().into()).collect());
-        }
         self.inputs
             .host
             .list(&self.kind.api_version, &self.kind.kind, namespace)
@@ -120,7 +137,12 @@ impl Search<'_, '_> {
     }
 
     fn is_namespaced(&self) -> Result<bool, Fault> {
-        self.list(None)?.first().map_or(Ok(false), |json| Ok(!metadata(json)?.namespace.is_empty()))
+        let any = match self.given.first() {
+            Some(object) => Some(object.get().into()),
+            None if self.asks_cluster => self.list(None)?.into_iter().next(),
+            None => None,
+        };
+        any.map_or(Ok(false), |json| Ok(!metadata(&json)?.namespace.is_empty()))
     }
 }
 

@@ -18,6 +18,7 @@ pub struct Settings {
     pub param_kind: Option<ParamKind>,
     pub param_ref: Option<ParamRef>,
     pub param_objects: Option<Vec<serde_json::Value>>,
+    pub with_cluster_params: bool,
     pub validation_actions: Option<Vec<Action>>,
     pub every_failure: bool,
     pub policy_name: String,

@@ -1,7 +1,6 @@
 //! Sets one field as Gatekeeper's Assign, AssignMetadata, AssignImage and ModifySet do.
 
 mod change;
-mod location;
 mod settings;
 mod walk;
 

@@ -2,10 +2,10 @@
 
 use serde::Deserialize;
 use serde_json::Value;
+use tollgate_location::{self as location, Node};
 use tollgate_sdk::{Envelope, Operation, Result};
 
 use crate::change::{Change, split_image};
-use crate::location::{self, Node};
 use crate::walk::Step;
 
 #[derive(Deserialize)]
@@ -33,7 +33,19 @@ struct ApplyTo {
     versions: Vec<String>,
     kinds: Vec<String>,
     #[serde(default)]
-    operations: Vec<String>,
+    operations: Vec<Applied>,
+}
+
+/// A mutator is sent no DELETE or CONNECT, so naming one selects nothing.
+#[derive(Deserialize, PartialEq)]
+#[serde(rename_all = "UPPERCASE")]
+enum Applied {
+    Create,
+    Update,
+    Delete,
+    Connect,
+    #[serde(rename = "*")]
+    Any,
 }
 
 #[derive(Default, Deserialize)]
@@ -62,7 +74,7 @@ enum Condition {
 }
 
 #[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
 enum Assigned {
     Value(Value),
     FromMetadata { field: String },
@@ -87,28 +99,36 @@ fn require(holds: bool, otherwise: &str) -> Result<()> {
 
 impl Settings {
     pub fn applies_to(&self, Envelope { kind, operation, .. }: &Envelope) -> bool {
-        let operation = if *operation == Operation::Create { "CREATE" } else { "UPDATE" };
+        let operation =
+            if *operation == Operation::Create { Applied::Create } else { Applied::Update };
         let fits = |it: &ApplyTo| {
             it.groups.contains(&kind.group)
                 && it.versions.contains(&kind.version)
                 && it.kinds.contains(&kind.kind)
                 && (it.operations.is_empty()
-                    || it.operations.iter().any(|it| it == "*" || it == operation))
+                    || it.operations.iter().any(|it| *it == Applied::Any || *it == operation))
         };
         self.apply_to.is_empty() || self.apply_to.iter().any(fits)
     }
 
     pub fn plan(&self) -> Result<(Vec<Step>, Change)> {
-        let (nodes, change) = (location::parse(&self.location)?, self.change()?);
+        let nodes = location::parse(&self.location)?;
+        let change = self.change()?;
         self.check_location(&nodes, &change)?;
         let mut steps: Vec<_> =
             nodes.iter().map(|node| Step { node: node.clone(), must_exist: None }).collect();
         for PathTest { sub_path, condition } in &self.parameters.path_tests {
-            let (tested, wanted) = (location::parse(sub_path)?, *condition == Condition::MustExist);
+            let tested = location::parse(sub_path)?;
+            let wanted = *condition == Condition::MustExist;
             require(nodes.starts_with(&tested), "a subPath must be the start of the location")?;
             let earlier = steps[tested.len() - 1].must_exist.replace(wanted);
             require(earlier != Some(!wanted), "one subPath has both conditions")?;
         }
+        let mut below_a_missing_one = steps.iter().skip_while(|it| it.must_exist != Some(false));
+        require(
+            below_a_missing_one.all(|step| step.must_exist != Some(true)),
+            "a subPath must exist below one that must not",
+        )?;
         // An existing label or annotation is never changed.
         if let (Kind::AssignMetadata, Some(last)) = (self.kind, steps.last_mut()) {
             last.must_exist = Some(false);
@@ -122,6 +142,10 @@ impl Settings {
         } = &self.parameters;
         let image = [assign_domain, assign_path, assign_tag].map(String::clone);
         let has_image = image.iter().any(|part| !part.is_empty());
+        require(
+            operation.is_none() || self.kind == Kind::ModifySet,
+            "only a ModifySet has parameters.operation",
+        )?;
         Ok(match (self.kind, assign, values, has_image) {
             (Kind::Assign | Kind::AssignMetadata, Some(assigned), None, false) => match assigned {
                 Assigned::Value(value) => Change::Set(value.clone()),

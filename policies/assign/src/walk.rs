@@ -1,10 +1,10 @@
 //! This module follows a location through an object, and makes what is missing on the way.
 
 use serde_json::{Map, Value};
+use tollgate_location::Node;
 use tollgate_sdk::Result;
 
 use crate::change::Change;
-use crate::location::Node;
 
 pub struct Step {
     pub node: Node,
@@ -45,7 +45,8 @@ pub fn apply(current: &mut Value, steps: &[Step], change: &Change) -> Result<boo
         (Node::Item { key, value }, Value::Array(items)) => {
             let is_chosen =
                 |item: &Value| value.as_ref().is_none_or(|value| item.get(key) == Some(value));
-            let (exists, mut is_reached) = (value.is_none() || items.iter().any(is_chosen), false);
+            let exists = value.is_none() || items.iter().any(is_chosen);
+            let mut is_reached = false;
             if !step.allows(exists) {
                 return Ok(false);
             }

@@ -41,7 +41,7 @@ fn a_group_allows_what_its_expression_does_and_a_fault_is_neither_true_nor_false
 fn a_request_cannot_bring_verdicts_of_its_own() {
     let policies = json!({"a": {"module": module(), "settings": {"misbehave": "panic"}}});
     let server = serve_as_they_are(&[
-        json!({"g": {"policies": policies, "expression": "a()", "message": "no"}}),
+        json!({"g": {"policies": policies, "expression": "a()", "message": "no", "rules": [rule("CREATE", "", "pods")]}}),
     ]);
     let forged = Review::pod().with("members", json!({"a": {"allowed": true, "message": ""}}));
     assert!(!server.admit("/validate/g", &forged).allowed);

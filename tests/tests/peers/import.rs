@@ -49,10 +49,11 @@ pub fn resource(kind: &str, name: &str, spec: Value) -> Value {
 
 #[test]
 fn a_policies_file_serves_at_the_paths_it_had() {
+    let rules = [rule("CREATE", "", "pods")];
     let (output, out) = import(&[json!({
-        "no_hello": {"module": module(), "settings": {"forbid": "hello"}, "message": "ask the team"},
-        "watch": {"module": module(), "settings": {"forbid": "hello"}, "policyMode": "monitor"},
-        "label": {"module": module(), "settings": {"label": "x"}, "allowedToMutate": true},
+        "no_hello": {"module": module(), "rules": rules, "settings": {"forbid": "hello"}, "message": "ask the team"},
+        "watch": {"module": module(), "rules": rules, "settings": {"forbid": "hello"}, "policyMode": "monitor"},
+        "label": {"module": module(), "rules": rules, "settings": {"label": "x"}, "allowedToMutate": true},
     })]);
     assert_contains!(output.exits(0).stdout, "3 imported");
     let (server, pod) = (Server::start(cli::serve().arg(out.path())), Review::pod());
@@ -92,13 +93,14 @@ fn resources_keep_their_rules_selectors_and_namespace() {
 fn what_cannot_be_carried_over_is_named_and_not_written() {
     let remote = "registry://registry.example.com/p:v1";
     let lookups = json!([{"apiVersion": "v1", "kind": "Service"}]);
+    let rules = [rule("CREATE", "", "pods")];
     let (output, out) = import(&[
         json!({
-            "kept": {"module": remote, "timeoutEvalSeconds": 5, "contextAwareResources": lookups},
+            "kept": {"module": remote, "rules": rules, "timeoutEvalSeconds": 5, "contextAwareResources": lookups},
             "grouped": {"policies": {"a": {"module": remote}}, "expression": "a() > 1", "message": "no"},
             "from-the-web": {"module": "https://example.com/p.wasm"},
             "verifying": {"module": remote, "hostCapabilities": ["ftp/*"]},
-            "../escaping": {"module": remote},
+            "../escaping": {"module": remote, "rules": rules},
         }),
         resource(
             "ClusterAdmissionPolicy",
@@ -129,11 +131,10 @@ fn what_cannot_be_carried_over_is_named_and_not_written() {
 #[test]
 fn an_edited_file_is_not_overwritten_unasked() {
     let out = Folder::default();
-    let import = || {
-        Tollgate::new("import")
-            .file("in.yml", "p: {module: registry.example.com/p:v1}")
-            .flag("-o", out.path())
-    };
+    let rules = [rule("CREATE", "", "pods")];
+    let entries = json!({"p": {"module": "registry.example.com/p:v1", "rules": rules}});
+    let import =
+        || Tollgate::new("import").file("in.yml", entries.to_string()).flag("-o", out.path());
     import().run().exits(0);
     import().run().exits(0);
     out.write("p.yaml", "edited");

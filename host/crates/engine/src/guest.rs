@@ -312,6 +312,7 @@ fn rights(spec: &PolicySpec, needs: &Needs, duty: Duty) -> Result<Rights, Policy
     let namespace = needs.namespace || needs.only_its_namespace;
     Ok(Rights {
         lookups,
+        optional: needs.optional_lookups.clone(),
         namespace,
         definitions: needs.definitions,
         capabilities,

@@ -6,13 +6,14 @@ use std::sync::Arc;
 
 use tollgate_plan::{Conflict, Layout};
 
-use crate::chain::Chain;
+use crate::chain::{Assigns, Chain};
 use crate::exemptions::Exemptions;
 use crate::policy::Policy;
 
 #[derive(Clone, Default)]
 pub struct Routes {
     chains: BTreeMap<String, Arc<Chain>>,
+    pub(crate) assigns: Assigns,
     pub exemptions: Arc<Exemptions>,
     /// The names of the policies whose feature gates are off.
     pub gated_off: Arc<[String]>,
@@ -27,13 +28,21 @@ impl Routes {
             let members = chain.members.iter().map(|version| by_name[&version.name].clone());
             (chain.path.clone(), Arc::new(Chain::new(chain.phase, members.collect())))
         });
-        Ok(Self { chains: chains.collect(), ..Self::default() })
+        Ok(Self::of(chains.collect()))
+    }
+
+    fn of(chains: BTreeMap<String, Arc<Chain>>) -> Self {
+        Self { assigns: Assigns::among(chains.values()), chains, ..Self::default() }
     }
 
     pub fn only(&self, keep: impl Fn(&str, &Chain) -> bool) -> Self {
         let kept = self.chains.iter().filter(|(path, chain)| keep(path, chain));
         let chains = kept.map(|(path, chain)| (path.clone(), chain.clone())).collect();
-        Self { chains, exemptions: self.exemptions.clone(), gated_off: self.gated_off.clone() }
+        Self {
+            exemptions: self.exemptions.clone(),
+            gated_off: self.gated_off.clone(),
+            ..Self::of(chains)
+        }
     }
 
     /// In lexical order of their paths.

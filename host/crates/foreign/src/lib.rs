@@ -8,6 +8,7 @@
 mod admission;
 mod engine;
 mod engines;
+mod fields;
 mod gatekeeper;
 mod input;
 mod kubewarden;
@@ -18,6 +19,9 @@ mod resources;
 pub mod suite;
 mod translated;
 mod translator;
+
+#[cfg(test)]
+mod tests;
 
 pub use engines::{
     fixtures, is_a_policy, is_imported, may_hold_exceptions, read, runs_once, suites,

@@ -34,6 +34,7 @@ pub enum OpaError {
 }
 
 #[derive(Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
 pub(crate) struct Source {
     pub rego: String,
     #[serde(default, deserialize_with = "json::or_default")]

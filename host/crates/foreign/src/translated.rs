@@ -31,6 +31,8 @@ pub struct Translated {
     pub takes_exceptions: bool,
     /// Whether its name got a prefix, since another document of its source has the same.
     pub is_renamed: bool,
+    /// Whether it lacks rules that its engine would have had, which only a raw policy can do without.
+    pub must_be_raw: bool,
     /// The kinds that it names and that wait for their CRDs.
     pub awaited: Vec<String>,
     /// What in the document cannot do what it says.
@@ -75,6 +77,7 @@ impl Translated {
             depends_on: Dependence::ItsSource,
             takes_exceptions: false,
             is_renamed: false,
+            must_be_raw: false,
             awaited: Vec::new(),
             findings: Vec::new(),
         }

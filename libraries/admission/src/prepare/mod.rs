@@ -48,6 +48,8 @@ pub struct Prepared {
     pub uses_lookup: bool,
     /// The API version and kind that `paramRef` gets or lists.
     pub param_kind: Option<(String, String)>,
+    /// Whether the settings have parameters of their own, which will do where there is no cluster.
+    pub has_param_objects: bool,
     /// The JSON that it was prepared from, for [`Self::findings`].
     settings: Vec<u8>,
     is_extended: bool,
@@ -71,7 +73,8 @@ pub fn prepare_extended(
     let counts =
         [match_conditions.len(), validations.len(), audit_annotations.len(), mutations.len()];
     let param_kind = settings.param_ref.as_ref().and(settings.param_kind.as_ref());
-    let param_kind = param_kind.filter(|_| settings.param_objects.is_none());
+    let param_kind =
+        param_kind.filter(|_| settings.param_objects.is_none() || settings.with_cluster_params);
     Ok(Prepared {
         bytes: plan::write(
             counts,
@@ -89,6 +92,7 @@ pub fn prepare_extended(
         uses_authorizer: compiled.uses("authorizer") || compiled.uses("authorizer.requestResource"),
         uses_lookup: compiled.looks_up,
         param_kind: param_kind.map(|it| (it.api_version.clone(), it.kind.clone())),
+        has_param_objects: settings.param_objects.is_some(),
         settings: json.into(),
         is_extended: !extensions.is_empty(),
     })
@@ -124,7 +128,9 @@ fn compile(settings: &Settings, extensions: &[(&str, usize)]) -> Result<Compiled
 
     let mut out = Rules(Compiler::default());
     let source = settings.param_kind.as_ref().zip(settings.param_ref.as_ref());
-    let source = source.map(|(kind, reference)| (kind, reference, &settings.param_objects));
+    let source = source.map(|(kind, reference)| {
+        (kind, reference, &settings.param_objects, settings.with_cluster_params)
+    });
     let actions = settings.validation_actions.as_deref().unwrap_or(&[Action::Deny]);
     let (params, source, actions) =
         (json(settings.params.as_ref()), json(source), json(Some(actions)));

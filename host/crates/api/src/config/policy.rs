@@ -113,6 +113,17 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
+impl PolicySpec {
+    /// Whether it is one of Gatekeeper's mutators, which run together until they change nothing.
+    pub fn runs_to_a_fixed_point(&self) -> bool {
+        self.module == "std:assign"
+            && self.phase == Phase::Mutate
+            && self.path.is_none()
+            && self.tenant.is_none()
+            && self.reinvocation_policy == Reinvocation::IfNeeded
+    }
+}
+
 impl PolicyDocument {
     pub fn parse(document: &Value) -> Result<Self, ConfigError> {
         let (name, spec) = resource::parse(document)?;

@@ -3,6 +3,7 @@
 //! Every command evaluates policies through a chain, so the server and the offline commands agree.
 
 mod admit;
+mod assigns;
 mod contrast;
 mod convert;
 mod defaults;
@@ -16,6 +17,7 @@ mod terms;
 
 use std::sync::Arc;
 
+pub(crate) use assigns::Assigns;
 pub use convert::ConvertError;
 pub use enforce::Enforcement;
 pub use holds::Holds;
@@ -39,6 +41,11 @@ impl Chain {
     /// Whether it is never reinvoked.
     pub fn runs_once(&self) -> bool {
         self.members.iter().all(|each| each.spec.reinvocation_policy == Reinvocation::Never)
+    }
+
+    /// Whether it is one of Gatekeeper's mutators, which run together to a fixed point.
+    pub fn converges(&self) -> bool {
+        self.members.first().is_some_and(|first| first.spec.runs_to_a_fixed_point())
     }
 
     /// Whether any member's rules, namespaces and selectors match the request.

@@ -16,6 +16,8 @@ pub struct Rounds<'a> {
     /// Each chain, with how many changes the object had seen when it was last called.
     chains: Vec<(&'a Chain, Option<usize>)>,
     changes: usize,
+    /// The number of changes when Gatekeeper's mutators, which all run in one turn, last settled.
+    settled_at: Option<usize>,
     /// Counts through both rounds.
     turns_taken: usize,
     original: &'a Request,
@@ -31,6 +33,7 @@ impl<'a> Rounds<'a> {
         Self {
             chains,
             changes: 0,
+            settled_at: None,
             turns_taken: 0,
             original: request,
             request: request.clone(),
@@ -61,7 +64,9 @@ impl<'a> Rounds<'a> {
             let position = self.turns_taken % count;
             self.turns_taken += 1;
             let (chain, seen) = self.chains[position];
-            if is_first_round
+            if chain.converges() && self.settled_at == Some(self.changes) {
+                self.chains[position].1 = self.settled_at;
+            } else if is_first_round
                 || (!chain.runs_once() && seen.is_some_and(|seen| seen != self.changes))
             {
                 return Some((chain, count - position - 1));
@@ -77,6 +82,9 @@ impl<'a> Rounds<'a> {
         let mutated =
             answer.mutated_object().map(|object| self.request.with_object(object.clone()));
         self.changes += usize::from(mutated.is_some());
+        if chain.converges() && !answer.outcomes.is_empty() {
+            self.settled_at = Some(self.changes);
+        }
         // A chain counts as called unless the API server would have skipped its webhook. An object
         // selector causes that only if all members share it. Match conditions never do, since
         // the API server does not know them.

@@ -56,7 +56,8 @@ async fn call_phases(
     let mut rounds = Rounds::new(mutators.into_iter(), request);
     while let Some((chain, _)) = rounds.next_turn() {
         rounds.fill_defaults();
-        let answer = chain.admit(&prepared(chain, &rounds.request), deadline(), &terms).await;
+        let request = prepared(chain, &rounds.request);
+        let answer = routes.assigns.admit(chain, &request, deadline(), &terms).await;
         rounds.record(answer);
     }
     let has_validators = chains(Phase::Validate).next().is_some();
@@ -79,7 +80,8 @@ pub(super) fn prepared(chain: &Chain, cluster: Option<&Cluster>, request: &Reque
     if request.namespace_object.is_none() {
         request.namespace_object = cluster.and_then(|cluster| cluster.namespace_object(&request));
     }
-    if chain.members.iter().any(|policy| !policy.spec.namespace_selector.is_empty()) {
+    // One of Gatekeeper's mutators runs the others too, whatever their selectors.
+    if chain.converges() || chain.members.iter().any(|it| !it.spec.namespace_selector.is_empty()) {
         request.namespace_labels =
             cluster.and_then(|cluster| cluster.namespace_labels(&request)).map(Into::into);
     }

@@ -1,14 +1,15 @@
 //! A `Catalog` is what the server answers with at one moment: its routes, and the plan and the load
 //! that they come from.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
+use tollgate_api::config::is_shared_path;
 use tollgate_api::digest::Digest;
-use tollgate_plan::{Calls, Member, Plan, Progress, Retiring, Version};
+use tollgate_plan::{Calls, Member, Plan, Progress, Retiring, Role, Version};
 
 use super::route::Route;
-use crate::chain::Chain;
+use crate::chain::{Assigns, Chain};
 use crate::load::Loaded;
 
 /// A catalog is immutable. A change makes a new one, and a request keeps the route that it began
@@ -68,10 +69,21 @@ impl Catalog {
         let mut pool = loaded.pool();
         let own_routes = self.routes.values().flat_map(|route| route.chains());
         pool.extend(own_routes.flat_map(|chain| &chain.members));
+        let members = plan.routes.values().flat_map(|route| route.chains.values()).flatten();
+        let converging: BTreeMap<_, _> = members
+            .filter(|it| it.role == Role::Current && it.version.spec.runs_to_a_fixed_point())
+            .map(|it| (&it.version.path, Arc::new(Chain::of(pool.policy(&it.version, it.role)))))
+            .collect();
+        let assigns = Assigns::among(converging.values());
         let mut routes = HashMap::new();
         for (path, planned) in &plan.routes {
             let earlier = self.routes.get(path);
-            let route = match earlier.filter(|_| self.plan.routes.get(path) == Some(planned)) {
+            // A route with one of Gatekeeper's mutators also depends on all the others.
+            let is_unchanged = |route: &&Arc<Route>| {
+                self.plan.routes.get(path) == Some(planned)
+                    && !route.chains().iter().any(|chain| chain.converges())
+            };
+            let route = match earlier.filter(is_unchanged) {
                 Some(unchanged) => unchanged.clone(),
                 None => {
                     let chain = |members: &Vec<Member>| {
@@ -79,8 +91,10 @@ impl Catalog {
                             members.iter().map(|member| pool.policy(&member.version, member.role));
                         Arc::new(Chain::new(planned.phase, policies.collect()))
                     };
-                    let chains = planned.chains.values().map(chain).collect();
-                    Arc::new(Route::new(path, planned.phase, chains, earlier.map(|route| &**route)))
+                    let chains: Vec<_> = planned.chains.values().map(chain).collect();
+                    let assigns = assigns.of_route(&chains, is_shared_path(path));
+                    let earlier = earlier.map(|route| &**route);
+                    Arc::new(Route::new(path, planned.phase, chains, assigns, earlier))
                 }
             };
             routes.insert(path.clone(), route);

@@ -19,7 +19,7 @@ use tollgate_plan::Moment;
 use tollgate_sandbox::{Pace, Queue};
 
 use super::index::Index;
-use crate::chain::{self, Chain, Holds, Rounds, Terms};
+use crate::chain::{self, Assigns, Chain, Holds, Rounds, Terms};
 use crate::team::Team;
 
 /// The time kept back for each later chain while a mutating chain that fails open runs.
@@ -39,6 +39,7 @@ pub struct Route {
     holds_writes: bool,
     /// In order of their own paths.
     chains: Vec<Arc<Chain>>,
+    assigns: Assigns,
     index: Index,
     reads: Option<Reads>,
     team: Option<Arc<Team>>,
@@ -53,6 +54,7 @@ impl Route {
         path: &str,
         phase: Phase,
         chains: Vec<Arc<Chain>>,
+        assigns: Assigns,
         earlier: Option<&Self>,
     ) -> Self {
         let policies = || chains.iter().flat_map(|chain| &chain.members);
@@ -67,6 +69,7 @@ impl Route {
             index: Index::of(&chains),
             phase,
             chains,
+            assigns,
         }
     }
 
@@ -99,11 +102,11 @@ impl Route {
         let queue = &self.queue;
         let judging = pin!(async {
             if let [only] = &self.chains[..] {
-                return only.admit(request, deadline, &terms).await;
+                return self.assigns.admit(only, request, deadline, &terms).await;
             }
             let chains = self.chains_for(request);
             match self.phase {
-                Phase::Mutate => Box::pin(mutate(queue, chains, request, deadline, terms)).await,
+                Phase::Mutate => Box::pin(mutate(self, chains, request, deadline, terms)).await,
                 _ => Box::pin(validate(queue, chains, request, deadline, terms)).await,
             }
         });
@@ -168,7 +171,7 @@ async fn validate(
 }
 
 async fn mutate(
-    queue: &Queue,
+    Route { queue, assigns, .. }: &Route,
     chains: Vec<&Arc<Chain>>,
     request: &Request,
     deadline: Instant,
@@ -191,7 +194,7 @@ async fn mutate(
             let left = deadline.saturating_duration_since(Instant::now());
             own_deadline -= (RESERVE * following as u32).min(left / 2);
         }
-        let answer = chain.admit(&rounds.request, own_deadline, &terms).await;
+        let answer = assigns.admit(chain, &rounds.request, own_deadline, &terms).await;
         // A Namespace is selected by its own labels, which the API server would now look at again.
         if rounds.record(answer) && request.attributes.is_core("namespaces") {
             rounds.request.namespace_labels =

@@ -63,6 +63,7 @@ pub struct Definition {
     pub findings: Vec<Finding>,
     /// The kinds whose CRDs its translation waits for.
     pub awaited: Vec<String>,
+    must_be_raw: bool,
     is_translated: bool,
 }
 
@@ -83,17 +84,29 @@ impl Definition {
             place: None,
             findings: Vec::new(),
             awaited: Vec::new(),
+            must_be_raw: false,
             is_translated: false,
         }
     }
 
     pub fn translated(policy: Translated) -> Result<Self, ConfigError> {
-        let Translated { name, spec, wasm, findings, awaited, .. } = policy;
+        let Translated { name, spec, wasm, findings, awaited, must_be_raw, .. } = policy;
         let mut definition = Self::new(PolicyDocument::named(&name, &spec)?, Path::new(""));
         if let Some(wasm) = wasm {
             definition.module = ModuleRef::Compiled(definition.document.spec.module.clone(), wasm);
         }
-        Ok(Self { findings, awaited, is_translated: true, ..definition })
+        Ok(Self { findings, awaited, must_be_raw, is_translated: true, ..definition })
+    }
+
+    /// Refuses a translation that lacks its rules. The module's own may be narrower, so they will not do.
+    pub fn check_rules(&self, is_raw: bool) -> Result<(), ConfigError> {
+        let cause = "it has none, and its module's may be narrower than its webhook's were; \
+                     give it rules, or put its webhook configuration among the files";
+        if self.must_be_raw && !is_raw {
+            Err(ConfigError::field("spec.rules", cause))
+        } else {
+            Ok(())
+        }
     }
 
     /// Whether it stands for another engine's document, which loads as it does there, findings or

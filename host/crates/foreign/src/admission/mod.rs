@@ -17,7 +17,7 @@ use self::matching::{Match, Matching};
 use self::parameters::Parameters;
 use crate::engine::{Context, Engine, Kinds, Library};
 use crate::resources::Resources;
-use crate::{Dependence, Input, Part, Reason, Translated, unsupported};
+use crate::{Dependence, Input, Part, Reason, Translated, fields, unsupported};
 
 const GROUP: &str = "admissionregistration.k8s.io";
 const VALIDATING: &str = "ValidatingAdmissionPolicy";
@@ -41,7 +41,7 @@ struct AdmissionPolicySpec {
     #[serde(default)]
     failure_policy: FailurePolicy,
     reinvocation_policy: Option<String>,
-    /// These go into the settings, where `std:cel` refuses any that it does not know.
+    /// These go into the settings, where `std:cel` checks them.
     #[serde(flatten)]
     rest: Map<String, Value>,
 }
@@ -53,6 +53,22 @@ struct BindingSpec {
     param_ref: Option<Value>,
     match_resources: Option<Match>,
     validation_actions: Option<Vec<String>>,
+}
+
+impl AdmissionPolicySpec {
+    /// `std:cel` has more settings than either kind of policy has fields, so those are refused here.
+    fn of(input: &Input) -> Result<Self, Reason> {
+        let spec = &input.value["spec"];
+        let common =
+            ["failurePolicy", "matchConditions", "matchConstraints", "paramKind", "variables"];
+        let own = match input.kind() {
+            MUTATING => ["mutations", "reinvocationPolicy"],
+            _ => ["auditAnnotations", "validations"],
+        };
+        fields::only(spec, "spec.", &[&common[..], &own[..]].concat())?;
+        fields::only(&spec["paramKind"], "spec.paramKind.", &["apiVersion", "kind"])?;
+        fields::spec(input)
+    }
 }
 
 impl Engine for AdmissionPolicies {
@@ -129,21 +145,21 @@ impl<'a> Documents<'a> {
     }
 
     fn bind(&self, input: &Input, kind: &str) -> Result<Translated, Reason> {
-        let binding: BindingSpec = input.spec()?;
+        let binding: BindingSpec = fields::spec(input)?;
         let name = &binding.policy_name;
         let named = self.policies.iter().filter(|it| it.kind() == kind && it.name() == name);
         let named = input.closest(named.copied());
         let policy: AdmissionPolicySpec = match named[..] {
-            [policy] => {
-                policy.spec().or_else(|error| unsupported(format!("{kind} {name}: {error}")))?
-            }
+            [policy] => AdmissionPolicySpec::of(policy)
+                .or_else(|error| unsupported(format!("{kind} {name}: {error}")))?,
             [] => {
                 let reason = format!("its {kind} {name} is missing; put it among the sources");
                 return Err(Reason::Missing(reason));
             }
             _ => return unsupported(format!("there are two of its {kind} {name}; remove one")),
         };
-        let (mutates, actions) = (kind == MUTATING, binding.validation_actions);
+        let mutates = kind == MUTATING;
+        let actions = binding.validation_actions;
         if mutates == actions.is_some() {
             let fix = if mutates {
                 "has no validationActions"
@@ -153,7 +169,6 @@ impl<'a> Documents<'a> {
             return unsupported(format!("such a binding {fix}"));
         }
         let mut settings = Value::from(policy.rest);
-        let checks_access = settings.to_string().contains("authorizer");
         settings["policyName"] = name.as_str().into();
         settings["bindingName"] = input.name().into();
         settings["failurePolicy"] = json!(policy.failure_policy);
@@ -161,6 +176,10 @@ impl<'a> Documents<'a> {
         let can_deny = actions.as_ref().is_none_or(|all| all.iter().any(|each| each == "Deny"));
         settings["validationActions"] = json!(actions);
         let mut depends_on = Dependence::Nothing;
+        if let Some(reference) = &binding.param_ref {
+            let known = ["name", "namespace", "parameterNotFoundAction", "selector"];
+            fields::only(reference, "spec.paramRef.", &known)?;
+        }
         // Kubernetes ignores the reference of a policy that takes no parameters.
         if let Some(reference) = binding.param_ref.filter(|_| settings["paramKind"].is_object()) {
             let parameters = Parameters {
@@ -186,8 +205,6 @@ impl<'a> Documents<'a> {
             "namespaceSelector": matching.namespace_selector,
             "objectSelector": matching.object_selector,
             "matchConditions": matching.conditions,
-            // In Kubernetes every policy may check access.
-            "capabilities": checks_access.then(|| json!({"authorizer": true})),
             "settings": settings,
         });
         drop_nulls(&mut spec);

@@ -1,5 +1,5 @@
-//! This module finds a binding's parameter objects among the sources. If there is one that its
-//! reference could name, the cluster is not asked.
+//! This module finds the objects among the sources that a binding's `paramRef` could name. They
+//! count together with the cluster's, unless the reference names one object and that is among them.
 
 use serde_json::{Value, json};
 use tollgate_api::config::Selector;
@@ -46,7 +46,17 @@ impl Parameters<'_> {
         };
         let objects = found.iter().filter(counts).map(|it| self.stored(it, is_namespaced));
         let objects = objects.collect::<Result<Vec<_>, _>>()?;
-        let is_complete = reference["selector"].is_null() && !own.is_empty();
+        let is_by_name = reference["selector"].is_null();
+        // With no namespace of its own, a reference names another object in each request's.
+        let is_one_object = |object: &&Input| {
+            reference["namespace"].as_str().is_some_and(|namespace| !namespace.is_empty())
+                || !is_namespaced.unwrap_or(object.text("/metadata/namespace").is_some())
+        };
+        let may_be_more = !is_by_name || !found.iter().any(is_one_object);
+        if may_be_more && !found.is_empty() {
+            settings["withClusterParams"] = true.into();
+        }
+        let is_complete = is_by_name && !own.is_empty();
         settings["paramObjects"] = json!(Some(objects).filter(|all| !all.is_empty()));
         settings["paramRef"] = reference;
         Ok(if is_complete { Dependence::ItsSource } else { Dependence::AnySource })

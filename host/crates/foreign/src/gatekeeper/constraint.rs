@@ -5,6 +5,8 @@ use serde_json::Value;
 use tollgate_api::config::{Mode, Scope};
 use tollgate_api::json::or_default;
 
+use crate::{Input, Reason, fields};
+
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Constraint {
@@ -26,7 +28,15 @@ pub struct Match {
     pub excluded_namespaces: Option<Vec<String>>,
     pub label_selector: Option<Value>,
     pub namespace_selector: Option<Value>,
-    pub source: Option<String>,
+    pub source: Option<Origin>,
+}
+
+/// Whether an object was sent as it is, or made by expanding a workload.
+#[derive(PartialEq, Deserialize)]
+pub enum Origin {
+    All,
+    Generated,
+    Original,
 }
 
 /// An empty list matches anything.
@@ -50,15 +60,28 @@ enum Action {
 }
 
 #[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
 struct ScopedAction {
     action: Action,
     enforcement_points: Vec<EnforcementPoint>,
 }
 
 #[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
 struct EnforcementPoint {
-    name: String,
+    name: Point,
+}
+
+#[derive(PartialEq, Deserialize)]
+enum Point {
+    #[serde(rename = "audit.gatekeeper.sh")]
+    Audit,
+    #[serde(rename = "gator.gatekeeper.sh")]
+    Gator,
+    #[serde(rename = "validation.gatekeeper.sh", alias = "vap.k8s.io")]
+    Admission,
+    #[serde(rename = "*")]
+    Any,
 }
 
 impl Match {
@@ -76,11 +99,19 @@ impl Match {
 }
 
 impl Constraint {
+    pub fn of(input: &Input) -> Result<Self, Reason> {
+        let constraint: Self = fields::spec(input)?;
+        let has_actions = constraint.scoped_enforcement_actions.iter().flatten().next().is_some();
+        if constraint.enforcement_action == Some(Action::Scoped) && !has_actions {
+            let why = "spec.enforcementAction: scoped needs scopedEnforcementActions";
+            return Err(Reason::Invalid(why.into()));
+        }
+        Ok(constraint)
+    }
+
     /// The Policy's mode. None stands for the default, `enforce`.
     pub fn mode(&self) -> Option<Mode> {
-        let admits = |point: &EnforcementPoint| {
-            ["*", "validation.gatekeeper.sh", "vap.k8s.io"].contains(&point.name.as_str())
-        };
+        let admits = |point: &EnforcementPoint| matches!(point.name, Point::Admission | Point::Any);
         let scoped = self.scoped_enforcement_actions.iter().flatten();
         let at_admission = scoped.filter(|each| each.enforcement_points.iter().any(admits));
         let action = match self.enforcement_action.unwrap_or(Action::Deny) {
@@ -98,6 +129,6 @@ impl Constraint {
         let mut points =
             self.scoped_enforcement_actions.iter().flatten().flat_map(|it| &it.enforcement_points);
         self.enforcement_action != Some(Action::Scoped)
-            || points.any(|it| it.name == "*" || it.name == "audit.gatekeeper.sh")
+            || points.any(|it| matches!(it.name, Point::Audit | Point::Any))
     }
 }

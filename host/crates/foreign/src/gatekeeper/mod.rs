@@ -13,12 +13,13 @@ use std::sync::Arc;
 use serde_json::json;
 use tollgate_api::config::{Phase, PolicySpec, Rule, RuleOperation};
 use tollgate_kinds::Finding;
+use tollgate_location::Target;
 
-use self::config::Config;
-use self::constraint::{Constraint, Match};
+use self::config::{Config, Process};
+use self::constraint::{Constraint, Match, Origin};
 use self::selection::Selection;
 use self::suite::GatorSuites;
-use self::template::Template;
+use self::template::{Code, Template};
 use crate::engine::{Context, Engine, Kinds, Library};
 use crate::resources::Resources;
 use crate::suite::Suites;
@@ -31,6 +32,8 @@ pub struct Gatekeeper;
 /// The templates and Gatekeeper settings among the inputs, which Constraints depend on.
 struct Documents<'a> {
     templates: Vec<&'a Input>,
+    /// Where each mutator writes.
+    targets: Vec<(&'a Input, Target)>,
     resources: Arc<Resources>,
     config: Config,
 }
@@ -60,6 +63,11 @@ impl Engine for Gatekeeper {
         let is_template = |it: &&Input| it.group() == "templates.gatekeeper.sh";
         Box::new(Documents {
             templates: context.inputs.iter().filter(is_template).collect(),
+            targets: context
+                .inputs
+                .iter()
+                .filter_map(|it| Some((it, mutator::target(it)?)))
+                .collect(),
             resources: context.resources.clone(),
             config: Config::of(context.inputs),
         })
@@ -124,7 +132,8 @@ impl Documents<'_> {
         let Some(template) = input.closest(defining.copied()).pop() else {
             return Err(Reason::Missing("its ConstraintTemplate is not among the files".into()));
         };
-        let (template, constraint) = (Template::read(template)?, input.spec::<Constraint>()?);
+        let template = Template::read(template)?;
+        let constraint = Constraint::of(input)?;
         let parameters = template.parameters(constraint.parameters.clone())?;
         let operations = template.operations(&self.config.operations);
         let matching = &constraint.matching;
@@ -140,15 +149,19 @@ impl Documents<'_> {
         let spec = &mut translated.spec;
         spec["mode"] = json!(constraint.mode());
         spec["audit"] = json!(Some(constraint.is_audited()).filter(|is_audited| !is_audited));
-        if let Some(mut settings) = template.cel()? {
-            settings["params"] = json!({"kind": input.kind(), "metadata": {"name": input.name()}, "spec": {"parameters": parameters}});
-            (spec["module"], spec["settings"]) = ("std:cel".into(), settings);
-        } else {
-            let source = template.rego()?;
-            translated.wasm = Some(opa::compile(&source, &template::entrypoint(&source)?)?);
-            spec["module"] = format!("{}.wasm", template.file_stem()?).into();
-            spec["lookups"] = json!(template.lookups(&source, &self.config.synced)?);
-            spec["settings"] = parameters;
+        match &template.code {
+            Code::Cel(cel) => {
+                let metadata = json!({"name": input.name()});
+                let params = json!({"kind": input.kind(), "metadata": metadata, "spec": {"parameters": parameters}});
+                spec["module"] = "std:cel".into();
+                spec["settings"] = cel.settings(params);
+            }
+            Code::Rego(source) => {
+                translated.wasm = Some(opa::compile(source, &template::entrypoint(source)?)?);
+                spec["module"] = format!("{}.wasm", template.file_stem()?).into();
+                spec["lookups"] = json!(template.lookups(source, &self.config.synced)?);
+                spec["settings"] = parameters;
+            }
         }
         Ok(translated)
     }
@@ -161,10 +174,10 @@ impl Documents<'_> {
         matching: &Match,
         selection: Selection,
         field: &str,
-        processes: &[&str],
+        processes: &[Process],
     ) -> Result<Translated, Reason> {
         let Selection { rules, is_too_wide, awaited, findings } = selection;
-        if matching.source.as_deref() == Some("Generated") {
+        if matching.source == Some(Origin::Generated) {
             return unsupported("match.source is Generated, and Tollgate expands no workloads");
         }
         let (excluded, by_process) = self.config.exclusions(processes);

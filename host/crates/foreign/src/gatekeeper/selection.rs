@@ -46,7 +46,7 @@ impl Selection {
     pub fn of(
         entries: &[KindMatch],
         scope: Option<Scope>,
-        operations: &[&str],
+        operations: &[RuleOperation],
         resources: &Resources,
     ) -> Self {
         let mut selection = Self::default();
@@ -64,7 +64,7 @@ impl Selection {
         &mut self,
         position: usize,
         entry: &KindMatch,
-        operations: &[&str],
+        operations: &[RuleOperation],
         resources: &Resources,
     ) {
         let groups: Vec<_> = entry.api_groups.iter().map(String::as_str).collect();
@@ -104,12 +104,12 @@ impl Selection {
         self.add(&closed, Vec::from_iter(plurals), operations);
         self.add(&Vec::from_iter(open), vec!["*".into()], operations);
         for served in carriers {
-            let operations = if connects(served) { &["CONNECT"] } else { operations };
+            let operations = if connects(served) { &[RuleOperation::Connect] } else { operations };
             self.add(&[&served.group], vec![served.name()], operations);
         }
     }
 
-    fn add(&mut self, groups: &[&str], resources: Vec<String>, operations: &[&str]) {
+    fn add(&mut self, groups: &[&str], resources: Vec<String>, operations: &[RuleOperation]) {
         let rule = json!({"apiGroups": groups, "resources": resources, "operations": operations});
         if !groups.is_empty() && !resources.is_empty() && !self.rules.contains(&rule) {
             self.rules.push(rule);

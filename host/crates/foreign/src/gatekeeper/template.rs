@@ -5,24 +5,67 @@ use std::cmp::Reverse;
 use regex::Regex;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tollgate_api::config::LookupKind;
-use tollgate_api::json;
+use tollgate_api::config::{LookupKind, RuleOperation};
+use tollgate_api::json::{self, or_default};
 
-use super::config::texts;
-use super::schema;
+use super::schema::{self, Unlisted};
+use crate::fields::{self, only};
 use crate::opa::Source;
 use crate::{Input, Reason, unsupported};
 
 const SYNC_ANNOTATION: &str = "/metadata/annotations/metadata.gatekeeper.sh~1requires-sync-data";
+const TARGET: &str = "admission.k8s.gatekeeper.sh";
 
 pub struct Template<'a> {
     input: &'a Input,
-    target: &'a Value,
+    /// As in Gatekeeper, CEL wins where a template has both.
+    pub code: Code,
+    /// Empty for all that the webhook is sent.
+    operations: Vec<RuleOperation>,
+}
+
+pub enum Code {
+    Cel(Cel),
+    Rego(Source),
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Spec {
+    crd: Value,
+    targets: Vec<Target>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Target {
+    target: Option<String>,
+    #[serde(deserialize_with = "or_default")]
+    rego: String,
+    #[serde(deserialize_with = "or_default")]
+    libs: Vec<String>,
+    #[serde(deserialize_with = "or_default")]
+    code: Vec<Program>,
+    #[serde(deserialize_with = "or_default")]
+    operations: Vec<RuleOperation>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Program {
+    engine: Language,
+    source: Value,
+}
+
+#[derive(Deserialize)]
+enum Language {
+    K8sNativeValidation,
+    Rego,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
-struct Cel {
+pub struct Cel {
     #[serde(default)]
     validations: Vec<Value>,
     #[serde(default)]
@@ -35,6 +78,7 @@ struct Cel {
 }
 
 #[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
 struct SyncRequirement {
     groups: Vec<String>,
     versions: Vec<String>,
@@ -42,66 +86,57 @@ struct SyncRequirement {
 }
 
 impl<'a> Template<'a> {
+    /// The error is worded for the Constraint that needs the template.
     pub fn read(input: &'a Input) -> Result<Self, Reason> {
-        let [target] = input.items("/spec/targets") else {
-            return unsupported("its template must have one target");
+        Self::parse(input).or_else(|why| unsupported(format!("its {}: {why}", input.title())))
+    }
+
+    fn parse(input: &'a Input) -> Result<Self, Reason> {
+        let Spec { crd, targets } = fields::spec(input)?;
+        check_definition(&crd)?;
+        let Ok([target]) = <[Target; 1]>::try_from(targets) else {
+            return unsupported("it must have one target");
         };
-        let mut fields = target.as_object().into_iter().flatten();
-        match fields.find(|(key, _)| {
-            !["code", "libs", "operations", "rego", "target"].contains(&key.as_str())
-        }) {
-            Some((key, _)) => unsupported(format!("its template's field {key} is not understood")),
-            None => Ok(Self { input, target }),
+        if let Some(other) = target.target.filter(|name| name != TARGET) {
+            return unsupported(format!("its target is {other:?}, and must be {TARGET}"));
+        }
+        let mut cel = None;
+        let mut rego = None;
+        for Program { engine, source } in &target.code {
+            let is_repeated = match engine {
+                Language::K8sNativeValidation => cel.replace(json::typed(source)?).is_some(),
+                Language::Rego => rego.replace(json::typed(source)?).is_some(),
+            };
+            if is_repeated {
+                return unsupported("its code names one engine twice");
+            }
+        }
+        if !target.rego.is_empty() {
+            rego = Some(Source { rego: target.rego, libs: target.libs, version: None });
+        }
+        match cel.map(Code::Cel).or(rego.map(Code::Rego)) {
+            Some(code) => Ok(Self { input, code, operations: target.operations }),
+            None => unsupported("it has neither Rego nor CEL"),
         }
     }
 
-    fn code(&self, engine: &str) -> Option<&'a Value> {
-        let mut engines = self.target["code"].as_array()?.iter();
-        engines.find(|code| code["engine"] == engine).map(|code| &code["source"])
-    }
-
-    /// The settings for `std:cel`, less `params`. As in Gatekeeper, CEL wins over Rego.
-    pub fn cel(&self) -> Result<Option<Value>, Reason> {
-        let Some(source) = self.code("K8sNativeValidation") else { return Ok(None) };
-        let Cel { mut validations, mut variables, match_conditions, failure_policy, .. } =
-            json::typed(source)?;
-        variables.splice(
-            ..0,
-            [
-                json!({"name": "anyObject", "expression": "object != null ? object : oldObject"}),
-                json!({"name": "params", "expression": "params.spec.parameters"}),
-            ],
-        );
-        for validation in validations.iter_mut().filter_map(Value::as_object_mut) {
-            validation.entry("reason").or_insert("Forbidden".into());
+    /// Those that the template lists. If it lists none, those that Gatekeeper's webhook is `sent`,
+    /// which by default are CREATE and UPDATE. Code that speaks of a DELETE was written for a webhook
+    /// that gets one.
+    pub fn operations(&self, sent: &[RuleOperation]) -> Vec<RuleOperation> {
+        use RuleOperation::{Any, Connect, Create, Delete, Update};
+        let mut asked = self.operations.clone();
+        if asked.is_empty() {
+            let code = self.input.value["spec"]["targets"].to_string();
+            let speaks_of_deletes =
+                [r#"\"DELETE\""#, "'DELETE'"].iter().any(|it| code.contains(it));
+            asked.extend(
+                [Create, Update].iter().chain(sent).chain(speaks_of_deletes.then_some(&Delete)),
+            );
         }
-        Ok(Some(json!({
-            "matchConditions": match_conditions, "variables": variables, "validations": validations,
-            "failurePolicy": failure_policy.unwrap_or("Fail".into()), "everyFailure": true,
-        })))
-    }
-
-    pub fn rego(&self) -> Result<Source, Reason> {
-        let plain =
-            Some(self.target).filter(|it| it["rego"].as_str().is_some_and(|rego| !rego.is_empty()));
-        plain.or(self.code("Rego")).map_or_else(
-            || unsupported("its template has neither Rego nor CEL"),
-            |it| Ok(json::typed(it)?),
-        )
-    }
-
-    /// Gatekeeper's webhook gets no DELETE unless it is told to. A template that speaks of one
-    /// was written for a webhook that does.
-    pub fn operations(&self, sent: &[String]) -> Vec<&'static str> {
-        let asked: Vec<_> = texts(&self.target["operations"]).chain(sent.iter().cloned()).collect();
-        let is_asked = |operation: &str| asked.iter().any(|it| it == operation || it == "*");
-        let deletes = is_asked("DELETE")
-            || pattern(r#"["']DELETE\\?["']"#).is_match(&self.target.to_string());
-        ["CREATE", "UPDATE"]
-            .into_iter()
-            .chain(deletes.then_some("DELETE"))
-            .chain(is_asked("CONNECT").then_some("CONNECT"))
-            .collect()
+        let is_asked =
+            |operation: &RuleOperation| asked.contains(operation) || asked.contains(&Any);
+        [Create, Update, Delete, Connect].into_iter().filter(is_asked).collect()
     }
 
     pub fn file_stem(&self) -> Result<String, Reason> {
@@ -114,14 +149,21 @@ impl<'a> Template<'a> {
 
     /// The parameters as the API server would store them.
     pub fn parameters(&self, mut parameters: Value) -> Result<Value, Reason> {
-        let schema = &self.input.value["spec"]["crd"]["spec"]["validation"]["openAPIV3Schema"];
+        let validation = &self.input.value["spec"]["crd"]["spec"]["validation"];
+        let schema = &validation["openAPIV3Schema"];
+        let is_legacy = (validation["legacySchema"].as_bool())
+            .unwrap_or(self.input.api_version() != "templates.gatekeeper.sh/v1");
+        let unlisted = if is_legacy { Unlisted::Kept } else { Unlisted::Refused };
+        let is_given = !parameters.is_null();
         // Rego gets an empty map for parameters that are left out, and CEL null.
-        if parameters.is_null() && self.code("K8sNativeValidation").is_none() {
+        if !is_given && matches!(self.code, Code::Rego(_)) {
             parameters = json!({});
         }
         schema::fill_defaults(&mut parameters, schema);
-        schema::mismatch(&parameters, schema, "spec.parameters")
-            .map_or(Ok(parameters), |why| Err(Reason::Invalid(why)))
+        match schema::mismatch(&parameters, schema, "spec.parameters", unlisted) {
+            Some(why) if is_given => Err(Reason::Invalid(why)),
+            _ => Ok(parameters),
+        }
     }
 
     /// The kinds that must be in `data.inventory`. `synced` is what the cluster puts there.
@@ -185,6 +227,41 @@ impl<'a> Template<'a> {
         }
         Ok(kinds)
     }
+}
+
+impl Cel {
+    /// The settings for `std:cel`. `constraint` is what the expressions know as `params`.
+    pub fn settings(&self, constraint: Value) -> Value {
+        let mut variables = vec![
+            json!({"name": "anyObject", "expression": "object != null ? object : oldObject"}),
+            json!({"name": "params", "expression": "params.spec.parameters"}),
+        ];
+        variables.extend(self.variables.iter().cloned());
+        let mut validations = self.validations.clone();
+        for validation in validations.iter_mut().filter_map(Value::as_object_mut) {
+            validation.entry("reason").or_insert("Forbidden".into());
+        }
+        json!({
+            "matchConditions": self.match_conditions,
+            "variables": variables,
+            "validations": validations,
+            "failurePolicy": self.failure_policy.as_deref().unwrap_or("Fail"),
+            "everyFailure": true,
+            "params": constraint,
+        })
+    }
+}
+
+/// Checks `spec.crd`, which defines the kind of the template's Constraints.
+fn check_definition(crd: &Value) -> Result<(), Reason> {
+    let spec = &crd["spec"];
+    let validation = &spec["validation"];
+    only(crd, "spec.crd.", &["spec"])?;
+    only(spec, "spec.crd.spec.", &["names", "validation"])?;
+    let names = ["kind", "listKind", "plural", "shortNames", "singular"];
+    only(&spec["names"], "spec.crd.spec.names.", &names)?;
+    only(validation, "spec.crd.spec.validation.", &["legacySchema", "openAPIV3Schema"])?;
+    schema::check(&validation["openAPIV3Schema"], "spec.crd.spec.validation.openAPIV3Schema.")
 }
 
 pub fn defined_kind(template: &Input) -> &str {

@@ -11,7 +11,8 @@ use crate::{Reason, unsupported};
 pub fn settings(group: &Spec, members: &[&str]) -> Result<Value, Reason> {
     let token = Regex::new(r"\A(?:(\w+)\s*\(\s*\)|true\b|false\b|&&|\|\||[!=]=|[!()]|\s+)")
         .expect("the pattern is valid");
-    let (mut rest, mut cel) = (group.expression.as_deref().unwrap_or_default(), String::new());
+    let mut rest = group.expression.as_deref().unwrap_or_default();
+    let mut cel = String::new();
     while !rest.is_empty() {
         let Some(found) = token.captures(rest) else {
             return unsupported(format!(

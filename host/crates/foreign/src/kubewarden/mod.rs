@@ -1,15 +1,20 @@
 //! This module translates Kubewarden's `policies.yml`, and its policy and policy group resources.
 
 mod expression;
+mod grants;
 mod server;
 mod spec;
+mod webhook;
+
+use std::sync::Arc;
 
 use serde_json::{Value, json};
-use tollgate_api::config::{PolicySpec, Scope};
+use tollgate_api::config::PolicySpec;
 
 use self::spec::Spec;
 use crate::engine::{Context, Engine, Kinds, Library};
-use crate::{Input, Part, Reason, Translated, unsupported};
+use crate::resources::Resources;
+use crate::{Input, Part, Reason, Translated, fields, unsupported};
 
 const GROUP: &str = "policies.kubewarden.io";
 /// The kind that an entry of `policies.yml` is given.
@@ -19,6 +24,7 @@ pub struct Kubewarden;
 
 struct Documents<'a> {
     inputs: &'a [Input],
+    resources: Arc<Resources>,
     has_capability: fn(&str) -> bool,
 }
 
@@ -44,7 +50,11 @@ impl Engine for Kubewarden {
     }
 
     fn library<'a>(&self, context: &Context<'a>) -> Box<dyn Library + 'a> {
-        Box::new(Documents { inputs: context.inputs, has_capability: context.has_capability })
+        Box::new(Documents {
+            inputs: context.inputs,
+            resources: context.resources.clone(),
+            has_capability: context.has_capability,
+        })
     }
 
     fn is_imported(&self, spec: &PolicySpec, abi: &str) -> bool {
@@ -52,10 +62,17 @@ impl Engine for Kubewarden {
             let explanation = spec.settings["validations"][0]["messageExpression"].as_str();
             return explanation.is_some_and(|it| it.contains("request.members[it].message"));
         }
-        // The translation always writes a timeout in whole seconds.
-        let limits = json!(spec.limits);
-        let seconds = limits["timeout"].as_str().and_then(|timeout| timeout.strip_suffix('s'));
-        abi != "component" && seconds.is_some_and(|seconds| seconds.parse::<u32>().is_ok())
+        abi != "component" && has_a_translated_timeout(spec)
+    }
+
+    /// Earlier releases granted every capability to a policy that named none.
+    fn runs_once(&self, spec: &PolicySpec) -> bool {
+        let granted = &spec.capabilities;
+        granted.authorizer
+            && granted.dns
+            && granted.registries == ["*"]
+            && has_a_translated_timeout(spec)
+            && spec.path.as_ref().is_none_or(|path| path.starts_with("/validate/"))
     }
 
     /// The entries of a `policies.yml`.
@@ -72,63 +89,80 @@ impl Engine for Kubewarden {
     }
 }
 
+/// The translation always writes a timeout in whole seconds.
+fn has_a_translated_timeout(spec: &PolicySpec) -> bool {
+    let limits = json!(spec.limits);
+    let seconds = limits["timeout"].as_str().and_then(|timeout| timeout.strip_suffix('s'));
+    seconds.is_some_and(|seconds| seconds.parse::<u32>().is_ok())
+}
+
 impl Library for Documents<'_> {
     fn translate(&self, input: &Input) -> Result<Part, Reason> {
-        match input.group() {
-            GROUP => translate(input, self.inputs, self.has_capability),
-            _ => Ok(Part::Unrelated),
+        if input.group() != GROUP {
+            let mut entries = self.inputs.iter().filter(|it| it.is_unpacked);
+            let is_used = input.value["webhooks"].is_array()
+                && entries.any(|it| webhook::calling(input, it.name()).next().is_some());
+            return Ok(if is_used { Part::Used } else { Part::Unrelated });
+        }
+        fields::check_envelope(input)?;
+        match input.kind().trim_end_matches("Group") {
+            ENTRY => {
+                let spec = Spec::of(&webhook::completed(input, self.inputs)?)?;
+                let origin = spec.namespaced_name.as_ref().map(|it| it.namespace.as_str());
+                self.policies(input, &spec, origin.filter(|namespace| !namespace.is_empty()))
+            }
+            "ClusterAdmissionPolicy" => {
+                self.policies(input, &Spec::of(&input.value["spec"])?, None)
+            }
+            "AdmissionPolicy" => {
+                match input.text("/metadata/namespace").filter(|it| !it.is_empty()) {
+                    None => unsupported(
+                        "it has no metadata.namespace, so it is not known where it holds; add one",
+                    ),
+                    tenant => self.policies(input, &Spec::of(&input.value["spec"])?, tenant),
+                }
+            }
+            "PolicyServer" => server::check(input).map(|()| Part::Used),
+            _ => unsupported("Tollgate has nothing like it"),
         }
     }
 }
 
-fn translate(
-    input: &Input,
-    all: &[Input],
-    has_capability: fn(&str) -> bool,
-) -> Result<Part, Reason> {
-    let namespace = match input.kind().trim_end_matches("Group") {
-        ENTRY | "ClusterAdmissionPolicy" => None,
-        "AdmissionPolicy" => Some(input.text("/metadata/namespace").ok_or(Reason::Unsupported(
-            "it has no metadata.namespace, so it is not known where it holds; add one".into(),
-        ))?),
-        "PolicyServer" => return server::check(input).map(|()| Part::Used),
-        _ => return unsupported("Tollgate has nothing like it"),
-    };
-    let mut spec: Spec = input.spec()?;
-    let server =
-        server::of(input, spec.policy_server.as_deref(), all).filter(|_| !input.is_unpacked);
-    if let Some((server, Err(reason))) = server.map(|server| (server, server::check(server))) {
-        return unsupported(format!("its {}: {reason}", server.title()));
-    }
-    // `spec.namespaces` does not exclude cluster-scoped objects, so the rules must.
-    for rule in spec.rules.iter_mut().flatten().filter(|_| namespace.is_some()) {
-        rule.insert("scope".into(), json!(Scope::Namespaced));
-    }
-    let mut shared = spec.matching();
-    shared["namespaces"] = json!(namespace.as_slice());
-    let granted = server.filter(|_| namespace.is_some()).and_then(server::namespaced_capabilities);
-    let running = |member: &Spec| {
-        let mut own = member.running(granted.as_deref(), has_capability)?;
-        json_patch::merge(&mut own, &shared);
-        Ok::<_, Reason>(own)
-    };
-    let Some(members) = &spec.policies else {
-        let mut own = running(&spec)?;
-        // The existing webhook configuration calls `/validate/ID` even for a mutator.
-        if input.is_unpacked && own["phase"] == "mutate" {
-            own["path"] = format!("/validate/{}", input.name()).into();
+impl Documents<'_> {
+    /// `tenant` is the namespace of a namespaced policy.
+    fn policies(&self, input: &Input, spec: &Spec, tenant: Option<&str>) -> Result<Part, Reason> {
+        let server = server::of(input, spec.policy_server.as_deref(), self.inputs);
+        if let Some(server) = server.filter(|_| !input.is_unpacked)
+            && let Err(reason) = server::check(server)
+        {
+            return unsupported(format!("its {}: {reason}", server.title()));
         }
-        return Ok(Translated::new(input.name(), own).into());
-    };
-    let names: Vec<_> = members.keys().map(String::as_str).collect();
-    let mut deciding =
-        json!({"module": "std:cel", "order": 1, "settings": expression::settings(&spec, &names)?});
-    json_patch::merge(&mut deciding, &shared);
-    let mut policies = vec![Translated::new(input.name(), deciding)];
-    for (name, member) in members {
-        let mut own = running(member)?;
-        own["member"] = name.as_str().into();
-        policies.push(Translated::new(&format!("{}.{name}", input.name()), own));
+        let shared = spec.matching(tenant, &self.resources)?;
+        // The capabilities in a `policies.yml` are those that the server has granted already.
+        let ceiling = (tenant.is_some() && !input.is_unpacked)
+            .then(|| server.and_then(server::namespaced_capabilities).unwrap_or_default());
+        let running = |it: &Spec| it.running(ceiling.as_deref(), self.has_capability);
+        let policy = |name: &str, mut own: Value| {
+            json_patch::merge(&mut own, &shared);
+            Translated { must_be_raw: spec.rules.is_empty(), ..Translated::new(name, own) }
+        };
+        let Some(members) = &spec.policies else {
+            let mut own = running(spec)?;
+            // The existing webhook configuration calls `/validate/ID` even for a mutator.
+            if input.is_unpacked && spec.mutating {
+                own["path"] = format!("/validate/{}", input.name()).into();
+            }
+            return Ok(policy(input.name(), own).into());
+        };
+        let names: Vec<_> = members.keys().map(String::as_str).collect();
+        let settings = expression::settings(spec, &names)?;
+        let deciding = json!({"module": "std:cel", "order": 1, "settings": settings});
+        let mut policies = vec![policy(input.name(), deciding)];
+        for (name, member) in members {
+            let mut own = running(member)?;
+            own["member"] = name.as_str().into();
+            policies.push(policy(&format!("{}.{name}", input.name()), own));
+        }
+        Ok(Part::Policies(policies))
     }
-    Ok(Part::Policies(policies))
 }

@@ -3,11 +3,25 @@
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
-use serde::de::IgnoredAny;
 use serde_json::{Value, json};
-use tollgate_api::config::FailurePolicy;
+use tollgate_api::config::{FailurePolicy, MatchCondition, Reinvocation, Rule, Scope};
+use tollgate_api::json::{self, or_default};
 
+use super::grants::Granted;
+use crate::admission::matching::Matching;
+use crate::resources::Resources;
 use crate::{Reason, unsupported};
+
+/// The fields that say what runs, which a group leaves to its members.
+const RUNNING: [&str; 6] = [
+    "contextAwareResources",
+    "hostCapabilities",
+    "module",
+    "settings",
+    "timeoutEvalSeconds",
+    "url",
+];
+const MUTATING: [&str; 2] = ["allowedToMutate", "mutating"];
 
 /// Aliases cover the names that differ between the forms.
 #[derive(Deserialize)]
@@ -19,32 +33,36 @@ pub struct Spec {
     settings: Value,
     #[serde(alias = "policyMode")]
     mode: Option<Mode>,
-    #[serde(alias = "allowedToMutate")]
-    mutating: Option<bool>,
+    #[serde(alias = "allowedToMutate", default, deserialize_with = "or_default")]
+    pub mutating: bool,
     pub message: Option<String>,
     timeout_eval_seconds: Option<u32>,
-    context_aware_resources: Option<Value>,
+    #[serde(default, deserialize_with = "or_default")]
+    context_aware_resources: Vec<Value>,
     host_capabilities: Option<Vec<String>>,
-    pub rules: Option<Vec<serde_json::Map<String, Value>>>,
+    #[serde(default, deserialize_with = "or_default")]
+    pub rules: Vec<Rule>,
+    match_policy: Option<MatchPolicy>,
     failure_policy: Option<FailurePolicy>,
+    /// Only a webhook says this.
+    reinvocation_policy: Option<Reinvocation>,
     object_selector: Option<Value>,
     namespace_selector: Option<Value>,
-    match_conditions: Option<Value>,
+    #[serde(default, deserialize_with = "or_default")]
+    match_conditions: Vec<MatchCondition>,
     background_audit: Option<bool>,
     pub policy_server: Option<String>,
     pub policies: Option<BTreeMap<String, Spec>>,
     pub expression: Option<String>,
-    // These fields are ignored, since none of them can make a policy refuse more.
+    /// The resource from which Kubewarden's controller made an entry of `policies.yml`.
+    pub namespaced_name: Option<NamespacedName>,
+    // None of these can make a policy refuse more.
     #[serde(rename = "allowInsideAdmissionControllerNamespace")]
     _judges_kubewarden: Option<bool>,
-    #[serde(rename = "namespacedName")]
-    _namespaced_name: Option<IgnoredAny>,
-    #[serde(rename = "matchPolicy")]
-    _match_policy: Option<IgnoredAny>,
     #[serde(rename = "sideEffects")]
-    _side_effects: Option<IgnoredAny>,
+    _side_effects: Option<SideEffects>,
     #[serde(rename = "timeoutSeconds")]
-    _timeout_seconds: Option<IgnoredAny>,
+    _timeout_seconds: Option<u32>,
 }
 
 #[derive(Deserialize, PartialEq)]
@@ -54,60 +72,109 @@ enum Mode {
     Monitor,
 }
 
+#[derive(Deserialize, PartialEq)]
+enum MatchPolicy {
+    Equivalent,
+    Exact,
+}
+
+#[derive(Deserialize)]
+enum SideEffects {
+    None,
+    NoneOnDryRun,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase", deny_unknown_fields)]
+pub struct NamespacedName {
+    #[serde(default)]
+    pub namespace: String,
+    #[serde(rename = "Name")]
+    _name: Option<String>,
+}
+
 impl Spec {
+    /// Also refuses a field that means nothing in a group, or in one of its members.
+    pub fn of(written: &Value) -> Result<Self, Reason> {
+        let spec = json::typed(written)?;
+        let Some(members) = written["policies"].as_object() else { return Ok(spec) };
+        let is_of_members = |key: &&str| RUNNING.contains(key) || MUTATING.contains(key);
+        if let Some(key) = set_fields(written).find(is_of_members) {
+            return unsupported(format!("spec.{key}: a group has no such field"));
+        }
+        for (name, member) in members {
+            if let Some(key) = set_fields(member).find(|key| !RUNNING.contains(key)) {
+                return unsupported(format!(
+                    "spec.policies.{name}.{key}: a member has no such field"
+                ));
+            }
+        }
+        Ok(spec)
+    }
+
     /// The fields that say which requests are judged and what comes of it, which a group shares.
-    pub fn matching(&self) -> Value {
-        json!({
+    pub fn matching(&self, tenant: Option<&str>, resources: &Resources) -> Result<Value, Reason> {
+        let mut rules = self.rules.clone();
+        for rule in rules.iter_mut().filter(|_| tenant.is_some()) {
+            if rule.scope == Scope::Cluster {
+                return unsupported(
+                    "spec.rules: a namespaced policy cannot have the scope Cluster",
+                );
+            }
+            rule.scope = Scope::Namespaced;
+        }
+        let mut conditions = self.match_conditions.clone();
+        if self.match_policy == Some(MatchPolicy::Exact) && !rules.is_empty() {
+            let exact = json::typed(&json!({"resourceRules": rules, "matchPolicy": "Exact"}))?;
+            conditions.extend(Matching::of(exact, None, false, resources)?.conditions);
+        }
+        Ok(json!({
             "mode": (self.mode == Some(Mode::Monitor)).then_some("audit"),
             // Kubewarden denies when a policy fails, whatever its webhook does.
             "failurePolicy": self.failure_policy.filter(|it| *it != FailurePolicy::Fail).map(|_| FailurePolicy::IgnoreOutage),
-            "rules": self.rules,
+            "rules": rules,
+            "tenant": tenant,
+            "namespaces": tenant.as_slice(),
             "objectSelector": self.object_selector,
             "namespaceSelector": self.namespace_selector,
-            "matchConditions": self.match_conditions,
+            "matchConditions": conditions,
             "audit": self.background_audit.filter(|is_audited| !is_audited),
-        })
+        }))
     }
 
-    /// The fields that say what runs. `default` is the host capabilities if it names none.
+    /// The fields that say what runs. `ceiling` is as for [`Granted::new`].
     pub fn running(
         &self,
-        default: Option<&[String]>,
+        ceiling: Option<&[String]>,
         has_capability: fn(&str) -> bool,
     ) -> Result<Value, Reason> {
         let (Some(url), None) = (&self.module, &self.expression) else {
             return unsupported("give either a module, or policies and an expression");
         };
-        let granted = self.host_capabilities.as_deref().or(default);
-        if let Some(name) = granted.into_iter().flatten().find(|name| !has_capability(name)) {
-            return unsupported(format!("Tollgate lacks the host capability {name}"));
+        if ceiling.is_some() && !self.context_aware_resources.is_empty() {
+            return unsupported("spec.contextAwareResources: only a cluster-wide policy has them");
         }
-        let grants = |prefix: &str| {
-            let overlaps = |grant: &String| {
-                grant.starts_with(prefix)
-                    || grant.strip_suffix('*').is_some_and(|it| prefix.starts_with(it))
-            };
-            granted.is_none_or(|granted| granted.iter().any(overlaps))
-        };
-        let mut capabilities = json!({});
-        let all = [
-            ("kubernetes/can_i", "authorizer", json!(true)),
-            ("net/", "dns", json!(true)),
-            ("oci/", "registries", json!(["*"])),
-        ];
-        for (_, field, value) in all.into_iter().filter(|(prefix, ..)| grants(prefix)) {
-            capabilities[field] = value;
-        }
+        let granted = Granted::new(self.host_capabilities.as_deref(), ceiling, has_capability)?;
+        // The webhooks that Kubewarden registers are never reinvoked.
+        let reinvocation = self.reinvocation_policy.unwrap_or(Reinvocation::Never);
         Ok(json!({
             "module": module(url)?,
             "settings": self.settings,
-            "phase": self.mutating.unwrap_or_default().then_some("mutate"),
+            "phase": self.mutating.then_some("mutate"),
+            "reinvocationPolicy": self.mutating.then_some(reinvocation),
             "message": self.message.as_ref().filter(|message| !message.is_empty()),
             "limits": {"timeout": format!("{}s", self.timeout_eval_seconds.unwrap_or(2))},
-            "lookups": self.context_aware_resources.as_ref().filter(|_| grants("kubernetes/get") || grants("kubernetes/list")),
-            "capabilities": capabilities,
+            "lookups": granted.has_lookups().then_some(&self.context_aware_resources),
+            "capabilities": granted.capabilities(),
         }))
     }
+}
+
+/// The fields that have more than a zero value. Kubewarden's controller writes the others too.
+fn set_fields(object: &Value) -> impl Iterator<Item = &str> {
+    let zeros = [json!(null), json!(false), json!(""), json!([]), json!({})];
+    let fields = object.as_object().into_iter().flatten();
+    fields.filter(move |(_, value)| !zeros.contains(value)).map(|(key, _)| key.as_str())
 }
 
 fn module(url: &str) -> Result<String, Reason> {

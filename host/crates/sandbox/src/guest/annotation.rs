@@ -147,3 +147,32 @@ pub fn is_offered(capability: &str) -> bool {
 fn covers(pattern: &str, capability: &str) -> bool {
     pattern == capability || pattern.strip_suffix('*').is_some_and(|it| capability.starts_with(it))
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    /// A module with one data segment, and perhaps Kubewarden's metadata. Each is under 120 bytes.
+    fn module(data: &str, listed: Option<&str>) -> Vec<u8> {
+        let section = |id: u8, body: &[u8]| [&[id, body.len() as u8], body].concat();
+        let segment = [&[1, 1, data.len() as u8], data.as_bytes()].concat();
+        let metadata = json!({"mutating": false, "hostCapabilities": [listed]}).to_string();
+        let named = [&[SECTION.len() as u8], SECTION.as_bytes(), metadata.as_bytes()].concat();
+        let custom = listed.map(|_| section(0, &named)).unwrap_or_default();
+        [b"\0asm\x01\0\0\0", &section(11, &segment)[..], &custom].concat()
+    }
+
+    #[test]
+    fn a_module_is_seen_to_need_what_it_lists_or_else_what_it_names() {
+        for (data, listed, expected) in [
+            ("kubewardentracinglogget_resource", None, json!({})),
+            ("kubewardenociv2/verify", None, json!({"registries": ["*"]})),
+            ("can_iv1/dns_lookup_host", None, json!({"authorizer": true, "dns": true})),
+            ("can_iv2/verify", Some("net/*"), json!({"dns": true})),
+        ] {
+            assert_eq!(json!(Module::detected_capabilities(&module(data, listed))), expected);
+        }
+    }
+}

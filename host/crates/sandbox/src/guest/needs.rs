@@ -18,6 +18,8 @@ pub struct Needs {
     /// The default for `spec.rules`.
     pub rules: Vec<Rule>,
     pub lookups: Vec<LookupKind>,
+    /// Those of `lookups` that count as empty where there is neither a cluster nor a context.
+    pub optional_lookups: Vec<LookupKind>,
     /// Whether it gets the Namespace that a request is in.
     pub namespace: bool,
     /// Whether it reads only the name of that Namespace, which is never a guess.

@@ -66,6 +66,7 @@ impl Loader {
             self.team_bounds.check(&document.spec).map_err(refused)?;
         }
         let module = self.module_of(&name, reference, load).await?;
+        definition.check_rules(module.is_raw).map_err(refused)?;
         if definition.bare {
             document.spec.phase = module.phases()[0];
             document.validate().map_err(refused)?;

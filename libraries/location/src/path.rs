@@ -2,7 +2,6 @@
 //! by one of its fields.
 
 use serde_json::Value;
-use tollgate_sdk::Result;
 
 const MAX_NODES: usize = 64;
 
@@ -16,14 +15,13 @@ pub enum Node {
     },
 }
 
-pub fn parse(text: &str) -> Result<Vec<Node>> {
+pub fn parse(text: &str) -> Result<Vec<Node>, String> {
     let mut rest = text;
     let nodes = nodes(&mut rest).filter(|nodes| nodes.len() <= MAX_NODES && rest.trim().is_empty());
     nodes.ok_or_else(|| {
         format!(
             "{text:?} is no location such as spec.containers[name: *].image; see it from {rest:?}"
         )
-        .into()
     })
 }
 
