@@ -14,6 +14,7 @@ pub mod collector;
 pub mod connection;
 pub mod deployer;
 pub mod documents;
+pub mod fields;
 pub mod fleet;
 pub mod folder;
 pub mod front;

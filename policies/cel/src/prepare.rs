@@ -37,10 +37,13 @@ pub fn prepare(settings: &[u8], policy: &[u8]) -> Result<(Vec<u8>, Value)> {
         "reads": prepared.reads,
         "rules": default_rules,
         "lookups": lookups.as_slice(),
+        "optionalLookups": lookups.as_ref().filter(|_| prepared.has_param_objects).as_slice(),
         "namespace": prepared.uses_namespace_object,
         "preconditions": preconditions,
         "namespaceNameOnly": prepared.uses_namespace_object && !prepared.reads_namespace_fields,
-        "capabilities": prepared.uses_authorizer.then_some("authorizer").as_slice(),
+        // In Kubernetes every policy may check access. A Policy of Tollgate's must be granted that.
+        "grants": {"authorizer": prepared.uses_authorizer && is_translated},
+        "capabilities": (prepared.uses_authorizer && !is_translated).then_some("authorizer").as_slice(),
         "namesItself": is_translated,
         "findings": findings,
     });

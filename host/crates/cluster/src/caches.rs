@@ -74,6 +74,12 @@ impl Provider for Caches {
         self.flights.get_or_init(|| Arc::new(Flights::new(Arc::new(ApiServer)))).clone()
     }
 
+    fn is_absent(&self) -> bool {
+        let is_in_a_pod = kube::Config::incluster().is_ok();
+        let is_named = std::env::var_os("KUBECONFIG").is_some_and(|path| !path.is_empty());
+        !is_in_a_pod && !is_named && kube::config::Kubeconfig::read().is_err()
+    }
+
     fn filled(&self) -> Option<Arc<Notify>> {
         Some(self.filled.clone())
     }

@@ -42,6 +42,10 @@ impl Provider for WithRegistries {
         self.answerer.clone()
     }
 
+    fn is_absent(&self) -> bool {
+        self.provider.is_absent()
+    }
+
     fn filled(&self) -> Option<Arc<Notify>> {
         self.provider.filled()
     }

@@ -38,7 +38,7 @@ pub struct Chain {
 /// How webhook entries are given out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Style {
-    /// One for each chain.
+    /// One for each chain, except that Gatekeeper's mutators share.
     Separate,
     Shared,
 }
@@ -89,10 +89,14 @@ impl Layout {
     /// The entries that would serve only the chains that are `included`.
     pub fn entries_for(&self, style: Style, included: impl Fn(&Chain) -> bool) -> Vec<Entry> {
         let is_registered = |chain: &Chain| chain.phase != Phase::Convert && included(chain);
+        // Gatekeeper's mutators run together only on a shared path.
+        let converges = |version: &Version| version.spec.runs_to_a_fixed_point();
+        let converging = self.placed().filter(|(version, _)| converges(version)).count();
         let mut paths = Vec::new();
         let mut members = HashMap::<_, Vec<_>>::new();
         for (version, chain) in self.placed().filter(|(_, chain)| is_registered(chain)) {
-            let path = if style == Style::Shared { chain.entry_path() } else { &chain.path };
+            let shares = style == Style::Shared || (converges(version) && converging > 1);
+            let path = if shares { chain.entry_path() } else { &chain.path };
             let first = || {
                 paths.push(path);
                 Vec::new()

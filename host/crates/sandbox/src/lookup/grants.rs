@@ -9,7 +9,7 @@ use tollgate_api::review::{Fault, Request};
 use tollgate_objects::{Field, LookupError, Object, Store};
 
 use super::inventory::{Inventory, Latest, Layout};
-use super::{NoContext, Provider};
+use super::{NoContext, OfflineLookups, Provider};
 use crate::capability::{AccessQuestion, Answer, Answerer, Question, Registries, Watched};
 use crate::runtime::{Transcript, cpu};
 
@@ -17,6 +17,8 @@ use crate::runtime::{Transcript, cpu};
 pub struct Rights {
     /// The kinds to get and list, each from a store.
     pub lookups: Vec<LookupKind>,
+    /// Those of them that count as empty where there is neither a cluster nor a context.
+    pub optional: Vec<LookupKind>,
     /// Whether the request's own Namespace is asked for when its store lacks it.
     pub namespace: bool,
     /// Whether a CustomResourceDefinition is asked for by name. With no store for them, a policy
@@ -47,7 +49,11 @@ impl Default for Grants {
 
 impl Grants {
     pub fn open(provider: &dyn Provider, rights: Rights) -> Self {
-        let stores = rights.lookups.iter().map(|kind| provider.open(kind)).collect();
+        let open = |kind| match rights.optional.contains(kind) && provider.is_absent() {
+            true => OfflineLookups::default().open(kind),
+            false => provider.open(kind),
+        };
+        let stores = rights.lookups.iter().map(open).collect();
         Self(Arc::new(Opened {
             rights,
             stores,

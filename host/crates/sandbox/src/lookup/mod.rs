@@ -28,6 +28,11 @@ pub trait Provider: Send + Sync {
     /// Who answers what no store can.
     fn answerer(&self) -> Arc<dyn Answerer>;
 
+    /// Whether it has no cluster and no manifests, as opposed to a cluster that does not answer.
+    fn is_absent(&self) -> bool {
+        false
+    }
+
     /// Notified whenever a store has filled. None if stores are complete when opened.
     fn filled(&self) -> Option<Arc<Notify>> {
         None

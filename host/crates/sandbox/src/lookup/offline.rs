@@ -197,4 +197,8 @@ impl Provider for NoContext {
     fn answerer(&self) -> Arc<dyn Answerer> {
         OfflineLookups::default().answerer()
     }
+
+    fn is_absent(&self) -> bool {
+        true
+    }
 }
