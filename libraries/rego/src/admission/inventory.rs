@@ -7,23 +7,27 @@ use std::cell::OnceCell;
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
+use tollgate_kubernetes::wildcard;
+
 use crate::host::{Host, Kind};
 use crate::value::{Entry, Object, Remote, Text, Value};
 
 /// `data.inventory`, which has `cluster[apiVersion][kind][name]` and
 /// `namespace[namespace][apiVersion][kind][name]`.
-pub fn by_scope(host: &dyn Host) -> Value<'_> {
-    Branch::root(host, Level::Scopes)
+pub fn by_scope<'a>(host: &'a dyn Host, unsynced: &'a str) -> Value<'a> {
+    Branch::root(host, unsynced, Level::Scopes)
 }
 
 /// `data.kubernetes`, which has `[plural][namespace][name]`, or `[plural][name]` for a
 /// cluster-scoped kind.
-pub fn by_plural(host: &dyn Host) -> Value<'_> {
-    Branch::root(host, Level::Plurals)
+pub fn by_plural<'a>(host: &'a dyn Host, unsynced: &'a str) -> Value<'a> {
+    Branch::root(host, unsynced, Level::Plurals)
 }
 
 struct Cluster<'a> {
     host: &'a dyn Host,
+    /// An array of globs. Those namespaces and all that is in them are left out.
+    unsynced: Value<'a>,
     kinds: OnceCell<Vec<Granted>>,
 }
 
@@ -39,8 +43,22 @@ impl Cluster<'_> {
         self.kinds.get_or_init(|| self.host.kinds().into_iter().map(granted).collect())
     }
 
+    fn is_synced(&self, namespace: &str) -> bool {
+        let globs = self.unsynced.items().unwrap_or_default().iter().filter_map(Value::as_str);
+        namespace.is_empty() || !wildcard::any_matches(globs, namespace)
+    }
+
+    /// Whether an object is left out for being a Namespace that is not synced.
+    fn hides(&self, kind: usize, name: &str) -> bool {
+        let Kind { api_version, kind, .. } = &self.kinds()[kind].kind;
+        api_version == "v1" && kind == "Namespace" && !self.is_synced(name)
+    }
+
     fn namespaces<'g>(&self, granted: &'g Granted) -> &'g [String] {
-        granted.namespaces.get_or_init(|| self.host.namespaces(&granted.kind))
+        granted.namespaces.get_or_init(|| {
+            let all = self.host.namespaces(&granted.kind);
+            all.into_iter().filter(|it| self.is_synced(it)).collect()
+        })
     }
 
     fn has_objects(&self, granted: &Granted, namespace: &str) -> bool {
@@ -73,8 +91,9 @@ struct Branch<'a> {
 }
 
 impl<'a> Branch<'a> {
-    fn root(host: &'a dyn Host, level: Level) -> Value<'a> {
-        let cluster = Rc::new(Cluster { host, kinds: OnceCell::new() });
+    fn root(host: &'a dyn Host, unsynced: &'a str, level: Level) -> Value<'a> {
+        let cluster =
+            Rc::new(Cluster { host, unsynced: Value::lazy(unsynced), kinds: OnceCell::new() });
         Value::Object(Object::unfetched(Self { cluster, level }))
     }
 
@@ -102,6 +121,9 @@ impl<'a> Branch<'a> {
     }
 
     fn object(&self, kind: usize, namespace: &str, name: &str) -> Option<Value<'a>> {
+        if self.cluster.hides(kind, name) {
+            return None;
+        }
         self.cluster.host.get(&self.cluster.kinds()[kind].kind, namespace, name).map(Value::lazy)
     }
 
@@ -113,9 +135,10 @@ impl<'a> Branch<'a> {
         let cluster = self.cluster.clone();
         let mut after = Some(String::new());
         let pages = std::iter::from_fn(move || {
-            let (page, has_more) =
+            let (mut page, has_more) =
                 cluster.host.page(&cluster.kinds()[kind].kind, &namespace, &after.take()?);
             after = page.last().filter(|_| has_more).map(|(name, _)| name.clone());
+            page.retain(|(name, _)| !cluster.hides(kind, name));
             Some(page)
         });
         pages.flatten().map(|(name, json)| (name.into(), Value::lazy(json)))
@@ -129,7 +152,8 @@ impl<'a> Remote<'a> for Branch<'a> {
             Level::Scopes if name == "cluster" => Level::Versions("".into()),
             Level::Scopes if name == "namespace" => Level::Namespaces,
             Level::Scopes => return None,
-            Level::Namespaces => Level::Versions(name.into()),
+            Level::Namespaces if self.cluster.is_synced(name) => Level::Versions(name.into()),
+            Level::Namespaces => return None,
             Level::Versions(namespace) => Level::Kinds(namespace.clone(), name.into()),
             Level::Kinds(namespace, version) => {
                 let kind = self.find(|it| it.api_version == **version && it.kind == name)?;
@@ -139,7 +163,8 @@ impl<'a> Remote<'a> for Branch<'a> {
             Level::Plurals => Level::OfPlural(self.find(|it| it.plural == name)?),
             Level::OfPlural(kind) => match self.object(*kind, "", name) {
                 Some(object) => return Some(object),
-                None => Level::Names(name.into(), *kind),
+                None if self.cluster.is_synced(name) => Level::Names(name.into(), *kind),
+                None => return None,
             },
         };
         Some(Value::Object(Object::unfetched(self.at(level))))

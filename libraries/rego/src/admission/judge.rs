@@ -52,13 +52,13 @@ pub fn judge(prepared: &[u8], request: Request, host: &dyn Host) -> Result<Verdi
 
     if is_gatekeeper {
         let input = Value::object([("parameters".into(), given), request]);
-        let data = Value::object([("inventory".into(), inventory::by_scope(host))]);
+        let data = Value::object([("inventory".into(), inventory::by_scope(host, plan.unsynced))]);
         return from_violations(evaluate(plan.program, Some(input), data, host)?);
     }
     let data = match given.as_object().filter(|_| plan.has_lookups) {
-        Some(own) => {
-            Value::Object(own.with(&"kubernetes".into(), Some(inventory::by_plural(host))))
-        }
+        Some(own) => Value::Object(
+            own.with(&"kubernetes".into(), Some(inventory::by_plural(host, plan.unsynced))),
+        ),
         None => given,
     };
     from_review(evaluate(plan.program, Some(Value::object([request])), data, host)?)

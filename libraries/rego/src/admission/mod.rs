@@ -39,6 +39,8 @@ struct Plan<'a> {
     has_lookups: bool,
     /// The JSON of the parameters, or of `data`.
     given: &'a str,
+    /// The JSON of the globs for namespaces that the inventory leaves out.
+    unsynced: &'a str,
     program: &'a [u8],
 }
 
@@ -48,6 +50,7 @@ impl<'a> Plan<'a> {
             [self.convention == Convention::Gatekeeper, self.reads_namespace, self.has_lookups];
         let mut bytes = flags.map(u8::from).to_vec();
         write_section(self.given.as_bytes(), &mut bytes);
+        write_section(self.unsynced.as_bytes(), &mut bytes);
         bytes.extend(self.program);
         bytes
     }
@@ -58,6 +61,7 @@ impl<'a> Plan<'a> {
         let convention =
             if is_gatekeeper { Convention::Gatekeeper } else { Convention::AdmissionReview };
         let given = read_text(&mut rest)?;
-        Ok(Self { convention, reads_namespace, has_lookups, given, program: rest })
+        let unsynced = read_text(&mut rest)?;
+        Ok(Self { convention, reads_namespace, has_lookups, given, unsynced, program: rest })
     }
 }

@@ -8,8 +8,16 @@ use crate::error::{Error, Problem, Source};
 use crate::syntax::Version;
 use crate::value::{Text, Value};
 
-const KEYS: [&str; 7] =
-    ["source", "libs", "version", "entrypoint", "parameters", "data", "syncedKinds"];
+const KEYS: [&str; 8] = [
+    "source",
+    "libs",
+    "version",
+    "entrypoint",
+    "parameters",
+    "data",
+    "syncedKinds",
+    "unsyncedNamespaces",
+];
 
 /// Settings that have been compiled.
 pub struct Prepared {
@@ -69,6 +77,15 @@ impl Settings {
             Some("v1") | None => Ok(Version::V1),
             Some(_) => Err(wrong("`version` must be v0 or v1")),
         }
+    }
+
+    /// As JSON.
+    fn unsynced_namespaces(&self) -> Result<String, Error> {
+        let globs = self.list("unsyncedNamespaces")?;
+        if globs.iter().any(|glob| glob.as_str().is_none()) {
+            return Err(wrong("each of `unsyncedNamespaces` must be a string"));
+        }
+        Ok(Value::array(globs.to_vec()).to_json())
     }
 
     fn synced_kinds(&self) -> Result<Vec<(&str, &str)>, Error> {
@@ -144,6 +161,7 @@ pub fn prepare(settings: &str, policy: &str) -> Result<Prepared, Error> {
         reads_namespace,
         has_lookups,
         given: &given.to_json(),
+        unsynced: &settings.unsynced_namespaces()?,
         program: &compiled.program,
     };
     Ok(Prepared { bytes: plan.to_bytes(), needs: needs.to_json() })

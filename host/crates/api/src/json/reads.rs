@@ -18,9 +18,14 @@ const FOR_MUTATORS: [&str; 2] =
 const MAX_KEYS: usize = 32;
 
 /// A set of JSON Pointers without array indices: a pointer applies to every item of an array.
+///
+/// One that ends in `/~`, as no JSON Pointer does, is for a field that a policy loops over and may
+/// find to be a map. It keeps all of a map, and of a list only what other pointers name.
 #[derive(Debug, Default)]
 pub struct Reads {
     whole: bool,
+    /// Whether a map here is kept whole, though the items of a list are not.
+    whole_if_map: bool,
     children: Vec<(Vec<u8>, Reads)>,
 }
 
@@ -39,10 +44,17 @@ impl Reads {
     pub fn new<'a>(pointers: impl IntoIterator<Item = &'a str>) -> Self {
         let mut root = Self::default();
         for pointer in pointers.into_iter().chain(ALWAYS) {
+            let looped_over = pointer.strip_suffix("/~");
+            let pointer = looped_over.unwrap_or(pointer);
             // A string that is not a JSON Pointer has no keys, so it keeps the whole object.
             let keys = pointer::keys(pointer).take(MAX_KEYS);
             let leaf = keys.fold(&mut root, |node, key| node.child(key.into_bytes()));
-            leaf.whole = true;
+            match looped_over {
+                Some(_) if pointer.starts_with('/') && pointer.matches('/').count() <= MAX_KEYS => {
+                    leaf.whole_if_map = true;
+                }
+                _ => leaf.whole = true,
+            }
         }
         root
     }
@@ -73,6 +85,10 @@ impl Reads {
 
     /// Consumes one value, and appends its wanted parts to `out`.
     pub fn cut(&self, cursor: &mut Cursor<'_>, out: &mut Vec<u8>) -> Result<(), SyntaxError> {
+        if self.whole_if_map && cursor.peek() == Some(b'{') {
+            out.extend_from_slice(cursor.value()?);
+            return Ok(());
+        }
         if self.whole || cursor.peek() != Some(b'[') {
             return self.cut_item(cursor, out);
         }
@@ -141,6 +157,15 @@ mod tests {
                 "spec": {"containers": [{"name": "a"}, {}, 7]},
             })
         );
+    }
+
+    #[test]
+    fn a_field_that_is_looped_over_is_cut_only_if_it_is_a_list() {
+        let pointers = ["/ports/~", "/ports/name"];
+        let port = json!({"name": "web", "port": 80});
+        assert_eq!(cut(&pointers, &json!({"ports": [port]})), json!({"ports": [{"name": "web"}]}));
+        let map = json!({"ports": {"first": port}});
+        assert_eq!(cut(&pointers, &map), map);
     }
 
     #[test]

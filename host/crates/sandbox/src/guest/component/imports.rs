@@ -2,12 +2,14 @@
 //!
 //! A look-up or a capability that fails traps, so that no guest can take it for an answer.
 
+use tollgate_api::config::LookupKind;
 use tollgate_api::review::Request;
+use tollgate_objects::Object;
 use tracing::Level;
 use wasmtime::component::{HasSelf, Linker, ResourceTable};
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 
-use self::bindings::tollgate::policy::{authorizer, log, registry, status};
+use self::bindings::tollgate::policy::{authorizer, log, registry, status, violations};
 pub use self::bindings::tollgate::policy::{kinds, preparer, types};
 use crate::capability::Registries;
 use crate::guest::Context;
@@ -26,6 +28,7 @@ mod bindings {
             import tollgate:policy/registry@1.0.0;
             import tollgate:policy/kinds@1.0.0;
             import tollgate:policy/status@1.0.0;
+            import tollgate:policy/violations@1.0.0;
             import tollgate:policy/preparer@1.0.0;
             import tollgate:policy/validator@1.0.0;
             import tollgate:policy/mutator@1.0.0;
@@ -50,10 +53,27 @@ pub struct Imports {
     pub(super) home: Option<Home>,
     pub(super) has_asked: bool,
     pub(super) builtins: Session,
-    /// The status reason that the guest has set.
-    pub reason: Option<String>,
+    /// What the guest is paging through, the most recent first.
+    pub(super) listings: Vec<Listing>,
+    pub remarks: Remarks,
     /// Made on first use: most policies never call WASI.
     wasi: Option<Box<(WasiCtx, ResourceTable)>>,
+}
+
+/// The objects of one kind and namespace, as they were when a guest began to page through them.
+/// They share their JSON with the store.
+pub struct Listing {
+    pub kind: LookupKind,
+    pub namespace: String,
+    pub objects: Vec<Object>,
+}
+
+/// What a guest says of its denial beside the verdict.
+#[derive(Default)]
+pub struct Remarks {
+    /// A status reason, such as `Invalid`.
+    pub reason: Option<String>,
+    pub violations: Vec<String>,
 }
 
 impl Imports {
@@ -64,7 +84,8 @@ impl Imports {
             home: None,
             has_asked: false,
             builtins: Session::default(),
-            reason: None,
+            listings: Vec::new(),
+            remarks: Remarks::default(),
             wasi: None,
         }
     }
@@ -86,6 +107,7 @@ pub fn link(linker: &mut Linker<Host>) -> wasmtime::Result<()> {
     authorizer::add_to_linker::<_, HasSelf<_>>(linker, |host| host)?;
     registry::add_to_linker::<_, HasSelf<_>>(linker, |host| host)?;
     kinds::add_to_linker::<_, HasSelf<_>>(linker, |host| host)?;
+    violations::add_to_linker::<_, HasSelf<_>>(linker, |host| host)?;
     status::add_to_linker::<_, HasSelf<_>>(linker, |host| host)
 }
 
@@ -153,7 +175,13 @@ impl registry::Host for Host {
 
 impl status::Host for Host {
     fn set_reason(&mut self, reason: String) {
-        self.abi.reason = Some(reason);
+        self.abi.remarks.reason = Some(reason);
+    }
+}
+
+impl violations::Host for Host {
+    fn report(&mut self, messages: Vec<String>) {
+        self.abi.remarks.violations = messages;
     }
 }
 

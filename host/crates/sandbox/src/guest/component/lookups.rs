@@ -28,7 +28,7 @@ pub fn link(linker: &mut Linker<Host>) -> wasmtime::Result<()> {
     })
 }
 
-async fn get(
+pub async fn get(
     host: &mut Host,
     kind: LookupKind,
     namespace: Option<String>,

@@ -1,6 +1,7 @@
 //! This module runs Tollgate's own ABI: components built against `wit/`.
 
 mod imports;
+mod inventory;
 mod kinds;
 mod lookups;
 mod rego;
@@ -16,7 +17,7 @@ use wasmtime::component::{
 };
 use wasmtime::{Store, format_err};
 
-use self::imports::{Host, Imports, preparer, types};
+use self::imports::{Host, Imports, Remarks, preparer, types};
 use self::rego::LazyBuiltins;
 use super::builtins::Builtins;
 use super::{Context, ModuleError};
@@ -52,6 +53,7 @@ impl ComponentGuest {
         let mut linker = Linker::new(sandbox.engine());
         imports::link(&mut linker)?;
         lookups::link(&mut linker)?;
+        inventory::link(&mut linker)?;
         let builtins = LazyBuiltins::default();
         rego::link(&mut linker, builtins.clone())?;
         let export = |interface: &str, function: &str| {
@@ -165,10 +167,10 @@ impl ComponentGuest {
             old_object: request.old_object.as_deref(),
         },);
         let imports = Imports::judging(context, request);
-        let ((verdict, reason), patch): ((types::Verdict, _), _) = if phase == Phase::Mutate {
-            let (types::Mutation { verdict, patch }, reason) =
+        let ((verdict, remarks), patch): ((types::Verdict, _), _) = if phase == Phase::Mutate {
+            let (types::Mutation { verdict, patch }, remarks) =
                 self.call(context, imports, deadline, phase, arguments).await?;
-            ((verdict, reason), patch)
+            ((verdict, remarks), patch)
         } else {
             (self.call(context, imports, deadline, phase, arguments).await?, None)
         };
@@ -176,9 +178,9 @@ impl ComponentGuest {
         Ok(Verdict {
             allowed,
             message,
-            violations: Vec::new(),
+            violations: if allowed { Vec::new() } else { remarks.violations },
             code,
-            reason,
+            reason: remarks.reason,
             warnings,
             audit_annotations,
             patch,
@@ -196,7 +198,6 @@ impl ComponentGuest {
         Ok(self.call(context, imports, deadline, Phase::Convert, arguments).await?.0)
     }
 
-    /// Also returns the status reason, if the guest set one.
     async fn call<P, R>(
         &self,
         context: &Context,
@@ -204,7 +205,7 @@ impl ComponentGuest {
         deadline: Instant,
         phase: Phase,
         arguments: P,
-    ) -> Result<(R, Option<String>), Fault>
+    ) -> Result<(R, Remarks), Fault>
     where
         P: ComponentNamedList + Lower + Send + Sync,
         R: Lift + Send + Sync + 'static,
@@ -217,7 +218,7 @@ impl ComponentGuest {
             let instance = guest.configured(&mut store, context).await?;
             let function = typed::<P, R>(&mut store, instance, entry)?;
             let (result,) = function.call_async(&mut store, arguments).await?;
-            Ok((result.map_err(Fault::Error)?, store.data_mut().abi.reason.take()))
+            Ok((result.map_err(Fault::Error)?, std::mem::take(&mut store.data_mut().abi.remarks)))
         };
         context.sandbox.run(&context.allowance, deadline, imports, call).await
     }
