@@ -23,11 +23,13 @@ done
 if ((${#interpreters[@]})); then
   scripts/guest-cargo.sh build "${interpreters[@]}"
 fi
-scripts/guest-cargo.sh build "${together[@]}"
+# This library gives syn the features that it has above, so the macros are not all built again.
+scripts/guest-cargo.sh build "${together[@]}" --package=tollgate-certificates
 
 finish='cp'
 if [[ ${3-} != --core ]]; then
-  cargo build --target-dir "$build" --package componentize
+  # Naming the host gives the tool's dependencies the host's features, so the two share them.
+  cargo build --target-dir "$build" --package componentize --package tollgate --bin componentize
   finish=$build/debug/componentize
 fi
 mkdir -p "$2"
