@@ -31,4 +31,6 @@ fuzz cel-program tests/fuzz/seeds/expression
 fuzz cel-json tests/reviews/pod-create-small.json
 fuzz cel-pattern tests/fuzz/seeds/pattern
 fuzz cel-scalar tests/fuzz/seeds/{quantity,image}
+fuzz rego-module tests/fuzz/seeds/rego tests/benches/bench/no_privileged.rego
+fuzz rego-value tests/reviews/pod-create-small.json
 fuzz jmespath tests/fuzz/seeds/jmespath

@@ -17,6 +17,9 @@ pub enum Error {
     /// Rules gave different values for one thing.
     #[error("{0}")]
     Conflict(String),
+    /// A regular expression that Go might take compiles to too much here.
+    #[error("a regular expression is too large")]
+    LargePattern,
     /// The entrypoint's value is not what its convention asks for.
     #[error("{0}")]
     Result(String),

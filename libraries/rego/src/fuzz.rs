@@ -16,16 +16,16 @@ pub fn module(input: &[u8]) {
     }
 }
 
-/// The two readers of JSON agree, and a value is read back as it was written.
+/// The readers agree, and a value is read back as it was written.
 pub fn value(input: &[u8]) {
     let text = String::from_utf8_lossy(input);
     let lazy = Value::lazy(&*text);
-    if let Some(value) = Value::from_json(&*text) {
-        assert_eq!(lazy, value);
-    }
+
     lazy.items();
     lazy.field("");
     if let Some(value) = Value::from_term(&*text) {
+        assert!(Value::from_json(&*text).is_none() || lazy == value);
+        assert!(Value::from_json(value.to_json()).is_some());
         assert_eq!(Value::from_term(value.to_term()), Some(value));
     }
 }

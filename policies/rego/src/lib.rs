@@ -7,8 +7,8 @@
 
 use std::cell::Cell;
 
-use tollgate_rego_lang::admission::{self, Request, Verdict};
-use tollgate_rego_lang::{Host, Kind};
+use tollgate_rego::admission::{self, Request, Verdict};
+use tollgate_rego::{Host, Kind};
 use tollgate_sdk::Level;
 
 use self::bindings::exports::tollgate::policy::{mutator, preparer, settings, validator};

@@ -90,13 +90,18 @@ fn unexpected(expected: &str, found: Option<&Value>) -> Error {
 }
 
 fn from_violations(result: Option<Value>) -> Result<Verdict, Error> {
-    let all = result.as_ref().and_then(Value::items);
-    let all = all.ok_or_else(|| unexpected(r#"a set of {"msg": …}"#, result.as_ref()))?;
+    let all: Vec<_> = match &result {
+        Some(Value::Set(set)) => set.items().iter().collect(),
+        Some(Value::Array(array)) => array.items().iter().collect(),
+        // `violation[{…}] if` makes an object, and Gatekeeper takes its keys.
+        Some(Value::Object(object)) => object.entries().iter().map(|(key, _)| key).collect(),
+        other => return Err(unexpected(r#"a set of {"msg": …}"#, other.as_ref())),
+    };
     let message = |violation: &Value| {
         violation.as_object().ok_or_else(|| unexpected(r#"{"msg": …}"#, Some(violation)))?;
         Ok(optional(violation, "msg", "a string", text)?.unwrap_or_default())
     };
-    let mut violations: Vec<String> = all.iter().map(message).collect::<Result<_, Error>>()?;
+    let mut violations: Vec<String> = all.into_iter().map(message).collect::<Result<_, Error>>()?;
     violations.sort();
     let allowed = violations.is_empty();
     let message = (!allowed).then(|| violations.join(", "));

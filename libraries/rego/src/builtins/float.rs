@@ -9,8 +9,6 @@ use crate::value::Value;
 use crate::value::decimal::Decimal;
 
 const PRECISION: i64 = 64;
-/// A number with a larger decimal exponent is no operand. OPA's parser stops at about the same.
-pub const MAX_POINT: i64 = 30_103;
 
 /// The number `mantissa × 2^exponent`. The mantissa is zero, or has exactly 64 bits.
 #[derive(Clone, PartialEq)]
@@ -23,9 +21,9 @@ impl Float {
     pub fn of(value: &Value) -> Option<Self> {
         let decimal = Decimal::of(value)?;
         if decimal.digits.is_empty() {
-            return Some(Self::rounded(BigInt::ZERO, &1u8.into(), 0));
+            return Some(Self::whole(0));
         }
-        (decimal.point.abs() <= MAX_POINT).then_some(())?;
+
         let digits: BigInt = decimal.digits.parse().ok()?;
         let signed = if decimal.is_negative { -digits } else { digits };
         Some(Self::scaled(signed, decimal.point - decimal.digits.len() as i64))
@@ -64,8 +62,8 @@ impl Float {
         Self { mantissa: BigInt::from_biguint(sign, mantissa), exponent: exponent - shift + excess }
     }
 
-    pub fn whole(number: BigInt) -> Self {
-        Self::rounded(number, &1u8.into(), 0)
+    pub fn whole(number: u8) -> Self {
+        Self::rounded(number.into(), &1u8.into(), 0)
     }
 
     pub fn half() -> Self {

@@ -26,10 +26,16 @@ pub fn matches<'a>(call: &Call<'_, 'a>) -> Outcome<'a> {
         other if other.as_array()?.is_empty() => vec!['.'],
         other => other.as_array()?.iter().map(single).collect::<Option<_>>()?,
     };
-    let text: Vec<_> = call.str(2)?.chars().collect();
+    let pattern = call.str(0)?;
+    let mut text: Vec<_> = call.str(2)?.chars().collect();
+    // That library reads U+FFFD from an empty text if the whole pattern stands for one character.
+    let is_class = pattern.starts_with('[') && pattern.find(']') == Some(pattern.len() - 1);
+    if text.is_empty() && (pattern == "?" || is_class) {
+        text.push(char::REPLACEMENT_CHARACTER);
+    }
     let mut start = vec![false; text.len() + 1];
     start[0] = true;
-    let mut matcher = Matcher { pattern: call.str(0)?.chars().peekable(), text, delimiters };
+    let mut matcher = Matcher { pattern: pattern.chars().peekable(), text, delimiters };
     matcher.sequence(start, 0)?.pop().map(Value::Bool)
 }
 

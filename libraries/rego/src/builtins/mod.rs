@@ -8,6 +8,7 @@ mod encoding;
 mod float;
 mod glob;
 mod graphs;
+mod metadata;
 mod numbers;
 mod paths;
 mod regex;
@@ -17,10 +18,11 @@ mod table;
 use std::ops::Deref;
 
 pub(crate) use collections::merged;
-pub(crate) use float::MAX_POINT;
+
 pub(crate) use regex::Patterns;
 pub(crate) use table::BUILTINS;
 
+use crate::error::Error;
 use crate::value::{Text, Value};
 
 /// A builtin's result. None is Rego's undefined.
@@ -108,11 +110,12 @@ impl Builtin {
 }
 
 /// Runs a common builtin by its name. None if there is none of that name and arity.
-pub fn call<'a>(name: &str, arguments: &[Value<'a>]) -> Option<Outcome<'a>> {
+pub fn call<'a>(name: &str, arguments: &[Value<'a>]) -> Option<Result<Outcome<'a>, Error>> {
     let builtin = &BUILTINS[Builtin::find(name)?];
     let Body::Pure(run) = builtin.body else { return None };
     let call = Call { arguments, patterns: &Patterns::default() };
-    (builtin.parameters().count() == arguments.len()).then(|| run(&call))
+    let outcome = (builtin.parameters().count() == arguments.len()).then(|| run(&call))?;
+    Some(call.patterns.check().map(|()| outcome))
 }
 
 /// Whether [`call`] runs the builtin of this name.

@@ -35,38 +35,73 @@ pub fn subtract<'a>(a: &Value, b: &Value) -> Outcome<'a> {
     Some(Float::of(a)?.plus(&Float::of(b)?.negated()).value())
 }
 
-pub fn multiply<'a>(a: &Value, b: &Value) -> Outcome<'a> {
-    if let (Value::Int(a), Value::Int(b)) = (a, b)
-        && let Some(product) = a.checked_mul(*b)
+/// OPA multiplies floats, whose zero has a sign that shows when it is printed.
+fn with_sign_of_zero<'v, 'a: 'v>(
+    result: Value<'a>,
+    factors: impl IntoIterator<Item = &'v Value<'a>>,
+) -> Value<'a> {
+    let has_minus = |value: &Value| match value {
+        Value::Decimal(text) => text.starts_with('-'),
+        _ => *value < Value::Int(0),
+    };
+    match result {
+        Value::Int(0) if factors.into_iter().filter(|it| has_minus(it)).count() % 2 == 1 => {
+            Value::Decimal("-0".into())
+        }
+        _ => result,
+    }
+}
+
+/// OPA multiplies integers below 1,000 as integers, whose zero has no sign.
+pub fn multiply<'a>(a: &Value<'a>, b: &Value<'a>) -> Outcome<'a> {
+    if let (Some(a), Some(b)) = (a.as_i64(), b.as_i64())
+        && let Some(product) = a.checked_mul(b)
+        && (product != 0 || (a + b).unsigned_abs() < 1000)
     {
         return Some(product.into());
     }
-    Some(Float::of(a)?.times(&Float::of(b)?).value())
+    Some(with_sign_of_zero(Float::of(a)?.times(&Float::of(b)?).value(), [a, b]))
 }
 
-pub fn divide<'a>(a: &Value, b: &Value) -> Outcome<'a> {
+pub fn divide<'a>(a: &Value<'a>, b: &Value<'a>) -> Outcome<'a> {
     if let (Value::Int(a), Value::Int(b)) = (a, b)
+        && *a != 0
         && a.checked_rem(*b) == Some(0)
     {
         return Some((a / b).into());
     }
-    Some(Float::of(a)?.over(&Float::of(b)?)?.value())
+    Some(with_sign_of_zero(Float::of(a)?.over(&Float::of(b)?)?.value(), [a, b]))
 }
 
 pub fn remainder<'a>(a: &Value, b: &Value) -> Outcome<'a> {
     if let (Value::Int(a), Value::Int(b)) = (a, b) {
         return (*b != 0).then(|| a.wrapping_rem(*b).into());
     }
-    let divisor = big_integer(b).filter(|divisor| *divisor != BigInt::ZERO)?;
+    // OPA tests only the low 64 bits of the divisor for zero.
+    let divisor =
+        big_integer(b).filter(|it| it.trailing_zeros().is_some_and(|zeros| zeros < 64))?;
     Some(from_big(&(big_integer(a)? % divisor)))
 }
 
 pub fn sum<'a>(call: &Call<'_, 'a>) -> Outcome<'a> {
-    call[0].items()?.iter().try_fold(Value::Int(0), |sum, item| add(&sum, item))
+    let items = call[0].items()?;
+    if let Some(sum) = items.iter().try_fold(0i64, |sum, item| sum.checked_add(item.as_i64()?)) {
+        return Some(sum.into());
+    }
+    Some(
+        items
+            .iter()
+            .try_fold(Float::whole(0), |sum, item| Some(sum.plus(&Float::of(item)?)))?
+            .value(),
+    )
 }
 
 pub fn product<'a>(call: &Call<'_, 'a>) -> Outcome<'a> {
-    call[0].items()?.iter().try_fold(Value::Int(1), |product, item| multiply(&product, item))
+    let items = call[0].items()?;
+    let product = items
+        .iter()
+        .try_fold(Float::whole(1), |product, item| Some(product.times(&Float::of(item)?)))?;
+    Some(with_sign_of_zero(product.value(), items))
 }
 
 pub fn abs<'a>(call: &Call<'_, 'a>) -> Outcome<'a> {
@@ -77,7 +112,7 @@ pub fn abs<'a>(call: &Call<'_, 'a>) -> Outcome<'a> {
 fn to_whole<'a>(value: &Value<'a>, round: fn(Float) -> BigInt) -> Outcome<'a> {
     match value {
         Value::Int(_) => Some(value.clone()),
-        _ => Some(Float::whole(round(Float::of(value)?)).value()),
+        _ => Some(from_big(&round(Float::of(value)?))),
     }
 }
 

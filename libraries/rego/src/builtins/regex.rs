@@ -1,11 +1,12 @@
 //! The builtins on Go's regular expressions.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
-use tollgate_go::regex::{Cache, Pattern, Regex};
+use tollgate_go::regex::{self, Cache, Pattern, Regex};
 
 use super::{Call, Outcome};
+use crate::error::Error;
 use crate::value::{Text, Value};
 
 /// The regular expressions of one evaluation.
@@ -16,6 +17,7 @@ pub struct Patterns<'a> {
     cache: Cache,
     /// The last one compiled with its groups, as a loop tends to use one again.
     capturing: RefCell<Option<(String, Rc<Regex>)>>,
+    met_a_large_one: Cell<bool>,
 }
 
 impl<'a> Patterns<'a> {
@@ -23,10 +25,22 @@ impl<'a> Patterns<'a> {
         Self { tables, ..Self::default() }
     }
 
+    /// Fails if a pattern was too large. Leaving it undefined might allow what OPA denies.
+    pub fn check(&self) -> Result<(), Error> {
+        if self.met_a_large_one.get() { Err(Error::LargePattern) } else { Ok(()) }
+    }
+
+    fn defined<T>(&self, result: Result<T, regex::Error>) -> Option<T> {
+        if result.as_ref().is_err_and(regex::Error::is_too_large) {
+            self.met_a_large_one.set(true);
+        }
+        result.ok()
+    }
+
     fn capturing(&self, source: &str) -> Option<Rc<Regex>> {
         let mut last = self.capturing.borrow_mut();
         if last.as_ref().is_none_or(|(own, _)| own != source) {
-            *last = Some((source.into(), Regex::new(source).ok()?.into()));
+            *last = Some((source.into(), self.defined(Regex::new(source))?.into()));
         }
         last.as_ref().map(|(_, regex)| regex.clone())
     }
@@ -36,7 +50,7 @@ pub fn matches<'a>(call: &Call<'_, 'a>) -> Outcome<'a> {
     let source = call.str(0)?;
     let Patterns { tables, cache, .. } = call.patterns;
     let tables = tables.iter().find(|(own, _)| *own == source).map(|(_, tables)| *tables);
-    Pattern { source, tables, cache }.is_match(call.str(1)?).ok().map(Value::Bool)
+    call.patterns.defined(Pattern { source, tables, cache }.is_match(call.str(1)?)).map(Value::Bool)
 }
 
 pub fn is_valid<'a>(call: &Call<'_, 'a>) -> Outcome<'a> {

@@ -6,7 +6,8 @@ use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE, BASE64_URL_SAFE_NO_PAD, 
 use super::encoding::{decode, padded, text};
 use super::strings::{trim_left, trim_right, trimmed};
 use super::{
-    Body, Builtin, Call, Outcome, collections, glob, graphs, numbers, paths, regex, strings,
+    Body, Builtin, Call, Outcome, collections, glob, graphs, metadata, numbers, paths, regex,
+    strings,
 };
 use crate::value::Value;
 
@@ -29,7 +30,6 @@ const fn special(name: &'static str, signature: &'static str, body: Body) -> Bui
 const NETWORKED: Body = Body::Refused("a policy has no network");
 const RANDOM: Body = Body::Refused("a verdict must not be random");
 const OF_OPA: Body = Body::Refused("it tells of OPA itself");
-const OF_ANNOTATIONS: Body = Body::Refused("METADATA comments are not read");
 
 fn is_true(value: &Value) -> bool {
     matches!(value, Value::Bool(true))
@@ -186,6 +186,9 @@ pub static BUILTINS: &[Builtin] = &[
     pure("base64url.decode", "s > s", |call| {
         Some(text(&decode(&padded(call.str(0)?), &URL_SAFE)?).into())
     }),
+    // Annotations
+    pure("rego.metadata.chain", "> a", metadata::chain),
+    pure("rego.metadata.rule", "> *", metadata::rule),
     // As in Gatekeeper, a note goes nowhere.
     pure("trace", "s > b", |call| call.str(0).map(|_| true.into())),
     // Those that need the evaluator or the host
@@ -277,6 +280,4 @@ pub static BUILTINS: &[Builtin] = &[
     special("rand.intn", "s n > n", RANDOM),
     special("uuid.rfc4122", "s > s", RANDOM),
     special("opa.runtime", "> o", OF_OPA),
-    special("rego.metadata.chain", "> a", OF_ANNOTATIONS),
-    special("rego.metadata.rule", "> *", OF_ANNOTATIONS),
 ];

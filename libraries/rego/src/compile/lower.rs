@@ -14,7 +14,7 @@ use crate::error::{Position, Problem};
 use crate::syntax::Collection;
 
 /// Bounds the retries, which nested bodies multiply.
-const MAX_ATTEMPTS: usize = 1 << 20;
+const MAX_RETRIES: usize = 1 << 17;
 /// The evaluator recurses once for each loop.
 const MAX_LOOPS: usize = 200;
 
@@ -38,7 +38,7 @@ pub struct Lowering<'l, 'm> {
     outer: BTreeSet<Variable>,
     steps: Block,
     slots: usize,
-    attempts: usize,
+    retries: usize,
 }
 
 /// Gives the branch's steps, and the number of slots that they use.
@@ -56,7 +56,7 @@ pub fn lower(
         outer: BTreeSet::new(),
         steps: Vec::new(),
         slots: branch.parameters.len(),
-        attempts: 0,
+        retries: 0,
     };
     let mut parameters = branch.parameters.iter().enumerate();
     let lowered = parameters
@@ -94,7 +94,7 @@ impl Lowering<'_, '_> {
     fn in_safe_order<T: Copy>(
         &mut self,
         mut waiting: Vec<T>,
-        lower: impl Fn(&mut Self, T) -> Result<()>,
+        mut lower: impl FnMut(&mut Self, T) -> Result<()>,
     ) -> Result<()> {
         while !waiting.is_empty() {
             let count = waiting.len();
@@ -117,12 +117,12 @@ impl Lowering<'_, '_> {
         let steps = self.steps.len();
         let bound = self.bound.len();
         let slots = self.slots;
-        self.attempts += 1;
         match lower(self) {
-            Err(Stop::Unbound(_, at)) if self.attempts > MAX_ATTEMPTS => {
+            Err(Stop::Unbound(_, at)) if self.retries >= MAX_RETRIES => {
                 Err(refused(at, "this rule is too large to put in order"))
             }
             Err(stop @ Stop::Unbound(..)) => {
+                self.retries += 1;
                 self.steps.truncate(steps);
                 self.unbind(bound);
                 self.slots = slots;
@@ -195,7 +195,8 @@ impl Lowering<'_, '_> {
             Goal::Test(term) => Step::Test(self.value(term)?),
             Goal::Unify(a, b) => return self.unify(a, b, at),
             Goal::Call(callee, operands, None) if *callee == builtin("equal") => {
-                Step::Equal(self.value(&operands[0])?, self.value(&operands[1])?, at)
+                let mut sides = self.values(operands)?;
+                Step::Equal(sides.remove(0), sides.remove(0), at)
             }
             Goal::Call(callee, arguments, result) => {
                 let mut call = match *callee {
@@ -373,8 +374,13 @@ impl Lowering<'_, '_> {
         Ok(slot)
     }
 
+    /// A later term may bind what an earlier one uses, as in `x == a[x]`.
     fn values(&mut self, terms: &[Term]) -> Result<Vec<Expr>> {
-        terms.iter().map(|term| self.value(term)).collect()
+        let mut values = vec![Expr::Input; terms.len()];
+        self.in_safe_order((0..terms.len()).collect(), |it, index| {
+            it.value(&terms[index]).map(|value| values[index] = value)
+        })?;
+        Ok(values)
     }
 
     /// The expression for a term. Each key of a reference that is not bound adds a loop before it.

@@ -5,6 +5,7 @@ mod tree;
 
 mod resolved;
 
+mod annotations;
 mod plan;
 mod scopes;
 
@@ -127,10 +128,16 @@ impl<'s> Modules<'s> {
             for (node, plan) in tree.nodes.iter().zip(&mut plans) {
                 for (_, rule) in node.rules.iter().filter(|(own, _)| std::ptr::eq(*own, module)) {
                     check_default(rule)?;
+                    let annotations = || annotations::links(&self.parsed, node, module, rule);
                     let mut branches = Vec::new();
                     for branch in &rule.branches {
-                        let resolver =
-                            Resolver::new(tree, &globals, module.version, self.check_data);
+                        let resolver = Resolver::new(
+                            tree,
+                            &globals,
+                            module.version,
+                            self.check_data,
+                            &annotations,
+                        );
                         let branch = resolver.branch(rule, branch)?;
                         let (block, slots) = lower::lower(tree, &branch, replaces_data, rule.at)?;
                         plan.slots = plan.slots.max(slots);

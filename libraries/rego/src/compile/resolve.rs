@@ -43,6 +43,8 @@ pub struct Resolver<'r, 'm> {
     globals: &'r Globals,
     version: Version,
     check_data: DataCheck,
+    /// Makes the hidden argument of `rego.metadata.rule` and `rego.metadata.chain`.
+    annotations: &'r dyn Fn() -> syntax::Term,
     scopes: Scopes,
     /// The clauses so far of the innermost body.
     clauses: Vec<Clause>,
@@ -54,8 +56,17 @@ impl<'r, 'm> Resolver<'r, 'm> {
         globals: &'r Globals,
         version: Version,
         check_data: DataCheck,
+        annotations: &'r dyn Fn() -> syntax::Term,
     ) -> Self {
-        Self { tree, globals, version, check_data, scopes: Scopes::default(), clauses: Vec::new() }
+        Self {
+            tree,
+            globals,
+            version,
+            check_data,
+            annotations,
+            scopes: Scopes::default(),
+            clauses: Vec::new(),
+        }
     }
 
     pub fn branch(mut self, rule: &syntax::Rule, branch: &syntax::Branch) -> Result<Branch> {
@@ -386,6 +397,9 @@ impl<'r, 'm> Resolver<'r, 'm> {
             let plural = if arity == 1 { "" } else { "s" };
             let given = arguments.len();
             return Err(wrong(format!("{written} takes {arity} argument{plural}, not {given}")));
+        }
+        if matches!(callee, Callee::Builtin(_)) && written.starts_with("rego.metadata.") {
+            arguments.push(self.term(&(self.annotations)())?);
         }
         Ok(Goal::Call(callee, arguments, result))
     }

@@ -37,7 +37,9 @@ pub fn evaluate<'a>(
         context: Context::new(input),
         outer_contexts: Vec::new(),
     };
-    match machine.node_value(code.word(header::ENTRYPOINT)) {
+    let outcome = machine.node_value(code.word(header::ENTRYPOINT));
+    machine.patterns.check()?;
+    match outcome {
         Ok(value) => Ok(Some(value)),
         Err(Stop::Undefined) => Ok(None),
         Err(Stop::Conflict(report)) => {

@@ -71,6 +71,23 @@ impl<'t> Parser<'t> {
         self.text[self.offset..self.position() - self.start].contains('\n')
     }
 
+    /// The YAML of each METADATA comment before the next token.
+    pub fn annotations(&self) -> Vec<String> {
+        let mut annotations: Vec<String> = Vec::new();
+        let mut is_open = false;
+        for line in self.text[self.offset..self.position() - self.start].lines() {
+            match (line.strip_prefix('#'), annotations.last_mut()) {
+                (Some(comment), _) if comment.trim() == "METADATA" => {
+                    annotations.push(String::new());
+                    is_open = true;
+                }
+                (Some(comment), Some(yaml)) if is_open => yaml.extend([comment, "\n"]),
+                _ => is_open = false,
+            }
+        }
+        annotations
+    }
+
     /// Passes the next token, which has this many bytes.
     pub fn advance(&mut self, length: usize) {
         self.offset = self.position() - self.start + length;
@@ -163,8 +180,13 @@ impl<'t> Parser<'t> {
     ) -> Result<T> {
         let offset = self.offset;
         first(self).or_else(|problem| {
+            if self.steps_left == 0 {
+                return Err(problem);
+            }
             self.offset = offset;
-            second(self).map_err(|other| if other.at > problem.at { other } else { problem })
+            second(self).map_err(|other| {
+                if other.at > problem.at || self.steps_left == 0 { other } else { problem }
+            })
         })
     }
 }

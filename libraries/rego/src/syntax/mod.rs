@@ -22,6 +22,8 @@ pub enum Version {
 pub struct Module {
     pub at: Position,
     pub package: Vec<String>,
+    /// The YAML of each METADATA comment above it.
+    pub annotations: Vec<String>,
     pub imports: Vec<Import>,
     pub rules: Vec<Rule>,
     /// V1 also for a module that imports `rego.v1`.
@@ -37,6 +39,8 @@ pub struct Import {
 
 pub struct Rule {
     pub at: Position,
+    /// The YAML of each METADATA comment above it.
+    pub annotations: Vec<String>,
     pub is_default: bool,
     pub name: String,
     /// What follows the name in a head such as `a.b[c]`.

@@ -8,6 +8,7 @@ use crate::error::{Position, Problem};
 pub fn parse(text: &str, start: Position, version: Version) -> Result<Module> {
     let mut parser = Parser::new(text, start, version);
     let at = parser.position();
+    let annotations = parser.annotations();
     if !parser.eat_keyword("package") {
         return Err(parser.expected("`package`"));
     }
@@ -15,14 +16,15 @@ pub fn parse(text: &str, start: Position, version: Version) -> Result<Module> {
     let mut imports = Vec::new();
     let mut rules = Vec::new();
     while !parser.ahead().is_empty() {
+        let at = parser.position();
         if parser.eat_keyword("import") {
-            imports.push(parser.import()?);
+            imports.push(parser.import(at)?);
         } else {
             rules.extend(parser.nested(Parser::rules)?);
         }
         parser.eat(";");
     }
-    Ok(Module { at, package, imports, rules, version: parser.version })
+    Ok(Module { at, package, annotations, imports, rules, version: parser.version })
 }
 
 /// A rule's head, as it was written.
@@ -53,8 +55,7 @@ impl Parser<'_> {
             .ok_or_else(|| Problem::new(at, "each part of this name must be a string"))
     }
 
-    fn import(&mut self) -> Result<Import> {
-        let at = self.position();
+    fn import(&mut self, at: Position) -> Result<Import> {
         let path = self.dotted_name()?;
         let alias = if self.eat_keyword("as") { Some(self.name("a name")?) } else { None };
         let parts: Vec<_> = path.iter().map(String::as_str).collect();
@@ -111,6 +112,7 @@ impl Parser<'_> {
 
     /// One rule, and one more for each body that is chained to it.
     fn rules(&mut self) -> Result<Vec<Rule>> {
+        let annotations = self.annotations();
         let is_default = self.eat_keyword("default");
         let mut head = self.head()?;
         let has_if = !is_default && self.eat_keyword("if");
@@ -138,7 +140,7 @@ impl Parser<'_> {
             head.has_contains = true;
         }
         let body = if has_body { self.rule_body(has_if)? } else { Vec::new() };
-        let mut rules = vec![rule(head.clone(), body, is_default)];
+        let mut rules = vec![Rule { annotations, is_default, ..rule(head.clone(), body) }];
         while has_body && self.keyword() == Some("else") {
             if head.has_contains || head.path.iter().any(|key| key.scalar().is_none()) {
                 let message = "`else` needs a rule with one value and no variable in its name";
@@ -147,7 +149,7 @@ impl Parser<'_> {
             rules[0].branches.push(self.else_branch()?);
         }
         while has_body && rules[0].branches.len() == 1 && self.eat("{") {
-            rules.push(rule(head.clone(), self.body("}")?, false));
+            rules.push(rule(head.clone(), self.body("}")?));
         }
         Ok(rules)
     }
@@ -189,11 +191,12 @@ impl Parser<'_> {
     }
 }
 
-fn rule(head: Head, body: Body, is_default: bool) -> Rule {
+fn rule(head: Head, body: Body) -> Rule {
     let value = head.value.unwrap_or_else(|| truth(head.at));
     Rule {
         at: head.at,
-        is_default,
+        annotations: Vec::new(),
+        is_default: false,
         name: head.name,
         path: head.path,
         parameters: head.parameters.unwrap_or_default(),

@@ -2,7 +2,7 @@
 
 use super::cursor::{Parser, Result, word};
 use super::{Collection, Kind, Literal, Statement, Term};
-use crate::builtins::MAX_POINT;
+
 use crate::error::Problem;
 use crate::value::decimal::Decimal;
 use crate::value::{Value, unescape};
@@ -23,6 +23,8 @@ const OPERATORS: [(&str, &str, u8); 13] = [
     ("/", "div", 5),
     ("%", "rem", 5),
 ];
+/// The largest decimal exponent of a number in the source, as in OPA.
+const MAX_POINT: i64 = 30_103;
 pub const MEMBER: &str = "internal.member_2";
 pub const ENTRY: &str = "internal.member_3";
 

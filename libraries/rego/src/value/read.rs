@@ -2,32 +2,61 @@
 
 use super::{Text, Value};
 
-/// Go allows more, but values are compared and freed by recursion on the guest's stack.
-const MAX_DEPTH: usize = 1000;
+/// Go's limit. With a lower one, nesting a text deeply would hide it from a rule.
+const MAX_JSON_DEPTH: usize = 10_000;
+/// Terms are read by recursion.
+const MAX_TERM_DEPTH: usize = 1000;
 
 impl<'a> Value<'a> {
-    /// None unless the text is one JSON value of up to 1,000 levels.
+    /// None unless the text is one JSON value of up to 10,000 levels.
     pub fn from_json(json: impl Into<Text<'a>>) -> Option<Self> {
-        Reader { text: &json.into(), at: 0, is_json: true }.document()
+        let json = json.into();
+        let mut reader = Reader { text: &json, at: 0 };
+        reader.check_json()?;
+        reader.is_at_end().then(|| Self::lazy(json))
     }
 
-    /// Reads JSON that may also have sets, `set()` and keys of any type.
+    /// Reads JSON of up to 1,000 levels that may also have sets, `set()` and keys of any type.
     pub fn from_term(term: impl Into<Text<'a>>) -> Option<Self> {
-        Reader { text: &term.into(), at: 0, is_json: false }.document()
+        let mut reader = Reader { text: &term.into(), at: 0 };
+        reader.value(MAX_TERM_DEPTH).filter(|_| reader.is_at_end())
     }
 }
 
 struct Reader<'t, 'a> {
     text: &'t Text<'a>,
     at: usize,
-    is_json: bool,
 }
 
 impl<'a> Reader<'_, 'a> {
-    fn document(mut self) -> Option<Value<'a>> {
-        let value = self.value(MAX_DEPTH)?;
+    fn is_at_end(&mut self) -> bool {
         self.skip_space();
-        self.rest().is_empty().then_some(value)
+        self.rest().is_empty()
+    }
+
+    /// Passes one JSON value, with no recursion.
+    fn check_json(&mut self) -> Option<()> {
+        let mut closers = Vec::new();
+        loop {
+            if closers.last() == Some(&"}") {
+                self.scalar()?.as_str()?;
+                self.eat(":").then_some(())?;
+            }
+            match [("[", "]"), ("{", "}")].into_iter().find(|(opener, _)| self.eat(opener)) {
+                None => _ = self.scalar()?,
+                Some(_) if closers.len() == MAX_JSON_DEPTH => return None,
+                Some((_, closer)) if self.eat(closer) => {}
+                Some((_, closer)) => {
+                    closers.push(closer);
+                    continue;
+                }
+            }
+            while closers.pop_if(|closer| self.eat(closer)).is_some() {}
+            if closers.is_empty() {
+                return Some(());
+            }
+            self.eat(",").then_some(())?;
+        }
     }
 
     fn rest(&self) -> &[u8] {
@@ -56,20 +85,26 @@ impl<'a> Reader<'_, 'a> {
     }
 
     fn value(&mut self, levels: usize) -> Option<Value<'a>> {
-        if self.eat("\"") {
-            self.string()
-        } else if self.eat_here("[") {
+        if self.eat("[") {
             self.array(levels.checked_sub(1)?)
         } else if self.eat_here("{") {
             self.object_or_set(levels.checked_sub(1)?)
+        } else if self.eat_here("set()") {
+            Some(Value::set([]))
+        } else {
+            self.scalar()
+        }
+    }
+
+    fn scalar(&mut self) -> Option<Value<'a>> {
+        if self.eat("\"") {
+            self.string()
         } else if self.eat_here("null") {
             Some(Value::Null)
         } else if self.eat_here("true") {
             Some(true.into())
         } else if self.eat_here("false") {
             Some(false.into())
-        } else if !self.is_json && self.eat_here("set()") {
-            Some(Value::set([]))
         } else {
             self.number()
         }
@@ -91,7 +126,6 @@ impl<'a> Reader<'_, 'a> {
             ((entries.is_empty() && members.is_empty()) || self.eat(",")).then_some(())?;
             let key = self.value(levels)?;
             if self.eat(":") {
-                (!self.is_json || key.as_str().is_some()).then_some(())?;
                 entries.push((key, self.value(levels)?));
             } else {
                 members.push(key);
@@ -100,7 +134,7 @@ impl<'a> Reader<'_, 'a> {
         if members.is_empty() {
             return Some(Value::object(entries));
         }
-        (entries.is_empty() && !self.is_json).then(|| Value::set(members))
+        entries.is_empty().then(|| Value::set(members))
     }
 
     fn string(&mut self) -> Option<Value<'a>> {

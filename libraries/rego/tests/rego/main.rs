@@ -1,0 +1,8 @@
+//! Tests of the language against `opa`, and of a policy's conventions.
+
+mod admission;
+mod conformance;
+mod generated;
+mod language;
+mod library;
+mod support;
