@@ -3,7 +3,7 @@
 //! They run in a sandbox under their caller's time and memory, so none bounds its own work. Where
 //! OPA reports an error, such as for a wrong argument, the result is undefined.
 //!
-//! The common builtins are in `tollgate-rego-lang`. [`call`] reaches those too, since a module from
+//! The common builtins are in `tollgate-rego`. [`call`] reaches those too, since a module from
 //! `opa build` leaves some of them to its host.
 
 #![forbid(unsafe_code)]
@@ -50,8 +50,8 @@ mod units;
 mod url;
 
 /// A Rego value. `Value` in this crate is always JSON.
-use tollgate_rego_lang::Value as Term;
-use tollgate_rego_lang::builtins as common;
+use tollgate_rego::Value as Term;
+use tollgate_rego::builtins as common;
 
 pub use self::error::Error;
 pub use self::host::Host;
@@ -75,7 +75,9 @@ pub fn call(name: &str, arguments: &str, host: &dyn Host) -> Result<Option<Strin
     let arguments = arguments.items();
     let result = match named(name) {
         Some(builtin) => builtin(&Call { arguments, host })?,
-        None => common::call(name, arguments).ok_or_else(|| Error::Missing(name.into()))?,
+        None => common::call(name, arguments)
+            .ok_or_else(|| Error::Missing(name.into()))?
+            .map_err(|_| Error::LargePattern)?,
     };
     Ok(result.map(|term| term.to_term()))
 }

@@ -10,7 +10,7 @@ fn result(name: &str, arguments: &str) -> Option<String> {
 
 #[test]
 fn every_builtin_that_the_language_leaves_to_this_crate_is_here() {
-    let names: Vec<_> = tollgate_rego_lang::builtins::rare().collect();
+    let names: Vec<_> = tollgate_rego::builtins::rare().collect();
     assert!(names.len() > 50);
     check(names.into_iter()).unwrap();
     let missing = check(["sprintf", "http.send", "nothing"].into_iter()).unwrap_err().to_string();
@@ -58,7 +58,7 @@ fn no_builtin_panics_on_arguments_of_any_type() {
         r#"{1: 2, "Definitions": [1], "Extensions": [[]], "Operations": [{"SelectionSet": [2]}]}"#,
     ];
     let mut rng = fastrand::Rng::with_seed(1);
-    for name in tollgate_rego_lang::builtins::rare() {
+    for name in tollgate_rego::builtins::rare() {
         for _ in 0..60 {
             let arguments: String =
                 (0..rng.u8(1..5)).map(|_| format!("{},", rng.choice(values).unwrap())).collect();
