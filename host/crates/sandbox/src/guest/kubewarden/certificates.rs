@@ -1,19 +1,14 @@
 //! Kubewarden's check of a certificate against a chain, or else against the system's roots.
 
 use std::sync::LazyLock;
-use std::time::Duration;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::Timestamp;
+use rustls_pki_types::CertificateDer;
 use rustls_pki_types::pem::PemObject;
-use rustls_pki_types::{CertificateDer, UnixTime};
 use serde::Deserialize;
 use serde_json::json;
 use tollgate_api::json;
-use webpki::{
-    ALL_VERIFICATION_ALGS, EndEntityCert, ExtendedKeyUsageValidator, KeyPurposeIdIter,
-    anchor_from_trusted_cert,
-};
+use tollgate_certificates::{Requirements, pem, public_key, validity, verify};
 
 use super::failure::{Failure, Reply, parse, told};
 
@@ -34,15 +29,6 @@ struct Query {
 enum Encoded {
     Pem(Vec<u8>),
     Der(Vec<u8>),
-}
-
-/// Kubewarden does not check what a certificate may be used for.
-struct AnyUsage;
-
-impl ExtendedKeyUsageValidator for AnyUsage {
-    fn validate(&self, _: KeyPurposeIdIter<'_, '_>) -> Result<(), webpki::Error> {
-        Ok(())
-    }
 }
 
 impl Encoded {
@@ -85,33 +71,28 @@ pub fn check(
         Some((root, intermediates)) => (std::slice::from_ref(root), intermediates),
         None => (&SYSTEM_ROOTS[..], chain),
     };
-    let roots: Vec<_> =
-        roots.iter().filter_map(|root| anchor_from_trusted_cert(root).ok()).collect();
-    let time = UnixTime::since_unix_epoch(Duration::from_secs(
-        time.as_second().try_into().unwrap_or_default(),
-    ));
-    let verified = EndEntityCert::try_from(certificate).and_then(|leaf| {
-        leaf.verify_for_usage(
-            ALL_VERIFICATION_ALGS,
-            &roots,
-            intermediates,
-            time,
-            AnyUsage,
-            None,
-            None,
-        )
-        .map(drop)
-    });
-    verified.map_err(|error| format!("the certificate is not trusted: {error}"))
+    let roots: Vec<_> = roots.iter().map(AsRef::as_ref).collect();
+    let intermediates: Vec<_> = intermediates.iter().map(AsRef::as_ref).collect();
+    // Kubewarden does not check what a certificate may be used for.
+    let requirements = Requirements {
+        unix_seconds: time.as_second(),
+        usages: &[],
+        name: None,
+        algorithms: webpki::ALL_VERIFICATION_ALGS,
+    };
+    match verify(certificate, &intermediates, &roots, &requirements) {
+        Ok(_) => Ok(()),
+        Err(error) => Err(format!("the certificate is not trusted: {error}")),
+    }
 }
 
 /// The public key in PEM, of a certificate that is valid now.
 pub fn current_key(certificate: &CertificateDer) -> Result<String, Failure> {
-    let (_, parsed) = x509_parser::parse_x509_certificate(certificate).map_err(told)?;
-    if !parsed.validity().is_valid() {
+    let Some((key, period)) = public_key(certificate).zip(validity(certificate)) else {
+        return Err(told("the certificate is not X.509"));
+    };
+    if !period.contains(&Timestamp::now().as_second()) {
         return Err(told("the certificate has expired, or is not valid yet"));
     }
-    let lines: String =
-        parsed.public_key().raw.chunks(48).map(|it| BASE64_STANDARD.encode(it) + "\n").collect();
-    Ok(format!("-----BEGIN PUBLIC KEY-----\n{lines}-----END PUBLIC KEY-----\n"))
+    Ok(pem("PUBLIC KEY", key))
 }
