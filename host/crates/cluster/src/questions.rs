@@ -23,9 +23,7 @@ impl Answerer for ApiServer {
                 Question::Object(kind, name) => object(kind, name).await,
                 Question::Workload(kind, namespace, name) => workload(kind, namespace, name).await,
                 Question::Latest(kind, namespace, name) => latest(kind, namespace, name).await,
-                Question::Image(_) | Question::Addresses(_) => {
-                    return Err("the API server does not know that".into());
-                }
+                _ => return Err("the API server does not know that".into()),
             };
             answer.map_err(|error| error.to_string())
         })

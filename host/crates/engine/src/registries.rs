@@ -53,10 +53,7 @@ impl Provider for WithRegistries {
 
 impl Switch {
     fn of(&self, question: &Question) -> &dyn Answerer {
-        match question {
-            Question::Image(_) | Question::Addresses(_) => &self.images,
-            _ => &*self.others,
-        }
+        if question.is_for_the_api_server() { &*self.others } else { &self.images }
     }
 }
 

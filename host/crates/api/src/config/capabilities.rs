@@ -2,6 +2,7 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 use tollgate_kubernetes::image::{canonical_host, host_matches, is_host_pattern};
 
 use super::ConfigError;
@@ -23,19 +24,17 @@ pub struct Capabilities {
     pub detected: bool,
 }
 
+/// A field is left out unless it grants something, so `has` and `example` need no list of fields.
 impl Capabilities {
     /// Whether the capability with this field name is granted.
     pub fn has(&self, name: &str) -> bool {
-        match name {
-            "authorizer" => self.authorizer,
-            "registries" => !self.registries.is_empty(),
-            _ => false,
-        }
+        json!(self).get(name).is_some()
     }
 
     /// How to grant the capability with this field name.
     pub fn example(name: &str) -> String {
-        format!("{{{name}: {}}}", if name == "registries" { "[HOST]" } else { "true" })
+        let takes_hosts = Self::deserialize(json!({name: []})).is_ok();
+        format!("{{{name}: {}}}", if takes_hosts { "[HOST]" } else { "true" })
     }
 
     /// Whether this registry is granted, by name or by a pattern.
@@ -61,5 +60,38 @@ impl Capabilities {
                 "{bad:?} is not HOST[:PORT]; write one such as registry.example.com or *.corp.example.com"
             ),
         ))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_field_is_absent_by_default_and_granted_by_its_example() {
+        let schema = json!(schemars::schema_for!(Capabilities));
+        let fields = schema["properties"].as_object().unwrap();
+        assert!(fields.len() >= 3);
+        for name in fields.keys() {
+            assert!(!Capabilities::default().has(name), "{name}");
+            let granted: Capabilities =
+                serde_saphyr::from_str(&Capabilities::example(name)).unwrap();
+            assert!(fields.keys().all(|other| granted.has(other) == (other == name)), "{name}");
+        }
+    }
+
+    #[test]
+    fn only_a_grant_with_no_star_names_a_registry() {
+        let registries = ["*.corp.example", "Named.example:443", "index.docker.io"];
+        let granted =
+            Capabilities { registries: registries.map(String::from).into(), ..Default::default() };
+        for (host, reaches, names) in [
+            ("a.corp.example", true, false),
+            ("named.example", true, true),
+            ("docker.io", true, true),
+            ("named.example:5000", false, false),
+        ] {
+            assert_eq!((granted.reaches(host), granted.names(host)), (reaches, names), "{host}");
+        }
     }
 }

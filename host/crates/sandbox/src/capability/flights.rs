@@ -12,13 +12,9 @@ use tokio::runtime::Handle;
 use tokio::sync::watch;
 use tokio::time::timeout;
 
-use super::answers::{Answers, BRIEFLY, lifetime};
+use super::answers::Answers;
 use super::{Answer, Answerer, Answering, Question};
 
-/// A flight outlives the requests that gave up on it, so it needs a limit of its own.
-const PATIENCE: Duration = Duration::from_secs(10);
-/// An image takes several calls, and what one request gave up on is ready for its retry.
-const IMAGE_PATIENCE: Duration = Duration::from_secs(25);
 const MAX_QUESTIONS: usize = 1024;
 
 /// None until the answer arrives.
@@ -67,12 +63,13 @@ impl Flights {
         }
         let (landing, flight) = watch::channel(None);
         board.under_way.insert(question.clone(), flight.clone());
-        let (source, board, question) = (self.source.clone(), self.board.clone(), question.clone());
+        let source = self.source.clone();
+        let board = self.board.clone();
+        let question = question.clone();
         self.runtime.spawn(async move {
-            let is_image = matches!(question, Question::Image(_));
-            let patience = if is_image { IMAGE_PATIENCE } else { PATIENCE };
-            let answer = timeout(patience, source.answer(&question)).await;
-            let answer = answer.unwrap_or_else(|_| Err(format!("no answer came in {patience:?}")));
+            let limit = question.terms().timeout;
+            let answer = timeout(limit, source.answer(&question)).await;
+            let answer = answer.unwrap_or_else(|_| Err(format!("no answer came in {limit:?}")));
             let mut board = lock(&board);
             board.under_way.remove(&question);
             if let Ok(Some(found)) = &answer {
@@ -95,12 +92,11 @@ impl Flights {
 
 impl Answerer for Flights {
     fn answer<'a>(&'a self, question: &'a Question) -> Answering<'a> {
-        Box::pin(self.within(question, lifetime(question)))
+        Box::pin(self.within(question, question.terms().lifetime))
     }
 
     fn answer_afresh<'a>(&'a self, question: &'a Question) -> Answering<'a> {
-        let is_costly = matches!(question, Question::Image(_));
-        Box::pin(self.within(question, if is_costly { BRIEFLY } else { Duration::ZERO }))
+        Box::pin(self.within(question, question.terms().fresh_for))
     }
 }
 
@@ -112,6 +108,7 @@ mod tests {
     use tollgate_api::config::LookupKind;
 
     use super::*;
+    use crate::capability::terms::BRIEFLY;
 
     #[derive(Default)]
     struct Counting(AtomicUsize);
@@ -138,7 +135,8 @@ mod tests {
     async fn equal_questions_share_a_flight_and_only_a_find_is_kept() {
         for (name, asked) in [("present", 1), ("absent", 2), ("broken", 2)] {
             let source = Arc::new(Counting::default());
-            let (flights, question) = (Flights::new(source.clone()), about(name));
+            let flights = Flights::new(source.clone());
+            let question = about(name);
             let (first, second) =
                 tokio::join!(flights.answer(&question), flights.answer(&question));
             assert_eq!((&first, source.0.load(SeqCst)), (&second, 1));

@@ -1,23 +1,33 @@
 //! A capability lets a guest wait while the host asks a question outside the process.
 //!
-//! Every capability is a variant of `Question`, so each gets the same cache, shared flights and
-//! offline answers. A waiting guest holds no thread, but it does keep its instance.
+//! Each field of `spec.capabilities` has a module of its name here. That module checks the grant,
+//! binds the WIT interface, states the terms of its questions and answers them from a test's
+//! fixtures. This file lists those modules, and the other files are the same for all of them: the
+//! cache, shared flights and traces.
+//!
+//! A waiting guest holds no thread, but it does keep its instance. A call that fails traps, so that
+//! no guest can take the failure for an answer.
 
-mod access;
-mod answers;
-mod fixtures;
-mod flights;
+mod authorizer;
+mod dns;
 mod registries;
+
+mod answers;
+mod flights;
+mod granted;
+mod terms;
 mod watched;
 
 use std::pin::Pin;
 
-pub use access::AccessQuestion;
+pub use authorizer::AccessQuestion;
 use bytes::Bytes;
-pub(crate) use fixtures::answer_from_fixtures;
 pub use flights::Flights;
+pub(crate) use granted::{Asker, Granted, Interface};
 pub(crate) use registries::Registries;
+use terms::Terms;
 use tollgate_api::config::LookupKind;
+use tollgate_api::document::Document;
 use tollgate_api::image::ImageQuestion;
 pub(crate) use watched::Watched;
 pub use watched::{Call, watch_calls};
@@ -26,6 +36,10 @@ pub use watched::{Call, watch_calls};
 pub enum Question {
     /// Answered by the `status` of a SubjectAccessReview.
     Access(AccessQuestion),
+    /// Answered by the list of this host's addresses, if it has any.
+    Addresses(String),
+    /// Answered by a registry.
+    Image(ImageQuestion),
     /// Answered by the cluster-scoped object of this kind and name, if there is one.
     Object(LookupKind, String),
     /// Answered by the workload of this kind, namespace and name, if there is one. Where there is
@@ -33,10 +47,40 @@ pub enum Question {
     Workload(LookupKind, String, String),
     /// Answered by the object of this kind, namespace and name as it is now, if there is one.
     Latest(LookupKind, String, String),
-    /// Answered by the list of this host's addresses, if it has any.
-    Addresses(String),
-    /// Answered by a registry.
-    Image(ImageQuestion),
+}
+
+impl Question {
+    fn terms(&self) -> Terms {
+        match self {
+            Self::Access(_) => authorizer::TERMS,
+            Self::Addresses(_) => dns::TERMS,
+            Self::Image(question) => registries::terms(question),
+            Self::Object(..) => Terms::of("lookup"),
+            // A rollout changes a Deployment a moment before its new pods are made.
+            Self::Workload(..) | Self::Latest(..) => Terms::of("lookup").never_kept(),
+        }
+    }
+
+    /// The answer that the fixtures among a test's documents give.
+    pub(crate) fn answer_from(&self, documents: &[Document]) -> Answer {
+        match self {
+            Self::Access(question) => authorizer::answer_from(documents, question),
+            Self::Addresses(host) => dns::answer_from(documents, host),
+            Self::Image(question) => registries::answer_from(documents, question),
+            Self::Object(..) | Self::Workload(..) | Self::Latest(..) => {
+                Err("a look-up is answered by manifests, and not by fixtures".into())
+            }
+        }
+    }
+
+    pub fn is_for_the_api_server(&self) -> bool {
+        self.terms().is_for_the_api_server
+    }
+}
+
+/// The interfaces that a component may import, each if it has the capability.
+pub(crate) fn interfaces<A: Asker>() -> [Interface<A>; 2] {
+    [authorizer::interface(), registries::interface()]
 }
 
 /// JSON, or None if what was asked for does not exist. An error says why there is no answer.

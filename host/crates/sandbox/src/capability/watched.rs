@@ -39,12 +39,7 @@ impl Answerer for Watched {
 }
 
 fn noted<'a>(question: &Question, answering: Answering<'a>) -> Answering<'a> {
-    let capability = match question {
-        Question::Access(_) => "authorizer",
-        Question::Object(..) | Question::Workload(..) | Question::Latest(..) => "lookup",
-        Question::Addresses(_) => "dns",
-        Question::Image(_) => "registries",
-    };
+    let capability = question.terms().capability;
     let is_for_a_namespace =
         matches!(question, Question::Object(kind, _) if kind.kind == "Namespace");
     let begin = |calls: &RefCell<Vec<Call>>| {
@@ -63,7 +58,8 @@ fn noted<'a>(question: &Question, answering: Answering<'a>) -> Answering<'a> {
         let answer = answering.await;
         let end = |calls: &RefCell<Vec<Call>>| {
             if let Some(call) = calls.borrow_mut().get_mut(position) {
-                (call.ended, call.has_answer) = (Some(SystemTime::now()), answer.is_ok());
+                call.ended = Some(SystemTime::now());
+                call.has_answer = answer.is_ok();
             }
         };
         CALLS.try_with(end).ok();

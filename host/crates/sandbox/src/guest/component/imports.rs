@@ -1,6 +1,6 @@
 //! This module is the host's side of the interfaces that a component may import.
 //!
-//! A look-up or a capability that fails traps, so that no guest can take it for an answer.
+//! Look-ups, kinds and each capability are bound in their own modules.
 
 use tollgate_api::config::LookupKind;
 use tollgate_api::review::Request;
@@ -9,9 +9,9 @@ use tracing::Level;
 use wasmtime::component::{HasSelf, Linker, ResourceTable};
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 
-use self::bindings::tollgate::policy::{authorizer, log, registry, status, violations};
 pub use self::bindings::tollgate::policy::{kinds, preparer, types};
-use crate::capability::Registries;
+use self::bindings::tollgate::policy::{log, status, violations};
+use crate::capability::{self, Asker, Granted};
 use crate::guest::Context;
 use crate::guest::builtins::Session;
 use crate::lookup::{Grants, Home};
@@ -24,8 +24,6 @@ mod bindings {
         path: "../../../wit",
         inline: "package tollgate:host; world host {
             import tollgate:policy/log@1.0.0;
-            import tollgate:policy/authorizer@1.0.0;
-            import tollgate:policy/registry@1.0.0;
             import tollgate:policy/kinds@1.0.0;
             import tollgate:policy/status@1.0.0;
             import tollgate:policy/violations@1.0.0;
@@ -34,8 +32,6 @@ mod bindings {
             import tollgate:policy/mutator@1.0.0;
         }",
         imports: {
-            "tollgate:policy/authorizer": async | trappable,
-            "tollgate:policy/registry": async | trappable,
             "tollgate:policy/kinds.matched": async,
             "tollgate:policy/kinds.kind": async,
         },
@@ -104,8 +100,9 @@ pub fn link(linker: &mut Linker<Host>) -> wasmtime::Result<()> {
     wasmtime_wasi::p2::add_to_linker_async(linker)?;
     crate::runtime::sleep::link_p2(linker)?;
     log::add_to_linker::<_, HasSelf<_>>(linker, |host| host)?;
-    authorizer::add_to_linker::<_, HasSelf<_>>(linker, |host| host)?;
-    registry::add_to_linker::<_, HasSelf<_>>(linker, |host| host)?;
+    for interface in capability::interfaces() {
+        (interface.link)(linker)?;
+    }
     kinds::add_to_linker::<_, HasSelf<_>>(linker, |host| host)?;
     violations::add_to_linker::<_, HasSelf<_>>(linker, |host| host)?;
     status::add_to_linker::<_, HasSelf<_>>(linker, |host| host)
@@ -127,49 +124,13 @@ impl log::Host for Host {
     }
 }
 
-impl authorizer::Host for Host {
-    async fn check(&mut self, spec: Vec<u8>) -> wasmtime::Result<Vec<u8>> {
-        self.abi.has_asked = true;
-        let checking = self.waiting(self.abi.grants.authorize(&spec, false));
-        Ok(checking.await?.into())
-    }
-}
-
-impl registry::Host for Host {
-    async fn digests(&mut self, images: Vec<String>) -> wasmtime::Result<Vec<Option<String>>> {
-        self.abi.has_asked = true;
-        let registries = self.abi.grants.registries();
-        let calls = images.into_iter().map(|image| async move { registries.digest(&image).await });
-        let asking = self.waiting(Registries::each(calls));
-        Ok(asking.await?.into_iter().map(|digest| Some(digest?.to_string())).collect())
+impl Asker for Imports {
+    fn granted(&self) -> Granted<'_> {
+        self.grants.capabilities()
     }
 
-    async fn manifest(&mut self, image: String) -> wasmtime::Result<Option<Vec<u8>>> {
-        self.abi.has_asked = true;
-        let asking = self.waiting(self.abi.grants.registries().manifest(&image));
-        Ok(asking.await?.map(Vec::from))
-    }
-
-    async fn config(
-        &mut self,
-        image: String,
-        platform: String,
-    ) -> wasmtime::Result<Option<Vec<u8>>> {
-        self.abi.has_asked = true;
-        let asking = self.waiting(self.abi.grants.registries().config(&image, platform));
-        Ok(asking.await?.map(Vec::from))
-    }
-
-    async fn verify(
-        &mut self,
-        checks: Vec<registry::Check>,
-    ) -> wasmtime::Result<Vec<Option<Vec<u8>>>> {
-        self.abi.has_asked = true;
-        let registries = self.abi.grants.registries();
-        let calls = (checks.into_iter())
-            .map(|it| registries.verify(it.image, it.signature_repository, it.trust, it.fresh));
-        let asking = self.waiting(Registries::each(calls));
-        Ok(Registries::copied(asking.await?)?)
+    fn note_question(&mut self) {
+        self.has_asked = true;
     }
 }
 

@@ -105,10 +105,10 @@ impl ComponentGuest {
     /// The capabilities whose interfaces it imports. Unused imports are dropped when it is built.
     pub fn capabilities(&self) -> Vec<String> {
         let component = self.pre.component().component_type();
-        let capability = |(name, _): (&str, _)| match name.split('@').next()? {
-            "tollgate:policy/authorizer" => Some("authorizer".to_owned()),
-            "tollgate:policy/registry" => Some("registries".to_owned()),
-            _ => None,
+        let interfaces = crate::capability::interfaces::<Imports>();
+        let capability = |(import, _): (&str, _)| {
+            let name = import.split('@').next()?;
+            Some(interfaces.iter().find(|it| it.name == name)?.capability.to_owned())
         };
         component.imports(self.pre.engine()).filter_map(capability).collect()
     }

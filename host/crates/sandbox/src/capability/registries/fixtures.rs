@@ -15,7 +15,7 @@ use tollgate_api::image::{
 };
 use tollgate_api::json;
 
-use super::Answer;
+use crate::capability::Answer;
 
 const KIND: &str = "ImageFixture";
 
@@ -46,7 +46,10 @@ struct Signed {
 }
 
 /// The last fixture that fits answers, so that a case's context wins over its test's.
-pub(crate) fn answer_from_fixtures(documents: &[Document], question: &ImageQuestion) -> Answer {
+pub(in crate::capability) fn answer_from(
+    documents: &[Document],
+    question: &ImageQuestion,
+) -> Answer {
     let invalid = |cause: &dyn ToString| format!("an {KIND} is invalid: {}", cause.to_string());
     for document in documents.iter().rev().filter(|it| it.kind == KIND) {
         let value: Value = json::tree(&document.json).map_err(|error| invalid(&error))?;
@@ -102,7 +105,8 @@ impl Fixture {
             verified
         };
         self.attestations.retain(|it| trust.predicate_types.contains(&it.predicate_type));
-        let (signatures, attestations) = (verified(self.signatures), verified(self.attestations));
+        let signatures = verified(self.signatures);
+        let attestations = verified(self.attestations);
         let checked_at = self.checked_at.unwrap_or_else(Timestamp::now);
         Evidence { digest, checked_at, signatures, attestations, refused }
     }

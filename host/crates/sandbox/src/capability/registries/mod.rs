@@ -1,50 +1,53 @@
-//! `Registries` is a policy's way to the registries that it was granted.
+//! The `registries` capability reads images' manifests and signatures, from the granted hosts.
 //!
 //! Every call first turns a tag into a digest, and asks the rest by that digest. The cache thus
 //! holds nothing under a tag but the digest, and that only for seconds.
 
+mod fixtures;
+mod interface;
+
+use std::time::Duration;
+
 use bytes::Bytes;
-use futures_util::future::try_join_all;
-use tollgate_api::config::Capabilities;
+pub(super) use fixtures::answer_from;
+pub(super) use interface::interface;
 use tollgate_api::digest::Digest;
 use tollgate_api::image::{ImageName, ImageQuestion, NameError, Repository, Topic, Version};
 use tollgate_api::review::Fault;
 
-use super::{Answerer, Question};
+use super::terms::{BRIEFLY, Terms};
+use super::{Granted, Question};
 
-const MAX_IMAGES: usize = 256;
+const NAME: &str = "registries";
+/// What a digest names never changes. This bounds how long a deleted signature goes on counting.
+const BY_DIGEST: Duration = Duration::from_secs(300);
 /// Room for a trusted root and some dozens of keys.
 const MAX_TRUST_BYTES: usize = 256 << 10;
 const MAX_PLATFORM_BYTES: usize = 64;
-/// The host copies each answer for the guest, outside the guest's limit on memory.
-const MAX_ANSWER_BYTES: usize = 64 << 20;
+
+pub(super) fn terms(ImageQuestion { topic, .. }: &ImageQuestion) -> Terms {
+    Terms {
+        capability: NAME,
+        is_for_the_api_server: false,
+        lifetime: if matches!(topic, Topic::Tag(_)) { BRIEFLY } else { BY_DIGEST },
+        // Otherwise each pod with an unsigned image would cost calls to the registry.
+        fresh_for: BRIEFLY,
+        // An image takes several calls, and what one request gave up on is ready for its retry.
+        timeout: Duration::from_secs(25),
+        bytes: if let Topic::Evidence(_, trust) = topic { trust.len() } else { 0 },
+    }
+}
 
 #[derive(Clone, Copy)]
-pub(crate) struct Registries<'a> {
-    pub granted: &'a Capabilities,
-    pub answerer: &'a dyn Answerer,
+pub(crate) struct Registries<'a>(Granted<'a>);
+
+impl<'a> Granted<'a> {
+    pub fn registries(self) -> Registries<'a> {
+        Registries(self)
+    }
 }
 
 impl Registries<'_> {
-    /// Awaits one call for each image, side by side. The first fault ends them all.
-    pub async fn each<T, F>(calls: impl ExactSizeIterator<Item = F>) -> Result<Vec<T>, Fault>
-    where
-        F: Future<Output = Result<T, Fault>>,
-    {
-        if calls.len() > MAX_IMAGES {
-            return Err(Fault::Output(format!("one call asks about over {MAX_IMAGES} images")));
-        }
-        try_join_all(calls).await
-    }
-
-    /// Copies the answers for the guest.
-    pub fn copied(answers: Vec<Option<Bytes>>) -> Result<Vec<Option<Vec<u8>>>, Fault> {
-        if answers.iter().flatten().map(Bytes::len).sum::<usize>() > MAX_ANSWER_BYTES {
-            return Err(Fault::Error("the images' attestations are over 64 MiB in all".into()));
-        }
-        Ok(answers.into_iter().map(|answer| answer.map(Vec::from)).collect())
-    }
-
     pub async fn digest(self, image: &str) -> Result<Option<Digest>, Fault> {
         Ok(self.resolve(image).await?.map(|(_, digest)| digest))
     }
@@ -98,19 +101,16 @@ impl Registries<'_> {
         topic: Topic,
         fresh: bool,
     ) -> Result<Option<Bytes>, Fault> {
-        if !self.granted.reaches(&repository.host) {
+        if !self.0.capabilities.reaches(&repository.host) {
             return Err(Fault::Error(format!(
                 "the registry {} is not granted; add it to spec.capabilities.registries",
                 repository.host
             )));
         }
-        let is_named = self.granted.names(&repository.host);
+        let is_named = self.0.capabilities.names(&repository.host);
         let question =
             Question::Image(ImageQuestion { repository: repository.clone(), is_named, topic });
-        let answer = match fresh {
-            true => self.answerer.answer_afresh(&question),
-            false => self.answerer.answer(&question),
-        };
+        let answer = self.0.ask(&question, fresh);
         answer.await.map_err(|why| Fault::Unavailable(format!("cannot read {repository}: {why}")))
     }
 }
