@@ -10,7 +10,7 @@ use tollgate_objects::{Field, LookupError, Object, Store};
 
 use super::inventory::{Inventory, Latest, Layout};
 use super::{NoContext, OfflineLookups, Provider};
-use crate::capability::{AccessQuestion, Answer, Answerer, Question, Registries, Watched};
+use crate::capability::{Answer, Answerer, Granted, Question, Watched};
 use crate::runtime::{Transcript, cpu};
 
 #[derive(Clone, Default)]
@@ -209,22 +209,6 @@ impl Grants {
         answer.map_err(|reason| LookupError::Unavailable { kind, reason })
     }
 
-    /// Takes the `spec` of a SubjectAccessReview, and returns its `status`.
-    pub(crate) async fn authorize(&self, spec: &[u8], is_fresh: bool) -> Result<Bytes, Fault> {
-        if !self.0.rights.capabilities.authorizer {
-            let fix = "set spec.capabilities.authorizer to true";
-            return Err(Fault::Error(format!("access checks are not granted; {fix}")));
-        }
-        let answerer = &self.0.answerer;
-        let question = Question::Access(AccessQuestion::parse(spec)?);
-        let answer =
-            if is_fresh { answerer.answer_afresh(&question) } else { answerer.answer(&question) }
-                .await;
-        answer
-            .and_then(|status| status.ok_or_else(|| "the review has no status".into()))
-            .map_err(|reason| Fault::Unavailable(format!("cannot check access: {reason}")))
-    }
-
     /// Like [`Self::get`], but asks the API server and not the cache.
     pub(crate) async fn latest(
         &self,
@@ -236,18 +220,6 @@ impl Grants {
         let answer = self.0.answerer.answer(&Question::Latest(kind.clone(), namespace, name)).await;
         note_secrets(&kind, || answer.clone().unwrap_or_default());
         answer.map_err(|reason| LookupError::Unavailable { kind, reason })
-    }
-
-    pub(crate) async fn addresses(&self, host: String) -> Result<Option<Bytes>, Fault> {
-        const MAX_HOST_BYTES: usize = 253;
-        if !self.0.rights.capabilities.dns {
-            return Err(Fault::Error(
-                "looking up hosts is not granted; set spec.capabilities.dns to true".into(),
-            ));
-        } else if host.len() > MAX_HOST_BYTES {
-            return Ok(None);
-        }
-        self.0.answerer.answer(&Question::Addresses(host)).await.map_err(Fault::Unavailable)
     }
 
     /// For the host itself, which checks an object's lineage. No guest reaches this.
@@ -267,8 +239,8 @@ impl Grants {
         }
     }
 
-    pub(crate) fn registries(&self) -> Registries<'_> {
-        Registries { granted: &self.0.rights.capabilities, answerer: &*self.0.answerer }
+    pub(crate) fn capabilities(&self) -> Granted<'_> {
+        Granted::new(&self.0.rights.capabilities, &*self.0.answerer)
     }
 
     fn held(&self, store: &Store) -> &[Object] {

@@ -12,9 +12,7 @@ use tollgate_kinds::{Model, SentError};
 use tollgate_objects::{Object, Objects, Store};
 
 use super::Provider;
-use crate::capability::{
-    AccessQuestion, Answer, Answerer, Answering, Question, answer_from_fixtures,
-};
+use crate::capability::{Answer, Answerer, Answering, Question};
 
 #[derive(Debug, thiserror::Error)]
 enum ContextError {
@@ -95,33 +93,6 @@ impl OfflineLookups {
             )),
         }
     }
-
-    fn addresses(&self, host: &str) -> Answer {
-        let fixtures = self.documents.iter().rev().filter(|it| it.kind == "HostFixture");
-        let mut fixtures = fixtures.filter_map(|it| json::tree::<Value>(&it.json).ok());
-        let lacking = || {
-            format!(
-                "in the test's context, give a HostFixture with `host: {host}` and its `addresses`"
-            )
-        };
-        let addresses =
-            fixtures.find(|it| it["host"] == host).ok_or_else(lacking)?["addresses"].take();
-        Ok(addresses.get(0).map(|_| json::bytes(&addresses).into()))
-    }
-
-    /// The last review that fits answers, so that a case's context wins over its test's.
-    fn access(&self, question: &AccessQuestion) -> Answer {
-        for document in self.documents.iter().rev().filter(|it| it.kind == "SubjectAccessReview") {
-            let review: Value = json::tree(&document.json).map_err(unreadable)?;
-            if review["status"]["allowed"].is_boolean() && question.fits(&review["spec"]) {
-                return Ok(Some(Bytes::from(json::bytes(&review["status"]))));
-            }
-        }
-        Err(format!(
-            "there is no cluster to ask; in --context FILE or the test's context, give a \
-             SubjectAccessReview with status.allowed and any part of the spec {question}"
-        ))
-    }
 }
 
 fn unreadable(error: impl Into<ContextError>) -> String {
@@ -143,7 +114,6 @@ pub fn stored_namespace(mut namespace: Value) -> Value {
 impl Answerer for OfflineLookups {
     fn answer<'a>(&'a self, question: &'a Question) -> Answering<'a> {
         Box::pin(std::future::ready(match question {
-            Question::Access(question) => self.access(question),
             Question::Object(kind, name) => self.object(kind, name),
             Question::Workload(kind, namespace, name) => {
                 self.objects(kind).map_err(unreadable).map(|objects| {
@@ -159,8 +129,7 @@ impl Answerer for OfflineLookups {
                     objects.get(namespace, name).or(objects.get("", name)).map(Bytes::from)
                 })
             }
-            Question::Addresses(host) => self.addresses(host),
-            Question::Image(question) => answer_from_fixtures(&self.documents, question),
+            capability => capability.answer_from(&self.documents),
         }))
     }
 }

@@ -74,13 +74,15 @@ async fn ask(name: &str, payload: &[u8], grants: &Grants) -> Reply {
         "crypto/v1/is_certificate_trusted" => certificates::is_trusted(payload),
         "kubernetes/can_i" => objects::can_i(payload, grants).await,
         "kubernetes/get_resource" => objects::get(payload, grants).await,
-        "net/v1/dns_lookup_host" => match grants.addresses(parse(payload)?).await? {
+        "net/v1/dns_lookup_host" => match grants.capabilities().addresses(parse(payload)?).await? {
             Some(ips) => Ok(json::bytes(&json!({"ips": parse::<Vec<String>>(&ips)?}))),
             None => Err(told("the host has no address")),
         },
-        "oci/v1/verify" | "oci/v2/verify" => images::verify(payload, grants.registries()).await,
+        "oci/v1/verify" | "oci/v2/verify" => {
+            images::verify(payload, grants.capabilities().registries()).await
+        }
         name if let Some(part) = name.strip_prefix("oci/v1/") => {
-            images::read(part, payload, grants.registries()).await
+            images::read(part, payload, grants.capabilities().registries()).await
         }
         name => Err(Fault::Error(format!("there is no host capability {name}")).into()),
     }

@@ -116,7 +116,7 @@ pub async fn can_i(payload: &[u8], grants: &Grants) -> Reply {
     if let Some(groups) = review.groups {
         spec["groups"] = groups.into();
     }
-    Ok(grants.authorize(&json::bytes(&spec), disable_cache).await?.into())
+    Ok(grants.capabilities().authorize(&json::bytes(&spec), disable_cache).await?.into())
 }
 
 /// The object with only its type and the dotted paths of `masks`, or whole if there is none.
