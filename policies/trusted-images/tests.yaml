@@ -86,6 +86,17 @@ spec:
       expect:
         allowed: false
         message: 'docker.io/library); volume "model": spec.volumes[1].image.reference'
+    - name: knows each spelling of a registry
+      object:
+        apiVersion: v1
+        kind: Pod
+        metadata: {name: web}
+        spec:
+          containers:
+            - {name: a, image: registry-1.docker.io/library/nginx:1}
+            - {name: b, image: registry.hub.docker.com/library/nginx:1}
+            - {name: c, image: "Registry.example.com:443/shop/app:1"}
+      expect: {allowed: true}
 ---
 apiVersion: tollgate.dev/v1
 kind: Policy
@@ -120,14 +131,3 @@ spec:
             - name: app
               image: registry.example.com/app:1
       expect: {allowed: false, message: must have a digest}
-    - name: knows each spelling of a registry
-      object:
-        apiVersion: v1
-        kind: Pod
-        metadata: {name: web}
-        spec:
-          containers:
-            - {name: a, image: registry-1.docker.io/library/nginx:1}
-            - {name: b, image: registry.hub.docker.com/library/nginx:1}
-            - {name: c, image: "Registry.example.com:443/shop/app:1"}
-      expect: {allowed: true}
