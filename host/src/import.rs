@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
@@ -15,7 +14,6 @@ use tollgate_files::Files;
 use tollgate_foreign::{Options, Part, Purpose, Translated, Translator};
 use tollgate_kinds::Model;
 use tollgate_sandbox::lookup::Rights;
-use tollgate_sandbox::{Module, Sandbox};
 
 use super::options::LoadOptions;
 use super::style::{BAD, plain};
@@ -26,7 +24,7 @@ pub struct Args {
     /// Admission policies with their bindings, Kubewarden's policies.yml or resources, Gatekeeper's templates, constraints and mutators, or Kyverno's policies and exceptions: files, directories, or - for standard input
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
-    /// The directory for the Policy documents and their modules
+    /// The directory for the Policy documents
     #[arg(short, long, value_name = "DIR")]
     output: PathBuf,
     /// Replace files in DIR that differ
@@ -37,7 +35,6 @@ pub struct Args {
 }
 
 struct Import {
-    sandbox: Arc<Sandbox>,
     loader: Loader,
     load: Load,
     /// Whether a finding keeps a document from being written.
@@ -57,11 +54,6 @@ impl Import {
             Part::Used | Part::Unrelated => return Ok(()),
             Part::Unbound => bail!("no binding names it, so it does nothing"),
         };
-        for wasm in policies.iter().flat_map(|policy| &policy.wasm) {
-            if let Err(cause) = Module::try_out(&self.sandbox, wasm).await {
-                bail!("its template cannot run: {cause}");
-            }
-        }
         let mut findings = Vec::new();
         for policy in &mut policies {
             findings.extend(self.try_out(policy).await?);
@@ -69,8 +61,7 @@ impl Import {
         if let Some(first) = findings.first().filter(|_| self.is_strict) {
             bail!("--strict refuses its finding: {}", first.headline());
         }
-        for Translated { name, spec, wasm, .. } in policies {
-            self.files.extend(spec["module"].as_str().map(str::to_owned).zip(wasm.map(Vec::from)));
+        for Translated { name, spec, .. } in policies {
             let document = json!({"apiVersion": API_VERSION, "kind": "Policy", "metadata": {"name": name}, "spec": spec});
             self.files.insert(format!("{name}.yaml"), document::to_yaml(&document)?.into_bytes());
         }
@@ -82,7 +73,7 @@ impl Import {
     /// module that would have to be fetched is not, so only its rules are checked.
     async fn try_out(&mut self, policy: &mut Translated) -> Result<Vec<tollgate_kinds::Finding>> {
         let definition = Definition::translated(policy.clone())?;
-        if matches!(definition.module, ModuleRef::Standard(_) | ModuleRef::Compiled(..)) {
+        if matches!(definition.module, ModuleRef::Standard(_)) {
             let loaded = self.loader.policy(&definition, &mut self.load).await?;
             if let Some(grants) = loaded.grants() {
                 write_down(grants.rights(), &mut policy.spec);
@@ -150,7 +141,6 @@ pub async fn run(Args { files, output, force, load }: Args) -> Result<Finding> {
     let mut translator = Translator::new(&inputs, options);
     let loader = load.loader()?.strict(false).knowing(translator.model().clone());
     let mut import = Import {
-        sandbox: loader.sandbox().clone(),
         loader,
         load: Load::default(),
         is_strict: load.strict,

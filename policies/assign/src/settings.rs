@@ -1,6 +1,6 @@
 //! The settings are a mutator's kind and spec, and are checked as Gatekeeper checks those.
 
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 use tollgate_location::{self as location, Node};
 use tollgate_sdk::{Envelope, Operation, Result};
@@ -75,9 +75,17 @@ enum Condition {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
-enum Assigned {
-    Value(Value),
-    FromMetadata { field: String },
+struct Assigned {
+    /// Some(Null) if it is written as null.
+    #[serde(default, deserialize_with = "present")]
+    value: Option<Value>,
+    from_metadata: Option<FromMetadata>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct FromMetadata {
+    field: String,
 }
 
 #[derive(Deserialize, PartialEq)]
@@ -95,6 +103,22 @@ struct Values {
 
 fn require(holds: bool, otherwise: &str) -> Result<()> {
     if holds { Ok(()) } else { Err(otherwise.into()) }
+}
+
+fn present<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Value>, D::Error> {
+    Value::deserialize(deserializer).map(Some)
+}
+
+impl Assigned {
+    fn change(&self) -> Result<Change> {
+        match (&self.value, self.from_metadata.as_ref().map(|it| it.field.as_str())) {
+            (Some(value), None) => Ok(Change::Set(value.clone())),
+            (None, Some("name")) => Ok(Change::SetToName),
+            (None, Some("namespace")) => Ok(Change::SetToNamespace),
+            (None, Some(_)) => Err("fromMetadata.field is name or namespace".into()),
+            _ => Err("assign needs either a value or fromMetadata".into()),
+        }
+    }
 }
 
 impl Settings {
@@ -147,14 +171,9 @@ impl Settings {
             "only a ModifySet has parameters.operation",
         )?;
         Ok(match (self.kind, assign, values, has_image) {
-            (Kind::Assign | Kind::AssignMetadata, Some(assigned), None, false) => match assigned {
-                Assigned::Value(value) => Change::Set(value.clone()),
-                Assigned::FromMetadata { field } if field == "name" => Change::SetToName,
-                Assigned::FromMetadata { field } if field == "namespace" => Change::SetToNamespace,
-                Assigned::FromMetadata { .. } => {
-                    return Err("fromMetadata.field is name or namespace".into());
-                }
-            },
+            (Kind::Assign | Kind::AssignMetadata, Some(assigned), None, false) => {
+                assigned.change()?
+            }
             (Kind::AssignImage, None, None, true) => {
                 require(
                     split_image(&format!("{assign_domain}/"))[0] == assign_domain,

@@ -4,6 +4,7 @@ mod fields;
 mod kubewarden;
 mod mutators;
 mod parameters;
+mod templates;
 
 use serde_json::{Value, json};
 use tollgate_tests::{cli::Tollgate, kyverno::stream};
@@ -12,6 +13,9 @@ tollgate_tests::cases! {
     "tests/tests/defaults/engines/cases":
     mutators_disagree,
     pathtests_contradict,
+    rego_foreign_data_loads,
+    rego_set_order,
+    rego_wasm_builtins,
 }
 
 fn document(api_version: &str, kind: &str, name: &str, spec: Value) -> Value {

@@ -4,10 +4,8 @@ use serde_json::{Value, json};
 use tollgate_tests::{
     assert_contains,
     cli::{self, Tollgate},
-    folder::Folder,
     review::Review,
     server::Server,
-    tools,
 };
 
 use crate::import::{file_of, import, names, serve_as_they_are, written};
@@ -45,9 +43,6 @@ fn of_kind(group: &str, kind: &str, resource: &str) -> Review {
 
 #[test]
 fn a_constraint_matches_what_it_matched_in_gatekeeper() {
-    if tools::skip_without(&["opa"]) {
-        return;
-    }
     let kinds = |group, kind| json!({"kinds": [{"apiGroups": [group], "kinds": [kind]}]});
     let (pod, captured) = (Review::pod, Review::captured);
     let cases = [
@@ -104,9 +99,6 @@ fn a_constraint_matches_what_it_matched_in_gatekeeper() {
 
 #[test]
 fn parameters_and_enforcement_actions_are_carried_over() {
-    if tools::skip_without(&["opa"]) {
-        return;
-    }
     let rego = "package newer\nviolation contains {\"msg\": \"from v1\"} if true";
     let code = json!([{"engine": "Rego", "source": {"version": "v1", "rego": rego}}]);
     let scoped = |action, point| json!({"action": action, "enforcementPoints": [{"name": point}]});
@@ -143,9 +135,6 @@ fn parameters_and_enforcement_actions_are_carried_over() {
 
 #[test]
 fn the_kinds_that_a_template_reads_become_lookups() {
-    if tools::skip_without(&["opa"]) {
-        return;
-    }
     let reading = |kind, path| {
         template(
             kind,
@@ -185,9 +174,6 @@ fn the_kinds_that_a_template_reads_become_lookups() {
 
 #[test]
 fn what_cannot_be_carried_over_is_named_and_not_written() {
-    if tools::skip_without(&["opa"]) {
-        return;
-    }
     let (output, out) = import(&[
         refusing(),
         template(
@@ -221,14 +207,6 @@ fn what_cannot_be_carried_over_is_named_and_not_written() {
         "Assign assign"
     );
     assert!(names(&out).is_empty());
-
-    let (out, both) =
-        (Folder::default(), format!("{}{}", refusing(), constraint("Refuse", "r", json!({}))));
-    let without_opa = Tollgate::new("import")
-        .file("in.json", both)
-        .flag("-o", out.path())
-        .env("PATH", out.path());
-    assert_contains!(without_opa.run().exits(1).stderr, "OPA 1.0");
 }
 
 /// Refuses with the value of an expression.
@@ -239,9 +217,6 @@ fn telling(expression: &str) -> Value {
 
 #[test]
 fn a_template_is_given_the_namespace() {
-    if tools::skip_without(&["opa"]) {
-        return;
-    }
     let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "demo", "labels": {"tier": "gold"}}});
     let documents = [
         telling("input.review.namespaceObject.metadata.labels.tier"),
@@ -261,9 +236,6 @@ fn a_template_is_given_the_namespace() {
 
 #[test]
 fn on_a_delete_the_object_is_the_one_that_is_deleted() {
-    if tools::skip_without(&["opa"]) {
-        return;
-    }
     let deletion = Review::captured("pod-delete");
     let name = deletion.request()["oldObject"]["metadata"]["name"].as_str().unwrap();
     let server = serve_as_they_are(&[
@@ -277,9 +249,6 @@ fn on_a_delete_the_object_is_the_one_that_is_deleted() {
 
 #[test]
 fn a_namespace_is_left_out_only_by_the_process_that_the_config_names() {
-    if tools::skip_without(&["opa"]) {
-        return;
-    }
     let leaving = |process: &str| json!({"excludedNamespaces": [format!("no-{process}*")], "processes": [process]});
     let config = json!({
         "apiVersion": "config.gatekeeper.sh/v1alpha1", "kind": "Config", "metadata": {"name": "config"},
@@ -302,7 +271,7 @@ fn a_namespace_is_left_out_only_by_the_process_that_the_config_names() {
 }
 
 #[test]
-fn cel_wins_over_rego_and_needs_no_opa() {
+fn cel_wins_over_rego() {
     let validations = json!([
         {"expression": "variables.anyObject.metadata.name != variables.params.word", "message": "first"},
         {"expression": "variables.name == 'fine'", "messageExpression": "'not ' + variables.name"},

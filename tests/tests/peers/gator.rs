@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use tollgate_tests::{
-    assert_contains, cli::Tollgate, folder::Folder, process::Output, review::pod_manifest, tools,
+    assert_contains, cli::Tollgate, folder::Folder, process::Output, review::pod_manifest,
 };
 
 use crate::gatekeeper::{constraint, template};
@@ -48,9 +48,6 @@ fn run(assertions: Value) -> Output {
 
 #[test]
 fn a_suite_is_found_and_counts_each_violation() {
-    if tools::skip_without(&["opa"]) {
-        return;
-    }
     let passed = run(
         json!([{"violations": "yes"}, {"violations": 2}, {"violations": 1, "message": "in [b]$"}]),
     );

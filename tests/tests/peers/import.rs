@@ -186,3 +186,40 @@ fn conditions_and_host_capabilities_are_carried_over() {
     server.admit("/validate/p", &Review::pod()).assert_denied("count 0");
     server.admit("/validate/p", &Review::pod().named("other")).assert_passed();
 }
+
+/// The address of a module with this metadata, which lasts as long as the folder.
+fn module_with(metadata: Value, folder: &Folder) -> String {
+    let wasm = crate::annotated(crate::guest("kubewarden-wapc"), metadata);
+    format!("file://{}", folder.write("module.wasm", wasm).display())
+}
+
+#[test]
+fn a_raw_policy_needs_no_rules() {
+    let folder = Folder::default();
+    let module = module_with(json!({"policyType": "raw"}), &folder);
+    let (output, out) = import(&[json!({"raw": {"module": module}})]);
+    output.exits(0);
+    assert_eq!(names(&out), ["raw.yaml"]);
+}
+
+#[test]
+fn a_policy_that_names_no_capability_gets_those_that_its_module_is_seen_to_need() {
+    let host = json!({"apiVersion": "tollgate.dev/v1", "kind": "HostFixture", "host": "a.example", "addresses": ["192.0.2.1"]});
+    for (listed, said) in [("net/*", "192.0.2.1"), ("oci/*", "not granted")] {
+        let folder = Folder::default();
+        let spec = json!({
+            "module": module_with(json!({"hostCapabilities": [listed]}), &folder),
+            "settings": {"call": ["net", "v1/dns_lookup_host", "a.example"]},
+            "rules": [rule("CREATE", "", "pods")],
+        });
+        let policy = resource("ClusterAdmissionPolicy", "p", spec);
+        let test = json!({
+            "apiVersion": "tollgate.dev/v1", "kind": "PolicyTest", "metadata": {"name": "t"},
+            "spec": {"policies": ["p"], "context": [host], "cases": [
+                {"name": "c", "review": Review::pod().0, "expect": {"allowed": true}},
+            ]},
+        });
+        let run = Tollgate::new("test").file("in.yaml", file_of(&[policy, test])).run();
+        assert_contains!(run.exits(1).stdout, said);
+    }
+}

@@ -32,8 +32,10 @@ pub fn only(object: &Value, prefix: &str, known: &[&str]) -> Result<(), Reason> 
     let mut keys = object.as_object().into_iter().flatten().map(|(key, _)| key.as_str());
     let Some(key) = keys.find(|key| !known.contains(key)) else { return Ok(()) };
     Err(Reason::Invalid(match nearest(key, known.iter().copied()) {
-        Some(near) => format!("{prefix}{key}: unknown field; did you mean {near}?"),
-        None => format!("{prefix}{key}: unknown field, expected one of {}", known.join(", ")),
+        Some(near) => format!("{prefix}{key}: unknown field `{key}`; did you mean {near}?"),
+        None => {
+            format!("{prefix}{key}: unknown field `{key}`, expected one of {}", known.join(", "))
+        }
     }))
 }
 

@@ -14,7 +14,6 @@ mod input;
 mod kubewarden;
 mod kyverno;
 mod near_miss;
-pub mod opa;
 mod resources;
 pub mod suite;
 mod translated;

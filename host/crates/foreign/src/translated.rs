@@ -23,8 +23,6 @@ pub enum Part {
 pub struct Translated {
     pub name: String,
     pub spec: Value,
-    /// The module that `spec.module` names, if the translation compiled it.
-    pub wasm: Option<bytes::Bytes>,
     /// Where a document that failed to load could have changed it.
     pub depends_on: Dependence,
     /// Whether another document could take requests from it, as a Kyverno exception does.
@@ -55,8 +53,6 @@ pub enum Reason {
     #[error("{0}")]
     Config(#[from] ConfigError),
     #[error("{0}")]
-    Opa(#[from] crate::opa::OpaError),
-    #[error("{0}")]
     Model(#[from] tollgate_kinds::ModelError),
     /// The document's own engine would refuse it too.
     #[error("{0}")]
@@ -73,7 +69,6 @@ impl Translated {
         Self {
             name: name.to_owned(),
             spec,
-            wasm: None,
             depends_on: Dependence::ItsSource,
             takes_exceptions: false,
             is_renamed: false,

@@ -80,6 +80,19 @@ fn of_a_template_with_cel_and_its_constraint() {
 }
 
 #[test]
+fn of_a_template_with_rego() {
+    let documents = |id: &str| {
+        let source = json!({
+            "version": "v1", "libs": ["package lib.words\nno := \"no\""],
+            "rego": "package p\nviolation contains {\"msg\": data.lib.words.no} if true",
+        });
+        let target = json!({"code": [{"engine": "Rego", "source": source}]});
+        vec![template(id, target), constraint(id, json!({"parameters": {"names": ["a"]}}))]
+    };
+    Sample { documents: &documents, open: &[], inert: &[SCHEMA], is_global: false }.check();
+}
+
+#[test]
 fn of_gatekeepers_mutators() {
     let documents = |id: &str| {
         let mutator = |kind: &str, location: &str, parameters: Value| {

@@ -10,7 +10,6 @@ use tollgate_tests::{
     paths,
     review::Review,
     server::Server,
-    tools,
 };
 
 use super::{
@@ -188,9 +187,6 @@ fn a_kind_that_cannot_exist_is_a_finding_and_the_document_still_loads() {
 
 #[test]
 fn what_import_writes_for_any_engine_loads_with_a_finding() {
-    if tools::skip_without(&["opa"]) {
-        return;
-    }
     let rules = json!([rule("CREATE", "", "pods"), rule("CREATE", "", "deployments")]);
     let mut rego = template();
     rego["spec"]["targets"][0] =

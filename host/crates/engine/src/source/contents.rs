@@ -90,11 +90,8 @@ impl Definition {
     }
 
     pub fn translated(policy: Translated) -> Result<Self, ConfigError> {
-        let Translated { name, spec, wasm, findings, awaited, must_be_raw, .. } = policy;
-        let mut definition = Self::new(PolicyDocument::named(&name, &spec)?, Path::new(""));
-        if let Some(wasm) = wasm {
-            definition.module = ModuleRef::Compiled(definition.document.spec.module.clone(), wasm);
-        }
+        let Translated { name, spec, findings, awaited, must_be_raw, .. } = policy;
+        let definition = Self::new(PolicyDocument::named(&name, &spec)?, Path::new(""));
         Ok(Self { findings, awaited, must_be_raw, is_translated: true, ..definition })
     }
 

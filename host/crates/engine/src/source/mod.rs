@@ -5,6 +5,7 @@ mod contents;
 mod directory;
 mod embedded;
 mod notes;
+mod opa_bundle;
 mod place;
 mod reading;
 mod translate;
@@ -48,8 +49,6 @@ pub enum ModuleRef {
     File(PathBuf),
     /// As written: `oci://…`, perhaps with `#NAME`.
     Oci(String),
-    /// What a translation compiled, with the name that `tollgate import` would give its file.
-    Compiled(String, bytes::Bytes),
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -68,7 +67,7 @@ pub enum SourceError {
     #[error(transparent)]
     Resource(ConfigError),
     #[error(transparent)]
-    Bundle(#[from] tollgate_foreign::opa::OpaError),
+    Bundle(#[from] opa_bundle::OpaBundleError),
     #[error("it holds no Policy document")]
     NoPolicy,
     #[error(transparent)]
@@ -127,7 +126,7 @@ impl ModuleRef {
     /// The name of the policy that this module becomes when it is given as a SOURCE.
     fn policy_name(&self) -> String {
         match self {
-            Self::Standard(name) | Self::Compiled(name, _) => name.clone(),
+            Self::Standard(name) => name.clone(),
             Self::File(path) => path
                 .file_stem()
                 .unwrap_or_default()
@@ -166,7 +165,7 @@ impl fmt::Display for ModuleRef {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Standard(name) => write!(f, "std:{name}"),
-            Self::Oci(text) | Self::Compiled(text, _) => f.write_str(text),
+            Self::Oci(text) => f.write_str(text),
             Self::File(path) => path.display().fmt(f),
         }
     }

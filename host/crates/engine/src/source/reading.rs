@@ -109,7 +109,6 @@ impl Reading {
     ) -> Result<Cow<'static, [u8]>, SourceError> {
         let path = match module {
             ModuleRef::Standard(name) => return Ok(standard.get(name)?.into()),
-            ModuleRef::Compiled(_, wasm) => return Ok(wasm.to_vec().into()),
             ModuleRef::File(path) => path.clone(),
             ModuleRef::Oci(_) => {
                 let fetched = self.artifact(module, registry).await?;
@@ -123,7 +122,7 @@ impl Reading {
         };
         let file = self.files.read(&path, MAX_MODULE_BYTES)?;
         let is_opas_bundle = path.extension().is_some_and(|it| it == "gz");
-        Ok(if is_opas_bundle { tollgate_foreign::opa::module_of(&file)? } else { file }.into())
+        Ok(if is_opas_bundle { super::opa_bundle::module_of(&file)? } else { file }.into())
     }
 
     /// The artifact that this reading fetched for `module`, if any.

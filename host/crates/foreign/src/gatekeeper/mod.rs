@@ -23,7 +23,7 @@ use self::template::{Code, Template};
 use crate::engine::{Context, Engine, Kinds, Library};
 use crate::resources::Resources;
 use crate::suite::Suites;
-use crate::{Input, Part, Reason, Translated, opa, unsupported};
+use crate::{Input, Part, Reason, Translated, unsupported};
 
 const CONSTRAINTS: &str = "constraints.gatekeeper.sh/v1beta1";
 
@@ -76,6 +76,11 @@ impl Engine for Gatekeeper {
     fn is_imported(&self, spec: &PolicySpec, abi: &str) -> bool {
         match spec.module.as_str() {
             "std:assign" => true,
+            "std:rego" => {
+                spec.settings["entrypoint"] == "violation"
+                    && spec.settings["version"].is_string()
+                    && spec.settings["parameters"].is_object()
+            }
             "std:cel" => {
                 spec.settings["variables"][0]["name"] == "anyObject"
                     && spec.settings["params"]["kind"].is_string()
@@ -94,7 +99,7 @@ impl Engine for Gatekeeper {
     }
 }
 
-/// The translation always writes rules, for every version, and for both kinds of write or a CONNECT.
+/// Those releases always wrote rules, for every version, and for both kinds of write or a CONNECT.
 fn has_the_rules_of_a_constraint(spec: &PolicySpec) -> bool {
     let is_translated = |rule: &Rule| {
         rule.api_versions == ["*"]
@@ -156,11 +161,9 @@ impl Documents<'_> {
                 spec["module"] = "std:cel".into();
                 spec["settings"] = cel.settings(params);
             }
-            Code::Rego(source) => {
-                translated.wasm = Some(opa::compile(source, &template::entrypoint(source)?)?);
-                spec["module"] = format!("{}.wasm", template.file_stem()?).into();
-                spec["lookups"] = json!(template.lookups(source, &self.config.synced)?);
-                spec["settings"] = parameters;
+            Code::Rego(code) => {
+                spec["module"] = "std:rego".into();
+                spec["settings"] = template.rego_settings(code, parameters, &self.config)?;
             }
         }
         Ok(translated)

@@ -2,15 +2,14 @@
 
 use std::cmp::Reverse;
 
-use regex::Regex;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tollgate_api::config::{LookupKind, RuleOperation};
 use tollgate_api::json::{self, or_default};
 
+use super::config::{Config, Process};
 use super::schema::{self, Unlisted};
 use crate::fields::{self, only};
-use crate::opa::Source;
 use crate::{Input, Reason, unsupported};
 
 const SYNC_ANNOTATION: &str = "/metadata/annotations/metadata.gatekeeper.sh~1requires-sync-data";
@@ -26,7 +25,7 @@ pub struct Template<'a> {
 
 pub enum Code {
     Cel(Cel),
-    Rego(Source),
+    Rego(Rego),
 }
 
 #[derive(Deserialize)]
@@ -79,6 +78,15 @@ pub struct Cel {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
+pub struct Rego {
+    rego: String,
+    #[serde(default, deserialize_with = "or_default")]
+    libs: Vec<String>,
+    version: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
 struct SyncRequirement {
     groups: Vec<String>,
     versions: Vec<String>,
@@ -112,7 +120,7 @@ impl<'a> Template<'a> {
             }
         }
         if !target.rego.is_empty() {
-            rego = Some(Source { rego: target.rego, libs: target.libs, version: None });
+            rego = Some(Rego { rego: target.rego, libs: target.libs, version: None });
         }
         match cel.map(Code::Cel).or(rego.map(Code::Rego)) {
             Some(code) => Ok(Self { input, code, operations: target.operations }),
@@ -139,14 +147,6 @@ impl<'a> Template<'a> {
         [Create, Update, Delete, Connect].into_iter().filter(is_asked).collect()
     }
 
-    pub fn file_stem(&self) -> Result<String, Reason> {
-        let kind = defined_kind(self.input);
-        if kind.is_empty() || !kind.chars().all(|c| c.is_ascii_alphanumeric()) {
-            return unsupported(format!("{kind:?} is no kind"));
-        }
-        Ok(kind.to_lowercase())
-    }
-
     /// The parameters as the API server would store them.
     pub fn parameters(&self, mut parameters: Value) -> Result<Value, Reason> {
         let validation = &self.input.value["spec"]["crd"]["spec"]["validation"];
@@ -166,41 +166,30 @@ impl<'a> Template<'a> {
         }
     }
 
-    /// The kinds that must be in `data.inventory`. `synced` is what the cluster puts there.
-    pub fn lookups(
+    /// The settings for `std:rego`, which works out by itself what the code reads.
+    pub fn rego_settings(
         &self,
-        source: &Source,
-        synced: &[LookupKind],
-    ) -> Result<Vec<LookupKind>, Reason> {
-        let code = source.libs.iter().chain([&source.rego]).map(String::as_str);
-        let code = code.flat_map(str::lines).filter(|line| !line.trim_start().starts_with('#'));
-        let code = code.collect::<Vec<_>>().join("\n");
-        let uses =
-            pattern(r#"\bdata\s*(?:\.inventory\b|\[\s*"inventory")"#).find_iter(&code).count();
-        if uses == 0 {
-            return Ok(Vec::new());
+        code: &Rego,
+        parameters: Value,
+        config: &Config,
+    ) -> Result<Value, Reason> {
+        let version = code.version.as_deref().filter(|version| !version.is_empty()).unwrap_or("v0");
+        let mut settings =
+            json!({"version": version, "entrypoint": "violation", "parameters": parameters});
+        // Any other template need not load again whenever the Config changes.
+        if code.libs.iter().chain([&code.rego]).any(|text| text.contains("inventory")) {
+            let mut kinds = [self.required_kinds()?, config.synced.clone()].concat();
+            kinds.sort();
+            kinds.dedup();
+            settings["syncedKinds"] = json!(kinds);
+            settings["unsyncedNamespaces"] = json!(config.exclusions(&[Process::Sync]).0);
         }
-        let literal = pattern(
-            r#"data\.inventory\.(?:cluster|namespace\[[^\]]+\])(?:\["([^"]+)"\]|\.(v\w+))(?:\["(\w+)"\]|\.(\w+))"#,
-        );
-        let named = literal.captures_iter(&code).map(|found| {
-            let (_, [api_version, kind]) = found.extract();
-            LookupKind { api_version: api_version.into(), kind: kind.into() }
-        });
-        let mut kinds: Vec<_> = named.collect();
-        if kinds.len() < uses {
-            let declared = [self.required_kinds()?, synced.to_vec()].concat();
-            if declared.is_empty() {
-                return unsupported(
-                    "its template reads data.inventory and does not say which kinds; \
-                     add Gatekeeper's Config or SyncSet to the files",
-                );
-            }
-            kinds.extend(declared);
+        settings["source"] = code.rego.as_str().into();
+        settings["libs"] = json!(code.libs);
+        if let Some(fields) = settings.as_object_mut() {
+            fields.retain(|_, value| *value != json!([]));
         }
-        kinds.sort();
-        kinds.dedup();
-        Ok(kinds)
+        Ok(settings)
     }
 
     /// The kinds in `requires-sync-data`. Among alternatives, the newest stable version is taken.
@@ -266,15 +255,4 @@ fn check_definition(crd: &Value) -> Result<(), Reason> {
 
 pub fn defined_kind(template: &Input) -> &str {
     template.text("/spec/crd/spec/names/kind").unwrap_or_default()
-}
-
-pub fn entrypoint(source: &Source) -> Result<String, Reason> {
-    match pattern(r"(?m)^\s*package\s+([\w.]+)\s*(?:#.*)?$").captures(&source.rego) {
-        Some(line) => Ok(format!("{}/violation", line[1].replace('.', "/"))),
-        None => unsupported("the Rego of its template names no package"),
-    }
-}
-
-fn pattern(text: &str) -> Regex {
-    Regex::new(text).expect("the pattern is valid")
 }
