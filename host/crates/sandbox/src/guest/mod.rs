@@ -11,7 +11,6 @@ mod rego;
 mod surface;
 
 use std::sync::Arc;
-use std::time::Duration;
 
 pub use annotation::is_offered as has_capability;
 use bytes::Bytes;
@@ -29,7 +28,7 @@ use self::kubewarden::KubewardenGuest;
 use self::rego::RegoGuest;
 use crate::lookup::Grants;
 use crate::models::Models;
-use crate::runtime::{Allowance, Sandbox, Tenant, Transcript};
+use crate::runtime::{Allowance, Sandbox, Transcript};
 
 #[derive(Debug, thiserror::Error)]
 pub enum ModuleError {
@@ -122,24 +121,6 @@ impl Module {
         let metadata = annotation.map(Annotation::metadata).unwrap_or_default();
         let is_raw = annotation.is_some_and(Annotation::is_raw);
         Ok(Self { digest: Digest::of(wasm), metadata, is_raw, phases, abi })
-    }
-
-    /// Checks that a module loads and accepts empty settings. Compiling is not enough, since only a
-    /// running Rego instance can say which builtins it needs.
-    pub async fn try_out(sandbox: &Arc<Sandbox>, wasm: &[u8]) -> Result<(), String> {
-        const PATIENCE: Duration = Duration::from_secs(30);
-        let module = Self::load(sandbox, wasm).map_err(|error| error.to_string())?;
-        let context = Context {
-            sandbox: sandbox.clone(),
-            allowance: Allowance::new("template".into(), PATIENCE, 128 << 20, Tenant::Cluster),
-            settings: "{}".into(),
-            reads: None,
-            grants: Grants::default(),
-            models: Models::default(),
-            snapshot: None,
-        };
-        let checked = module.check_settings(&context, Instant::now() + PATIENCE).await;
-        checked.map_err(|fault| fault.to_string())
     }
 
     pub fn abi(&self) -> &'static str {
