@@ -89,8 +89,8 @@ fn a_server_shows_secrets_only_to_its_caller() {
         assert!(server.admit("/mutate-all", review).allowed);
         assert_contains!(server.admit("/validate-all", review).message, PREFIX);
     }
-    wait::until("the shadow has seen them all", || {
-        server.policy("shadowed")["shadow"]["newDenials"] == reviews.len()
+    wait::until("the shadow has seen the pod", || {
+        server.policy("shadowed")["shadow"]["newDenials"] == 1
     });
 
     for page in ["/ui", "/policies", "/health", "/metrics", "/readyz?verbose"] {

@@ -141,12 +141,14 @@ pub fn validators() -> Vec<Policy> {
     };
     let scripted = |name, script| Policy::validator(name, script).for_everything();
     let shouted = format!("'saw ' + {variable}.upperAscii().replace('\\n', ' ')");
+    let shouting = json!({"expression": "false", "messageExpression": shouted});
     vec![
         scripted("echo", json!({"echo": true})),
         scripted("echo-audit", json!({"echo": true})).with("mode", "audit"),
         scripted("warn-and-log", json!({"dump": true, "logs": true})),
-        scripted("shadowed", json!({})).with("shadow", json!({"settings": {"echo": true}})),
-        cel("shout", json!({"expression": "false", "messageExpression": shouted})),
+        cel("shadowed", json!({"expression": "true"}))
+            .with("shadow", json!({"settings": {"validations": [&shouting]}})),
+        cel("shout", shouting),
         cel("err", json!({"expression": format!("object.metadata.labels[{variable}] == ''")})),
     ]
 }

@@ -17,29 +17,72 @@ const MAX_BYTES: usize = 12;
 const WORD_BYTES: usize = 8;
 /// A value shorter than this is not looked for, since any text has such words.
 const MIN_BYTES: usize = 4;
-/// The fragments of a longer value do not overlap, which bounds their memory.
-const MAX_OVERLAPPED_BYTES: usize = 1 << 10;
+/// A longer value is indexed sparsely: in fewer forms, whose fragments do not overlap.
+const MAX_DENSE_BYTES: usize = 1 << 10;
+/// Past this many fragments, every further value is indexed sparsely.
+const MAX_DENSE_FRAGMENTS: usize = 100_000;
+/// This many take about 35 MB. Past it the index gives up, and every text counts as secret.
+const MAX_FRAGMENTS: usize = 1_800_000;
 const FILTER_BITS: u32 = 14;
 
 pub struct Fragments {
     /// Each is its bytes in lower case, with its length in the last byte.
     known: HashSet<u128>,
-    /// A bit for the hash of each fragment's start, so that most of a text costs no look-up.
-    starts: Box<[u64; 1 << (FILTER_BITS - 6)]>,
+    /// How the fragments start, so that most of a text costs no look-up.
+    starts: Starts,
+    /// If all the texts are known already, only fragments that they may hold are kept.
+    wanted: Option<Starts>,
+    has_overflowed: bool,
+}
+
+/// A Bloom filter of the first [`MIN_BYTES`] of texts, in either case.
+#[derive(Clone)]
+pub struct Starts(Box<[u64; 1 << (FILTER_BITS - 6)]>);
+
+impl Starts {
+    /// With every position in these texts.
+    pub fn within<'a>(texts: impl IntoIterator<Item = &'a str>) -> Self {
+        let mut starts = Self(Box::new([0; _]));
+        let heads = texts.into_iter().flat_map(|text| text.as_bytes().windows(MIN_BYTES));
+        heads.for_each(|head| starts.add(head));
+        starts
+    }
+
+    fn add(&mut self, text: &[u8]) {
+        let hash = Self::hash(text);
+        self.0[hash / 64] |= 1 << (hash % 64);
+    }
+
+    fn may_have(&self, text: &[u8]) -> bool {
+        let hash = Self::hash(text);
+        self.0[hash / 64] & (1 << (hash % 64)) != 0
+    }
+
+    fn hash(text: &[u8]) -> usize {
+        /// Knuth's multiplier, which spreads similar inputs over the top bits.
+        const SPREAD: u32 = 0x9e37_79b1;
+        const LOWER_CASE: u32 = 0x2020_2020;
+        let head = u32::from_le_bytes([text[0], text[1], text[2], text[3]]) | LOWER_CASE;
+        (head.wrapping_mul(SPREAD) >> (u32::BITS - FILTER_BITS)) as usize
+    }
 }
 
 impl Fragments {
     /// The fragments of what was `found` in objects and of what patches have `written`.
     ///
     /// What an object also shows in a plain field is no secret, since a variable often repeats a
-    /// label or a host. A credential stays one unless it is also a name. A patch reveals nothing of
+    /// label or a path. A credential stays one unless it is also a name. A patch reveals nothing of
     /// the object, or a policy that copies a secret to a label would make it count as known.
-    pub fn of(found: &Found, written: &Found) -> Self {
-        let is_credential = |certainty| certainty == Certainty::Credential;
-        let mut fragments = Self { known: HashSet::new(), starts: Box::new([0; _]) };
-        fragments.add_values(written, |_| true);
+    pub fn of(found: &Found, written: &Found, wanted: Option<Starts>) -> Self {
+        let mut fragments = Self {
+            known: HashSet::new(),
+            starts: Starts::within([]),
+            wanted,
+            has_overflowed: false,
+        };
+        fragments.add_values(written, |_, _| true);
         fragments.forget(&written.names);
-        fragments.add_values(found, |certainty| !is_credential(certainty));
+        fragments.add_values(found, |certainty, value| !is_credential(certainty, value));
         fragments.forget(&found.plain);
         fragments.add_values(found, is_credential);
         fragments.forget(&found.names);
@@ -48,6 +91,9 @@ impl Fragments {
 
     /// `text` with `placeholder` for each run of fragments. It is borrowed if it has none.
     pub fn replace<'a>(&self, text: &'a str, placeholder: &str) -> Cow<'a, str> {
+        if self.has_overflowed && text.len() >= MIN_BYTES {
+            return placeholder.to_owned().into();
+        }
         let mut replaced = String::new();
         let mut done = None;
         for range in self.find(text.as_bytes()) {
@@ -69,8 +115,8 @@ impl Fragments {
         }
     }
 
-    fn add_values(&mut self, found: &Found, is_wanted: impl Fn(Certainty) -> bool) {
-        for (certainty, value) in found.hidden.iter().filter(|(it, _)| is_wanted(*it)) {
+    fn add_values(&mut self, found: &Found, is_wanted: impl Fn(Certainty, &str) -> bool) {
+        for (certainty, value) in found.hidden.iter().filter(|(it, value)| is_wanted(*it, value)) {
             self.add_value(*certainty, value);
         }
     }
@@ -79,12 +125,15 @@ impl Fragments {
         if is_everyday(certainty, value) {
             return;
         }
-        self.add(value.as_bytes());
-        self.add(BASE64_STANDARD.encode(value).as_bytes());
-        // A guest's output is logged a line at a time.
-        for line in value.lines().map(str::trim).filter(|line| line.len() < value.len()) {
+        let is_dense = value.len() <= MAX_DENSE_BYTES && self.known.len() < MAX_DENSE_FRAGMENTS;
+        let step = if is_dense { 1 } else { MAX_BYTES };
+        self.add(value.as_bytes(), step);
+        self.add(BASE64_STANDARD.encode(value).as_bytes(), step);
+        // A guest's output is logged a line at a time, and a short line may hold no whole fragment.
+        let is_short = |line: &&str| line.len() < value.len().min(2 * MAX_BYTES);
+        for line in value.lines().map(str::trim).filter(is_short) {
             if !is_everyday(Certainty::Possible, line) {
-                self.add(line.as_bytes());
+                self.add(line.as_bytes(), step);
             }
         }
         // A message may quote the object's JSON, and that may hold JSON in an annotation.
@@ -93,29 +142,40 @@ impl Fragments {
             if escaped.contains(|it: char| it.is_control() || it == '"' || it == '\\') {
                 let quoted = serde_json::Value::from(&*escaped).to_string();
                 escaped = quoted[1..quoted.len() - 1].to_owned().into();
-                self.add(escaped.as_bytes());
+                self.add(escaped.as_bytes(), step);
             }
+        }
+        if !is_dense {
+            return;
         }
         // Within a longer text in base64, a value reads in one of three ways, by where it starts.
         for rest in (0..3).filter_map(|skipped| value.as_bytes().get(skipped..)) {
             let encoded = BASE64_STANDARD.encode(&rest[..rest.len() - rest.len() % 3]);
             if encoded.len() >= WORD_BYTES {
-                self.add(encoded.as_bytes());
+                self.add(encoded.as_bytes(), step);
             }
         }
     }
 
-    fn add(&mut self, form: &[u8]) {
+    /// Adds a fragment for every `step` bytes of `form`, and one for its end.
+    fn add(&mut self, form: &[u8], step: usize) {
         if form.len() < MIN_BYTES {
             return;
         }
         let length = form.len().min(MAX_BYTES);
         let last = form.len() - length;
-        let step = if form.len() > MAX_OVERLAPPED_BYTES { MAX_BYTES } else { 1 };
         for start in (0..last).step_by(step).chain([last]) {
             let fragment = &form[start..start + length];
-            let (word, bit) = filter_position(fragment);
-            self.starts[word] |= bit;
+            let may_hold =
+                |texts: &Starts| fragment.windows(MIN_BYTES).all(|it| texts.may_have(it));
+            if !self.wanted.as_ref().is_none_or(may_hold) {
+                continue;
+            }
+            if self.known.len() >= MAX_FRAGMENTS {
+                self.has_overflowed = true;
+                return;
+            }
+            self.starts.add(fragment);
             self.known.insert(packed(fragment));
         }
     }
@@ -128,8 +188,7 @@ impl Fragments {
         }
         let is_in_word = |at: usize| text.get(at).is_some_and(u8::is_ascii_alphanumeric);
         for (start, head) in text.windows(MIN_BYTES).enumerate() {
-            let (word, bit) = filter_position(head);
-            if self.starts[word] & bit == 0 {
+            if !self.starts.may_have(head) {
                 continue;
             }
             // A letter after a backslash is an escape, such as `\n`, and no part of the word.
@@ -144,6 +203,20 @@ impl Fragments {
         }
         ranges
     }
+}
+
+/// Whether a value stays secret although a plain field has it too, as after a mutator's copy. That
+/// goes by its name, its length in a Secret, or a word in it that looks random.
+fn is_credential(certainty: Certainty, value: &str) -> bool {
+    const MIN_RANDOM_BYTES: usize = 10;
+    let looks_random = |word: &str| {
+        word.len() >= MIN_RANDOM_BYTES
+            && word.contains(|it: char| it.is_ascii_digit())
+            && word.contains(|it: char| it.is_ascii_alphabetic())
+    };
+    certainty == Certainty::Credential
+        || (certainty == Certainty::Likely && value.len() >= MAX_BYTES)
+        || value.split(|it: char| !it.is_ascii_alphanumeric()).any(looks_random)
 }
 
 /// Whether a value is one such as `true`, `info` or `8080`, which messages hold for other reasons.
@@ -162,14 +235,4 @@ fn packed(fragment: &[u8]) -> u128 {
     bytes.make_ascii_lowercase();
     bytes[15] = fragment.len() as u8;
     u128::from_le_bytes(bytes)
-}
-
-/// The word and the bit of [`Fragments::starts`] for a text of at least [`MIN_BYTES`].
-fn filter_position(text: &[u8]) -> (usize, u64) {
-    /// Knuth's multiplier, which spreads similar inputs over the top bits.
-    const SPREAD: u32 = 0x9e37_79b1;
-    const LOWER_CASE: u32 = 0x2020_2020;
-    let head = u32::from_le_bytes([text[0], text[1], text[2], text[3]]) | LOWER_CASE;
-    let hash = head.wrapping_mul(SPREAD) >> (u32::BITS - FILTER_BITS);
-    (hash as usize / 64, 1 << (hash % 64))
 }

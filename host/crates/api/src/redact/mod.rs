@@ -21,7 +21,7 @@ use json_patch::PatchOperation;
 use json_patch::jsonptr::PointerBuf;
 use serde_json::Value;
 
-use self::fragments::Fragments;
+use self::fragments::{Fragments, Starts};
 use self::places::{Found, Place};
 use crate::json;
 
@@ -91,6 +91,13 @@ impl Secrets {
         self.found.plain.extend(shown.plain);
         self.found.names.extend(shown.names);
         Self { fragments: OnceLock::new(), ..self }
+    }
+
+    /// Prepares to search these texts and no others. That takes little memory however many secrets
+    /// there are. It must be the last step of building.
+    pub fn only_for<'a>(self, texts: impl IntoIterator<Item = &'a str>) -> Self {
+        let fragments = Fragments::of(&self.found, &self.written, Some(Starts::within(texts)));
+        Self { fragments: fragments.into(), ..self }
     }
 
     /// A text that may quote the secrets, such as a policy's message, without them.
@@ -173,7 +180,7 @@ impl Secrets {
     }
 
     fn fragments(&self) -> &Fragments {
-        self.fragments.get_or_init(|| Fragments::of(&self.found, &self.written))
+        self.fragments.get_or_init(|| Fragments::of(&self.found, &self.written, None))
     }
 }
 

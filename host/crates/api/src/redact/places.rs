@@ -188,13 +188,17 @@ impl Found {
         }
         if placeholder == REDACTED_BASE64
             && let Ok(decoded) = BASE64_STANDARD.decode(text.replace(['\r', '\n'], ""))
+            && let Ok(decoded) = String::from_utf8(decoded)
         {
-            let decoded = String::from_utf8_lossy(&decoded).into_owned();
             self.take_from_copy(&decoded);
             self.hidden.push((certainty, decoded));
         }
-        self.take_from_copy(&text);
-        self.hidden.push((certainty, text));
+        // The secrets of a copy of a Secret are all known, and the rest of it is in many a message.
+        let count = self.hidden.len();
+        let is_copy = self.take_from_copy(&text).is_some_and(|copy| copy["kind"] == "Secret");
+        if !is_copy || self.hidden.len() == count {
+            self.hidden.push((certainty, text));
+        }
         *value = placeholder.into();
     }
 

@@ -131,9 +131,11 @@ fn messages_keep_what_is_no_secret() {
             {"name": "REGISTRY", "value": "registry.example.com"},
             {"name": "DB_PASSWORD", "value": "postgres"},
             {"name": "PIN_TOKEN", "value": "1234"},
-            {"name": "API_TOKEN", "value": MARKER},
+            {"name": "API_TOKEN", "value": "correct-horse"},
+        {"name": "INNOCENT", "value": MARKER},
         ]}));
-    object["metadata"]["labels"] = json!({"stage": "production", "copy": MARKER});
+    object["metadata"]["labels"] =
+        json!({"stage": "production", "named": "correct-horse", "random": MARKER});
     let secrets = secrets_of(&object);
     let harmless =
         "info: production may not run registry.example.com/postgres:16 as 12345; set true";
@@ -141,7 +143,7 @@ fn messages_keep_what_is_no_secret() {
     assert_eq!(secrets.text("the pin is 1234."), "the pin is REDACTED.");
     assert_eq!(
         redacted(&object)["metadata"]["labels"],
-        json!({"stage": "production", "copy": REDACTED})
+        json!({"stage": "production", "named": REDACTED, "random": REDACTED})
     );
 }
 
@@ -201,4 +203,19 @@ fn no_random_value_survives_in_a_random_text() {
         let rest = secrets_of(&secret).text(&message).replace(REDACTED, "");
         assert!(rest.len() <= message.len() - value.len(), "{message:?} leaves {rest:?}");
     }
+}
+
+#[test]
+fn every_one_of_many_values_is_found_also_by_a_search_for_one_text() {
+    let mut random = fastrand::Rng::with_seed(26);
+    let mut value = || -> String { (0..100).map(|_| random.alphanumeric()).collect() };
+    // So many that the later ones are indexed sparsely.
+    let values: Vec<_> = (0..400).map(|_| value()).collect();
+    let secret = json!({"kind": "Secret", "stringData": {"all": values}});
+    let secrets = secrets_of(&secret);
+    for value in &values {
+        assert_eq!(secrets.text(&format!("<{value}>")), "<REDACTED>");
+    }
+    let text = format!("<{}> <{}>", values[0].to_uppercase(), values[399]);
+    assert_eq!(secrets_of(&secret).only_for([&*text]).text(&text), "<REDACTED> <REDACTED>");
 }

@@ -84,7 +84,11 @@ impl Outcome {
         match &mut redacted {
             Self::Denied { message, .. } => *message = secrets.text(message).into_owned(),
             Self::Patched(patch) => *patch = secrets.patch(patch),
-            Self::Fault(fault) => fault.redact(secrets),
+            Self::Fault(fault) => {
+                if let Some(text) = fault.text_mut() {
+                    *text = secrets.text(text).into_owned();
+                }
+            }
             Self::Allowed | Self::Excepted(_) => {}
         }
         redacted
@@ -92,20 +96,21 @@ impl Outcome {
 }
 
 impl Fault {
-    pub fn redact(&mut self, secrets: &Secrets) {
+    /// The part of its message that may quote what the guest saw.
+    pub fn text_mut(&mut self) -> Option<&mut String> {
         match self {
             Self::Trap(text)
             | Self::Error(text)
             | Self::Settings(text)
             | Self::Output(text)
             | Self::Patch(text)
-            | Self::Unavailable(text) => *text = secrets.text(text).into_owned(),
+            | Self::Unavailable(text) => Some(text),
             Self::Timeout(_)
             | Self::Deadline
             | Self::Overloaded
             | Self::Memory(_)
             | Self::Stack
-            | Self::Nesting => {}
+            | Self::Nesting => None,
         }
     }
 }

@@ -6,7 +6,9 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use json_patch::jsonptr::PointerBuf;
 use serde_json::Value;
+use tollgate_api::matcher::Mismatch;
 use tollgate_api::review::{Decision, Request};
 use tollgate_api::{json, redact};
 
@@ -39,15 +41,23 @@ pub fn find(
     let mut spots = Vec::new();
     for policy in policies {
         let outcome = decision.outcomes.iter().find(|each| each.policy == policy.name);
-        // A policy whose match conditions were false has no outcome, but they may have read a secret.
         let has_conditions = !policy.spec.match_conditions.is_empty();
-        if outcome.is_none() && !(has_conditions && policy.applies_to(request)) {
+        let selected: Vec<_> =
+            policy.spec.object_selector.keys().map(|key| label_pointer(key)).collect();
+        let selects_blindly = selected.iter().any(|label| in_objects.contains(label));
+        // A policy that did not run may have been kept from it by a placeholder.
+        let may_have_run = match policy.matcher.first_mismatch(request) {
+            Ok(()) => outcome.is_some() || has_conditions,
+            Err(Mismatch::ObjectSelector) => selects_blindly,
+            Err(_) => false,
+        };
+        if outcome.is_none() && !may_have_run {
             continue;
         }
         let stated: Vec<_> = policy.reads().collect();
         // The module states its reads, and so do the conditions.
         let is_stated = stated.len() == 1 + usize::from(has_conditions);
-        let reads = stated.iter().copied().flatten();
+        let reads = stated.iter().copied().flatten().chain(&selected);
         let is_read = |field: &&String| !is_stated || reads.clone().any(|it| overlap(it, field));
         let written = outcome.map(|each| each.outcome.paths()).unwrap_or_default();
         let is_written = |field: &&String| written.iter().any(|it| overlap(it, field));
@@ -58,6 +68,10 @@ pub fn find(
         }
     }
     spots
+}
+
+fn label_pointer(key: &str) -> String {
+    PointerBuf::from_tokens(["metadata", "labels", key]).to_string()
 }
 
 /// Whether one of the two pointers leads into the other. Array indices are passed over.
@@ -71,7 +85,23 @@ fn overlap(one: &str, other: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use super::overlap;
+    use serde_json::json;
+
+    use super::*;
+    use crate::fixtures::{policy, request};
+
+    #[test]
+    fn a_policy_that_selects_by_a_redacted_label_is_named_though_it_did_not_run() {
+        let pod =
+            request("Pod", "shop", json!({"metadata": {"labels": {"a/b": "REDACTED", "c": "1"}}}));
+        let selecting =
+            |name, key: &str| policy(name, json!({"objectSelector": {"matchLabels": {key: "2"}}}));
+        let policies = [selecting("blind", "a/b"), selecting("sighted", "c")];
+        let spots = find(&policies, &pod, &Answer::default(), &Decision::default());
+        let [spot] = &spots[..] else { panic!("{} policies are named", spots.len()) };
+        assert_eq!(&*spot.policy, "blind");
+        assert_eq!(Vec::from_iter(&spot.fields), ["/metadata/labels/a~1b"]);
+    }
 
     #[test]
     fn a_pointer_overlaps_what_is_above_and_below_it() {

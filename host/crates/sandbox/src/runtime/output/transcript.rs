@@ -48,41 +48,53 @@ impl Transcript {
 
     /// Logs the output about a request. It also takes the looked-up Secrets out of the result, since
     /// whoever made the request may have no right to read them.
-    pub fn close(self, request: &Request, result: &mut Result<Verdict, Fault>) {
-        let has_words = || result.as_ref().map_or(true, has_words);
-        if self.lines.is_empty() && (self.looked_up.is_empty() || !has_words()) {
-            return;
+    pub fn close(mut self, request: &Request, result: &mut Result<Verdict, Fault>) {
+        if !self.looked_up.is_empty() {
+            let words = match result {
+                Ok(verdict) => words_of(verdict).collect(),
+                Err(fault) => Vec::from_iter(fault.text_mut()),
+            };
+            self.redact_looked_up(words, request.objects());
         }
-        sized_work(request.size() + self.looked_up.iter().map(Bytes::len).sum::<usize>(), || {
-            let looked_up = self.looked_up_beyond(request.objects());
-            match (&looked_up, result) {
-                (Some(secrets), Ok(verdict)) => redact(verdict, secrets),
-                (Some(secrets), Err(fault)) => fault.redact(secrets),
-                (None, _) => {}
-            }
-            self.log(looked_up.as_ref(), |text| request.storable(text));
-        });
+        if !self.lines.is_empty() {
+            sized_work(request.size(), || self.log(|text| request.storable(text)));
+        }
     }
 
     /// The same for the conversion of an object.
-    pub fn close_conversion(self, object: &[u8]) {
+    pub fn close_conversion(mut self, object: &[u8]) {
+        if !self.looked_up.is_empty() {
+            self.redact_looked_up(Vec::new(), [object]);
+        }
         if !self.lines.is_empty() {
             let secrets = sized_work(object.len(), || Secrets::of("", [object]));
-            let looked_up = self.looked_up_beyond([object]);
-            self.log(looked_up.as_ref(), |text| Some(secrets.text(text)));
+            self.log(|text| Some(secrets.text(text)));
         }
     }
 
-    /// What the looked-up Secrets hold and these objects do not show. None if there are none.
-    fn looked_up_beyond<'a>(&self, objects: impl IntoIterator<Item = &'a [u8]>) -> Option<Secrets> {
-        let secrets = self.looked_up.iter().map(|json| &**json);
-        (!self.looked_up.is_empty()).then(|| Secrets::of("Secret", secrets).known_to(objects))
+    /// Takes out of the lines and of `words` what the Secrets hold and `objects` do not show.
+    fn redact_looked_up<'a, 'b>(
+        &'a mut self,
+        mut words: Vec<&'a mut String>,
+        objects: impl IntoIterator<Item = &'b [u8]>,
+    ) {
+        words.extend(self.lines.iter_mut().map(|line| &mut line.text));
+        if words.is_empty() {
+            return;
+        }
+        sized_work(self.looked_up.iter().map(Bytes::len).sum(), || {
+            let secrets = Secrets::of("Secret", self.looked_up.iter().map(|json| &**json))
+                .known_to(objects)
+                .only_for(words.iter().map(|text| text.as_str()));
+            for text in words {
+                *text = secrets.text(text).into_owned();
+            }
+        });
     }
 
-    fn log(self, looked_up: Option<&Secrets>, storable: impl Fn(&str) -> Option<Cow<str>>) {
+    fn log(self, storable: impl Fn(&str) -> Option<Cow<str>>) {
         for line in self.lines {
-            let text = looked_up.map_or(Cow::from(&line.text), |secrets| secrets.text(&line.text));
-            let Some(text) = storable(&text) else {
+            let Some(text) = storable(&line.text) else {
                 return line.log_as("(withheld, since the request is about a Secret or a token)");
             };
             line.log_as(&text);
@@ -114,20 +126,9 @@ impl Line {
     }
 }
 
-fn has_words(verdict: &Verdict) -> bool {
-    verdict.message.is_some()
-        || !verdict.violations.is_empty()
-        || !verdict.warnings.is_empty()
-        || !verdict.audit_annotations.is_empty()
-}
-
-fn redact(verdict: &mut Verdict, secrets: &Secrets) {
+/// Every text that the guest wrote into its verdict.
+fn words_of(verdict: &mut Verdict) -> impl Iterator<Item = &mut String> {
     let Verdict { message, violations, reason, warnings, audit_annotations, .. } = verdict;
     let annotations = audit_annotations.iter_mut().flat_map(|(key, value)| [key, value]);
-    let notes = warnings.iter_mut().chain(annotations);
-    for text in message.iter_mut().chain(violations).chain(reason).chain(notes) {
-        if let Cow::Owned(redacted) = secrets.text(text) {
-            *text = redacted;
-        }
-    }
+    message.iter_mut().chain(violations).chain(reason).chain(warnings).chain(annotations)
 }
