@@ -18,6 +18,7 @@ tollgate_tests::cases! {
     octal_in_kyverno_yaml,
     pss_exclusion_unset,
     pss_exclusion_volume_values,
+    pss_host_path_two_controls,
     registry_underscore,
     verify_required_no_attestors,
 }

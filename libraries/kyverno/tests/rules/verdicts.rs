@@ -91,3 +91,38 @@ fn an_image_that_another_entry_skips_need_not_be_verified() {
     settings["rules"].as_array_mut().unwrap().push(later);
     assert_eq!(denial(&settings, json!({})), None);
 }
+
+/// Autogen cuts expressions at offsets, which must never fall within a character.
+#[test]
+fn no_mix_of_tokens_and_wide_characters_panics() {
+    let parts = [
+        "{{",
+        "}}",
+        "{{-",
+        "\\",
+        "é",
+        "'",
+        "\"",
+        "`",
+        " ",
+        "\u{a0}",
+        ".",
+        "(",
+        ")",
+        "{",
+        "}",
+        "1",
+        "request.object.spec",
+        "object.spec",
+        "Object",
+        "random",
+        "//",
+        "\n",
+    ];
+    let mut rng = fastrand::Rng::with_seed(27);
+    for _ in 0..3000 {
+        let text: String = (0..rng.usize(..12)).map(|_| rng.choice(parts).unwrap()).collect();
+        tollgate_kyverno::fuzz::expression(format!("{{{{{text}}}}}").as_bytes());
+        tollgate_kyverno::fuzz::expression(text.as_bytes());
+    }
+}
