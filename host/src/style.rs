@@ -19,11 +19,18 @@ pub fn plain(text: &str) -> String {
     escaped(text, is_special)
 }
 
-/// Users' text that may have several lines. Each further line starts with `margin`, so that it
-/// cannot pass for one of the command's own. Tabs stay, since a caret may be aligned with them.
-pub fn block(text: &str, margin: &str) -> String {
-    let lines = text.lines().map(|line| escaped(line, |it| it != '\t' && is_special(it)));
-    lines.collect::<Vec<_>>().join(&format!("\n{margin}"))
+/// Users' text that may have several lines. Each further line starts with `indent` and a bar, so
+/// that it cannot pass for one of the command's own.
+pub fn block(text: &str, indent: &str) -> String {
+    const BAR: &str = " | ";
+    // A quoted expression and its caret have the bar already.
+    let lines = text.lines().map(|line| with_tabs(line.strip_prefix(BAR).unwrap_or(line)));
+    lines.collect::<Vec<_>>().join(&format!("\n{indent}{BAR}"))
+}
+
+/// Like [`plain`], but tabs stay, since a caret may be aligned with them.
+fn with_tabs(line: &str) -> String {
+    escaped(line, |it| it != '\t' && is_special(it))
 }
 
 /// The same JSON, with a `\u` escape for whatever a reader of the raw text would act on.
@@ -46,7 +53,7 @@ pub fn json(json: impl Display) -> String {
 /// which is YAML too.
 pub fn yaml(value: &Value) -> std::io::Result<String> {
     let yaml = document::to_yaml(value).map_err(std::io::Error::other)?;
-    if yaml.split('\n').all(|line| block(line, "") == line) {
+    if yaml.split('\n').all(|line| with_tabs(line) == line) {
         return Ok(yaml);
     }
     // kubectl would read a stream that starts with a brace as JSON throughout.

@@ -55,7 +55,7 @@ pub fn text<'a>(
             plain(file)
         )?;
         if let Some((_, message)) = decision.denial() {
-            writeln!(out, "{INDENT}{}", style::block(message, &format!("{INDENT}| ")))?;
+            writeln!(out, "{INDENT}{}", style::block(message, INDENT))?;
         }
         for warning in decision.warnings() {
             writeln!(out, "{INDENT}{NOTE}warning:{NOTE:#} {}", plain(warning))?;
