@@ -17,8 +17,6 @@ use crate::style;
 
 /// kube warns with the whole body of an answer that it cannot parse, which may be a Secret.
 const KUBE_CLIENT: &str = "kube_client";
-/// What stands before each further line of a message, so that it cannot pass for a new one.
-const MARGIN: &str = "  | ";
 
 static JSON: AtomicBool = AtomicBool::new(false);
 
@@ -77,7 +75,7 @@ pub fn for_offline_commands() {
         .with(
             layer
                 .with_ansi(stderr().is_terminal())
-                .fmt_fields(fields(|text| style::block(text, MARGIN))),
+                .fmt_fields(fields(|text| style::block(text, ""))),
         )
         .init();
 }
@@ -117,6 +115,6 @@ pub fn fatal(error: &anyhow::Error) {
     if JSON.load(Ordering::Relaxed) && tracing::enabled!(tracing::Level::ERROR) {
         tracing::error!(error, "cannot go on");
     } else {
-        let _ = Log.write_all(format!("error: {}\n", style::block(&error, MARGIN)).as_bytes());
+        let _ = Log.write_all(format!("error: {}\n", style::block(&error, "")).as_bytes());
     }
 }
