@@ -199,8 +199,11 @@ fn of_a_validating_admission_policy_and_its_binding() {
             }],
             "auditAnnotations": [{"key": "count", "valueExpression": "string(variables.count)"}],
         });
+        // The two selectors are joined, so a label in both could be dropped from either.
+        let mut narrower = matching.clone();
+        narrower["namespaceSelector"]["matchLabels"] = json!({"stage": "live"});
         let binding = json!({
-            "validationActions": ["Deny"], "matchResources": matching,
+            "validationActions": ["Deny"], "matchResources": narrower,
             "paramRef": {"namespace": "shop", "selector": selector(), "parameterNotFoundAction": "Allow"},
         });
         admission_policy(id, "ValidatingAdmissionPolicy", policy, binding)

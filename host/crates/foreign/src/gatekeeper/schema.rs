@@ -67,9 +67,18 @@ pub fn check(schema: &Value, prefix: &str) -> Result<(), Reason> {
         return Err(Reason::Invalid(format!("{prefix}type: {name:?} is none of {all}")));
     }
     for (name, property) in schema["properties"].as_object().into_iter().flatten() {
+        if !property.is_object() && !property.is_null() {
+            return Err(Reason::Invalid(format!("{prefix}properties.{name}: it is no schema")));
+        }
         check(property, &format!("{prefix}properties.{name}."))?;
     }
-    for keyword in ["items", "additionalProperties"].into_iter().filter(|it| schema[it].is_object())
+    for keyword in ["allOf", "anyOf", "oneOf"] {
+        for (index, each) in schema[keyword].as_array().into_iter().flatten().enumerate() {
+            check(each, &format!("{prefix}{keyword}[{index}]."))?;
+        }
+    }
+    for keyword in
+        ["items", "additionalProperties", "not"].into_iter().filter(|it| schema[it].is_object())
     {
         check(&schema[keyword], &format!("{prefix}{keyword}."))?;
     }
