@@ -1,6 +1,4 @@
 //! Go's `fmt.Sprintf`, down to the text that it writes for a wrong verb or a missing operand.
-//!
-//! It lacks a float's binary and hexadecimal forms, and the flag `#` on a float or with `%U`.
 
 use std::borrow::Cow;
 use std::fmt::Write;
@@ -9,6 +7,8 @@ use std::fmt::Write;
 const MAX_WIDTH: usize = 1_000_000;
 /// A double has only zeros past this many decimals, and Rust cannot print a million of them.
 const MAX_DECIMALS: usize = 1100;
+/// The bits that a double stores after its point.
+const FRACTION_BITS: u32 = 52;
 
 /// A value to print.
 #[derive(Clone, Debug)]
@@ -259,7 +259,10 @@ impl Operand<'_> {
             },
             Self::BigInt(digits) => big_integer(digits, verb, spec, out),
             Self::Float(value) => {
-                let body = magnitude(value.abs(), verb, spec.precision)?;
+                let mut body = magnitude(value.abs(), verb, spec.precision)?;
+                if spec.has('#') && !spec.is_plain_verb && verb != 'b' && value.is_finite() {
+                    body = with_point(&body, verb, spec.precision);
+                }
                 spec.pad(spec.sign(value.is_sign_negative()), &body, out);
             }
             Self::Other { verbs, .. } if verb != 'v' && !verbs.contains(verb) => return None,
@@ -313,7 +316,10 @@ fn character(code: i64, verb: char, spec: &Spec, out: &mut String) {
         _ => {
             let digits = format!("{code:04X}");
             let zeros = "0".repeat(spec.precision.unwrap_or(0).saturating_sub(digits.len()));
-            return spec.pad_with(" ", "U+", &(zeros + &digits), out);
+            let is_shown =
+                spec.has('#') && i64::from(u32::from(letter)) == code && is_printable(letter);
+            let shown = if is_shown { format!(" '{letter}'") } else { String::new() };
+            return spec.pad_with(" ", "U+", &(zeros + &digits + &shown), out);
         }
     }
     spec.pad("", &body, out);
@@ -321,6 +327,7 @@ fn character(code: i64, verb: char, spec: &Spec, out: &mut String) {
 
 /// A `*big.Int` prints itself, so it has its own verbs and its own error.
 fn big_integer(decimal: &str, verb: char, spec: &Spec, out: &mut String) {
+    let spec = &Spec { is_plain_verb: false, ..*spec };
     if integer(decimal, if "sv".contains(verb) { 'd' } else { verb }, spec, out).is_none() {
         _ = write!(out, "%!{verb}(big.Int={decimal})");
     }
@@ -376,7 +383,12 @@ fn magnitude(size: f64, verb: char, precision: Option<usize>) -> Option<String> 
     let decimals = wanted.min(MAX_DECIMALS);
     let zeros = "0".repeat(wanted - decimals);
     let text = match verb {
-        'f' | 'F' | 'e' | 'E' | 'v' | 'g' | 'G' if !size.is_finite() => return Some(float(size)),
+        _ if !size.is_finite() => return "bxXfFeEvgG".contains(verb).then(|| float(size)),
+        'b' => {
+            let (mantissa, exponent) = binary(size);
+            format!("{mantissa}p{exponent:+}")
+        }
+        'x' | 'X' => hexadecimal(size, precision),
         'f' | 'F' => format!("{size:.decimals$}{zeros}"),
         'e' | 'E' => {
             let scientific = format!("{size:.decimals$e}");
@@ -398,6 +410,56 @@ fn magnitude(size: f64, verb: char, precision: Option<usize>) -> Option<String> 
         _ => return None,
     };
     Some(if verb.is_ascii_uppercase() { text.to_ascii_uppercase() } else { text })
+}
+
+/// A float as a whole number, and the power of two that it is multiplied by.
+fn binary(size: f64) -> (u64, i32) {
+    let fraction = size.to_bits() % (1 << FRACTION_BITS);
+    match (size.to_bits() >> FRACTION_BITS) as i32 {
+        0 => (fraction, -1074),
+        biased => (fraction + (1 << FRACTION_BITS), biased - 1075),
+    }
+}
+
+/// Such as `0x1.4p+01`.
+fn hexadecimal(size: f64, precision: Option<usize>) -> String {
+    const DIGITS: usize = FRACTION_BITS as usize / 4;
+    let (mut mantissa, mut exponent) = binary(size);
+    if mantissa == 0 {
+        exponent = 0;
+    } else {
+        let shift = FRACTION_BITS - mantissa.ilog2();
+        mantissa <<= shift;
+        exponent += (FRACTION_BITS - shift) as i32;
+    }
+    if let Some(kept) = precision.filter(|kept| *kept < DIGITS) {
+        // Rounds to the nearest, and a tie to even.
+        let unit = 1_u64 << (4 * (DIGITS - kept));
+        mantissa = (mantissa + unit / 2 - 1 + mantissa / unit % 2) / unit * unit;
+        if mantissa >> FRACTION_BITS == 2 {
+            mantissa /= 2;
+            exponent += 1;
+        }
+    }
+    let all = format!("{:0DIGITS$x}", mantissa % (1 << FRACTION_BITS));
+    let digits = all.trim_end_matches('0');
+    let fraction =
+        digits.to_owned() + &"0".repeat(precision.unwrap_or(0).saturating_sub(digits.len()));
+    let point = if fraction.is_empty() { "" } else { "." };
+    format!("0x{}{point}{fraction}p{exponent:+03}", mantissa >> FRACTION_BITS)
+}
+
+/// What the flag `#` does: the number always has a point, and keeps the zeros of its precision.
+fn with_point(number: &str, verb: char, precision: Option<usize>) -> String {
+    let marks = if "xX".contains(verb) { ['p', 'P'] } else { ['e', 'E'] };
+    let (digits, exponent) = number.split_at(number.find(marks).unwrap_or(number.len()));
+    let wanted = if "vgGx".contains(verb) { precision.unwrap_or(6) } else { 0 };
+    let significant = match digits {
+        "0" => 1,
+        _ => digits.replace('.', "").trim_start_matches('0').len(),
+    };
+    let point = if digits.contains('.') { "" } else { "." };
+    [digits, point, &"0".repeat(wanted.saturating_sub(significant)), exponent].concat()
 }
 
 /// The number without zeros at the end of its fraction.
@@ -451,5 +513,5 @@ fn quote_with(mark: char, only_ascii: bool, text: &str, out: &mut String) {
 
 /// Rust escapes the same characters as Go, and also a combining mark that starts a string.
 fn is_printable(letter: char) -> bool {
-    String::from_iter(['a', letter]).escape_debug().count() == 2
+    matches!(letter, ' '..='~') || String::from_iter(['a', letter]).escape_debug().count() == 2
 }

@@ -24,7 +24,7 @@ pub fn call(input: &[u8]) {
     // Only a sandbox stops a template that counts far, or the expansion of a large network.
     let counts = arguments.contains("range") && arguments.contains(|it: char| it.is_ascii_digit());
     let is_endless = name == "net.cidr_expand" || (name == "strings.render_template" && counts);
-    if crate::named(name).is_some()
+    if crate::check([name].into_iter()).is_ok()
         && !is_endless
         && let Ok(Some(result)) = crate::call(name, &arguments, &Clock(0))
     {

@@ -69,8 +69,13 @@ fn merged<'a>(call: &Call) -> Option<Term<'a>> {
     let networks: Vec<_> =
         call.arguments.first()?.items()?.iter().map(network).collect::<Option<_>>()?;
     // OPA leaves a bare address as it was if nothing merges with it.
-    let as_given =
-        |merged: IpNet| *networks.iter().find(|it| it.trunc() == merged).unwrap_or(&merged);
+    let as_given = |merged: IpNet| {
+        let mut within = networks.iter().filter(|it| merged.contains(*it));
+        match (within.next(), within.next()) {
+            (Some(only), None) => *only,
+            _ => merged,
+        }
+    };
     Some(set_of(IpNet::aggregate(&networks).into_iter().map(as_given)))
 }
 

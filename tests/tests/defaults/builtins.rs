@@ -40,7 +40,8 @@ fn from_source(name: &str, source: &str) -> Policy {
 
 fn serve(source: &str, policies: &[Policy]) -> Server {
     let serve = cli::serve().flag("--log-level", "debug").policies(policies);
-    Server::start(serve.file("built.wasm", rego::compile(source, "p/violation")))
+    serve.work.write("built.wasm", rego::compile(source, "p/violation"));
+    Server::start(serve)
 }
 
 /// Serves [`RUNAWAY`] at `built` as a module from `opa build`, and at `source` on
@@ -129,9 +130,11 @@ fn the_builtins_are_loaded_once_and_only_for_a_policy_that_calls_them() {
 
     let rare = |name| from_source(name, &rule("hex.encode(input.review.name)"));
     server.rewrite(&[built, common, rare("first"), rare("second")]);
-    wait::until("the new policies to load", || server.policies().len() == 4);
     for path in ["/validate/first", "/validate/second"] {
-        server.admit(path, &Review::pod()).assert_denied("68656c6c6f");
+        let answer = wait::for_value("the new policy to serve", || {
+            server.client.try_admit(path, &Review::pod()).ok()
+        });
+        answer.assert_denied("68656c6c6f");
     }
     wait::until("the builtins to be logged", || !server.logged(LOADED).is_empty());
     assert_eq!(server.logged(LOADED).len(), 1);

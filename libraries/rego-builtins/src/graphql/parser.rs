@@ -91,6 +91,7 @@ impl Scanner<'_> {
             require(self.name_ahead() != "on")?;
             let fragment = node! {
                 "Name": self.name()?,
+                "VariableDefinition": self.group(["(", ")"], &Self::variable)?,
                 "TypeCondition": require(self.keyword("on")).and_then(|()| self.name())?,
                 "Directives": self.directives(Variables::Allowed)?,
                 "SelectionSet": self.required_selections()?,

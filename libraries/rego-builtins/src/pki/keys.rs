@@ -1,5 +1,7 @@
 //! This module reads public and private keys as JSON Web Keys.
 
+use base64::alphabet;
+use base64::engine::general_purpose::{GeneralPurpose, NO_PAD};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use serde_json::{Value, json};
 use x509_parser::der_parser::der::parse_der;
@@ -28,7 +30,10 @@ pub fn encode(bytes: impl AsRef<[u8]>) -> String {
 }
 
 pub fn decode(text: &str) -> Option<Vec<u8>> {
-    BASE64_URL_SAFE_NO_PAD.decode(text.trim_end_matches('=')).ok()
+    // Go does not mind stray bits in the last letter.
+    const LENIENT: GeneralPurpose =
+        GeneralPurpose::new(&alphabet::URL_SAFE, NO_PAD.with_decode_allow_trailing_bits(true));
+    LENIENT.decode(text.trim_end_matches('=')).ok()
 }
 
 pub fn part(key: &Value, field: &str) -> Option<Vec<u8>> {

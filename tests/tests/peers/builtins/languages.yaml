@@ -73,6 +73,7 @@ graphQueries:
   - "{ a { ... on Query { __typename } } }"
   - "{ __typename } { __typename }"
   - "mutation { a }"
+  - "fragment F($v: Int = 1) on T { b }"
   - "{ __schema { types { fields { type { fields { name } } } } } }"
   - "{ __schema { types { fields { type { fields { type { fields { name } } } } } } } }"
   - "{ a(x: 01) { b } }"

@@ -59,7 +59,8 @@ impl Selectors {
 }
 
 fn label_selector(text: &str) -> Result<Selector, SelectorError> {
-    let (mut rest, mut requirements) = (text.trim(), Vec::new());
+    let mut rest = text.trim();
+    let mut requirements = Vec::new();
     while !rest.is_empty() {
         let found = REQUIREMENT.captures(rest).ok_or_else(|| SelectorError(rest.into()))?;
         let part = |name| found.name(name).map(|part| part.as_str());
