@@ -30,7 +30,8 @@ fn a_broken_setting_is_named_by_file_line_and_field_and_only_the_log_quotes_it()
     });
     let maps = json!([rule("CREATE", "", "configmaps")]);
     let constraint = "apiVersion: kyverno.io/v1\nkind: ClusterPolicy\nmetadata: {name: a}\n\
-        spec: {validationFailureAction: hunter2, rules: hunter2}";
+        spec: {validationFailureAction: hunter2, rules: [{name: r, \
+        match: {any: [{resources: {kinds: [Pod]}}]}, validate: {pattern: {a: b}}}]}";
     let cases = [
         (
             policy("  module: std:trusted-images\n  settings:\n    registries: hunter2"),
@@ -42,7 +43,7 @@ fn a_broken_setting_is_named_by_file_line_and_field_and_only_the_log_quotes_it()
         ),
         (cel("pod.spec.hunter2"), "line 8: policy a: spec.settings.validations[0].expression has"),
         (with_field("mode: hunter2"), "line 6: spec.mode is refused"),
-        (with_field("limits: {timeout: [hunter2]}"), "line 6: spec.limits.timeout is refused"),
+        (with_field("limits: {timeout: hunter2}"), "line 6: spec.limits is refused"),
         (with_field("settings: {hunter2: 1, hunter2: 2}"), "line 6: it does not parse"),
         (
             with_field("matchConditions: [{name: b, expression: \"'hunter2' +\"}]"),
@@ -56,7 +57,7 @@ fn a_broken_setting_is_named_by_file_line_and_field_and_only_the_log_quotes_it()
             yaml(&[Policy::denying("a", SECRET).with("rules", maps), Policy(test)]),
             "PolicyTest t: case",
         ),
-        (constraint.to_owned(), "ClusterPolicy a"),
+        (constraint.to_owned(), "ClusterPolicy a: spec.validationFailureAction is refused"),
     ];
     let good = [Policy::denying("a", "old")];
     let server = Server::with(&good);
