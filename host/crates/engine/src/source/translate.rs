@@ -142,7 +142,7 @@ impl Unread {
             "{} does not load, and may hold its parameters, exceptions or CRDs",
             self.origin
         );
-        let error = untranslated(input, Reason::Unsupported(reason));
+        let error = untranslated(input, Reason::Missing(reason));
         match &self.outage {
             Some(outage) => SourceError::HeldUp { error: error.into(), outage: outage.clone() },
             None => error,
