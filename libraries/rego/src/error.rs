@@ -14,7 +14,7 @@ pub enum Error {
     /// The settings around the Rego are wrong.
     #[error("{0}")]
     Settings(String),
-    /// Rules gave different values for one thing.
+    /// Rules gave different values for one thing, or a builtin that may not fail did.
     #[error("{0}")]
     Conflict(String),
     /// A regular expression that Go might take compiles to too much here.

@@ -89,3 +89,23 @@ fn a_walk_fits_in_less_memory_than_the_objects_that_it_passes() {
     let output = check.file("context.json", context.to_string()).run().exits(1).json();
     assert_contains!(verdict(&output), "1500 objects, and number 7");
 }
+
+#[test]
+fn a_teams_inventory_has_only_its_own_namespace_and_the_kinds_that_teams_may_read() {
+    let map = |namespace: &str| {
+        let metadata = json!({"name": "m", "namespace": namespace});
+        json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata})
+    };
+    let mut pod = pod_manifest("web", false);
+    pod["metadata"]["namespace"] = "a".into();
+    let judge = |body: &str| {
+        let check = check(violation("p", body).of_team("a"), &pod).arg("--context");
+        check.file("context.json", format!("{}{}", map("a"), map("b"))).run()
+    };
+    let body = r#"not data.inventory.namespace.b.v1.ConfigMap.m
+        not data.inventory.namespace.b.v1.ConfigMap
+        msg := concat(" ", ["sees", concat(",", {n | data.inventory.namespace[n].v1.ConfigMap[_]}), "only"])"#;
+    assert_contains!(verdict(&judge(body).exits(1).json()), "sees a only");
+    let secret = judge("msg := data.inventory.namespace.a.v1.Secret.s.type");
+    assert_contains!(secret.exits(2).stderr, "--team-lookups");
+}

@@ -11,8 +11,10 @@ pub fn chain<'a>(call: &Call<'_, 'a>) -> Outcome<'a> {
     let mut chain = Vec::new();
     for link in call.first()?.items()? {
         let [scope, default, path, all] = link.items()? else { return None };
-        let mut all = all.items()?.iter();
-        let found = all.find(|it| it.field("scope").unwrap_or(default) == scope);
+        let all =
+            all.items()?.iter().map(|it| it.items()?.first().filter(|it| it.as_object().is_some()));
+        let all: Vec<_> = all.collect::<Option<_>>()?;
+        let found = all.into_iter().find(|it| it.field("scope").unwrap_or(default) == scope);
         if found.is_some() || chain.is_empty() {
             let annotations = found.map(|it| ("annotations".into(), normal(it, scope)));
             chain.push(Value::object(

@@ -20,6 +20,7 @@ use std::ops::Deref;
 pub(crate) use collections::merged;
 
 pub(crate) use regex::Patterns;
+pub(crate) use strings::printed;
 pub(crate) use table::BUILTINS;
 
 use crate::error::Error;
@@ -59,10 +60,10 @@ pub(crate) enum Body {
     /// The host does, in the sandbox of the rare builtins.
     Rare,
     Now,
-    /// It takes a set of values for each operand.
+
     Print,
-    /// A template string, which takes its parts as `Print` does.
-    Interpolate,
+    /// It is never undefined. Where it has no result, that is a fault with this message.
+    Strict(for<'c, 'a> fn(&Call<'c, 'a>) -> Outcome<'a>, &'static str),
     /// Nobody does, for this reason.
     Refused(&'static str),
 }

@@ -31,6 +31,8 @@ const NETWORKED: Body = Body::Refused("a policy has no network");
 const RANDOM: Body = Body::Refused("a verdict must not be random");
 const OF_OPA: Body = Body::Refused("it tells of OPA itself");
 
+const BAD_ANNOTATION: &str = "a METADATA comment of this rule or its package is no map in YAML";
+
 fn is_true(value: &Value) -> bool {
     matches!(value, Value::Bool(true))
 }
@@ -125,6 +127,7 @@ pub static BUILTINS: &[Builtin] = &[
     pure("cast_array", "* > a", |call| Some(Value::array(call[0].items()?.to_vec()))),
     pure("cast_set", "* > e", |call| Some(Value::set(call[0].items()?.to_vec()))),
     // Strings
+    pure("internal.template_string", "> s", |call| Some(strings::printed(call, "").into())),
     pure("concat", "s ae > s", strings::concat),
     pure("lower", "s > s", strings::lower),
     pure("upper", "s > s", strings::upper),
@@ -187,13 +190,12 @@ pub static BUILTINS: &[Builtin] = &[
         Some(text(&decode(&padded(call.str(0)?), &URL_SAFE)?).into())
     }),
     // Annotations
-    pure("rego.metadata.chain", "> a", metadata::chain),
-    pure("rego.metadata.rule", "> *", metadata::rule),
+    special("rego.metadata.chain", "> a", Body::Strict(metadata::chain, BAD_ANNOTATION)),
+    special("rego.metadata.rule", "> *", Body::Strict(metadata::rule, BAD_ANNOTATION)),
     // As in Gatekeeper, a note goes nowhere.
     pure("trace", "s > b", |call| call.str(0).map(|_| true.into())),
     // Those that need the evaluator or the host
     special("print", "> *", Body::Print),
-    special("internal.template_string", "> s", Body::Interpolate),
     special("time.now_ns", "> n", Body::Now),
     rare("crypto.hmac.equal", "s s > b"),
     rare("crypto.hmac.md5", "s s > s"),

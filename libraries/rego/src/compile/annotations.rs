@@ -13,8 +13,12 @@ pub fn links(all: &[Module], node: &Node, module: &Module, rule: &Rule) -> Term 
     let array = |items| term(Kind::Collection(Collection::Array, items));
     let scalar = |value: Value<'static>| term(Kind::Scalar(value));
     let text = |text: &String| scalar(text.clone().into());
+    // A comprehension makes an empty array of a comment that is no YAML, and is never undefined.
+    let parsed = |comment: &String| {
+        let value = term(Kind::Operator("yaml.unmarshal", vec![text(comment)]));
+        term(Kind::Comprehension(Collection::Array, vec![value], Vec::new()))
+    };
     let link = |scopes: [&'static str; 2], path: Vec<Term>, comments: Vec<&String>| {
-        let parsed = |comment| term(Kind::Operator("yaml.unmarshal", vec![text(comment)]));
         let [scope, default] = scopes.map(|scope| scalar(scope.into()));
         array(vec![scope, default, array(path), array(comments.into_iter().map(parsed).collect())])
     };

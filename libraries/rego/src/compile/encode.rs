@@ -230,12 +230,8 @@ impl<'e> Encoder<'e> {
                 vec![expr::COMPREHENSION, tag(*collection), self.block(block), offset, length]
             }
             Expr::Call(target, arguments, at) => {
-                let [offset, length] = match target {
-                    Callee::Builtin(index)
-                        if matches!(BUILTINS[*index].body, Body::Interpolate) =>
-                    {
-                        self.conflict(*at, "a part of this string has more than one value")
-                    }
+                let [offset, length] = match BUILTINS.get(callee(*target)).map(|it| it.body) {
+                    Some(Body::Strict(_, message)) => self.conflict(*at, message),
                     _ => [0, 0],
                 };
                 [vec![expr::CALL, callee(*target), offset, length], self.exprs(arguments)].concat()

@@ -31,6 +31,9 @@ pub fn globals(module: &Module, all: &[Module]) -> Result<Globals> {
     Ok(globals)
 }
 
+/// The variable that holds an operand of `print`. No source can name it.
+const OPERAND: &str = "{operand}";
+
 fn is_root(name: &str) -> bool {
     matches!(name, "data" | "input")
 }
@@ -404,20 +407,41 @@ impl<'r, 'm> Resolver<'r, 'm> {
         Ok(Goal::Call(callee, arguments, result))
     }
 
-    /// For each operand of `print` or a template string, the set of its values. An operand that is
-    /// undefined then does not make the call undefined.
+    /// Makes the body around an operand responsible for the operand's variables, so that the operand
+    /// cannot loop. The variables that the compiler made for it, from `first_new` on, are its own.
+    fn forbid_loops(&mut self, set: &Term, first_new: usize) {
+        let Term::Comprehension(_, _, clauses, _) = set else { return };
+        for clause in clauses {
+            clause.visit(Within::OwnBody, &mut |variable, at| {
+                if variable < first_new
+                    || !["", OPERAND].contains(&self.scopes.names[variable].as_str())
+                {
+                    self.push(
+                        at,
+                        Goal::Unify(Term::Variable(variable, at), Term::Variable(variable, at)),
+                    );
+                }
+            });
+        }
+    }
+
+    /// For each operand of `print` or a template string, a set that has its value if it has one. An
+    /// operand that is undefined then does not make the call undefined.
     fn value_sets(&mut self, operands: &[Literal]) -> Result<Vec<Term>> {
         let mut sets = Vec::new();
         for Literal { at, statement, with } in operands {
             let Statement::Term(term) = statement else { continue };
-            let value = syntax::Term { at: *at, kind: Kind::Name("{value}".into()) };
+            let value = syntax::Term { at: *at, kind: Kind::Name(OPERAND.into()) };
             let statement = Statement::Assign(value.clone(), term.clone());
             let body = vec![Literal { at: *at, statement, with: with.clone() }];
             let kind = match term.scalar() {
                 Some(_) => Kind::Collection(Collection::Set, vec![term.clone()]),
                 None => Kind::Comprehension(Collection::Set, vec![value], body),
             };
-            sets.push(self.term(&syntax::Term { at: *at, kind })?);
+            let first_new = self.scopes.names.len();
+            let set = self.term(&syntax::Term { at: *at, kind })?;
+            self.forbid_loops(&set, first_new);
+            sets.push(set);
         }
         Ok(sets)
     }

@@ -4,7 +4,7 @@ use std::mem::replace;
 
 use super::context::{Context, Mock};
 use super::{Machine, Outcome, Stop, optional};
-use crate::builtins::{BUILTINS, Body, Call};
+use crate::builtins::{BUILTINS, Body, Call, printed};
 use crate::code::{Address, FIRST_FUNCTION};
 use crate::value::Value;
 
@@ -47,12 +47,13 @@ impl<'a> Machine<'_, 'a> {
             Some(Body::Rare) => self.rare(BUILTINS[callee].name, arguments),
             Some(Body::Now) => Some(self.host.now_ns().into()),
             Some(Body::Print) => {
-                self.print(arguments, "");
+                self.host.print(&printed(arguments, " "));
                 Some(true.into())
             }
-            Some(Body::Interpolate) => {
-                Some(interpolated(arguments).ok_or(Stop::Conflict(conflict))?)
-            }
+            Some(Body::Strict(run, _)) => Some(
+                run(&Call { arguments, patterns: &self.patterns })
+                    .ok_or(Stop::Conflict(conflict))?,
+            ),
             Some(Body::Refused(_)) => None,
         };
         result.ok_or(Stop::Undefined)
@@ -79,28 +80,4 @@ impl<'a> Machine<'_, 'a> {
         let result = self.host.call_builtin(name, &Value::array(arguments.to_vec()).to_term())?;
         Value::from_term(result)
     }
-
-    /// Prints one line for each way to choose a value from each set.
-    #[cold]
-    fn print(&self, sets: &[Value], line: &str) {
-        let Some((set, rest)) = sets.split_first() else {
-            return self.host.print(line.strip_prefix(' ').unwrap_or(line));
-        };
-        texts(set).iter().for_each(|text| self.print(rest, &format!("{line} {text}")));
-    }
-}
-
-/// How each value in a set is printed.
-fn texts(set: &Value) -> Vec<String> {
-    let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), String::from);
-    match set.items().unwrap_or_default() {
-        [] => vec!["<undefined>".into()],
-        values => values.iter().map(text).collect(),
-    }
-}
-
-/// None if a part has several values.
-fn interpolated<'a>(sets: &[Value]) -> Option<Value<'a>> {
-    let parts = sets.iter().map(|set| Some(texts(set)).filter(|it| it.len() == 1)?.pop());
-    parts.collect::<Option<String>>().map(Value::from)
 }

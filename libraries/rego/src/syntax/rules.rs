@@ -2,6 +2,7 @@
 
 use super::cursor::{FUTURE_KEYWORDS, Parser, Result, word};
 use super::{Body, Branch, Collection, Import, Kind, Module, Rule, Statement, Term, Version};
+use crate::builtins::Builtin;
 use crate::error::{Position, Problem};
 
 /// Parses the module whose first byte is at `start`.
@@ -22,7 +23,6 @@ pub fn parse(text: &str, start: Position, version: Version) -> Result<Module> {
         } else {
             rules.extend(parser.nested(Parser::rules)?);
         }
-        parser.eat(";");
     }
     Ok(Module { at, package, annotations, imports, rules, version: parser.version })
 }
@@ -87,6 +87,10 @@ impl Parser<'_> {
         Ok(Import { at, path, name })
     }
 
+    fn sees_value_or_body(&self) -> bool {
+        self.keyword() == Some("if") || [":=", "=", "{"].iter().any(|it| self.sees(it))
+    }
+
     fn head(&mut self) -> Result<Head> {
         let at = self.position();
         let name = self.name("a rule")?;
@@ -99,6 +103,11 @@ impl Parser<'_> {
         let (path, parameters) = match term.kind {
             Kind::Name(_) => (Vec::new(), None),
             Kind::Ref(head, keys) if matches!(head.kind, Kind::Name(_)) => (keys, None),
+            Kind::Call(names, _)
+                if Builtin::find(&names.join(".")).is_some() && !self.sees_value_or_body() =>
+            {
+                return Err(Problem::new(at, "a call of a builtin cannot stand outside a rule"));
+            }
             Kind::Call(names, parameters) => {
                 (names[1..].iter().map(key).collect(), Some(parameters))
             }
@@ -119,9 +128,10 @@ impl Parser<'_> {
         let has_body = has_if || (!is_default && self.sees("{"));
         let is_v0_set =
             !has_if && head.value.is_none() && head.parameters.is_none() && head.path.len() == 1;
-        let is_bare = !has_body && head.value.is_none();
+        // A function or a default with no value is true.
+        let is_bare = !has_body && head.value.is_none() && head.parameters.is_none() && !is_default;
         let refusal = match self.version {
-            _ if is_bare && (is_default || (head.path.is_empty() && head.parameters.is_none())) => {
+            _ if (is_bare && head.path.is_empty()) || (is_default && is_v0_set) => {
                 return Err(self.expected("a value or a body"));
             }
             Version::V1 if is_v0_set => "Rego v1 needs `contains` in a rule that makes a set",
@@ -141,7 +151,9 @@ impl Parser<'_> {
         }
         let body = if has_body { self.rule_body(has_if)? } else { Vec::new() };
         let mut rules = vec![Rule { annotations, is_default, ..rule(head.clone(), body) }];
-        while has_body && self.keyword() == Some("else") {
+        while rules[0].branches.iter().all(|it| !it.body.is_empty())
+            && self.keyword() == Some("else")
+        {
             if head.has_contains || head.path.iter().any(|key| key.scalar().is_none()) {
                 let message = "`else` needs a rule with one value and no variable in its name";
                 return Err(Problem::new(self.position(), message));

@@ -4,7 +4,7 @@ use fastrand::Rng;
 use serde_json::{Value as Json, json};
 use tollgate_rego::Version;
 
-use crate::support::{Cluster, opa, opa_eval, term_as_json, value_of};
+use crate::support::{Cluster, opa, opa_eval, seeds, term_as_json, value_of};
 
 const NUMBERS: &[&str] = &[
     "0",
@@ -281,11 +281,11 @@ impl Generator {
 fn generated_rules_have_the_values_that_opa_gives() {
     const RULES: usize = 600;
     let Some(opa) = opa() else { return };
-    let seeds = std::env::var("REGO_SEEDS").map_or(3, |count| count.parse().unwrap());
+
     let mut differences = Vec::new();
     let mut defined = 0;
-    for seed in 0..seeds {
-        let mut generator = Generator { rng: Rng::with_seed(seed), variables: 0 };
+    for seed in 0..seeds() {
+        let mut generator = Generator { rng: Rng::with_seed(seed as u64), variables: 0 };
         let terms: Vec<_> = (0..RULES).map(|index| generator.term('*', 1 + index % 3)).collect();
         // Printing shows each number's digits, and tells a set from an array.
         let rule = |(index, term)| format!("r{index} := sprintf(\"%v\", [[({term})]])\n");
@@ -306,5 +306,5 @@ fn generated_rules_have_the_values_that_opa_gives() {
     differences.sort_by_key(String::len);
     let shown = differences[..differences.len().min(40)].join("\n");
     assert!(differences.is_empty(), "{} differ:\n{shown}", differences.len());
-    assert!(defined > seeds as usize * RULES / 2, "{defined}");
+    assert!(defined > seeds() * RULES / 2, "{defined}");
 }

@@ -1,9 +1,9 @@
 //! Small programs whose value or refusal is written down here, and confirmed by `opa`.
 
 use serde_json::{Value as Json, json};
-use tollgate_rego::{Error, Version, builtins, fuzz};
+use tollgate_rego::{Error, Modules, Source, Version, builtins, fuzz};
 
-use crate::support::{Cluster, opa, opa_eval, term_as_json, value_of};
+use crate::support::{Cluster, opa, opa_eval, seeds, term_as_json, value_of};
 
 fn module(rules: &str) -> String {
     format!("package t\n{rules}\n")
@@ -68,6 +68,7 @@ const ERRORS: &[(&str, &str)] = &[
     ("p[x] { x := 1 }", "needs `contains`"),
     ("p if { }\nq if {", "expected"),
     ("p := \"open", "does not end"),
+    ("p := 1\nlower(p)", "outside a rule"),
     ("p := 01", "no number"),
     ("p if x > 1", "the variable x is unsafe"),
     ("p contains x if true", "the variable x is unsafe"),
@@ -92,6 +93,8 @@ const ERRORS: &[(&str, &str)] = &[
     ("default p := input.a", "a default cannot"),
     ("p if { input := 1 }", "named `input`"),
     ("q := {\"a\": 1}\np if q with data.t.q.a as 2", "only a part"),
+    ("\n# METADATA\n# title: [\np := rego.metadata.rule()", "no map in YAML"),
+    ("p := $\"{[1, 2][_]}\"", "the variable _ is unsafe"),
     ("p := 1\np := 2", "data.t.p has more than one value"),
     ("f(_) := x if some x in [1, 2]\np := f(0)", "data.t.f has more than one result"),
     ("p[k] := v if { k := 1; some v in [1, 2] }", "different values under one key"),
@@ -120,16 +123,15 @@ fn an_error_shows_the_line_and_a_caret() {
 }
 
 #[test]
-fn print_gives_a_line_for_each_value_and_never_fails_its_rule() {
+fn print_waits_for_its_variables_and_never_fails_its_rule() {
     let cluster = Cluster::default();
-    let module = module("p if print(\"port\", input.ports[_], input.missing, {\"a\"})");
+    let module = module(
+        "p if { print(\"port\", port, input.missing, {\"a\"}); port = input.ports[_]; port == 1 }",
+    );
     let value =
         value_of((&[&module], Version::V1), "t.p", (Some(r#"{"ports": [2, 1]}"#), "{}"), &cluster);
     assert_eq!(value.unwrap().unwrap(), "true");
-    assert_eq!(
-        cluster.printed.take(),
-        [r#"port 1 <undefined> {"a"}"#, r#"port 2 <undefined> {"a"}"#]
-    );
+    assert_eq!(cluster.printed.take(), [r#"port 1 <undefined> {"a"}"#]);
 }
 
 #[test]
@@ -211,4 +213,47 @@ fn damaged_programs_and_values_cause_no_panic() {
         fuzz::module(&[b"package t\n", &damaged(rules)[..]].concat());
         fuzz::value(&damaged(value));
     }
+}
+
+/// Whether a module loads depends on its grammar, its variables' safety and much else. Only the
+/// type errors that docs/rego.md names are excused.
+#[test]
+fn damaged_programs_load_exactly_if_they_load_in_opa() {
+    let Some(opa) = opa() else { return };
+    let mut rng = fastrand::Rng::with_seed(2);
+    // Tollgate reads an annotation when it is used, and OPA at load.
+    let v0 = VALUES.iter().map(|(rules, _)| (*rules, Version::V0));
+    let v1 = ERRORS.iter().map(|(rules, _)| (*rules, Version::V1));
+    let samples: Vec<_> = v0.chain(v1).filter(|(rules, _)| !rules.contains("METADATA")).collect();
+    let is_break = |character: char| !character.is_alphanumeric();
+    let all: Vec<_> = samples.iter().flat_map(|it| it.0.split_inclusive(is_break)).collect();
+    let mut differences = Vec::new();
+    let mut loaded = 0;
+    let mut excused = 0;
+    let count = seeds() * 40;
+    for (rules, version) in samples.iter().cycle().take(count) {
+        let mut pieces: Vec<_> = rules.split_inclusive(is_break).collect();
+        let at = rng.usize(..pieces.len());
+        let other = if rng.bool() {
+            pieces[rng.usize(..pieces.len())]
+        } else {
+            all[rng.usize(..all.len())]
+        };
+        pieces.splice(at..at + rng.usize(..2), (rng.u8(..3) > 0).then_some(other));
+        let text = module(&pieces.concat());
+        let sources = [Source { name: "m0".into(), text: &text }];
+        let ours = Modules::parse(&sources, *version).and_then(|it| it.compile(&[])).err();
+        let theirs = opa_eval(&opa, (&[&text], *version), &json!({}), "true").err();
+        match (ours, theirs) {
+            (None, None) => loaded += 1,
+            (Some(_), Some(_)) => {}
+            (None, Some(why)) if why.contains("rego_type_error") => excused += 1,
+            (ours, theirs) => {
+                differences.push(format!("{text}  ours {ours:?}\n  OPA's {theirs:?}"))
+            }
+        }
+    }
+    println!("of {count}, {loaded} load in both, and {excused} have a type error only in OPA");
+    assert!(differences.is_empty(), "{}", differences.join("\n"));
+    assert!(loaded > count / 20 && excused < count / 20);
 }

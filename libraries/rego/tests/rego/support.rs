@@ -183,6 +183,11 @@ fn cut(value: &mut Json, at: &str, reads: &[&str], is_item: bool) {
     }
 }
 
+/// How many batches of generated cases to try.
+pub fn seeds() -> usize {
+    env::var("REGO_SEEDS").map_or(3, |count| count.parse().unwrap())
+}
+
 /// Notes a test that cannot run here. `make test` prints that list at its end.
 pub fn skip(why: &str) {
     if let Ok(mut list) =
