@@ -78,16 +78,17 @@ fn ten_images_in_a_pod_are_checked_side_by_side() {
 #[test]
 fn other_paths_and_registries_are_answered_while_one_hangs() {
     let Some(signed) = Signed::start(Format::Older) else { return };
-    let (hanging, healthy) = (&signed.registry.proxy, signed.registry.address());
+    let hanging = &signed.registry.proxy;
+    let healthy = signed.registry.address();
     hanging.set(Fault::Hang);
     let hosts = [hanging.address, healthy];
-    let server =
+    let mut server =
         Server::start(serving(&hosts, &[policy(&hosts, &signed.rule), Policy::no_privileged()]));
     thread::scope(|scope| {
         let waiting: Vec<_> = (0..16)
             .map(|number| {
-                let (client, review) =
-                    (&server.client, pod(&[format!("{}/app:{number}", hosts[0])]));
+                let client = &server.client;
+                let review = pod(&[format!("{}/app:{number}", hosts[0])]);
                 scope.spawn(move || client.admit(PATH, &review))
             })
             .collect();
@@ -96,7 +97,8 @@ fn other_paths_and_registries_are_answered_while_one_hangs() {
         assert_pinned(&server, healthy, "app:v1", &signed.digest);
         assert!(!waiting.iter().any(|request| request.is_finished()));
         for request in waiting {
-            request.join().unwrap().assert_fault("signed", "timed out");
+            request.join().unwrap().assert_fault("signed", "cannot reach the registry");
         }
     });
+    assert_eq!(server.stop().matches("timed out").count(), 16);
 }
