@@ -1,6 +1,6 @@
 //! Rego's builtins, under their caller's limits.
 
-use std::thread;
+use std::{fs, thread};
 
 use serde_json::{Value, json};
 use tollgate_tests::{
@@ -11,7 +11,6 @@ use tollgate_tests::{
 const RUNAWAY: &str = r#"package p
 violation contains {"msg": "never"} if {
     input.review.name == "loop"
-    trace("in the loop")
     strings.render_template("{{range 999999999999}}{{end}}", {})
 }
 violation contains {"msg": "never"} if {
@@ -53,6 +52,13 @@ fn serve_runaway(limits: Value) -> Server {
         Policy::new("other", "std:no-privileged"),
     ];
     serve(RUNAWAY, &policies)
+}
+
+/// The hundredths of a second that the server has run in user mode.
+fn cpu_ticks(server: &Server) -> u64 {
+    let stat = fs::read_to_string(format!("/proc/{}/stat", server.process.id())).unwrap();
+    let (_, after_name) = stat.rsplit_once(") ").unwrap();
+    after_name.split(' ').nth(11).unwrap().parse().unwrap()
 }
 
 fn assert_stopped(limits: Value, requests: &[&str], cause: &str) {
@@ -102,10 +108,9 @@ fn other_paths_and_the_health_check_answer_while_builtins_loop() {
         let path = format!("/validate/{caller}");
         thread::spawn(move || client.try_admit(&path, &Review::pod().named("loop")).is_ok())
     };
+    let ticks_before = cpu_ticks(&server);
     let looping: Vec<_> = ["built", "source"].repeat(cores).into_iter().map(start).collect();
-    wait::until("the calls to start", || {
-        server.process.stderr().matches("in the loop").count() >= cores
-    });
+    wait::until("the loops to have run for a second", || cpu_ticks(&server) >= ticks_before + 100);
     for _ in 0..5 {
         server.admit("/validate/other", &Review::pod()).assert_passed();
         assert_eq!(server.probe("/healthz").status(), 200);
