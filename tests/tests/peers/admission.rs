@@ -275,3 +275,24 @@ fn policies_and_bindings_match_the_requests_that_they_match_in_kubernetes() {
         assert_eq!(ours, native, "request {request}");
     }
 }
+
+#[test]
+fn access_checks_are_granted_only_to_a_policy_whose_expressions_make_them() {
+    let api_version = "admissionregistration.k8s.io/v1";
+    for (expression, is_granted) in
+        [("authorizer.requestResource.check('get').allowed()", true), ("'authorizer' != ''", false)]
+    {
+        let rules = json!([{"apiGroups": [""], "resources": ["pods"], "operations": ["CREATE"]}]);
+        let policy = json!({
+            "apiVersion": api_version, "kind": "ValidatingAdmissionPolicy", "metadata": {"name": "p"},
+            "spec": {"matchConstraints": {"resourceRules": rules}, "validations": [{"expression": expression}]},
+        });
+        let binding = json!({
+            "apiVersion": api_version, "kind": "ValidatingAdmissionPolicyBinding", "metadata": {"name": "p"},
+            "spec": {"policyName": "p", "validationActions": ["Deny"]},
+        });
+        let (output, out) = crate::import::import(&[policy, binding]);
+        output.exits(0);
+        assert_eq!(crate::import::written(&out, "p").contains("authorizer: true"), is_granted);
+    }
+}
