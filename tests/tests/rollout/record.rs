@@ -37,7 +37,14 @@ fn records_are_versioned_lines_that_only_the_user_reads() {
     assert_eq!(text.lines().count(), 1);
     let record: Value = serde_json::from_str(&text).unwrap();
     assert_eq!((&record["version"], &record["answer"]["allowed"]), (&json!(1), &json!(false)));
-    assert_eq!(record["review"]["request"], *Review::privileged_pod().request());
+    // The request is kept whole, but for the values of its variables.
+    let mut request = Review::privileged_pod().request().clone();
+    let containers = request["object"]["spec"]["containers"].as_array_mut().unwrap();
+    let variables = containers.iter_mut().filter_map(|it| it.get_mut("env")?.as_array_mut());
+    for value in variables.flatten().filter_map(|variable| variable.get_mut("value")) {
+        *value = "REDACTED".into();
+    }
+    assert_eq!(record["review"]["request"], request);
 
     let directory = server.work.join("recording");
     let mode = |path: &Path| fs::metadata(path).unwrap().permissions().mode() & 0o777;
