@@ -26,7 +26,8 @@ use tollgate_tests::{
 /// The results of a `check -o json` that exits with this code.
 #[track_caller]
 fn results(check: Tollgate, code: i32) -> Vec<Value> {
-    check.flag("-o", "json").run().exits(code).json()["results"].as_array().unwrap().clone()
+    let check = check.flag("-o", "json").arg("--show-secrets");
+    check.run().exits(code).json()["results"].as_array().unwrap().clone()
 }
 
 /// A server behind the Service `gate/tollgate`, with its certificate's files.

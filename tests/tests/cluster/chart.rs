@@ -33,8 +33,8 @@ fn rendered(values: &Value) -> Vec<Value> {
     assert!(!yaml.contains("tollgate.dev/paused:"), "applying it would pause the webhooks");
     let restricted = Policy::new("restricted", "std:pod-security")
         .with("settings", json!({"level": "restricted"}));
-    let checked =
-        cli::check(&[restricted]).flag("-o", "json").arg("-").run_with_input(yaml).exits(0).json();
+    let check = cli::check(&[restricted]).flag("-o", "json").arg("--show-secrets");
+    let checked = check.arg("-").run_with_input(yaml).exits(0).json();
     let results = checked["results"].as_array().unwrap();
     assert!(
         results
