@@ -19,7 +19,8 @@ fn labeller() -> Policy {
 
 #[track_caller]
 fn results(check: Tollgate, code: i32) -> Vec<Value> {
-    check.flag("-o", "json").run().exits(code).json()["results"].as_array().unwrap().clone()
+    let check = check.flag("-o", "json").arg("--show-secrets");
+    check.run().exits(code).json()["results"].as_array().unwrap().clone()
 }
 
 #[test]
