@@ -239,6 +239,11 @@ spec:
                 items:
                   type: string
                 description: Globs of the namespaces to leave alone.
+              tenant:
+                type: string
+                description: >-
+                  The namespace whose users wrote it. It is sent, and may look up, only what a
+                  NamespacedPolicy there would.
               matchConditions:
                 type: array
                 items:
@@ -310,6 +315,11 @@ spec:
                     description: >-
                       The hosts whose images' manifests and signatures it may read, such as
                       `*.corp.example.com`, or `*` for all.
+                  detected:
+                    type: boolean
+                    description: >-
+                      Whether a Kubewarden module also gets each capability that it is seen to call,
+                      for any registry.
               exceptions:
                 type: array
                 items:
@@ -649,6 +659,11 @@ spec:
                 items:
                   type: string
                 description: Globs of the namespaces to leave alone.
+              tenant:
+                type: string
+                description: >-
+                  The namespace whose users wrote it. It is sent, and may look up, only what a
+                  NamespacedPolicy there would.
               matchConditions:
                 type: array
                 items:
@@ -720,6 +735,11 @@ spec:
                     description: >-
                       The hosts whose images' manifests and signatures it may read, such as
                       `*.corp.example.com`, or `*` for all.
+                  detected:
+                    type: boolean
+                    description: >-
+                      Whether a Kubewarden module also gets each capability that it is seen to call,
+                      for any registry.
               exceptions:
                 type: array
                 items:
