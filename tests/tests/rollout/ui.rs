@@ -30,7 +30,7 @@ fn a_broken_policy_comes_first_and_users_text_stays_text() {
     assert_eq!(browser.texts(".state"), ["Ready"]);
     server.admit("/validate/pods", &Review::pod().named(MARKUP).with("userInfo/username", MARKUP));
     wait::until("the shadow has run", || server.policy("pods")["shadow"]["newDenials"] == 1);
-    server.rewrite(&[policy.with(MARKUP, true)]);
+    server.rewrite(&[policy.with("module", format!("{MARKUP}.wasm"))]);
 
     browser.wait_for("document.querySelector('.state').innerText == 'Degraded'");
     let revision = server.policy("pods")["revision"].take();
