@@ -22,7 +22,8 @@ impl Request {
             Some(_) => self.object_mut()?.filter(|pod| !workload::is_mirror(pod)),
             None => self.pod_mut()?,
         };
-        let (old, mut images) = (old.unwrap_or_default(), Vec::new());
+        let old = old.unwrap_or_default();
+        let mut images = Vec::new();
         let spec = pod.and_then(|pod| pod.get_mut("spec")?.as_object_mut());
         for (list, items) in spec.into_iter().flatten() {
             let Some((_, field)) = IMAGES.iter().find(|(name, _)| name == list) else { continue };
@@ -49,7 +50,8 @@ impl Request {
 pub fn fit_to_pod(container: &mut Value, pod_resources: &Value) -> Result<()> {
     let amount = |value: &Value| serde_json::from_value::<Option<Quantity>>(value.clone());
     for name in ["cpu", "memory"] {
-        let (most, own) = (&pod_resources["limits"][name], &container["resources"]);
+        let most = &pod_resources["limits"][name];
+        let own = &container["resources"];
         let is_shared = !(most.is_null() && pod_resources["requests"][name].is_null());
         let limit = amount(&own["limits"][name])?;
         if !is_shared || (limit.is_none() && own["requests"][name].is_null()) {

@@ -35,7 +35,10 @@ pub fn check_depth(json: &[u8]) -> Result<()> {
 
 /// Valid JSON without its null members, which to Kubernetes are absent ones.
 pub fn without_nulls(json: &[u8]) -> Cow<'_, [u8]> {
-    let (mut out, mut copied, mut at, mut key) = (Vec::new(), 0, 0, 0);
+    let mut out = Vec::new();
+    let mut copied = 0;
+    let mut at = 0;
+    let mut key = 0;
     let next = |from: usize| json.len() - json[from..].trim_ascii_start().len();
     while let Some(byte) = json.get(at) {
         at += 1;
@@ -88,7 +91,9 @@ pub fn read_tracked<T: DeserializeOwned>(json: &[u8]) -> Result<T> {
 }
 
 fn depth(json: &[u8]) -> usize {
-    let (mut depth, mut deepest, mut in_string) = (0_usize, 0, false);
+    let mut depth = 0_usize;
+    let mut deepest = 0;
+    let mut in_string = false;
     let mut bytes = json.iter();
     while let Some(byte) = bytes.next() {
         match byte {

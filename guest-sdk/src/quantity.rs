@@ -195,7 +195,8 @@ mod tests {
 
     #[test]
     fn order_agrees_with_integer_arithmetic() {
-        let (ten, kibi) = (|n: u32| 10_i128.pow(9 + n), |n: u32| 1024_i128.pow(n) * 1_000_000_000);
+        let ten = |n: u32| 10_i128.pow(9 + n);
+        let kibi = |n: u32| 1024_i128.pow(n) * 1_000_000_000;
         let nanos = [
             ("n", 1),
             ("u", 1000),
@@ -225,7 +226,8 @@ mod tests {
             (quantity(&text), factor * thousandths * unit)
         };
         for _ in 0..10_000 {
-            let ((a, exact_a), (b, exact_b)) = (any(), any());
+            let (a, exact_a) = any();
+            let (b, exact_b) = any();
             assert_eq!(a.cmp(&b), exact_a.cmp(&exact_b), "{a} and {b}");
             assert_eq!(a, quantity(&format!("{exact_a}e-12")));
         }

@@ -23,7 +23,8 @@ fn workload(api_version: &str, kind: &str, template: Value) -> Value {
 }
 
 fn nested(levels: usize) -> Request {
-    let (open, close) = ("[".repeat(levels - 1), "]".repeat(levels - 1));
+    let open = "[".repeat(levels - 1);
+    let close = "]".repeat(levels - 1);
     let object =
         format!(r#"{{"deep":{open}{close},"name":"[\"[","kind":"Pod","apiVersion":"v1"}}"#);
     Request::new(b"{}".into(), Some(object.into()), None)

@@ -136,7 +136,8 @@ impl Request {
             if matches!(shape, Shape::Pod | Shape::Job) {
                 return Ok(None);
             }
-            let (old, new) = (json::at(old, pointer), json::at(new, pointer));
+            let old = json::at(old, pointer);
+            let new = json::at(new, pointer);
             if old == new || old.map(json::tree).transpose()? == new.map(json::tree).transpose()? {
                 return Ok(None);
             }
@@ -194,7 +195,8 @@ impl Shape {
         let mut header = Header::default();
         // The visitor stops as soon as it has both fields, which serde_json reports as an error.
         _ = serde_json::Deserializer::from_slice(object).deserialize_map(&mut header);
-        let (api_version, kind) = (header.api_version?.0, header.kind?.0);
+        let api_version = header.api_version?.0;
+        let kind = header.kind?.0;
         match (api_version.split_once('/').map_or("", |(group, _)| group), &*kind) {
             ("", "Pod") => Some(Self::Pod),
             ("", "ReplicationController")

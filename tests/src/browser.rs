@@ -23,7 +23,8 @@ impl Browser {
         if tools::skip_without(&["chromium"]) {
             return None;
         }
-        let (profile, (ours, theirs)) = (Folder::default(), UnixStream::pair().unwrap());
+        let profile = Folder::default();
+        let (ours, theirs) = UnixStream::pair().unwrap();
         let mut chromium = tools::command("chromium");
         chromium.args([
             "--headless",
@@ -52,7 +53,8 @@ impl Browser {
             });
         }
         ours.set_read_timeout(Some(wait::PATIENCE)).unwrap();
-        let (channel, _process) = (BufReader::new(ours), Process::spawn(chromium));
+        let channel = BufReader::new(ours);
+        let _process = Process::spawn(chromium);
         let mut browser =
             Self { channel, session: Value::Null, calls: 0, _process, _profile: profile };
         let target = browser.call("Target.createTarget", json!({"url": url}))["targetId"].take();

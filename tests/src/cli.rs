@@ -36,7 +36,8 @@ impl Tollgate {
 
     /// For another binary, or one that a wrapper runs.
     pub fn from_command(mut command: Command, subcommand: &str) -> Self {
-        let (state, work) = (Folder::default(), Folder::default());
+        let state = Folder::default();
+        let work = Folder::default();
         // Tests share compiled code, as an unoptimised host takes seconds over each module.
         let cache = paths::root("target/test-cache");
         fs::create_dir_all(&cache).unwrap();

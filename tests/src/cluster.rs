@@ -90,7 +90,8 @@ impl Cluster {
         }
         let ports =
             Ports { api: Port::reserve(), etcd: Port::reserve(), etcd_peer: Port::reserve() };
-        let (folder, authority) = (Folder::default(), Authority::default());
+        let folder = Folder::default();
+        let authority = Authority::default();
         let token = format!("{:032x}", fastrand::u128(..));
         let signing_key = KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap();
         authority.issue(&LOOPBACK).install(&folder, Update::Rename);
@@ -288,7 +289,8 @@ impl ApiResponse {
 }
 
 fn etcd(ports: &Ports, folder: &Folder) -> Command {
-    let (clients, peers) = (ports.etcd.address(), ports.etcd_peer.address());
+    let clients = ports.etcd.address();
+    let peers = ports.etcd_peer.address();
     let mut command = tools::command("etcd");
     command.current_dir(folder.path()).args(["--name=test", "--data-dir=etcd"]).args([
         format!("--listen-client-urls=http://{clients}"),

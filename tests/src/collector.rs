@@ -24,8 +24,8 @@ pub struct Export {
 impl Default for Collector {
     fn default() -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let (url, exports) =
-            (format!("http://{}", listener.local_addr().unwrap()), Arc::<Mutex<_>>::default());
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        let exports = Arc::<Mutex<_>>::default();
         let shared = exports.clone();
         thread::spawn(move || {
             listener.incoming().flatten().filter_map(|stream| receive(stream, &shared)).count()
@@ -53,7 +53,8 @@ impl Collector {
 }
 
 fn receive(mut stream: TcpStream, exports: &Mutex<Vec<Export>>) -> Option<()> {
-    let (mut reader, mut head) = (BufReader::new(&stream), String::new());
+    let mut reader = BufReader::new(&stream);
+    let mut head = String::new();
     while reader.read_line(&mut head).ok()? > 2 {}
     head.make_ascii_lowercase();
     let mut body =

@@ -79,7 +79,8 @@ impl Deployer {
 
     /// Runs Helm with `--wait`, with these changes to the values. They stay if it succeeds.
     pub fn helm(&mut self, verb: &str, changes: Value) -> Output {
-        let (mut values, home) = (self.release.values.clone(), Folder::default());
+        let mut values = self.release.values.clone();
+        let home = Folder::default();
         json_patch::merge(&mut values, &changes);
         let kubeconfig = Some(self.release.cluster.kubeconfig());
         let mut command =

@@ -37,7 +37,8 @@ impl Folder {
 
     /// Creates or replaces a file atomically, and returns its path.
     pub fn write(&self, name: &str, content: impl AsRef<[u8]>) -> PathBuf {
-        let (staged, path) = (self.join(".staged"), self.join(name));
+        let staged = self.join(".staged");
+        let path = self.join(name);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(&staged, content).unwrap();
         fs::rename(staged, &path).unwrap();

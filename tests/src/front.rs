@@ -58,10 +58,12 @@ impl Front {
     ) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let front = Self { address: listener.local_addr().unwrap(), calls: Arc::default() };
-        let (calls, answer) = (Arc::downgrade(&front.calls), Arc::new(answer));
+        let calls = Arc::downgrade(&front.calls);
+        let answer = Arc::new(answer);
         thread::spawn(move || {
             for client in listener.incoming().flatten() {
-                let (calls, answer) = (calls.clone(), answer.clone());
+                let calls = calls.clone();
+                let answer = answer.clone();
                 if calls.strong_count() == 0 {
                     return;
                 }
@@ -99,7 +101,9 @@ fn read(client: &TcpStream) -> Option<Call> {
     let mut body = vec![0; header("content-length").map_or(Some(0), |it| it.parse().ok())?];
     reader.read_exact(&mut body).ok()?;
     let mut words = head.first()?.split(' ').map(String::from);
-    let (method, path, authorization) = (words.next()?, words.next()?, header("authorization"));
+    let method = words.next()?;
+    let path = words.next()?;
+    let authorization = header("authorization");
     Some(Call { method, path, authorization, body, head })
 }
 

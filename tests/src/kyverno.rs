@@ -62,8 +62,8 @@ pub fn restricted() -> Vec<Value> {
         "secret",
         "",
     ];
-    let (confined, profile) =
-        ("RuntimeDefault | Localhost", "=(container.apparmor.security.beta.kubernetes.io/*)");
+    let confined = "RuntimeDefault | Localhost";
+    let profile = "=(container.apparmor.security.beta.kubernetes.io/*)";
     let all = [
         (
             "host-process",
@@ -135,10 +135,8 @@ pub fn stream(documents: &[Value]) -> String {
 pub fn workloads(count: usize) -> Vec<Value> {
     let mut rng = fastrand::Rng::with_seed(21);
     let each = |number: usize| {
-        let (mut pod, metadata) = (
-            crate::pods::generate(&mut rng),
-            json!({"name": format!("w{number}"), "namespace": "default"}),
-        );
+        let mut pod = crate::pods::generate(&mut rng);
+        let metadata = json!({"name": format!("w{number}"), "namespace": "default"});
         json_patch::merge(&mut pod, &json!({"metadata": metadata}));
         let spec = json!({"template": {"metadata": pod["metadata"], "spec": pod["spec"]}});
         match number % 6 {

@@ -37,7 +37,8 @@ impl Load {
     ) -> Self {
         let shared = Arc::new(Shared::default());
         let spawn = |_| {
-            let (shared, call) = (Arc::clone(&shared), call.clone());
+            let shared = Arc::clone(&shared);
+            let call = call.clone();
             thread::spawn(move || shared.repeat(call))
         };
         let load = Self { threads: (0..threads).map(spawn).collect(), shared };

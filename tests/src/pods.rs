@@ -72,10 +72,8 @@ fn of_pod() -> Vec<Deviation> {
         "net.ipv4.tcp_fin_timeout",
         "net.ipv4.tcp_rmem",
     ];
-    let (app_armor, seccomp) = (
-        "container.apparmor.security.beta.kubernetes.io/app",
-        "seccomp.security.alpha.kubernetes.io/pod",
-    );
+    let app_armor = "container.apparmor.security.beta.kubernetes.io/app";
+    let seccomp = "seccomp.security.alpha.kubernetes.io/pod";
     let annotations = json!([
         {app_armor: "unconfined"}, {app_armor: "localhost/own"},
         {seccomp: "unconfined"}, {seccomp: "runtime/default"},

@@ -65,7 +65,8 @@ impl Proxy {
     pub fn start_on(loopback: IpAddr, backends: &[SocketAddr]) -> Self {
         let listener = TcpListener::bind((loopback, 0)).unwrap();
         let state = Arc::new(Mutex::new(State { backends: backends.to_vec(), ..State::default() }));
-        let (address, weak) = (listener.local_addr().unwrap(), Arc::downgrade(&state));
+        let address = listener.local_addr().unwrap();
+        let weak = Arc::downgrade(&state);
         thread::spawn(move || accept(&listener, &weak));
         Self { address, state }
     }
@@ -106,7 +107,8 @@ fn accept(listener: &TcpListener, state: &Weak<Mutex<State>>) {
         let Some(state) = state.upgrade() else { return };
         let mut state = state.lock().unwrap();
         state.connections += 1;
-        let (mut backends, fault) = (state.backends.clone(), state.fault);
+        let mut backends = state.backends.clone();
+        let fault = state.fault;
         let turn = state.connections % backends.len().max(1);
         backends.rotate_left(turn);
         let silenced = state.silenced.clone();

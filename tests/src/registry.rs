@@ -36,7 +36,8 @@ impl Registry {
         if tools::skip_without(&["crane", "oras", "cosign"]) {
             return None;
         }
-        let (port, folder) = (Port::reserve(), Folder::default());
+        let port = Port::reserve();
+        let folder = Folder::default();
         std::fs::create_dir(folder.join("blobs")).unwrap();
         let mut crane = tools::command("crane");
         crane

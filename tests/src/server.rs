@@ -71,8 +71,9 @@ impl Server {
 
     #[track_caller]
     pub fn start_probed_by(serve: Tollgate, spawn: impl FnOnce(Tollgate) -> Running) -> Self {
-        let (port, health_port, authority) =
-            (Port::reserve(), Port::reserve(), Authority::default());
+        let port = Port::reserve();
+        let health_port = Port::reserve();
+        let authority = Authority::default();
         let files = authority.issue(&LOOPBACK).install(&serve.state, Update::Rename);
         let serve = serve
             .tls(files)

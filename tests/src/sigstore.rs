@@ -64,7 +64,8 @@ impl Fulcio {
         let claim = |number, text: &str| {
             CustomExtension::from_oid_content(&[1, 3, 6, 1, 4, 1, 57264, 1, number], text.into())
         };
-        let (mut params, name) = (leaf(claim(1, ISSUER)), subject.try_into().unwrap());
+        let mut params = leaf(claim(1, ISSUER));
+        let name = subject.try_into().unwrap();
         params.custom_extensions.push(claim(5, "team/shop"));
         let kind = if subject.contains("://") { SanType::URI } else { SanType::Rfc822Name };
         params.subject_alt_names = vec![kind(name)];
@@ -119,7 +120,9 @@ impl TimeAuthority {
         let usage = vec![0x30, 10, 6, 8, 0x2b, 6, 1, 5, 5, 7, 3, 8];
         let mut time_stamping = CustomExtension::from_oid_content(&[2, 5, 29, 37], usage);
         time_stamping.set_criticality(true);
-        let (root, key, folder) = (authority(), key(), Folder::default());
+        let root = authority();
+        let key = key();
+        let folder = Folder::default();
         let certificate = leaf(time_stamping).signed_by(&key, &root).unwrap();
         folder.write("tsa.pem", certificate.pem() + &key.serialize_pem());
         folder.write("tsa.cnf", "[tsa]\ndefault_tsa=a\n[a]\nserial=serial\nsigner_digest=sha256\ndigests=sha256,sha384\ndefault_policy=1.3.6.1.4.1.57264.2\n");

@@ -16,7 +16,8 @@ impl Release {
                     false => answer.status == 201,
                 };
                 let wrong = || {
-                    let (status, message) = (answer.status, answer.message());
+                    let status = answer.status;
+                    let message = answer.message();
                     Failure::Call(format!("privileged={is_privileged} got {status}: {message}"))
                 };
                 is_right.then_some(()).ok_or_else(wrong)

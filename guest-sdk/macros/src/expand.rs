@@ -31,7 +31,8 @@ pub fn glue(options: TokenStream, item: TokenStream) -> Result<TokenStream> {
     };
     let export_macro = format_ident!("export_{export}");
     let metadata = options.metadata(settings.is_some()).to_string();
-    let (length, metadata) = (metadata.len(), Literal::byte_string(metadata.as_bytes()));
+    let length = metadata.len();
+    let metadata = Literal::byte_string(metadata.as_bytes());
     // Including the schema makes Cargo rebuild when it changes.
     let schema = options.schema.iter().map(|schema| &schema.file);
 
@@ -186,7 +187,8 @@ fn run(signature: &Signature, arguments: &[&Type], phase: Phase) -> TokenStream 
         ReturnType::Type(_, ty) => ty.span(),
         ReturnType::Default => signature.ident.span(),
     };
-    let (function, result) = (&signature.ident, Ident::new("__result", at(result)));
+    let function = &signature.ident;
+    let result = Ident::new("__result", at(result));
     quote! {
         impl __sdk::#role for __Policy {
             #[allow(dead_code, clippy::let_and_return, reason = "places errors in the signature")]

@@ -38,10 +38,15 @@ pub struct Schema {
 
 impl Options {
     pub fn parse(tokens: TokenStream) -> Result<Self> {
-        let (mut phase, mut check, mut prepare, mut schema) = (None, None, None, None);
-        let (mut rules, mut rules_at) = (Vec::new(), None);
+        let mut phase = None;
+        let mut check = None;
+        let mut prepare = None;
+        let mut schema = None;
+        let mut rules = Vec::new();
+        let mut rules_at = None;
         let mut workloads_at = None;
-        let (mut reads, mut reads_at) = (Vec::new(), None);
+        let mut reads = Vec::new();
+        let mut reads_at = None;
         let parser = syn::meta::parser(|option| {
             let name = option.path.require_ident()?.to_string();
             match name.as_str() {

@@ -55,7 +55,10 @@ fn sees_a_resize(pointer: &str) -> bool {
 }
 
 pub fn parse(rule: &ParseNestedMeta) -> Result<Value> {
-    let (mut groups, mut versions, mut resources, mut operations) = (None, None, None, None);
+    let mut groups = None;
+    let mut versions = None;
+    let mut resources = None;
+    let mut operations = None;
     let mut scope = None;
     rule.parse_nested_meta(|field| {
         let strings =

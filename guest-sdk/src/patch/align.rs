@@ -113,7 +113,8 @@ impl Alignment {
 
 /// How many of an object's members an edit kept, and how many it changed, apart from its identity.
 fn likeness(before: &Value, after: &Value, identity: Option<&str>) -> Option<(usize, usize)> {
-    let (before, after) = (before.as_object()?, after.as_object()?);
+    let before = before.as_object()?;
+    let after = after.as_object()?;
     let members =
         before.iter().filter(|(key, value)| Some(key.as_str()) != identity && !value.is_null());
     let equal = members.clone().filter(|(key, value)| after.get(*key) == Some(value)).count();

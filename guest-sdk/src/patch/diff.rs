@@ -79,7 +79,8 @@ fn lists(path: &str, before: &[Value], after: &[Value], patch: &mut Vec<Value>) 
 
 /// Marks a longest ascending subsequence of distinct indices: the items that need not move.
 fn longest_ascending(indices: impl Iterator<Item = usize>, length: usize) -> Vec<bool> {
-    let (mut ends, mut previous) = (Vec::new(), vec![None; length]);
+    let mut ends = Vec::new();
+    let mut previous = vec![None; length];
     for index in indices {
         let run = ends.partition_point(|&end| end < index);
         previous[index] = ends[..run].last().copied();

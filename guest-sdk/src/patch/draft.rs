@@ -53,7 +53,8 @@ impl Draft {
             let keys = pointer.rsplit('/').filter(|key| !key.is_empty());
             keys.fold(value, |value, key| Value::from_iter([(key, value)]))
         };
-        let (original, edited) = (in_place(original), in_place(edited));
+        let original = in_place(original);
+        let edited = in_place(edited);
         Ok((result, Some(Self { original, edited, is_whole: false })))
     }
 

@@ -22,7 +22,8 @@ pub fn check(inputs: Inputs) -> Result<Match, Fault> {
         return Ok(Match::Yes);
     }
     let mut session = inputs.session(MATCH_CONDITIONS_BUDGET);
-    let (mut first_false, mut errors) = (None, Vec::new());
+    let mut first_false = None;
+    let mut errors = Vec::new();
     for rule in inputs.plan.rules(Section::Conditions) {
         // Those after a false one still run, because running out of budget outweighs it.
         let why = match session.evaluate(rule.expression()) {

@@ -15,7 +15,8 @@ const ARENA_BYTES: usize = 4000;
 
 /// Judges a request by the policy that [`crate::prepare`] gave these bytes for.
 pub fn evaluate(prepared: &[u8], request: Request, host: &dyn Host) -> Result<Verdict, Fault> {
-    let (plan, arena) = (Plan::new(prepared)?, &Arena::with_capacity(ARENA_BYTES));
+    let plan = Plan::new(prepared)?;
+    let arena = &Arena::with_capacity(ARENA_BYTES);
     let inputs = with_fixed_params(Inputs::new(plan, request, host, arena))?;
     let run = |runs: &mut dyn Iterator<Item = _>| match plan.has(Section::Mutations) {
         true => mutate::mutate(plan, request.object, runs),
@@ -44,7 +45,8 @@ pub fn evaluate(prepared: &[u8], request: Request, host: &dyn Host) -> Result<Ve
 
 /// Evaluates only the `matchConditions`. Neither `failurePolicy` nor `paramRef` is applied.
 pub fn matches(prepared: &[u8], request: Request, host: &dyn Host) -> Result<Match, Fault> {
-    let (plan, arena) = (Plan::new(prepared)?, &Arena::with_capacity(ARENA_BYTES));
+    let plan = Plan::new(prepared)?;
+    let arena = &Arena::with_capacity(ARENA_BYTES);
     conditions::check(with_fixed_params(Inputs::new(plan, request, host, arena))?)
 }
 

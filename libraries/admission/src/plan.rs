@@ -103,7 +103,8 @@ impl<'a> Plan<'a> {
 
     /// How Kubernetes names the policy and its binding in a message, if the settings name them.
     pub fn title(self, noun: &str) -> Result<Option<String>, Fault> {
-        let (policy, binding) = (self.text(Text::PolicyName)?, self.text(Text::BindingName)?);
+        let policy = self.text(Text::PolicyName)?;
+        let binding = self.text(Text::BindingName)?;
         Ok((!policy.is_empty()).then(|| format!("{noun} '{policy}' with binding '{binding}'")))
     }
 

@@ -46,7 +46,8 @@ pub fn validate<'a>(
     plan: Plan<'a>,
     runs: impl Iterator<Item = Inputs<'a>>,
 ) -> Result<Verdict, Fault> {
-    let (mut verdict, mut published) = (Verdict::default(), Vec::new());
+    let mut verdict = Verdict::default();
+    let mut published = Vec::new();
     for inputs in runs {
         let findings = match conditions::check(inputs)? {
             Match::Yes => run(inputs)?,
@@ -77,8 +78,10 @@ pub fn denial(plan: Plan, text: &str, reason: Reason) -> Result<Denial, Fault> {
 }
 
 fn run(inputs: Inputs) -> Result<Findings, Fault> {
-    let (plan, mut findings) = (inputs.plan, Findings::default());
-    let (mut session, mut denied) = (inputs.session(POLICY_BUDGET), Vec::new());
+    let plan = inputs.plan;
+    let mut findings = Findings::default();
+    let mut session = inputs.session(POLICY_BUDGET);
+    let mut denied = Vec::new();
     for (index, rule) in plan.rules(Section::Validations).enumerate() {
         match session.evaluate(rule.expression()) {
             Ok(Value::Bool(true)) => {}
@@ -97,7 +100,8 @@ fn run(inputs: Inputs) -> Result<Findings, Fault> {
         }
     }
     let inputs = Inputs { has_authorizer: false, ..inputs };
-    let (remaining, mut messages) = (POLICY_BUDGET.saturating_sub(session.spent()), None);
+    let remaining = POLICY_BUDGET.saturating_sub(session.spent());
+    let mut messages = None;
     for (index, rule, error) in denied {
         let (message, reason) = match error {
             Some(_) if plan.ignores_errors => continue,
@@ -158,7 +162,8 @@ fn annotate<'a>(inputs: Inputs<'a>, mut findings: Findings<'a>) -> Result<Findin
 
 /// Kubernetes keeps the first denial and the first audited failure, and every warning.
 fn act(plan: Plan, failure: &Failure, verdict: &mut Verdict) -> Result<(), Fault> {
-    let (actions, text) = (plan.text(Text::Actions)?, &failure.message);
+    let actions = plan.text(Text::Actions)?;
+    let text = &failure.message;
     match &mut verdict.denial {
         Some(earlier) if plan.tells_every_failure => earlier.message.extend(["\n", text]),
         None if actions.contains("Deny") => {

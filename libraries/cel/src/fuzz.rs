@@ -90,7 +90,8 @@ pub fn program(input: &[u8]) {
 }
 
 fn run(bytes: &[u8]) -> crate::Result<String> {
-    let (arena, host) = (Arena::new(), JsonInputs(&[("object", OBJECT)]));
+    let arena = Arena::new();
+    let host = JsonInputs(&[("object", OBJECT)]);
     Session::new(Program::new(bytes)?, &host, &arena, POLICY_BUDGET).evaluate(0)?.to_json()
 }
 
@@ -127,7 +128,8 @@ pub fn pattern(input: &[u8]) {
 
 /// Reads a text as each kind of scalar, and checks what must hold for those that it is.
 pub fn scalar(input: &[u8]) {
-    let (text, arena) = (&*String::from_utf8_lossy(input), &Arena::new());
+    let text = &*String::from_utf8_lossy(input);
+    let arena = &Arena::new();
     if let Ok(quantity) = Quantity::parse(text, arena) {
         assert!(quantity.plus(&quantity.negated(), arena).map_or(true, |zero| zero.sign() == 0));
         assert!(

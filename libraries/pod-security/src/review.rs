@@ -35,7 +35,8 @@ pub type Subject<'a> = Option<&'a Located<Container>>;
 
 impl Review {
     pub fn new(pod: Located<Pod>, settings: &Settings) -> Self {
-        let (Pod { metadata, mut spec }, location) = (pod.value, pod.location);
+        let Pod { metadata, mut spec } = pod.value;
+        let location = pod.location;
         let mut containers = location.containers(
             spec.containers.take(),
             spec.init_containers.take(),

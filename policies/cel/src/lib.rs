@@ -113,7 +113,8 @@ fn judge(request: &types::Request) -> Result<types::Mutation, String> {
 
 fn lower(rest: tollgate_admission::Verdict, denial: Option<(String, u16)>) -> types::Mutation {
     let tollgate_admission::Verdict { warnings, audit_annotations, patch, .. } = rest;
-    let (allowed, (message, code)) = (denial.is_none(), denial.unzip());
+    let allowed = denial.is_none();
+    let (message, code) = denial.unzip();
     types::Mutation {
         verdict: types::Verdict { allowed, message, code, warnings, audit_annotations },
         patch,

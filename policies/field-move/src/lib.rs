@@ -31,7 +31,8 @@ fn field_move(mut object: Value, api_version: &str, settings: &Settings) -> Resu
     if object["kind"] != settings.kind || current.split('/').next() != Some(&settings.group) {
         return Ok(None);
     }
-    let (from, to) = (settings.version(current)?, settings.version(api_version)?);
+    let from = settings.version(current)?;
+    let to = settings.version(api_version)?;
 
     // Every field is taken out before any is put back, so that two may swap places.
     let mut stash = take_stash(&mut object);
@@ -107,7 +108,8 @@ fn check(settings: &Settings) -> Result<()> {
             if let Some(other) = earlier.find(|other| {
                 other.keys.starts_with(&path.keys) || path.keys.starts_with(&other.keys)
             }) {
-                let (path, other) = (&path.pointer, &other.pointer);
+                let path = &path.pointer;
+                let other = &other.pointer;
                 return Err(
                     format!("fields[{index}]: in {version}, {path} overlaps {other}").into()
                 );

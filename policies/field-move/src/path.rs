@@ -35,7 +35,8 @@ impl TryFrom<String> for Path {
 
 /// Removes a field, and the objects that held nothing else.
 pub fn take(object: &mut Value, keys: &[impl AsRef<str>]) -> Option<Value> {
-    let (members, (key, rest)) = (object.as_object_mut()?, keys.split_first()?);
+    let members = object.as_object_mut()?;
+    let (key, rest) = keys.split_first()?;
     let key = key.as_ref();
     if rest.is_empty() {
         return members.remove(key);

@@ -72,7 +72,9 @@ mod tests {
         let pieces =
             r"a b - . \d \w \W \s \b [a-c] [^a] [[:upper:]] (?i) (a|) | * + ? {2} ^ $ é (?s) \B";
         let pieces: Vec<_> = pieces.split(' ').collect();
-        let (mut rng, mut tables, mut matches) = (fastrand::Rng::with_seed(1), 0, 0);
+        let mut rng = fastrand::Rng::with_seed(1);
+        let mut tables = 0;
+        let mut matches = 0;
         for _ in 0..1000 {
             let source: String = (0..rng.u8(1..5)).map(|_| *rng.choice(&pieces).unwrap()).collect();
             let [Ok(slow), Ok(quick)] = [(); 2].map(|()| Pattern::try_from(source.clone())) else {

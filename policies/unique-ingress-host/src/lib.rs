@@ -62,7 +62,8 @@ fn unique_ingress_host(request: &Request, settings: &Settings) -> Result<Verdict
     if added.is_empty() {
         return Ok(allow());
     }
-    let (namespace, mut violations) = (request.namespace()?, Vec::new());
+    let namespace = request.namespace()?;
+    let mut violations = Vec::new();
     for (index, host) in added {
         // The API server stores hosts only in lower case.
         let stored = host.to_ascii_lowercase();

@@ -29,8 +29,9 @@ struct Candidate<'a> {
 
 /// With `pins`, a tag gains its digest. Without, an image must come with one.
 pub fn judge(settings: &Settings, program: &[u8], sites: &[Site], pins: bool) -> Result<Judgement> {
-    let (mut judgement, mut candidates, mut checked) =
-        (Judgement::default(), Vec::new(), Vec::new());
+    let mut judgement = Judgement::default();
+    let mut candidates = Vec::new();
+    let mut checked = Vec::new();
     for site in sites {
         // A controller's template may keep its tag. The pods that come of it may not.
         match rules_for(settings, &site.image, pins || site.is_controlled) {
@@ -62,7 +63,8 @@ pub fn judge(settings: &Settings, program: &[u8], sites: &[Site], pins: bool) ->
         let is_pinned = written.contains('@');
         if !shortfalls.is_empty() {
             let at = if is_pinned { String::new() } else { format!(" ({digest})") };
-            let (site, lacks) = (site.describe(), shortfalls.join(", and "));
+            let site = site.describe();
+            let lacks = shortfalls.join(", and ");
             judgement.violations.push(format!("{site} {written:?}{at} {lacks}"));
         } else if !is_pinned && !site.is_controlled {
             let value = format!("{written}@{digest}");
@@ -102,7 +104,8 @@ fn verify(settings: &Settings, program: &[u8], candidates: &mut [Candidate]) -> 
         .flat_map(|(index, it)| it.rules.iter().map(move |rule| (index, *rule)))
         .collect();
     let first = pairs.iter().map(|(at, rule)| check(candidates[*at].written.into(), rule, false));
-    let (mut doubtful, mut again) = (Vec::new(), Vec::new());
+    let mut doubtful = Vec::new();
+    let mut again = Vec::new();
     for ((index, rule), evidence) in pairs.iter().zip(ask(first.collect())?) {
         let candidate = &mut candidates[*index];
         let Some(evidence) = evidence else {

@@ -39,7 +39,8 @@ fn too_few<'a>(
     statements: impl Iterator<Item = &'a Statement>,
     flaw: impl Fn(&Statement) -> Result<Option<String>>,
 ) -> Result<Option<String>> {
-    let (mut sound, mut seen) = (Vec::new(), Vec::new());
+    let mut sound = Vec::new();
+    let mut seen = Vec::new();
     for statement in statements {
         // Conditions never run on what a stranger wrote, who could make them fault.
         let is_wanted = signers::count(rule, &[statement]) > 0;
@@ -55,7 +56,8 @@ fn too_few<'a>(
         None => signers::name(rule, statement),
     });
     let refused = evidence.refused.iter().map(|why| format!("one that does not count ({why})"));
-    let (wanted, found) = (signers::wanted(rule, threshold), named.chain(refused).collect());
+    let wanted = signers::wanted(rule, threshold);
+    let found = named.chain(refused).collect();
     Ok(Some(format!("{wanted}, but has {}", signers::listed(found))))
 }
 
@@ -69,7 +71,8 @@ fn failure(
     if wanted.conditions.is_empty() {
         return Ok(None);
     }
-    let (arena, time) = (Arena::new(), serde_json::to_vec(&evidence.checked_at)?);
+    let arena = Arena::new();
+    let time = serde_json::to_vec(&evidence.checked_at)?;
     let inputs = [("predicate", attestation.predicate.as_bytes()), ("checkedAt", &*time)];
     let host = JsonInputs(&inputs);
     let mut session = Session::new(Program::new(program)?, &host, &arena, POLICY_BUDGET);

@@ -74,7 +74,8 @@ pub fn run() {
     let write = |namespace: &str, pod: &Value| {
         cluster.create(&format!("/api/v1/namespaces/{namespace}/pods?dryRun=All"), pod)
     };
-    let (good, bad) = (pod(false), pod(true));
+    let good = pod(false);
+    let bad = pod(true);
     for (_, namespace) in SIDES {
         cluster.create_namespace(namespace, json!({}));
         let accounts = format!("/api/v1/namespaces/{namespace}/serviceaccounts");
@@ -90,7 +91,8 @@ pub fn run() {
         wait::until("its policies judge", is_judged);
         // The API server takes up its policies once a second, and then compiles each on first use.
         (0..WRITES).for_each(|_| drop(write(namespace, &good).is(201)));
-        let (started, before) = (Instant::now(), cpu());
+        let started = Instant::now();
+        let before = cpu();
         (0..WRITES).for_each(|_| drop(write(namespace, &good).is(201)));
         let figures = [started.elapsed().as_secs_f64(), cpu() - before];
         if namespace == "built-in" {

@@ -60,9 +60,11 @@ fn many() {
     let first = policies(0);
     drop(Server::start_probed(serve(&first[..1])));
 
-    let (serve, started) = (serve(&first), Instant::now());
+    let serve = serve(&first);
+    let started = Instant::now();
     let server = Server::start_probed(serve);
-    let (ready, resident) = (started.elapsed(), measure::mebibytes(server.process.id(), "VmRSS"));
+    let ready = started.elapsed();
+    let resident = measure::mebibytes(server.process.id(), "VmRSS");
     assert_eq!(server.policies().len(), POLICIES);
     println!(
         "{POLICIES} policies are ready in {ready:.0?} from a warm cache, in {resident:.0} MiB."

@@ -27,7 +27,8 @@ fn standard_files() -> Vec<std::path::PathBuf> {
 fn start(what: &str, serve: Tollgate) {
     let started = Instant::now();
     let server = Server::start_probed(serve);
-    let (elapsed, count) = (started.elapsed(), server.policies().len());
+    let elapsed = started.elapsed();
+    let count = server.policies().len();
     println!(
         "| {what} | {count} | {elapsed:.0?} | {:.0} MiB |",
         mebibytes(server.process.id(), "VmRSS")
@@ -35,7 +36,8 @@ fn start(what: &str, serve: Tollgate) {
 }
 
 pub fn run() {
-    let (state, files) = (Folder::default(), standard_files());
+    let state = Folder::default();
+    let files = standard_files();
     let serve = || cli::serve().flag("--state-dir", state.path());
     println!("| Start | Policies | Ready in | Resident |\n|---|---|---|---|");
     for cache in ["Cold cache", "Warm cache"] {

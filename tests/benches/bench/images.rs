@@ -27,7 +27,8 @@ fn pod(images: &[String]) -> Review {
 pub fn run() {
     let registry = Registry::start().expect("run `make peers`");
     let key = registry.new_key("team");
-    let (mut tagged, mut pinned) = (Vec::new(), Vec::new());
+    let mut tagged = Vec::new();
+    let mut pinned = Vec::new();
     for name in ["storefront", "proxy", "exporter"] {
         let digest = registry.push_image(&format!("{name}:1"));
         registry.sign("team", name, &digest, Format::Bundle);
@@ -47,7 +48,9 @@ pub fn run() {
     let server =
         Server::start(registry.allow(cli::serve_pinned(SERVER_CPU)).cold().policies(&policies));
 
-    let (tagged, pinned, started) = (pod(&tagged), pod(&pinned), Instant::now());
+    let tagged = pod(&tagged);
+    let pinned = pod(&pinned);
+    let started = Instant::now();
     let answer = server.admit("/mutate/m", &tagged);
     println!("A pod with three new images takes {:.0?}, on loopback.\n", started.elapsed());
     assert_eq!(answer.patched(&tagged), pinned.request()["object"]);

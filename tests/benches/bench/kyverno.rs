@@ -31,7 +31,8 @@ fn requests() {
         .stdout;
     let mut paths = registered.lines().filter_map(|line| line.trim().strip_prefix("path: "));
     let (Some(shared), None) = (paths.next(), paths.next()) else { panic!("{registered}") };
-    let (plain, body) = (tollgate(&[Policy::no_privileged()]), Review::path(REVIEW));
+    let plain = tollgate(&[Policy::no_privileged()]);
+    let body = Review::path(REVIEW);
     let server = Server::start(cli::serve_pinned(SERVER_CPU).file("p.yaml", seventeen));
     let targets = [
         Target::of("no-privileged", &plain, "/validate/no-privileged", &body),
@@ -49,7 +50,8 @@ fn requests() {
 }
 
 fn many() {
-    let (state, mut policies) = (Folder::default(), Vec::new());
+    let state = Folder::default();
+    let mut policies = Vec::new();
     for (number, mut policy) in restricted().into_iter().cycle().take(400).enumerate() {
         (policy["metadata"]["name"], policy["spec"]["rules"][0]["name"]) =
             (format!("p{number}").into(), format!("r{number}").into());
@@ -59,9 +61,11 @@ fn many() {
         cli::serve().flag("--state-dir", state.path()).file("p.yaml", stream(policies))
     };
     drop(Server::start_probed(serve(&[no_privileged("p")])));
-    let (serve, started) = (serve(&policies), Instant::now());
+    let serve = serve(&policies);
+    let started = Instant::now();
     let server = Server::start_probed(serve);
-    let (ready, resident) = (started.elapsed(), measure::mebibytes(server.process.id(), "VmRSS"));
+    let ready = started.elapsed();
+    let resident = measure::mebibytes(server.process.id(), "VmRSS");
     println!(
         "{} policies are ready in {ready:.0?} from a warm cache, in {resident:.0} MiB.",
         server.policies().len()
@@ -76,7 +80,8 @@ fn check() {
     ours();
     let (output, time, _) = ours();
     output.exits(1);
-    let (mut kyverno, started) = (tools::command("kyverno"), Instant::now());
+    let mut kyverno = tools::command("kyverno");
+    let started = Instant::now();
     kyverno.arg("apply").arg(&policies).arg("-r").arg(&objects);
     let said = process::run(kyverno).exits(1).stdout;
     assert!(said.contains("pass: "), "{said}");

@@ -35,7 +35,8 @@ pub fn entry() {
     let registered = registered.exits(0).stdout;
     let mut paths = registered.lines().filter_map(|line| line.trim().strip_prefix("path: "));
     let (Some(shared), None) = (paths.next(), paths.next()) else { panic!("{registered}") };
-    let (alone, among) = (tollgate(&[Policy::no_privileged()]), tollgate(&policies));
+    let alone = tollgate(&[Policy::no_privileged()]);
+    let among = tollgate(&policies);
     let body = Review::path(REVIEW);
     let targets = [
         Target::of("One policy alone", &alone, "/validate/no-privileged", &body),
@@ -79,8 +80,8 @@ pub fn resources() {
             started.elapsed().as_secs_f64()
         };
         let mut seconds: Vec<_> = (0..EDITS).map(one_more).collect();
-        let (millis, longest) =
-            ((cpu() - before) * 1e3 / EDITS as f64, measure::quantile(&mut seconds, 1.0));
+        let millis = (cpu() - before) * 1e3 / EDITS as f64;
+        let longest = measure::quantile(&mut seconds, 1.0);
         println!("| {count} | {all_ready:.1?} | {longest:.1} s at worst | {millis:.0} ms |");
     }
     release.try_pod(true).is(403);
@@ -97,9 +98,11 @@ pub fn compiles() {
             .with("settings", json!({"labels": {"team": "[a-z]+"}}));
         [Policy::no_privileged(), cel, security, metadata]
     };
-    let (serve, started) = (cli::serve_pinned("0,1").cold().policies(&all()), Instant::now());
+    let serve = cli::serve_pinned("0,1").cold().policies(&all());
+    let started = Instant::now();
     let server = Server::start_probed(serve);
-    let (wall, cpu) = (started.elapsed().as_secs_f64(), measure::cpu_seconds(server.process.id()));
+    let wall = started.elapsed().as_secs_f64();
+    let cpu = measure::cpu_seconds(server.process.id());
     println!("A cold start takes {wall:.1} s, and keeps {:.2} of two cores busy.", cpu / wall);
 
     let server = tollgate(&[Policy::no_privileged()]);

@@ -200,7 +200,9 @@ pub fn reset_peak_memory(process_id: u32) -> f64 {
 
 /// Runs a command to its end. Returns its output, its time and its peak memory, as last sampled.
 pub fn command(tollgate: Tollgate) -> (Output, Duration, f64) {
-    let (started, mut running, mut peak) = (Instant::now(), tollgate.spawn(), 0.0);
+    let started = Instant::now();
+    let mut running = tollgate.spawn();
+    let mut peak = 0.0;
     while let Some(so_far) = status_mebibytes(running.process.id(), "VmHWM") {
         peak = so_far;
         std::thread::sleep(Duration::from_millis(2));

@@ -27,8 +27,9 @@ fn single_and_chained() {
         let link = |n| labelling(&format!("link-{length}-{n}")).with("path", format!("/{length}"));
         policies.extend((0..length).map(link));
     }
-    let (server, body, review) =
-        (tollgate(&policies), Review::path(REVIEW), Review::captured(REVIEW));
+    let server = tollgate(&policies);
+    let body = Review::path(REVIEW);
+    let review = Review::captured(REVIEW);
     let targets = [
         Target::of("no-privileged", &server, "/validate/no-privileged", &body),
         Target::of("inject, a label", &server, "/mutate/label", &body),
@@ -57,10 +58,12 @@ fn long_patches() {
     let add = |path: String| json!({"op": "add", "path": path, "value": {}});
     let remove = |path: String| json!({"op": "remove", "path": path});
     let patch = |shape: &str, half: usize| -> Value {
-        let (list, map) = (|at| format!("/spec/tolerations/{at}"), |n| format!("/spec/key-{n}"));
+        let list = |at| format!("/spec/tolerations/{at}");
+        let map = |n| format!("/spec/key-{n}");
         match shape {
             "list" => {
-                let (filling, emptying) = (0..half, (1..half).rev());
+                let filling = 0..half;
+                let emptying = (1..half).rev();
                 filling
                     .map(|n| add(list(n / 2)))
                     .chain(emptying.map(|n| remove(list(n / 2))))

@@ -21,7 +21,8 @@ pub fn beside<T>(
     body: &str,
     work: impl FnOnce() -> T,
 ) -> T {
-    let (done, started) = (AtomicBool::new(false), Instant::now());
+    let done = AtomicBool::new(false);
+    let started = Instant::now();
     thread::scope(|scope| {
         for _ in 0..clients {
             scope.spawn(|| {

@@ -31,7 +31,8 @@ pub fn costs() {
             .map(|n| Policy::new(&format!("link-{n}"), "std:no-privileged").with("path", "/ten")),
     );
     let server = tollgate(&policies);
-    let (folder, body) = (Folder::default(), Review::path(REVIEW));
+    let folder = Folder::default();
+    let body = Review::path(REVIEW);
     let labelled = (0..50).fold(Review::captured(REVIEW), |review, n| {
         review.with(&format!("object/metadata/labels/key-{n}"), format!("team-shop-{n}.1"))
     });
@@ -72,7 +73,8 @@ pub fn sizes() {
     for kilobytes in [10, 100, 1_000, 10_000] {
         let server = tollgate(&[Policy::no_privileged()]);
         let idle = measure::reset_peak_memory(server.process.id());
-        let (folder, text) = (Folder::default(), grown(kilobytes * 1000).0.to_string());
+        let folder = Folder::default();
+        let text = grown(kilobytes * 1000).0.to_string();
         let body = folder.write("body.json", &text);
         let target = Target::of("", &server, "/validate/no-privileged", &body).over(1);
         let micros = measure::compare(&[target])[0].cpu_micros;

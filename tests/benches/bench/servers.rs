@@ -28,7 +28,9 @@ pub struct Opa {
 
 impl Opa {
     pub fn start(rego: &str) -> Self {
-        let (port, folder, authority) = (Port::reserve(), Folder::default(), Authority::default());
+        let port = Port::reserve();
+        let folder = Folder::default();
+        let authority = Authority::default();
         authority.issue(&LOOPBACK).install(&folder, Update::Rename);
         folder.write("policy.rego", rego);
         let mut command = tools::pinned(SERVER_CPU, tools::path("opa"));

@@ -22,7 +22,8 @@ const UNSIGNED: usize = 9999;
 
 /// `live` is the version that every replica has; the next may be on its way.
 fn load(release: &Release, live: &Arc<AtomicUsize>) -> Load {
-    let (admin, live) = (release.cluster.admin(), live.clone());
+    let admin = release.cluster.admin();
+    let live = live.clone();
     Load::start(4, move || {
         let create = |plural, object| {
             admin.create(&format!("/api/v1/namespaces/default/{plural}?dryRun=All"), &object)
@@ -91,11 +92,14 @@ pub fn run() {
     release.apply(&Policy::new("misspelt", "std:pod-security").with("settings", json!({"lvl": 1})));
     release.wait_for_reason("misspelt", "LoadFailed");
 
-    let (live, mut authorities, mut calls) = (Arc::new(AtomicUsize::new(1)), HashSet::new(), 0);
+    let live = Arc::new(AtomicUsize::new(1));
+    let mut authorities = HashSet::new();
+    let mut calls = 0;
     // A call in flight to a killed process is lost whatever it does, so the leader that gets SIGKILL
     // is not the one that the API server is calling. The one that gets SIGTERM is.
     for ending in [None, Some((libc::SIGKILL, "c")), Some((libc::SIGTERM, "d"))] {
-        let (load, started) = (load(&release, &live), Instant::now());
+        let load = load(&release, &live);
+        let started = Instant::now();
         if let Some((signal, newcomer)) = ending {
             let leader = release.leader();
             let mut ended = replicas.remove(0);

@@ -34,7 +34,8 @@ fn results(check: Tollgate, code: i32) -> Vec<Value> {
 fn behind_service(cluster: &Cluster, source: &str) -> (Server, Folder) {
     cluster.create_namespace("gate", serde_json::json!({}));
     cluster.create_loopback_service("gate", "tollgate");
-    let (secret, authority) = (Folder::default(), Authority::default());
+    let secret = Folder::default();
+    let authority = Authority::default();
     let files =
         authority.issue(&["tollgate.gate.svc", "localhost"]).install(&secret, Update::Rename);
     let serve = cli::serve().arg(tollgate_tests::paths::root(source)).tls(files);

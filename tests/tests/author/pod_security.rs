@@ -50,8 +50,10 @@ fn it_agrees_on_a_thousand_generated_pods() {
         cluster.create(&format!("/api/v1/namespaces/{namespace}/pods?dryRun=All"), pod)
     };
 
-    let (mut rng, mut reached, mut compared, mut allowed) =
-        (fastrand::Rng::with_seed(1), BTreeSet::new(), 0, 0);
+    let mut rng = fastrand::Rng::with_seed(1);
+    let mut reached = BTreeSet::new();
+    let mut compared = 0;
+    let mut allowed = 0;
     for _ in 0..2 * PODS {
         // A webhook sees the pod after the API server's defaulting, and only if it is valid.
         let pod = pods::generate(&mut rng);
@@ -64,10 +66,8 @@ fn it_agrees_on_a_thousand_generated_pods() {
         for namespace in
             ["baseline", "restricted"].into_iter().flat_map(|l| [name(l, "latest"), name(l, older)])
         {
-            let (theirs, ours) = (
-                dry_run(&namespace, &pod),
-                server.admit(&format!("/validate/{namespace}"), &review),
-            );
+            let theirs = dry_run(&namespace, &pod);
+            let ours = server.admit(&format!("/validate/{namespace}"), &review);
             assert_eq!(
                 u64::from(theirs.status),
                 ours.code.unwrap_or(201),

@@ -33,7 +33,8 @@ fn the_excerpt_and_the_whole_object_get_the_same_answer() {
         ("resource-limits", json!({"max": {"memory": "2Gi"}, "require": ["memory"]})),
     ];
     let [hinted, whole] = [true, false].map(|is_hinted| {
-        let (serve, mut policies) = (cli::serve(), Vec::new());
+        let serve = cli::serve();
+        let mut policies = Vec::new();
         for (name, settings) in &validators {
             let module = if is_hinted { format!("std:{name}") } else { format!("{name}.wasm") };
             serve.work.write(&format!("{name}.wasm"), without_hint(name));
@@ -44,7 +45,8 @@ fn the_excerpt_and_the_whole_object_get_the_same_answer() {
         }
         Server::start(serve.policies(&policies))
     });
-    let (mut rng, mut seen) = (fastrand::Rng::with_seed(2), HashSet::new());
+    let mut rng = fastrand::Rng::with_seed(2);
+    let mut seen = HashSet::new();
     for _ in 0..300 {
         let pod = pods::generate(&mut rng);
         let review = in_any_workload(&mut rng, pod);
@@ -85,7 +87,8 @@ fn a_mutator_makes_the_same_object_from_an_excerpt_as_from_the_whole() {
             .with("settings", settings.clone())
             .with("rules", rules.clone())
     });
-    let (server, mut rng) = (Server::with(&policies), fastrand::Rng::with_seed(3));
+    let server = Server::with(&policies);
+    let mut rng = fastrand::Rng::with_seed(3);
     let mut changed = HashSet::<&&str>::new();
     for round in 0..200 {
         let typical = Review::captured("pod-create-typical-restricted").request()["object"].clone();

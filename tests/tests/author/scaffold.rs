@@ -20,11 +20,13 @@ fn build(mut shell: Command) -> Output {
 
 #[test]
 fn the_tutorial_does_what_it_says() {
-    let (work, blocks) = (Folder::default(), markdown::blocks("docs/tutorial.md"));
+    let work = Folder::default();
+    let blocks = markdown::blocks("docs/tutorial.md");
     assert_eq!(blocks.len(), 12, "six steps with their output");
     for (step, [script, expected]) in blocks.as_chunks().0.iter().enumerate() {
         // The page has the default ports, which this machine may be using.
-        let (port, health) = (Port::reserve(), Port::reserve());
+        let port = Port::reserve();
+        let health = Port::reserve();
         let listen = format!(
             "export TOLLGATE_LISTEN={} TOLLGATE_HEALTH_LISTEN={}",
             port.address(),
@@ -68,7 +70,8 @@ fn a_new_mutator_in_cel_and_the_cookbook_pass_their_tests() {
 
 #[test]
 fn the_readmes_first_policy_does_what_it_says() {
-    let (work, blocks) = (Folder::default(), markdown::blocks("README.md"));
+    let work = Folder::default();
+    let blocks = markdown::blocks("README.md");
     let script = blocks.iter().find(|block| block.contains("std:cel")).unwrap();
     let deployment = |replicas| {
         format!(

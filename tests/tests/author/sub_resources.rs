@@ -10,7 +10,8 @@ use tollgate_tests::review::Review;
 fn a_case_gets_the_kind_the_resource_and_the_operation_of_its_subresource() {
     let deployment = json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "web"}, "spec": {"replicas": 9}});
     let sent = |name: &str| Review::captured(name).request().clone();
-    let (scale, exec) = (sent("deployment-scale-update"), sent("pod-exec-connect"));
+    let scale = sent("deployment-scale-update");
+    let exec = sent("pod-exec-connect");
     let cases: [(&Value, Value); 5] = [
         (&scale, json!({"object": deployment, "subResource": "scale"})),
         (&scale, json!({"object": deployment, "oldObject": deployment, "subResource": "scale"})),

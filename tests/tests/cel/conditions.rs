@@ -15,7 +15,8 @@ fn when(policy: Policy, expressions: &[&str]) -> Policy {
 
 #[test]
 fn one_false_skips_and_an_error_follows_the_failure_policy() {
-    let (denying, broken) = (|name| Policy::denying(name, "no"), "object.none == 1");
+    let denying = |name| Policy::denying(name, "no");
+    let broken = "object.none == 1";
     let exceptions = json!([{"namespaces": ["demo"], "reason": "known"}]);
     let server = Server::with(&[
         when(denying("met"), &["true", "request.name == 'hello'"]),

@@ -64,7 +64,9 @@ fn users_see_what_the_api_servers_own_policies_would_show() {
         });
     }
 
-    let (mut differences, mut codes, mut warned) = (Vec::new(), BTreeSet::new(), false);
+    let mut differences = Vec::new();
+    let mut codes = BTreeSet::new();
+    let mut warned = false;
     for policy in &policies {
         for pod in [(); PODS].map(|()| generate::pod(rng)) {
             let [native, ours] =

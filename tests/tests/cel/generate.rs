@@ -95,7 +95,8 @@ fn common(rng: &mut Rng) -> Value {
 
 /// The part of a ValidatingAdmissionPolicy's spec that is also `std:cel`'s settings.
 pub fn validating(rng: &mut Rng) -> Value {
-    let (mut spec, tests) = (common(rng), [&TESTS[..], &WIDER_TESTS, &WIDER_TESTS].concat());
+    let mut spec = common(rng);
+    let tests = [&TESTS[..], &WIDER_TESTS, &WIDER_TESTS].concat();
     spec["validations"] = (0..rng.usize(1..4))
         .map(|_| {
             // Two levels could make three access checks, and so pass the limit on cost.

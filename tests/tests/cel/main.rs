@@ -43,7 +43,8 @@ fn serve(kubeconfig: PathBuf, policies: &[Policy]) -> Server {
 
 /// Gives a user these RBAC rules everywhere.
 fn grant(cluster: &Cluster, user: &str, rules: Value) {
-    let (version, name) = ("rbac.authorization.k8s.io/v1", user.replace(':', "-"));
+    let version = "rbac.authorization.k8s.io/v1";
+    let name = user.replace(':', "-");
     let role = json!({"apiVersion": version, "kind": "ClusterRole", "metadata": {"name": name}, "rules": rules});
     let binding = json!({
         "apiVersion": version, "kind": "ClusterRoleBinding", "metadata": {"name": name},

@@ -71,7 +71,8 @@ fn conditions_in_the_settings_narrow_validations_and_mutations() {
     policies
         .iter_mut()
         .for_each(|it| it.0["spec"]["settings"]["matchConditions"] = conditions.clone());
-    let (server, wanted) = (Server::with(&policies), Review::pod().named("wanted"));
+    let server = Server::with(&policies);
+    let wanted = Review::pod().named("wanted");
     server.admit("/validate/v", &Review::pod()).assert_passed();
     server.admit("/mutate/m", &Review::pod()).assert_passed();
     assert!(!server.admit("/validate/v", &wanted).allowed);

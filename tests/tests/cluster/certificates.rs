@@ -32,10 +32,8 @@ fn put_secret(release: &Release, name: &str, entries: &[(&str, &str)]) {
 
 /// A full handshake with each replica for every call, trusting what the API server would.
 fn load_on_new_connections(release: &Release, replicas: &[Server]) -> Load {
-    let (admin, addresses) = (
-        release.cluster.admin(),
-        replicas.iter().map(|each| each.endpoint.address).collect::<Vec<_>>(),
-    );
+    let admin = release.cluster.admin();
+    let addresses = replicas.iter().map(|each| each.endpoint.address).collect::<Vec<_>>();
     let path = release.with_token("/validate/no-privileged");
     Load::start(1, move || {
         let bundle =
@@ -67,7 +65,8 @@ fn three_rotations_of_the_ca_fail_no_call() {
     let replicas = release.start(["a", "b"]);
     release.wait_until_enforced();
     let loads = [load(&release, true, &[403]), load_on_new_connections(&release, &replicas)];
-    let (mut alone, mut most) = (HashSet::new(), 0);
+    let mut alone = HashSet::new();
+    let mut most = 0;
     wait::until("four CAs have each been the only one", || {
         let bundle = release.ca_bundle();
         let count = bundle.matches("BEGIN CERTIFICATE").count();
@@ -86,7 +85,8 @@ fn the_old_ca_stays_until_every_replica_has_moved() {
     let Some(release) = Release::install(values_with(json!({"leaseDuration": "600s"}))) else {
         return;
     };
-    let ([leader], [mut late]) = (release.start(["a"]), release.start(["b"]));
+    let [leader] = release.start(["a"]);
+    let [mut late] = release.start(["b"]);
     wait::until("b has told of its certificate", || {
         let lease = release
             .cluster
@@ -190,7 +190,8 @@ fn with_an_existing_secret_both_cas_are_trusted_while_the_ca_changes_before_the_
     let Some(release) = Release::install(values_with(json!({"certificates": certificates}))) else {
         return;
     };
-    let (old, new) = (Authority::default(), Authority::default());
+    let old = Authority::default();
+    let new = Authority::default();
     let pair = old.issue(&[NAME]);
     put_secret(
         &release,

@@ -47,7 +47,8 @@ fn a_policy_in_a_file_is_renamed_and_moved_while_one_replica_lags() {
     let Some(fleet) = Fleet::start(values()) else { return };
     let traffic = fleet.traffic();
     for (step, policy) in places().into_iter().enumerate() {
-        let (early, late) = (step % 2, 1 - step % 2);
+        let early = step % 2;
+        let late = 1 - step % 2;
         let before = fleet.replicas[early].policy(policy.name())["revision"].take();
         fleet.configure(std::slice::from_ref(&policy));
         fleet.deliver(early);

@@ -165,10 +165,9 @@ fn new_policies_are_checked_by_the_hook_and_change_no_pod() {
     assert_contains!(check(&level("strict")).exits(2).stderr, "policy pods", "strict");
 
     let generation = || release.cluster.get(DEPLOYMENT).body["metadata"]["generation"].take();
-    let (before, values) = (
-        generation(),
-        json!({"policies": level("restricted"), "service": {"port": release.proxy.address.port()}}),
-    );
+    let before = generation();
+    let values =
+        json!({"policies": level("restricted"), "service": {"port": release.proxy.address.port()}});
     helm(&["upgrade", "--no-hooks"], &values, Some(release.cluster.kubeconfig())).exits(0);
     assert_eq!(generation(), before);
     let [replica] = release.start(["a"]);

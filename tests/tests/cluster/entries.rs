@@ -22,7 +22,8 @@ fn register(cluster: &Cluster, server: &Server, is_shared: bool) -> Value {
     let list = if is_shared { manifests.arg("--shared") } else { manifests }.run().exits(0).json();
     for configuration in list["items"].as_array().unwrap() {
         // A webhook that always fails, for one ConfigMap, shows when this version is in use.
-        let (mut marked, mark) = (configuration.clone(), format!("m{}", fastrand::u32(..)));
+        let mut marked = configuration.clone();
+        let mark = format!("m{}", fastrand::u32(..));
         let unknown_path = format!("https://localhost:{}/{mark}", server.endpoint.address.port());
         marked["webhooks"].as_array_mut().unwrap().push(json!({
             "name": format!("{mark}.example.com"),

@@ -80,7 +80,8 @@ fn every_replica_serves_last_good_when_the_test_gate_fails_and_a_new_mode_applie
     fleet.grow();
     fleet.grow();
     fleet.release.wait_for_reason("guard", "Enforced");
-    let (traffic, good) = (fleet.traffic(), fleet.replicas[0].policy("guard")["revision"].take());
+    let traffic = fleet.traffic();
+    let good = fleet.replicas[0].policy("guard")["revision"].take();
 
     let too_strict = images("guard", json!({"registries": ["other.example.com"]}));
     fleet.release.apply(&too_strict);

@@ -74,7 +74,8 @@ fn a_release_that_cannot_be_enforced_fails_and_its_job_says_why() {
 fn new_ports_lose_no_request() {
     let Some(mut deployer) = deployer("helm", json!({})) else { return };
     deployer.helm("install", json!({})).exits(0);
-    let (traffic, port) = (deployer.release.traffic(), deployer.spare_port.address.port());
+    let traffic = deployer.release.traffic();
+    let port = deployer.spare_port.address.port();
     let ports = json!({"service": {"port": port}, "ports": {"webhook": 10250, "health": 9441}});
     deployer.helm("upgrade", ports).exits(0);
     deployer.until("the new port is registered", |deployer| {
@@ -113,7 +114,8 @@ fn a_new_secret_with_another_authority_loses_no_request() {
     deployer.release.cluster.create_namespace("tollgate", json!({}));
     tls_secret(&deployer.release, "first");
     deployer.helm("install", json!({})).exits(0);
-    let (traffic, second) = (deployer.release.traffic(), tls_secret(&deployer.release, "second"));
+    let traffic = deployer.release.traffic();
+    let second = tls_secret(&deployer.release, "second");
     deployer.helm("upgrade", existing("second")).exits(0);
     deployer
         .until("only the new CA is trusted", |it| it.release.ca_bundle().trim() == second.trim());

@@ -20,7 +20,8 @@ fn seconds_between(earlier: &Value, later: &Value) -> f64 {
 }
 
 fn leader_and_follower(release: &Release) -> (Server, Server) {
-    let ([leader], [follower]) = (release.start(["a"]), release.start(["b"]));
+    let [leader] = release.start(["a"]);
+    let [follower] = release.start(["b"]);
     release.wait_until_enforced();
     assert_eq!(release.leader(), "a");
     (leader, follower)
@@ -92,8 +93,8 @@ fn a_leader_that_wakes_after_losing_its_lease_writes_nothing() {
         release.paths(VALIDATING) == ["/renamed"] && !release.ca_bundle().contains(&bundle)
     });
 
-    let (writes, ca) =
-        (old.logged("written").len(), release.cluster.get(&format!("{SECRETS}/tollgate-ca")).body);
+    let writes = old.logged("written").len();
+    let ca = release.cluster.get(&format!("{SECRETS}/tollgate-ca")).body;
     let stepped_down = old.logged("no longer leading").len();
     old.process.signal(libc::SIGCONT);
     wait::until("a steps down", || old.logged("no longer leading").len() > stepped_down);

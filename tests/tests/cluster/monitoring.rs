@@ -53,7 +53,8 @@ fn scrape(cluster: &Cluster) -> String {
 #[test]
 fn every_query_names_only_metrics_and_labels_that_the_server_exports() {
     let Some(cluster) = Cluster::start() else { return };
-    let (scrape, queries) = (scrape(&cluster), queries());
+    let scrape = scrape(&cluster);
+    let queries = queries();
     assert!(queries.len() > 10);
     for query in queries {
         let is_word = |c: char| c.is_ascii_alphanumeric() || c == '_';
@@ -81,8 +82,9 @@ fn prometheus_scrapes_the_server_runs_each_query_and_raises_an_alert() {
     if tools::skip_without(&["prometheus"]) {
         return;
     }
-    let (server, folder, port) =
-        (Server::with(&[Policy::no_privileged()]), Folder::default(), Port::reserve());
+    let server = Server::with(&[Policy::no_privileged()]);
+    let folder = Folder::default();
+    let port = Port::reserve();
     let config = json!({
         "global": {"scrape_interval": "200ms", "evaluation_interval": "200ms"},
         "rule_files": [paths::root("deploy/chart/files/alerts.yaml")],

@@ -22,7 +22,8 @@ fn status_and_check_tell_what_the_cluster_does() {
             output.code == Some(code) && fragments.iter().all(|it| output.stdout.contains(it))
         })
     };
-    let (release, cluster) = (&fleet.release, &fleet.release.cluster);
+    let release = &fleet.release;
+    let cluster = &fleet.release.cluster;
     let frozen = Policy::cel("frozen", "!has(namespaceObject.metadata.labels.frozen)")
         .with("rules", json!([rule("CREATE", "", "pods")]))
         .with("namespaceSelector", json!({"matchLabels": {"tier": "prod"}}));

@@ -70,7 +70,8 @@ fn ports_the_hosts_network_and_assigned_ids_give_pods_that_the_api_server_accept
 #[test]
 fn selectors_that_another_controller_adds_stay_and_are_named_in_the_status() {
     let Some(fleet) = Fleet::start(values()) else { return };
-    let (release, traffic) = (&fleet.release, fleet.traffic());
+    let release = &fleet.release;
+    let traffic = fleet.traffic();
     let on = |resource| {
         let rules =
             json!([rule("CREATE", if resource == "services" { "" } else { "apps" }, resource)]);
@@ -108,7 +109,8 @@ fn selectors_that_another_controller_adds_stay_and_are_named_in_the_status() {
 #[test]
 fn the_audit_job_may_list_what_the_charts_policies_name() {
     let labels = |resource, audit: bool| {
-        let (rules, settings) = ([rule("CREATE", "", resource)], json!({"labels": {"team": ""}}));
+        let rules = [rule("CREATE", "", resource)];
+        let settings = json!({"labels": {"team": ""}});
         json!({"module": "std:required-metadata", "rules": rules, "settings": settings, "audit": audit})
     };
     let policies = json!({"maps": labels("configmaps", true), "secrets": labels("secrets", false)});

@@ -34,7 +34,8 @@ fn wait_for_a_pass(release: &Release) {
 #[test]
 fn a_new_path_or_a_wider_rule_waits_for_every_replica() {
     let Some(release) = Release::install(values()) else { return };
-    let ([leader], [follower]) = (release.start(["a"]), release.start(["b"]));
+    let [leader] = release.start(["a"]);
+    let [follower] = release.start(["b"]);
     release.wait_until_enforced();
     let before = release.cluster.get(VALIDATING).body;
     let wider = Policy::no_privileged()

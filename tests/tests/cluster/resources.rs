@@ -30,7 +30,8 @@ fn images(registry: &str) -> Policy {
 #[test]
 fn apply_edit_break_and_delete_fail_no_request_and_the_status_is_true_at_each_step() {
     let Some(release) = Release::install(json!({"leaseDuration": "600s"})) else { return };
-    let ([leader], [mut follower]) = (release.start(["a"]), release.start(["b"]));
+    let [leader] = release.start(["a"]);
+    let [mut follower] = release.start(["b"]);
     release.route_to(&[&leader, &follower]);
     let load = load(&release, false, &[201, 403]);
     let revisions = |follower: &Server| {

@@ -37,7 +37,8 @@ fn a_team_helps_itself_and_touches_no_one_else() {
     let values =
         json!({"policies": {"no-privileged": policy}, "teams": {"policiesInANamespace": 2}});
     let Some(mut fleet) = Fleet::start(values) else { return };
-    let (release, cluster) = (&fleet.release, &fleet.release.cluster);
+    let release = &fleet.release;
+    let cluster = &fleet.release.cluster;
     let mut aggregating = tools::command("kube-controller-manager");
     aggregating.arg("--kubeconfig").arg(cluster.kubeconfig());
     aggregating.args([
@@ -49,8 +50,8 @@ fn a_team_helps_itself_and_touches_no_one_else() {
     for namespace in ["team-a", "team-b"] {
         cluster.create_namespace(namespace, json!({}));
         for role in ["admin", "view"] {
-            let (role_flag, user_flag) =
-                (format!("--clusterrole={role}"), format!("--user={role}-user"));
+            let role_flag = format!("--clusterrole={role}");
+            let user_flag = format!("--user={role}-user");
             cluster
                 .kubectl(
                     &["create", "rolebinding", role, "-n", namespace, &role_flag, &user_flag],

@@ -28,7 +28,8 @@ fn pods_and_debug_containers_are_pinned_and_an_old_pod_sheds_its_finalizer() {
 
     cluster.create_namespace("gate", json!({}));
     cluster.create_loopback_service("gate", "tollgate");
-    let (secret, authority) = (Folder::default(), Authority::default());
+    let secret = Folder::default();
+    let authority = Authority::default();
     let files =
         authority.issue(&["tollgate.gate.svc", "localhost"]).install(&secret, Update::Rename);
     let serve = serving(&[host], &[policy(&[host], &signed.rule)]).tls(files);

@@ -31,7 +31,9 @@ fn serve(registry: &Registry, rule: &Value, root: &str) -> Server {
 #[test]
 fn an_older_signature_with_only_a_timestamp_names_its_signer() {
     let Some((registry, clock)) = Registry::start().zip(TimeAuthority::start()) else { return };
-    let (fulcio, host, clock) = (Fulcio::default(), registry.address(), Arc::new(clock));
+    let fulcio = Fulcio::default();
+    let host = registry.address();
+    let clock = Arc::new(clock);
     let root = fulcio.trusted_root(&clock.evidence);
     let stamper = Front::start(host, move |call| Some(Reply::ok(clock.answer(&call.body))));
     let sign = |tag: &str, fulcio: &Fulcio, subject, key: KeyPair, is_stamped: bool| {
@@ -77,9 +79,11 @@ fn an_older_signature_with_only_a_timestamp_names_its_signer() {
 #[test]
 fn a_bundle_counts_only_for_what_its_certificate_signed() {
     let Some((registry, clock)) = Registry::start().zip(TimeAuthority::start()) else { return };
-    let (fulcio, host, key) = (Fulcio::default(), registry.address(), sigstore::key());
-    let (certificate, base64) =
-        (fulcio.certify(CI, &key), |bytes: &[u8]| BASE64_STANDARD.encode(bytes));
+    let fulcio = Fulcio::default();
+    let host = registry.address();
+    let key = sigstore::key();
+    let certificate = fulcio.certify(CI, &key);
+    let base64 = |bytes: &[u8]| BASE64_STANDARD.encode(bytes);
     // `blob` is what the key signs in place of the envelope, if anything.
     let attach = |image: &str, digest: &str, kind: &str, blob: Option<&[u8]>| {
         let subject = json!({"name": "app", "digest": {"sha256": digest.strip_prefix("sha256:")}});
@@ -123,7 +127,9 @@ fn a_bundle_counts_only_for_what_its_certificate_signed() {
 #[test]
 fn an_older_attestation_needs_the_logs_promise_for_its_own_envelope() {
     let Some(registry) = Registry::start() else { return };
-    let (fulcio, rekor, key) = (Fulcio::default(), Rekor::default(), sigstore::key());
+    let fulcio = Fulcio::default();
+    let rekor = Rekor::default();
+    let key = sigstore::key();
     let certificate = fulcio.certify(CI, &key).pem();
     registry.import_key("ci", &key.serialize_pem());
     registry.folder.write("certificate.pem", &certificate);
@@ -161,7 +167,8 @@ fn an_older_attestation_needs_the_logs_promise_for_its_own_envelope() {
     attest("app:borrowed", Some(&promise));
     attest("app:unlogged", Some(""));
 
-    let (mut rule, host) = (rule(), registry.address());
+    let mut rule = rule();
+    let host = registry.address();
     rule["requireSignature"] = false.into();
     rule["attestations"] = json!([{"predicateType": PROVENANCE}]);
     let server = serve(&registry, &rule, &fulcio.trusted_root(&rekor.evidence()));

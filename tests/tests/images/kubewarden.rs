@@ -12,8 +12,9 @@ use crate::{Signed, serving};
 #[test]
 fn images_are_read_and_verified_on_granted_hosts_alone() {
     let Some(Signed { registry, digest, rule }) = Signed::start(Format::Older) else { return };
-    let (team, spare, image) =
-        (&rule["keys"][0], registry.new_key("spare"), registry.name("app:v1"));
+    let team = &rule["keys"][0];
+    let spare = registry.new_key("spare");
+    let image = registry.name("app:v1");
     let by =
         |keys: Value| json!({"type": "SigstorePubKeyVerify", "image": image, "pub_keys": keys});
     let mut annotated = by(json!([team]));

@@ -11,11 +11,9 @@ use crate::{Signed, pod, reaching};
 #[test]
 fn signed_images_are_pinned_and_others_refused() {
     let Some(Signed { registry, digest, rule }) = Signed::start(Format::Bundle) else { return };
-    let (team, spare, unsigned) = (
-        rule["keys"][0].as_str().unwrap(),
-        registry.new_key("spare"),
-        registry.push_image("app:v2"),
-    );
+    let team = rule["keys"][0].as_str().unwrap();
+    let spare = registry.new_key("spare");
+    let unsigned = registry.push_image("app:v2");
     let verifying = |name, count: Value| {
         let attestors = json!([{"count": count, "entries": [{"keys": {"publicKeys": format!("{spare}\n{team}"), "rekor": {"ignoreTlog": true}}}]}]);
         policy(
@@ -37,7 +35,8 @@ fn signed_images_are_pinned_and_others_refused() {
     let admit = |path: &str, image: &str| {
         server.admit(&format!("{path}?timeout=30s"), &pod(&[registry.name(image)]))
     };
-    let (tagged, pinned) = (pod(&[registry.name("app:v1")]), format!("app:v1@{digest}"));
+    let tagged = pod(&[registry.name("app:v1")]);
+    let pinned = format!("app:v1@{digest}");
     assert_eq!(
         admit("/mutate/one-pin", "app:v1").patched(&tagged)["spec"]["containers"][0]["image"],
         registry.name(&pinned)

@@ -21,7 +21,8 @@ fn two_hundred_pods_with_one_new_image_make_one_set_of_calls() {
     let front = Front::start(signed.registry.address(), |_| None);
     let server = signed.serve(&[front.address]);
     let review = pod(&[format!("{}/app:v1", front.address)]);
-    let (client, started) = (&server.client, Instant::now());
+    let client = &server.client;
+    let started = Instant::now();
     thread::scope(|scope| {
         for _ in 0..50 {
             scope.spawn(|| {

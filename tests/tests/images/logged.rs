@@ -16,9 +16,11 @@ use crate::{pod, serving};
 #[test]
 fn only_a_signature_that_the_trusted_log_has_counts() {
     let Some(registry) = Registry::start() else { return };
-    let (key, rekor, stranger) = (sigstore::key(), Rekor::default(), Rekor::default());
-    let (public, certificate) =
-        (key.public_key_pem(), Fulcio::default().certify("a@example.com", &key).pem());
+    let key = sigstore::key();
+    let rekor = Rekor::default();
+    let stranger = Rekor::default();
+    let public = key.public_key_pem();
+    let certificate = Fulcio::default().certify("a@example.com", &key).pem();
     let sign = |tag: &str, signer: &str, log: Option<&Rekor>| {
         let digest = registry.push_image(&format!("app:{tag}"));
         let payload =

@@ -36,7 +36,8 @@ struct Signed {
 impl Signed {
     fn start(format: Format) -> Option<Self> {
         let registry = Registry::start()?;
-        let (key, digest) = (registry.new_key("team"), registry.push_image("app:v1"));
+        let key = registry.new_key("team");
+        let digest = registry.push_image("app:v1");
         registry.sign("team", "app", &digest, format);
         Some(Self { registry, digest, rule: json!({"images": ["*"], "keys": [key]}) })
     }

@@ -21,7 +21,8 @@ fn rule(patch: Value) -> Value {
 fn bad_settings_and_grants_are_refused_with_the_cause() {
     let hosts = [Port::reserve().address()];
     let key = sigstore::key();
-    let (public, private) = (key.public_key_pem(), key.serialize_pem());
+    let public = key.public_key_pem();
+    let private = key.serialize_pem();
     let folded = public.replace('\n', " ");
     let with = |patch| policy(&hosts, &rule(patch));
     let attesting = |attestation: Value| with(json!({"attestations": [attestation]}));
@@ -90,7 +91,8 @@ fn no_spelling_escapes_a_rule_and_no_path_poses_as_a_host() {
 fn a_policy_test_asks_no_registry() {
     let nothing = Port::reserve();
     let front = Front::start(nothing.address(), |_| None);
-    let (hosts, mut object) = ([front.address], pod_manifest("web", false));
+    let hosts = [front.address];
+    let mut object = pod_manifest("web", false);
     let image = format!("{}/app:v1", front.address);
     object["spec"]["containers"][0]["image"] = image.clone().into();
     let run = |context: Value, fixture: Value| {

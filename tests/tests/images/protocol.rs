@@ -32,7 +32,8 @@ fn referrers_are_read_to_the_last_page_whatever_their_types() {
     let lure = |digest: &str| json!({"digest": digest, "artifactType": "application/vnd.dev.sigstore.bundle.v0.3+json"});
     let first = json!({"manifests": [lure(&signed.digest), lure(&digest("deleted"))]});
     let paged = |next: String| {
-        let (first, last) = (first.to_string(), last.to_string());
+        let first = first.to_string();
+        let last = last.to_string();
         front(&signed, move |call| match call.path.split_once("/referrers/")?.1.split_once('?') {
             Some((_, "page=2")) => Some(Reply::ok(last.clone())),
             Some((_, "page=broken")) => Some(Reply::status(404)),
@@ -100,7 +101,8 @@ fn a_failure_at_any_step_is_a_fault_and_is_not_remembered() {
 #[test]
 fn a_short_retry_after_is_waited_out_and_a_long_one_stops_all_calls() {
     let Some(signed) = Signed::start(Format::Older) else { return };
-    let (first, was_early) = (Mutex::new(None), Arc::new(AtomicBool::new(false)));
+    let first = Mutex::new(None);
+    let was_early = Arc::new(AtomicBool::new(false));
     let short = front(&signed, {
         let was_early = was_early.clone();
         move |_| {

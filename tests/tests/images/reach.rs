@@ -24,8 +24,8 @@ fn serve_with_password(signed: &Signed, host: SocketAddr) -> Server {
 #[test]
 fn no_name_leads_to_a_host_that_is_not_granted() {
     let Some(signed) = Signed::start(Format::Older) else { return };
-    let (granted, bystander) =
-        (signed.registry.address(), Front::start(signed.registry.address(), |_| None));
+    let granted = signed.registry.address();
+    let bystander = Front::start(signed.registry.address(), |_| None);
     let other = bystander.address;
     let mut elsewhere = signed.rule.clone();
     elsewhere["signatureRepository"] = format!("{other}/app").into();
@@ -70,7 +70,8 @@ fn the_password_goes_to_the_token_service_and_nothing_follows_a_redirect() {
         let is_known = call.authorization == Some(basic());
         Some(if is_known { Reply::ok(r#"{"access_token": "t0"}"#) } else { Reply::status(401) })
     });
-    let (to, realm) = (storage.address, tokens.address);
+    let to = storage.address;
+    let realm = tokens.address;
     let front = Front::start(backend, move |call| {
         let challenge = format!(r#"Bearer realm="http://{realm}/token",service="a&b""#);
         Some(match call.authorization.as_deref() {

@@ -15,8 +15,8 @@ fn any_module_reads_digests_manifests_configurations_and_signatures() {
     let [amd, arm] = ["amd64", "arm64"].map(|architecture| {
         registry.push_image("app:base");
         let platform = format!("--set-platform=linux/{architecture}");
-        let (base, tag) =
-            (registry.name("app:base"), registry.name(&format!("app:{architecture}")));
+        let base = registry.name("app:base");
+        let tag = registry.name(&format!("app:{architecture}"));
         registry.crane(&["mutate", &base, &platform, "--user", architecture, "--tag", &tag])
     });
     let [a, b] = [&amd, &arm].map(|digest| format!("--manifest={}@{digest}", registry.name("app")));

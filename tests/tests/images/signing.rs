@@ -31,7 +31,8 @@ fn only_the_signed_digest_is_admitted(format: Format) {
     let [from, to] = [&digest, &copied].map(|digest| tag_of(digest) + ending);
     registry.oras(&["tag", &registry.name(&format!("app:{from}")), &to]);
 
-    let (server, host) = (serve(&registry, &rule), registry.address());
+    let server = serve(&registry, &rule);
+    let host = registry.address();
     assert_pinned(&server, host, "app:v1", &digest);
     admit(&server, host, &format!("app:unsigned@{digest}")).assert_passed();
     admit(&server, host, &format!("app:v1@{unsigned}")).assert_denied("but has none");
@@ -65,7 +66,8 @@ fn only_the_signed_digest_is_admitted_with_the_older_format() {
 fn a_threshold_counts_signers_across_formats_who_signed_the_annotations() {
     let Some(registry) = Registry::start() else { return };
     let keys = ["a", "b", "c"].map(|name| registry.new_key(name));
-    let (digest, host) = (registry.push_image("app:v1"), registry.address());
+    let digest = registry.push_image("app:v1");
+    let host = registry.address();
     let sign = |key, annotation, format| {
         let mut sign = registry.cosign("sign", key, &format!("app@{digest}"), format);
         sign.args(["-a", annotation]);
@@ -106,7 +108,8 @@ fn attestations_are_tested_by_cel() {
         let conditions = ["predicate.builder == 'ci'", recent];
         rule["attestations"] = json!([{"predicateType": PROVENANCE, "conditions": conditions}]);
 
-        let (server, host) = (serve(&registry, &rule), registry.address());
+        let server = serve(&registry, &rule);
+        let host = registry.address();
         admit(&server, host, "app:good").assert_denied("must be signed by");
         admit(&server, host, "app:v1").assert_denied("provenance attestation by 1 of");
         let predicate = json!({"builder": "ci", "at": today});
@@ -135,7 +138,8 @@ fn an_index_is_pinned_to_its_own_digest() {
     index("app:unsigned", [&other, &digest]);
     registry.sign("team", "app", &signed, Format::Bundle);
 
-    let (server, host) = (serve(&registry, &rule), registry.address());
+    let server = serve(&registry, &rule);
+    let host = registry.address();
     assert_pinned(&server, host, "app:signed", &signed);
     admit(&server, host, "app:unsigned").assert_denied("but has none");
     admit(&server, host, &format!("app@{other}")).assert_denied("but has none");
@@ -144,7 +148,8 @@ fn an_index_is_pinned_to_its_own_digest() {
 #[test]
 fn signatures_may_be_kept_in_another_repository() {
     let Some(registry) = Registry::start() else { return };
-    let (key, host) = (registry.new_key("team"), registry.address());
+    let key = registry.new_key("team");
+    let host = registry.address();
     let mut rule = json!({"images": ["*"], "keys": [key]});
     let beside = serve(&registry, &rule);
     rule["signatureRepository"] = registry.name("signatures").into();
@@ -188,7 +193,8 @@ fn a_p384_key_verifies_with_either_hash() {
 #[test]
 fn check_verifies_a_deployment_and_a_validator_demands_a_digest() {
     let Some(Signed { registry, digest, rule }) = Signed::start(Format::Bundle) else { return };
-    let (unsigned, hosts) = (registry.push_image("app:unsigned"), [registry.address()]);
+    let unsigned = registry.push_image("app:unsigned");
+    let hosts = [registry.address()];
     let check = |phase: &str, image: &str| {
         let template = json!({"spec": pod(&[registry.name(image)]).request()["object"]["spec"]});
         let deployment = json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "web"}, "spec": {"template": template}});

@@ -44,7 +44,8 @@ fn of_kind(group: &str, kind: &str, resource: &str) -> Review {
 #[test]
 fn a_constraint_matches_what_it_matched_in_gatekeeper() {
     let kinds = |group, kind| json!({"kinds": [{"apiGroups": [group], "kinds": [kind]}]});
-    let (pod, captured) = (Review::pod, Review::captured);
+    let pod = Review::pod;
+    let captured = Review::captured;
     let cases = [
         ("all", json!(null), captured("clusterrole-create"), captured("pod-delete")),
         (
@@ -123,7 +124,8 @@ fn parameters_and_enforcement_actions_are_carried_over() {
         ),
     ]);
     output.exits(0);
-    let (server, pod) = (Server::start(cli::serve().arg(out.path())), Review::pod());
+    let server = Server::start(cli::serve().arg(out.path()));
+    let pod = Review::pod();
     server.admit("/validate/deny", &pod).assert_denied("says never");
     server.admit("/validate/deny", &Review::pod().in_namespace("infra")).assert_passed();
     server.admit("/validate/newer-deny", &pod).assert_denied("from v1");

@@ -126,7 +126,8 @@ fn access_and_addresses_are_answered_only_under_their_grants() {
 
 #[test]
 fn a_certificate_is_trusted_under_its_own_root_while_it_is_valid() {
-    let (root, other) = (Authority::default(), Authority::default());
+    let root = Authority::default();
+    let other = Authority::default();
     let pem = |text: String| json!({"encoding": "Pem", "data": text.into_bytes()});
     let leaf = pem(root.issue(&["a.example"]).certificate);
     let is_trusted = |chain: Value, time: &str| {

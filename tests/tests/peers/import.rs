@@ -56,7 +56,8 @@ fn a_policies_file_serves_at_the_paths_it_had() {
         "label": {"module": module(), "rules": rules, "settings": {"label": "x"}, "allowedToMutate": true},
     })]);
     assert_contains!(output.exits(0).stdout, "3 imported");
-    let (server, pod) = (Server::start(cli::serve().arg(out.path())), Review::pod());
+    let server = Server::start(cli::serve().arg(out.path()));
+    let pod = Review::pod();
     assert_contains!(server.admit("/validate/no_hello", &pod).message, "forbidden", "ask the team");
     assert!(server.admit("/validate/watch", &pod).allowed);
     assert!(server.admit("/validate/label", &pod).patch.is_some());

@@ -35,7 +35,8 @@ fn only_enforce_blocks_and_an_old_violation_may_stay() {
             json!({"validationFailureAction": "audit", "validationFailureActionOverrides": overrides}),
         ),
     ]);
-    let (good, bad) = (Review::pod(), Review::privileged_pod());
+    let good = Review::pod();
+    let bad = Review::privileged_pod();
     let update = |old: &Review| {
         bad.clone().with("operation", "UPDATE").with("oldObject", old.request()["object"].clone())
     };
@@ -145,7 +146,8 @@ fn policies_in_cel_reach_workloads_and_exceptions_hold_in_both_forms() {
             json!({"exceptions": [{"policyName": "classic", "ruleNames": ["*"]}], "match": {"any": [{"resources": {"names": ["fr*"]}}]}}),
         ),
     ]);
-    let (bad, deployment) = (Review::privileged_pod(), Review::captured("deployment-create"));
+    let bad = Review::privileged_pod();
+    let deployment = Review::captured("deployment-create");
     for path in ["/validate/registry", "/validate/classic"] {
         assert!(!server.admit(path, &bad).allowed);
         server.admit(path, &bad.clone().named("free")).assert_passed();

@@ -161,7 +161,8 @@ fn mutations_agree() {
         json!({"foreach": [each]}),
         json!({"patchesJson6902": "- {op: add, path: /spec/a/b/-, value: 1}\n- {op: remove, path: /spec/none}\n- {op: add, path: /spec/containers/-1/tty, value: true}"}),
     ];
-    let (folder, objects) = (Folder::default(), workloads(6));
+    let folder = Folder::default();
+    let objects = workloads(6);
     folder.write("o.yaml", stream(&objects));
     for (at, mutate) in mutations.into_iter().enumerate() {
         let mutator = [policy("p", json!({"mutate": mutate}))];

@@ -19,8 +19,8 @@ fn each_kind_changes_its_location_once() {
     let pod = Review::pod()
         .with("object/spec/containers", containers)
         .with("object/metadata/labels", json!({"own": "1"}));
-    let (value, list) =
-        (|value: Value| json!({"assign": {"value": value}}), json!({"fromList": ["y", "z"]}));
+    let value = |value: Value| json!({"assign": {"value": value}});
+    let list = json!({"fromList": ["y", "z"]});
     let mut guarded = value(json!("Always"));
     guarded["pathTests"] =
         json!([{"subPath": "spec.containers[name: c]", "condition": "MustExist"}]);

@@ -44,7 +44,8 @@ fn opa_mode_answers_with_a_review() {
             policy("patch", patch.clone()).with("phase", "mutate"),
             policy("unpermitted", patch),
         ];
-        let (server, pod) = (serve(&wasm, &policies), Review::pod());
+        let server = serve(&wasm, &policies);
+        let pod = Review::pod();
         let denied = server.admit("/validate/forbid", &pod);
         assert_eq!(denied.code, Some(422));
         assert_contains!(denied.message, "not this one");
@@ -78,7 +79,8 @@ fn gatekeeper_mode_answers_with_violations_within_its_limits() {
             policy("allocate", json!({"allocate": 100_000_000}))
                 .with("limits", json!({"memory": "8Mi", "timeout": "9s"})),
         ];
-        let (server, pod) = (serve(&wasm, &policies), Review::pod());
+        let server = serve(&wasm, &policies);
+        let pod = Review::pod();
         let input = json!({"review": pod.request(), "parameters": parameters});
         let expected =
             rego::evaluate(VIOLATING, "concat(\", \", {v.msg | v := data.p.violation[_]})", &input);
@@ -135,7 +137,8 @@ main := {"response": {"allowed": false, "status": {"message": json.marshal([data
         let message = denial(with_context(check(wasm, policy, &Review::pod())));
         serde_json::from_str::<Value>(&message[message.find(['{', '[']).unwrap()..]).unwrap()
     };
-    let (gatekeeper, opa) = (rego::compile(source, "p/violation"), rego::compile(source, "p/main"));
+    let gatekeeper = rego::compile(source, "p/violation");
+    let opa = rego::compile(source, "p/main");
     let inventory = seen(&gatekeeper, &["Service", "Namespace"]);
     assert_eq!(inventory["cluster"]["v1"]["Namespace"]["shop"]["kind"], "Namespace");
     assert_eq!(inventory["namespace"]["shop"]["v1"]["Service"]["db"]["kind"], "Service");
@@ -176,7 +179,8 @@ violation contains {"msg": "never"} if {
     let server = serve(&wasm, &(0..150).map(slow).collect::<Vec<_>>());
     std::thread::scope(|scope| {
         for n in 0..150 {
-            let (client, path) = (&server.client, format!("/validate/p{n}?timeout=30s"));
+            let client = &server.client;
+            let path = format!("/validate/p{n}?timeout=30s");
             scope.spawn(move || {
                 (0..3).for_each(|_| client.admit(&path, &Review::pod()).assert_passed())
             });
@@ -190,7 +194,8 @@ fn the_bundle_that_opa_builds_is_a_module_unless_it_holds_data() {
         return;
     }
     let bundle = |data: &str| {
-        let (folder, mut opa) = (Folder::default(), tools::command("opa"));
+        let folder = Folder::default();
+        let mut opa = tools::command("opa");
         folder.write("p.rego", "package p\nviolation contains {\"msg\": \"from the bundle\"}");
         folder.write("data.json", data);
         opa.current_dir(folder.path()).args(["build", "-t", "wasm", "-e", "p/violation", "."]);

@@ -32,7 +32,9 @@ fn start(auth: impl FnOnce(&Folder) -> Value) -> Option<Registry> {
     if tools::skip_without(&["docker-registry"]) {
         return None;
     }
-    let (port, folder, authority) = (Port::reserve(), Folder::default(), Authority::default());
+    let port = Port::reserve();
+    let folder = Folder::default();
+    let authority = Authority::default();
     let [certificate, key] = authority.issue(&LOOPBACK).install(&folder, Update::Rename);
     folder.write("ca.pem", authority.pem());
     let config = json!({
@@ -117,10 +119,8 @@ fn a_mounted_pull_secret_is_read_again_when_it_changes() {
 
 /// A token service that knows one user. Returns the registry's settings for it.
 fn token_service(folder: &Folder) -> Value {
-    let (listener, key) = (
-        TcpListener::bind("127.0.0.1:0").unwrap(),
-        KeyPair::generate_for(&rcgen::PKCS_RSA_SHA256).unwrap(),
-    );
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let key = KeyPair::generate_for(&rcgen::PKCS_RSA_SHA256).unwrap();
     let certificate = CertificateParams::default().self_signed(&key).unwrap();
     let header =
         json!({"typ": "JWT", "alg": "RS256", "x5c": [BASE64_STANDARD.encode(certificate.der())]});

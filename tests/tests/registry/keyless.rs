@@ -47,7 +47,8 @@ fn assert_only_that_identity_passes(registry: &Registry, fulcio: &Fulcio, eviden
 #[test]
 fn a_bundle_with_a_signed_time() {
     let Some((registry, clock)) = Registry::start().zip(TimeAuthority::start()) else { return };
-    let (pushed, fulcio) = (registry.push_module(stamped(1), "stamped:v1"), Fulcio::default());
+    let pushed = registry.push_module(stamped(1), "stamped:v1");
+    let fulcio = Fulcio::default();
     let (certificate, key) = signer(&fulcio);
     let statement = json!({
         "_type": "https://in-toto.io/Statement/v1",
@@ -83,8 +84,9 @@ fn a_bundle_with_a_signed_time() {
 #[test]
 fn the_older_format_with_a_logs_promise() {
     let Some(registry) = Registry::start() else { return };
-    let (pushed, fulcio, rekor) =
-        (registry.push_module(stamped(1), "stamped:v1"), Fulcio::default(), Rekor::default());
+    let pushed = registry.push_module(stamped(1), "stamped:v1");
+    let fulcio = Fulcio::default();
+    let rekor = Rekor::default();
     let (certificate, key) = signer(&fulcio);
     let payload = json!({"critical": {"image": {"docker-manifest-digest": pushed}, "type": "cosign container image signature"}}).to_string();
     let signature = base64(key.sign(payload.as_bytes()).unwrap());

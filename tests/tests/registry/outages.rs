@@ -151,7 +151,8 @@ fn a_digest_is_never_polled() {
 fn the_first_format_of_a_bundle_and_of_the_store_still_opens() {
     let Some(registry) = Registry::start() else { return };
     registry.proxy.set(Fault::Down);
-    let (reference, serve) = (registry.reference("stored:v1"), serve(&registry, "stored:v1"));
+    let reference = registry.reference("stored:v1");
+    let serve = serve(&registry, "stored:v1");
     let stored = |name: &str| fs::read(paths::root("tests/stored/bundle-v1").join(name)).unwrap();
     for name in ["manifest.json", "policy.yaml"] {
         serve.state.write(&format!("registry/blobs/{}", hex(&digest(stored(name)))), stored(name));

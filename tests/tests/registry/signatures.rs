@@ -68,8 +68,10 @@ fn with_the_older_format() {
 #[test]
 fn the_cache_lets_nothing_unverified_through() {
     let Some(registry) = Registry::start() else { return };
-    let (team, other) = (registry.generate_key("team"), registry.generate_key("other"));
-    let (pushed, state) = (registry.push_module(stamped(1), "stamped:v1"), Folder::default());
+    let team = registry.generate_key("team");
+    let other = registry.generate_key("other");
+    let pushed = registry.push_module(stamped(1), "stamped:v1");
+    let state = Folder::default();
     let pinned =
         || check(&registry, &format!("stamped@{pushed}")).flag("--state-dir", state.path());
     assert_stamp(pinned(), 1);

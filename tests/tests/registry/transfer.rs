@@ -52,7 +52,9 @@ fn a_module_goes_in_the_cncf_layout_and_comes_back_by_pull_and_by_oras() {
 #[test]
 fn a_bundle_holds_what_its_documents_name_and_the_same_input_has_the_same_digest() {
     let Some(registry) = Registry::start() else { return };
-    let (source, again, out) = (bundle(1, 1), bundle(1, 1), Folder::default());
+    let source = bundle(1, 1);
+    let again = bundle(1, 1);
+    let out = Folder::default();
     again.write("notes.txt", "not named by any document");
     assert_eq!(
         registry.push(source.path().into(), "bundle:v1"),
@@ -133,7 +135,8 @@ fn a_bundle_whose_tests_fail_is_pushed_only_when_they_are_skipped() {
             .arg(source.path())
             .arg(registry.reference("bundle:v1"))
     };
-    let (failing, unloadable) = (bundle(2, 1), bundle(1, 1));
+    let failing = bundle(2, 1);
+    let unloadable = bundle(1, 1);
     unloadable.write("modules/stamped.wasm", "not a module");
     let refused = push(&failing).run().exits(1);
     assert_contains!(refused.stderr, "FAIL", "stamps a pod", "--skip-tests");

@@ -34,7 +34,8 @@ fn an_exception_covers_a_deployments_pods_and_nothing_that_claims_it() {
     // Only pods are judged, so a forged ReplicaSet is stored and its controller does try.
     let policy = json!({"module": "std:no-privileged", "rules": [rule("CREATE", "", "pods")], "allowExceptions": {"namespaces": ["default"]}});
     let Some(release) = Release::install(json!({"policies": {"p": policy}})) else { return };
-    let (cluster, [server]) = (&release.cluster, release.start(["a"]));
+    let cluster = &release.cluster;
+    let [server] = release.start(["a"]);
     release.wait_until_enforced();
     let exception = Policy::exception("default", "web", "p")
         .with("objects", json!(["Deployment/web"]))

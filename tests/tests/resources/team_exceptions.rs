@@ -52,7 +52,8 @@ fn one_counts_only_within_its_policys_allowance_and_its_own_namespace() {
 
 #[test]
 fn check_and_test_honour_one_too() {
-    let (exception, pod) = (lasting("team-a", "p", 24), pod_manifest("web", false));
+    let exception = lasting("team-a", "p", 24);
+    let pod = pod_manifest("web", false);
     let check = |policies: &[Policy]| {
         cli::check(policies).file("pod.json", pod.to_string()).flag("-n", "team-a")
     };

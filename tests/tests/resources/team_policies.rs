@@ -19,7 +19,8 @@ fn one_that_matches_everything_judges_only_its_own_namespace_and_no_secret() {
         .with("settings", json!({"validations": [{"expression": "false", "reason": "Forbidden"}]}))
         .with("rules", json!([rule("*", "*", "*/*")]));
     let policies = [Policy::no_privileged(), everything.of_team("a")];
-    let (server, path) = (Server::with(&policies), "/teams/validate/a/no-privileged");
+    let server = Server::with(&policies);
+    let path = "/teams/validate/a/no-privileged";
     let own = Review::pod().in_namespace("a");
     server.admit(path, &own).assert_denied("a/no-privileged: ");
     let secret = own.clone().with("resource/resource", "secrets");
@@ -121,7 +122,8 @@ fn a_team_that_spins_holds_up_no_other() {
     let policies: Vec<_> =
         spinning.chain([Policy::no_privileged(), Policy::no_privileged().of_team("b")]).collect();
     let server = Server::start(cli::serve().policies(&policies).arg("--team-modules=*"));
-    let (client, shared) = (server.client.clone(), server.policy("a/spin-0")["sharedPath"].take());
+    let client = server.client.clone();
+    let shared = server.policy("a/spin-0")["sharedPath"].take();
     // With no share for the team, these would want 400 of the server's 160 instances.
     let flood = Load::start(40, move || {
         client

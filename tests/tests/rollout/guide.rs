@@ -12,7 +12,9 @@ fn the_walk_through_does_what_it_says() {
     if tools::skip_without(&["curl"]) {
         return;
     }
-    let (work, port, health_port) = (Folder::default(), Port::reserve(), Port::reserve());
+    let work = Folder::default();
+    let port = Port::reserve();
+    let health_port = Port::reserve();
     for entry in fs::read_dir(paths::root("examples/rollout")).unwrap().map(Result::unwrap) {
         work.write(entry.file_name().to_str().unwrap(), fs::read(entry.path()).unwrap());
     }

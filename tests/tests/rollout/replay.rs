@@ -58,7 +58,8 @@ fn reports_each_kind_of_change_by_policy_and_namespace() {
 
 #[test]
 fn a_torn_last_line_is_left_out_but_damage_elsewhere_is_an_error() {
-    let (lines, policies) = (recorded(), [Policy::no_privileged(), labelling("a")]);
+    let lines = recorded();
+    let policies = [Policy::no_privileged(), labelling("a")];
     let torn = replay(&policies, &lines[..lines.len() - 100]).run().exits(0);
     assert_contains!(torn.stdout, "0 of 5");
     assert_contains!(torn.stderr, "line 6", "incomplete");

@@ -23,7 +23,8 @@ struct Fixture {
 
 impl Fixture {
     fn start() -> Self {
-        let (volume, authority) = (Folder::default(), Authority::default());
+        let volume = Folder::default();
+        let authority = Authority::default();
         let first = authority.issue(&LOOPBACK);
         let serve =
             cli::serve().arg("std:no-privileged").tls(first.install(&volume, Update::Rename));
@@ -32,7 +33,8 @@ impl Fixture {
 
     /// Requests that each need a full handshake.
     fn handshakes(&self) -> Load {
-        let (endpoint, review) = (self.server.endpoint.clone(), Review::pod());
+        let endpoint = self.server.endpoint.clone();
+        let review = Review::pod();
         Load::start(1, move || {
             endpoint.client().try_admit("/validate/no-privileged", &review).map(drop)
         })
@@ -90,7 +92,8 @@ fn a_new_certificate_for_the_same_key_takes_over() {
 #[test]
 fn a_half_written_or_missing_file_leaves_the_old_pair_serving() {
     let fixture = Fixture::start();
-    let (load, first) = (fixture.handshakes(), &fixture.first);
+    let load = fixture.handshakes();
+    let first = &fixture.first;
     for (name, whole) in [("tls.crt", &first.certificate), ("tls.key", &first.key)] {
         for part in [Some(&whole[..whole.len() / 2]), Some(""), None] {
             match part {
@@ -135,7 +138,8 @@ fn rsa_and_ecdsa_keys_load_in_their_usual_forms() {
 
 #[test]
 fn a_bad_pair_ends_the_start() {
-    let (volume, authority) = (Folder::default(), Authority::default());
+    let volume = Folder::default();
+    let authority = Authority::default();
     let mismatched = Pair { key: authority.issue(&LOOPBACK).key, ..authority.issue(&LOOPBACK) };
     let serve = || cli::serve().arg("std:no-privileged");
     let output = serve().tls(mismatched.install(&volume, Update::Rename)).run().exits(2);

@@ -32,10 +32,12 @@ fn policy_paths_need_a_trusted_certificate_and_probes_do_not() {
 
 #[test]
 fn the_ca_rotates_through_a_bundle_of_both() {
-    let (old, new) = (Authority::default(), Authority::default());
+    let old = Authority::default();
+    let new = Authority::default();
     let server = server(&old);
     // Each keeps its TLS sessions, which must not outlive the trust that they began with.
-    let (old_caller, new_caller) = (caller(&server, &old), caller(&server, &new));
+    let old_caller = caller(&server, &old);
+    let new_caller = caller(&server, &new);
     assert!(is_served(&old_caller) && !is_served(&new_caller));
 
     server.work.write("clients.crt", old.pem() + &new.pem());

@@ -31,7 +31,8 @@ impl Installation {
         let cluster = Cluster::start()?;
         cluster.create_namespace("gate", json!({}));
         cluster.create_loopback_service("gate", "tollgate");
-        let (secret, authority) = (Folder::default(), Authority::default());
+        let secret = Folder::default();
+        let authority = Authority::default();
         let files = authority.issue(&NAMES).install(&secret, Update::DataSwap);
         let serve = cli::serve().policies(policies).tls(files);
         serve.work.write("module.wasm", stamped(1));

@@ -61,9 +61,10 @@ fn an_http2_connection_is_closed_at_its_age_whatever_it_has_left_half_done() {
 
 #[test]
 fn an_old_connection_is_closed_by_an_answer_and_never_under_a_request() {
-    let (server, body) = (short_lived(), Review::pod().0.to_string());
-    let (mut idle, mut busy) =
-        (Connection::open(&server.endpoint), Connection::open(&server.endpoint));
+    let server = short_lived();
+    let body = Review::pod().0.to_string();
+    let mut idle = Connection::open(&server.endpoint);
+    let mut busy = Connection::open(&server.endpoint);
     assert_eq!(idle.post(PATH, &body).status, 200);
     for _ in 0..2 {
         wait::until("it is asked to close", || {
@@ -80,7 +81,8 @@ fn an_old_connection_is_closed_by_an_answer_and_never_under_a_request() {
 
 #[test]
 fn a_crowd_of_connections_loses_no_request_between_answers() {
-    let (server, path) = (Server::with(&[Policy::no_privileged()]), "/validate/no-privileged");
+    let server = Server::with(&[Policy::no_privileged()]);
+    let path = "/validate/no-privileged";
     let [good, bad] = [Review::pod(), Review::privileged_pod()].map(|it| it.0.to_string());
     let is_allowed = |body: Vec<u8>| String::from_utf8(body).unwrap().contains(r#""allowed":true"#);
     let mut crowd: Vec<_> = (0..300).map(|_| Connection::open(&server.endpoint)).collect();

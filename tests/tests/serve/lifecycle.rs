@@ -35,7 +35,8 @@ fn a_request_at_the_first_moment_of_readiness_meets_its_policy() {
 #[test]
 fn sigterm_under_load_loses_no_request() {
     let mut server = with_delay("1s", &[Policy::no_privileged()]);
-    let (client, review) = (server.client.clone(), Review::privileged_pod());
+    let client = server.client.clone();
+    let review = Review::privileged_pod();
     let load = Load::start(4, move || match client.try_admit(PATH, &review) {
         // The load goes on past the end. A request with no connection was never sent.
         Err(Failure::Connect(_)) => Ok(()),

@@ -18,7 +18,8 @@ const PATH: &str = "/validate/no-privileged";
 fn what_is_loaded_is_listed_and_logged_with_its_digest() {
     let server = Server::with(&[Policy::mutator("m", json!({})).with("mode", "warn")]);
     let module = digest(fs::read(paths::guest("scripted-mutator")).unwrap());
-    let (listed, logged) = (server.policy("m"), server.wait_for_log("policy loaded", "m"));
+    let listed = server.policy("m");
+    let logged = server.wait_for_log("policy loaded", "m");
     let expected = json!({
         "name": "m",
         "path": "/mutate/m",

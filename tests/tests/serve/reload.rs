@@ -44,7 +44,8 @@ fn two_files() -> Server {
 #[test]
 fn new_settings_make_a_new_revision_of_the_same_module() {
     let server = Server::with(&[Policy::denying("a", "old"), Policy::denying("b", "same")]);
-    let (a, b) = (server.policy("a"), server.policy("b"));
+    let a = server.policy("a");
+    let b = server.policy("b");
     server.rewrite(&[Policy::denying("a", "new"), Policy::denying("b", "same")]);
     wait_until_says(&server, "a", "new");
     assert_eq!(server.policy("a")["digest"], a["digest"]);
@@ -168,7 +169,8 @@ fn a_removed_path_goes_on_answering_and_allows() {
 #[test]
 fn a_request_in_flight_finishes_on_the_version_that_it_began_with() {
     let server = Server::with(&[Policy::denying("a", "old")]);
-    let (review, mut connection) = (Review::pod(), Connection::open(&server.endpoint));
+    let review = Review::pod();
+    let mut connection = Connection::open(&server.endpoint);
     let body = review.0.to_string();
     let length = format!("Content-Length: {}", body.len());
     connection.send_head("/validate/a?timeout=30s", &[&length, "Expect: 100-continue"]);

@@ -33,7 +33,8 @@ fn swap_modules(how: Update) {
     };
     publish(0);
     let server = Server::start(cli::serve().cold().arg(volume.path()));
-    let (client, review) = (server.client.clone(), Review::pod());
+    let client = server.client.clone();
+    let review = Review::pod();
     let load = Load::start(2, move || {
         client.try_admit(PATH, &review).map(|answer| answer.assert_denied("swapped: stamp-"))
     });
@@ -51,12 +52,14 @@ fn swap_modules(how: Update) {
 }
 
 fn rotate_certificates(how: Update) {
-    let (volume, authority) = (Folder::default(), Authority::default());
+    let volume = Folder::default();
+    let authority = Authority::default();
     let files = authority.issue(&LOOPBACK).install(&volume, how);
     let serve = cli::serve().arg("std:no-privileged").tls(files);
     let server = Server::start_trusting(serve, &authority.pem());
-    let (endpoint, kept_alive, review) =
-        (server.endpoint.clone(), server.client.clone(), Review::pod());
+    let endpoint = server.endpoint.clone();
+    let kept_alive = server.client.clone();
+    let review = Review::pod();
     let load = Load::start(2, move || {
         for client in [&endpoint.client(), &kept_alive] {
             client.try_admit("/validate/no-privileged", &review)?.assert_passed();

@@ -17,7 +17,8 @@ impl Digest {
     }
 
     pub fn of_reader(mut reader: impl Read) -> io::Result<Self> {
-        let (mut hasher, mut buffer) = (Sha256::new(), vec![0; 64 << 10]);
+        let mut hasher = Sha256::new();
+        let mut buffer = vec![0; 64 << 10];
         loop {
             match reader.read(&mut buffer)? {
                 0 => return Ok(Self(hasher.finalize().into())),

@@ -76,8 +76,8 @@ async fn latest(
     name: &str,
 ) -> Result<Option<Bytes>, ClusterError> {
     let client = client::client().await?;
-    let ((resource, is_namespaced), mut fields) =
-        (client::discover(&client, kind).await?, format!("metadata.name={name}"));
+    let (resource, is_namespaced) = client::discover(&client, kind).await?;
+    let mut fields = format!("metadata.name={name}");
     if name.contains([',', '=', '\\', '!']) || !(namespace.is_empty() || is_name(namespace)) {
         return Ok(None);
     }

@@ -80,7 +80,8 @@ impl Files {
 
     pub fn read(&mut self, path: &Path, limit: u64) -> Result<Vec<u8>, ReadError> {
         let failed = |cause| ReadError::Io { path: path.to_owned(), cause };
-        let (mut contents, mut size) = (Vec::new(), 0);
+        let mut contents = Vec::new();
+        let mut size = 0;
         if let Some((tree, name)) = self.mounted(path) {
             contents = tree.read(&name, limit).map_err(failed)?;
         } else {

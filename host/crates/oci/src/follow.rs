@@ -134,7 +134,9 @@ async fn follow(
     latest: watch::Sender<Option<FetchResult>>,
     changed: Arc<Notify>,
 ) {
-    let (mut held, mut failures, mut told) = (None, 0, None);
+    let mut held = None;
+    let mut failures = 0;
+    let mut told = None;
     loop {
         let outage = match fetcher.fetch(&reference, held.as_ref(), &ProgressBar::hidden()).await {
             Ok(artifact) => {

@@ -132,8 +132,9 @@ fn compile(settings: &Settings, extensions: &[(&str, usize)]) -> Result<Compiled
         (kind, reference, &settings.param_objects, settings.with_cluster_params)
     });
     let actions = settings.validation_actions.as_deref().unwrap_or(&[Action::Deny]);
-    let (params, source, actions) =
-        (json(settings.params.as_ref()), json(source), json(Some(actions)));
+    let params = json(settings.params.as_ref());
+    let source = json(source);
+    let actions = json(Some(actions));
     for text in [&settings.policy_name, &settings.binding_name, &params, &source, &actions] {
         out.0.text(text);
     }

@@ -16,8 +16,8 @@ fn every_outcome_is_the_api_servers() {
         let mut case: Value = serde_json::from_str(line).unwrap();
         (case["settings"]["policyName"], case["settings"]["bindingName"]) =
             ("p".into(), "b".into());
-        let (object, wanted) =
-            (&fixtures["objects"][case["object"].as_str().unwrap()], &case["wanted"]);
+        let object = &fixtures["objects"][case["object"].as_str().unwrap()];
+        let wanted = &case["wanted"];
         let verdict =
             create(&case["settings"], object, fixtures["cluster"].as_array().unwrap()).unwrap();
         let mut got = json!({});

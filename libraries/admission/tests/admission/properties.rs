@@ -21,7 +21,8 @@ fn names(random: &mut Rng) -> Vec<String> {
 fn a_merge_keeps_both_orders_and_changes_nothing_the_second_time() {
     let random = &mut Rng::with_seed(16);
     for _ in 0..500 {
-        let (own, added) = (names(random), names(random));
+        let own = names(random);
+        let added = names(random);
         let expression =
             "Object{spec: Object.spec{volumes: params.map(n, Object.spec.volumes{name: n})}}";
         let settings = json!({"params": added, "mutations": [{"applyConfiguration": {"expression": expression}}]});
@@ -43,7 +44,8 @@ fn a_merge_keeps_both_orders_and_changes_nothing_the_second_time() {
 
 #[test]
 fn a_patch_that_the_rfc_accepts_has_the_rfcs_result() {
-    let (random, mut accepted) = (&mut Rng::with_seed(16), 0);
+    let random = &mut Rng::with_seed(16);
+    let mut accepted = 0;
     let object = json!({"a": [1, {"b": 2}], "c/d": {"b": []}});
     let paths = [
         "/a",
@@ -70,7 +72,8 @@ fn a_patch_that_the_rfc_accepts_has_the_rfcs_result() {
         let operations: Value = (0..2).map(operation).collect();
         let settings =
             json!({"params": operations, "mutations": [{"jsonPatch": {"expression": expression}}]});
-        let (verdict, mut wanted) = (create(&settings, &object, &[]).unwrap(), object.clone());
+        let verdict = create(&settings, &object, &[]).unwrap();
+        let mut wanted = object.clone();
         let patch = serde_json::from_value::<json_patch::Patch>(operations.clone());
         if patch.is_ok_and(|patch| json_patch::patch(&mut wanted, &patch).is_ok()) {
             assert_eq!(
@@ -86,8 +89,8 @@ fn a_patch_that_the_rfc_accepts_has_the_rfcs_result() {
 
 #[test]
 fn bytes_that_are_cut_short_never_allow() {
-    let (object, sound) =
-        (pod(&[]), prepared(&json!({"validations": [{"expression": "has(pod.x)"}]})).bytes);
+    let object = pod(&[]);
+    let sound = prepared(&json!({"validations": [{"expression": "has(pod.x)"}]})).bytes;
     let request =
         Request { envelope: &envelope(&object), object: Some(&bytes(&object)), old_object: None };
     for length in 0..sound.len() {

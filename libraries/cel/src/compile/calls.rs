@@ -35,7 +35,8 @@ impl Lowering<'_> {
 
     pub fn method(&mut self, expr: &Expr, name: &str) -> Located<Lowered> {
         if let Some(namespace) = self.namespace(&expr.children[0]) {
-            let (qualified, arguments) = (format!("{namespace}.{name}"), &expr.children[1..]);
+            let qualified = format!("{namespace}.{name}");
+            let arguments = &expr.children[1..];
             if namespace == "format" && arguments.is_empty() && Format::named(name).is_some() {
                 let name = self.text(Op::String, name.as_bytes());
                 return self.apply(expr, "@format", &[], vec![name]);
@@ -145,6 +146,7 @@ fn check_literals(name: &str, function: &Function, arguments: &[Expr]) -> Locate
 }
 
 fn try_reading(function: &Function, text: &str) -> Result<()> {
-    let (arena, host) = (Arena::new(), JsonInputs(&[]));
+    let arena = Arena::new();
+    let host = JsonInputs(&[]);
     (function.run)(&Context::new(&arena, &host), &[Value::String(text)]).map(drop)
 }

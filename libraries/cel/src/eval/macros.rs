@@ -63,7 +63,8 @@ impl<'a> Session<'a> {
     }
 
     fn quantify(&mut self, node: Node<'a>, range: Value<'a>) -> Result<Value<'a>> {
-        let (mut vote, mut index) = (Vote::new(node.op == Op::Exists), 0);
+        let mut vote = Vote::new(node.op == Op::Exists);
+        let mut index = 0;
         while self.bind(node, range, index).is_some() {
             self.cx.charge(if node.op == Op::All { 3 } else { 4 })?;
             if vote.decides(self.eval(node.child(1)))? {
@@ -76,7 +77,8 @@ impl<'a> Session<'a> {
 
     /// For each member that counts, a key and the value that it adds to the result.
     fn gather(&mut self, node: Node<'a>, range: Value<'a>) -> Result<Vec<Pair<'a>>> {
-        let (mut gathered, mut index) = (Vec::new(), 0);
+        let mut gathered = Vec::new();
+        let mut index = 0;
         let body = node.child(1);
         let price = match node.op {
             Op::Filter => 13,

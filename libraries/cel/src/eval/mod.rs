@@ -37,7 +37,8 @@ impl<'a> Session<'a> {
         arena: &'a Arena,
         budget: u64,
     ) -> Self {
-        let (cx, slots) = (Context::new(arena, host), vec![None; program.slots()]);
+        let cx = Context::new(arena, host);
+        let slots = vec![None; program.slots()];
         Self { program, cx, slots, locals: Vec::new(), base: 0, depth: 0, budget, spent: 0 }
     }
 

@@ -31,7 +31,8 @@ impl<'a> Session<'a> {
         if let Value::Optional(None) = operand {
             return Ok(operand);
         }
-        let ((operand, chained), key) = (unwrapped(operand), self.eval(node.child(1))?);
+        let (operand, chained) = unwrapped(operand);
+        let key = self.eval(node.child(1))?;
         self.cx.charge(1)?;
         let optional = chained || node.op == Op::OptionalIndex;
         let found = match operand {

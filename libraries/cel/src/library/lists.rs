@@ -192,7 +192,8 @@ fn slice<'a>(items: &'a [Value<'a>], start: i64, end: i64) -> Result<&'a [Value<
 fn flatten<'a>(cx: &Context<'a>, items: &'a [Value<'a>], levels: i64) -> Result<Value<'a>> {
     let levels = u64::try_from(levels).map_err(|_| invalid!("level must be non-negative"))?;
     charge_new_list(cx, levels.saturating_mul(items.len() as u64).min(u32::MAX.into()))?;
-    let (mut flat, mut open) = (Vec::new(), vec![items.iter()]);
+    let mut flat = Vec::new();
+    let mut open = vec![items.iter()];
     while let Some(innermost) = open.last_mut() {
         // Lists can share their parts, so even a step that adds nothing has to count.
         cx.reserve(1)?;

@@ -72,7 +72,9 @@ fn matches<'a>(cx: &Context<'a>, arguments: &[Value<'a>]) -> Result<Value<'a>> {
 /// As in Go, an empty match just after another match does not count.
 fn find_all<'a>(cx: &Context<'a>, text: &'a str, source: &str, limit: i64) -> Result<Value<'a>> {
     let pattern = pattern(cx, text, source)?;
-    let (mut found, mut from, mut last_end) = (Vec::new(), 0, None);
+    let mut found = Vec::new();
+    let mut from = 0;
+    let mut last_end = None;
     while found.len() < at_most(limit)
         && from <= text.len()
         && let Some(range) = pattern.find(text, from).map_err(Error::invalid)?

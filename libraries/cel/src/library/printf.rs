@@ -63,7 +63,8 @@ pub fn clauses(format: &str) -> Vec<char> {
 }
 
 pub fn format<'a>(cx: &Context<'a>, format: &str, values: &[Value<'a>]) -> Result<String> {
-    let (mut out, mut remaining) = (String::new(), values.iter());
+    let mut out = String::new();
+    let mut remaining = values.iter();
     for piece in pieces(format)? {
         match piece {
             Piece::Text(text) => out.push_str(text),

@@ -100,7 +100,8 @@ impl<'a> Quantity<'a> {
             let index = usize::try_from(place - of.exponent).ok();
             index.and_then(|index| of.digits.get(index)).map_or(0, |&digit| i64::from(digit))
         };
-        let (mut digits, mut carry) = (Vec::new(), 0);
+        let mut digits = Vec::new();
+        let mut carry = 0;
         for place in bottom..=large.top() {
             carry += digit(large, place) + large.sign() * small.sign() * digit(small, place);
             digits.push(carry.rem_euclid(10) as u8);

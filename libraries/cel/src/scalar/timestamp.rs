@@ -91,7 +91,8 @@ impl Timestamp {
 
     fn offset_in(&self, zone: &str) -> Option<i64> {
         if let Some((hours, minutes)) = zone.split_once(':') {
-            let (hours, minutes) = (hours.parse::<i32>().ok()?, minutes.parse::<i32>().ok()?);
+            let hours = hours.parse::<i32>().ok()?;
+            let minutes = minutes.parse::<i32>().ok()?;
             let sign = if zone.starts_with('-') { -1 } else { 1 };
             return Some(i64::from(hours) * 3600 + sign * i64::from(minutes) * 60);
         }
@@ -107,7 +108,8 @@ pub fn print_duration(nanos: i64) -> String {
 
 /// Reads up to three numbers from text shaped like `layout`, in which `d` is a digit.
 fn fields(text: &str, layout: &str) -> Option<[i64; 3]> {
-    let (mut numbers, mut index) = ([0; 3], 0);
+    let mut numbers = [0; 3];
+    let mut index = 0;
     for (byte, wanted) in text.bytes().zip(layout.bytes()) {
         match (byte, wanted) {
             (b'0'..=b'9', b'd') => numbers[index] = numbers[index] * 10 + i64::from(byte - b'0'),
@@ -141,13 +143,14 @@ impl Civil {
             year -= 1;
         }
         let day_of_year = days - days_to_year(year) + 1;
-        let (mut month, mut day) = (1, day_of_year);
+        let mut month = 1;
+        let mut day = day_of_year;
         while day > month_length(year, month) {
             day -= month_length(year, month);
             month += 1;
         }
-        let (days_since_sunday, second_of_day) =
-            ((days + 4).rem_euclid(7), seconds.rem_euclid(DAY));
+        let days_since_sunday = (days + 4).rem_euclid(7);
+        let second_of_day = seconds.rem_euclid(DAY);
         Self { year, month, day, day_of_year, days_since_sunday, second_of_day }
     }
 }
@@ -156,12 +159,15 @@ impl fmt::Display for Timestamp {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         let Civil { year, month, day, second_of_day: time, .. } =
             Civil::at(self.seconds + i64::from(self.offset));
-        let (hour, minute, second) = (time / 3600, time / 60 % 60, time % 60);
+        let hour = time / 3600;
+        let minute = time / 60 % 60;
+        let second = time % 60;
         write!(out, "{year:04}-{month:02}-{day:02}T{hour:02}:{minute:02}:{second:02}")?;
         if self.nanos != 0 {
             out.write_str(format!(".{:09}", self.nanos).trim_end_matches('0'))?;
         }
-        let (sign, minutes) = (if self.offset < 0 { '-' } else { '+' }, self.offset.abs() / 60);
+        let sign = if self.offset < 0 { '-' } else { '+' };
+        let minutes = self.offset.abs() / 60;
         match minutes {
             0 => out.write_str("Z"),
             _ => write!(out, "{sign}{:02}:{:02}", minutes / 60, minutes % 60),

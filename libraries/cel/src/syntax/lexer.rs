@@ -20,7 +20,8 @@ pub enum Token<'s> {
 
 /// Each token with its offset. The last is [`Token::End`].
 pub fn tokens(source: &str) -> Located<Vec<(usize, Token<'_>)>> {
-    let (mut tokens, mut end) = (Vec::new(), 0);
+    let mut tokens = Vec::new();
+    let mut end = 0;
     loop {
         let mut rest = &source[end..];
         loop {

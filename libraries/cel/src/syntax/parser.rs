@@ -90,7 +90,8 @@ impl<'s> Parser<'s> {
             && let Some(level) = LEVELS.iter().position(|level| level.contains(&symbol))
             && level >= loosest
         {
-            let (at, mut operands) = (self.at(), vec![left]);
+            let at = self.at();
+            let mut operands = vec![left];
             // A right operand is a level of recursion too, as it is to Kubernetes.
             self.nesting += 1;
             while (level < 2 || operands.len() < 2) && self.eat(symbol) {
@@ -114,7 +115,8 @@ impl<'s> Parser<'s> {
 
     /// Pairs of `!` or of `-` cancel out.
     fn unary(&mut self) -> Located<Expr<'s>> {
-        let (at, first) = (self.at(), self.next);
+        let at = self.at();
+        let first = self.next;
         let (symbol, function) = if self.sees("!") { ("!", "!") } else { ("-", "@negate") };
         if !self.sees_negative_number() {
             while self.eat(symbol) {}
@@ -128,7 +130,8 @@ impl<'s> Parser<'s> {
     }
 
     fn suffix(&mut self, operand: Expr<'s>) -> Located<Expr<'s>> {
-        let (mut at, mut children) = (self.at(), vec![operand]);
+        let mut at = self.at();
+        let mut children = vec![operand];
         let indexed = self.sees("[");
         self.next += 1;
         let optional = self.eat("?");
@@ -160,7 +163,8 @@ impl<'s> Parser<'s> {
     }
 
     fn primary(&mut self) -> Located<Expr<'s>> {
-        let (at, mut children) = (self.at(), Vec::new());
+        let at = self.at();
+        let mut children = Vec::new();
         let kind = if self.eat("(") {
             let inner = self.expression()?;
             return self.expect(")").map(|()| inner);
@@ -177,7 +181,8 @@ impl<'s> Parser<'s> {
     }
 
     fn literal(&mut self) -> Located<Kind<'s>> {
-        let (at, negative) = (self.at(), self.sees_negative_number());
+        let at = self.at();
+        let negative = self.sees_negative_number();
         self.next += usize::from(negative);
         let Token::Literal(kind) = self.peek(0).clone() else { return self.expected("a value") };
         self.next += 1;
@@ -195,7 +200,8 @@ impl<'s> Parser<'s> {
 
     /// A variable, a call or an object.
     fn named(&mut self, children: &mut Vec<Expr<'s>>) -> Located<Kind<'s>> {
-        let (at, rooted) = (self.at(), self.eat("."));
+        let at = self.at();
+        let rooted = self.eat(".");
         let name = self.name()?;
         if RESERVED.split(' ').any(|word| word == name) {
             return Problem::Syntax(format!("`{name}` is a reserved word")).at(at);
@@ -203,7 +209,8 @@ impl<'s> Parser<'s> {
         if self.eat("(") {
             return self.arguments(children).map(|()| Kind::Call(name));
         }
-        let (mut path, mut ahead) = (String::from(name), 0);
+        let mut path = String::from(name);
+        let mut ahead = 0;
         while let (Token::Symbol("."), Token::Name(part)) = (self.peek(ahead), self.peek(ahead + 1))
         {
             path.extend([".", part]);
@@ -220,7 +227,8 @@ impl<'s> Parser<'s> {
     fn members(&mut self, of: Op, members: &mut Vec<Expr<'s>>) -> Located<()> {
         let close = if of == Op::List { "]" } else { "}" };
         while !self.sees(close) {
-            let (at, optional) = (self.at(), self.eat("?"));
+            let at = self.at();
+            let optional = self.eat("?");
             if of != Op::List {
                 members.push(match of {
                     Op::Map => self.expression(),

@@ -9,9 +9,11 @@ pub fn read(source: &str, start: usize) -> Option<Located<(Kind<'static>, usize)
     let after_raw = after_bytes.unwrap_or(text).strip_prefix(['r', 'R']);
     let text = after_raw.or(after_bytes).unwrap_or(text);
     let quote = ["'''", "\"\"\"", "'", "\""].into_iter().find(|it| text.starts_with(it))?;
-    let (is_bytes, is_raw) = (after_bytes.is_some(), after_raw.is_some());
+    let is_bytes = after_bytes.is_some();
+    let is_raw = after_raw.is_some();
 
-    let (mut rest, mut out) = (&text[quote.len()..], Vec::new());
+    let mut rest = &text[quote.len()..];
+    let mut out = Vec::new();
     while !rest.starts_with(quote) {
         let at = source.len() - rest.len();
         let letter = rest.chars().next().filter(|it| quote.len() == 3 || !"\r\n".contains(*it));

@@ -29,7 +29,9 @@ fn passes_all_but_the_listed_cases() {
     let lines = include_str!("deviations.txt").lines();
     let mut listed: BTreeSet<_> =
         lines.filter(|it| !it.is_empty() && !it.starts_with('#')).collect();
-    let (mut count, mut failed, mut surprises) = (0, 0, Vec::new());
+    let mut count = 0;
+    let mut failed = 0;
+    let mut surprises = Vec::new();
     for file in items(&cases["suites"]).filter(|it| FILES.split(' ').any(|name| it["name"] == name))
     {
         for section in items(&file["suites"]) {
@@ -93,7 +95,9 @@ fn check(case: &Json) -> Result<(), String> {
         let is_syntax = matches!(error.problem, tollgate_cel::Problem::Syntax(_));
         return if wants_error && !is_syntax { Ok(()) } else { Err(error.problem.to_string()) };
     }
-    let (bytes, arena, host) = (compiler.finish().bytes, Arena::new(), Bindings(&case["bindings"]));
+    let bytes = compiler.finish().bytes;
+    let arena = Arena::new();
+    let host = Bindings(&case["bindings"]);
     let wanted = case.get("value").map_or(Value::Bool(true), |it| value(it, &arena));
     match Session::new(Program::new(&bytes).unwrap(), &host, &arena, POLICY_BUDGET).evaluate(0) {
         Err(_) if wants_error => Ok(()),

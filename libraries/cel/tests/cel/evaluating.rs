@@ -62,7 +62,9 @@ fn with_host(variables: &[(&str, &str)], source: &str) -> (Result<String>, Vec<S
     let mut compiler = Compiler::default();
     variables.iter().for_each(|(name, source)| compiler.variable(name, source, scope).unwrap());
     compiler.expression(source, scope).unwrap();
-    let (bytes, arena, host) = (compiler.finish().bytes, Arena::new(), Recorder::default());
+    let bytes = compiler.finish().bytes;
+    let arena = Arena::new();
+    let host = Recorder::default();
     let mut session = Session::new(Program::new(&bytes).unwrap(), &host, &arena, POLICY_BUDGET);
     (session.evaluate(0).and_then(Value::to_json), host.0.take())
 }
@@ -107,7 +109,9 @@ fn an_expression_can_afford_two_access_checks() {
 fn expressions_share_the_sessions_budget() {
     let mut compiler = Compiler::default();
     compiler.expression("lists.range(100).all(x, x >= 0)", SCOPE).unwrap();
-    let (bytes, arena, host) = (compiler.finish().bytes, Arena::new(), JsonInputs(&[]));
+    let bytes = compiler.finish().bytes;
+    let arena = Arena::new();
+    let host = JsonInputs(&[]);
     let mut session = Session::new(Program::new(&bytes).unwrap(), &host, &arena, 1000);
     assert!(session.evaluate(0).is_ok());
     assert_eq!(session.spent(), 612);

@@ -27,7 +27,8 @@ fn compile(source: &str) -> Result<Compiled, String> {
 /// The JSON of the program's first expression, or its error.
 fn run(program: &Compiled, object: &str) -> Result<String, String> {
     let inputs = [("object", object.as_bytes())];
-    let (arena, host) = (Arena::new(), JsonInputs(&inputs));
+    let arena = Arena::new();
+    let host = JsonInputs(&inputs);
     let mut session =
         Session::new(Program::new(&program.bytes).unwrap(), &host, &arena, POLICY_BUDGET);
     session.evaluate(0).and_then(|value| value.to_json()).map_err(|error| error.to_string())

@@ -7,7 +7,8 @@ use crate::{compile, evaluate, pick};
 
 /// Feeds an entry point with texts made of the pieces, which are separated by spaces.
 fn feed(entry: fn(&[u8]), rounds: usize, pieces: &str, end: &str) {
-    let (random, pieces) = (&mut Rng::with_seed(16), pieces.split(' ').collect::<Vec<_>>());
+    let random = &mut Rng::with_seed(16);
+    let pieces = pieces.split(' ').collect::<Vec<_>>();
     for _ in 0..rounds {
         let text: String = (0..random.u8(1..9)).map(|_| pick(random, &pieces)).collect();
         entry((text + end).as_bytes());
@@ -72,7 +73,8 @@ fn every_function_takes_any_arguments() {
 fn a_damaged_program_does_not_panic() {
     let source =
         "object.spec.containers.map(c, {c.name: [c.name.findAll('a*'), c.?x.orValue(1 + 2)]})";
-    let (sound, random) = (compile(source).unwrap().bytes, &mut Rng::with_seed(16));
+    let sound = compile(source).unwrap().bytes;
+    let random = &mut Rng::with_seed(16);
     for _ in 0..10_000 {
         let mut bytes = sound.clone();
         for _ in 0..random.u8(1..4) {
@@ -87,8 +89,10 @@ fn quantities_add_and_compare_as_integers_do() {
     let random = &mut Rng::with_seed(16);
     for _ in 0..500 {
         let [a, b] = [(); 2].map(|()| i128::from(random.i64(..) >> random.u8(..64)));
-        let (sum, order) = (a * 1000 + b * 1024, (a * 1000).cmp(&(b * 1024)) as i8);
-        let (a, b) = (format!("quantity('{a}')"), format!("quantity('{}m')", b * 1024));
+        let sum = a * 1000 + b * 1024;
+        let order = (a * 1000).cmp(&(b * 1024)) as i8;
+        let a = format!("quantity('{a}')");
+        let b = format!("quantity('{}m')", b * 1024);
         let source = format!("{a}.add({b}) == quantity('{sum}m') && {a}.compareTo({b}) == {order}");
         assert_eq!(evaluate(&source).as_deref(), Ok("true"), "{source}");
     }

@@ -90,12 +90,15 @@ fn cut(value: &Value, path: &str, pointers: &[String]) -> Value {
 
 #[test]
 fn an_object_cut_to_those_paths_gives_the_same_result() {
-    let (random, mut telling) = (&mut Rng::with_seed(16), 0);
+    let random = &mut Rng::with_seed(16);
+    let mut telling = 0;
     for _ in 0..5000 {
-        let (source, whole) = (expression(random, 3, false), object(random, 4));
+        let source = expression(random, 3, false);
+        let whole = object(random, 4);
         let program = compile(&source).unwrap();
         let Some(pointers) = program.reads("object") else { continue };
-        let (part, wanted) = (cut(&whole, "", &pointers), run(&program, &whole.to_string()));
+        let part = cut(&whole, "", &pointers);
+        let wanted = run(&program, &whole.to_string());
         assert_eq!(
             run(&program, &part.to_string()),
             wanted,

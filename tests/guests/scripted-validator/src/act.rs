@@ -80,7 +80,8 @@ impl Act {
             Self::FloodStreams => flood_streams()?,
             Self::Count => return Ok(Some(format!("count={}", COUNTER.fetch_add(1, SeqCst)))),
             Self::Observe => {
-                let (now, random) = (wall_clock::now().seconds, random::get_random_u64());
+                let now = wall_clock::now().seconds;
+                let random = random::get_random_u64();
                 return Ok(Some(format!("now={now} random={random}")));
             }
             Self::LookAround => {

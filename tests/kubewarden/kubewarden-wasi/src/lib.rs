@@ -65,14 +65,16 @@ fn arguments() -> Vec<u8> {
     // SAFETY: both buffers have the sizes that WASI has just asked for.
     unsafe {
         let (count, size) = wasi::args_sizes_get().unwrap();
-        let (mut pointers, mut text) = (vec![std::ptr::null_mut(); count], vec![0; size]);
+        let mut pointers = vec![std::ptr::null_mut(); count];
+        let mut text = vec![0; size];
         wasi::args_get(pointers.as_mut_ptr(), text.as_mut_ptr()).unwrap();
         text
     }
 }
 
 fn read_all() -> Vec<u8> {
-    let (mut all, mut chunk) = (Vec::new(), [0; 1000]);
+    let mut all = Vec::new();
+    let mut chunk = [0; 1000];
     loop {
         let buffer = wasi::Iovec { buf: chunk.as_mut_ptr(), buf_len: chunk.len() };
         // SAFETY: the buffer is `chunk`, which nothing else borrows.

@@ -37,7 +37,8 @@ pub fn line_of_key(file: &[u8], line: usize, path: &[String], key: &str) -> Opti
 
 /// Calls `visit` with the path and the line of each key and list item.
 fn each_field(file: &[u8], line: usize, mut visit: impl FnMut(&[String], usize)) {
-    let (text, mut options) = (encoding_rs::UTF_8.decode(file).0, Options::default());
+    let text = encoding_rs::UTF_8.decode(file).0;
+    let mut options = Options::default();
     options.strict_indentation = false;
     let mut open: Vec<Frame> = Vec::new();
     for (event, span) in Parser::new_from_str_with_options(&text, options).map_while(Result::ok) {

@@ -114,7 +114,8 @@ fn split_yaml(text: &str, duplicates: Duplicates) -> Result<Vec<Parsed>, Documen
 
 fn split_json(text: &str) -> Result<Vec<Parsed>, DocumentError> {
     let bytes = Bytes::copy_from_slice(text.as_bytes());
-    let (mut counted, mut line) = (0, 1);
+    let mut counted = 0;
+    let mut line = 1;
     let mut line_at = |offset: usize| {
         line += bytes[counted..offset].iter().filter(|byte| **byte == b'\n').count();
         counted = offset;

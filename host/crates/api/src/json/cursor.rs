@@ -63,7 +63,8 @@ impl<'a> Cursor<'a> {
     /// Consumes one value and returns its text.
     pub fn value(&mut self) -> Result<&'a [u8]> {
         self.peek();
-        let (input, start) = (self.input, self.offset);
+        let input = self.input;
+        let start = self.offset;
         let mut at = start;
         loop {
             at = match token::next(input, at) {

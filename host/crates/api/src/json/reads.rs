@@ -79,7 +79,8 @@ impl Reads {
     /// The wanted parts of a request's new object. None if there is an old object too, which a
     /// policy may compare with the whole of the new one.
     pub fn excerpt(&self, object: Option<&Bytes>, old_object: Option<&Bytes>) -> Option<Bytes> {
-        let (object, mut out) = (object.filter(|_| old_object.is_none())?, Vec::with_capacity(768));
+        let object = object.filter(|_| old_object.is_none())?;
+        let mut out = Vec::with_capacity(768);
         self.cut(&mut Cursor::new(object), &mut out).ok().map(|()| out.into())
     }
 

@@ -91,8 +91,9 @@ impl Lineage {
     /// Whether the stored parent was made from the stored grandparent: it has the same pod
     /// template, or the grandparent's status, which only its controller writes, accounts for it.
     pub fn is_borne_out(&self, parent: &Value, grandparent: &Value) -> bool {
-        let (own, spec, status) =
-            (&parent["metadata"], &grandparent["spec"], &grandparent["status"]);
+        let own = &parent["metadata"];
+        let spec = &grandparent["spec"];
+        let status = &grandparent["status"];
         let is_linked = own["uid"] == *self.parent.uid
             && Owner::of(own).is_some_and(|owner| grandparent["metadata"]["uid"] == *owner.uid);
         let template = spec.pointer("/jobTemplate/spec").unwrap_or(spec)["template"].get("spec");

@@ -89,8 +89,10 @@ impl Module {
         if !wasmparser::Parser::is_component(wasm) {
             return Self::load_core(sandbox, wasm);
         }
-        let (metadata, guest) = (Metadata::read(wasm)?, ComponentGuest::load(sandbox, wasm)?);
-        let (digest, phases) = (Digest::of(wasm), guest.phases());
+        let metadata = Metadata::read(wasm)?;
+        let guest = ComponentGuest::load(sandbox, wasm)?;
+        let digest = Digest::of(wasm);
+        let phases = guest.phases();
         Ok(Self { digest, metadata, is_raw: false, phases, abi: Abi::Component(guest) })
     }
 

@@ -13,7 +13,8 @@ pub struct Surface {
 
 impl Surface {
     pub fn of(wasm: &[u8]) -> Result<Self, ModuleError> {
-        let (mut surface, mut depth) = (Self::default(), 0);
+        let mut surface = Self::default();
+        let mut depth = 0;
         for payload in Parser::new(0).parse_all(wasm) {
             match payload? {
                 Payload::Version { .. } => depth += 1,

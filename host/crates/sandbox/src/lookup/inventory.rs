@@ -79,8 +79,9 @@ impl Inventory {
         let snapshots: Vec<_> = stores.iter().map(|store| store.last_known()).collect();
         let mut maps: Vec<(Vec<&str>, Vec<&Object>)> = Vec::new();
         for (store, objects) in stores.iter().zip(&snapshots) {
-            let (version, kind, plural) =
-                (&*store.kind.api_version, &*store.kind.kind, &*objects.plural);
+            let version = &*store.kind.api_version;
+            let kind = &*store.kind.kind;
+            let plural = &*objects.plural;
             let all: Vec<_> = objects.iter(only).collect();
             for members in all.chunk_by(|a, b| a.names().0 == b.names().0) {
                 let path = match (layout, members[0].names().0) {
@@ -151,7 +152,8 @@ mod tests {
         let add = |at: usize, namespace, name| {
             stores[at].update(|objects| objects.insert(Object::new(namespace, name, b"{}")));
         };
-        let (one, other) = (Latest::default(), Latest::default());
+        let one = Latest::default();
+        let other = Latest::default();
         let current = |latest: &Latest, layout| latest.current(layout, &stores, None).unwrap();
         let tree = |inventory: &Inventory| -> Value {
             serde_json::from_slice(&inventory.pieces().collect::<Vec<_>>().concat()).unwrap()

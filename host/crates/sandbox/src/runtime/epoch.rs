@@ -30,7 +30,8 @@ pub struct Ticking<'a>(&'a Shared);
 impl Ticker {
     pub fn start(engine: &Engine) -> std::io::Result<Self> {
         let shared = Arc::new(Shared::default());
-        let (engine, state) = (engine.clone(), shared.clone());
+        let engine = engine.clone();
+        let state = shared.clone();
         let handle = thread::Builder::new().name("epoch".into()).spawn(move || {
             while !state.stopped.load(SeqCst) {
                 if !state.used.swap(false, SeqCst) && state.running.load(SeqCst) == 0 {

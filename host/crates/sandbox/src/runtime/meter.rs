@@ -278,7 +278,8 @@ mod tests {
         let minute = Duration::from_secs(60);
         let allowance = Allowance::new("p".into(), minute, 1 << 20, Tenant::Cluster);
         let free = || allowance.share.slow.available_permits();
-        let (all, deadline) = (free(), Instant::now() + minute);
+        let all = free();
+        let deadline = Instant::now() + minute;
         let meter = Meter::start(allowance.clone(), Room::new(1, 1), deadline).unwrap();
         meter.run_slow().await;
         meter.asking(async {}).await;

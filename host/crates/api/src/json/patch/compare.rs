@@ -26,7 +26,9 @@ fn differ(first: &[u8], second: &[u8]) -> bool {
 /// The text at `pointer`, where `-` is an array's last item. The scan ends where that text does.
 pub fn text_at<'a>(mut json: &'a [u8], pointer: &Pointer) -> Option<&'a [u8]> {
     for token in pointer.tokens() {
-        let (name, mut cursor, mut found) = (token.decoded(), Cursor::new(json), None);
+        let name = token.decoded();
+        let mut cursor = Cursor::new(json);
+        let mut found = None;
         let mut visit = |cursor: &mut Cursor, is_wanted: bool, goes_on: bool| {
             found = is_wanted.then(|| cursor.offset()).or(found);
             if goes_on { cursor.value().map(drop) } else { Err(expected("no more", 0)) }
@@ -34,7 +36,8 @@ pub fn text_at<'a>(mut json: &'a [u8], pointer: &Pointer) -> Option<&'a [u8]> {
         if cursor.peek() == Some(b'{') {
             cursor.members(|key, cursor| visit(cursor, key.is(&name), !key.is(&name))).ok();
         } else {
-            let (wanted, mut positions) = (name.parse::<usize>().ok(), 0..);
+            let wanted = name.parse::<usize>().ok();
+            let mut positions = 0..;
             let each = |cursor: &mut Cursor| {
                 let is_wanted = positions.next() == wanted;
                 visit(cursor, is_wanted || name == "-", !is_wanted)

@@ -84,7 +84,8 @@ const NO_TARGET: Step = Ok(Err(PatchErrorKind::InvalidPointer));
 
 impl<'a> Splice<'a> {
     fn of(json: &Bytes, seen: Option<&'a Reads>) -> Self {
-        let (root, budget) = (Node::Text(json.clone()), Budget(MAX_SCANNED_BYTES));
+        let root = Node::Text(json.clone());
+        let budget = Budget(MAX_SCANNED_BYTES);
         Self { root, seen, budget, relocated: 0 }
     }
 
@@ -194,7 +195,8 @@ impl<'a> Splice<'a> {
     /// A field that was left out of an excerpt looks absent, so setting it would destroy it.
     fn check_seen(&mut self, path: &Pointer, displaced: Option<Node>) -> Step {
         let Some(seen) = self.seen else { return Ok(Ok(())) };
-        let (mut keys, mut node) = (Vec::new(), Some(&mut self.root));
+        let mut keys = Vec::new();
+        let mut node = Some(&mut self.root);
         for token in path.tokens() {
             node = match node {
                 Some(Node::Array(items)) => {

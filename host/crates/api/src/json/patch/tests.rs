@@ -49,11 +49,15 @@ fn any_pointer(rng: &mut Rng, mut value: &Value) -> String {
 
 #[test]
 fn a_splice_gives_what_patching_a_tree_gives() {
-    let (mut changed, mut unchanged, mut refused) = (0, 0, 0);
+    let mut changed = 0;
+    let mut unchanged = 0;
+    let mut refused = 0;
     for seed in 0..10_000 {
         let rng = &mut Rng::with_seed(seed);
         let original = json!({"a": any_value(rng, 3), "b": any_value(rng, 3)});
-        let (mut plain, mut patch, mut is_valid) = (original.clone(), Vec::new(), true);
+        let mut plain = original.clone();
+        let mut patch = Vec::new();
+        let mut is_valid = true;
         while is_valid && patch.len() < rng.usize(1..6) {
             let op = ["add", "replace", "remove", "move", "copy", "test"][rng.usize(..6)];
             let [path, from] = [(); 2].map(|()| any_pointer(rng, &plain));
@@ -79,7 +83,9 @@ fn a_splice_gives_what_patching_a_tree_gives() {
 
 #[test]
 fn a_long_list_keeps_its_order_through_many_edits() {
-    let (mut rng, mut expected, mut patch) = (Rng::with_seed(1), vec![1], Vec::new());
+    let mut rng = Rng::with_seed(1);
+    let mut expected = vec![1];
+    let mut patch = Vec::new();
     for value in 0..20_000 {
         let at = rng.usize(..expected.len());
         if value % 4 == 3 {

@@ -194,7 +194,8 @@ impl ComponentGuest {
         object: &[u8],
         desired_api_version: &str,
     ) -> Result<Option<Vec<u8>>, Fault> {
-        let (imports, arguments) = (Imports::new(context), (object, desired_api_version));
+        let imports = Imports::new(context);
+        let arguments = (object, desired_api_version);
         Ok(self.call(context, imports, deadline, Phase::Convert, arguments).await?.0)
     }
 

@@ -27,7 +27,8 @@ impl ComponentGuest {
         if self.is_prepared() {
             return false;
         }
-        let (mut instantiating, mut configuring) = (Duration::MAX, Duration::MAX);
+        let mut instantiating = Duration::MAX;
+        let mut configuring = Duration::MAX;
         for _ in 0..TRIES {
             let time = |mut store| async move {
                 let started = Instant::now();
@@ -60,10 +61,12 @@ impl ComponentGuest {
     /// Configures an instance, and compiles its state as a new component. Blocks while compiling.
     pub async fn snapshot(context: &Context, wasm: &[u8]) -> wasmtime::Result<Self> {
         wasmtime::ensure!(wasm.len() <= MAX_SNAPSHOTTED_BYTES, "the module is over 8 MiB");
-        let (sandbox, mut wizer) = (&context.sandbox, Wizer::new());
+        let sandbox = &context.sandbox;
+        let mut wizer = Wizer::new();
         let wizer = &*wizer.keep_init_func(true);
         let (layout, instrumented) = wizer.instrument_component(wasm)?;
-        let (layout, probe) = (&layout, &Self::load(sandbox, &instrumented)?);
+        let layout = &layout;
+        let probe = &Self::load(sandbox, &instrumented)?;
         let capture = |mut store| async move {
             let instance = probe.configured(&mut store, context).await?;
             wasmtime::ensure!(store.data().abi.is_untouched(), "configuring calls the host");

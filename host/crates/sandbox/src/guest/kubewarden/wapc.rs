@@ -121,7 +121,8 @@ fn link_host_call(linker: &mut Linker<Host>) -> wasmtime::Result<()> {
             Box::new(async move {
                 let grants = caller.data().abi.grants.clone();
                 let answer = capabilities::call(&mut caller, spans, grants).await?;
-                let (succeeded, exchange) = (answer.is_ok(), &mut caller.data_mut().abi);
+                let succeeded = answer.is_ok();
+                let exchange = &mut caller.data_mut().abi;
                 (exchange.host_reply, exchange.host_error) = match answer {
                     Ok(reply) => (reply, Vec::new()),
                     Err(error) => (Vec::new(), error.into_bytes()),
