@@ -244,8 +244,8 @@ impl Module {
         match &self.abi {
             Abi::Component(guest) => {
                 let convert = || guest.convert(context, deadline, object, desired_api_version);
-                let (converted, transcript) = Transcript::of(convert).await;
-                transcript.close_conversion(object);
+                let (mut converted, transcript) = Transcript::of(convert).await;
+                transcript.close_conversion(object, converted.as_mut().err());
                 converted
             }
             Abi::Kubewarden(_) | Abi::Rego(_) => {

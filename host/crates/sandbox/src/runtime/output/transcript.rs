@@ -62,9 +62,9 @@ impl Transcript {
     }
 
     /// The same for the conversion of an object.
-    pub fn close_conversion(mut self, object: &[u8]) {
+    pub fn close_conversion(mut self, object: &[u8], fault: Option<&mut Fault>) {
         if !self.looked_up.is_empty() {
-            self.redact_looked_up(Vec::new(), [object]);
+            self.redact_looked_up(Vec::from_iter(fault.and_then(Fault::text_mut)), [object]);
         }
         if !self.lines.is_empty() {
             let secrets = sized_work(object.len(), || Secrets::of("", [object]));
