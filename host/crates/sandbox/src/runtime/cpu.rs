@@ -5,6 +5,8 @@
 //! may be. It is charged up to two ticks less than it used, and never more.
 
 use std::cell::Cell;
+use std::future::poll_fn;
+use std::pin::pin;
 use std::task::Poll;
 use std::time::Duration;
 
@@ -50,6 +52,18 @@ pub fn timed<T>(work: impl FnOnce() -> T) -> (T, Duration) {
     let before = thread_time();
     let result = work();
     (result, thread_time().saturating_sub(before))
+}
+
+/// Like [`timed`] for a future. The time between its polls does not count.
+pub async fn timed_future<T>(work: impl Future<Output = T>) -> (T, Duration) {
+    let mut work = pin!(work);
+    let mut total = Duration::ZERO;
+    poll_fn(|context| {
+        let (poll, time) = timed(|| work.as_mut().poll(context));
+        total += time;
+        poll.map(|result| (result, total))
+    })
+    .await
 }
 
 /// Charges the evaluation that is being polled for work that another thread did.

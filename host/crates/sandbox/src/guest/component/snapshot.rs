@@ -12,6 +12,7 @@ use wasmtime::component::{Instance, Lift};
 use wasmtime_wizer::{ComponentInstanceState, Wizer};
 
 use super::{ComponentGuest, Context, Host, Imports};
+use crate::runtime::cpu;
 
 /// `configure` is slow if it takes this long, about the cost of a whole request, plus a multiple of
 /// the time to instantiate. The multiple adjusts for the speed of the machine.
@@ -31,15 +32,13 @@ impl ComponentGuest {
         let mut configuring = Duration::MAX;
         for _ in 0..TRIES {
             let time = |mut store| async move {
-                let started = Instant::now();
-                let instance = self.pre.instantiate_async(&mut store).await?;
-                let instantiated = started.elapsed();
-                self.configure(&mut store, instance, context).await?;
-                Ok((
-                    instantiated,
-                    started.elapsed() - instantiated,
-                    store.data().abi.is_untouched(),
-                ))
+                // CPU time, since a busy machine must not make every policy look slow.
+                let (instance, first) =
+                    cpu::timed_future(self.pre.instantiate_async(&mut store)).await;
+                let (configured, second) =
+                    cpu::timed_future(self.configure(&mut store, instance?, context)).await;
+                configured?;
+                Ok((first, second, store.data().abi.is_untouched()))
             };
             let deadline = Instant::now() + PATIENCE;
             let Ok((first, second, true)) = context
@@ -50,7 +49,8 @@ impl ComponentGuest {
                 return false;
             };
             // The quickest try is the one least disturbed.
-            (instantiating, configuring) = (instantiating.min(first), configuring.min(second));
+            instantiating = instantiating.min(first);
+            configuring = configuring.min(second);
             if configuring < SLOW {
                 return false;
             }
