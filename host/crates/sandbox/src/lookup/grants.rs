@@ -125,12 +125,25 @@ impl Grants {
         kind: &str,
         namespace: Option<&str>,
     ) -> Result<Vec<Object>, LookupError> {
+        self.list_first(api_version, kind, namespace, usize::MAX)
+    }
+
+    /// The first `count` objects of [`Self::list`], at a cost that does not grow with the rest.
+    pub(crate) fn list_first(
+        &self,
+        api_version: &str,
+        kind: &str,
+        namespace: Option<&str>,
+        count: usize,
+    ) -> Result<Vec<Object>, LookupError> {
         namespace.map_or(Ok(()), |namespace| self.check_place(namespace))?;
         let namespace = namespace.or(self.0.rights.confined_to.as_deref());
         let store = self.store(api_version, kind)?;
-        let stored = store.read(|objects| objects.iter(namespace).cloned().collect())?;
+        let stored =
+            store.read(|objects| objects.iter(namespace).take(count).cloned().collect())?;
         let is_there = |write: &Object| namespace.is_none_or(|only| write.names().0 == only);
-        let found = self.with_writes(store, stored, is_there);
+        let mut found = self.with_writes(store, stored, is_there);
+        found.truncate(count);
         note_secrets(&store.kind, || found.iter().map(Bytes::from));
         Ok(found)
     }

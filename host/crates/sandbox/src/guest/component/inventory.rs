@@ -11,6 +11,7 @@ use super::lookups;
 use crate::lookup::Grants;
 
 const PAGE_BYTES: usize = 32 << 10;
+const FIRST_PAGE_OBJECTS: usize = 16;
 /// One for each loop that a guest may have within another, before it pays for listing again.
 const MAX_LISTINGS: usize = 4;
 
@@ -90,6 +91,14 @@ fn page(
     if is_hidden(&host.abi.grants, &namespace) {
         return Ok(Page::default());
     }
+    // A rule that names a kind's map asks for its first page, only to learn that it exists. So that
+    // page is small, and the whole kind is listed only for a loop that goes on.
+    if after.is_empty() {
+        let LookupKind { api_version, kind } = &kind;
+        let count = FIRST_PAGE_OBJECTS + 1;
+        let first = host.abi.grants.list_first(api_version, kind, Some(&namespace), count)?;
+        return Ok(page_of(&first, FIRST_PAGE_OBJECTS));
+    }
     let listings = &mut host.abi.listings;
     let listing = match listings.iter().position(|it| it.kind == kind && it.namespace == namespace)
     {
@@ -100,15 +109,42 @@ fn page(
         }
     };
     let rest = &listing.objects[listing.objects.partition_point(|it| it.names().1 <= &*after)..];
+    let page = page_of(rest, usize::MAX);
+    listings.truncate(MAX_LISTINGS - 1);
+    listings.insert(0, listing);
+    Ok(page)
+}
+
+/// As many of the first objects as fit, up to `count`.
+fn page_of(objects: &[Object], count: usize) -> Page {
     let mut bytes = 0;
-    let fitting = rest.iter().take_while(|object| {
+    let fitting = objects.iter().take(count).take_while(|object| {
         let is_first = bytes == 0;
         bytes += object.len();
         is_first || bytes <= PAGE_BYTES
     });
     let page: Vec<_> = fitting.map(|object| (object.names().1.into(), object.into())).collect();
-    let has_more = page.len() < rest.len();
-    listings.truncate(MAX_LISTINGS - 1);
-    listings.insert(0, listing);
-    Ok((page, has_more))
+    let has_more = page.len() < objects.len();
+    (page, has_more)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_page_ends_at_its_count_or_its_size_and_says_whether_more_follow() {
+        let sized = |bytes: usize| Object::new("shop", "web", &vec![b' '; bytes]);
+        for (sizes, count, expected) in [
+            (&[10, 10][..], 2, (2, false)),
+            (&[10, 10, 10], 2, (2, true)),
+            (&[10, PAGE_BYTES], 2, (1, true)),
+            (&[2 * PAGE_BYTES], 2, (1, false)),
+            (&[], 2, (0, false)),
+        ] {
+            let objects: Vec<_> = sizes.iter().copied().map(sized).collect();
+            let (page, has_more) = page_of(&objects, count);
+            assert_eq!((page.len(), has_more), expected, "{sizes:?}");
+        }
+    }
 }
