@@ -3,7 +3,7 @@
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use serde_json::json;
+use serde_json::{Value, json};
 use tollgate_tests::chart::POLICIES;
 use tollgate_tests::documents::{Policy, rule};
 use tollgate_tests::fleet::Fleet;
@@ -57,21 +57,23 @@ pub fn resources() {
     let release = &fleet.release;
     let cpu = || fleet.replicas.iter().map(|it| measure::cpu_seconds(it.process.id())).sum::<f64>();
     println!(
-        "| Resources | All Ready after the last is made | One more is Ready in | CPU for it, on both replicas |"
+        "| Resources | All in force after the last is made | One more is Ready in | CPU for it, on both replicas |"
     );
     println!("|---|---|---|---|");
+    let mut costs = Vec::new();
     for numbers in [0..100, 100..1000] {
         let count = numbers.end;
         numbers.for_each(|n| release.apply(&unmatched(n)));
-        let all_ready = wait::until("all are Ready", || {
+        let all_ready = wait::until("all are in force", || {
             sleep(Duration::from_millis(500));
             let mut listed = release.cluster.get(POLICIES).body;
             let items = listed["items"].take();
-            items
-                .as_array()
-                .unwrap()
-                .iter()
-                .all(|it| it["status"]["conditions"][0]["status"] == "True")
+            // A third are registered and served like the rest, but their resources have no CRD.
+            let is_in_force = |policy: &Value| {
+                let reason = &policy["status"]["conditions"][0]["reason"];
+                reason == "Enforced" || reason == "WaitingForCRD"
+            };
+            items.as_array().unwrap().iter().all(is_in_force)
         });
         let before = cpu();
         let one_more = |n| {
@@ -83,7 +85,9 @@ pub fn resources() {
         let millis = (cpu() - before) * 1e3 / EDITS as f64;
         let longest = measure::quantile(&mut seconds, 1.0);
         println!("| {count} | {all_ready:.1?} | {longest:.1} s at worst | {millis:.0} ms |");
+        costs.push(millis);
     }
+    println!("\nAmong 1,000 it costs {:.2} times as much as among 100.", costs[1] / costs[0]);
     release.try_pod(true).is(403);
 }
 
