@@ -1,4 +1,4 @@
-//! This script lists the files to embed: the standard policies, Rego's builtins, and the SDK for
+//! This script lists the files to embed: the standard policies, Rego's builtins, and the SDKs for
 //! `tollgate new`.
 //!
 //! `make` builds the policies first and names their folder. Under plain cargo, as in
@@ -31,14 +31,24 @@ fn main() -> io::Result<()> {
     fs::write(out_dir().join("rego_builtins.rs"), builtins)?;
     write_list("embedded.rs", modules, |path| path.file_stem().map(Path::new))?;
 
-    // The SDK, which is on no registry, for `tollgate new`.
+    // The SDKs, which are on no registry, for `tollgate new`.
+    write_sdk(
+        "rust_sdk.rs",
+        &["guest-sdk", "libraries/kubernetes", "wit"],
+        &["rs", "toml", "wit"],
+    )?;
+    Ok(())
+}
+
+/// Lists the files with these extensions in these folders of the repository.
+fn write_sdk(list: &str, directories: &[&str], extensions: &[&str]) -> io::Result<()> {
     let root = fs::canonicalize("..")?;
     let mut sources = Vec::new();
-    for directory in ["guest-sdk", "libraries/kubernetes", "wit"] {
+    for directory in directories {
         println!("cargo::rerun-if-changed={}", root.join(directory).display());
-        find(&root.join(directory), &["rs", "toml", "wit"], &mut sources)?;
+        find(&root.join(directory), extensions, &mut sources)?;
     }
-    write_list("sdk.rs", sources, |path| path.strip_prefix(&root).ok())
+    write_list(list, sources, |path| path.strip_prefix(&root).ok())
 }
 
 fn has_guest_target() -> io::Result<bool> {
@@ -75,6 +85,9 @@ fn out_dir() -> PathBuf {
 fn find(directory: &Path, extensions: &[&str], found: &mut Vec<PathBuf>) -> io::Result<()> {
     for entry in fs::read_dir(directory)? {
         let path = entry?.path();
+        if path.ends_with("node_modules") {
+            continue;
+        }
         if path.is_dir() {
             find(&path, extensions, found)?;
         } else if extensions.iter().any(|wanted| path.extension() == Some(wanted.as_ref())) {

@@ -1,4 +1,4 @@
-//! `tollgate build` compiles a Rust policy with cargo, and wraps the module as a component.
+//! Compiles a Rust policy with cargo, and wraps the module as a component.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -8,19 +8,9 @@ use anyhow::{Context, Result, anyhow, ensure};
 use serde::Deserialize;
 use wit_component::ComponentEncoder;
 
-use super::Finding;
+use super::Built;
 
 const TARGET: &str = "wasm32-unknown-unknown";
-
-#[derive(clap::Args)]
-pub struct Args {
-    /// The policy's Rust project
-    #[arg(value_name = "DIR", default_value = ".")]
-    project: PathBuf,
-    /// Where to write the component [default: DIR/<package>.wasm]
-    #[arg(short, long, value_name = "FILE")]
-    output: Option<PathBuf>,
-}
 
 /// One of cargo's `compiler-artifact` messages.
 #[derive(Deserialize)]
@@ -30,11 +20,10 @@ struct Artifact {
     filenames: Vec<PathBuf>,
 }
 
-pub fn run(Args { project, output }: Args) -> Result<Finding> {
-    let manifest = fs::canonicalize(project.join("Cargo.toml")).with_context(|| {
-        format!("{} has no Cargo.toml; start a policy with `tollgate new NAME`", project.display())
-    })?;
-    check_target(&project)?;
+pub fn build(project: &Path) -> Result<Built> {
+    let manifest = fs::canonicalize(project.join("Cargo.toml"))
+        .with_context(|| format!("cannot read Cargo.toml in {}", project.display()))?;
+    check_target(project)?;
     let cargo = Command::new("cargo")
         .args([
             "build",
@@ -43,14 +32,14 @@ pub fn run(Args { project, output }: Args) -> Result<Finding> {
             TARGET,
             "--message-format=json-render-diagnostics",
         ])
-        .current_dir(&project)
+        .current_dir(project)
         .stderr(Stdio::inherit())
         .output()
         .context("cannot run cargo; install Rust with rustup")?;
     ensure!(cargo.status.success(), "cargo could not build {}", project.display());
 
     let messages = cargo.stdout.split(|byte| *byte == b'\n');
-    let (package, module) = messages
+    let (name, module) = messages
         .filter_map(|line| serde_json::from_slice::<Artifact>(line).ok())
         .filter(|artifact| artifact.manifest_path == manifest)
         .find_map(|artifact| {
@@ -59,18 +48,7 @@ pub fn run(Args { project, output }: Args) -> Result<Finding> {
             Some((package_name(&artifact.package_id).to_owned(), module.clone()))
         })
         .context("cargo made no module; put crate-type = [\"cdylib\"] under [lib] in Cargo.toml")?;
-    let component = componentize(&module)?;
-
-    // Write and rename, since a server may be watching the file.
-    let output = output.unwrap_or_else(|| project.join(format!("{package}.wasm")));
-    let staged = output.with_added_extension("partial");
-    fs::write(&staged, &component)
-        .and_then(|()| fs::rename(&staged, &output))
-        .with_context(|| format!("cannot write {}", output.display()))?;
-    super::print(|out| {
-        writeln!(out, "Built {} ({} KB)", output.display(), component.len() / 1000)
-    })?;
-    Ok(Finding::Clean)
+    Ok(Built { name, component: componentize(&module)? })
 }
 
 fn check_target(project: &Path) -> Result<()> {

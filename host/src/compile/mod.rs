@@ -1,0 +1,58 @@
+//! `tollgate build` compiles a policy's project to a component, with its language's own tools.
+
+mod rust;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+use super::Finding;
+
+/// The file that marks a project of each language, and how to build one. The first found wins.
+const LANGUAGES: &[(&str, Build)] = &[("Cargo.toml", rust::build)];
+
+type Build = fn(project: &Path) -> Result<Built>;
+
+struct Built {
+    /// The package's name, which names the file.
+    name: String,
+    component: Vec<u8>,
+}
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The policy's project, in Rust, Go or TypeScript
+    #[arg(value_name = "DIR", default_value = ".")]
+    project: PathBuf,
+    /// Where to write the component [default: DIR/<package>.wasm]
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+}
+
+pub fn run(Args { project, output }: Args) -> Result<Finding> {
+    let Built { name, component } = builder(&project)?(&project)?;
+
+    // Write and rename, since a server may be watching the file.
+    let output = output.unwrap_or_else(|| project.join(format!("{name}.wasm")));
+    let staged = output.with_added_extension("partial");
+    fs::write(&staged, &component)
+        .and_then(|()| fs::rename(&staged, &output))
+        .with_context(|| format!("cannot write {}", output.display()))?;
+    super::print(|out| {
+        writeln!(out, "Built {} ({} KB)", output.display(), component.len() / 1000)
+    })?;
+    Ok(Finding::Clean)
+}
+
+fn builder(project: &Path) -> Result<Build> {
+    let found = LANGUAGES.iter().find(|(marker, _)| project.join(marker).is_file());
+    found.map(|(_, build)| *build).with_context(|| {
+        let markers: Vec<_> = LANGUAGES.iter().map(|(marker, _)| *marker).collect();
+        format!(
+            "{} has no {}; start a policy with `tollgate new NAME`",
+            project.display(),
+            markers.join(" or ")
+        )
+    })
+}
