@@ -20,4 +20,4 @@ pub mod fuzz;
 pub use escapes::{Escaping, quote, unescape};
 pub use index::{Error, Token, index};
 pub use node::{Items, Json, Members, Node};
-pub use text::{order_text, same_text};
+pub use text::{order_text, same_bytes, same_text};

@@ -5,12 +5,18 @@ use std::cmp::Ordering;
 /// The same as `a == b`.
 #[inline]
 pub fn same_text(a: &str, b: &str) -> bool {
-    a.len() == b.len() && same_bytes(a.as_bytes(), b.as_bytes())
+    same_bytes(a.as_bytes(), b.as_bytes())
+}
+
+/// The same as `a == b`, for text that has not been checked to be UTF-8.
+#[inline]
+pub fn same_bytes(a: &[u8], b: &[u8]) -> bool {
+    a.len() == b.len() && same_words(a, b)
 }
 
 /// The slices have one length. The last word may overlap the one before it.
 #[inline]
-fn same_bytes(a: &[u8], b: &[u8]) -> bool {
+fn same_words(a: &[u8], b: &[u8]) -> bool {
     if let (Some(last_a), Some(last_b)) = (a.last_chunk::<8>(), b.last_chunk::<8>()) {
         let mut words = a.as_chunks::<8>().0.iter().zip(b.as_chunks::<8>().0);
         let same = |a: &[u8; 8], b: &[u8; 8]| u64::from_le_bytes(*a) == u64::from_le_bytes(*b);
