@@ -45,6 +45,9 @@ mod workload;
 #[cfg(target_arch = "wasm32")]
 #[doc(hidden)]
 pub mod abi;
+#[cfg(all(target_arch = "wasm32", feature = "interpreter"))]
+#[doc(hidden)]
+pub mod interpreter;
 
 pub use containers::fit_to_pod;
 pub use envelope::{Envelope, GroupVersionKind, GroupVersionResource, Operation, UserInfo};

@@ -159,6 +159,7 @@ impl Draft {
             grants: Grants::default(),
             models: models.clone(),
             snapshot: None,
+            shares: false,
         };
         let needs = needs(&module, &mut context, spec, duty).await?;
         let mut rights = rights(spec, &needs, duty)?;
@@ -227,6 +228,7 @@ impl Draft {
             None if is_shadow => Tenant::Shadow,
             None => Tenant::Cluster,
         };
+        context.shares = duty != Duty::Module && matches!(author, Author::Cluster) && !is_shadow;
         let Allowance { policy, memory, .. } = &*context.allowance;
         context.allowance = Allowance::new(policy.clone(), self.timeout, *memory, tenant);
         Ok(Guest { module, context, names_itself, author, precondition, reads_namespace, duty })

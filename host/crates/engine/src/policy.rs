@@ -253,6 +253,11 @@ impl Policy {
         self.guest.iter().chain(&self.conditions).filter_map(|guest| guest.context.reads.as_deref())
     }
 
+    /// Whether it takes turns in one instance with the other policies of its interpreter.
+    pub(crate) fn shares(&self) -> bool {
+        self.guest.as_ref().is_some_and(|guest| guest.context.shares)
+    }
+
     pub(crate) fn edits(&self) -> Option<&Reads> {
         self.edits.as_ref()
     }

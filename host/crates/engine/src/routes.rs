@@ -2,11 +2,13 @@
 //! A server uses `serving::Catalog` instead.
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
+use tollgate_api::config::Phase;
+use tollgate_api::json::Reads;
 use tollgate_plan::{Conflict, Layout};
 
-use crate::chain::{Assigns, Chain};
+use crate::chain::{self, Assigns, Chain};
 use crate::exemptions::Exemptions;
 use crate::policy::Policy;
 
@@ -14,6 +16,7 @@ use crate::policy::Policy;
 pub struct Routes {
     chains: BTreeMap<String, Arc<Chain>>,
     pub(crate) assigns: Assigns,
+    shared_reads: Arc<OnceLock<Option<Reads>>>,
     pub exemptions: Arc<Exemptions>,
     /// The names of the policies whose feature gates are off.
     pub gated_off: Arc<[String]>,
@@ -48,6 +51,13 @@ impl Routes {
     /// In lexical order of their paths.
     pub fn chains(&self) -> impl Iterator<Item = (&str, &Arc<Chain>)> {
         self.chains.iter().map(|(path, chain)| (path.as_str(), chain))
+    }
+
+    /// All that the validators in shared instances have said they read.
+    pub(crate) fn shared_reads(&self) -> Option<&Reads> {
+        let validators =
+            self.policies().filter(|it| it.shares() && it.spec.phase == Phase::Validate);
+        self.shared_reads.get_or_init(|| chain::reads(Phase::Validate, validators)).as_ref()
     }
 
     pub fn policies(&self) -> impl Iterator<Item = &Arc<Policy>> + Clone {

@@ -1,6 +1,6 @@
 //! This crate runs WebAssembly policies. It is the only crate that names wasmtime.
 //!
-//! `runtime` gives each call a fresh instance with a deadline and a memory cap, `guest` has one
+//! `runtime` gives each request fresh instances with a deadline and a memory cap, `guest` has one
 //! folder for each ABI, `lookup` gives guests cluster objects through a trait, and `capability`
 //! lets them wait for answers from outside. A fresh instance costs some microseconds a request, and
 //! in return no request can see another's data.
@@ -13,6 +13,8 @@ mod models;
 mod runtime;
 
 pub use blocking::sized_work;
-pub use guest::{Context, Metadata, Module, ModuleError, Needs, Surface, has_capability};
+pub use guest::{Context, Metadata, Module, ModuleError, Needs, Surface, has_capability, sharing};
 pub use models::{Discoverer, Models};
-pub use runtime::{Allowance, MAX_GUEST_BYTES, Pace, Queue, Sandbox, Share, Tenant};
+pub use runtime::{
+    Allowance, MAX_GUEST_BYTES, Pace, Queue, Sandbox, Share, Tenant, until_it_waits,
+};

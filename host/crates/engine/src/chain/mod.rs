@@ -48,6 +48,11 @@ impl Chain {
         self.members.first().is_some_and(|first| first.spec.runs_to_a_fixed_point())
     }
 
+    /// Whether all its members run in shared instances.
+    pub(crate) fn shares(&self) -> bool {
+        self.members.iter().all(|policy| policy.shares())
+    }
+
     /// Whether any member's rules, namespaces and selectors match the request.
     pub fn could_apply(&self, request: &Request) -> bool {
         self.members.iter().any(|policy| policy.applies_to(request))

@@ -1,10 +1,12 @@
 //! This module calls every chain in the order in which the API server would call their webhooks.
 
+use std::pin::pin;
 use std::time::Duration;
 
 use tokio::time::Instant;
 use tollgate_api::config::Phase;
 use tollgate_api::review::{Decision, Request};
+use tollgate_sandbox::sharing;
 
 use super::cluster::Cluster;
 use super::subject::Subject;
@@ -23,7 +25,7 @@ pub async fn dispatch(
     terms: Terms,
 ) -> Decision {
     let between = |request| subject.for_validators(request);
-    call_phases(routes, Some(cluster), &subject.request, terms, between).await
+    sharing(pin!(call_phases(routes, Some(cluster), &subject.request, terms, between))).await
 }
 
 /// Without a `cluster`, namespace selectors are taken to have matched already.
@@ -33,7 +35,7 @@ pub(crate) async fn call_all(
     request: &Request,
     terms: Terms,
 ) -> Decision {
-    call_phases(routes, cluster, request, terms, |request| request).await
+    sharing(pin!(call_phases(routes, cluster, request, terms, |request| request))).await
 }
 
 /// `between` makes the validators' request of the one that the mutators left.
@@ -49,14 +51,13 @@ async fn call_phases(
     let chains = |phase| {
         routes.chains().map(|(_, chain)| &**chain).filter(move |chain| chain.phase == phase)
     };
-    let prepared = |chain: &Chain, request: &Request| prepared(chain, cluster, request);
     let deadline = || Instant::now() + CALL_TIMEOUT;
     let mut mutators: Vec<_> = chains(Phase::Mutate).collect();
     mutators.sort_by_key(|chain| chain.members[0].team().is_none());
     let mut rounds = Rounds::new(mutators.into_iter(), request);
     while let Some((chain, _)) = rounds.next_turn() {
         rounds.fill_defaults();
-        let request = prepared(chain, &rounds.request);
+        let request = prepared(chain, cluster, &rounds.request);
         let answer = routes.assigns.admit(chain, &request, deadline(), &terms).await;
         rounds.record(answer);
     }
@@ -67,8 +68,12 @@ async fn call_phases(
     let (mut decision, request) = rounds.finish();
     if has_validators && decision.allowed() {
         let request = between(request);
+        // As on a shared entry, the policies of an interpreter read one excerpt between them.
+        let common = request.narrowed(routes.shared_reads());
         for chain in chains(Phase::Validate) {
-            decision.absorb(chain.admit(&prepared(chain, &request), deadline(), &terms).await);
+            let narrowed = if chain.shares() { common.clone() } else { chain.narrow(&request) };
+            let request = with_namespace(chain, cluster, narrowed);
+            decision.absorb(chain.admit(&request, deadline(), &terms).await);
         }
     }
     decision
@@ -76,7 +81,10 @@ async fn call_phases(
 
 /// The request as the server would have it on the chain's path.
 pub(super) fn prepared(chain: &Chain, cluster: Option<&Cluster>, request: &Request) -> Request {
-    let mut request = chain.narrow(request);
+    with_namespace(chain, cluster, chain.narrow(request))
+}
+
+fn with_namespace(chain: &Chain, cluster: Option<&Cluster>, mut request: Request) -> Request {
     if request.namespace_object.is_none() {
         request.namespace_object = cluster.and_then(|cluster| cluster.namespace_object(&request));
     }

@@ -16,7 +16,7 @@ use tollgate_api::config::Phase;
 use tollgate_api::json::Reads;
 use tollgate_api::review::{Decision, Labels, Request, ReviewError};
 use tollgate_plan::Moment;
-use tollgate_sandbox::{Pace, Queue};
+use tollgate_sandbox::{Pace, Queue, sharing, until_it_waits};
 
 use super::index::Index;
 use crate::chain::{self, Assigns, Chain, Holds, Rounds, Terms};
@@ -110,7 +110,7 @@ impl Route {
                 _ => Box::pin(validate(queue, chains, request, deadline, terms)).await,
             }
         });
-        let mut decision = queue.run(deadline, judging).await;
+        let mut decision = sharing(pin!(queue.run(deadline, judging))).await;
         if let Some(holds) = holds.filter(|_| decision.allowed()) {
             holds.keep();
         }
@@ -129,7 +129,8 @@ impl Route {
 }
 
 /// Runs the chains concurrently. Most finish without yielding and cost no task. A chain that yields
-/// moves to a task of its own, so that it holds up no other.
+/// moves to a task of its own, so that it holds up no other. One in a shared instance moves only if
+/// it waits or runs long, since the chains after it would have to read the request again.
 async fn validate(
     queue: &Arc<Queue>,
     mut chains: Vec<&Arc<Chain>>,
@@ -143,10 +144,12 @@ async fn validate(
     let mut pace = Pace::start();
     for chain in chains {
         pace.yield_if_due().await;
+        let shares = chain.shares();
         let chain = chain.clone();
         let shared = shared.clone();
         let mut answer = async move { chain.admit(&shared.0, deadline, &shared.1).await }.boxed();
-        answers.push(match poll!(&mut answer) {
+        let polled = if shares { until_it_waits(&mut answer).await } else { poll!(&mut answer) };
+        answers.push(match polled {
             Poll::Ready(answer) => Either::Left(answer),
             Poll::Pending => {
                 let queue = queue.clone();

@@ -14,6 +14,7 @@ use std::sync::Arc;
 
 pub use annotation::is_offered as has_capability;
 use bytes::Bytes;
+pub use component::sharing;
 pub use metadata::Metadata;
 pub use needs::Needs;
 pub use surface::Surface;
@@ -23,7 +24,7 @@ use tollgate_api::digest::Digest;
 use tollgate_api::review::{Fault, Request, Verdict};
 
 use self::annotation::{Annotation, ExecutionMode};
-use self::component::ComponentGuest;
+use self::component::{ComponentGuest, Turn};
 use self::kubewarden::KubewardenGuest;
 use self::rego::RegoGuest;
 use crate::lookup::Grants;
@@ -78,6 +79,17 @@ pub struct Context {
     pub models: Models,
     /// The module with these settings already applied, where applying them is slow.
     pub snapshot: Option<Arc<ComponentGuest>>,
+    /// Whether the module is an embedded interpreter and the policy the cluster's own, so that it
+    /// may take turns in one instance with other such policies. See [`sharing`].
+    pub shares: bool,
+}
+
+impl Context {
+    /// What the module is sent of the request's new object.
+    fn object_of<'a>(&self, request: &'a Request) -> Option<&'a Bytes> {
+        let excerpt = request.excerpt.as_ref().filter(|_| self.reads.is_some());
+        excerpt.or(request.object.as_ref())
+    }
 }
 
 impl Module {
@@ -206,6 +218,19 @@ impl Module {
         phase: Phase,
         request: &Request,
     ) -> Result<Verdict, Fault> {
+        if let Abi::Component(guest) = &self.abi
+            && context.shares
+        {
+            let object = context.object_of(request);
+            let turn = Turn { module: self.digest, context, deadline, phase, request, object };
+            // The output of a turn that is run again is dropped, so that it is logged once.
+            if let (Some(mut result), transcript) = Transcript::of(|| guest.take_turn(&turn)).await
+            {
+                transcript.close(request, &mut result);
+                return result;
+            }
+            tracing::debug!(policy = &*context.allowance.policy, "runs apart");
+        }
         let evaluate = || self.evaluate(context, deadline, phase, request);
         let (mut result, transcript) = Transcript::of(evaluate).await;
         transcript.close(request, &mut result);
@@ -221,9 +246,7 @@ impl Module {
     ) -> Result<Verdict, Fault> {
         match &self.abi {
             Abi::Component(guest) => {
-                let excerpt = request.excerpt.as_ref().filter(|_| context.reads.is_some());
-                let object = excerpt.or(request.object.as_ref());
-                guest.admit(context, deadline, phase, request, object).await
+                guest.admit(context, deadline, phase, request, context.object_of(request)).await
             }
             // Boxed, or each request to a component would carry their larger futures.
             Abi::Kubewarden(guest) => {

@@ -28,7 +28,7 @@ const LONG: Duration = Duration::from_millis(25);
 /// Shadows have a room of their own, and so do teams.
 pub struct Room {
     /// One permit for each slot of the pool, so that a full pool means waiting.
-    pub slots: Semaphore,
+    pub slots: Arc<Semaphore>,
     memory: Arc<Semaphore>,
     mebibytes: usize,
 }
@@ -36,7 +36,7 @@ pub struct Room {
 impl Room {
     pub fn new(slots: u32, mebibytes: usize) -> Arc<Self> {
         Arc::new(Self {
-            slots: Semaphore::new(slots as usize),
+            slots: Arc::new(Semaphore::new(slots as usize)),
             memory: Arc::new(Semaphore::new(mebibytes)),
             mebibytes,
         })
@@ -96,7 +96,8 @@ pub struct Meter {
     request_deadline: Instant,
     account: Mutex<Account>,
     slow_permit: Mutex<Option<OwnedSemaphorePermit>>,
-    memory_permit: OnceCell<Option<OwnedSemaphorePermit>>,
+    /// It passes from one evaluation to the next, if they take turns in one instance.
+    memory_permit: OnceCell<Option<Arc<OwnedSemaphorePermit>>>,
 }
 
 /// What counts against the policy's timeout.
@@ -201,9 +202,35 @@ impl Meter {
         // The host may be about to copy much into the guest, which no epoch interrupts.
         cpu::start_counting();
         self.run_slow().await;
-        let mebibytes = self.allowance.memory.div_ceil(1 << 20).min(self.room.mebibytes);
-        let acquire = self.room.memory.clone().acquire_many_owned(mebibytes as u32);
-        self.memory_permit.get_or_init(|| self.waiting(async { acquire.await.ok() })).await;
+        let acquire = self.room.memory.clone().acquire_many_owned(self.reservation() as u32);
+        let reserve = || self.waiting(async { acquire.await.ok().map(Arc::new) });
+        self.memory_permit.get_or_init(reserve).await;
+    }
+
+    /// The mebibytes that a large evaluation reserves.
+    fn reservation(&self) -> usize {
+        self.allowance.memory.div_ceil(1 << 20).min(self.room.mebibytes)
+    }
+
+    /// Takes on the memory that an earlier evaluation in the same instance has reserved, if any.
+    ///
+    /// Returns false if that is too little, or if this policy has no free permit to run slowly. To
+    /// wait for either while holding memory could deadlock.
+    pub fn inherit(&self, earlier: &Self) -> bool {
+        let Some(Some(reserved)) = earlier.memory_permit.get() else { return true };
+        if reserved.num_permits() < self.reservation() {
+            return false;
+        }
+        let Ok(permit) = self.allowance.share.slow.clone().try_acquire_owned() else {
+            return false;
+        };
+        *self.slow_permit() = Some(permit);
+        self.memory_permit.set(Some(reserved.clone())).is_ok()
+    }
+
+    /// Gives back the policy's permit to run slowly, when the instance outlives the evaluation.
+    pub fn finish(&self) {
+        self.slow_permit().take();
     }
 
     /// As `waiting`, for an answer from outside. It gives back the permit to run slowly, or a few

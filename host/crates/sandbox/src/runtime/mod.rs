@@ -1,10 +1,11 @@
-//! `Sandbox` runs each call of a guest in a fresh instance, with limits on its time and memory.
+//! `Sandbox` compiles guests and runs them, with limits on their time and memory.
 
 mod cache;
 mod compiler;
 pub mod cpu;
 mod engine;
 mod epoch;
+mod evaluation;
 mod meter;
 mod output;
 mod queue;
@@ -14,26 +15,24 @@ mod state;
 use std::path::PathBuf;
 use std::pin::pin;
 use std::sync::{Arc, Mutex, PoisonError};
-use std::task::Poll;
 
 pub use cache::Compiled;
+pub(crate) use evaluation::{Evaluation, Slot};
 pub use meter::{Allowance, Share, Tenant};
 pub use output::{Output, Transcript};
-pub use queue::{Pace, Queue};
+pub use queue::{Pace, Queue, until_it_waits};
+pub(crate) use queue::{Progress, progress};
 pub use state::State;
-use tokio::time::{Instant, sleep_until, timeout_at};
+use tokio::time::Instant;
 use tollgate_api::digest::Digest;
 use tollgate_api::review::Fault;
 use wasmtime::error::Context;
-use wasmtime::{Engine, Module, Store, Trap, UpdateDeadline};
+use wasmtime::{Engine, Module, Store};
 
 use self::cache::Cache;
-use self::cpu::Polled;
 use self::epoch::Ticker;
-use self::meter::{Meter, Room};
+use self::meter::Room;
 
-/// The most that one call may hand to the host.
-const MAX_RETURNED_BYTES: usize = 64 << 20;
 const LARGE_MEMORY_MIB: usize = 384;
 const SHADOW_SLOTS: u32 = 4;
 const SHADOW_MEMORY_MIB: usize = 128;
@@ -115,65 +114,22 @@ impl Sandbox {
         A: Send + 'static,
         F: Future<Output = wasmtime::Result<T>>,
     {
+        let evaluation = self.begin(allowance, deadline).await?;
+        let _slot = evaluation.slot().await?;
+        evaluation.drive(pin!(call(evaluation.store(abi)))).await
+    }
+
+    /// Waits until the policy may have one more evaluation.
+    pub(crate) async fn begin<'a>(
+        &'a self,
+        allowance: &'a Arc<Allowance>,
+        deadline: Instant,
+    ) -> Result<Evaluation<'a>, Fault> {
         let room = match allowance.tenant {
             Tenant::Cluster => &self.room,
             Tenant::Shadow => &self.shadow_room,
             Tenant::Team(_) => &self.team_room,
         };
-        let slot =
-            async { (allowance.share.instances.acquire().await, room.slots.acquire().await) };
-        let _slot = timeout_at(deadline, slot).await.map_err(|_| Fault::Overloaded)?;
-        let _ticking = self.ticker.keep_ticking();
-
-        let meter = Meter::start(allowance.clone(), room.clone(), deadline)?;
-        let mut evaluation = pin!(call(self.store(&meter, abi)));
-        // An epoch cannot interrupt a guest that sleeps or waits, so a timer outside the guest
-        // ends it. A guest that returns without yielding never sets the timer.
-        let mut timer = pin!(None);
-        std::future::poll_fn(|context| {
-            let polled = cpu::measure(|| {
-                if timer.is_some() {
-                    cpu::start_counting();
-                    meter.wake()?;
-                }
-                evaluation.as_mut().poll(context).map_err(fault_of)
-            });
-            let used = match polled {
-                Polled::Finished(result) => return Poll::Ready(result),
-                Polled::Used(time) => time,
-            };
-            timer.set(Some(sleep_until(meter.suspend(used)?)));
-            if timer.as_mut().as_pin_mut().is_some_and(|timer| timer.poll(context).is_ready()) {
-                context.waker().wake_by_ref();
-            }
-            Poll::Pending
-        })
-        .await
-    }
-
-    fn store<A: Send>(&self, meter: &Arc<Meter>, abi: A) -> Store<State<A>> {
-        let mut store = Store::new(&self.engine, State::new(meter.clone(), abi));
-        store.limiter_async(|state| &mut state.limiter);
-        store.set_hostcall_fuel(MAX_RETURNED_BYTES);
-        // The next tick may be a moment away, so it takes two to guarantee one whole tick of
-        // running.
-        store.set_epoch_deadline(2);
-        store.epoch_deadline_callback(|store| {
-            cpu::start_counting();
-            let meter = store.data().limiter.meter.clone();
-            let pause = async move { meter.pause().await };
-            Ok(UpdateDeadline::YieldCustom(1, Box::pin(pause)))
-        });
-        store
-    }
-}
-
-fn fault_of(error: wasmtime::Error) -> Fault {
-    if let Some(fault) = error.downcast_ref::<Fault>() {
-        return fault.clone();
-    }
-    match error.downcast_ref::<Trap>() {
-        Some(Trap::StackOverflow) => Fault::Stack,
-        _ => Fault::Trap(error.root_cause().to_string()),
+        Evaluation::begin(&self.engine, &self.ticker, room, allowance, deadline).await
     }
 }

@@ -13,7 +13,7 @@ use std::future::poll_fn;
 use std::pin::Pin;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
-use std::task::{Poll, Waker};
+use std::task::{Context, Poll, Waker};
 
 use futures_util::{pending, poll};
 use tokio::task::coop::has_budget_remaining;
@@ -173,6 +173,35 @@ impl Drop for Turn<'_> {
 pub(super) async fn yield_keeping_turn() {
     KEEPS_TURN.set(true);
     tokio::task::yield_now().await;
+}
+
+/// How far one poll has brought some work.
+pub enum Progress<T> {
+    Done(T),
+    /// It has only let others run, and can go on at once.
+    Yielded,
+    /// It waits for something, or has run so long that nothing should wait for it.
+    Waits,
+}
+
+/// Polls `work` once.
+pub fn progress<F: Future>(work: Pin<&mut F>, context: &mut Context<'_>) -> Progress<F::Output> {
+    KEEPS_TURN.set(false);
+    match work.poll(context) {
+        Poll::Ready(output) => Progress::Done(output),
+        Poll::Pending if KEEPS_TURN.get() => Progress::Yielded,
+        Poll::Pending => Progress::Waits,
+    }
+}
+
+/// Runs `work` to its end, unless it first has to wait for something or has run long.
+pub async fn until_it_waits<F: Future + Unpin>(work: &mut F) -> Poll<F::Output> {
+    poll_fn(|context| match progress(Pin::new(work), context) {
+        Progress::Done(output) => Poll::Ready(Poll::Ready(output)),
+        Progress::Yielded => Poll::Pending,
+        Progress::Waits => Poll::Ready(Poll::Pending),
+    })
+    .await
 }
 
 /// Makes a long series of quick evaluations yield as often as one slow evaluation does.

@@ -25,6 +25,27 @@ impl<A> State<A> {
         }
     }
 
+    /// Has another evaluation go on in this store. Returns false if the memory does not fit it.
+    pub(super) fn hand_to(&mut self, meter: &Arc<Meter>) -> bool {
+        if self.limiter.total > meter.allowance.memory || !meter.inherit(&self.limiter.meter) {
+            return false;
+        }
+        self.limiter.meter = meter.clone();
+        self.output = Output::new(meter.allowance.policy.clone());
+        true
+    }
+
+    /// Ends an evaluation whose store is kept for another. Dropping its output writes it out.
+    pub fn finish(&mut self) {
+        self.limiter.meter.finish();
+        self.output = Output::new(self.limiter.meter.allowance.policy.clone());
+    }
+
+    /// How many bytes the guest's memories have grown by.
+    pub fn growth(&self) -> usize {
+        self.limiter.grown
+    }
+
     /// Leaves the initial size of the next memory out of the count. All that it grows by counts.
     pub fn exempt_next_image(&mut self) {
         self.limiter.is_next_image_exempt = true;

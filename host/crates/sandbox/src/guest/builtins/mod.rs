@@ -41,6 +41,11 @@ struct Instance {
 }
 
 impl Session {
+    /// The session of the next evaluation in the same store.
+    pub fn renewed(self) -> Self {
+        Self { instance: self.instance, now: None }
+    }
+
     /// The nanoseconds since 1970, which Rego holds still throughout an evaluation.
     pub fn now(&mut self) -> i64 {
         *self.now.get_or_insert_with(|| Timestamp::now().as_nanosecond() as i64)

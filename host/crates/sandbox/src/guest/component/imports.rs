@@ -90,6 +90,19 @@ impl Imports {
         Self { home: context.grants.home(request), ..Self::new(context) }
     }
 
+    /// Serves the next policy in the same store. Only the instance of Rego's builtins stays, since a
+    /// store cannot drop one. It keeps nothing from one call to the next.
+    pub fn replace_with(&mut self, next: Self) {
+        let earlier = std::mem::replace(self, next);
+        self.builtins = earlier.builtins.renewed();
+    }
+
+    /// Ends an evaluation whose store is kept, and lets go of its output.
+    pub fn finish(&mut self) -> Remarks {
+        self.wasi = None;
+        std::mem::take(&mut self.remarks)
+    }
+
     /// Whether the guest has learnt nothing from the host: no time, randomness, object or answer.
     pub fn is_untouched(&self) -> bool {
         self.wasi.is_none() && !self.has_asked

@@ -5,6 +5,7 @@ mod inventory;
 mod kinds;
 mod lookups;
 mod rego;
+mod shared;
 mod snapshot;
 
 use bytes::Bytes;
@@ -19,6 +20,7 @@ use wasmtime::{Store, format_err};
 
 use self::imports::{Host, Imports, Remarks, preparer, types};
 use self::rego::LazyBuiltins;
+pub use self::shared::{Turn, sharing};
 use super::builtins::Builtins;
 use super::{Context, ModuleError};
 use crate::runtime::Sandbox;
@@ -33,10 +35,23 @@ struct RequestRef<'a> {
     old_object: Option<&'a [u8]>,
 }
 
+impl<'a> RequestRef<'a> {
+    /// `object` is the request's new object, or an excerpt of it.
+    fn of(request: &'a Request, object: Option<&'a Bytes>) -> Self {
+        Self {
+            envelope: &request.envelope,
+            object: object.map(|object| &**object),
+            old_object: request.old_object.as_deref(),
+        }
+    }
+}
+
 pub struct ComponentGuest {
     pre: InstancePre<Host>,
     configure: ComponentExportIndex,
     prepare: Option<ComponentExportIndex>,
+    /// The export through which policies take turns in one instance.
+    judge: Option<ComponentExportIndex>,
     entries: Vec<(Phase, ComponentExportIndex)>,
     /// Whether the component is a snapshot, whose settings are already applied.
     is_configured: bool,
@@ -78,6 +93,7 @@ impl ComponentGuest {
             pre: linker.instantiate_pre(component)?,
             configure,
             prepare: export("preparer", "prepare"),
+            judge: export("interpreter", "judge"),
             entries,
             is_configured: false,
             builtins,
@@ -161,30 +177,16 @@ impl ComponentGuest {
         request: &Request,
         object: Option<&Bytes>,
     ) -> Result<Verdict, Fault> {
-        let arguments = (RequestRef {
-            envelope: &request.envelope,
-            object: object.map(|object| &**object),
-            old_object: request.old_object.as_deref(),
-        },);
+        let arguments = (RequestRef::of(request, object),);
         let imports = Imports::judging(context, request);
-        let ((verdict, remarks), patch): ((types::Verdict, _), _) = if phase == Phase::Mutate {
-            let (types::Mutation { verdict, patch }, remarks) =
-                self.call(context, imports, deadline, phase, arguments).await?;
-            ((verdict, remarks), patch)
+        let (mutation, remarks) = if phase == Phase::Mutate {
+            self.call(context, imports, deadline, phase, arguments).await?
         } else {
-            (self.call(context, imports, deadline, phase, arguments).await?, None)
+            let (verdict, remarks) =
+                self.call(context, imports, deadline, phase, arguments).await?;
+            (types::Mutation { verdict, patch: None }, remarks)
         };
-        let types::Verdict { allowed, message, code, warnings, audit_annotations } = verdict;
-        Ok(Verdict {
-            allowed,
-            message,
-            violations: if allowed { Vec::new() } else { remarks.violations },
-            code,
-            reason: remarks.reason,
-            warnings,
-            audit_annotations,
-            patch,
-        })
+        Ok(verdict_of(mutation, remarks, phase))
     }
 
     pub async fn convert(
@@ -244,6 +246,20 @@ impl ComponentGuest {
     ) -> wasmtime::Result<()> {
         let configure = typed::<(&[u8],), ()>(store, instance, &self.configure)?;
         Ok(configure.call_async(store, (&context.settings,)).await?.0.map_err(Fault::Settings)?)
+    }
+}
+
+fn verdict_of(mutation: types::Mutation, remarks: Remarks, phase: Phase) -> Verdict {
+    let types::Verdict { allowed, message, code, warnings, audit_annotations } = mutation.verdict;
+    Verdict {
+        allowed,
+        message,
+        violations: if allowed { Vec::new() } else { remarks.violations },
+        code,
+        reason: remarks.reason,
+        warnings,
+        audit_annotations,
+        patch: mutation.patch.filter(|_| phase == Phase::Mutate),
     }
 }
 
