@@ -58,17 +58,18 @@ struct Printer<'a> {
 
 /// Go's `fmt.Sprintf`.
 pub fn sprintf(format: &str, operands: &[Operand]) -> String {
+    let length = |operand: &Operand| if let Operand::Text(text) = operand { text.len() } else { 8 };
     let mut printer = Printer {
         rest: format,
         operands,
         next_operand: 0,
         is_reordered: false,
         has_bad_index: false,
-        out: String::with_capacity(2 * format.len()),
+        out: String::with_capacity(format.len() + operands.iter().map(length).sum::<usize>()),
     };
-    while let Some((literal, rest)) = printer.rest.split_once('%') {
-        printer.out += literal;
-        printer.rest = rest;
+    while let Some(percent) = printer.rest.bytes().position(|byte| byte == b'%') {
+        printer.out += &printer.rest[..percent];
+        printer.rest = &printer.rest[percent + 1..];
         printer.directive();
     }
     printer.finish()
@@ -76,6 +77,15 @@ pub fn sprintf(format: &str, operands: &[Operand]) -> String {
 
 impl<'a> Printer<'a> {
     fn directive(&mut self) {
+        // Most directives copy a string as it is.
+        if let Some(rest) = self.rest.strip_prefix(['v', 's'])
+            && let Some(Operand::Text(text)) = self.operands.get(self.next_operand)
+        {
+            self.out += text;
+            self.rest = rest;
+            self.next_operand += 1;
+            return;
+        }
         self.has_bad_index = false;
         let mut spec = self.spec();
         let mut letters = self.rest.chars();
@@ -496,7 +506,10 @@ pub fn quote(text: &str, out: &mut String) {
 
 fn quote_with(mark: char, only_ascii: bool, text: &str, out: &mut String) {
     out.push(mark);
-    for letter in text.chars() {
+    let is_plain = |byte: u8| matches!(byte, b' '..=b'~') && byte != b'\\' && byte != mark as u8;
+    let (plain, rest) = text.split_at(text.bytes().take_while(|byte| is_plain(*byte)).count());
+    out.push_str(plain);
+    for letter in rest.chars() {
         let code = u32::from(letter);
         match letter {
             _ if letter == mark || letter == '\\' => out.extend(['\\', letter]),

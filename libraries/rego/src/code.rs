@@ -19,7 +19,8 @@ pub mod header {
     pub const NODES: usize = 2;
     /// A list with the source of each known pattern, and then the bytes of its tables.
     pub const PATTERNS: usize = 3;
-    pub const CONSTANTS: usize = 4;
+    /// How many values are cached: one for each node, and then one for each `expr::CACHED`.
+    pub const CACHE_SIZE: usize = 4;
     pub const LENGTH: usize = 5;
 }
 
@@ -37,6 +38,8 @@ pub mod node {
     pub const DEFAULT: usize = 5;
     /// 1 if all definitions give one constant, so that the first to hold decides.
     pub const IS_UNANIMOUS: usize = 6;
+    /// 1 for a function that costs more than remembering its results does.
+    pub const IS_REMEMBERED: usize = 7;
 }
 
 /// The values of `node::ROLE`.
@@ -87,8 +90,8 @@ pub mod expr {
     pub const OBJECT: usize = 12;
     /// A list of members
     pub const SET: usize = 13;
-    /// Its number among the constants, the expression that builds it once
-    pub const CONSTANT: usize = 14;
+    /// Its place in the cache, the expression that is evaluated only once
+    pub const CACHED: usize = 14;
     /// `ARRAY`, `OBJECT` or `SET`, the block, the bytes that report a conflict
     pub const COMPREHENSION: usize = 15;
     /// The callee, the bytes that report a conflict, a list of arguments
@@ -116,6 +119,10 @@ pub mod step {
     pub const END_WITH: usize = 8;
     /// A list of expressions
     pub const YIELD: usize = 9;
+    /// The slot, a string. It is a shorter `EQUAL`.
+    pub const IS_STRING: usize = 10;
+    /// The expression. It is a shorter `NOT` of one `TEST`.
+    pub const NOT_TEST: usize = 11;
 }
 
 /// The first word of a replacement.

@@ -18,13 +18,11 @@ pub fn module(input: &[u8]) {
 
 /// The readers agree, and a value is read back as it was written.
 pub fn value(input: &[u8]) {
+    tollgate_json::fuzz::document(input);
     let text = String::from_utf8_lossy(input);
-    let lazy = Value::lazy(&*text);
-
-    lazy.items();
-    lazy.field("");
     if let Some(value) = Value::from_term(&*text) {
-        assert!(Value::from_json(&*text).is_none() || lazy == value);
+        assert!(Value::from_json(&*text).is_none_or(|json| json == value));
+        assert!(Value::from_json(text.to_string()).is_none_or(|json| json == value));
         assert!(Value::from_json(value.to_json()).is_some());
         assert_eq!(Value::from_term(value.to_term()), Some(value));
     }

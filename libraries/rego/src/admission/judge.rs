@@ -1,12 +1,13 @@
 //! Gives a request to a prepared policy as its convention says, and reads the verdict.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use tollgate_json::order_text;
 
 use super::{Convention, NAMESPACE_FIELDS, Plan, inventory};
 use crate::error::Error;
 use crate::eval::evaluate;
 use crate::host::{Host, Kind};
-use crate::value::{Entry, Value};
+use crate::value::{Entry, Object, Value};
 
 /// The JSON of an AdmissionRequest, in three parts.
 #[derive(Clone, Copy)]
@@ -33,35 +34,69 @@ pub struct Verdict {
     pub violations: Vec<String>,
 }
 
-/// Evaluates what [`super::prepare`] made.
+/// Evaluates what [`super::prepare`] made, in a [`Session`] of its own.
 pub fn judge(prepared: &[u8], request: Request, host: &dyn Host) -> Result<Verdict, Error> {
-    let plan = Plan::from_bytes(prepared)?;
-    let given = Value::lazy(plan.given);
-    let envelope = Value::lazy(request.envelope);
-    let mut fields = envelope.as_object().map(|it| it.entries().to_vec()).unwrap_or_default();
-    let is_gatekeeper = plan.convention == Convention::Gatekeeper;
-    // Gatekeeper gives what is being deleted as the object too.
-    let is_deletion = envelope.field("operation").and_then(Value::as_str) == Some("DELETE");
-    let object = if is_gatekeeper && is_deletion { request.old_object } else { request.object };
-    fields.push(("object".into(), object.map(Value::lazy).unwrap_or_default()));
-    fields.push(("oldObject".into(), request.old_object.map(Value::lazy).unwrap_or_default()));
-    if plan.reads_namespace {
-        fields.extend(namespace_fields(&envelope, host)?);
-    }
-    let request = (plan.convention.request_key().into(), Value::object(fields));
+    Session::new(request).judge(prepared, host)
+}
 
-    if is_gatekeeper {
-        let input = Value::object([("parameters".into(), given), request]);
-        let data = Value::object([("inventory".into(), inventory::by_scope(host, plan.unsynced))]);
-        return from_violations(evaluate(plan.program, Some(input), data, host)?);
+/// One request, which is read once for any number of policies.
+///
+/// They share only the request's values, which are parsed on first use and never change. So no
+/// policy's verdict depends on which were judged before it.
+pub struct Session<'a> {
+    /// The AdmissionRequest as it came.
+    request: Object<'a>,
+}
+
+impl<'a> Session<'a> {
+    /// Each part of the request must be JSON.
+    pub fn new(request: Request<'a>) -> Self {
+        let envelope = Value::lazy(request.envelope);
+        let fields = envelope.as_object().map(Object::entries).unwrap_or_default();
+        let objects = [("object", request.object), ("oldObject", request.old_object)];
+        let objects =
+            objects.map(|(key, json)| (key.into(), json.map(Value::lazy).unwrap_or_default()));
+        Self { request: fields.iter().cloned().chain(objects).collect() }
     }
-    let data = match given.as_object().filter(|_| plan.has_lookups) {
-        Some(own) => Value::Object(
-            own.with(&"kubernetes".into(), Some(inventory::by_plural(host, plan.unsynced))),
-        ),
-        None => given,
-    };
-    from_review(evaluate(plan.program, Some(Value::object([request])), data, host)?)
+
+    /// Evaluates what [`super::prepare`] made. After an error, the next policy can still be judged.
+    pub fn judge(&self, prepared: &'a [u8], host: &'a dyn Host) -> Result<Verdict, Error> {
+        let plan = Plan::from_bytes(prepared)?;
+        let given = Value::lazy(plan.given);
+        let request = (plan.convention.request_key().into(), self.request_for(&plan, host)?);
+        if plan.convention == Convention::Gatekeeper {
+            let input = Value::object([("parameters".into(), given), request]);
+            let inventory = inventory::by_scope(host, plan.unsynced);
+            let data = Value::object([("inventory".into(), inventory)]);
+            return from_violations(evaluate(plan.program, Some(input), data, host)?);
+        }
+        let data = match given.as_object().filter(|_| plan.has_lookups) {
+            Some(own) => {
+                let inventory = inventory::by_plural(host, plan.unsynced);
+                Value::Object(own.with(&"kubernetes".into(), Some(inventory)))
+            }
+            None => given,
+        };
+        from_review(evaluate(plan.program, Some(Value::object([request])), data, host)?)
+    }
+
+    /// The request with what the policy's convention adds to it.
+    fn request_for(&self, plan: &Plan, host: &dyn Host) -> Result<Value<'a>, Error> {
+        let request = Value::Object(self.request.clone());
+        let mut added = Vec::new();
+        // Gatekeeper gives what is being deleted as the object too.
+        let is_deletion = request.field("operation").and_then(Value::as_str) == Some("DELETE");
+        if is_deletion && plan.convention == Convention::Gatekeeper {
+            added.push(("object".into(), request.field("oldObject").cloned().unwrap_or_default()));
+        }
+        if plan.reads_namespace {
+            added.extend(namespace_fields(&request, host)?);
+        }
+        if added.is_empty() {
+            return Ok(request);
+        }
+        Ok(Value::object(self.request.entries().iter().cloned().chain(added)))
+    }
 }
 
 /// Gatekeeper gives the Namespace that a request is in under two names.
@@ -102,7 +137,7 @@ fn from_violations(result: Option<Value>) -> Result<Verdict, Error> {
         Ok(optional(violation, "msg", "a string", text)?.unwrap_or_default())
     };
     let mut violations: Vec<String> = all.into_iter().map(message).collect::<Result<_, Error>>()?;
-    violations.sort();
+    violations.sort_unstable_by(|a, b| order_text(a, b));
     let allowed = violations.is_empty();
     let message = (!allowed).then(|| violations.join(", "));
     Ok(Verdict { allowed, message, violations, ..Verdict::default() })

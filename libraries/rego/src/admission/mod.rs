@@ -5,7 +5,7 @@ mod judge;
 mod needs;
 mod prepare;
 
-pub use judge::{Request, Verdict, judge};
+pub use judge::{Request, Session, Verdict, judge};
 pub use prepare::{Prepared, prepare};
 
 use crate::code::{read_text, write_section};

@@ -176,6 +176,6 @@ pub fn to_number<'a>(call: &Call<'_, 'a>) -> Outcome<'a> {
 }
 
 fn parse<'a>(text: &Text<'a>) -> Outcome<'a> {
-    let is_number = text.parse::<i64>().is_ok() || text.parse().is_ok_and(f64::is_finite);
-    is_number.then(|| Value::number(text.clone()))
+    let number = Value::number(text.clone());
+    (matches!(number, Value::Int(_)) || text.parse().is_ok_and(f64::is_finite)).then_some(number)
 }

@@ -4,6 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use tollgate_go::regex::{self, Cache, Pattern, Regex};
+use tollgate_json::same_text;
 
 use super::{Call, Outcome};
 use crate::error::Error;
@@ -49,7 +50,7 @@ impl<'a> Patterns<'a> {
 pub fn matches<'a>(call: &Call<'_, 'a>) -> Outcome<'a> {
     let source = call.str(0)?;
     let Patterns { tables, cache, .. } = call.patterns;
-    let tables = tables.iter().find(|(own, _)| *own == source).map(|(_, tables)| *tables);
+    let tables = tables.iter().find(|(own, _)| same_text(own, source)).map(|(_, tables)| *tables);
     call.patterns.defined(Pattern { source, tables, cache }.is_match(call.str(1)?)).map(Value::Bool)
 }
 

@@ -48,7 +48,11 @@ pub fn substring<'a>(call: &Call<'_, 'a>) -> Outcome<'a> {
     let start = u64::try_from(call[1].as_i64()?).ok()?;
     let length = u64::try_from(call[2].as_i64()?).unwrap_or(u64::MAX);
     let offset = |text: &str, count: u64| {
-        let count = usize::try_from(count).unwrap_or(usize::MAX);
+        // A character has at least one byte.
+        if count >= text.len() as u64 {
+            return text.len();
+        }
+        let count = count as usize;
         text.char_indices().nth(count).map_or(text.len(), |(at, _)| at)
     };
     Some(Value::String(call.text(0)?.part(|text| {
@@ -77,15 +81,32 @@ pub fn upper<'a>(call: &Call<'_, 'a>) -> Outcome<'a> {
 pub fn split<'a>(call: &Call<'_, 'a>) -> Outcome<'a> {
     let text = call.text(0)?;
     let separator = call.str(1)?;
-    let pieces = text.split(separator).filter(|it| !(separator.is_empty() && it.is_empty()));
-    Some(Value::array(pieces.map(|piece| {
-        let start = piece.as_ptr().addr() - text.as_ptr().addr();
-        Value::String(text.part(|text| &text[start..start + piece.len()]))
-    })))
+    let value = |piece| Value::String(text.piece(piece));
+    Some(match single_character(separator) {
+        Some(separator) => Value::array(text.split(separator).map(value)),
+        None => {
+            let pieces = text.split(separator);
+            Value::array(pieces.filter(|it| !(separator.is_empty() && it.is_empty())).map(value))
+        }
+    })
+}
+
+/// A search for one character needs none of the tables that a search for a string builds first.
+fn single_character(text: &str) -> Option<char> {
+    if let [byte] = text.as_bytes() { Some(char::from(*byte)) } else { None }
 }
 
 pub fn replace<'a>(call: &Call<'_, 'a>) -> Outcome<'a> {
-    Some(call.str(0)?.replace(call.str(1)?, call.str(2)?).into())
+    let text = call.text(0)?;
+    let old = call.str(1)?;
+    let new = call.str(2)?;
+    // Templates take the unit off a quantity in this way, and that needs no search and no copy.
+    if let (Some(first), Some(number), "") = (old.as_bytes().first(), text.strip_suffix(old), new)
+        && !number.as_bytes().contains(first)
+    {
+        return Some(Value::String(text.piece(number)));
+    }
+    Some(text.replace(old, new).into())
 }
 
 /// Makes one pass. Where several keys match, the first in order wins, as in Go's `Replacer`.
@@ -115,11 +136,23 @@ fn one_or_many<'v>(value: &'v Value) -> Option<Vec<&'v str>> {
     strings(value.items().unwrap_or(std::slice::from_ref(value)))
 }
 
+/// Whether the test holds of one text and any of the strings.
+fn holds_of_any<'a>(text: &str, strings: &Value, test: fn(&str, &str) -> bool) -> Outcome<'a> {
+    let mut strings = strings.items().unwrap_or(std::slice::from_ref(strings)).iter();
+    strings.try_fold(false, |found, it| Some(test(text, it.as_str()?) || found)).map(Value::Bool)
+}
+
 pub fn any_prefix_match<'a>(call: &Call<'_, 'a>) -> Outcome<'a> {
+    if let Some(text) = call.str(0) {
+        return holds_of_any(text, &call[1], |text, prefix| text.starts_with(prefix));
+    }
     Some(any_starts_with(one_or_many(&call[0])?, &one_or_many(&call[1])?).into())
 }
 
 pub fn any_suffix_match<'a>(call: &Call<'_, 'a>) -> Outcome<'a> {
+    if let Some(text) = call.str(0) {
+        return holds_of_any(text, &call[1], |text, suffix| text.ends_with(suffix));
+    }
     let reversed = |value| {
         let texts = one_or_many(value)?.into_iter();
         Some(texts.map(|text| text.chars().rev().collect()).collect::<Vec<String>>())
@@ -153,7 +186,7 @@ fn operand<'v>(value: &'v Value) -> Operand<'v> {
             Ok(number) if f64::is_finite(number) => Operand::Float(number),
             _ => Operand::Text(Cow::Borrowed(text)),
         },
-        _ => Operand::Text(value.to_string().into()),
+        _ => Operand::Text(value.to_printed().into()),
     }
 }
 

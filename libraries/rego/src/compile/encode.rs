@@ -1,7 +1,9 @@
 //! Writes plans as the bytes that `code` describes. Parts come before what refers to them.
 
 use std::collections::BTreeMap;
+use std::mem::replace;
 
+use super::behaviour;
 use super::plan::{Block, Definition, Expr, Plan, Step, results};
 use super::resolved::{Callee, Replacement, Target};
 use super::tree::{Node, NodeId, Role, Tree};
@@ -22,6 +24,12 @@ pub struct Encoder<'e> {
     bytes: Vec<u8>,
     /// Where each run of words was written, so that it is written once.
     written: BTreeMap<Vec<usize>, Address>,
+    /// The place in the cache of each cached expression, so that equal ones are evaluated once.
+    cached: BTreeMap<Address, usize>,
+    /// Whether what is being written may run many times, being in a loop or a function.
+    repeats: bool,
+    /// Whether the program has a `print`, which must show each time that it is reached.
+    prints: bool,
 }
 
 impl<'e> Encoder<'e> {
@@ -33,6 +41,9 @@ impl<'e> Encoder<'e> {
             offsets: BTreeMap::new(),
             bytes: Vec::new(),
             written: BTreeMap::new(),
+            cached: BTreeMap::new(),
+            repeats: false,
+            prints: false,
         }
     }
 
@@ -44,6 +55,8 @@ impl<'e> Encoder<'e> {
         patterns: impl IntoIterator<Item = String>,
     ) -> Vec<u8> {
         self.words[header::ENTRYPOINT] = entrypoint;
+        self.words[header::CACHE_SIZE] = plans.len();
+        self.prints = plans.iter().any(behaviour::prints);
         let nodes =
             tree.nodes.iter().zip(plans).map(|(node, plan)| self.node(node, plan)).collect();
         self.words[header::NODES] = self.write(list(nodes));
@@ -92,23 +105,19 @@ impl<'e> Encoder<'e> {
     }
 
     fn node(&mut self, node: &Node, plan: &Plan) -> Address {
-        let (defaults, definitions): (Vec<_>, Vec<_>) =
-            plan.definitions.iter().partition(|it| it.is_default);
-        let mut values =
-            definitions.iter().flat_map(|it| &it.branches).map(|it| results(it).last()?.scalar());
-        let is_unanimous =
-            values.next().flatten().is_some_and(|first| values.all(|it| it == Some(first)));
+        self.repeats = matches!(node.role, Role::Function(_));
         let conflict = match node.role {
             Role::Object => Some("has different values under one key"),
-            Role::Value if !is_unanimous => Some("has more than one value"),
-            Role::Function(_) if !is_unanimous => {
+            Role::Value if plan.may_conflict() => Some("has more than one value"),
+            Role::Function(_) if plan.may_conflict() => {
                 Some("has more than one result for these arguments")
             }
             _ => None,
         };
         let conflict = conflict.map(|conflict| format!("{} {conflict}", node.name()));
         let definitions =
-            definitions.iter().map(|it| self.definition(it, conflict.as_deref())).collect();
+            plan.alternatives().map(|it| self.definition(it, conflict.as_deref())).collect();
+        let default = plan.definitions.iter().find(|it| it.is_default);
         let words = vec![
             match node.role {
                 Role::Package => role::PACKAGE,
@@ -121,8 +130,9 @@ impl<'e> Encoder<'e> {
             self.write(list(node.children.clone())),
             plan.slots,
             self.write(list(definitions)),
-            defaults.first().map_or(ABSENT, |it| self.block(&it.branches[0])),
-            is_unanimous.into(),
+            default.map_or(ABSENT, |it| self.block(&it.branches[0])),
+            (!plan.may_disagree).into(),
+            behaviour::is_costly(plan).into(),
         ];
         self.write(words)
     }
@@ -130,30 +140,45 @@ impl<'e> Encoder<'e> {
     fn definition(&mut self, definition: &Definition, conflict: Option<&str>) -> Address {
         let mut words = conflict.map_or([0, 0], |it| self.conflict(definition.at, it)).to_vec();
         words.extend([definition.adds_member.into(), results(&definition.branches[0]).len()]);
-        let branch = |block: &Block| {
-            [self.block(block), results(block).iter().all(Expr::is_constant).into()]
-        };
-        words.extend(list(definition.branches.iter().flat_map(branch).collect()));
+        let branches = definition.branches.iter().zip(&definition.are_constant);
+        let branch = |(block, is_constant): (_, &bool)| [self.block(block), (*is_constant).into()];
+        words.extend(list(branches.flat_map(branch).collect()));
         self.write(words)
     }
 
     fn block(&mut self, block: &Block) -> Address {
+        let repeated = self.repeats;
         let words = block.iter().flat_map(|step| self.step(step)).collect();
+        self.repeats = repeated;
         self.write(words)
     }
 
     fn step(&mut self, step: &Step) -> Vec<usize> {
         match step {
             Step::Test(value) => vec![step::TEST, self.expr(value)],
+            Step::Equal(Expr::Slot(slot), Expr::Scalar(Value::String(text)), _) => {
+                [[step::IS_STRING, *slot], self.string(text)].concat()
+            }
             Step::Equal(a, b, _) => vec![step::EQUAL, self.expr(a), self.expr(b)],
             Step::Let(slot, value) => vec![step::LET, *slot, self.expr(value)],
             Step::Shape(value, collection, length) => {
                 vec![step::SHAPE, self.expr(value), tag(*collection), *length]
             }
-            Step::Scan(collection, slot) => vec![step::SCAN, self.expr(collection), *slot],
-            Step::Not(block) => vec![step::NOT, self.block(block)],
+            Step::Scan(collection, slot) => {
+                let collection = self.expr(collection);
+                self.repeats = true;
+                vec![step::SCAN, collection, *slot]
+            }
+            Step::Not(block) => match &block[..] {
+                [Step::Test(value), Step::Yield(_)] => vec![step::NOT_TEST, self.expr(value)],
+                _ => vec![step::NOT, self.block(block)],
+            },
             Step::Every(domain, slot, block) => {
-                vec![step::EVERY, self.expr(domain), *slot, self.block(block)]
+                let domain = self.expr(domain);
+                let repeated = replace(&mut self.repeats, true);
+                let block = self.block(block);
+                self.repeats = repeated;
+                vec![step::EVERY, domain, *slot, block]
             }
             Step::With(replacements) => {
                 let words =
@@ -199,6 +224,35 @@ impl<'e> Encoder<'e> {
     }
 
     fn expr(&mut self, expr: &Expr) -> Address {
+        if !self.is_worth_caching(expr) {
+            return self.uncached(expr);
+        }
+        let repeated = replace(&mut self.repeats, false);
+        let address = self.uncached(expr);
+        self.repeats = repeated;
+        let place = *self.cached.entry(address).or_insert_with(|| {
+            self.words[header::CACHE_SIZE] += 1;
+            self.words[header::CACHE_SIZE] - 1
+        });
+        self.write(vec![expr::CACHED, place, address])
+    }
+
+    /// A cached value is kept until the evaluation ends. That costs nothing for a part of the input,
+    /// so only other values have to be in a loop or a function to be worth it.
+    fn is_worth_caching(&self, expr: &Expr) -> bool {
+        match expr {
+            Expr::Path(head, keys) => {
+                matches!(**head, Expr::Input) && keys.iter().all(Expr::is_constant)
+            }
+            Expr::Collection(..) if expr.is_constant() => self.repeats,
+            Expr::Collection(..) | Expr::Comprehension(..) | Expr::Call(..) => {
+                self.repeats && !self.prints && behaviour::is_closed(expr)
+            }
+            _ => false,
+        }
+    }
+
+    fn uncached(&mut self, expr: &Expr) -> Address {
         let words = match expr {
             Expr::Scalar(value) => return self.scalar(value),
             Expr::Slot(slot) => vec![expr::SLOT, *slot],
@@ -213,12 +267,7 @@ impl<'e> Encoder<'e> {
                 [vec![expr::PATH, self.expr(head)], self.exprs(keys)].concat()
             }
             Expr::Collection(collection, items) => {
-                let words = [vec![tag(*collection)], self.exprs(items)].concat();
-                if !expr.is_constant() {
-                    return self.write(words);
-                }
-                self.words[header::CONSTANTS] += 1;
-                vec![expr::CONSTANT, self.words[header::CONSTANTS] - 1, self.write(words)]
+                [vec![tag(*collection)], self.exprs(items)].concat()
             }
             Expr::Comprehension(collection, block, at) => {
                 let [offset, length] = match collection {

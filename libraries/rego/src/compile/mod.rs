@@ -9,12 +9,14 @@ mod annotations;
 mod plan;
 mod scopes;
 
+mod behaviour;
 mod resolve;
 
 mod encode;
 mod lower;
 mod order;
 mod reads;
+mod simplify;
 mod types;
 
 pub use reads::{Place, Reads};
@@ -81,7 +83,7 @@ impl<'s> Modules<'s> {
     }
 
     fn try_compile(&self, entrypoint: &[String]) -> Result<Compiled> {
-        let tree = Tree::new(&self.parsed)?;
+        let mut tree = Tree::new(&self.parsed)?;
         let mut plans = self.plans(&tree, false)?;
         let replaces_data =
             replacements(&plans).any(|(target, _)| matches!(target, Target::Data(_)));
@@ -99,16 +101,23 @@ impl<'s> Modules<'s> {
         })?;
         drop_unused(&tree, &mut plans, entrypoint)?;
 
-        let traced = replacements(&plans)
-            .next()
-            .is_none()
-            .then(|| reads::of_entrypoint(&tree, &plans, entrypoint));
-        let reads = traced.flatten().unwrap_or_else(|| {
-            Reads::everything(
-                parts(&plans)
-                    .any(|it| matches!(it, Part::Expr(Expr::BaseData | Expr::Document(_)))),
-            )
+        let calls_rare_builtins = builtins(&plans)
+            .any(|(index, _)| matches!(BUILTINS[index].body, Body::Rare | Body::Now));
+        // A `with` can change any value and any function, so nothing is known of such a program.
+        let has_with = replacements(&plans).next().is_some();
+        let traced = if has_with { None } else { reads::of_entrypoint(&tree, &plans, entrypoint) };
+        let mut reads = traced.unwrap_or_else(|| {
+            let is_data = |part| matches!(part, Part::Expr(Expr::BaseData | Expr::Document(_)));
+            Reads::everything(parts(&plans).any(is_data))
         });
+        if !has_with {
+            let order = order::in_order(&tree, &plans, [entrypoint])?;
+            plans = simplify::simplify(&mut tree, &plans, &order, self.known.field("input"));
+            drop_unused(&tree, &mut plans, entrypoint)?;
+            if let Some(simplified) = reads::of_entrypoint(&tree, &plans, entrypoint) {
+                reads.narrow_input(simplified);
+            }
+        }
         let mut patterns = reads.patterns.clone();
         for place in &reads.pattern_places {
             strings_at(&self.known, place, &mut |pattern| _ = patterns.insert(pattern.into()));
@@ -116,8 +125,7 @@ impl<'s> Modules<'s> {
         Ok(Compiled {
             program: Encoder::new(self.sources).program(&tree, &plans, entrypoint, patterns),
             reads,
-            calls_rare_builtins: builtins(&plans)
-                .any(|(index, _)| matches!(BUILTINS[index].body, Body::Rare | Body::Now)),
+            calls_rare_builtins,
         })
     }
 
@@ -143,8 +151,7 @@ impl<'s> Modules<'s> {
                         plan.slots = plan.slots.max(slots);
                         branches.push(block);
                     }
-                    let syntax::Rule { at, is_default, adds_member, .. } = **rule;
-                    plan.definitions.push(Definition { at, is_default, adds_member, branches });
+                    plan.add(Definition::new(rule, branches));
                 }
             }
         }

@@ -6,7 +6,7 @@
 use super::resolved::{Callee, Replacement, Target};
 use super::tree::NodeId;
 use crate::error::Position;
-use crate::syntax::Collection;
+use crate::syntax::{Collection, Rule};
 use crate::value::Value;
 
 pub type Slot = usize;
@@ -50,20 +50,39 @@ pub enum Step {
 }
 
 /// One rule in the source, which is one of the ways in which a node gets its value.
+#[derive(Clone)]
 pub struct Definition {
     pub at: Position,
     pub is_default: bool,
     pub adds_member: bool,
     /// The first, and then each `else`.
     pub branches: Vec<Block>,
+    /// For each branch, whether the source gives it a constant value, so that it ends once it holds.
+    pub are_constant: Vec<bool>,
+}
+
+impl Definition {
+    pub fn new(rule: &Rule, branches: Vec<Block>) -> Self {
+        let is_constant = |block: &Block| results(block).iter().all(Expr::is_constant);
+        Self {
+            at: rule.at,
+            is_default: rule.is_default,
+            adds_member: rule.adds_member,
+            are_constant: branches.iter().map(is_constant).collect(),
+            branches,
+        }
+    }
 }
 
 /// The rules of one node.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Plan {
     pub definitions: Vec<Definition>,
     /// A function's arguments are in the first.
     pub slots: usize,
+    /// Whether the source gives two of its branches other values than one scalar. Unless it does,
+    /// the first branch that holds decides.
+    pub may_disagree: bool,
 }
 
 /// What a walk over a plan meets.
@@ -85,7 +104,7 @@ impl Expr {
         }
     }
 
-    fn walk<'p>(&'p self, visit: &mut dyn FnMut(Part<'p>)) {
+    pub fn walk<'p>(&'p self, visit: &mut dyn FnMut(Part<'p>)) {
         visit(Part::Expr(self));
         match self {
             Self::Document(keys) => keys.iter().flatten().for_each(|key| key.walk(visit)),
@@ -101,7 +120,7 @@ impl Expr {
     }
 }
 
-fn walk<'p>(block: &'p Block, visit: &mut dyn FnMut(Part<'p>)) {
+pub fn walk<'p>(block: &'p [Step], visit: &mut dyn FnMut(Part<'p>)) {
     for step in block {
         visit(Part::Step(step));
         match step {
@@ -128,11 +147,32 @@ fn walk<'p>(block: &'p Block, visit: &mut dyn FnMut(Part<'p>)) {
 }
 
 /// What a block yields.
-pub fn results(block: &Block) -> &[Expr] {
+pub fn results(block: &[Step]) -> &[Expr] {
     if let Some(Step::Yield(results)) = block.last() { results } else { &[] }
 }
 
 impl Plan {
+    pub fn add(&mut self, definition: Definition) {
+        if !definition.is_default {
+            let value = |block: &Block| results(block).last()?.scalar().cloned();
+            let first = value(&self.alternatives().next().unwrap_or(&definition).branches[0]);
+            self.may_disagree |=
+                first.is_none() || definition.branches.iter().any(|block| value(block) != first);
+        }
+        self.definitions.push(definition);
+    }
+
+    /// The definitions other than the default.
+    pub fn alternatives(&self) -> impl Iterator<Item = &Definition> {
+        self.definitions.iter().filter(|definition| !definition.is_default)
+    }
+
+    /// Whether a complete rule or a function can come to two different values.
+    pub fn may_conflict(&self) -> bool {
+        let has_loop = || self.blocks().flatten().any(|step| matches!(step, Step::Scan(..)));
+        self.may_disagree && (self.alternatives().count() > 1 || has_loop())
+    }
+
     pub fn blocks(&self) -> impl Iterator<Item = &Block> {
         self.definitions.iter().flat_map(|definition| &definition.branches)
     }

@@ -39,6 +39,16 @@ impl Reads {
         let roots = ["input"].into_iter().chain(reads_data.then_some("data"));
         Self { places: roots.map(|it| (vec![Some(it.into())], true)).collect(), ..Self::default() }
     }
+
+    /// Takes what is read of `input` from the simplified program, which may read less. What is read
+    /// of `data` decides a policy's grants, and so stays as the source has it.
+    pub(super) fn narrow_input(&mut self, simplified: Self) {
+        let is_input = |place: &Place| place[0].as_deref() == Some("input");
+        self.places.retain(|place, _| !is_input(place));
+        self.places.extend(simplified.places.into_iter().filter(|(place, _)| is_input(place)));
+        self.patterns = simplified.patterns;
+        self.pattern_places = simplified.pattern_places;
+    }
 }
 
 /// What a value may be.
@@ -132,12 +142,10 @@ impl Tracer<'_, '_> {
             }
         }
         // Two values are compared to find a conflict, and that needs them whole.
-        let may_conflict = plan.definitions.iter().filter(|it| !it.is_default).count() > 1
-            || plan.blocks().flatten().any(|step| matches!(step, Step::Scan(..)));
         let result = match node.role {
             Role::Set => Flow::holding(results, true),
             Role::Value | Role::Function(_) => {
-                if may_conflict {
+                if plan.may_conflict() {
                     self.whole(&results);
                 }
                 results

@@ -128,6 +128,14 @@ impl<'m> Tree<'m> {
         Ok(id)
     }
 
+    /// Adds a node of the same name and role, to which no path leads.
+    pub fn add_copy(&mut self, id: NodeId) -> NodeId {
+        let original = &self.nodes[id];
+        self.nodes
+            .push(Node { role: original.role, ..Node::new(original.at, original.path.clone()) });
+        self.nodes.len() - 1
+    }
+
     pub fn child(&self, id: NodeId, key: &Value<'static>) -> Option<NodeId> {
         let mut children = self.nodes[id].children.iter().copied();
         children.find(|child| self.nodes[*child].path.last() == Some(key))

@@ -5,10 +5,11 @@ use std::mem::replace;
 use super::context::{Context, Mock};
 use super::{Machine, Outcome, Stop, optional};
 use crate::builtins::{BUILTINS, Body, Call, printed};
-use crate::code::{Address, FIRST_FUNCTION};
+use crate::code::{Address, FIRST_FUNCTION, node};
 use crate::value::Value;
 
 impl<'a> Machine<'_, 'a> {
+    #[inline(never)]
     pub(super) fn call(&mut self, at: Address) -> Outcome<'a> {
         let first = self.stack.len();
         let pushed = self.code.list(at + 4).try_for_each(|argument| {
@@ -39,6 +40,7 @@ impl<'a> Machine<'_, 'a> {
         outcome
     }
 
+    #[inline]
     fn invoke(&mut self, callee: usize, first: usize, conflict: Address) -> Outcome<'a> {
         let arguments = &self.stack[first..];
         let result = match BUILTINS.get(callee).map(|builtin| builtin.body) {
@@ -52,22 +54,26 @@ impl<'a> Machine<'_, 'a> {
             }
             Some(Body::Strict(run, _)) => Some(
                 run(&Call { arguments, patterns: &self.patterns })
-                    .ok_or(Stop::Conflict(conflict))?,
+                    .ok_or_else(|| self.conflict(conflict))?,
             ),
             Some(Body::Refused(_)) => None,
         };
         result.ok_or(Stop::Undefined)
     }
 
+    #[inline(never)]
     fn function(&mut self, callee: usize, first: usize) -> Result<Option<Value<'a>>, Stop> {
+        let node = self.code.node(callee - FIRST_FUNCTION);
         let arguments = first..self.stack.len();
-        let place = Context::place_of_call(callee, &self.stack[first..]);
+        let place = match self.code.word(node + node::IS_REMEMBERED) {
+            0 => None,
+            _ => Context::place_of_call(callee, &self.stack[first..]),
+        };
         if let Some(known) =
             place.and_then(|it| self.context.call(it, callee, &self.stack[first..]))
         {
             return Ok(known.clone());
         }
-        let node = self.code.node(callee - FIRST_FUNCTION);
         let result = optional(self.in_frame(node, first, Self::single_value))?;
         if let Some(place) = place {
             self.context.remember_call(place, callee, &self.stack[arguments], result.clone());

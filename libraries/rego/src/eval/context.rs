@@ -4,8 +4,10 @@ use crate::value::Value;
 
 /// How many results of functions are remembered. A new one pushes out the one in its place.
 const REMEMBERED_CALLS: usize = 32;
-/// Hashing a longer string could cost more than the call.
+/// Comparing a longer string could cost more than the call.
 const MAX_REMEMBERED_BYTES: usize = 128;
+/// Only the end of a string is hashed, which is where images and names tend to differ.
+const HASHED_BYTES: usize = 16;
 
 /// What a `with` puts in a function's place.
 #[derive(Clone)]
@@ -14,7 +16,6 @@ pub enum Mock<'a> {
     Callee(usize),
 }
 
-#[derive(Clone)]
 struct Remembered<'a> {
     callee: usize,
     arguments: Vec<Value<'a>>,
@@ -28,8 +29,9 @@ pub struct Context<'a> {
     pub replaced_data: Vec<(Vec<Value<'a>>, Value<'a>)>,
     /// Each callee that is replaced. Later ones win.
     pub mocks: Vec<(usize, Mock<'a>)>,
-    /// By node, once it has been evaluated: its value, or None if it is undefined.
-    rules: Vec<Option<Option<Value<'a>>>>,
+    /// For each rule and cached expression that has been evaluated: its value, or None if it is
+    /// undefined. It is empty until it is first needed.
+    pub cache: Vec<Option<Option<Value<'a>>>>,
     calls: Vec<Option<Remembered<'a>>>,
 }
 
@@ -44,29 +46,19 @@ impl<'a> Context<'a> {
         Self { replaced_data, mocks: self.mocks.clone(), ..Self::new(self.input.clone()) }
     }
 
-    pub fn rule(&self, id: usize) -> Option<&Option<Value<'a>>> {
-        self.rules.get(id)?.as_ref()
-    }
-
-    pub fn remember_rule(&mut self, id: usize, value: Option<Value<'a>>) {
-        if self.rules.len() <= id {
-            self.rules.resize(id + 1, None);
-        }
-        self.rules[id] = Some(value);
-    }
-
     /// Where a call's result would be remembered. Only calls on short strings and integers are,
     /// such as those that turn a quantity into a number.
     pub fn place_of_call(callee: usize, arguments: &[Value]) -> Option<usize> {
-        let mix = |hash: usize, part: usize| hash.wrapping_mul(31).wrapping_add(part);
-        let hash = arguments.iter().try_fold(callee, |hash, argument| match argument {
-            Value::Int(number) => Some(mix(hash, *number as usize)),
+        let mix = |hash: u32, part: u32| (hash ^ part).wrapping_mul(0x9e37_79b1);
+        let seed = mix(0, callee as u32);
+        let hash = arguments.iter().try_fold(seed, |hash, argument| match argument {
+            Value::Int(number) => Some(mix(hash, *number as u32)),
             Value::String(text) if text.len() <= MAX_REMEMBERED_BYTES => {
-                Some(text.bytes().map(usize::from).fold(hash, mix))
+                Some(text.bytes().rev().take(HASHED_BYTES).map(u32::from).fold(hash, mix))
             }
             _ => None,
         })?;
-        Some((hash ^ (hash >> 5)) % REMEMBERED_CALLS)
+        Some((hash >> 24) as usize % REMEMBERED_CALLS)
     }
 
     pub fn call(
@@ -86,7 +78,7 @@ impl<'a> Context<'a> {
         arguments: &[Value<'a>],
         result: Option<Value<'a>>,
     ) {
-        self.calls.resize(REMEMBERED_CALLS, None);
+        self.calls.resize_with(REMEMBERED_CALLS, || None);
         self.calls[place] = Some(Remembered { callee, arguments: arguments.into(), result });
     }
 }

@@ -9,7 +9,7 @@ mod steps;
 
 use self::context::Context;
 use crate::builtins::Patterns;
-use crate::code::{Address, Code, header};
+use crate::code::{ABSENT, Address, Code, header};
 use crate::error::Error;
 use crate::host::Host;
 use crate::value::Value;
@@ -31,19 +31,19 @@ pub fn evaluate<'a>(
         host,
         data,
         patterns: Patterns::new(patterns.map(|at| (code.string(at), code.bytes(at + 2))).collect()),
-        constants: vec![None; code.word(header::CONSTANTS)],
         stack: Vec::with_capacity(64),
         frame: 0,
         context: Context::new(input),
         outer_contexts: Vec::new(),
+        conflict: ABSENT,
     };
     let outcome = machine.node_value(code.word(header::ENTRYPOINT));
     machine.patterns.check()?;
     match outcome {
         Ok(value) => Ok(Some(value)),
         Err(Stop::Undefined) => Ok(None),
-        Err(Stop::Conflict(report)) => {
-            Err(Error::Conflict(String::from_utf8_lossy(code.bytes(report)).into()))
+        Err(Stop::Conflict) => {
+            Err(Error::Conflict(String::from_utf8_lossy(code.bytes(machine.conflict)).into()))
         }
     }
 }
@@ -52,8 +52,8 @@ pub fn evaluate<'a>(
 #[derive(Clone, Copy)]
 enum Stop {
     Undefined,
-    /// With the address of its report.
-    Conflict(Address),
+    /// Its report is kept in the machine, so that a step's result fits one register.
+    Conflict,
 }
 
 type Outcome<'a> = Result<Value<'a>, Stop>;
@@ -72,8 +72,6 @@ struct Machine<'h, 'a> {
     host: &'h dyn Host,
     data: Value<'a>,
     patterns: Patterns<'a>,
-    /// The program's constant collections, each built when it is first used.
-    constants: Vec<Option<Value<'a>>>,
     /// The slots of each rule that is being evaluated, and the arguments of calls.
     stack: Vec<Value<'a>>,
     /// Where the slots of the innermost rule start.
@@ -81,4 +79,37 @@ struct Machine<'h, 'a> {
     context: Context<'a>,
     /// The context around each `with` that is in force.
     outer_contexts: Vec<Context<'a>>,
+    /// The address of the report of the conflict that ends the evaluation.
+    conflict: Address,
+}
+
+impl<'a> Machine<'_, 'a> {
+    #[cold]
+    fn conflict(&mut self, report: Address) -> Stop {
+        self.conflict = report;
+        Stop::Conflict
+    }
+
+    #[inline]
+    fn slot(&self, slot: usize) -> &Value<'a> {
+        &self.stack[self.frame + slot]
+    }
+
+    /// What `evaluate` gives, which is called only once for each place and context.
+    #[inline]
+    fn cached(
+        &mut self,
+        place: usize,
+        evaluate: impl FnOnce(&mut Self) -> Outcome<'a>,
+    ) -> Outcome<'a> {
+        if let Some(Some(known)) = self.context.cache.get(place) {
+            return known.clone().ok_or(Stop::Undefined);
+        }
+        let value = optional(evaluate(self))?;
+        if self.context.cache.is_empty() {
+            self.context.cache.resize_with(self.code.word(header::CACHE_SIZE), || None);
+        }
+        self.context.cache[place] = Some(value.clone());
+        value.ok_or(Stop::Undefined)
+    }
 }

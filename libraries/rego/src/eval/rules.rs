@@ -4,7 +4,7 @@ use std::mem::replace;
 
 use super::steps::Sink;
 use super::{Machine, Outcome, Stop, optional};
-use crate::code::{ABSENT, Address, definition, node, role};
+use crate::code::{ABSENT, Address, definition, node, role, step};
 use crate::value::{Set, Value};
 
 /// One thing that a rule puts into an object.
@@ -23,9 +23,11 @@ enum Leaf<'a> {
 
 impl<'a> Machine<'_, 'a> {
     pub(super) fn node_value(&mut self, id: usize) -> Outcome<'a> {
-        if let Some(known) = self.context.rule(id) {
-            return known.clone().ok_or(Stop::Undefined);
-        }
+        self.cached(id, |it| it.evaluate_node(id))
+    }
+
+    #[inline(never)]
+    fn evaluate_node(&mut self, id: usize) -> Outcome<'a> {
         let at = self.code.node(id);
         let first = self.stack.len();
         let outcome = match self.code.word(at + node::ROLE) {
@@ -36,9 +38,7 @@ impl<'a> Machine<'_, 'a> {
             _ => Err(Stop::Undefined),
         };
         self.stack.truncate(first);
-        let value = optional(outcome)?;
-        self.context.remember_rule(id, value.clone());
-        value.ok_or(Stop::Undefined)
+        outcome
     }
 
     /// Makes room for a node's slots from `first` on. The caller frees them.
@@ -65,9 +65,14 @@ impl<'a> Machine<'_, 'a> {
         let mut found = None;
         for definition in self.definitions(at) {
             for branch in code.records(definition + definition::BRANCHES, 2) {
+                // Functions that are tables of strings have many branches that fail at once.
+                let block = code.word(branch);
+                if code.word(block) == step::IS_STRING && !self.is_string(block) {
+                    continue;
+                }
                 let is_constant = code.word(branch + 1) == 1;
                 let conflict = definition + definition::CONFLICT;
-                if self.branch(code.word(branch), &mut found, !is_constant, conflict)? {
+                if self.branch(block, &mut found, !is_constant, conflict)? {
                     break;
                 }
             }
@@ -111,7 +116,7 @@ impl<'a> Machine<'_, 'a> {
         let conflict = self.definitions(at).next().unwrap_or_default() + definition::CONFLICT;
         self.rows(at, &[], conflict, &mut rows)?;
         rows.sort_by(|a, b| a.path.cmp(&b.path));
-        assembled(&rows, 0)
+        assembled(&rows, 0).map_err(|report| self.conflict(report))
     }
 
     /// Adds what the rules of a node and of those below it put at `path` and below.
@@ -158,8 +163,9 @@ impl<'a> Machine<'_, 'a> {
     }
 }
 
-/// The value that sorted rows make, whose paths start with the same `depth` keys.
-fn assembled<'a>(rows: &[Row<'a>], depth: usize) -> Outcome<'a> {
+/// The value that sorted rows make, whose paths start with the same `depth` keys. The error is the
+/// report of a conflict.
+fn assembled<'a>(rows: &[Row<'a>], depth: usize) -> Result<Value<'a>, Address> {
     let Some(first) = rows.first().filter(|row| row.path.len() == depth) else {
         let groups = rows.chunk_by(|a, b| a.path[depth] == b.path[depth]);
         let entry =
@@ -173,7 +179,7 @@ fn assembled<'a>(rows: &[Row<'a>], depth: usize) -> Outcome<'a> {
             (Leaf::Members(_), Leaf::Members(more)) if row.path.len() == depth => {
                 members.extend_from_slice(more)
             }
-            _ => return Err(Stop::Conflict(row.conflict)),
+            _ => return Err(row.conflict),
         }
     }
     Ok(match &first.leaf {

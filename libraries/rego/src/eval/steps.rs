@@ -2,8 +2,10 @@
 
 use std::mem::replace;
 
+use tollgate_json::same_text;
+
 use super::context::{Mock, replaced};
-use super::{Machine, Stop};
+use super::{Machine, Stop, optional};
 use crate::code::{Address, expr, step, with};
 use crate::value::Value;
 
@@ -56,6 +58,11 @@ impl<'a> Machine<'_, 'a> {
             let (holds, length) = match code.word(at) {
                 step::TEST => (!matches!(self.value(operand(1))?, Value::Bool(false)), 2),
                 step::EQUAL => (self.value(operand(1))? == self.value(operand(2))?, 3),
+                step::IS_STRING => (self.is_string(at), 4),
+                step::NOT_TEST => (
+                    matches!(optional(self.value(operand(1)))?, None | Some(Value::Bool(false))),
+                    2,
+                ),
                 step::LET => {
                     self.stack[self.frame + operand(1)] = self.value(operand(2))?;
                     (true, 3)
@@ -89,6 +96,15 @@ impl<'a> Machine<'_, 'a> {
         }
     }
 
+    /// Whether the `step::IS_STRING` at this address holds.
+    #[inline]
+    pub(super) fn is_string(&self, at: Address) -> bool {
+        let text = self.slot(self.code.word(at + 1)).as_str();
+        text.is_some_and(|text| {
+            text.len() == self.code.word(at + 3) && same_text(text, self.code.string(at + 2))
+        })
+    }
+
     /// Puts each key and value in the two slots, until `visit` gives true.
     fn scan(
         &mut self,
@@ -99,14 +115,9 @@ impl<'a> Machine<'_, 'a> {
         let slot = self.frame + slot;
         let mut remote = collection.as_object().and_then(|it| it.remote()).map(|it| it.members());
         for index in 0.. {
-            let entry = match (&mut remote, collection) {
-                (Some(members), _) => members.next(),
-                (_, Value::Array(array)) => {
-                    array.items().get(index).map(|it| (index.into(), it.clone()))
-                }
-                (_, Value::Object(object)) => object.entries().get(index).cloned(),
-                (_, Value::Set(set)) => set.items().get(index).map(|it| (it.clone(), it.clone())),
-                _ => None,
+            let entry = match &mut remote {
+                Some(members) => members.next(),
+                None => collection.member(index),
             };
             let Some((key, value)) = entry else { break };
             self.stack[slot] = key;
@@ -140,7 +151,7 @@ impl<'a> Machine<'_, 'a> {
             Sink::One { value, has_yielded, wants_more, conflict } => {
                 let new = self.value(self.code.word(results + 1))?;
                 match value {
-                    Some(old) if *old != new => return Err(Stop::Conflict(*conflict)),
+                    Some(old) if *old != new => return Err(self.conflict(*conflict)),
                     Some(_) => {}
                     None => *value = Some(new),
                 }

@@ -3,7 +3,10 @@
 use std::cell::OnceCell;
 use std::rc::Rc;
 
-use super::{Text, Value, lazy, text};
+use tollgate_json::{order_text, same_text};
+
+use super::Value;
+use super::lazy::Unparsed;
 
 /// Up to this many entries, a scan finds a name sooner than a search by halves.
 const MAX_SCANNED: usize = 16;
@@ -17,22 +20,27 @@ pub struct Array<'a>(Rc<ArrayParts<'a>>);
 
 struct ArrayParts<'a> {
     items: OnceCell<Vec<Value<'a>>>,
-    json: Text<'a>,
+    json: Unparsed<'a>,
 }
 
 impl<'a> Array<'a> {
     pub(crate) fn new(items: Vec<Value<'a>>) -> Self {
-        Self(Rc::new(ArrayParts { items: items.into(), json: "".into() }))
+        Self(Rc::new(ArrayParts { items: items.into(), json: Unparsed::NONE }))
     }
 
-    pub(super) fn unparsed(json: Text<'a>) -> Self {
+    pub(super) fn unparsed(json: Unparsed<'a>) -> Self {
         Self(Rc::new(ArrayParts { items: OnceCell::new(), json }))
     }
 
     /// The items, in order.
     #[inline]
     pub fn items(&self) -> &[Value<'a>] {
-        self.0.items.get_or_init(|| lazy::items(&self.0.json))
+        self.0.items.get_or_init(|| self.0.json.items())
+    }
+
+    /// Whether it is equal to `other` in a way that shows without a look at the items.
+    pub(super) fn is_plainly(&self, other: &Self) -> bool {
+        Rc::ptr_eq(&self.0, &other.0) || self.0.json.is_written_as(&other.0.json)
     }
 }
 
@@ -57,7 +65,7 @@ struct ObjectParts<'a> {
 }
 
 enum Source<'a> {
-    Json(Text<'a>),
+    Json(Unparsed<'a>),
     Remote(Box<dyn Remote<'a> + 'a>),
 }
 
@@ -65,10 +73,10 @@ impl<'a> Object<'a> {
     /// Of entries with the same key, keeps the last.
     pub(crate) fn new(entries: Vec<Entry<'a>>) -> Self {
         let entries = sorted(entries).into();
-        Self(Rc::new(ObjectParts { entries, source: Source::Json("".into()) }))
+        Self(Rc::new(ObjectParts { entries, source: Source::Json(Unparsed::NONE) }))
     }
 
-    pub(super) fn unparsed(json: Text<'a>) -> Self {
+    pub(super) fn unparsed(json: Unparsed<'a>) -> Self {
         Self(Rc::new(ObjectParts { entries: OnceCell::new(), source: Source::Json(json) }))
     }
 
@@ -86,9 +94,18 @@ impl<'a> Object<'a> {
     #[inline]
     pub fn entries(&self) -> &[Entry<'a>] {
         self.0.entries.get_or_init(|| match &self.0.source {
-            Source::Json(json) => sorted(lazy::entries(json)),
+            Source::Json(json) => sorted(json.entries()),
             Source::Remote(remote) => remote.members().collect(),
         })
+    }
+
+    /// Whether it is equal to `other` in a way that shows without a look at the entries.
+    pub(super) fn is_plainly(&self, other: &Self) -> bool {
+        match (&self.0.source, &other.0.source) {
+            _ if Rc::ptr_eq(&self.0, &other.0) => true,
+            (Source::Json(own), Source::Json(other)) => own.is_written_as(other),
+            _ => false,
+        }
     }
 
     /// The value under a key.
@@ -104,10 +121,11 @@ impl<'a> Object<'a> {
     pub fn field(&self, name: &str) -> Option<&Value<'a>> {
         let entries = self.entries();
         if entries.len() <= MAX_SCANNED {
-            return entries.iter().find(|(key, _)| key.as_str() == Some(name)).map(|it| &it.1);
+            let is_wanted = |key: &Value| key.as_str().is_some_and(|key| same_text(key, name));
+            return entries.iter().find(|(key, _)| is_wanted(key)).map(|(_, value)| value);
         }
         let found = entries.binary_search_by(|(key, _)| match key {
-            Value::String(key) => text::order(key, name),
+            Value::String(key) => order_text(key, name),
             _ => key.cmp(&"".into()),
         });
         found.ok().map(|index| &entries[index].1)

@@ -1,132 +1,128 @@
-//! Reads JSON one level at a time, so that what no rule touches is only skipped.
-//!
-//! The text must be JSON, which the host has checked. Other text gives some value and no panic.
+//! Builds values from JSON one level at a time, so that what no rule touches is only indexed.
 
-use std::ops::Range;
+use std::borrow::Cow;
+use std::rc::Rc;
 
-use super::{Array, Entry, Object, Text, Value, unescape};
+use tollgate_json::{Json, Node, Token, index, same_text};
+
+use super::{Array, Entry, Object, Text, Value};
+
+/// Go's limit. With a lower one, nesting a text deeply would hide it from a rule.
+const MAX_DEPTH: usize = 10_000;
 
 impl<'a> Value<'a> {
-    /// The value of text that is known to be JSON. Its parts are parsed as they are used.
+    /// None unless the text is one JSON value of up to 10,000 levels.
+    pub fn from_json(json: impl Into<Text<'a>>) -> Option<Self> {
+        let json = json.into();
+        let tokens = index(&json, MAX_DEPTH).ok()?;
+        Some(Level::read_root(&json, tokens, |level, node| level.value(node)))
+    }
+
+    /// The value of text that the host has checked. A collection is not read until it is used.
+    ///
+    /// If the text is not JSON, that use panics, so that no verdict can rest on it.
     pub fn lazy(json: impl Into<Text<'a>>) -> Self {
         let json = json.into();
-        if json.starts_with('{') {
-            return Self::Object(Object::unparsed(json));
+        match json.as_bytes().first() {
+            Some(b'{') => Self::Object(Object::unparsed(Unparsed { json, indexed: None })),
+            Some(b'[') => Self::Array(Array::unparsed(Unparsed { json, indexed: None })),
+            _ => Self::from_json(json).expect("the host has checked this JSON"),
         }
-        Members { json: &json, bytes: json.as_bytes(), at: 0 }.next().unwrap_or_default()
     }
 }
 
-pub(super) fn items<'a>(json: &Text<'a>) -> Vec<Value<'a>> {
-    Members { json, bytes: json.as_bytes(), at: 1 }.collect()
+/// Borrowed text with its index, which all the collections within it share.
+struct Document<'a> {
+    text: &'a str,
+    tokens: Vec<Token>,
 }
 
-pub(super) fn entries<'a>(json: &Text<'a>) -> Vec<Entry<'a>> {
-    let mut members = Members { json, bytes: json.as_bytes(), at: 1 };
-    let mut entries = Vec::new();
-    while let Some(key) = members.next() {
-        entries.push((key, members.next().unwrap_or_default()));
+/// The JSON of an array or an object.
+pub(super) struct Unparsed<'a> {
+    json: Text<'a>,
+    /// Its position in a document. A part of text that was looked up has none: it is a copy, and is
+    /// indexed again, so that keeping it does not keep the whole object.
+    indexed: Option<(Rc<Document<'a>>, usize)>,
+}
+
+impl<'a> Unparsed<'a> {
+    /// Stands beside the members of a collection that a rule built.
+    pub const NONE: Self = Self { json: Text::Borrowed(""), indexed: None };
+
+    /// Whether both are written alike, which shows that they are equal without parsing either.
+    #[inline]
+    pub fn is_written_as(&self, other: &Self) -> bool {
+        !self.json.is_empty() && same_text(&self.json, &other.json)
     }
-    entries
-}
 
-/// The items of an array, or the keys and values of an object by turns.
-struct Members<'t, 'a> {
-    json: &'t Text<'a>,
-    bytes: &'t [u8],
-    at: usize,
-}
-
-impl<'a> Iterator for Members<'_, 'a> {
-    type Item = Value<'a>;
-
-    fn next(&mut self) -> Option<Value<'a>> {
-        while matches!(self.bytes.get(self.at)?, b',' | b':' | b' ' | b'\n' | b'\r' | b'\t') {
-            self.at += 1;
-        }
-        let start = self.at;
-        let first = self.bytes[start];
-        self.at = match first {
-            b'}' | b']' => return None,
-            b'"' => return self.string(),
-            b'{' | b'[' => end_of_collection(self.bytes, start),
-            _ => end_of_word(self.bytes, start),
-        };
-        Some(match first {
-            b'{' => Value::Object(Object::unparsed(self.part(start..self.at))),
-            b'[' => Value::Array(Array::unparsed(self.part(start..self.at))),
-            b't' => Value::Bool(true),
-            b'f' => Value::Bool(false),
-            b'n' => Value::Null,
-            _ => Value::number(self.part(start..self.at)),
+    pub fn items(&self) -> Vec<Value<'a>> {
+        self.read(|level, node| match node.read() {
+            Json::Array(items) => items.map(|item| level.value(item)).collect(),
+            _ => Vec::new(),
         })
     }
-}
 
-impl<'a> Members<'_, 'a> {
-    fn part(&self, range: Range<usize>) -> Text<'a> {
-        self.json.part(|json| json.get(range).unwrap_or_default())
+    pub fn entries(&self) -> Vec<Entry<'a>> {
+        self.read(|level, node| {
+            let Json::Object(members) = node.read() else { return Vec::new() };
+            let mut entries = Vec::with_capacity(members.len());
+            for (key, value) in members {
+                entries.push((level.string(key), level.value(value)));
+            }
+            entries
+        })
     }
 
-    fn string(&mut self) -> Option<Value<'a>> {
-        let start = self.at + 1;
-        let stop = quote_or_backslash(self.bytes, start);
-        if *self.bytes.get(stop)? == b'"' {
-            self.at = stop + 1;
-            return Some(Value::String(self.part(start..stop)));
-        }
-        self.at = end_of_string(self.bytes, stop);
-        unescape(self.json.get(start..self.at - 1)?).map(Value::from)
-    }
-}
-
-/// Looks at eight bytes in each step.
-#[inline]
-fn quote_or_backslash(bytes: &[u8], mut at: usize) -> usize {
-    const ONES: u64 = u64::from_le_bytes([1; 8]);
-    let zero_bytes = |word: u64| word.wrapping_sub(ONES) & !word & (ONES << 7);
-    while let Some(chunk) = bytes.get(at..).and_then(<[u8]>::first_chunk) {
-        let word = u64::from_le_bytes(*chunk);
-        let found = zero_bytes(word ^ (ONES * 0x22)) | zero_bytes(word ^ (ONES * 0x5c));
-        if found != 0 {
-            return at + found.trailing_zeros() as usize / 8;
-        }
-        at += 8;
-    }
-    while bytes.get(at).is_some_and(|byte| !matches!(byte, b'"' | b'\\')) {
-        at += 1;
-    }
-    at
-}
-
-/// The offset after the closing quote, from an offset within the string.
-#[inline]
-fn end_of_string(bytes: &[u8], mut at: usize) -> usize {
-    loop {
-        at = quote_or_backslash(bytes, at);
-        if bytes.get(at) != Some(&b'\\') {
-            return at + 1;
-        }
-        at += 2;
+    fn read<T>(&self, build: fn(&Level<'_, 'a>, Node) -> T) -> T {
+        let Some((document, position)) = &self.indexed else {
+            let tokens = index(&self.json, MAX_DEPTH).expect("the host has checked this JSON");
+            return Level::read_root(&self.json, tokens, build);
+        };
+        let node = Node::root(document.text, &document.tokens).at(*position);
+        build(&Level { json: &self.json, document: Some(document) }, node)
     }
 }
 
-fn end_of_collection(bytes: &[u8], mut at: usize) -> usize {
-    let mut depth = 0;
-    while let Some(byte) = bytes.get(at) {
-        at += 1;
-        match byte {
-            b'"' => at = end_of_string(bytes, at),
-            b'{' | b'[' => depth += 1,
-            b'}' | b']' if depth == 1 => break,
-            b'}' | b']' => depth -= 1,
-            _ => {}
+/// Makes the values of the nodes within `json`.
+struct Level<'l, 'a> {
+    json: &'l Text<'a>,
+    document: Option<&'l Rc<Document<'a>>>,
+}
+
+impl<'a> Level<'_, 'a> {
+    fn read_root<T>(
+        json: &Text<'a>,
+        tokens: Vec<Token>,
+        build: fn(&Level<'_, 'a>, Node) -> T,
+    ) -> T {
+        let Text::Borrowed(text) = *json else {
+            return build(&Level { json, document: None }, Node::root(json, &tokens));
+        };
+        let document = Rc::new(Document { text, tokens });
+        build(&Level { json, document: Some(&document) }, Node::root(text, &document.tokens))
+    }
+
+    fn value(&self, node: Node) -> Value<'a> {
+        match node.read() {
+            Json::Null => Value::Null,
+            Json::Bool(value) => Value::Bool(value),
+            Json::Number(text) => Value::number(self.json.piece(text)),
+            Json::String(text) => self.string(text),
+            Json::Array(_) => Value::Array(Array::unparsed(self.unparsed(node))),
+            Json::Object(_) => Value::Object(Object::unparsed(self.unparsed(node))),
         }
     }
-    at
-}
 
-fn end_of_word(bytes: &[u8], start: usize) -> usize {
-    let goes_on = |byte: &&u8| !matches!(byte, b',' | b'}' | b']' | ..=b' ');
-    start + 1 + bytes[start + 1..].iter().take_while(goes_on).count()
+    #[inline]
+    fn string(&self, text: Cow<str>) -> Value<'a> {
+        match text {
+            Cow::Borrowed(text) => Value::String(self.json.piece(text)),
+            Cow::Owned(text) => text.into(),
+        }
+    }
+
+    fn unparsed(&self, node: Node) -> Unparsed<'a> {
+        let indexed = self.document.map(|document| (document.clone(), node.position()));
+        Unparsed { json: self.json.piece(node.json()), indexed }
+    }
 }

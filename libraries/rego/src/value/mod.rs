@@ -12,10 +12,12 @@ mod write;
 
 use std::cmp::Ordering;
 
+use tollgate_json::{order_text, same_text};
+
 pub(crate) use collections::Remote;
 pub use collections::{Array, Entry, Object, Set};
-pub(crate) use read::unescape;
 pub use text::Text;
+pub(crate) use tollgate_json::unescape;
 
 /// A value, which may borrow strings from the request and the program. Cloning one is cheap.
 #[derive(Clone, Default)]
@@ -119,6 +121,17 @@ impl<'a> Value<'a> {
         }
     }
 
+    /// The key and value of a collection's member by its place in the order of a loop.
+    #[inline]
+    pub(crate) fn member(&self, index: usize) -> Option<Entry<'a>> {
+        match self {
+            Self::Array(array) => array.items().get(index).map(|it| (index.into(), it.clone())),
+            Self::Object(object) => object.entries().get(index).cloned(),
+            Self::Set(set) => set.items().get(index).map(|it| (it.clone(), it.clone())),
+            _ => None,
+        }
+    }
+
     /// The member of an object under a name.
     pub fn field(&self, name: &str) -> Option<&Self> {
         self.as_object()?.field(name)
@@ -150,17 +163,28 @@ impl<'a> Value<'a> {
 }
 
 impl Ord for Value<'_> {
+    #[inline]
     fn cmp(&self, other: &Self) -> Ordering {
         match (self, other) {
-            (Self::String(a), Self::String(b)) => text::order(a, b),
-            (Self::Int(a), Self::Int(b)) => a.cmp(b),
-            (Self::Bool(a), Self::Bool(b)) => a.cmp(b),
-            (Self::Array(a), Self::Array(b)) => a.items().cmp(b.items()),
-            (Self::Object(a), Self::Object(b)) => a.entries().cmp(b.entries()),
-            (Self::Set(a), Self::Set(b)) => a.items().cmp(b.items()),
-            (a, b) if a.is_number() && b.is_number() => decimal::order(a, b),
-            (a, b) => a.rank().cmp(&b.rank()),
+            (Self::String(a), Self::String(b)) => order_text(a, b),
+            _ => order_of_others(self, other),
         }
+    }
+}
+
+/// Keeps [`Value::cmp`] small enough to be inlined where it sorts keys.
+#[inline(never)]
+fn order_of_others<'a>(a: &Value<'a>, b: &Value<'a>) -> Ordering {
+    match (a, b) {
+        (Value::Int(a), Value::Int(b)) => a.cmp(b),
+        (Value::Bool(a), Value::Bool(b)) => a.cmp(b),
+        (Value::Array(a), Value::Array(b)) if a.is_plainly(b) => Ordering::Equal,
+        (Value::Array(a), Value::Array(b)) => a.items().cmp(b.items()),
+        (Value::Object(a), Value::Object(b)) if a.is_plainly(b) => Ordering::Equal,
+        (Value::Object(a), Value::Object(b)) => a.entries().cmp(b.entries()),
+        (Value::Set(a), Value::Set(b)) => a.items().cmp(b.items()),
+        (a, b) if a.is_number() && b.is_number() => decimal::order(a, b),
+        (a, b) => a.rank().cmp(&b.rank()),
     }
 }
 
@@ -174,8 +198,8 @@ impl PartialEq for Value<'_> {
     #[inline]
     fn eq(&self, other: &Self) -> bool {
         match (self, other) {
-            (Self::String(a), Self::String(b)) => **a == **b,
-            _ => self.cmp(other).is_eq(),
+            (Self::String(a), Self::String(b)) => same_text(a, b),
+            _ => order_of_others(self, other).is_eq(),
         }
     }
 }

@@ -1,6 +1,5 @@
 //! A string that is borrowed where it can be.
 
-use std::cmp::Ordering;
 use std::ops::Deref;
 use std::rc::Rc;
 
@@ -22,6 +21,13 @@ impl Text<'_> {
             Self::Borrowed(text) => Self::Borrowed(pick(text)),
             Self::Shared(text) => Self::copy(pick(text)),
         }
+    }
+
+    /// The same for a `piece` that is a slice of this text.
+    #[inline]
+    pub(crate) fn piece(&self, piece: &str) -> Self {
+        let start = piece.as_ptr().addr() - self.as_ptr().addr();
+        self.part(|text| &text[start..start + piece.len()])
     }
 
     pub(crate) fn copy(text: &str) -> Self {
@@ -51,10 +57,4 @@ impl From<String> for Text<'_> {
     fn from(text: String) -> Self {
         Self::Shared(text.into())
     }
-}
-
-/// Most keys differ in their first byte, and Wasm has no instruction that compares memory.
-#[inline]
-pub(super) fn order(a: &str, b: &str) -> Ordering {
-    a.as_bytes().first().cmp(&b.as_bytes().first()).then_with(|| a.cmp(b))
 }

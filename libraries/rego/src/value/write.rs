@@ -2,6 +2,8 @@
 
 use std::fmt::{self, Write};
 
+use tollgate_json::{Escaping, quote};
+
 use super::Value;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -22,8 +24,13 @@ impl Value<'_> {
         self.written(Style::Term)
     }
 
+    /// The same as `to_string`, with one copy less.
+    pub(crate) fn to_printed(&self) -> String {
+        self.written(Style::Printed)
+    }
+
     fn written(&self, style: Style) -> String {
-        let mut out = String::new();
+        let mut out = String::with_capacity(64);
         self.write(style, &mut out);
         out
     }
@@ -36,7 +43,7 @@ impl Value<'_> {
             Self::Decimal(text) if style == Style::Printed => out.push_str(text),
             Self::Decimal(text) => write_json_number(text, out),
             Self::String(text) if style == Style::Printed => tollgate_go::printf::quote(text, out),
-            Self::String(text) => write_json_string(text, out),
+            Self::String(text) => quote(text, Escaping::Go, out),
             Self::Array(array) => write_items(array.items(), ['[', ']'], style, out),
             Self::Set(set) if style == Style::Json => {
                 write_items(set.items(), ['[', ']'], style, out);
@@ -102,31 +109,10 @@ fn write_json_number(text: &str, out: &mut String) {
     }
 }
 
-/// Escapes what Go's `encoding/json` escapes, since `json.marshal` shows that.
-fn write_json_string(text: &str, out: &mut String) {
-    out.push('"');
-    for character in text.chars() {
-        match character {
-            '"' => out.push_str("\\\""),
-            '\\' => out.push_str("\\\\"),
-            '\x08' => out.push_str("\\b"),
-            '\x0c' => out.push_str("\\f"),
-            '\n' => out.push_str("\\n"),
-            '\r' => out.push_str("\\r"),
-            '\t' => out.push_str("\\t"),
-            ..' ' | '<' | '>' | '&' | '\u{2028}' | '\u{2029}' => {
-                _ = write!(out, "\\u{:04x}", u32::from(character));
-            }
-            _ => out.push(character),
-        }
-    }
-    out.push('"');
-}
-
 /// Prints the value as OPA does within a message.
 impl fmt::Display for Value<'_> {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str(&self.written(Style::Printed))
+        formatter.write_str(&self.to_printed())
     }
 }
 
