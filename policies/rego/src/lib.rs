@@ -4,7 +4,7 @@
 
 #![cfg(target_arch = "wasm32")]
 
-use tollgate_rego::admission::{self, Request};
+use tollgate_rego::admission::{self, Request, Session};
 use tollgate_rego::{Host, Kind};
 use tollgate_sdk::interpreter::{self, Interpreter, Mutation, Preparation, Verdict};
 use tollgate_sdk::{Level, Result};
@@ -26,7 +26,7 @@ mod bindings {
 
 tollgate_sdk::export_interpreter!(Rego);
 
-struct Rego(Request<'static>);
+struct Rego(Session<'static>);
 
 impl Interpreter for Rego {
     fn prepare(settings: Vec<u8>, policy: Vec<u8>) -> Result<Preparation> {
@@ -36,15 +36,15 @@ impl Interpreter for Rego {
 
     fn open(request: interpreter::Request) -> Result<Self> {
         let kept = |json| &*text(json).leak();
-        Ok(Self(Request {
+        Ok(Self(Session::new(Request {
             envelope: kept(request.envelope),
             object: request.object.map(kept),
             old_object: request.old_object.map(kept),
-        }))
+        })))
     }
 
     fn judge(&mut self, prepared: &'static [u8], _mutates: bool) -> Result<Mutation> {
-        let judged = admission::judge(prepared, self.0, &Imports)?;
+        let judged = self.0.judge(prepared, &Imports)?;
         if !judged.violations.is_empty() {
             violations::report(&judged.violations);
         }

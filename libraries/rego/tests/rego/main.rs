@@ -5,4 +5,5 @@ mod conformance;
 mod generated;
 mod language;
 mod library;
+mod simplified;
 mod support;
