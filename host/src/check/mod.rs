@@ -25,6 +25,8 @@ use tollgate_engine::load::load_once;
 use tollgate_engine::policy::Policy;
 use tollgate_kinds::Model;
 use tollgate_plan::Service;
+use tollgate_sandbox::lookup::Provider;
+use tollgate_sandbox::{GuestReport, watch_guests};
 
 use self::cluster::Live;
 use self::shown::Shown;
@@ -98,6 +100,8 @@ struct Checked {
     decision: Decision,
     /// None without `--explain`.
     explanation: Option<Vec<Explanation>>,
+    /// The logs and stacks of the policies that failed.
+    guests: Vec<GuestReport>,
 }
 
 impl Checked {
@@ -216,36 +220,54 @@ pub async fn run(mut args: Args) -> Result<Finding> {
 
 /// The policies, what is known of the cluster, and where its stored objects are found.
 async fn load(args: &mut Args, documents: &[(Arc<str>, Document)]) -> Result<(Live, Stored)> {
-    let mut of_files = Model::default();
-    for (file, document) in documents {
-        of_files.learn(document).with_context(|| format!("{file}: line {}", document.line))?;
+    if !args.cluster {
+        let (live, provider) = load_offline(&mut args.policies, &args.context, documents).await?;
+        return Ok((live, Stored::Context { provider, stores: Default::default() }));
     }
-    let (mut live, stored) = if args.cluster {
-        let groups = documents.iter().map(|(_, it)| kinds::split(&it.api_version).0.to_owned());
-        let groups = groups.collect();
-        let live = cluster::load(&mut args.policies, args.service.as_ref(), &groups).await?;
-        (live, Stored::Cluster(Arc::new(Caches::default())))
-    } else {
-        let (provider, mut cluster) = input::context(&args.context)?;
-        let mut model = provider.model().with_files_of(&of_files);
-        for (_, review) in documents.iter().filter(|(_, it)| it.kind == "AdmissionReview") {
-            if let Ok(subject) = Subject::from_review(review.json.clone()) {
-                let envelope: Value = json::tree(&subject.request.envelope).unwrap_or_default();
-                let version = envelope["resource"]["version"].as_str().unwrap_or_default();
-                model.learn_request(&subject.request.attributes, version);
-            }
+    let of_files = model_of(documents)?;
+    let groups = documents.iter().map(|(_, it)| kinds::split(&it.api_version).0.to_owned());
+    let groups = groups.collect();
+    let live = cluster::load(&mut args.policies, args.service.as_ref(), &groups).await?;
+    Ok((knowing(live, &of_files, documents), Stored::Cluster(Arc::new(Caches::default()))))
+}
+
+/// The policies, in a cluster that holds what the `context` files and the documents tell.
+pub async fn load_offline(
+    policies: &mut PolicyOptions,
+    context: &[PathBuf],
+    documents: &[(Arc<str>, Document)],
+) -> Result<(Live, Arc<dyn Provider>)> {
+    let of_files = model_of(documents)?;
+    let (provider, mut cluster) = input::context(context)?;
+    let mut model = provider.model().with_files_of(&of_files);
+    for (_, review) in documents.iter().filter(|(_, it)| it.kind == "AdmissionReview") {
+        if let Ok(subject) = Subject::from_review(review.json.clone()) {
+            let envelope: Value = json::tree(&subject.request.envelope).unwrap_or_default();
+            let version = envelope["resource"]["version"].as_str().unwrap_or_default();
+            model.learn_request(&subject.request.attributes, version);
         }
-        let loader = args.policies.loader(provider.clone())?.knowing(model);
-        let models = loader.models().clone();
-        let routes = load_once(loader, &args.policies.sources).await?;
-        cluster.kinds = models.current();
-        let live = Live { routes, cluster, exempt_namespaces: Vec::new() };
-        (live, Stored::Context { provider, stores: Default::default() })
-    };
+    }
+    let loader = policies.loader(provider.clone())?.knowing(model);
+    let models = loader.models().clone();
+    let routes = load_once(loader, &policies.sources).await?;
+    cluster.kinds = models.current();
+    let live = Live { routes, cluster, exempt_namespaces: Vec::new() };
+    Ok((knowing(live, &of_files, documents), provider))
+}
+
+fn model_of(documents: &[(Arc<str>, Document)]) -> Result<Model> {
+    let mut model = Model::default();
+    for (file, document) in documents {
+        model.learn(document).with_context(|| format!("{file}: line {}", document.line))?;
+    }
+    Ok(model)
+}
+
+fn knowing(mut live: Live, of_files: &Model, documents: &[(Arc<str>, Document)]) -> Live {
     // A CRD among the files wins over one among the policies, since it is about to be applied.
-    live.cluster.kinds = live.cluster.kinds.with_files_of(&of_files);
+    live.cluster.kinds = live.cluster.kinds.with_files_of(of_files);
     input::teach(&mut live.cluster, documents.iter().map(|(_, document)| document));
-    Ok((live, stored))
+    live
 }
 
 impl Checker {
@@ -286,14 +308,20 @@ impl Checker {
             };
             let explanation = explains.then(|| routes.policies().map(unsent).collect());
             let decision = Decision::default();
-            return Ok((Checked { file, line, subject, decision, explanation }, None));
+            let guests = Vec::new();
+            return Ok((Checked { file, line, subject, decision, explanation, guests }, None));
         }
-        let (decision, explanation) = if *explains {
-            let (decision, explanation) = harness::explain(routes, cluster, &subject).await;
-            (decision, Some(explanation))
-        } else {
-            (harness::dispatch(routes, cluster, &subject, Terms::default()).await, None)
+        let judging = async {
+            if *explains {
+                let (decision, explanation) = harness::explain(routes, cluster, &subject).await;
+                (decision, Some(explanation))
+            } else {
+                (harness::dispatch(routes, cluster, &subject, Terms::default()).await, None)
+            }
         };
+        let ((decision, explanation), mut guests) = watch_guests(judging).await;
+        guests.retain(|guest| !guest.is_silent());
+        guests.extract_if(.., |guest| !guest.failed).for_each(|guest| guest.write_to_the_log());
         let judged = Judged {
             routes,
             cluster,
@@ -303,8 +331,9 @@ impl Checker {
             decision: &decision,
             plurals,
         };
-        let guess = Box::pin(judged.guess()).await;
+        // It judges requests that the user did not make, so what guests say of those is dropped.
+        let (guess, _) = Box::pin(watch_guests(judged.guess())).await;
         let decision = subject.with_patches_as_written(&decision);
-        Ok((Checked { file, line, subject, decision, explanation }, guess))
+        Ok((Checked { file, line, subject, decision, explanation, guests }, guess))
     }
 }

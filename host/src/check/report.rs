@@ -8,9 +8,11 @@ use serde_json::value::RawValue;
 use tollgate_api::json;
 use tollgate_api::review::{Outcome, PolicyOutcome};
 use tollgate_engine::harness::Explanation;
+use tollgate_sandbox::GuestReport;
 
 use super::Checked;
 use super::shown::Shown;
+use crate::guests;
 use crate::style::{self, BAD, DIM, GOOD, NOTE, plain};
 
 /// What stands before each detail of a result.
@@ -36,10 +38,11 @@ pub fn text<'a>(
     out: &mut dyn Write,
 ) -> io::Result<()> {
     for shown in results {
-        let Checked { file, line, .. } = shown.checked;
+        let Checked { file, line, guests, .. } = shown.checked;
         let decision = &*shown.decision;
         let explanation = shown.explanation();
-        if !all && explanation.is_none() && decision.allowed() && decision.warnings().is_empty() {
+        let is_quiet = decision.allowed() && decision.warnings().is_empty() && guests.is_empty();
+        if !all && explanation.is_none() && is_quiet {
             continue;
         }
         let (style, word) = match decision {
@@ -59,6 +62,9 @@ pub fn text<'a>(
         }
         for warning in decision.warnings() {
             writeln!(out, "{INDENT}{NOTE}warning:{NOTE:#} {}", plain(warning))?;
+        }
+        for line in guests.iter().flat_map(guests::lines) {
+            writeln!(out, "{INDENT}{}", plain(&line))?;
         }
         if let Some(explanation) = explanation {
             explain(&explanation, out)?;
@@ -113,13 +119,15 @@ struct Entry<'a> {
     verdicts: &'a [PolicyOutcome],
     #[serde(skip_serializing_if = "Option::is_none")]
     explanation: Option<&'a [Explanation]>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    guests: &'a [GuestReport],
 }
 
 /// One result on each line.
 pub fn json<'a>(results: impl Iterator<Item = Shown<'a>>, out: &mut dyn Write) -> io::Result<()> {
     write!(out, "{{\"results\": [")?;
     for (index, shown) in results.enumerate() {
-        let Checked { file, line, subject, .. } = shown.checked;
+        let Checked { file, line, subject, guests, .. } = shown.checked;
         let decision = &shown.decision;
         let attributes = &subject.request.attributes;
         let object = shown.object();
@@ -138,6 +146,7 @@ pub fn json<'a>(results: impl Iterator<Item = Shown<'a>>, out: &mut dyn Write) -
             object: object.as_deref().map(serde_json::from_slice).transpose()?,
             verdicts: &decision.outcomes,
             explanation: explanation.as_deref(),
+            guests,
         };
         writeln!(out, "{}", if index == 0 { "" } else { "," })?;
         out.write_all(style::json(serde_json::to_string(&entry)?).as_bytes())?;

@@ -17,6 +17,9 @@ use tollgate_foreign::suite::{
 };
 use tollgate_foreign::{Input, Options, Part, Purpose, Reason, Translated, Translator};
 use tollgate_kinds::Model;
+use tollgate_sandbox::{GuestReport, watch_guests};
+
+use crate::guests;
 
 /// One test of another engine's.
 pub struct ForeignTest {
@@ -88,7 +91,16 @@ impl Harness for Lent<'_> {
 
 impl LoadedPolicy for Loaded {
     fn judge(&self, request: &Request, context: &[Document]) -> Result<Option<Verdict>, Fault> {
-        Handle::current().block_on(harness::verdict(&self.0, request, context))
+        let judging = watch_guests(harness::verdict(&self.0, request, context));
+        let (verdict, reports) = Handle::current().block_on(judging);
+        let Err(fault) = verdict else {
+            reports.iter().for_each(GuestReport::write_to_the_log);
+            return verdict;
+        };
+        // The formats know a fault only by its text, so the logs and the stack go into that.
+        let mut lines = vec![fault.to_string()];
+        lines.extend(reports.iter().flat_map(guests::lines));
+        Err(Fault::Error(lines.join("\n")))
     }
 }
 

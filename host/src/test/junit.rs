@@ -22,8 +22,7 @@ fn case(ran: &Ran) -> TestCase {
         false => TestCaseStatus::success(),
     };
     if let Some(first) = ran.failures.first() {
-        let lines: Vec<_> =
-            ran.failures.iter().flat_map(report::explain).map(|line| plain(&line)).collect();
+        let lines: Vec<_> = report::details(ran).iter().map(|line| plain(line)).collect();
         status = TestCaseStatus::non_success(NonSuccessKind::Failure);
         status.set_message(plain(&first.to_string())).set_description(lines.join("\n"));
     }

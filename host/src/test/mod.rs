@@ -2,6 +2,7 @@
 
 mod discover;
 mod foreign;
+mod json;
 mod junit;
 mod report;
 mod update;
@@ -19,6 +20,7 @@ use tollgate_engine::source::TestDocument;
 use tollgate_files::Watcher;
 use tollgate_foreign::suite::{self, CaseResult};
 use tollgate_oci::SCHEME;
+use tollgate_sandbox::{GuestReport, watch_guests};
 
 use self::discover::Folder;
 use super::Finding;
@@ -38,11 +40,20 @@ pub struct Args {
     /// Run again whenever a test, a policy or a module changes
     #[arg(long)]
     watch: bool,
+    /// The form of the output
+    #[arg(short, long, value_name = "FORMAT", default_value = "text", conflicts_with = "watch")]
+    output: Format,
     /// Also write the results to this file as JUnit XML
     #[arg(long, value_name = "FILE")]
     junit: Option<PathBuf>,
     #[command(flatten)]
     load: LoadOptions,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
 }
 
 /// One case that ran.
@@ -55,6 +66,8 @@ struct Ran {
     case: String,
     expected_file: Option<PathBuf>,
     failures: Vec<Failure>,
+    /// The logs and stacks of its policies, if it failed.
+    guests: Vec<GuestReport>,
     updated: bool,
     /// Whether nothing judged the object of another engine's case, which shows nothing either way.
     is_unmatched: bool,
@@ -74,6 +87,7 @@ impl Ran {
             case: result.case,
             expected_file: None,
             failures: result.failures.into_iter().map(failure).collect(),
+            guests: Vec::new(),
             updated: false,
             is_unmatched: result.is_unmatched,
             elapsed: result.elapsed,
@@ -120,7 +134,10 @@ async fn run_once(args: &Args, loader: &mut Loader, load: &mut Load) -> Result<F
         );
         update::expected_objects(&mut results)?;
     }
-    super::print(|out| report::write(&results, out))?;
+    match args.output {
+        Format::Text => super::print(|out| report::write(&results, out))?,
+        Format::Json => super::print(|out| json::write(&results, out))?,
+    }
     if let Some(path) = &args.junit {
         std::fs::write(path, junit::render(&results)?)
             .with_context(|| format!("cannot write {}", path.display()))?;
@@ -188,10 +205,14 @@ async fn run_test(
     let mut results = Vec::new();
     for (index, case) in cases {
         let started = Instant::now();
-        let failures = suite
-            .run(&expecting_a_match(case, &suite), &mut load.reading.files)
-            .await
-            .with_context(|| format!("case {:?}", case.name))?;
+        let strict = expecting_a_match(case, &suite);
+        let (failures, mut guests) =
+            watch_guests(suite.run(&strict, &mut load.reading.files)).await;
+        let failures = failures.with_context(|| format!("case {:?}", case.name))?;
+        guests.retain(|guest| !guest.is_silent());
+        if failures.is_empty() {
+            guests.drain(..).for_each(|guest| guest.write_to_the_log());
+        }
         results.push(Ran {
             file: file.clone(),
             place: Some((*line, index)),
@@ -202,6 +223,7 @@ async fn run_test(
                 .as_ref()
                 .and_then(|expect| expect.object.as_ref()?.path(file)),
             failures,
+            guests,
             updated: false,
             is_unmatched: false,
             elapsed: started.elapsed(),

@@ -9,6 +9,7 @@ use tollgate_api::{document, redact};
 use tollgate_engine::harness::Failure;
 
 use super::Ran;
+use crate::guests;
 use crate::style::{BAD, DIM, GOOD, NOTE, plain};
 
 pub fn write(results: &[Ran], out: &mut dyn Write) -> io::Result<()> {
@@ -23,7 +24,7 @@ pub fn write(results: &[Ran], out: &mut dyn Write) -> io::Result<()> {
         if !ran.failures.is_empty() {
             writeln!(out, "        {DIM}in {}{DIM:#}", plain(&ran.file.to_string_lossy()))?;
         }
-        for line in ran.failures.iter().flat_map(explain) {
+        for line in details(ran) {
             let style = match line.chars().next() {
                 Some('-') => BAD,
                 Some('+') => GOOD,
@@ -37,6 +38,16 @@ pub fn write(results: &[Ran], out: &mut dyn Write) -> io::Result<()> {
     let unmatched = results.iter().filter(|ran| ran.is_unmatched).count();
     let more = if unmatched == 0 { String::new() } else { format!(", {unmatched} unmatched") };
     writeln!(out, "\n{} passed, {failed} failed{more}", results.len() - failed - unmatched)
+}
+
+/// Why a case failed, and then its policies' logs and stacks. The lines are yet to be escaped.
+pub fn details(ran: &Ran) -> Vec<String> {
+    let mut lines: Vec<_> = ran.failures.iter().flat_map(explain).collect();
+    // `--update` may have made it pass.
+    if !lines.is_empty() {
+        lines.extend(ran.guests.iter().flat_map(guests::lines));
+    }
+    lines
 }
 
 /// The failure, and then any difference as a unified diff.

@@ -1,8 +1,9 @@
-//! The harness plays the API server's part for `check`, `test`, `replay` and `audit`: it builds
-//! requests and calls the chains in order.
+//! The harness plays the API server's part for `check`, `test`, `bench`, `replay` and `audit`: it
+//! builds requests and calls the chains in order.
 //!
 //! Built-in admission is not imitated.
 
+mod bench;
 mod case;
 mod cluster;
 mod dispatch;
@@ -13,6 +14,7 @@ mod sub_resource;
 mod subject;
 mod verdict;
 
+pub use bench::{Bench, Cost};
 pub use case::Suite;
 pub use cluster::Cluster;
 pub(crate) use dispatch::call_all;

@@ -78,7 +78,9 @@ impl Cache {
                 return Ok(compiled);
             }
         }
-        let code = compiler::run(&self.config, |engine| C::compile(engine, wasm))?;
+        let mut config = self.config.clone();
+        config.generate_address_map(crate::stack::has_lines(wasm));
+        let code = compiler::run(&config, |engine| C::compile(engine, wasm))?;
         // SAFETY: the code comes straight from the compiler.
         let compiled = unsafe { C::load(engine, &code) }?;
         if let Err(error) = self.store(&path, digest, code) {

@@ -31,8 +31,13 @@ pub(super) fn measure<T>(poll: impl FnOnce() -> Poll<T>) -> Polled<T> {
     if let Poll::Ready(result) = poll() {
         return Polled::Finished(result);
     }
+    Polled::Used(counted())
+}
+
+/// The time that has been counted in this poll so far.
+pub(super) fn counted() -> Duration {
     let here = COUNTED_FROM.get().map(|from| thread_time().saturating_sub(from));
-    Polled::Used(here.unwrap_or_default() + ELSEWHERE.get())
+    here.unwrap_or_default() + ELSEWHERE.get()
 }
 
 pub(super) enum Polled<T> {

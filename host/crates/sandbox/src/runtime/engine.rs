@@ -47,7 +47,7 @@ fn config() -> Config {
         .wasm_function_references(true)
         .wasm_gc(false)
         .wasm_exceptions(false)
-        .wasm_backtrace_max_frames(None)
+        .wasm_backtrace_max_frames(std::num::NonZero::new(256))
         .generate_address_map(false)
         .native_unwind_info(false)
         // Room for a guest to recurse through 512 levels of JSON.

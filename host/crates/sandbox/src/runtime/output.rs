@@ -1,6 +1,9 @@
 //! This module sends a guest's output to the log, up to a cap for each evaluation.
 
+mod crashes;
+mod trail;
 mod transcript;
+mod watch;
 
 use std::io;
 use std::pin::Pin;
@@ -13,11 +16,15 @@ use tracing::Level;
 use wasmtime_wasi::cli::{IsTerminal, StdoutStream};
 use wasmtime_wasi::p2::{OutputStream, Pollable, StreamResult};
 
-use self::transcript::Line;
-pub use self::transcript::Transcript;
+pub use self::crashes::Crashes;
+pub use self::trail::Trail;
+pub use self::transcript::{Line, Transcript};
+pub use self::watch::{GuestReport, Profile, is_profiling, profile_guests, watch_guests};
 
 const MAX_BYTES: usize = 8 << 10;
 const MAX_LINES: usize = 64;
+/// Last words have a cap of their own, so that a talkative guest's panic is not lost.
+const MAX_LAST_WORDS_BYTES: usize = 8 << 10;
 
 #[derive(Clone)]
 pub struct Output(Arc<Mutex<Log>>);
@@ -47,13 +54,14 @@ impl Output {
     pub fn log(&self, level: Level, text: &[u8]) {
         let mut log = self.lock();
         let text = log.within_cap(text);
-        log.emit(level, text);
+        log.emit(level, text, false);
     }
 
     pub fn last_words(&self, text: &[u8]) {
         let mut log = self.lock();
-        let text = log.within_cap(text);
-        log.last_words.extend_from_slice(text);
+        let length = text.len().min(MAX_LAST_WORDS_BYTES - log.last_words.len());
+        log.truncated |= length < text.len();
+        log.last_words.extend_from_slice(&text[..length]);
     }
 
     fn stream(&self, bytes: &[u8]) {
@@ -76,7 +84,7 @@ impl Log {
         &bytes[..length]
     }
 
-    fn emit(&mut self, level: Level, text: &[u8]) {
+    fn emit(&mut self, level: Level, text: &[u8], may_report_a_crash: bool) {
         if text.is_empty() {
             return;
         }
@@ -86,16 +94,18 @@ impl Log {
         };
         self.lines_left = lines_left;
         let text = String::from_utf8_lossy(text).into_owned();
-        Line { policy: self.policy.clone(), level, text }.write();
+        Line { level, text, may_report_a_crash }.write(&self.policy);
     }
 }
 
 impl Drop for Log {
     fn drop(&mut self) {
-        let last_words = std::mem::take(&mut self.last_words);
-        self.emit(Level::ERROR, &last_words);
         for line in std::mem::take(&mut self.streamed).split(|byte| *byte == b'\n') {
-            self.emit(Level::INFO, line);
+            self.emit(Level::INFO, line, true);
+        }
+        if !self.last_words.is_empty() {
+            let text = String::from_utf8_lossy(&self.last_words).into_owned();
+            Line { level: Level::ERROR, text, may_report_a_crash: true }.write(&self.policy);
         }
         if self.truncated {
             tracing::warn!(policy = &*self.policy, "the guest wrote too much; the rest is dropped");

@@ -1,0 +1,35 @@
+//! This module prints test results as JSON, for programs.
+
+use std::io::{self, Write};
+
+use serde_json::{Value, json};
+
+use super::{Ran, report};
+use crate::style;
+
+pub fn write(results: &[Ran], out: &mut dyn Write) -> io::Result<()> {
+    let results = json!({"results": Vec::from_iter(results.iter().map(case))});
+    writeln!(out, "{}", style::json(format_args!("{results:#}")))
+}
+
+fn case(ran: &Ran) -> Value {
+    let result = if !ran.failures.is_empty() {
+        "failed"
+    } else if ran.updated {
+        "updated"
+    } else if ran.is_unmatched {
+        "unmatched"
+    } else {
+        "passed"
+    };
+    let failures = ran.failures.iter().map(|failure| report::explain(failure).join("\n"));
+    json!({
+        "file": ran.file.to_string_lossy(),
+        "test": ran.test,
+        "case": ran.case,
+        "result": result,
+        "failures": Vec::from_iter(failures),
+        "guests": ran.guests,
+        "microseconds": ran.elapsed.as_micros(),
+    })
+}
