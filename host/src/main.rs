@@ -3,8 +3,10 @@
 //! A command decides nothing about policies itself, so `serve` and the offline commands agree.
 
 mod audit;
+mod bench;
 mod check;
 mod compile;
+mod guests;
 mod import;
 mod input;
 mod inspect;
@@ -61,6 +63,8 @@ enum Command {
     Crd,
     /// Run PolicyTests
     Test(test::Args),
+    /// Measure each policy's time and memory, or profile it
+    Bench(bench::Args),
     /// Start a policy in CEL or Rust
     New(new::Args),
     /// Build a policy in Rust into a component
@@ -130,6 +134,7 @@ fn run(command: Command) -> Result<Finding> {
             Command::Audit(args) => audit::run(args).await,
             Command::Crd => crd(),
             Command::Test(args) => test::run(args).await,
+            Command::Bench(args) => bench::run(args).await,
             Command::New(args) => new::run(args),
             Command::Build(args) => compile::run(args),
             Command::Inspect(args) => inspect::run(args).await,

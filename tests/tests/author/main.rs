@@ -1,5 +1,6 @@
 //! The author's loop, and the standard policies.
 
+mod bench;
 mod checking;
 mod conversion;
 mod explaining;
@@ -11,6 +12,7 @@ mod pitfalls;
 mod pod_security;
 mod reads;
 mod scaffold;
+mod stacks;
 mod standard;
 mod sub_resources;
 

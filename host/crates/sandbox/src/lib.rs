@@ -11,10 +11,13 @@ mod guest;
 pub mod lookup;
 mod models;
 mod runtime;
+mod stack;
 
 pub use blocking::sized_work;
 pub use guest::{Context, Metadata, Module, ModuleError, Needs, Surface, has_capability, sharing};
 pub use models::{Discoverer, Models};
 pub use runtime::{
-    Allowance, MAX_GUEST_BYTES, Pace, Queue, Sandbox, Share, Tenant, until_it_waits,
+    Allowance, GuestReport, MAX_GUEST_BYTES, Pace, Profile, Queue, Sandbox, Share, Tenant,
+    profile_guests, until_it_waits, watch_guests,
 };
+pub use stack::Frame;

@@ -30,6 +30,7 @@ use self::rego::RegoGuest;
 use crate::lookup::Grants;
 use crate::models::Models;
 use crate::runtime::{Allowance, Sandbox, Transcript};
+use crate::stack::Symbols;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ModuleError {
@@ -58,6 +59,7 @@ pub struct Module {
     pub is_raw: bool,
     phases: Vec<Phase>,
     abi: Abi,
+    symbols: Arc<Symbols>,
 }
 
 enum Abi {
@@ -105,7 +107,8 @@ impl Module {
         let guest = ComponentGuest::load(sandbox, wasm)?;
         let digest = Digest::of(wasm);
         let phases = guest.phases();
-        Ok(Self { digest, metadata, is_raw: false, phases, abi: Abi::Component(guest) })
+        let symbols = Arc::new(Symbols::of(wasm));
+        Ok(Self { digest, metadata, is_raw: false, phases, abi: Abi::Component(guest), symbols })
     }
 
     fn load_core(sandbox: &Sandbox, wasm: &[u8]) -> Result<Self, ModuleError> {
@@ -134,7 +137,8 @@ impl Module {
         }
         let metadata = annotation.map(Annotation::metadata).unwrap_or_default();
         let is_raw = annotation.is_some_and(Annotation::is_raw);
-        Ok(Self { digest: Digest::of(wasm), metadata, is_raw, phases, abi })
+        let symbols = Arc::new(Symbols::of(wasm));
+        Ok(Self { digest: Digest::of(wasm), metadata, is_raw, phases, abi, symbols })
     }
 
     pub fn abi(&self) -> &'static str {
@@ -163,7 +167,9 @@ impl Module {
         let only_its_namespace = matches!(&self.abi, Abi::Rego(guest) if guest.reads_namespace);
         let mut needs = Needs { only_its_namespace, ..Needs::default() };
         if let Abi::Component(guest) = &self.abi {
-            if let Some(prepared) = guest.prepare(context, policy, deadline).await? {
+            let prepare = || guest.prepare(context, policy, deadline);
+            let prepared = Transcript::of_loading(&context.allowance, &self.symbols, prepare);
+            if let Some(prepared) = prepared.await? {
                 needs = Needs::parse(&prepared.needs)?;
                 context.settings = prepared.bytes.into();
             } else {
@@ -181,11 +187,14 @@ impl Module {
     }
 
     pub async fn check_settings(&self, context: &Context, deadline: Instant) -> Result<(), Fault> {
-        match &self.abi {
-            Abi::Component(guest) => guest.check_settings(context, deadline).await,
-            Abi::Kubewarden(guest) => guest.check_settings(context, deadline).await,
-            Abi::Rego(guest) => guest.check_settings(context, deadline).await,
-        }
+        let check = || async {
+            match &self.abi {
+                Abi::Component(guest) => guest.check_settings(context, deadline).await,
+                Abi::Kubewarden(guest) => guest.check_settings(context, deadline).await,
+                Abi::Rego(guest) => guest.check_settings(context, deadline).await,
+            }
+        };
+        Transcript::of_loading(&context.allowance, &self.symbols, check).await
     }
 
     /// Makes a snapshot if `configure` is slow enough to need one. `wasm` is the module's own
@@ -224,7 +233,8 @@ impl Module {
             let object = context.object_of(request);
             let turn = Turn { module: self.digest, context, deadline, phase, request, object };
             // The output of a turn that is run again is dropped, so that it is logged once.
-            if let (Some(mut result), transcript) = Transcript::of(|| guest.take_turn(&turn)).await
+            if let (Some(mut result), transcript) =
+                Transcript::of(&context.allowance, &self.symbols, || guest.take_turn(&turn)).await
             {
                 transcript.close(request, &mut result);
                 return result;
@@ -232,7 +242,8 @@ impl Module {
             tracing::debug!(policy = &*context.allowance.policy, "runs apart");
         }
         let evaluate = || self.evaluate(context, deadline, phase, request);
-        let (mut result, transcript) = Transcript::of(evaluate).await;
+        let (mut result, transcript) =
+            Transcript::of(&context.allowance, &self.symbols, evaluate).await;
         transcript.close(request, &mut result);
         result
     }
@@ -267,7 +278,8 @@ impl Module {
         match &self.abi {
             Abi::Component(guest) => {
                 let convert = || guest.convert(context, deadline, object, desired_api_version);
-                let (mut converted, transcript) = Transcript::of(convert).await;
+                let (mut converted, transcript) =
+                    Transcript::of(&context.allowance, &self.symbols, convert).await;
                 transcript.close_conversion(object, converted.as_mut().err());
                 converted
             }

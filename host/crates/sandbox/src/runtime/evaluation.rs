@@ -13,12 +13,11 @@ use wasmtime::{Engine, Store, Trap, UpdateDeadline};
 use super::cpu::{self, Polled};
 use super::epoch::{Ticker, Ticking};
 use super::meter::{Allowance, Meter, Room};
+use super::output::Trail;
 use super::state::State;
 
 /// The most that one call may hand to the host.
 const MAX_RETURNED_BYTES: usize = 64 << 20;
-/// The next tick may be a moment away, so it takes two to guarantee one whole tick of running.
-const TICKS_BEFORE_YIELDING: u64 = 2;
 
 pub struct Evaluation<'a> {
     engine: &'a Engine,
@@ -71,9 +70,10 @@ impl<'a> Evaluation<'a> {
         let mut store = Store::new(self.engine, State::new(self.meter.clone(), abi));
         store.limiter_async(|state| &mut state.limiter);
         store.set_hostcall_fuel(MAX_RETURNED_BYTES);
-        store.set_epoch_deadline(TICKS_BEFORE_YIELDING);
+        store.set_epoch_deadline(Trail::first_ticks());
         store.epoch_deadline_callback(|store| {
             cpu::start_counting();
+            Trail::note_tick(&store);
             let meter = store.data().limiter.meter.clone();
             let pause = async move { meter.pause().await };
             Ok(UpdateDeadline::YieldCustom(1, Box::pin(pause)))
@@ -85,7 +85,7 @@ impl<'a> Evaluation<'a> {
     /// false if its memory, as it is now, is more than this evaluation may have without waiting.
     #[must_use]
     pub fn take_over<A>(&self, store: &mut Store<State<A>>) -> bool {
-        store.set_epoch_deadline(TICKS_BEFORE_YIELDING);
+        store.set_epoch_deadline(Trail::first_ticks());
         store.data_mut().hand_to(&self.meter)
     }
 
@@ -133,6 +133,7 @@ async fn in_time<T, E>(
 }
 
 fn fault_of(error: wasmtime::Error) -> Fault {
+    Trail::note_error(&error);
     if let Some(fault) = error.downcast_ref::<Fault>() {
         return fault.clone();
     }

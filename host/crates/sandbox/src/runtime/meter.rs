@@ -15,6 +15,7 @@ use tollgate_api::review::Fault;
 
 use super::cpu;
 use super::epoch::TICK;
+use super::output::Crashes;
 use super::queue::{CORES, yield_keeping_turn};
 
 /// Growth up to here needs no share of the budget.
@@ -50,6 +51,7 @@ pub struct Allowance {
     pub memory: usize,
     pub tenant: Tenant,
     pub(super) share: Arc<Share>,
+    pub(super) crashes: Crashes,
 }
 
 /// Whose room a policy runs in.
@@ -85,7 +87,7 @@ impl Allowance {
                 Share::new(INSTANCES_OF_ONE_POLICY, (*CORES).clamp(2, 8))
             }
         };
-        Arc::new(Self { policy, timeout, memory, tenant, share })
+        Arc::new(Self { policy, timeout, memory, tenant, share, crashes: Crashes::default() })
     }
 }
 
@@ -166,6 +168,11 @@ impl Meter {
         } else {
             Ok(timeout - account.used)
         }
+    }
+
+    /// The time that has been charged so far, without the poll that is under way.
+    pub fn used(&self) -> Duration {
+        self.account().used
     }
 
     /// Notes that the guest may sleep for this long from now.

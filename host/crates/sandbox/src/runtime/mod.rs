@@ -19,7 +19,9 @@ use std::sync::{Arc, Mutex, PoisonError};
 pub use cache::Compiled;
 pub(crate) use evaluation::{Evaluation, Slot};
 pub use meter::{Allowance, Share, Tenant};
-pub use output::{Output, Transcript};
+pub use output::{
+    GuestReport, Output, Profile, Trail, Transcript, is_profiling, profile_guests, watch_guests,
+};
 pub use queue::{Pace, Queue, until_it_waits};
 pub(crate) use queue::{Progress, progress};
 pub use state::State;

@@ -8,7 +8,7 @@ use wasmtime_wasi::WasiCtxBuilder;
 
 use super::engine::TABLE_ELEMENTS;
 use super::meter::{Meter, SMALL_MEMORY_BYTES};
-use super::output::Output;
+use super::output::{Output, Trail};
 
 pub struct State<A> {
     pub abi: A,
@@ -119,6 +119,7 @@ impl ResourceLimiterAsync for Limiter {
         }
         let growth = desired.saturating_sub(current);
         self.total = self.total.saturating_add(growth);
+        Trail::note_memory(self.total);
         if self.total > self.meter.allowance.memory {
             return Err(Fault::Memory(self.meter.allowance.memory).into());
         }

@@ -7,6 +7,7 @@ mod lookups;
 mod rego;
 mod shared;
 mod snapshot;
+mod stack;
 
 use bytes::Bytes;
 use tokio::time::Instant;
@@ -69,6 +70,7 @@ impl ComponentGuest {
         imports::link(&mut linker)?;
         lookups::link(&mut linker)?;
         inventory::link(&mut linker)?;
+        stack::link(&mut linker)?;
         let builtins = LazyBuiltins::default();
         rego::link(&mut linker, builtins.clone())?;
         let export = |interface: &str, function: &str| {
