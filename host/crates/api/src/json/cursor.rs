@@ -3,6 +3,7 @@
 
 use std::borrow::Cow;
 
+use super::skip;
 use super::token::{self, Result, expected};
 
 pub struct Cursor<'a> {
@@ -11,6 +12,8 @@ pub struct Cursor<'a> {
     /// The closing bracket of each container that [`Self::value`] is inside.
     open: Vec<u8>,
     deepest: usize,
+    /// Whether the input has been validated before.
+    is_valid: bool,
 }
 
 /// An object's key as written, quotes included.
@@ -36,7 +39,13 @@ impl<'a> Key<'a> {
 
 impl<'a> Cursor<'a> {
     pub fn new(input: &'a [u8]) -> Self {
-        Self { input, offset: 0, open: Vec::new(), deepest: 0 }
+        Self { input, offset: 0, open: Vec::new(), deepest: 0, is_valid: false }
+    }
+
+    /// For text that a cursor has validated already, or that was made from such text. It passes over
+    /// objects and arrays several times as fast, and neither checks them nor measures their depth.
+    pub fn over_valid(input: &'a [u8]) -> Self {
+        Self { is_valid: true, ..Self::new(input) }
     }
 
     pub fn offset(&self) -> usize {
@@ -62,9 +71,14 @@ impl<'a> Cursor<'a> {
 
     /// Consumes one value and returns its text.
     pub fn value(&mut self) -> Result<&'a [u8]> {
-        self.peek();
+        let first = self.peek();
         let input = self.input;
         let start = self.offset;
+        if self.is_valid && matches!(first, Some(b'{' | b'[')) {
+            let length = skip::container(&input[start..]);
+            self.offset += length.ok_or_else(|| expected("a closing bracket", input.len()))?;
+            return Ok(&input[start..self.offset]);
+        }
         let mut at = start;
         loop {
             at = match token::next(input, at) {

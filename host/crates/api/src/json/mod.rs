@@ -5,6 +5,7 @@
 mod cursor;
 pub mod patch;
 mod reads;
+mod skip;
 mod token;
 
 pub use cursor::Cursor;

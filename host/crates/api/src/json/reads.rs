@@ -81,7 +81,7 @@ impl Reads {
     pub fn excerpt(&self, object: Option<&Bytes>, old_object: Option<&Bytes>) -> Option<Bytes> {
         let object = object.filter(|_| old_object.is_none())?;
         let mut out = Vec::with_capacity(768);
-        self.cut(&mut Cursor::new(object), &mut out).ok().map(|()| out.into())
+        self.cut(&mut Cursor::over_valid(object), &mut out).ok().map(|()| out.into())
     }
 
     /// Consumes one value, and appends its wanted parts to `out`.

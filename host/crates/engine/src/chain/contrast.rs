@@ -157,7 +157,7 @@ fn has_defaults_across_lists(before: &Members, after: &Members) -> bool {
 /// None if the text is no map.
 fn members(text: &[u8]) -> Option<Members<'_>> {
     let mut members = Members::new();
-    let scanned = Cursor::new(text).members(|key, cursor| {
+    let scanned = Cursor::over_valid(text).members(|key, cursor| {
         members.insert(String::from_utf8_lossy(&key.decoded()).into_owned(), cursor.value()?);
         Ok(())
     });
@@ -167,7 +167,8 @@ fn members(text: &[u8]) -> Option<Members<'_>> {
 /// None if the text is no list.
 fn items(text: &[u8]) -> Option<Vec<&[u8]>> {
     let mut items = Vec::new();
-    let scanned = Cursor::new(text).items(|cursor| cursor.value().map(|item| items.push(item)));
+    let scanned =
+        Cursor::over_valid(text).items(|cursor| cursor.value().map(|item| items.push(item)));
     scanned.ok().map(|()| items)
 }
 

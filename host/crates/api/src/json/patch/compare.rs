@@ -23,11 +23,12 @@ fn differ(first: &[u8], second: &[u8]) -> bool {
     first != second && tree(first).is_none_or(|first| Some(first) != tree(second))
 }
 
-/// The text at `pointer`, where `-` is an array's last item. The scan ends where that text does.
+/// The text at `pointer` in valid JSON, where `-` is an array's last item.
+/// The scan ends where that text does.
 pub fn text_at<'a>(mut json: &'a [u8], pointer: &Pointer) -> Option<&'a [u8]> {
     for token in pointer.tokens() {
         let name = token.decoded();
-        let mut cursor = Cursor::new(json);
+        let mut cursor = Cursor::over_valid(json);
         let mut found = None;
         let mut visit = |cursor: &mut Cursor, is_wanted: bool, goes_on: bool| {
             found = is_wanted.then(|| cursor.offset()).or(found);
@@ -46,5 +47,5 @@ pub fn text_at<'a>(mut json: &'a [u8], pointer: &Pointer) -> Option<&'a [u8]> {
         }
         json = &json[found?..];
     }
-    Cursor::new(json).value().ok()
+    Cursor::over_valid(json).value().ok()
 }

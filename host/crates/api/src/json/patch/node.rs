@@ -93,7 +93,7 @@ pub fn index(token: &Token, length: usize) -> Option<usize> {
 
 fn members(text: &Bytes) -> Result<Node, SyntaxError> {
     let mut members = IndexMap::with_capacity(8);
-    Cursor::new(text).members(|key, cursor| {
+    Cursor::over_valid(text).members(|key, cursor| {
         let key = match key.decoded() {
             Cow::Borrowed(plain) => text.slice_ref(plain),
             Cow::Owned(unescaped) => unescaped.into(),
@@ -106,7 +106,7 @@ fn members(text: &Bytes) -> Result<Node, SyntaxError> {
 
 fn items(text: &Bytes) -> Result<Node, SyntaxError> {
     let mut items = List::default();
-    Cursor::new(text).items(|cursor| {
+    Cursor::over_valid(text).items(|cursor| {
         items.insert(items.len(), Node::Text(text.slice_ref(cursor.value()?)));
         Ok(())
     })?;
