@@ -17,9 +17,17 @@ const HOLD_TIME: Duration = Duration::from_secs(5);
 const MAX_HOLDS: usize = 1024;
 const MAX_HELD_BYTES: usize = 16 << 20;
 
-/// The writes of one kind, the oldest first.
+/// The writes of one kind.
 #[derive(Clone, Default)]
-pub(crate) struct Holds(Arc<Mutex<VecDeque<Arc<Write>>>>);
+pub(crate) struct Holds(Arc<Mutex<Writes>>);
+
+#[derive(Default)]
+struct Writes {
+    /// The oldest first.
+    all: VecDeque<Arc<Write>>,
+    /// The size of all their objects.
+    bytes: usize,
+}
 
 struct Write {
     object: Object,
@@ -36,15 +44,29 @@ pub struct Hold {
 /// The writes that were held when a request began.
 pub struct Earlier(Vec<Arc<Write>>);
 
+impl Writes {
+    fn drop_oldest(&mut self) {
+        self.bytes -= self.all.pop_front().map_or(0, |oldest| oldest.object.len());
+    }
+
+    fn drop_where(&mut self, ends: impl Fn(&Arc<Write>) -> bool) {
+        self.all.retain(|write| {
+            let ends = ends(write);
+            self.bytes -= if ends { write.object.len() } else { 0 };
+            !ends
+        });
+    }
+}
+
 impl Holds {
     pub fn add(&self, object: Object) -> Hold {
         let until = Instant::now() + HOLD_TIME;
         let write = Arc::new(Write { object, until, is_refused: AtomicBool::new(false) });
         let mut writes = self.current();
-        writes.push_back(write.clone());
-        let mut bytes: usize = writes.iter().map(|write| write.object.len()).sum();
-        while writes.len() > MAX_HOLDS || bytes > MAX_HELD_BYTES {
-            bytes -= writes.pop_front().map_or(bytes, |oldest| oldest.object.len());
+        writes.bytes += write.object.len();
+        writes.all.push_back(write.clone());
+        while writes.all.len() > MAX_HOLDS || writes.bytes > MAX_HELD_BYTES {
+            writes.drop_oldest();
         }
         Hold { holds: self.clone(), write: Some(write) }
     }
@@ -54,18 +76,20 @@ impl Holds {
     pub fn earlier_than(&self, own: &Object) -> Earlier {
         let writes = self.current();
         let is_own = |write: &Write| write.object == *own && *write.object == **own;
-        let earlier = writes.iter().take_while(|write| !is_own(write));
+        let earlier = writes.all.iter().take_while(|write| !is_own(write));
         Earlier(earlier.filter(|write| write.object != *own).cloned().collect())
     }
 
     /// Ends the holds on the object of this name.
     pub fn release(&self, stored: &Object) {
-        self.current().retain(|write| write.object != *stored);
+        self.current().drop_where(|write| write.object == *stored);
     }
 
-    fn current(&self) -> MutexGuard<'_, VecDeque<Arc<Write>>> {
+    fn current(&self) -> MutexGuard<'_, Writes> {
         let mut writes = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        while writes.pop_front_if(|oldest| oldest.until <= Instant::now()).is_some() {}
+        while writes.all.front().is_some_and(|oldest| oldest.until <= Instant::now()) {
+            writes.drop_oldest();
+        }
         writes
     }
 }
@@ -81,7 +105,7 @@ impl Drop for Hold {
     fn drop(&mut self) {
         if let Some(own) = &self.write {
             own.is_refused.store(true, Ordering::Relaxed);
-            self.holds.current().retain(|write| !Arc::ptr_eq(write, own));
+            self.holds.current().drop_where(|write| Arc::ptr_eq(write, own));
         }
     }
 }
@@ -129,6 +153,7 @@ mod tests {
         drop(refused);
         holds.release(&object("b", "{\"stored\":1}"));
         assert_eq!(names(&earlier), ["b"]);
+        assert_eq!(holds.current().bytes, 0);
         assert_eq!(names(&holds.earlier_than(&object("c", "{}"))), [""; 0]);
     }
 
@@ -138,7 +163,7 @@ mod tests {
         for number in 0..=MAX_HOLDS {
             holds.add(object(&number.to_string(), "{}")).keep();
         }
-        assert_eq!(holds.current().len(), MAX_HOLDS);
+        assert_eq!(holds.current().all.len(), MAX_HOLDS);
         holds.add(object("large", &" ".repeat(MAX_HELD_BYTES))).keep();
         assert_eq!(names(&holds.earlier_than(&object("next", "{}"))), ["large"]);
     }

@@ -8,7 +8,7 @@ use tollgate_api::config::{Capabilities, LookupKind};
 use tollgate_api::review::{Fault, Request};
 use tollgate_objects::{Field, LookupError, Object, Store};
 
-use super::inventory::{Inventory, Latest, Layout};
+use super::inventory::{Inventory, Latest, Layout, building};
 use super::{NoContext, OfflineLookups, Provider};
 use crate::capability::{Answer, Answerer, Granted, Question, Watched};
 use crate::runtime::{Transcript, cpu};
@@ -182,16 +182,10 @@ impl Grants {
         if self.0.held.is_none() {
             return self.0.inventory.current(layout, self.stores(), only);
         }
-        self.check()?;
-        let with_writes = |store: &Arc<Store>| {
-            let mut objects = store.last_known();
-            self.held(store).iter().for_each(|write| objects.insert(write.clone()));
-            let copy = Store::new(store.kind.clone());
-            copy.fill(objects);
-            Arc::new(copy)
-        };
-        let copies: Vec<_> = self.stores().iter().map(with_writes).collect();
-        self.0.inventory.current(layout, &copies, only)
+        // No other request has these writes, so this inventory is not kept.
+        let is_there = |write: &Object| only.is_none_or(|only| write.names().0 == only);
+        let amend = |store: &Store, stored| self.with_writes(store, stored, is_there);
+        building(self.stores(), || Inventory::of(layout, self.stores(), only, amend)).map(Arc::new)
     }
 
     /// The request's namespace and any manifest of it, if the policy is sure to find that one.

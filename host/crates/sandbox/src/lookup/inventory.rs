@@ -48,22 +48,30 @@ impl Latest {
         if let Some(unchanged) = self.0.try_lock().ok().and_then(|it| it.clone()).filter(fits) {
             return Ok(unchanged);
         }
-        // Building takes milliseconds in a large cluster, and other requests may wait for the lock.
-        let count =
-            stores.iter().filter_map(|store| store.read(Objects::count).ok()).sum::<usize>();
-        crate::sized_work(count << 8, || {
+        // Other requests may wait for the lock while this one builds.
+        building(stores, || {
             let mut latest = lock(&self.0);
             let shared = lock(&IN_USE).iter().filter_map(Weak::upgrade).find(fits);
-            let inventory = shared.unwrap_or_else(|| {
-                let built = Arc::new(Inventory::of(layout, stores, only));
-                let mut in_use = lock(&IN_USE);
-                in_use.retain(|each| each.strong_count() > 0);
-                in_use.push(Arc::downgrade(&built));
-                built
-            });
+            let inventory = match shared {
+                Some(shared) => shared,
+                None => {
+                    let built = Arc::new(Inventory::of(layout, stores, only, |_, stored| stored)?);
+                    let mut in_use = lock(&IN_USE);
+                    in_use.retain(|each| each.strong_count() > 0);
+                    in_use.push(Arc::downgrade(&built));
+                    built
+                }
+            };
             Ok(latest.insert(inventory).clone())
         })
     }
+}
+
+/// Runs `build`, which takes milliseconds in a large cluster.
+pub fn building<T>(stores: &[Arc<Store>], build: impl FnOnce() -> T) -> T {
+    const BYTES_PER_OBJECT: usize = 256;
+    let count: usize = stores.iter().filter_map(|store| store.read(Objects::count).ok()).sum();
+    crate::sized_work(count * BYTES_PER_OBJECT, build)
 }
 
 impl Inventory {
@@ -75,14 +83,27 @@ impl Inventory {
         pairs.flat_map(|(from, (to, object))| [&self.frame[from..*to], &**object]).chain([rest])
     }
 
-    fn of(layout: Layout, stores: &[Arc<Store>], only: Option<&str>) -> Self {
-        let snapshots: Vec<_> = stores.iter().map(|store| store.last_known()).collect();
-        let mut maps: Vec<(Vec<&str>, Vec<&Object>)> = Vec::new();
-        for (store, objects) in stores.iter().zip(&snapshots) {
+    /// `amend` is given each store's objects in order, and returns those to lay out.
+    pub fn of(
+        layout: Layout,
+        stores: &[Arc<Store>],
+        only: Option<&str>,
+        amend: impl Fn(&Store, Vec<Object>) -> Vec<Object>,
+    ) -> Result<Self, LookupError> {
+        let mut versions = Vec::new();
+        let mut listed = Vec::new();
+        for store in stores {
+            let (plural, stored) = store.read(|objects| {
+                versions.push(objects.version());
+                (objects.plural.clone(), objects.iter(only).cloned().collect())
+            })?;
+            listed.push((plural, amend(store, stored)));
+        }
+        let mut maps: Vec<(Vec<&str>, &[Object])> = Vec::new();
+        for (store, (plural, all)) in stores.iter().zip(&listed) {
             let version = &*store.kind.api_version;
             let kind = &*store.kind.kind;
-            let plural = &*objects.plural;
-            let all: Vec<_> = objects.iter(only).collect();
+            let plural = plural.as_str();
             for members in all.chunk_by(|a, b| a.names().0 == b.names().0) {
                 let path = match (layout, members[0].names().0) {
                     (Layout::ByPlural, "") => vec![plural],
@@ -90,14 +111,13 @@ impl Inventory {
                     (Layout::ByScope, "") => vec!["cluster", version, kind],
                     (Layout::ByScope, namespace) => vec!["namespace", namespace, version, kind],
                 };
-                maps.push((path, members.to_vec()));
+                maps.push((path, members));
             }
             if all.is_empty() && layout == Layout::ByPlural {
-                maps.push((vec![plural], Vec::new()));
+                maps.push((vec![plural], &[]));
             }
         }
         maps.sort_by(|a, b| a.0.cmp(&b.0));
-        let versions = snapshots.iter().map(Objects::version).collect();
         let mut inventory = Self {
             layout,
             only: only.map(Into::into),
@@ -113,14 +133,14 @@ impl Inventory {
                 inventory.write_key(key);
                 inventory.frame.push(b'{');
             }
-            for object in members {
+            for object in *members {
                 inventory.write_key(object.names().1);
-                inventory.objects.push((inventory.frame.len(), (*object).clone()));
+                inventory.objects.push((inventory.frame.len(), object.clone()));
             }
             open = path;
         }
         inventory.frame.extend(b"}".repeat(open.len() + 1));
-        inventory
+        Ok(inventory)
     }
 
     fn write_key(&mut self, key: &str) {
@@ -142,6 +162,23 @@ mod tests {
     use tollgate_api::config::LookupKind;
 
     use super::*;
+
+    #[test]
+    fn held_writes_are_laid_out_with_the_stored_objects_and_change_no_store() {
+        let kind = LookupKind::new("", "v1", "Pod");
+        let stores = [Arc::new(Store::new(kind))];
+        let mut objects = Objects::new("pods".into());
+        objects.insert(Object::new("a", "x", b"1"));
+        objects.insert(Object::new("b", "x", b"2"));
+        stores[0].fill(objects);
+        let amend = |_: &Store, stored| [stored, vec![Object::new("a", "y", b"3")]].concat();
+        let inventory = Inventory::of(Layout::ByPlural, &stores, Some("a"), amend).unwrap();
+        assert_eq!(
+            inventory.pieces().collect::<Vec<_>>().concat(),
+            br#"{"pods":{"a":{"x":1,"y":3}}}"#
+        );
+        assert_eq!(stores[0].read(Objects::count).unwrap(), 2);
+    }
 
     #[test]
     fn it_is_built_again_only_after_a_change() {
