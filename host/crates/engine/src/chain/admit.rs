@@ -35,7 +35,7 @@ impl Chain {
         let mut patches = 0;
         let mut members = Members::default();
         let mut defaults = Defaults::default();
-        for policy in &self.members {
+        for (position, policy) in self.members.iter().enumerate() {
             let is_passed_over =
                 |request: &Request| terms.journal.is_none() && !policy.applies_to(request);
             let defaults_may_select = patches > 0 && labels_have_defaults(&original.attributes);
@@ -62,7 +62,9 @@ impl Chain {
                 Judgement::Unchanged(outcome) => outcome,
                 Judgement::Patched(Patched { operations, json }) => {
                     if enforcement.mode(policy) == Mode::Enforce {
-                        defaults.note(&request, &operations, || policy.model());
+                        if position + 1 < self.members.len() {
+                            defaults.note(&request, &operations, || policy.model());
+                        }
                         decision.mutate(&operations, json.clone());
                         request = Cow::Owned(request.with_object(json));
                         patches += 1;

@@ -26,7 +26,7 @@ const MAX_DEFAULT_DEPTH: usize = 24;
 pub struct Defaults {
     model: Option<Model>,
     /// The object before the patches whose defaults are still to be filled in.
-    settled: Option<Bytes>,
+    before: Option<Bytes>,
     /// What was filled in, each with the number of the mutators' own operations that precede it.
     filled: Vec<(usize, PatchOperation)>,
 }
@@ -41,15 +41,19 @@ impl Defaults {
     ) {
         let is_inert =
             || !labels_have_defaults(&request.attributes) && operations.iter().all(only_labels);
-        if self.settled.is_none() && !is_inert() {
-            self.settled = request.object.clone();
-            self.model = self.model.take().or_else(model);
+        if self.before.is_some() || is_inert() {
+            return;
+        }
+        self.model = self.model.take().or_else(model);
+        let known = self.model.as_ref().zip(request.object.as_ref());
+        if !known.is_some_and(|(model, object)| are_settled(model, object, operations)) {
+            self.before = request.object.clone();
         }
     }
 
     /// The request with the defaults that are due, if there are any. `decision` has the patches so far.
     pub fn fill(&mut self, request: &Request, decision: &Decision) -> Option<Request> {
-        let before = self.settled.take()?;
+        let before = self.before.take()?;
         let after = request.object.as_ref()?;
         let model = self.model.as_ref()?;
         let (operations, object) = sized_work(after.len(), || filled(model, &before, after))?;
@@ -131,6 +135,19 @@ fn only_labels(operation: &PatchOperation) -> bool {
         (Some(key), Value::String(_)) => key.starts_with('/'),
         _ => false,
     }
+}
+
+/// Whether each operation writes a value that calls for no default, whatever else the object holds.
+fn are_settled(model: &Model, object: &[u8], operations: &[PatchOperation]) -> bool {
+    let Some(schema) = fit::schema_name(model, object) else { return false };
+    operations.iter().all(|operation| match operation {
+        PatchOperation::Add(AddOperation { path, value })
+        | PatchOperation::Replace(ReplaceOperation { path, value }) => {
+            model.is_settled(schema, path.as_str(), value)
+        }
+        PatchOperation::Test(_) => true,
+        PatchOperation::Remove(_) | PatchOperation::Copy(_) | PatchOperation::Move(_) => false,
+    })
 }
 
 /// The operations that fill in the defaults for what changed, and their result. None if none is due.

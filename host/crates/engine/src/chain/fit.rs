@@ -55,13 +55,18 @@ pub fn check(
     Err(Fault::Patch(misfit.to_string()))
 }
 
-/// The schema of the object's own kind. The API server sends the two fields that name it first.
+/// The schema of the object's own kind.
 pub fn root<'m>(model: &'m Model, object: &[u8]) -> Option<Place<'m>> {
+    Place::named(model, schema_name(model, object)?)
+}
+
+/// The name of that schema. The API server sends the two fields that name the kind first.
+pub fn schema_name<'m>(model: &'m Model, object: &[u8]) -> Option<&'m str> {
     let text = |pointer| {
         let json = json::patch::text_at(object, Pointer::from_static(pointer))?;
         serde_json::from_slice::<String>(json).ok()
     };
-    Place::named(model, model.schema_name(&text("/apiVersion")?, &text("/kind")?)?)
+    model.schema_name(&text("/apiVersion")?, &text("/kind")?)
 }
 
 fn fits(place: &Place, path: &Pointer, value: &Value) -> bool {
