@@ -19,6 +19,7 @@ mod overload;
 mod reload;
 mod resilience;
 mod sandbox;
+mod sharing;
 mod snapshot;
 mod sources;
 mod swaps;

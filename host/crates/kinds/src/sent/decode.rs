@@ -93,7 +93,7 @@ impl Decoder<'_> {
 
     /// `owner` names the type whose field holds the value. Null is an item of a list or a map here,
     /// and becomes the zero value.
-    fn value(&self, value: &mut Value, node: &Schema, owner: &str) -> Result<(), SentError> {
+    pub fn value(&self, value: &mut Value, node: &Schema, owner: &str) -> Result<(), SentError> {
         if let Some(name) = &node.reference {
             return self.named(value, name);
         }

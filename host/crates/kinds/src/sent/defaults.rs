@@ -12,83 +12,145 @@ use super::{go_types, pod_resources};
 
 /// `value` is of the Go type of this name. All within it has its defaults already.
 pub fn fill_in(name: &str, value: &mut Value) {
-    match go_types::short_name(name) {
+    if let Some(rule) = rule(name) {
+        rule(value);
+    }
+}
+
+/// Whether what [`fill_in`] does to the type of this name may depend on the place at `path` in it.
+///
+/// That is assumed of every place in a type that has a rule, except in the parts of a pod, which
+/// mutators change the most.
+pub fn depends_on(name: &str, path: &[&str]) -> bool {
+    const CONTAINERS: [&str; 2] = ["containers", "initContainers"];
+    match (go_types::short_name(name), path) {
+        ("Container" | "EphemeralContainer", [field, ..]) => {
+            matches!(*field, "image" | "imagePullPolicy")
+        }
+        ("Volume", [_, _, ..]) => false,
+        ("Pod", ["spec", list, _, field, ..]) if CONTAINERS.contains(list) => {
+            matches!(*field, "ports" | "resources" | "restartPolicy")
+        }
+        ("Pod", ["spec", field, ..]) => {
+            CONTAINERS.contains(field)
+                || matches!(*field, "enableServiceLinks" | "hostNetwork" | "resources")
+        }
+        ("Pod", ["metadata", ..]) => false,
+        _ => rule(name).is_some(),
+    }
+}
+
+/// What fills in the defaults of the type of this name, if it has any such.
+fn rule(name: &str) -> Option<fn(&mut Value)> {
+    Some(match go_types::short_name(name) {
         "Container" | "EphemeralContainer" => {
-            default(value, "imagePullPolicy", pull_policy(&value["image"]));
+            |value| default(value, "imagePullPolicy", pull_policy(&value["image"]))
         }
-        "ImageVolumeSource" => default(value, "pullPolicy", pull_policy(&value["reference"])),
-        "Volume" if entries(value).all(|(key, _)| key == "name") => {
-            set(value, "emptyDir", json!({}))
+        "ImageVolumeSource" => {
+            |value| default(value, "pullPolicy", pull_policy(&value["reference"]))
         }
-        "Pod" => pod(reach(value, &["spec"])),
-        "ReplicationController" => {
-            let labels = value["spec"]["template"]["metadata"]["labels"].clone();
-            if !labels.is_null() {
-                default(reach(value, &["spec"]), "selector", labels.clone());
-                default(reach(value, &["metadata"]), "labels", labels);
-            }
-        }
+        "Volume" => volume,
+        "Pod" => |value| pod(reach(value, &["spec"])),
+        "ReplicationController" => replication_controller,
         "DeploymentStrategy" => {
-            rolling_update(value, json!({"maxUnavailable": "25%", "maxSurge": "25%"}))
+            |value| rolling_update(value, json!({"maxUnavailable": "25%", "maxSurge": "25%"}))
         }
         "DaemonSetUpdateStrategy" => {
-            rolling_update(value, json!({"maxUnavailable": 1, "maxSurge": 0}))
+            |value| rolling_update(value, json!({"maxUnavailable": 1, "maxSurge": 0}))
         }
-        // One that names its type gets no `rollingUpdate` that it does not have.
-        "StatefulSetUpdateStrategy"
-            if value["type"].is_null() || value["rollingUpdate"].is_object() =>
-        {
-            default(value, "type", "RollingUpdate");
-            rolling_update(value, json!({"partition": 0}));
-        }
-        "Job" => job(value),
-        "HorizontalPodAutoscalerBehavior" => scaling_behavior(value),
-        "ServiceSpec" => service(value),
-        "NetworkPolicySpec" => {
-            let types =
-                if is_zero(&value["egress"]) { &["Ingress"][..] } else { &["Ingress", "Egress"] };
-            default(value, "policyTypes", types);
-        }
-        "Namespace" => {
-            if let Some(name) = value["metadata"].get("name").cloned() {
-                let labels = reach(value, &["metadata", "labels"]);
-                set(labels, Labels::NAMESPACE_NAME, name);
-                labels.sort_all_objects();
-            }
-        }
-        "NodeStatus" => {
-            default(value, "allocatable", value["capacity"].clone());
-            drop_if_empty(value, "allocatable");
-        }
-        "LimitRangeItem" if value["type"] == "Container" => {
-            for (to, from) in
-                [("default", "max"), ("defaultRequest", "default"), ("defaultRequest", "min")]
-            {
-                default_entries(value, to, &value[from].clone());
-            }
-        }
-        "PersistentVolume" => {
-            let spec = reach(value, &["spec"]);
-            default(spec, "persistentVolumeReclaimPolicy", "Retain");
-            default(spec, "volumeMode", "Filesystem");
-        }
-        "Service" if value["spec"]["type"] == "LoadBalancer" => {
-            let balancer = reach(value, &["status", "loadBalancer"]);
-            for ingress in items_mut(balancer, "ingress").filter(|it| !it["ip"].is_null()) {
-                default(ingress, "ipMode", "VIP");
-            }
-        }
-        "Subject"
-            if name.contains(".rbac.") && matches!(text(&value["kind"]), "User" | "Group") =>
-        {
-            default(value, "apiGroup", "rbac.authorization.k8s.io");
-        }
-        "DeviceRequest" if name.contains(".v1beta1.") && !is_zero(&value["deviceClassName"]) => {
-            device_count(value);
-        }
-        "ExactDeviceRequest" | "DeviceSubRequest" => device_count(value),
-        "CustomResourceDefinition" => custom_resource_definition(value),
-        _ => {}
+        "StatefulSetUpdateStrategy" => stateful_set_strategy,
+        "Job" => job,
+        "HorizontalPodAutoscalerBehavior" => scaling_behavior,
+        "ServiceSpec" => service,
+        "NetworkPolicySpec" => network_policy,
+        "Namespace" => namespace,
+        "NodeStatus" => node_status,
+        "LimitRangeItem" => limit_range_item,
+        "PersistentVolume" => persistent_volume,
+        "Service" => load_balancer_status,
+        "Subject" if name.contains(".rbac.") => rbac_subject,
+        "DeviceRequest" if name.contains(".v1beta1.") => device_request,
+        "ExactDeviceRequest" | "DeviceSubRequest" => device_count,
+        "CustomResourceDefinition" => custom_resource_definition,
+        _ => return None,
+    })
+}
+
+fn volume(volume: &mut Value) {
+    if entries(volume).all(|(key, _)| key == "name") {
+        set(volume, "emptyDir", json!({}));
+    }
+}
+
+fn replication_controller(controller: &mut Value) {
+    let labels = controller["spec"]["template"]["metadata"]["labels"].clone();
+    if !labels.is_null() {
+        default(reach(controller, &["spec"]), "selector", labels.clone());
+        default(reach(controller, &["metadata"]), "labels", labels);
+    }
+}
+
+/// One that names its type gets no `rollingUpdate` that it does not have.
+fn stateful_set_strategy(strategy: &mut Value) {
+    if strategy["type"].is_null() || strategy["rollingUpdate"].is_object() {
+        default(strategy, "type", "RollingUpdate");
+        rolling_update(strategy, json!({"partition": 0}));
+    }
+}
+
+fn network_policy(spec: &mut Value) {
+    let types = if is_zero(&spec["egress"]) { &["Ingress"][..] } else { &["Ingress", "Egress"] };
+    default(spec, "policyTypes", types);
+}
+
+fn namespace(namespace: &mut Value) {
+    if let Some(name) = namespace["metadata"].get("name").cloned() {
+        let labels = reach(namespace, &["metadata", "labels"]);
+        set(labels, Labels::NAMESPACE_NAME, name);
+        labels.sort_all_objects();
+    }
+}
+
+fn node_status(status: &mut Value) {
+    default(status, "allocatable", status["capacity"].clone());
+    drop_if_empty(status, "allocatable");
+}
+
+fn limit_range_item(item: &mut Value) {
+    if item["type"] != "Container" {
+        return;
+    }
+    for (to, from) in [("default", "max"), ("defaultRequest", "default"), ("defaultRequest", "min")]
+    {
+        default_entries(item, to, &item[from].clone());
+    }
+}
+
+fn persistent_volume(volume: &mut Value) {
+    let spec = reach(volume, &["spec"]);
+    default(spec, "persistentVolumeReclaimPolicy", "Retain");
+    default(spec, "volumeMode", "Filesystem");
+}
+
+fn load_balancer_status(service: &mut Value) {
+    if service["spec"]["type"] != "LoadBalancer" {
+        return;
+    }
+    let balancer = reach(service, &["status", "loadBalancer"]);
+    for ingress in items_mut(balancer, "ingress").filter(|it| !it["ip"].is_null()) {
+        default(ingress, "ipMode", "VIP");
+    }
+}
+
+fn rbac_subject(subject: &mut Value) {
+    if matches!(text(&subject["kind"]), "User" | "Group") {
+        default(subject, "apiGroup", "rbac.authorization.k8s.io");
+    }
+}
+
+fn device_request(request: &mut Value) {
+    if !is_zero(&request["deviceClassName"]) {
+        device_count(request);
     }
 }
 

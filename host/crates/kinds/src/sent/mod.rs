@@ -19,6 +19,7 @@ mod decode;
 
 mod custom;
 mod pod_creation;
+mod settled;
 
 mod storage;
 mod written;
