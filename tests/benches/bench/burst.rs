@@ -1,34 +1,28 @@
 //! A burst of pods against the public libraries' policies, on one core and on a tenth of one.
-//!
-//! `KYVERNO_POLICIES` names a clone of kyverno/policies, and `GATEKEEPER_LIBRARY` one of
-//! open-policy-agent/gatekeeper-library.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::{Duration, Instant};
-use std::{env, fs, thread};
+use std::{fs, thread};
 
-use serde_json::json;
 use tollgate_tests::client::Client;
+use tollgate_tests::kyverno::stream;
 use tollgate_tests::review::Review;
 use tollgate_tests::server::Server;
 use tollgate_tests::{cli, throttle};
 
+use crate::large::with_variables;
+use crate::library::{Clones, Constrained, policy_files};
 use crate::measure::{self, REVIEW, SERVER_CPU};
 
 const POLICIES: usize = 144;
 
 pub fn run() {
-    let (Some(kyverno), Some(gatekeeper)) =
-        (env::var_os("KYVERNO_POLICIES"), env::var_os("GATEKEEPER_LIBRARY"))
-    else {
-        return println!(
-            "Left out: set KYVERNO_POLICIES and GATEKEEPER_LIBRARY to the absolute paths of clones of kyverno/policies and open-policy-agent/gatekeeper-library."
-        );
-    };
-    let mut texts = constraints(Path::new(&gatekeeper));
+    let Some(clones) = Clones::named() else { return };
+    let pair = |each: Constrained| stream(&[each.template, each.constraint]);
+    let mut texts: Vec<_> = clones.constraints().into_iter().map(pair).collect();
     let of_gatekeeper = texts.len();
-    texts.extend(cluster_policies(Path::new(&kyverno)).take(POLICIES - of_gatekeeper));
+    texts.extend(cluster_policies(&clones.kyverno).take(POLICIES - of_gatekeeper));
     let serve = cli::serve_pinned(SERVER_CPU).file("library.yaml", texts.join("\n---\n"));
     let mut server = Server::start(serve);
     let policies = server.policies();
@@ -42,7 +36,8 @@ pub fn run() {
     );
 
     let pod = Review::captured(REVIEW).in_namespace("default");
-    let bursts = [("60 pods", vec![pod.clone(); 60]), ("4 of 500 KB", vec![enlarged(&pod); 4])];
+    let bursts =
+        [("60 pods", vec![pod.clone(); 60]), ("4 of 500 KB", vec![with_variables(&pod, 500); 4])];
     send(&server.client, &entries, &[pod]);
     println!(
         "| Burst | CPU | Judged | Past the request's deadline | Past `limits.timeout` | First | Median | Last | CPU time |"
@@ -99,36 +94,6 @@ fn send(client: &Client, entries: &BTreeSet<&str>, reviews: &[Review]) -> Vec<Du
     })
 }
 
-/// The pod with 500 KB of environment variables.
-fn enlarged(pod: &Review) -> Review {
-    let variable = |number| json!({"name": format!("V{number}"), "value": "x".repeat(475)});
-    let mut large = pod.clone();
-    large.0["request"]["object"]["spec"]["containers"][0]["env"] =
-        (0..1000).map(variable).collect();
-    large
-}
-
-fn folders(parent: &Path) -> Vec<PathBuf> {
-    let entries = fs::read_dir(parent).unwrap_or_else(|it| panic!("{}: {it}", parent.display()));
-    let mut folders: Vec<_> =
-        entries.map(|entry| entry.unwrap().path()).filter(|path| path.is_dir()).collect();
-    folders.sort();
-    folders
-}
-
-/// Each template with its first sample Constraint, if that is for pods and reads no other objects.
-fn constraints(clone: &Path) -> Vec<String> {
-    let with_constraint = |folder: PathBuf| {
-        let template = fs::read_to_string(folder.join("template.yaml")).ok()?;
-        let sample = folders(&folder.join("samples")).into_iter().next()?;
-        let constraint = fs::read_to_string(sample.join("constraint.yaml")).ok()?;
-        (constraint.contains("\"Pod\"") && !template.contains("data.inventory"))
-            .then(|| format!("{template}\n---\n{constraint}"))
-    };
-    let groups = folders(&clone.join("library"));
-    groups.iter().flat_map(|group| folders(group)).filter_map(with_constraint).collect()
-}
-
 /// The ClusterPolicies that only validate pods and ask nothing of a cluster, in order of name.
 /// There are too few, so the library's CEL versions of them follow, under other names.
 fn cluster_policies(clone: &Path) -> impl Iterator<Item = String> {
@@ -144,12 +109,10 @@ fn cluster_policies(clone: &Path) -> impl Iterator<Item = String> {
         "paramKind:",
     ];
     let mut by_name = BTreeMap::new();
-    let mut unvisited = vec![clone.to_owned()];
-    while let Some(folder) = unvisited.pop() {
-        unvisited.extend(folders(&folder));
-        let name = folder.file_name().unwrap_or_default().display().to_string();
-        if let Ok(text) = fs::read_to_string(folder.join(format!("{name}.yaml")))
-            && WANTED.iter().all(|word| text.contains(word))
+    for file in policy_files(clone) {
+        let name = file.file_stem().unwrap().display().to_string();
+        let text = fs::read_to_string(file).unwrap();
+        if WANTED.iter().all(|word| text.contains(word))
             && !UNWANTED.iter().any(|word| text.contains(word))
         {
             let is_cel = text.contains(" cel:\n");

@@ -13,6 +13,8 @@ mod footprint;
 mod images;
 mod kubewarden;
 mod kyverno;
+mod large;
+mod library;
 mod lookups;
 mod many;
 mod measure;
@@ -21,11 +23,15 @@ mod overload;
 mod policies;
 mod rollout;
 mod servers;
+mod sets;
 mod soak;
 
 use std::{env, process::ExitCode};
 
 const BENCHMARKS: &[(&str, fn())] = &[
+    ("sets", sets::run),
+    ("large-sets", sets::large),
+    ("writes", sets::writes::run),
     ("baseline", baseline::run),
     ("costs", policies::costs),
     ("mutators", mutators::run),

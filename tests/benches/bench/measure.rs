@@ -81,6 +81,10 @@ impl Target {
         Self::new(name, &server.process, &server.endpoint, path, body)
     }
 
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
     pub fn over(self, connections: u32) -> Self {
         Self { connections, ..self }
     }
