@@ -1,6 +1,7 @@
 //! This module finds Tollgate's replicas from outside the cluster, by their Leases. It only reads.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 use std::time::Duration;
 
 use http::header::DATE;
@@ -92,7 +93,9 @@ pub async fn announced_revisions(service: &Service) -> Vec<(String, String)> {
     };
     let leases = tokio::time::timeout(TIMEOUT, list).await.ok().flatten();
     let announcements = leases.iter().flat_map(|list| &list.items).filter_map(announced);
-    announcements.flat_map(|(_, announcement)| announcement.policies).collect()
+    announcements
+        .flat_map(|(_, announcement)| Arc::unwrap_or_clone(announcement.policies))
+        .collect()
 }
 
 /// Teaches the harness the cluster's Namespaces and kinds, with the schemas of these groups.

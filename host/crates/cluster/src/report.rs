@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use tollgate_api::config::{FeatureGates, Mode, TeamBounds, team_of};
 use tollgate_api::json;
 use tollgate_api::review::clip;
+use tollgate_engine::findings::Assessment;
 use tollgate_engine::serving::Catalog;
 use tollgate_plan::Progress;
 
@@ -56,6 +57,11 @@ pub struct Launch {
 }
 
 impl Report {
+    /// Whether a report names the policies that have come this far.
+    pub(crate) fn names(progress: &Progress) -> bool {
+        matches!(progress, Progress::Paused | Progress::Unregistered)
+    }
+
     pub(crate) fn of(Catalog { plan, loaded, .. }: &Catalog, launch: &Launch) -> Self {
         let policies = || loaded.policies.iter();
         let names = |test: &dyn Fn(&Progress) -> bool| {
@@ -65,8 +71,10 @@ impl Report {
                 .map(|(name, _)| name.to_string())
                 .collect()
         };
-        let of_cluster = || policies().filter(|policy| policy.team().is_none());
-        let never_called = || of_cluster().filter(|policy| policy.assessment().is_never_called);
+        let of_cluster = policies().filter(|policy| policy.team().is_none());
+        let mut assessed: Vec<_> = of_cluster.map(|it| (&*it.name, it.assessment())).collect();
+        assessed.retain(|(_, assessment)| **assessment != Assessment::default());
+        let never_called = || assessed.iter().filter(|(_, it)| it.is_never_called);
         let of_teams = plan.selection.failures.iter().filter(|(origin, _)| origin.is_of_a_team());
         let report = Self {
             launch: Some(launch.clone()),
@@ -80,18 +88,19 @@ impl Report {
                 .collect(),
             paused: names(&|progress| *progress == Progress::Paused),
             unregistered: names(&|progress| *progress == Progress::Unregistered),
-            never_called: never_called().map(|it| it.name.to_string()).collect(),
+            never_called: never_called().map(|(name, _)| name.to_string()).collect(),
             waiting: never_called()
-                .filter(|it| !it.assessment().awaited.is_empty())
-                .map(|it| it.name.to_string())
+                .filter(|(_, it)| !it.awaited.is_empty())
+                .map(|(name, _)| name.to_string())
                 .collect(),
-            findings: first(of_cluster().flat_map(|policy| {
-                let findings = policy.assessment().findings.clone().into_iter();
-                findings.map(|finding| format!("policy {}: {}", policy.name, finding.headline()))
+            findings: first(assessed.iter().flat_map(|(name, it)| {
+                it.findings.iter().map(move |it| format!("policy {name}: {}", it.headline()))
             })),
-            awaited: first(of_cluster().filter_map(|policy| {
-                Some(format!("policy {}: {}", policy.name, policy.assessment().waiting()?))
-            })),
+            awaited: first(
+                assessed
+                    .iter()
+                    .filter_map(|(name, it)| Some(format!("policy {name}: {}", it.waiting()?))),
+            ),
             problems: first(loaded.errors.iter().cloned()),
             team_problems: first(
                 of_teams.map(|(origin, failure)| format!("{origin}: {}", failure.message)),
@@ -104,11 +113,12 @@ impl Report {
     /// Leaves out as much as it takes to fit: the teams' names, then the cluster's, then messages.
     fn bounded(mut self) -> Self {
         let fits = |report: &Self| json::bytes(report).len() <= MAX_BYTES;
-        if !fits(&self) {
-            self.is_cut_short = true;
-            self.retain_names(|name| team_of(name).is_none());
-            self.team_problems.truncate(1);
+        if fits(&self) {
+            return self;
         }
+        self.is_cut_short = true;
+        self.retain_names(|name| team_of(name).is_none());
+        self.team_problems.truncate(1);
         let mut room = MAX_BYTES;
         while !fits(&self) {
             room /= 2;

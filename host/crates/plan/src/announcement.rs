@@ -3,6 +3,7 @@
 //! Replicas of different releases read one another's, so a field never changes its meaning.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -13,11 +14,13 @@ use crate::summary::Summary;
 /// Replicas by name.
 pub type Roster = BTreeMap<String, Announcement>;
 
+/// The parts that grow with the number of policies are shared, so that a copy is cheap to make and
+/// to compare.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Announcement {
     /// Revisions by name.
-    pub policies: BTreeMap<String, String>,
+    pub policies: Arc<BTreeMap<String, String>>,
     /// For each path that could be registered, a digest of the entry that the replica wants there.
     pub paths: BTreeMap<String, String>,
     /// Whether it knows of every policy, so that what it lacks is meant to be gone.
@@ -28,7 +31,7 @@ pub struct Announcement {
     /// Equal among replicas of one release that were started with the same arguments.
     pub basis: String,
     /// The members of each entry, as positions in `policies`, which keeps the Lease small.
-    pub members: BTreeMap<String, Vec<usize>>,
+    pub members: Arc<BTreeMap<String, Vec<usize>>>,
     /// The policies and sources on which it faults.
     pub faulting: BTreeSet<String>,
     /// The policies of which an earlier version still judges.
@@ -55,7 +58,7 @@ pub struct Announcement {
     pub enforced_file: Option<String>,
     /// For `tollgate status` and `check --cluster`. Planning does not read it.
     #[serde(skip_serializing_if = "Value::is_null")]
-    pub report: Value,
+    pub report: Arc<Value>,
     /// Set by the reader: the replica has stopped renewing its Lease, but still gets requests.
     #[serde(skip)]
     pub is_cut_off: bool,
@@ -123,6 +126,12 @@ impl Announcement {
             .filter(move |(name, _)| team_of(name) == team)
     }
 
+    /// Whether both have the same revisions of one team's policies, or with None, of the cluster's.
+    pub(crate) fn agrees_with(&self, other: &Self, team: Option<&str>) -> bool {
+        (team.is_none() && self.policies == other.policies)
+            || self.revisions(team).eq(other.revisions(team))
+    }
+
     /// Whether a mutator of this team, or with None, of the cluster, waits for a detour.
     pub(crate) fn is_moving(&self, team: Option<&str>) -> bool {
         self.moving.keys().any(|name| team_of(name) == team)
@@ -132,7 +141,7 @@ impl Announcement {
         let mut listed: Vec<_> = (self.policies.iter())
             .map(|(name, revision)| (name.as_str(), Listed { revision, entry_path: None }))
             .collect();
-        for (path, positions) in &self.members {
+        for (path, positions) in self.members.iter() {
             for position in positions {
                 if let Some((_, policy)) = listed.get_mut(*position) {
                     policy.entry_path = Some(path);
@@ -144,14 +153,19 @@ impl Announcement {
 
     /// This announcement with other policies.
     pub(crate) fn with_listing(&self, listing: &Listing) -> Self {
-        let mut policies = BTreeMap::new();
-        let mut members = BTreeMap::<String, Vec<usize>>::new();
-        for (position, (name, listed)) in listing.iter().enumerate() {
-            policies.insert(name.to_string(), listed.revision.to_owned());
+        let revisions =
+            listing.iter().map(|(name, listed)| (name.to_string(), listed.revision.to_owned()));
+        let mut members = BTreeMap::<&str, Vec<usize>>::new();
+        for (position, listed) in listing.values().enumerate() {
             if let Some(path) = listed.entry_path {
-                members.entry(path.to_owned()).or_default().push(position);
+                members.entry(path).or_default().push(position);
             }
         }
-        Self { policies, members, ..self.clone() }
+        let members = members.into_iter().map(|(path, positions)| (path.to_owned(), positions));
+        Self {
+            policies: Arc::new(revisions.collect()),
+            members: Arc::new(members.collect()),
+            ..self.clone()
+        }
     }
 }

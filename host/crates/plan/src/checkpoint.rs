@@ -174,5 +174,5 @@ impl Evidence {
 }
 
 fn revision_on<'a>(peer: &Peer<'a>, placement: &Placement) -> Option<&'a str> {
-    peer.policies.get(&*placement.version.name).map(|listed| listed.revision)
+    peer.policies().get(&*placement.version.name).map(|listed| listed.revision)
 }

@@ -3,6 +3,7 @@
 //! Every unit starts out accepted. One that brings a conflict or fails a test is refused and falls
 //! back, and the choice is made again until nothing more is refused.
 
+use std::borrow::Borrow;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
@@ -22,15 +23,16 @@ pub enum Choice {
 /// `units` are in order of precedence. `is_starting` is true until the replica first serves.
 pub fn choose(
     serving: &Selection,
-    units: &[Unit],
+    units: &[impl Borrow<Unit>],
     results: &TestResults,
     is_starting: bool,
 ) -> Choice {
+    let units: Vec<&Unit> = units.iter().map(Borrow::borrow).collect();
     let failures =
         units.iter().filter_map(|unit| Some((unit.origin.clone(), unit.failure.clone()?)));
     let mut chooser = Chooser {
         serving,
-        units,
+        units: &units,
         is_starting,
         failures: failures.collect(),
         displaced: HashSet::new(),
@@ -74,7 +76,7 @@ struct Weakness {
 
 struct Chooser<'a> {
     serving: &'a Selection,
-    units: &'a [Unit],
+    units: &'a [&'a Unit],
     is_starting: bool,
     failures: BTreeMap<Origin, Failure>,
     /// Versions that were fallen back on, but that conflict with another.
@@ -83,7 +85,11 @@ struct Chooser<'a> {
     failed_tests: BTreeSet<Origin>,
 }
 
-impl Chooser<'_> {
+impl<'a> Chooser<'a> {
+    fn units(&self) -> impl Iterator<Item = &'a Unit> + use<'a> {
+        self.units.iter().copied()
+    }
+
     fn is_accepted(&self, unit: &Unit) -> bool {
         !self.failures.contains_key(&unit.origin)
     }
@@ -103,9 +109,12 @@ impl Chooser<'_> {
     }
 
     fn versions(&self) -> Versions {
-        let accepted = self.units.iter().filter(|unit| self.is_accepted(unit));
+        let accepted = self.units().filter(|unit| self.is_accepted(unit));
         let mut versions: Versions =
             accepted.map(|unit| (unit.origin.clone(), unit.versions.clone())).collect();
+        if self.failures.is_empty() {
+            return versions;
+        }
         let mut taken: HashSet<_> =
             versions.values().flatten().map(|each| each.name.clone()).collect();
         let mut keep = |origin: &Origin, version: Arc<Version>| {
@@ -113,7 +122,7 @@ impl Chooser<'_> {
                 versions.entry(origin.clone()).or_default().push(version);
             }
         };
-        for unit in self.units.iter().filter(|unit| !self.is_accepted(unit)) {
+        for unit in self.units().filter(|unit| !self.is_accepted(unit)) {
             let running = self.serving.of(&unit.origin);
             for version in self.fallback(unit) {
                 // What was serving stays even if its name is taken, so that the newcomer is refused.
@@ -136,13 +145,13 @@ impl Chooser<'_> {
     /// A file that brings a new mutator, while a failure in its source keeps one that no file names
     /// any more. The two may be the halves of a rename, and would both patch.
     fn premature_mutator(&self, versions: &Versions) -> Option<(Origin, Failure)> {
-        let failing = || self.units.iter().filter(|unit| !self.is_accepted(unit));
+        let failing = || self.units().filter(|unit| !self.is_accepted(unit));
         let is_mutator_in = |name: &str, all: &[Arc<Version>]| {
             all.iter().any(|version| *version.name == *name && version.mutates())
         };
         for broken in failing().filter(|unit| !unit.origin.is_resource()) {
             let is_of_source = |origin: &Origin| origin.source() == broken.origin.source();
-            let files = || self.units.iter().filter(|unit| is_of_source(&unit.origin));
+            let files = || self.units().filter(|unit| is_of_source(&unit.origin));
             let is_named = |name: &str| files().any(|unit| is_mutator_in(name, &unit.versions));
             let kept = versions.iter().filter(|(origin, _)| is_of_source(origin));
             let kept = kept.flat_map(|(origin, all)| all.iter().map(move |each| (origin, each)));
@@ -175,8 +184,8 @@ impl Chooser<'_> {
             .flat_map(|(origin, versions)| versions.iter().map(move |each| (origin, each)));
         let sides = all.filter(|(_, version)| conflict.between.contains(&version.name));
         let ranked = sides.map(|(origin, version)| {
-            let position = self.units.iter().position(|unit| unit.origin == *origin);
-            let unit = position.map(|position| &self.units[position]);
+            let position = self.units().position(|unit| unit.origin == *origin);
+            let unit = position.map(|position| self.units[position]);
             let is_brought =
                 |unit: &Unit| self.is_accepted(unit) && unit.versions.contains(version);
             let weakness = Weakness {
@@ -197,7 +206,7 @@ impl Chooser<'_> {
     }
 
     /// The tests in force for a unit. One that is refused keeps those that it had.
-    fn tests<'a>(&'a self, unit: &'a Unit) -> &'a [Test] {
+    fn tests(&self, unit: &'a Unit) -> &'a [Test] {
         // The tests of a file that lacks only a module still hold for the other units, as on the peers.
         let is_first_try =
             unit.failure.is_some() && !unit.tests.is_empty() && !self.had_loaded(&unit.origin);
@@ -213,11 +222,14 @@ impl Chooser<'_> {
 
     /// Refuses the units to blame for the first failing test that has any.
     fn apply_tests(&mut self, layout: &Layout, results: &TestResults) -> Tested {
+        if self.units().all(|unit| self.tests(unit).is_empty()) {
+            return Tested::Passed;
+        }
         let chosen: ByName =
             layout.placed().map(|(version, _)| (&*version.name, version)).collect();
         let mut failed = Vec::new();
         let mut needed = Vec::new();
-        for (holder, unit) in self.units.iter().enumerate() {
+        for (holder, unit) in self.units().enumerate() {
             for test in self.tests(unit) {
                 let Some(run) = test.run_on(&chosen) else {
                     let unknown = self.unknown_policy(test, &chosen).map(Failure::invalid);
@@ -244,7 +256,7 @@ impl Chooser<'_> {
                 Blame::NeedsRun(run) => return Tested::NeedsTests(vec![run]),
             };
             // With no new version to blame, it is the test that is new.
-            if blamed.is_empty() && self.is_accepted(&self.units[holder]) {
+            if blamed.is_empty() && self.is_accepted(self.units[holder]) {
                 blamed.push(holder);
             }
             if !blamed.is_empty() {
@@ -264,7 +276,7 @@ impl Chooser<'_> {
                 && self.serving.of(&unit.origin).is_empty()
                 && self.fallback(unit).iter().any(|each| each.is_available() && test.names(each))
         };
-        self.units.iter().find(is_partly_served).map(|unit| unit.origin.clone())
+        self.units().find(is_partly_served).map(|unit| unit.origin.clone())
     }
 
     fn suspects(&self, test: &Test) -> Vec<Suspect> {
@@ -275,7 +287,7 @@ impl Chooser<'_> {
                     .iter()
                     .any(|each| test.names(each) && !self.is_established(unit, each))
         };
-        let suspects = self.units.iter().enumerate().filter(|(_, unit)| is_suspect(unit));
+        let suspects = self.units().enumerate().filter(|(_, unit)| is_suspect(unit));
         suspects
             .map(|(at, unit)| Suspect {
                 unit: at,
@@ -289,7 +301,7 @@ impl Chooser<'_> {
     fn unknown_policy(&self, test: &Test, chosen: &ByName) -> Option<String> {
         let is_known = |name: &&String| {
             chosen.contains_key(name.as_str())
-                || self.units.iter().any(|unit| unit.gated_off.contains(name))
+                || self.units().any(|unit| unit.gated_off.contains(name))
         };
         let all_load = self.failures.keys().all(Origin::is_of_a_team);
         let policy = test.policies.iter().find(|name| all_load && !is_known(name))?;
@@ -300,7 +312,7 @@ impl Chooser<'_> {
         let is_pending = |unit: &&Unit| {
             self.failures.get(&unit.origin).is_some_and(|each| each.cause == Cause::Pending)
         };
-        let loading = self.units.iter().filter(is_pending).flat_map(|unit| &unit.versions);
+        let loading = self.units().filter(is_pending).flat_map(|unit| &unit.versions);
         let has_never_loaded = |origin: &&Origin| {
             !origin.is_resource()
                 && !self.had_loaded(origin)
@@ -308,8 +320,8 @@ impl Chooser<'_> {
         };
         Selection {
             tests: self
-                .units
-                .iter()
+                .units()
+                .filter(|unit| !unit.origin.is_resource() || !self.tests(unit).is_empty())
                 .map(|unit| (unit.origin.clone(), self.tests(unit).to_vec()))
                 .collect(),
             errors: errors(self.units, &self.failures, &versions),

@@ -17,37 +17,50 @@ type Operations = u8;
 /// A group, a version, a resource and a subresource, each of which may be `*`.
 type Names<'a> = [&'a str; 4];
 
-pub struct Coverage<'a>(BTreeMap<(Names<'a>, Scope), Operations>);
+type Target<'a> = (Names<'a>, Scope);
+
+/// One bit for each of a target's names that is `*`, and a fifth if it has any scope.
+type Wildcards = u8;
+
+pub struct Coverage<'a> {
+    targets: BTreeMap<Target<'a>, Operations>,
+    /// Those that any of the targets has.
+    wildcards: Wildcards,
+}
 
 impl<'a> Coverage<'a> {
     pub fn of(rules: impl IntoIterator<Item = &'a Rule>) -> Self {
         let mut targets = BTreeMap::new();
+        let mut previous = None;
         for rule in rules {
-            for group in &rule.api_groups {
-                for version in &rule.api_versions {
-                    for (resource, sub_resource) in rule.resources.iter().map(|each| split(each)) {
-                        let names = [group.as_str(), version, resource, sub_resource];
-                        *targets.entry((names, rule.scope)).or_default() |= bits(&rule.operations);
-                    }
-                }
+            // The members of an entry mostly repeat a few rules.
+            if previous.replace(rule) == Some(rule) {
+                continue;
+            }
+            for target in targets_of(rule) {
+                *targets.entry(target).or_default() |= bits(&rule.operations);
             }
         }
-        Self(targets)
+        let wildcards = targets.keys().map(wildcards_of).fold(0, |all, each| all | each);
+        Self { targets, wildcards }
     }
 
     pub fn includes(&self, rules: &[Rule]) -> bool {
-        Coverage::of(rules).0.into_iter().all(|(target, wanted)| {
-            let own = self.0.get(&target).copied().unwrap_or_default();
+        rules.iter().all(|rule| {
+            let wanted = bits(&rule.operations);
             let is_enough = |operations: Operations| operations & wanted == wanted;
-            // Looking through the wildcards is slow, and seldom needed.
-            is_enough(own) || is_enough(own | self.through_wildcards(target))
+            targets_of(rule).all(|target| {
+                let own = self.targets.get(&target).copied().unwrap_or_default();
+                // Looking through the wildcards is slow, and seldom needed.
+                is_enough(own) || is_enough(own | self.through_wildcards(target))
+            })
         })
     }
 
     /// Few rules that cover the same, in an order that does not depend on the input's.
     pub fn rules(&self) -> Vec<Rule> {
         let mut resources: BTreeMap<_, BTreeSet<String>> = BTreeMap::new();
-        for (&target, &operations) in &self.0 {
+        for (&target, &operations) in &self.targets {
             let ([group, version, resource, sub_resource], scope) = target;
             if operations & !self.through_wildcards(target) != 0 {
                 let name = format!("{resource}/{sub_resource}").trim_end_matches('/').to_owned();
@@ -72,16 +85,33 @@ impl<'a> Coverage<'a> {
     }
 
     /// The operations on a target that wider targets cover.
-    fn through_wildcards(&self, (names, scope): (Names<'_>, Scope)) -> Operations {
-        let widened = |stars: u8| {
+    fn through_wildcards(&self, (names, scope): Target<'_>) -> Operations {
+        let widened = |stars: Wildcards| {
             let is_starred = |position: usize| stars & 1 << position != 0;
             let names: Names =
                 std::array::from_fn(|at| if is_starred(at) { "*" } else { names[at] });
             (names, if is_starred(4) { Scope::Any } else { scope })
         };
-        let wider = (1..32).map(widened).filter(|wider| *wider != (names, scope));
-        wider.filter_map(|wider| self.0.get(&wider).copied()).fold(0, |all, each| all | each)
+        let possible = self.wildcards & !wildcards_of(&(names, scope));
+        let wider = (1..=possible).filter(|stars| stars & !possible == 0).map(widened);
+        wider.filter_map(|wider| self.targets.get(&wider).copied()).fold(0, |all, each| all | each)
     }
+}
+
+fn targets_of(rule: &Rule) -> impl Iterator<Item = Target<'_>> {
+    rule.api_groups.iter().flat_map(move |group| {
+        rule.api_versions.iter().flat_map(move |version| {
+            rule.resources.iter().map(move |resource| {
+                let (resource, sub_resource) = split(resource);
+                ([group.as_str(), version, resource, sub_resource], rule.scope)
+            })
+        })
+    })
+}
+
+fn wildcards_of((names, scope): &Target) -> Wildcards {
+    let stars = names.iter().map(|name| *name == "*").chain([*scope == Scope::Any]);
+    stars.enumerate().map(|(position, is_star)| u8::from(is_star) << position).sum()
 }
 
 /// The rule as written, less each resource that the API server would refuse as a repetition.

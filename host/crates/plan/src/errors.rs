@@ -8,10 +8,13 @@ use crate::selection::Versions;
 use crate::unit::{Failure, Origin, Unit};
 
 pub(crate) fn errors(
-    units: &[Unit],
+    units: &[&Unit],
     failures: &BTreeMap<Origin, Failure>,
     versions: &Versions,
 ) -> BTreeMap<Arc<str>, String> {
+    if failures.is_empty() && units.iter().all(|unit| unit.from_copies.is_empty()) {
+        return BTreeMap::new();
+    }
     let message = |(origin, failure): (&Origin, &Failure)| format!("{origin}: {}", failure.outline);
     let mut errors = BTreeMap::new();
     for unit in units {
@@ -20,7 +23,7 @@ pub(crate) fn errors(
             unit.versions.iter().filter_map(|each| Some((each.name.clone(), failure.clone()?))),
         );
     }
-    let units: BTreeMap<_, _> = units.iter().map(|unit| (&unit.origin, unit)).collect();
+    let units: BTreeMap<_, _> = units.iter().map(|unit| (&unit.origin, *unit)).collect();
     for (origin, version) in
         versions.iter().flat_map(|(origin, all)| all.iter().map(move |each| (origin, each)))
     {

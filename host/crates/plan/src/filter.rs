@@ -27,17 +27,17 @@ impl Filter {
     /// None if the rules say all. `is_selected` says of a member that the entry's namespace selector
     /// already has its namespaces exactly.
     pub(crate) fn of(members: &[&Version], is_selected: impl Fn(&Version) -> bool) -> Option<Self> {
+        let (tested, plain): (Vec<&Version>, Vec<&Version>) =
+            members.iter().partition(|member| has_tests(member, !is_selected(member)));
+        if tested.is_empty() {
+            return None;
+        }
+        let covered = Coverage::of(plain.iter().flat_map(|member| &member.rules));
+        if tested.iter().all(|member| covered.includes(&member.rules)) {
+            return None;
+        }
         let tests_of = |member: &Version| tests(member, !is_selected(member));
         let members: Vec<_> = members.iter().map(|member| (*member, tests_of(member))).collect();
-        if members.iter().all(|(_, tests)| tests.is_empty()) {
-            return None;
-        }
-        let plain = members.iter().filter(|(_, tests)| tests.is_empty());
-        let covered = Coverage::of(plain.flat_map(|(member, _)| &member.rules));
-        if members.iter().all(|(member, tests)| tests.is_empty() || covered.includes(&member.rules))
-        {
-            return None;
-        }
         let keeping = |is_kept: fn(&Rule) -> bool| {
             let clauses = members.iter().flat_map(|(member, tests)| {
                 member
@@ -90,9 +90,20 @@ pub(crate) fn is_glob(namespace: &str) -> bool {
     namespace.contains(['*', '?'])
 }
 
-/// What a request must meet beyond the rules. A team adds nothing for the API server to evaluate.
+/// Whether a request must meet more than the rules. A team adds nothing for the API server to
+/// evaluate.
+fn has_tests(version: &Version, with_namespaces: bool) -> bool {
+    let spec = &version.spec;
+    let names_namespaces = !spec.namespaces.is_empty() || !spec.exclude_namespaces.is_empty();
+    version.team().is_none()
+        && ((with_namespaces && names_namespaces)
+            || spec.tenant.is_some()
+            || !version.preconditions.is_empty())
+}
+
+/// What a request must meet beyond the rules.
 fn tests(version: &Version, with_namespaces: bool) -> Vec<String> {
-    if version.team().is_some() {
+    if !has_tests(version, with_namespaces) {
         return Vec::new();
     }
     let namespaces = namespace_test(version).filter(|_| with_namespaces);

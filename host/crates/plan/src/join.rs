@@ -30,9 +30,9 @@ pub(crate) enum Membership {
 }
 
 /// What a starting replica compares with its peers.
-pub(crate) struct Candidate<'a> {
+pub(crate) struct Candidate<'a, 'step> {
     pub own: &'a Announcement,
-    pub step: &'a Step<'a>,
+    pub step: &'a Step<'step>,
     pub tracker: &'a Tracker,
     pub detours: &'a DetourPaths,
     /// Why it faults on each policy or source on which it does.
@@ -83,7 +83,7 @@ impl Membership {
     }
 }
 
-impl Candidate<'_> {
+impl Candidate<'_, '_> {
     fn reason_to_wait(&self) -> Option<String> {
         let peers = || self.step.peers.iter();
         self.lack_of_view()
@@ -163,8 +163,7 @@ impl Candidate<'_> {
         // In a rollout the peer's own handover waits for the old replicas to go, and so for this one.
         let is_rollout = others().any(|other| other.basis != self.own.basis);
         let retiring = of_the_cluster(&peer.retiring).find(|_| !is_rollout);
-        let can_finish_moving =
-            others().all(|other| other.revisions(None).eq(peer.revisions(None)));
+        let can_finish_moving = others().all(|other| other.agrees_with(peer, None));
         let moving = of_the_cluster(peer.moving.keys()).find(|_| can_finish_moving);
         let name = different.or(retiring).or(moving)?;
         Some(format!("replica {pod} serves another version of policy {name}"))

@@ -4,16 +4,15 @@
 //! that changes no verdict. A shared path is named after what its members have in common and not
 //! after them, so a rename moves nothing.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
-use std::sync::Arc;
+use std::borrow::Cow;
+use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, OnceLock};
 
-use tollgate_api::config::{Phase, Reinvocation, SHARED_PATHS, TEAM_PATHS};
-use tollgate_api::digest::Digest;
-use tollgate_api::json;
+use tollgate_api::config::{Phase, SHARED_PATHS, TEAM_PATHS};
 
 use crate::api_versions;
 use crate::entry::Entry;
-use crate::version::Version;
+use crate::version::{Version, sharing_key};
 
 /// With more entries than this a configuration nears etcd's limit on an object, so even chains
 /// with a `path` of their own then share.
@@ -23,6 +22,7 @@ const MAX_OWN_ENTRIES: usize = 200;
 pub struct Layout {
     /// In lexical order of their paths, which is the order in which mutators run.
     pub chains: Vec<Chain>,
+    shared_entries: OnceLock<Vec<Entry>>,
 }
 
 /// The policies that have one path as their own.
@@ -53,18 +53,16 @@ pub struct Conflict {
 
 impl Layout {
     pub fn new(versions: impl IntoIterator<Item = Arc<Version>>) -> Result<Self, Conflict> {
-        let mut names = HashSet::new();
-        let mut by_path: BTreeMap<String, Vec<Arc<Version>>> = BTreeMap::new();
-        for version in versions {
-            let name = &version.name;
-            if !names.insert(name.clone()) {
-                let reason = format!("two policies are named {name}; rename one");
-                return Err(Conflict { between: [name.clone(), name.clone()], reason });
-            }
-            by_path.entry(version.path.clone()).or_default().push(version);
+        let mut versions = Vec::from_iter(versions);
+        let mut names = HashSet::with_capacity(versions.len());
+        if let Some(twin) = versions.iter().find(|version| !names.insert(&*version.name)) {
+            let name = &twin.name;
+            let reason = format!("two policies are named {name}; rename one");
+            return Err(Conflict { between: [name.clone(), name.clone()], reason });
         }
-        let chains = by_path.into_iter().map(|(path, members)| Chain::new(path, members));
-        let mut layout = Self { chains: chains.collect::<Result<_, _>>()? };
+        versions.sort_by(|a, b| a.path.cmp(&b.path));
+        let chains = versions.chunk_by(|a, b| a.path == b.path).map(|all| Chain::new(all.to_vec()));
+        let mut layout = Self { chains: chains.collect::<Result<_, _>>()?, ..Self::default() };
         layout.share(Phase::Validate);
         layout.share(Phase::Mutate);
         Ok(layout)
@@ -84,6 +82,11 @@ impl Layout {
     /// The webhook entries, with those of mutators in the order in which they must be called.
     pub fn entries(&self, style: Style) -> Vec<Entry> {
         self.entries_for(style, |_| true)
+    }
+
+    /// The same in [`Style::Shared`], which each replica and each pass of the leader ask for.
+    pub(crate) fn shared_entries(&self) -> &[Entry] {
+        self.shared_entries.get_or_init(|| self.entries(Style::Shared))
     }
 
     /// The entries that would serve only the chains that are `included`.
@@ -111,43 +114,47 @@ impl Layout {
     fn share(&mut self, phase: Phase) {
         let own = self.chains.iter().filter(|chain| chain.phase == phase && chain.names_its_path());
         let all_share = own.count() > MAX_OWN_ENTRIES;
+        let prefix = format!("{SHARED_PATHS}{phase}/");
         // A run is a stretch of mutators that are alike. This counts the runs of each kind.
         let mut runs = HashMap::<String, usize>::new();
         let mut previous = None;
         for chain in self.chains.iter_mut().filter(|chain| chain.phase == phase) {
-            if chain.members[0].team().is_some() {
-                chain.shared_path = Some(format!("{TEAM_PATHS}{phase}/{}", chain.key()));
-                continue;
-            }
-            let key = (all_share || !chain.names_its_path()).then(|| chain.key());
-            chain.shared_path = key.as_ref().map(|key| {
-                if phase == Phase::Validate {
-                    return format!("{SHARED_PATHS}{phase}/{key}");
-                }
+            chain.shared_path = if chain.members[0].team().is_some() {
+                Some(format!("{TEAM_PATHS}{phase}/{}", chain.key()))
+            } else if chain.names_its_path() && !all_share {
+                previous = None;
+                None
+            } else if phase == Phase::Validate {
+                Some([prefix.as_str(), &chain.key()].concat())
+            } else {
                 // Mutators run in order of path, so one entry can hold only those that follow
                 // one another.
+                let key = chain.key().into_owned();
                 let run = runs.entry(key.clone()).or_default();
-                *run += usize::from(previous.as_ref() != Some(key));
-                format!("{SHARED_PATHS}{phase}/{key}/{run}")
-            });
-            previous = key;
+                *run += usize::from(previous.as_ref() != Some(&key));
+                let path = format!("{prefix}{key}/{run}");
+                previous = Some(key);
+                Some(path)
+            };
         }
     }
 }
 
 impl Chain {
-    fn new(path: String, mut members: Vec<Arc<Version>>) -> Result<Self, Conflict> {
+    fn new(mut members: Vec<Arc<Version>>) -> Result<Self, Conflict> {
         members.sort_by(|a, b| (a.spec.order, &a.name).cmp(&(b.spec.order, &b.name)));
         // Members mostly repeat a few sets of rules, and one of each is enough to compare with.
         let mut earlier: Vec<&Version> = Vec::new();
-        for member in &members {
+        for (position, member) in members.iter().enumerate() {
             for other in &earlier {
                 check_pair(other, member)?;
             }
-            if earlier.iter().all(|other| other.rules != member.rules) {
+            let is_last = position + 1 == members.len();
+            if !is_last && earlier.iter().all(|other| other.rules != member.rules) {
                 earlier.push(member);
             }
         }
+        let path = members[0].path.clone();
         Ok(Self { path, phase: members[0].spec.phase, members, shared_path: None })
     }
 
@@ -165,17 +172,11 @@ impl Chain {
         self.members.iter().any(|member| member.spec.path.is_some())
     }
 
-    /// Stands for all that the API server decides once for a whole entry. It is part of a
-    /// registered path, so it must stay the same from one release to the next.
-    fn key(&self) -> String {
-        let fails_closed = self.members.iter().any(|member| member.fails_closed());
-        let versions = api_versions::key(self.members.iter().flat_map(|member| &member.rules));
-        let selector = &self.members[0].spec.namespace_selector;
-        let mut shared = json::bytes(&(fails_closed, selector, versions));
-        if self.members[0].spec.reinvocation_policy == Reinvocation::Never {
-            shared.extend(b"once");
+    fn key(&self) -> Cow<'_, str> {
+        match &self.members[..] {
+            [only] => Cow::Borrowed(&only.sharing_key),
+            members => sharing_key(&Vec::from_iter(members.iter().map(Arc::as_ref))).into(),
         }
-        Digest::of(shared).short()
     }
 }
 

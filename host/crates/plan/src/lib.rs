@@ -8,6 +8,9 @@
 //! The crate does no I/O and reads no clock. Callers must gather every input first, and in return
 //! a seeded simulation can drive whole clusters through it.
 //!
+//! One edit among thousands of policies takes several steps. So a plan shares with the last one
+//! whatever has not changed, and a step works again only on what its inputs have touched.
+//!
 //! # Terms
 //!
 //! | Term | Meaning |
@@ -28,6 +31,7 @@ mod choose;
 mod configuration;
 mod coverage;
 mod detour;
+mod diff;
 mod entry;
 mod errors;
 mod exclusions;
@@ -35,6 +39,7 @@ mod filter;
 mod handover;
 mod join;
 mod layout;
+mod lingering;
 mod moves;
 mod planner;
 mod progress;
@@ -54,6 +59,7 @@ mod version;
 pub use announcement::{Announcement, Roster, Stage};
 pub use choose::{Choice, choose};
 pub use configuration::{Endpoint, Registration, Service, WebhookError};
+pub use diff::{pair_by_key, pair_up};
 pub use entry::{Entry, usual_path};
 pub use exclusions::is_never_intercepted;
 pub use handover::Retiring;
@@ -62,7 +68,7 @@ pub use layout::{Chain, Conflict, Layout, Style};
 pub use planner::{Plan, Planner, Setup};
 pub use progress::Progress;
 pub use register::{Refusals, register};
-pub use routing::{Member, Role, Route};
+pub use routing::{Member, Role, Route, Routes};
 pub use selection::Selection;
 pub use served_tests::{Test, TestResults, TestRun};
 pub use status::{Reason, readiness};

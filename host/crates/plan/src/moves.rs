@@ -116,8 +116,12 @@ impl Moves {
         self.0.keys()
     }
 
-    /// Whether this version must not patch on its usual path.
-    pub fn holds(&self, version: &Version) -> bool {
+    /// The mutators that must not patch on their usual paths.
+    pub fn held(&self) -> impl Iterator<Item = &Arc<str>> {
+        self.0.values().flat_map(|own| &own.held)
+    }
+
+    fn holds(&self, version: &Version) -> bool {
         self.0.get(&version.owner()).is_some_and(|own| own.held.contains(&version.name))
     }
 

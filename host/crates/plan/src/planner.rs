@@ -9,15 +9,15 @@ use crate::announcement::{Announcement, Listed, Listing, Roster, Stage};
 use crate::configuration::Registration;
 use crate::detour::{DetourPaths, Detours};
 use crate::entry::Entry;
-use crate::handover::{Departure, GRACE_PERIOD, Handover, Retiring};
+use crate::handover::{Departure, Handover, Retiring};
 use crate::join::{Candidate, LONGEST_LAG, Membership};
-use crate::layout::Style;
+use crate::lingering::Lingering;
 use crate::moves::Moves;
 use crate::progress::{Progress, Tracker};
-use crate::routing::{self, Route, Routes};
+use crate::routing::{CurrentRoutes, Routes};
 use crate::selection::Selection;
 use crate::stand_in::Newcomer;
-use crate::step::{Owner, Placement, Placements, Step};
+use crate::step::{Change, Owner, Placement, Placements, Step};
 use crate::summary::Peers;
 use crate::surroundings::{Moment, Surroundings};
 
@@ -45,16 +45,16 @@ pub struct Planner {
     handover: Handover,
     moves: Moves,
     detours: Detours,
-    /// Each path that answers, with its phase and when it was last needed.
-    answering: BTreeMap<String, (Phase, Moment)>,
+    routes: CurrentRoutes,
+    lingering: Lingering,
 }
 
 /// What to serve, and why.
 #[derive(Debug, Default)]
 pub struct Plan {
     pub selection: Arc<Selection>,
-    pub routes: BTreeMap<String, Route>,
-    pub progress: BTreeMap<Arc<str>, Progress>,
+    pub routes: Routes,
+    pub progress: Arc<BTreeMap<Arc<str>, Progress>>,
     pub retiring: Vec<Retiring>,
     pub paused: Vec<Phase>,
     /// In full, and without the certificate, which is no matter for planning.
@@ -97,23 +97,24 @@ impl Planner {
             handover: Handover::default(),
             moves: Moves::default(),
             detours: Detours::default(),
-            answering: BTreeMap::new(),
+            routes: CurrentRoutes::default(),
+            lingering: Lingering::default(),
         }
     }
 
     pub fn step(&mut self, selection: &Arc<Selection>, around: &Surroundings) -> Plan {
         let Surroundings { neighbours, calls, now, .. } = *around;
-        let before = self.select(selection, now);
+        let change = self.select(selection, now);
         let current = self.placements.clone();
         let nobody = Roster::new();
         let peers = Peers::read(neighbours.peers.seen().unwrap_or(&nobody), &self.selected);
         let step = Step::new(selection, &current, neighbours, &peers, calls, now);
 
-        let retiring = self.hand_over(before.as_deref(), &step);
-        let mut routes = routing::routes(&step, &retiring, &self.moves, &self.detours);
-        let has_unneeded_paths = self.keep_answering(&mut routes, &step);
+        let retiring = self.hand_over(change.as_ref(), &step);
+        let needed = self.routes.complete(&step, &retiring, &self.moves, &self.detours);
+        let routes = self.lingering.add_to(needed, &step);
 
-        let faults = faults(selection, around);
+        let faults = faults(&step, around);
         let mut announcement = self.announce(&retiring, &faults, &step);
         if self.membership != Membership::Serving {
             self.membership = self.membership.next(&Candidate {
@@ -131,7 +132,7 @@ impl Planner {
         let progress = self.tracker.progress.clone();
         Plan {
             is_in_motion: progress.values().any(|each| *each == Progress::Settling)
-                || has_unneeded_paths
+                || !self.lingering.is_empty()
                 || !retiring.is_empty()
                 || !self.detours.is_empty()
                 || announcement.stage != Stage::Serving,
@@ -139,7 +140,7 @@ impl Planner {
             paused: neighbours.paused.clone(),
             obstacle: self.membership.obstacle(),
             detours: self.detours.paths.clone(),
-            unsettled: self.tracker.unsettled(&step),
+            unsettled: self.tracker.unsettled(now),
             progress,
             routes,
             retiring,
@@ -147,20 +148,23 @@ impl Planner {
         }
     }
 
-    /// If the selection is new, takes it up, and returns what the last one placed.
-    fn select(&mut self, selection: &Arc<Selection>, now: Moment) -> Option<Arc<Placements>> {
+    /// If the selection is new, takes it up, and returns how it differs from the last.
+    fn select(&mut self, selection: &Arc<Selection>, now: Moment) -> Option<Change> {
         if Arc::ptr_eq(&self.selection, selection) {
             return None;
         }
         let started_at = *self.started_at.get_or_insert(now);
         let placements = Placement::all_of(&selection.layout);
         let selected = self.setup.announce(selection, &placements);
-        if !selected.revisions(None).eq(self.selected.revisions(None)) {
+        if !selected.agrees_with(&self.selected, None) {
             self.loaded_at = now.min(started_at + LONGEST_LAG);
         }
         self.selection = selection.clone();
         self.selected = selected;
-        Some(std::mem::replace(&mut self.placements, placements.into()))
+        let before = std::mem::replace(&mut self.placements, placements.into());
+        let change = Change::between(before, &self.placements);
+        self.routes.follow(&change);
+        Some(change)
     }
 
     /// Whether a starting replica still waits for peers that differ from it.
@@ -169,48 +173,50 @@ impl Planner {
     }
 
     /// Returns the old versions that must go on judging, the oldest first.
-    fn hand_over(&mut self, before: Option<&Placements>, step: &Step) -> Vec<Retiring> {
+    fn hand_over(&mut self, change: Option<&Change>, step: &Step) -> Vec<Retiring> {
         let is_starting = self.membership != Membership::Serving;
         let sees_entries = step.neighbours.entries().is_some();
         let is_first_sight = sees_entries && !std::mem::replace(&mut self.has_seen_entries, true);
         self.handover.note_entries(step);
+        let mut departures = Vec::new();
+        if let Some(change) = change {
+            departures = self.departures(change, step);
+            self.tracker.follow(change, step, is_starting);
+        }
+        self.track(step);
         if is_starting || is_first_sight {
-            self.track(step, is_starting);
             let newcomer = Newcomer { step, detours: &self.detours.paths };
             let mut stand_ins = newcomer.stand_ins(self.may_wait(step.now));
             self.moves.start_with(&mut stand_ins, step);
             self.handover.start_with(&stand_ins, step);
-        } else if let Some(before) = before {
-            let departures = self.departures(before, step);
-            self.track(step, false);
+        } else if let Some(Change { before, .. }) = change {
             self.handover.follow(before, &departures, step, &self.tracker);
             self.moves.follow(before, &mut self.handover, step, &self.tracker);
-        } else {
-            self.track(step, false);
         }
         if self.moves.owners().next().is_some() {
             // A move that has just begun, or now ends, changes where its mutators count as live.
             self.moves.advance(|owner| self.detours.are_taken(owner, step.now), step);
-            self.track(step, is_starting);
+            self.track(step);
         }
         let mut retiring = self.handover.advance(step, &self.tracker);
         retiring.extend(self.moves.kept());
         retiring
     }
 
-    fn track(&mut self, step: &Step, is_starting: bool) {
+    fn track(&mut self, step: &Step) {
         self.detours.update(self.moves.owners(), step);
-        self.tracker.update(step, &self.detours.paths, self.moves.announced().keys(), is_starting);
+        self.tracker.update(step, &self.detours.paths, self.moves.announced().keys());
     }
 
     /// Call it before the tracker has seen the new selection.
-    fn departures<'a>(&self, before: &'a Placements, step: &Step) -> Vec<Departure<'a>> {
-        let gone = before.iter().filter(|(name, old)| step.current.get(*name) != Some(old));
+    fn departures<'a>(&self, change: &'a Change, step: &Step) -> Vec<Departure<'a>> {
+        let gone =
+            change.gone.iter().filter(|old| step.current.get(&old.version.name) != Some(*old));
         let departure = |placement: &'a Placement| {
             let placed_at = self.tracker.placed_at(placement).unwrap_or_default();
             Departure { placement, served_for: step.now - placed_at }
         };
-        gone.map(|(_, placement)| departure(placement)).collect()
+        gone.map(departure).collect()
     }
 
     fn announce(
@@ -230,27 +236,9 @@ impl Planner {
         if !self.detours.paths.is_empty() {
             announcement
                 .paths
-                .extend(self.setup.entry_digests(self.detours.entries(&step.selection.layout)));
+                .extend(self.setup.entry_digests(&self.detours.entries(&step.selection.layout)));
         }
         announcement
-    }
-
-    /// Adds an empty route for each path that was needed or called of late. Returns whether there
-    /// is any.
-    fn keep_answering(&mut self, routes: &mut Routes, step: &Step) -> bool {
-        self.answering.retain(|path, (_, needed_at)| {
-            let called_at = step.calls.get(path).copied().unwrap_or_default();
-            *needed_at = step.now.min(*needed_at).max(called_at);
-            step.now < *needed_at + GRACE_PERIOD
-        });
-        // These are needed until the next step, however far off that is.
-        self.answering
-            .extend(routes.iter().map(|(path, route)| (path.clone(), (route.phase, Moment::MAX))));
-        let needed = routes.len();
-        for (path, (phase, _)) in &self.answering {
-            routes.entry(path.clone()).or_insert_with(|| Route::empty(*phase));
-        }
-        routes.len() > needed
     }
 }
 
@@ -262,7 +250,7 @@ impl Setup {
             })
             .collect();
         let announcement = Announcement {
-            paths: self.entry_digests(selection.layout.entries(Style::Shared)),
+            paths: self.entry_digests(selection.layout.shared_entries()),
             is_complete: selection.is_complete(),
             basis: self.basis.clone(),
             takes_detours: true,
@@ -272,7 +260,7 @@ impl Setup {
     }
 
     /// The digest of each entry, by its path.
-    fn entry_digests(&self, entries: Vec<Entry>) -> BTreeMap<String, String> {
+    fn entry_digests(&self, entries: &[Entry]) -> BTreeMap<String, String> {
         let digest = |entry: &Entry| self.registration.as_ref().map(|each| each.digest(entry));
         entries
             .iter()
@@ -282,10 +270,11 @@ impl Setup {
 }
 
 /// The policies and sources on which the replica faults, each with why.
-fn faults(selection: &Selection, around: &Surroundings) -> BTreeMap<String, String> {
-    let unavailable = selection.layout.placed().filter(|(version, _)| !version.is_available());
-    let unavailable =
-        unavailable.filter_map(|(version, _)| selection.errors.get_key_value(&version.name));
+fn faults(step: &Step, around: &Surroundings) -> BTreeMap<String, String> {
+    let selection = step.selection;
+    let is_unavailable =
+        |name: &str| step.current.get(name).is_some_and(|it| !it.version.is_available());
+    let unavailable = selection.errors.iter().filter(|(name, _)| is_unavailable(name));
     let policies = unavailable
         .chain(around.without_lookups)
         .map(|(name, cause)| (name.to_string(), cause.clone()));

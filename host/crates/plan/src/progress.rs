@@ -9,12 +9,13 @@ use std::sync::Arc;
 
 use tollgate_api::config::Phase;
 
+use crate::announcement::Announcement;
 use crate::detour::DetourPaths;
 use crate::entry::Entry;
-use crate::step::{Owner, Peer, Placement, Step};
-use crate::surroundings::{Moment, SETTLING};
+use crate::step::{Change, Owner, Peer, Placement, Step};
+use crate::surroundings::{Moment, SETTLING, Webhooks};
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Progress {
     /// Its webhook configuration is paused, so nothing is sent to it.
     Paused,
@@ -43,50 +44,124 @@ impl fmt::Display for Progress {
 
 #[derive(Default)]
 pub(crate) struct Tracker {
-    pub progress: BTreeMap<Arc<str>, Progress>,
-    /// When each current placement was made.
-    placed_at: HashMap<Placement, Moment>,
-    /// Since when each has been on every replica, with an entry.
-    in_place_since: HashMap<Placement, Moment>,
-    /// When each path was first served. None for a policy's own path that was there at the start,
-    /// which is taken to be registered.
-    opened_at: HashMap<String, Option<Moment>>,
+    pub progress: Arc<BTreeMap<Arc<str>, Progress>>,
+    /// The current placements. It has the same names as `progress`.
+    tracked: BTreeMap<Arc<str>, Tracked>,
+    /// The paths of those.
+    paths: HashMap<String, OpenPath>,
     /// Each stored entry, with when it last changed.
     entries: HashMap<String, (Entry, Moment)>,
     detours: DetourPaths,
     /// The mutators that some replica keeps from patching on their usual path.
     moving: BTreeSet<String>,
+    circumstances: Circumstances,
+}
+
+struct Tracked {
+    placement: Placement,
+    placed_at: Moment,
+    /// Since when it has been on every replica, with an entry.
+    in_place_since: Option<Moment>,
+    /// What [`Tracker::is_registered`] said, until an entry, a detour or a move changes.
+    is_registered: Option<bool>,
+    /// Whether its progress can change only with time, until that or the circumstances change.
+    is_assessed: bool,
+}
+
+struct OpenPath {
+    /// When it was first served. None for a policy's own path that was there at the start, which is
+    /// taken to be registered.
+    since: Option<Moment>,
+    placements: usize,
+}
+
+/// What every placement's progress depends on, besides its registration and its calls.
+#[derive(Default, PartialEq)]
+struct Circumstances {
+    peers: Vec<(String, Announcement)>,
+    paused: Vec<Phase>,
+    is_by_hand: bool,
 }
 
 impl Tracker {
+    /// Takes note of a new selection. Call [`Self::update`] next.
+    pub fn follow(&mut self, change: &Change, step: &Step, is_starting: bool) {
+        for placement in &change.new {
+            let name = &placement.version.name;
+            let earlier = self.tracked.get(name).filter(|it| it.placement == *placement);
+            let tracked = Tracked {
+                placement: placement.clone(),
+                placed_at: earlier.map_or(step.now, |it| it.placed_at),
+                in_place_since: earlier.and_then(|it| it.in_place_since),
+                is_registered: None,
+                is_assessed: false,
+            };
+            self.tracked.insert(name.clone(), tracked);
+            Arc::make_mut(&mut self.progress).insert(name.clone(), Progress::Unregistered);
+            for path in placement.paths() {
+                let is_presumed_registered = is_starting && *path == placement.version.path;
+                let since = (!is_presumed_registered).then_some(step.now);
+                let opened = OpenPath { since, placements: 0 };
+                self.paths.entry(path.clone()).or_insert(opened).placements += 1;
+            }
+        }
+        for placement in &change.gone {
+            let name = &placement.version.name;
+            if !step.current.contains_key(name) {
+                self.tracked.remove(name);
+                Arc::make_mut(&mut self.progress).remove(name);
+            }
+            for path in placement.paths() {
+                match self.paths.get_mut(path) {
+                    Some(open) if open.placements > 1 => open.placements -= 1,
+                    _ => drop(self.paths.remove(path)),
+                }
+            }
+        }
+    }
+
     /// `own_moving` is what this replica announces as moving.
     pub fn update<'a>(
         &mut self,
         step: &'a Step,
         detours: &DetourPaths,
         own_moving: impl Iterator<Item = &'a String>,
-        is_starting: bool,
     ) {
         let peers_moving = step.peers.iter().flat_map(|peer| peer.announcement.moving.keys());
-        self.moving = own_moving.chain(peers_moving).cloned().collect();
+        let moving = own_moving.chain(peers_moving).cloned().collect();
+        let has_registration_changed =
+            self.note_entries(step) || moving != self.moving || *detours != self.detours;
+        self.moving = moving;
         self.detours = detours.clone();
-        self.note_paths(step, is_starting);
-        self.note_entries(step);
-        let placed_at = std::mem::take(&mut self.placed_at);
-        let in_place_since = std::mem::take(&mut self.in_place_since);
-        self.progress.clear();
-        for (name, placement) in step.current {
-            let since = |known: &HashMap<_, _>| known.get(placement).copied().unwrap_or(step.now);
-            self.placed_at.insert(placement.clone(), since(&placed_at));
-            let mut progress = self.assess(placement, step);
-            if progress == Progress::Settling {
-                let since = since(&in_place_since);
-                self.in_place_since.insert(placement.clone(), since);
-                if step.now >= since + SETTLING {
-                    progress = Progress::Live;
-                }
+        let circumstances = Circumstances::of(step);
+        let must_assess_all = has_registration_changed || circumstances != self.circumstances;
+        self.circumstances = circumstances;
+
+        let mut all = std::mem::take(&mut self.tracked);
+        let mut changed = Vec::new();
+        for (tracked, (name, before)) in all.values_mut().zip(self.progress.iter()) {
+            if has_registration_changed {
+                tracked.is_registered = None;
             }
-            self.progress.insert(name.clone(), progress);
+            let mut progress = if must_assess_all || !tracked.is_assessed {
+                self.assess(tracked, step)
+            } else if *before == Progress::Settling {
+                Progress::Settling
+            } else {
+                continue;
+            };
+            if progress != Progress::Settling {
+                tracked.in_place_since = None;
+            } else if step.now >= *tracked.in_place_since.get_or_insert(step.now) + SETTLING {
+                progress = Progress::Live;
+            }
+            if progress != *before {
+                changed.push((name.clone(), progress));
+            }
+        }
+        self.tracked = all;
+        if !changed.is_empty() {
+            Arc::make_mut(&mut self.progress).extend(changed);
         }
     }
 
@@ -96,12 +171,13 @@ impl Tracker {
 
     /// When a current placement was made.
     pub fn placed_at(&self, placement: &Placement) -> Option<Moment> {
-        self.placed_at.get(placement).copied()
+        let tracked = self.tracked.get(&placement.version.name)?;
+        (tracked.placement == *placement).then_some(tracked.placed_at)
     }
 
     /// Whether one of its paths has been called since this replica began to serve that path.
     pub fn is_called(&self, placement: &Placement, step: &Step) -> bool {
-        placement.paths().any(|path| match self.opened_at.get(path) {
+        placement.paths().any(|path| match self.paths.get(path).map(|open| &open.since) {
             Some(Some(opened_at)) => step.calls.get(path) >= Some(opened_at),
             Some(None) => true,
             None => false,
@@ -129,10 +205,15 @@ impl Tracker {
     }
 
     /// The owners and phases in which some policy is not settled.
-    pub fn unsettled(&self, step: &Step) -> Vec<(Owner, Phase)> {
-        let is_settled = |placement: &Placement| self.is_settled(placement, step.now);
+    pub fn unsettled(&self, now: Moment) -> Vec<(Owner, Phase)> {
         let mut unsettled = Vec::new();
-        for Placement { version, .. } in step.current.values().filter(|each| !is_settled(each)) {
+        for (Tracked { placement, .. }, progress) in
+            self.tracked.values().zip(self.progress.values())
+        {
+            if *progress == Progress::Live || self.is_settled(placement, now) {
+                continue;
+            }
+            let version = &placement.version;
             let part = (version.owner(), version.spec.phase);
             if !unsettled.contains(&part) {
                 unsettled.push(part);
@@ -142,8 +223,11 @@ impl Tracker {
     }
 
     /// Its progress, but `Settling` for any that has an entry.
-    fn assess(&self, placement: &Placement, step: &Step) -> Progress {
+    fn assess(&self, tracked: &mut Tracked, step: &Step) -> Progress {
+        let placement = &tracked.placement;
         let phase = placement.version.spec.phase;
+        // Where webhooks are registered by hand, any step may bring the first call.
+        tracked.is_assessed = !step.neighbours.is_by_hand(phase);
         let lacking = step.peers.iter().filter(|peer| !peer.serves(placement));
         let lacking: Vec<_> = lacking.map(describe).collect();
         if !lacking.is_empty() {
@@ -152,30 +236,35 @@ impl Tracker {
             Progress::Paused
         } else if step.neighbours.is_by_hand(phase) {
             if self.is_called(placement, step) { Progress::Live } else { Progress::Uncalled }
-        } else if self.is_registered(placement, step) {
+        } else if *tracked.is_registered.get_or_insert_with(|| self.is_registered(placement, step))
+        {
             Progress::Settling
         } else {
             Progress::Unregistered
         }
     }
 
-    fn note_paths(&mut self, step: &Step, is_starting: bool) {
-        let known = std::mem::take(&mut self.opened_at);
-        for chain in &step.selection.layout.chains {
-            for path in chain.paths() {
-                let is_presumed_registered = is_starting && *path == chain.path;
-                let first = (!is_presumed_registered).then_some(step.now);
-                self.opened_at.insert(path.clone(), known.get(path).copied().unwrap_or(first));
-            }
-        }
-    }
-
-    fn note_entries(&mut self, step: &Step) {
+    /// Returns whether any has come, gone or changed.
+    fn note_entries(&mut self, step: &Step) -> bool {
         let mut known = std::mem::take(&mut self.entries);
+        let mut is_any_new = false;
         for entry in step.entries {
             let unchanged = known.remove(&entry.path).filter(|(earlier, _)| earlier == entry);
+            is_any_new |= unchanged.is_none();
             let noted = unchanged.unwrap_or_else(|| (entry.clone(), step.now));
             self.entries.insert(entry.path.clone(), noted);
+        }
+        is_any_new || !known.is_empty()
+    }
+}
+
+impl Circumstances {
+    fn of(step: &Step) -> Self {
+        let peers = step.peers.iter().map(|peer| (peer.pod.to_owned(), peer.announcement.clone()));
+        Self {
+            peers: peers.collect(),
+            paused: step.neighbours.paused.clone(),
+            is_by_hand: step.neighbours.webhooks == Webhooks::ByHand,
         }
     }
 }

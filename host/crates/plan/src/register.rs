@@ -31,12 +31,21 @@ pub fn register(
         return stored.to_vec();
     }
     let layout = &plan.selection.layout;
-    let is_left_out =
-        |chain: &Chain| chain.shared_path.is_some() && refusals.contains_key(&chain.path);
-    let mut wanted = layout.entries_for(Style::Shared, |it| it.phase == phase && !is_left_out(it));
-    wanted.retain(|entry| !entry.rules.is_empty());
-    let left_out = layout.chains.iter().filter(|chain| chain.phase == phase && is_left_out(chain));
+    let is_left_out = |chain: &Chain| {
+        chain.phase == phase && chain.shared_path.is_some() && refusals.contains_key(&chain.path)
+    };
+    let refused = refusals.keys().filter_map(|path| layout.chain(path));
+    let left_out = refused.filter(|chain| is_left_out(chain));
     let with_refusals: BTreeSet<_> = left_out.map(|chain| chain.members[0].team()).collect();
+    let mut wanted: Vec<Entry> = if with_refusals.is_empty() {
+        layout.shared_entries().iter().filter(|entry| entry.phase == phase).cloned().collect()
+    } else {
+        layout.entries_for(Style::Shared, |chain| chain.phase == phase && !is_left_out(chain))
+    };
+    wanted.retain(|entry| !entry.rules.is_empty());
+    if wanted.is_empty() && stored.is_empty() {
+        return wanted;
+    }
 
     let peers = Peers::read(peers, &plan.announcement);
     let peers: Vec<_> = peers.iter().map(|(_, announcement)| announcement).collect();
@@ -101,9 +110,9 @@ impl Settlement<'_> {
     fn replicas_agree(&self) -> bool {
         let own = &self.plan.announcement;
         !self.plan.selection.loading.iter().any(|name| team_of(name) == self.team)
-            && self.replicas().all(|replica| {
-                replica.is_complete && replica.revisions(self.team).eq(own.revisions(self.team))
-            })
+            && self
+                .replicas()
+                .all(|replica| replica.is_complete && replica.agrees_with(own, self.team))
     }
 
     /// The two configurations cannot be written at once, and a check may have moved between them.

@@ -9,10 +9,10 @@ use crate::detour::Detours;
 use crate::entry::usual_path;
 use crate::handover::Retiring;
 use crate::moves::Moves;
-use crate::step::Step;
+use crate::step::{Change, Placement, Step};
 use crate::version::Version;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Route {
     pub phase: Phase,
     /// By their own paths. Each is run as the API server would run a webhook of its own. With none,
@@ -20,7 +20,7 @@ pub struct Route {
     pub chains: BTreeMap<String, Vec<Member>>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Member {
     pub version: Arc<Version>,
     pub role: Role,
@@ -34,46 +34,88 @@ pub enum Role {
     Superseded,
 }
 
-pub(crate) type Routes = BTreeMap<String, Route>;
+/// By path. A route that has not changed is shared with the plan before.
+pub type Routes = Arc<BTreeMap<Arc<str>, Arc<Route>>>;
 
-pub(crate) fn routes(
-    step: &Step,
-    retiring: &[Retiring],
-    moves: &Moves,
-    detours: &Detours,
-) -> Routes {
-    let mut routes = Routes::new();
-    for placement in step.current.values() {
-        for path in placement.paths() {
-            let is_held = *path == placement.entry_path && moves.holds(&placement.version);
-            let role = if is_held { Role::Superseded } else { Role::Current };
-            add(&mut routes, path, &placement.version, role);
+/// The routes of the current versions alone.
+#[derive(Default)]
+pub(crate) struct CurrentRoutes(Routes);
+
+impl CurrentRoutes {
+    pub fn follow(&mut self, change: &Change) {
+        for placement in &change.gone {
+            placement.paths().for_each(|path| remove(&mut self.0, path, &placement.version));
+        }
+        for placement in &change.new {
+            for path in placement.paths() {
+                add(&mut self.0, path, &placement.version, Role::Current);
+            }
         }
     }
-    // The latest first, so that it is the one that patches.
-    for Retiring { version, path, patches, .. } in retiring.iter().rev() {
-        let role = if version.mutates() && !patches { Role::Superseded } else { Role::Retiring };
-        add(&mut routes, path, version, role);
-    }
-    add_detours(&mut routes, step, retiring, detours);
-    for entry in step.entries {
-        let usual = routes.entry(entry.usual_path().into()).or_insert(Route::empty(entry.phase));
-        // A detour from before this replica started can only be answered as its entry is.
-        let alias = entry.is_detour().then(|| usual.clone());
-        if let Some(alias) = alias {
-            routes.entry(entry.path.clone()).or_insert(alias);
+
+    /// These routes, with all else that must answer in this step.
+    pub fn complete(
+        &self,
+        step: &Step,
+        retiring: &[Retiring],
+        moves: &Moves,
+        detours: &Detours,
+    ) -> Routes {
+        let mut routes = self.0.clone();
+        for placement in moves.held().filter_map(|name| step.current.get(name)) {
+            hold_back_patch(&mut routes, placement);
         }
+        // The latest first, so that it is the one that patches.
+        for Retiring { version, path, patches, .. } in retiring.iter().rev() {
+            let role =
+                if version.mutates() && !patches { Role::Superseded } else { Role::Retiring };
+            add(&mut routes, path, version, role);
+        }
+        add_detours(&mut routes, step, retiring, detours);
+        for entry in step.entries {
+            let usual = routes.get(entry.usual_path()).cloned();
+            let usual = usual.unwrap_or_else(|| Route::empty(entry.phase));
+            // A detour from before this replica started can only be answered as its entry is.
+            for path in [entry.usual_path(), &entry.path] {
+                if !routes.contains_key(path) {
+                    Arc::make_mut(&mut routes).insert(path.into(), usual.clone());
+                }
+            }
+        }
+        add_unread_sources(&mut routes, step);
+        routes
     }
-    add_unread_sources(&mut routes, step);
-    for members in routes.values_mut().flat_map(|route| route.chains.values_mut()) {
-        members.sort_by_key(|member| (member.version.spec.order, member.version.name.clone()));
-    }
-    routes
 }
 
 impl Route {
-    pub(crate) fn empty(phase: Phase) -> Self {
-        Self { phase, chains: BTreeMap::new() }
+    pub(crate) fn empty(phase: Phase) -> Arc<Self> {
+        Arc::new(Self { phase, chains: BTreeMap::new() })
+    }
+}
+
+/// The route on this path, to be changed. Earlier plans keep it as it was.
+fn route_to_edit<'a>(routes: &'a mut Routes, path: &str, phase: Phase) -> &'a mut Route {
+    Arc::make_mut(Arc::make_mut(routes).entry(path.into()).or_insert_with(|| Route::empty(phase)))
+}
+
+fn hold_back_patch(routes: &mut Routes, Placement { version, entry_path }: &Placement) {
+    let route = route_to_edit(routes, entry_path, version.spec.phase);
+    let members = route.chains.get_mut(&version.path).into_iter().flatten();
+    for member in members.filter(|member| member.version.name == version.name) {
+        member.role = Role::Superseded;
+    }
+}
+
+fn remove(routes: &mut Routes, path: &str, version: &Version) {
+    let route = route_to_edit(routes, path, version.spec.phase);
+    if let Some(members) = route.chains.get_mut(&version.path) {
+        members.retain(|member| member.version.name != version.name);
+        if members.is_empty() {
+            route.chains.remove(&version.path);
+        }
+    }
+    if route.chains.is_empty() {
+        Arc::make_mut(routes).remove(path);
     }
 }
 
@@ -103,14 +145,14 @@ fn add_unread_sources(routes: &mut Routes, step: &Step) {
     let is_exposed =
         |path: &str| is_shared_path(path) || step.selection.layout.chain(path).is_none();
     for (origin, _) in step.selection.unread() {
-        for (path, route) in routes.iter_mut().filter(|(path, _)| is_exposed(path)) {
-            let fails_open = step.entries.iter().any(|it| it.path == *path && !it.fails_closed);
+        for (path, route) in Arc::make_mut(routes).iter_mut().filter(|(path, _)| is_exposed(path)) {
+            let fails_open = step.entries.iter().any(|it| *it.path == **path && !it.fails_closed);
             let failure_policy =
                 if fails_open { FailurePolicy::Ignore } else { FailurePolicy::Fail };
             let spec = PolicySpec { phase: route.phase, failure_policy, ..PolicySpec::default() };
             let version =
                 Version::unavailable(PolicyDocument { name: origin.to_string(), spec }, &[]);
-            route
+            Arc::make_mut(route)
                 .chains
                 .insert(version.path.clone(), vec![Member { version, role: Role::Retiring }]);
         }
@@ -119,7 +161,7 @@ fn add_unread_sources(routes: &mut Routes, step: &Step) {
 
 /// Of the versions of one name on a route, each runs once, and only the first that may patch does.
 fn add(routes: &mut Routes, path: &str, version: &Arc<Version>, mut role: Role) {
-    let route = routes.entry(path.to_owned()).or_insert_with(|| Route::empty(version.spec.phase));
+    let route = route_to_edit(routes, path, version.spec.phase);
     // One path answers in one phase, so a retiree of another cannot stay.
     if route.phase != version.spec.phase {
         return;
@@ -139,5 +181,7 @@ fn add(routes: &mut Routes, path: &str, version: &Arc<Version>, mut role: Role) 
         }
     }
     let chain = route.chains.entry(version.path.clone()).or_default();
-    chain.push(Member { version: version.clone(), role });
+    let rank = (version.spec.order, &version.name);
+    let position = chain.partition_point(|it| (it.version.spec.order, &it.version.name) <= rank);
+    chain.insert(position, Member { version: version.clone(), role });
 }

@@ -24,12 +24,12 @@ pub(crate) struct StandIn {
 }
 
 /// A starting replica, which compares its layout with the stored entries and with its peers'.
-pub(crate) struct Newcomer<'a> {
-    pub step: &'a Step<'a>,
+pub(crate) struct Newcomer<'a, 'step> {
+    pub step: &'a Step<'step>,
     pub detours: &'a DetourPaths,
 }
 
-impl<'a> Newcomer<'a> {
+impl<'a> Newcomer<'a, '_> {
     /// A replica that may not wait for its peers any longer also keeps a policy wherever they have
     /// it, since a denial too many is better than a lapse.
     pub fn stand_ins(&self, may_wait: bool) -> Vec<StandIn> {
@@ -38,7 +38,7 @@ impl<'a> Newcomer<'a> {
         for placement in step.current.values().filter(|each| !self.is_in_place(each)) {
             let version = &placement.version;
             let is_new = !step.has_entry_for(placement, self.detours)
-                || step.peers.iter().any(|peer| !peer.policies.contains_key(&*version.name));
+                || step.peers.iter().any(|peer| !peer.policies().contains_key(&*version.name));
             let mut entries = Vec::new();
             for entry in step.entries.iter().filter(|it| !placement.answers_on(it.usual_path())) {
                 let is_there_on_a_peer = self.is_on_a_peer(version, entry);
@@ -69,7 +69,7 @@ impl<'a> Newcomer<'a> {
         // By path, the names that some peer has there and this replica does not.
         let mut departed = HashMap::<&str, Vec<&str>>::new();
         for peer in peers.iter().filter(|_| may_wait || are_all_alike) {
-            for (name, listed) in &peer.policies {
+            for (name, listed) in peer.policies() {
                 let has_left =
                     |path: &&str| current.get(*name).is_none_or(|it| !it.answers_on(path));
                 if let Some(path) = listed.entry_path.filter(has_left) {
@@ -107,7 +107,7 @@ impl<'a> Newcomer<'a> {
         let is_on_detour =
             self.detours.get(&placement.entry_path).is_some_and(|path| step.is_registered(path));
         let has_it_there = |peer: &Peer| {
-            peer.policies.contains_key(name)
+            peer.policies().contains_key(name)
                 && peer.entry_path(name).is_none_or(|path| path == placement.entry_path)
                 && (is_on_detour || !peer.announcement.moving.contains_key(name))
         };
@@ -134,10 +134,10 @@ impl<'a> Newcomer<'a> {
             return Some(entry);
         }
         // A name that this replica lacks may be its earlier one.
-        let lacking = peers.iter().filter(|peer| !peer.policies.contains_key(&*version.name));
+        let lacking = peers.iter().filter(|peer| !peer.policies().contains_key(&*version.name));
         let earlier_paths: Vec<_> = lacking
             .flat_map(|peer| {
-                let names = peer.policies.keys().filter(|name| !current.contains_key(**name));
+                let names = peer.policies().keys().filter(|name| !current.contains_key(**name));
                 names.filter_map(|name| patching_path(peer, name))
             })
             .collect();

@@ -1,5 +1,6 @@
 //! All that one step of the planner looks at, indexed for the questions that its parts ask.
 
+use std::cell::OnceCell;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
@@ -8,6 +9,7 @@ use tollgate_api::config::Phase;
 use crate::announcement::{Announcement, Listing};
 use crate::coverage::Coverage;
 use crate::detour::DetourPaths;
+use crate::diff::pair_by_key;
 use crate::entry::Entry;
 use crate::layout::Layout;
 use crate::selection::Selection;
@@ -28,11 +30,19 @@ pub(crate) struct Placement {
 /// A layout's placements by name.
 pub(crate) type Placements = BTreeMap<Arc<str>, Placement>;
 
+/// How the placements of one selection differ from those of the last. A version that was loaded
+/// again counts as both gone and new, even if it is equal.
+pub(crate) struct Change {
+    pub before: Arc<Placements>,
+    pub gone: Vec<Placement>,
+    pub new: Vec<Placement>,
+}
+
 /// Another replica that requests reach, or soon will.
 pub(crate) struct Peer<'a> {
     pub pod: &'a str,
     pub announcement: &'a Announcement,
-    pub policies: Listing<'a>,
+    policies: OnceCell<Listing<'a>>,
 }
 
 pub(crate) struct Step<'a> {
@@ -44,7 +54,7 @@ pub(crate) struct Step<'a> {
     pub entries: &'a [Entry],
     pub calls: &'a Calls,
     pub now: Moment,
-    by_path: HashMap<&'a str, (&'a Entry, Coverage<'a>)>,
+    by_path: HashMap<&'a str, (&'a Entry, OnceCell<Coverage<'a>>)>,
 }
 
 impl Placement {
@@ -67,16 +77,37 @@ impl Placement {
     }
 }
 
-impl Peer<'_> {
+impl Change {
+    pub fn between(before: Arc<Placements>, after: &Placements) -> Self {
+        let mut gone = Vec::new();
+        let mut new = Vec::new();
+        for (_, old, current) in pair_by_key(&before, after) {
+            let is_same = old.zip(current).is_some_and(|(old, current)| {
+                Arc::ptr_eq(&old.version, &current.version) && old.entry_path == current.entry_path
+            });
+            if !is_same {
+                gone.extend(old.cloned());
+                new.extend(current.cloned());
+            }
+        }
+        Self { before, gone, new }
+    }
+}
+
+impl<'a> Peer<'a> {
+    pub fn policies(&self) -> &Listing<'a> {
+        self.policies.get_or_init(|| self.announcement.listing())
+    }
+
     pub fn serves(&self, placement: &Placement) -> bool {
-        self.policies.get(&*placement.version.name).is_some_and(|listed| {
+        self.policies().get(&*placement.version.name).is_some_and(|listed| {
             listed.revision == placement.version.revision
                 && listed.entry_path.is_none_or(|path| path == placement.entry_path)
         })
     }
 
     pub fn entry_path(&self, name: &str) -> Option<&str> {
-        self.policies.get(name)?.entry_path
+        self.policies().get(name)?.entry_path
     }
 }
 
@@ -90,9 +121,9 @@ impl<'a> Step<'a> {
         now: Moment,
     ) -> Self {
         let entries = neighbours.entries().unwrap_or_default();
-        let indexed = |entry: &'a Entry| (entry.path.as_str(), (entry, Coverage::of(&entry.rules)));
+        let indexed = |entry: &'a Entry| (entry.path.as_str(), (entry, OnceCell::new()));
         let peers = (peers.iter())
-            .map(|(pod, announcement)| Peer { pod, announcement, policies: announcement.listing() })
+            .map(|(pod, announcement)| Peer { pod, announcement, policies: OnceCell::new() })
             .collect();
         let by_path = entries.iter().map(indexed).collect();
         Self { selection, current, neighbours, peers, entries, calls, now, by_path }
@@ -104,7 +135,9 @@ impl<'a> Step<'a> {
 
     /// Whether an entry on this path sends the version all its requests.
     pub fn sends(&self, path: &str, version: &Version) -> bool {
-        self.by_path.get(path).is_some_and(|(entry, coverage)| entry.serves(coverage, version))
+        self.by_path.get(path).is_some_and(|&(entry, ref coverage)| {
+            entry.serves(coverage.get_or_init(|| Coverage::of(&entry.rules)), version)
+        })
     }
 
     /// Whether an entry on one of its paths does, or on the detour of its entry.

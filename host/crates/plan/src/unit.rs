@@ -29,11 +29,11 @@ pub enum Origin {
     /// `source` is the position of its SOURCE on the command line.
     Source {
         source: usize,
-        name: String,
+        name: Arc<str>,
     },
     Resource {
-        name: String,
-        uid: String,
+        name: Arc<str>,
+        uid: Arc<str>,
     },
 }
 

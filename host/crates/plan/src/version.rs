@@ -4,10 +4,12 @@ use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use tollgate_api::config::{
-    FailurePolicy, Mode, Phase, PolicyDocument, PolicySpec, Rule, Scope, team_of,
+    FailurePolicy, Mode, Phase, PolicyDocument, PolicySpec, Reinvocation, Rule, Scope, team_of,
 };
 use tollgate_api::digest::Digest;
 use tollgate_api::json;
+
+use crate::api_versions;
 
 #[derive(Debug)]
 pub struct Version {
@@ -24,6 +26,8 @@ pub struct Version {
     pub modules: [Option<Digest>; 2],
     /// Changes whenever the spec or a module does. Replicas of different releases compare it.
     pub revision: String,
+    /// Its [`sharing_key`] when it is alone on its path, as most are.
+    pub(crate) sharing_key: String,
 }
 
 impl Version {
@@ -49,7 +53,18 @@ impl Version {
             rules.iter_mut().for_each(|rule| rule.scope = Scope::Namespaced);
         }
         let revision = Self::revision_of(&spec, modules);
-        Arc::new(Self { name: name.into(), path, spec, rules, preconditions, modules, revision })
+        let mut version = Self {
+            name: name.into(),
+            path,
+            spec,
+            rules,
+            preconditions,
+            modules,
+            revision,
+            sharing_key: String::new(),
+        };
+        version.sharing_key = sharing_key(&[&version]);
+        Arc::new(version)
     }
 
     /// A version that could not load, and so faults on every request that it is for.
@@ -105,6 +120,19 @@ impl Version {
     pub fn fails_closed(&self) -> bool {
         self.enforces() && self.spec.failure_policy == FailurePolicy::Fail
     }
+}
+
+/// Stands for all that the API server decides once for a whole entry, so chains with equal keys can
+/// share one. It is part of a registered path, so it must stay the same from one release to the next.
+pub(crate) fn sharing_key(chain: &[&Version]) -> String {
+    let first = &chain[0].spec;
+    let fails_closed = chain.iter().any(|member| member.fails_closed());
+    let versions = api_versions::key(chain.iter().flat_map(|member| &member.rules));
+    let mut shared = json::bytes(&(fails_closed, &first.namespace_selector, versions));
+    if first.reinvocation_policy == Reinvocation::Never {
+        shared.extend(b"once");
+    }
+    Digest::of(shared).short()
 }
 
 impl PartialEq for Version {

@@ -1,6 +1,6 @@
 //! Each replica announces what it serves in a Lease of its own, which the other replicas watch.
 
-use std::sync::Arc;
+use std::sync::{Arc, PoisonError};
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -12,13 +12,13 @@ use kube::{Api, ResourceExt};
 use rustls::pki_types::CertificateDer;
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout};
-use tollgate_plan::{Announcement, MAX_ANNOUNCED_BYTES, Service, Stage};
+use tollgate_api::json;
+use tollgate_plan::{Announcement, Service, Stage};
 
 use super::context::{Context, ElectionOptions};
 use super::error::{ControllerError, Doing};
 use super::observe;
 use super::term::put;
-use crate::report::Report;
 
 pub const LABEL: &str = "tollgate.dev/replica-of";
 pub const ANNOTATION: &str = "tollgate.dev/serving";
@@ -39,10 +39,11 @@ pub struct Announcer {
 /// This replica's current announcement: the plan's, with what planning does not know.
 pub fn announcement(context: &Context) -> Announcement {
     let catalog = context.catalog.borrow().clone();
-    let mut announcement = catalog.plan.announcement.clone().within(MAX_ANNOUNCED_BYTES);
+    let launch = &context.options.launch;
+    let mut announcement =
+        context.draft.lock().unwrap_or_else(PoisonError::into_inner).of(&catalog, launch);
     announcement.health_address = context.health_address.map(|address| address.to_string());
     announcement.enforced_file = catalog.enforced_file().map(|digest| digest.to_string());
-    announcement.report = serde_json::json!(Report::of(&catalog, &context.options.launch));
     let registration = context.options.registration.as_ref();
     announcement.accepts = registration.map(|_| context.accepted.borrow().fingerprints());
     announcement.awaited_authority =
@@ -134,9 +135,8 @@ impl Announcer {
             .unwrap_or_default();
         lease.metadata.name = Some(self.name.clone());
         lease.labels_mut().insert(LABEL.into(), self.service.clone());
-        lease
-            .annotations_mut()
-            .insert(ANNOTATION.into(), serde_json::json!(announcement).to_string());
+        let text = String::from_utf8_lossy(&json::bytes(announcement)).into_owned();
+        lease.annotations_mut().insert(ANNOTATION.into(), text);
         lease.spec = Some(LeaseSpec {
             holder_identity: Some(self.context.options.pod.clone()),
             lease_duration_seconds: Some(self.timing.lease_seconds()),

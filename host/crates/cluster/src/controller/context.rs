@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use kube::Client;
@@ -15,6 +15,7 @@ use tollgate_plan::{Accepted, Registration, Service};
 use tollgate_tls::Tls;
 
 use super::certificates::CertificateOptions;
+use super::draft::Draft;
 use crate::report::Launch;
 
 pub struct Options {
@@ -63,6 +64,7 @@ pub struct Context {
     pub options: Options,
     pub client: Client,
     pub catalog: watch::Receiver<Arc<Catalog>>,
+    pub draft: Mutex<Draft>,
     pub tls: Arc<Tls>,
     pub health: Arc<Health>,
     /// Where the other replicas can reach its health port, if that is known.

@@ -22,7 +22,10 @@ use super::term::Term;
 pub async fn keep(context: &Context, term: &Term, pass: &mut Pass) {
     let catalog = context.catalog.borrow().clone();
     let mut owners = Owners::new(&context.client);
-    for policy in catalog.loaded.policies.iter().filter(|policy| policy.team().is_none()) {
+    for policy in &catalog.loaded.policies {
+        if policy.spec.exceptions.is_empty() || policy.team().is_some() {
+            continue;
+        }
         if owners.are_withheld_from(&policy.spec.exceptions, pass).await {
             pass.errors.push(ControllerError::Owners(policy.name.to_string()));
         }

@@ -7,6 +7,7 @@ mod additions;
 pub(crate) mod announcer;
 mod certificates;
 mod context;
+mod draft;
 mod election;
 pub(crate) mod endpoints;
 mod enforced;
@@ -87,6 +88,7 @@ impl Controller {
             tls,
             health,
             health_address: reachable(health_listener),
+            draft: Default::default(),
             accepted: Default::default(),
             resigning: Default::default(),
         });

@@ -42,10 +42,14 @@ struct Sighting {
 
 impl Replicas {
     pub fn follow(context: &Context, own: Option<(Announcer, &Service)>) -> Self {
-        Self(own.map(|(own, service)| Watches {
-            leases: observe(own.api.clone(), Filter::labelled(LABEL, &service.name), sighting),
-            ready_pods: endpoints::watch_ready_pods(context, service),
-            own,
+        Self(own.map(|(own, service)| {
+            let own_name = own.name.clone();
+            let sight = move |lease: &Lease| sighting(lease, &own_name);
+            Watches {
+                leases: observe(own.api.clone(), Filter::labelled(LABEL, &service.name), sight),
+                ready_pods: endpoints::watch_ready_pods(context, service),
+                own,
+            }
         }))
     }
 
@@ -138,8 +142,12 @@ pub fn announced(lease: &Lease) -> Option<(String, Announcement)> {
     Some((lease.spec.as_ref()?.holder_identity.clone()?, announcement))
 }
 
-fn sighting(lease: &Lease) -> Option<Sighting> {
-    let (pod, announcement) = announced(lease)?;
+fn sighting(lease: &Lease, own_name: &str) -> Option<Sighting> {
+    // Of its own Lease a replica needs only the time, so it does not parse what it has announced.
+    let (pod, announcement) = match lease.metadata.name.as_deref() == Some(own_name) {
+        true => Default::default(),
+        false => announced(lease)?,
+    };
     Some(Sighting {
         pod,
         announcement,

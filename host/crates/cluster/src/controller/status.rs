@@ -1,7 +1,7 @@
 //! The leader writes the status of each Policy and NamespacedPolicy resource from its own plan.
 
-use std::collections::HashMap;
-use std::sync::Arc;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::{Arc, Weak};
 
 use futures_util::future::join_all;
 use jiff::Timestamp;
@@ -9,14 +9,16 @@ use kube::Api;
 use kube::api::{DynamicObject, PostParams};
 use serde::Serialize;
 use serde_json::{Value, json};
-use tollgate_api::config::{Condition, PolicyStatus};
+use tollgate_api::config::{Condition, Phase, PolicyStatus};
 use tollgate_api::json;
 use tollgate_api::review::clip;
 use tollgate_engine::findings::Assessment;
-use tollgate_engine::load::{Generation, record_last_good};
+use tollgate_engine::load::{Generation, Loaded, PolicyObjects, record_last_good};
 use tollgate_engine::policy::{Pins, Policy};
-use tollgate_objects::Object;
-use tollgate_plan::{Cause, Chain, Origin, Peers, Plan, Reason, Roster, readiness};
+use tollgate_engine::serving::Catalog;
+use tollgate_plan::{
+    Cause, Chain, Origin, Peers, Plan, Progress, Reason, Roster, pair_by_key, readiness,
+};
 
 use super::context::Context;
 use super::error::{ControllerError, Doing};
@@ -41,9 +43,27 @@ struct Facts {
     serving: Option<(String, Pins)>,
 }
 
-/// The resources whose status was last found to be right, so that they are not parsed again.
+/// What any status can depend on, besides the load, its own policy's progress and its resource.
+#[derive(PartialEq)]
+struct Circumstances {
+    paused: Vec<Phase>,
+    faulting: BTreeSet<String>,
+    retiring: BTreeSet<String>,
+    cut_off: Vec<String>,
+    omissions: Omissions,
+}
+
+/// What the last pass found, so that the next looks only at the resources that may have changed.
 #[derive(Default)]
-pub struct Statuses(HashMap<String, (Object, Facts)>);
+pub struct Statuses {
+    /// The resources whose status was found to be right, each with the facts at that time.
+    right: HashMap<Arc<str>, Facts>,
+    objects: PolicyObjects,
+    progress: Arc<BTreeMap<Arc<str>, Progress>>,
+    /// The load and the circumstances under which all those facts hold. None if a pass has not
+    /// come to its end since they changed.
+    checked: Option<(Weak<Loaded>, Circumstances)>,
+}
 
 impl Statuses {
     pub async fn keep(
@@ -56,33 +76,37 @@ impl Statuses {
     ) {
         let Some(watched) = &context.options.resources else { return };
         let catalog = context.catalog.borrow().clone();
-        let objects = watched.policy_objects();
-        let peers = Peers::read(peers, &catalog.plan.announcement);
-        let policies: HashMap<_, _> =
-            catalog.loaded.policies.iter().map(|policy| (&policy.name, &**policy)).collect();
-        self.0.retain(|name, (right, _)| objects.get(name).is_some_and(|now| now.is(right)));
+        let Catalog { plan, loaded, .. } = &*catalog;
+        let peers = Peers::read(peers, &plan.announcement);
+        self.forget_what_changed(watched.policy_objects(), plan);
+        let circumstances = Circumstances::of(plan, &peers, omissions);
+        let do_facts_hold = self.checked.take().is_some_and(|(earlier_load, earlier)| {
+            earlier_load.as_ptr() == Arc::as_ptr(loaded) && earlier == circumstances
+        });
         let mut due = Vec::new();
         let mut writes = 0;
-        for generation in &catalog.loaded.generations {
+        for generation in &loaded.generations {
             let name = &generation.name;
-            let origin = generation.origin();
-            let serving =
-                catalog.plan.selection.of(&origin).first().map(|version| policies[&version.name]);
-            let facts = Facts::of(&origin, serving, &catalog.plan, &peers, omissions);
-            if self.0.get(name).is_some_and(|(_, known)| *known == facts) {
+            let known = self.right.get(name);
+            if do_facts_hold && known.is_some() {
                 continue;
             }
-            let current = objects.get(name).filter(|it| Generation::of(name, it) == *generation);
-            let Some((object, tree)) =
-                current.and_then(|it| Some((it, json::tree::<Value>(it).ok()?)))
-            else {
+            let origin = generation.origin();
+            let serving = plan.selection.of(&origin).first().and_then(|it| loaded.policy(it));
+            let serving = serving.map(Arc::as_ref);
+            let facts = Facts::of(&origin, serving, plan, &peers, omissions);
+            if known == Some(&facts) {
                 continue;
-            };
+            }
+            self.right.remove(name);
+            let current =
+                self.objects.get(name).filter(|it| Generation::of(name, it) == *generation);
+            let Some(tree) = current.and_then(|it| json::tree::<Value>(it).ok()) else { continue };
             let stored: PolicyStatus = json::typed(&tree["status"]).unwrap_or_default();
             let available = serving.filter(|policy| policy.is_available());
             let status = status_of(generation, available, &stored, &facts);
             if status == stored {
-                self.0.insert(name.clone(), (object.clone(), facts));
+                self.right.insert(name.clone(), facts);
                 continue;
             }
             due.push(async move { write(context, term, &tree, &status).await });
@@ -97,6 +121,37 @@ impl Statuses {
         }
         for result in join_all(due).await {
             pass.note(result);
+        }
+        self.checked = Some((Arc::downgrade(loaded), circumstances));
+    }
+
+    /// Forgets each resource that has been written, or whose policy's progress has changed.
+    fn forget_what_changed(&mut self, objects: PolicyObjects, plan: &Plan) {
+        for (name, _) in objects.changes_since(&self.objects) {
+            self.right.remove(name.as_str());
+        }
+        self.objects = objects;
+        let earlier = std::mem::replace(&mut self.progress, plan.progress.clone());
+        if !Arc::ptr_eq(&earlier, &plan.progress) {
+            for (name, before, now) in pair_by_key(&earlier, &plan.progress) {
+                if before != now {
+                    self.right.remove(name);
+                }
+            }
+        }
+    }
+}
+
+impl Circumstances {
+    fn of(plan: &Plan, peers: &Peers, omissions: &Omissions) -> Self {
+        let replicas = || peers.iter().map(|(_, peer)| peer).chain([&plan.announcement]);
+        let cut_off = peers.iter().filter(|(_, peer)| peer.is_cut_off);
+        Self {
+            paused: plan.paused.clone(),
+            faulting: replicas().flat_map(|replica| &replica.faulting).cloned().collect(),
+            retiring: replicas().flat_map(|replica| &replica.retiring).cloned().collect(),
+            cut_off: cut_off.map(|(pod, _)| pod.to_owned()).collect(),
+            omissions: omissions.clone(),
         }
     }
 }
@@ -211,7 +266,7 @@ mod tests {
     use super::*;
 
     fn status(reason: Reason, assessment: Assessment, stored: &PolicyStatus) -> PolicyStatus {
-        let generation = Generation { name: "a".into(), uid: String::new(), number: 2 };
+        let generation = Generation { name: "a".into(), uid: "".into(), number: 2 };
         let readiness = (reason, "so it is".to_owned());
         let facts = Facts { readiness, error: None, assessment: assessment.into(), serving: None };
         status_of(&generation, None, stored, &facts)

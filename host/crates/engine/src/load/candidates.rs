@@ -20,7 +20,7 @@ use super::error::LoadError;
 use super::last_good::LastGood;
 use super::loader::Loader;
 use super::pool::KnownPolicies;
-use super::resources::{self, Generation, Resource, Settled};
+use super::resources::{self, Generation, Resource, Resources, Settled};
 use super::turns::Turns;
 use crate::policy::Policy;
 use crate::source::{Contents, ModuleRef, Source, TestDocument};
@@ -61,7 +61,7 @@ pub enum Tolerance {
 #[derive(Default)]
 pub(super) struct Candidates {
     /// The units in order of precedence.
-    pub units: Vec<Unit>,
+    pub units: Vec<Arc<Unit>>,
     pub pool: KnownPolicies,
     /// Test documents by test id.
     pub tests: HashMap<String, Arc<TestDocument>>,
@@ -82,6 +82,8 @@ struct Gatherer<'a> {
     options: Options,
     load: Load,
     turns: Turns,
+    /// The edition of the API model, as last asked for. A later one prompts another load.
+    edition: u64,
     found: Candidates,
 }
 
@@ -90,16 +92,19 @@ impl Candidates {
     pub async fn gather(
         loader: &mut Loader,
         sources: &[Source],
-        resources: &[Arc<Resource>],
+        resources: &Resources,
         options: Options,
         pool: KnownPolicies,
         files: Files,
     ) -> Self {
         let _caches = loader.begin_load();
         // A team's reference must pass its bounds before any registry is called.
-        let trusted = resources.iter().filter(|resource| resource.team().is_none());
-        for reference in trusted.filter_map(|resource| resource.artifact()) {
-            loader.registry.follow(&reference);
+        for resource in resources.iter() {
+            if let Some(reference) =
+                resource.artifact.as_ref().filter(|_| resource.team().is_none())
+            {
+                loader.registry.follow(reference);
+            }
         }
         let mut load = Load::default();
         load.reading.wait = options.wait;
@@ -109,13 +114,15 @@ impl Candidates {
             options,
             load,
             turns: Turns::default(),
+            edition: 0,
             found: Self { pool, ..Self::default() },
         };
         let units = gatherer.loader.read(sources, &mut gatherer.load).await;
         for (position, units) in units.into_iter().enumerate() {
             gatherer.source(position, units).await;
         }
-        for resource in resources {
+        gatherer.edition = gatherer.loader.assessor.edition();
+        for resource in resources.iter() {
             gatherer.resource(resource).await;
         }
         gatherer.loader.registry.sweep();
@@ -125,6 +132,13 @@ impl Candidates {
     /// Keeps a file's serving versions while the file may be incomplete. A file that its writer is
     /// known to have closed is held back only if it would remove a policy or a test.
     pub fn hold_back_unfinished_files(&mut self, serving: &Selection) {
+        let is_in_doubt = |unit: &Arc<Unit>| match &unit.origin {
+            Origin::Source { name, .. } => self.files.doubt(Path::new(&**name)).is_some(),
+            Origin::Resource { .. } => false,
+        };
+        if !self.units.iter().any(is_in_doubt) {
+            return;
+        }
         let defined: HashSet<_> = self
             .units
             .iter()
@@ -142,9 +156,10 @@ impl Candidates {
                 || unit.tests.len() < tests.len();
             if self
                 .files
-                .doubt(Path::new(name))
+                .doubt(Path::new(&**name))
                 .is_some_and(|doubt| removes || doubt == Doubt::MayBeOpen)
             {
+                let unit = Arc::make_mut(unit);
                 unit.versions = running.to_vec();
                 unit.tests = tests.clone();
                 unit.failure = serving.failures.get(&unit.origin).cloned();
@@ -158,7 +173,7 @@ impl Candidates {
 impl Gatherer<'_> {
     async fn source(&mut self, position: usize, units: Vec<Contents>) {
         for contents in units {
-            let origin = Origin::Source { source: position, name: contents.origin.clone() };
+            let origin = Origin::Source { source: position, name: contents.origin.as_str().into() };
             self.load.needs_caches = self.options.occasion == Occasion::Reload;
             let mut unit = self.unit(origin, contents).await;
             if self.options.tolerance == Tolerance::Everything
@@ -166,7 +181,7 @@ impl Gatherer<'_> {
             {
                 unit.fallback = Fallback::RunningOrFaulting;
             }
-            self.found.units.push(unit);
+            self.found.units.push(unit.into());
         }
     }
 
@@ -177,26 +192,19 @@ impl Gatherer<'_> {
         if let Some(Err(failure)) =
             team.map(|team| self.turns.count(team, &self.loader.team_bounds))
         {
-            return self.found.units.push(Unit::unloaded(origin, failure, true));
+            return self.found.units.push(Unit::unloaded(origin, failure, true).into());
         }
-        let edition = self.loader.assessor.edition();
-        if let Some(Settled { unit, policies, .. }) = resource.settled(edition) {
-            let mut has_new_findings = false;
-            for policy in &policies {
-                has_new_findings |= self.loader.assess_again(policy).await;
-            }
-            self.found.pool.extend(&policies);
-            if !has_new_findings {
-                return self.found.units.push(unit);
-            }
-            resource.unsettle();
+        if let Some(unit) = self.settled_unit(resource).await {
+            return self.found.units.push(unit);
         }
+        self.edition = self.loader.assessor.edition();
+        let edition = self.edition;
         let may_wait = self.options.occasion == Occasion::Reload;
         if let Some(Err(failure)) =
             team.filter(|_| may_wait).map(|team| self.turns.check_time(team))
         {
             self.found.has_backlog = true;
-            return self.found.units.push(Unit::unloaded(origin, failure, false));
+            return self.found.units.push(Unit::unloaded(origin, failure, false).into());
         }
         let started = Instant::now();
         self.load.needs_caches = self.options.occasion != Occasion::Command;
@@ -226,12 +234,14 @@ impl Gatherer<'_> {
         team.into_iter().for_each(|team| self.turns.spend(team, started.elapsed()));
         let is_invalid =
             unit.failure.as_ref().is_some_and(|failure| failure.cause == Cause::Invalid);
+        let unit = Arc::new(unit);
         if let Some(policy) = self.settled(&unit) {
             resource.settle(Settled {
                 unit: unit.clone(),
                 policies: vec![policy],
                 until: None,
                 edition,
+                is_assessed: true,
             });
         } else if team.is_some() && is_invalid {
             let policies = self.found.pool.named(&resource.generation.name).to_vec();
@@ -240,9 +250,29 @@ impl Gatherer<'_> {
                 policies,
                 until: Some(started + TEAM_RETRY),
                 edition,
+                is_assessed: false,
             });
         }
         self.found.units.push(unit);
+    }
+
+    /// What an earlier load made of the resource, unless it must be loaded again.
+    async fn settled_unit(&mut self, resource: &Resource) -> Option<Arc<Unit>> {
+        let edition = self.edition;
+        let settled = resource.settled(edition)?;
+        self.found.pool.extend(&settled.policies);
+        if !settled.is_assessed || settled.edition != edition {
+            let mut has_new_findings = false;
+            for policy in &settled.policies {
+                has_new_findings |= self.loader.assess_again(policy).await;
+            }
+            if has_new_findings {
+                resource.unsettle();
+                return None;
+            }
+            resource.settle(Settled { edition, is_assessed: true, ..Settled::clone(&settled) });
+        }
+        Some(settled.unit.clone())
     }
 
     /// The unit's policy, if loading it again could give nothing else: it depends on no registry,

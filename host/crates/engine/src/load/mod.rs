@@ -29,4 +29,4 @@ pub use reload::Reloader;
 pub use resources::Generation;
 pub use select::Loaded;
 pub use start::{StartError, Tolerance, load_once, load_what_works};
-pub use watched::Watched;
+pub use watched::{PolicyObjects, Watched};

@@ -36,8 +36,15 @@ impl KnownPolicies {
 
 impl<'a> Extend<&'a Arc<Policy>> for KnownPolicies {
     fn extend<I: IntoIterator<Item = &'a Arc<Policy>>>(&mut self, policies: I) {
+        let policies = policies.into_iter();
+        if self.0.is_empty() {
+            self.0.reserve(policies.size_hint().0);
+        }
         for policy in policies {
-            self.0.entry(policy.name.clone()).or_default().push(policy.clone());
+            let known = self.0.entry(policy.name.clone()).or_default();
+            if !known.iter().any(|each| Arc::ptr_eq(each, policy)) {
+                known.push(policy.clone());
+            }
         }
     }
 }

@@ -3,10 +3,10 @@
 //! Every load reads every source, and reuses the unchanged resources and policies. That costs a
 //! parse of each file, and leaves no state that a missed event could put out of step.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashSet};
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
 use tokio::sync::watch;
@@ -21,7 +21,7 @@ use tollgate_plan::{Origin, Setup};
 use super::Watched;
 use super::candidates::{Candidates, Occasion, Options};
 use super::loader::Loader;
-use super::resources::{self, Generation};
+use super::resources::{self, Generation, Resources};
 use super::select::Loaded;
 use super::start::{self, StartError, Tolerance};
 use crate::exemptions::Exemptions;
@@ -35,6 +35,8 @@ const LONGEST_RETRY: Duration = Duration::from_secs(60);
 const WRITER_PATIENCE: Duration = Duration::from_secs(10);
 /// The pause between two checks of the resources, since each write of a status prompts a check.
 const RESOURCES_REST: Duration = Duration::from_millis(20);
+/// Giving memory back visits the whole heap. A load that was quicker than this has used little.
+const LONG_LOAD: Duration = Duration::from_millis(50);
 
 pub struct Reloader {
     loader: Loader,
@@ -46,7 +48,7 @@ pub struct Reloader {
     /// Whether the last load left work for the next.
     has_backlog: bool,
     /// Each resource as last read.
-    read: resources::Known,
+    read: Resources,
     files: Files,
     /// The cluster's model when the last load began.
     model: Model,
@@ -70,7 +72,7 @@ impl Reloader {
             tolerance,
             stored: Exemptions::default(),
             has_backlog: false,
-            read: HashMap::new(),
+            read: Resources::default(),
             files: Files::default(),
             model: Model::default(),
             digests: BTreeMap::new(),
@@ -126,6 +128,7 @@ impl Reloader {
         }
         start::check(&self.loader, &loaded, tolerance, self.resources.is_some())?;
         self.publish(loaded, candidates);
+        release_memory();
         Ok(())
     }
 
@@ -148,6 +151,7 @@ impl Reloader {
                 () = sleep(RESOURCES_REST), if self.has_backlog => retry,
                 () = sleep(retry), if is_failing => LONGEST_RETRY.min(retry * 2),
             };
+            let started = Instant::now();
             // An input that panics one replica would panic them all, so catch the panic and keep
             // serving.
             let attempt =
@@ -165,22 +169,22 @@ impl Reloader {
             _discarded = None;
             count(&self.loaded.borrow(), &loaded);
             self.publish(loaded, candidates);
+            if started.elapsed() >= LONG_LOAD {
+                release_memory();
+            }
         }
     }
 
     async fn load(&mut self, wait: Wait, is_starting: bool) -> (Candidates, Loaded) {
         self.loader.models().describe(&[]).await;
         self.model = self.loader.models().of_cluster();
-        let mut resources = Vec::new();
         if let Some(watched) = &self.resources {
-            resources = resources::read(&watched.policy_objects(), &self.read);
+            self.read.update(watched.policy_objects());
             let exceptions = watched.exceptions.last_known();
             if exceptions.version() != self.stored.version {
                 self.stored = Exemptions::stored(&exceptions);
             }
         }
-        let read = resources.iter().map(|each| (each.generation.name.clone(), each.clone()));
-        self.read = read.collect();
         let serving = self.loaded.borrow().clone();
         let occasion = if is_starting { Occasion::Start } else { Occasion::Reload };
         let options = Options { wait, occasion, tolerance: self.tolerance };
@@ -188,7 +192,7 @@ impl Reloader {
         let mut candidates = Candidates::gather(
             &mut self.loader,
             &self.sources,
-            &resources,
+            &self.read,
             options,
             serving.pool(),
             files,
@@ -207,21 +211,18 @@ impl Reloader {
         let Some(watched) = &self.resources else { return std::future::pending().await };
         let mut changes = watched.changes();
         let selection = self.loaded.borrow().selection.clone();
-        let mut checked: HashMap<&str, Object> = HashMap::new();
-        let mut is_as_read = |(name, object): (String, &Object)| {
-            let Some((name, read)) = self.read.get_key_value(&name) else { return false };
-            if checked.get(name.as_str()).unwrap_or(&read.object).is(object) {
-                return true;
-            }
-            checked.insert(name, object.clone());
-            read.generation == Generation::of(name, object)
+        let is_as_read = |(name, object): (String, Option<&Object>)| {
+            let Some((read, object)) = self.read.get(&name).zip(object) else { return false };
+            read.generation == Generation::of(&name, object)
                 && (!selection.failures.contains_key(&read.generation.origin())
                     || read.status_digest == resources::status_digest(object))
         };
+        let mut checked = None;
         loop {
             let objects = watched.policy_objects();
-            if objects.count() != self.read.len()
-                || !objects.iter().all(&mut is_as_read)
+            if !objects
+                .changes_since(checked.as_ref().unwrap_or(&self.read.objects))
+                .all(is_as_read)
                 || watched
                     .exceptions
                     .read(Objects::version)
@@ -229,6 +230,7 @@ impl Reloader {
             {
                 return;
             }
+            checked = Some(objects);
             changes().await;
             sleep(RESOURCES_REST).await;
         }
@@ -256,13 +258,11 @@ impl Reloader {
         {
             tracing::error!(error, "cannot load; what was serving stays");
         }
-        let of_sources = loaded.selection.versions.iter().filter(|(it, _)| !it.is_resource());
+        let of_sources = loaded.selection.versions.iter().take_while(|(it, _)| !it.is_resource());
         let versions = of_sources.flat_map(|(_, versions)| versions);
         let revisions = versions.map(|it| (it.name.to_string(), it.revision.clone()));
         self.loader.assessor.in_force = revisions.collect();
         self.loaded.send_replace(loaded.into());
-        drop(candidates);
-        release_memory();
     }
 }
 

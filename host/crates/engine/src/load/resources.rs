@@ -1,7 +1,7 @@
 //! This module reads the cluster's Policy and NamespacedPolicy resources. Each resource is a unit
 //! of its own, so a broken one holds up no other.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Instant;
@@ -21,8 +21,8 @@ use crate::source::{Contents, Definition, ModuleRef, SourceError};
 /// One generation of a Policy resource.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Generation {
-    pub name: String,
-    pub uid: String,
+    pub name: Arc<str>,
+    pub uid: Arc<str>,
     pub number: i64,
 }
 
@@ -35,52 +35,89 @@ impl Generation {
         let metadata: Value = json::member(resource, "metadata")
             .and_then(|raw| json::tree(raw).ok())
             .unwrap_or_default();
-        let uid = metadata["uid"].as_str().unwrap_or_default().to_owned();
-        Self {
-            name: name.to_owned(),
-            uid,
-            number: metadata["generation"].as_i64().unwrap_or_default(),
-        }
+        let uid = metadata["uid"].as_str().unwrap_or_default().into();
+        Self { name: name.into(), uid, number: metadata["generation"].as_i64().unwrap_or_default() }
     }
 }
 
+/// The resources as they were last read.
+#[derive(Default)]
+pub(super) struct Resources {
+    pub objects: PolicyObjects,
+    by_name: HashMap<String, Arc<Resource>>,
+    by_precedence: BTreeMap<Precedence, Arc<Resource>>,
+}
+
 pub(super) struct Resource {
-    /// The stored copy that was read.
-    pub object: Object,
     pub generation: Generation,
     /// The whole resource, or null if it is nested too deeply to parse.
     pub document: Value,
     /// A digest of the status fields that decide which version serves if the resource fails.
     pub status_digest: Digest,
-    /// Those that have loaded before come first, and then the older.
-    precedence: (bool, String),
-    settled: Mutex<Option<Settled>>,
+    /// Its module, if that is in a registry.
+    pub artifact: Option<OciRef>,
+    precedence: Precedence,
+    settled: Mutex<Option<Arc<Settled>>>,
+}
+
+/// In a conflict the later resource is refused, and a new replica must choose as the others did.
+/// The fields count in this order.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+struct Precedence {
+    /// Whether it fails or has never loaded.
+    is_unproven: bool,
+    created: String,
+    namespace: String,
+    name: String,
 }
 
 /// The result of a load that need not be repeated.
 #[derive(Clone)]
 pub(super) struct Settled {
-    pub unit: Unit,
+    pub unit: Arc<Unit>,
     pub policies: Vec<Arc<Policy>>,
     /// None if loading again could never give anything else.
     pub until: Option<Instant>,
     /// The edition of the API model. A refused policy is tried again when that changes.
     pub edition: u64,
+    /// Whether the policies' findings are those of that edition.
+    pub is_assessed: bool,
 }
 
-/// Resources by name.
-pub(super) type Known = HashMap<String, Arc<Resource>>;
+impl Resources {
+    /// Parses only the resources that have changed in a way that a load could notice.
+    pub fn update(&mut self, objects: PolicyObjects) {
+        for (name, object) in objects.changes_since(&self.objects) {
+            if let Some(known) = self.by_name.get(&name) {
+                if object.is_some_and(|object| known.loads_like(object)) {
+                    continue;
+                }
+                self.by_precedence.remove(&known.precedence);
+                self.by_name.remove(&name);
+            }
+            if let Some(object) = object {
+                let resource = Arc::new(Resource::parse(&name, object));
+                self.by_precedence.insert(resource.precedence.clone(), resource.clone());
+                self.by_name.insert(name, resource);
+            }
+        }
+        self.objects = objects;
+    }
 
-/// The resources in order of precedence. Only those that differ from `known` are parsed.
-pub(super) fn read(objects: &PolicyObjects, known: &Known) -> Vec<Arc<Resource>> {
-    let resource = |(name, object): (String, &Object)| {
-        let unchanged = known.get(&name).filter(|known| known.object.is(object));
-        unchanged.cloned().unwrap_or_else(|| Resource::parse(&name, object).into())
-    };
-    let mut resources: Vec<_> = objects.iter().map(resource).collect();
-    // In a conflict the later resource is refused, and a new replica must choose as the others did.
-    resources.sort_by(|a, b| a.precedence.cmp(&b.precedence));
-    resources
+    pub fn get(&self, name: &str) -> Option<&Resource> {
+        self.by_name.get(name).map(Arc::as_ref)
+    }
+
+    /// In order of precedence.
+    pub fn iter(&self) -> impl Iterator<Item = &Resource> {
+        self.by_precedence.values().map(Arc::as_ref)
+    }
+}
+
+fn is_unproven(resource: &[u8]) -> bool {
+    let status = json::member(resource, "status").unwrap_or_default();
+    let has = |field| json::member(status, field).is_some_and(|value| value != b"null");
+    has("error") || !has("lastGood")
 }
 
 pub(super) fn status_digest(resource: &[u8]) -> Digest {
@@ -95,21 +132,31 @@ pub(super) fn status_digest(resource: &[u8]) -> Digest {
 impl Resource {
     fn parse(name: &str, object: &Object) -> Self {
         let document: Value = json::tree(object).unwrap_or_default();
-        let status = &document["status"];
+        let (namespace, own_name) = object.names();
+        let module = document["spec"]["module"].as_str();
         Self {
-            object: object.clone(),
             generation: Generation::of(name, object),
             status_digest: status_digest(object),
-            precedence: (
-                !status["error"].is_null() || status["lastGood"].is_null(),
-                document["metadata"]["creationTimestamp"].to_string(),
-            ),
+            artifact: module.and_then(|it| ModuleRef::parse(it, Path::new("")).artifact()?.ok()),
+            precedence: Precedence {
+                is_unproven: is_unproven(object),
+                created: document["metadata"]["creationTimestamp"].to_string(),
+                namespace: namespace.to_owned(),
+                name: own_name.to_owned(),
+            },
             settled: Mutex::default(),
             document,
         }
     }
 
-    pub fn settled(&self, edition: u64) -> Option<Settled> {
+    /// Whether a later copy differs only in what no load reads, such as its conditions.
+    fn loads_like(&self, later: &Object) -> bool {
+        self.generation == Generation::of(&self.generation.name, later)
+            && self.status_digest == status_digest(later)
+            && self.precedence.is_unproven == is_unproven(later)
+    }
+
+    pub fn settled(&self, edition: u64) -> Option<Arc<Settled>> {
         let settled = self.settled.lock().unwrap_or_else(PoisonError::into_inner).clone();
         settled.filter(|it| {
             it.until.is_none_or(|until| Instant::now() < until && it.edition == edition)
@@ -117,7 +164,7 @@ impl Resource {
     }
 
     pub fn settle(&self, settled: Settled) {
-        *self.settled.lock().unwrap_or_else(PoisonError::into_inner) = Some(settled);
+        *self.settled.lock().unwrap_or_else(PoisonError::into_inner) = Some(settled.into());
     }
 
     pub fn unsettle(&self) {
@@ -126,10 +173,6 @@ impl Resource {
 
     pub fn team(&self) -> Option<&str> {
         team_of(&self.generation.name)
-    }
-
-    pub fn artifact(&self) -> Option<OciRef> {
-        ModuleRef::parse(self.document["spec"]["module"].as_str()?, Path::new("")).artifact()?.ok()
     }
 
     pub fn mode(&self) -> Option<Mode> {
@@ -185,6 +228,25 @@ mod tests {
             ("2026-01-02", json!({})),
         ];
         assert!(in_order.map(resource).is_sorted_by(|a, b| a.precedence < b.precedence));
+    }
+
+    #[test]
+    fn a_resource_is_parsed_again_only_if_a_load_could_differ() {
+        let mut resources = Resources::default();
+        let mut write = |generation: u8, status: Value| {
+            let resource = json!({"metadata": {"generation": generation}, "status": status});
+            let before = resources.by_name.get("p").cloned();
+            resources.update(PolicyObjects::of(&[&Object::new("", "p", &json::bytes(&resource))]));
+            assert_eq!(resources.iter().count(), 1);
+            before.is_none_or(|before| !Arc::ptr_eq(&before, &resources.by_name["p"]))
+        };
+        assert!(write(1, json!({})));
+        assert!(write(1, json!({"lastGood": {}})));
+        assert!(!write(1, json!({"lastGood": {}, "conditions": []})));
+        assert!(write(2, json!({"lastGood": {}})));
+        assert!(write(2, json!({"lastGood": {}, "error": "it is broken"})));
+        resources.update(PolicyObjects::of(&[]));
+        assert!(resources.get("p").is_none() && resources.iter().next().is_none());
     }
 
     #[test]

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use tollgate_api::digest::Digest;
 use tollgate_api::matcher::TeamExemption;
 use tollgate_plan::{
-    Cause, Choice, Failure, Origin, Role, Selection, TestResults, TestRun, choose,
+    Cause, Choice, Failure, Origin, Role, Selection, TestResults, TestRun, Version, choose,
 };
 
 use super::candidates::Candidates;
@@ -25,6 +25,8 @@ pub struct Loaded {
     pub selection: Arc<Selection>,
     /// The selected policies, in order of path.
     pub policies: Vec<Arc<Policy>>,
+    /// Those of them that have look-ups, which are checked often.
+    pub(crate) with_lookups: Vec<Arc<Policy>>,
     /// A message for each unit that fails, and for each artifact that may be out of date. A team's
     /// failures are left out: they are in its own status, and are no fault of the server.
     pub errors: Vec<String>,
@@ -42,6 +44,14 @@ pub struct Loaded {
 }
 
 impl Loaded {
+    /// The policy that runs this version, if it is a selected one.
+    pub fn policy(&self, version: &Version) -> Option<&Arc<Policy>> {
+        let first = self.policies.partition_point(|policy| policy.path < version.path);
+        let mut chain =
+            self.policies[first..].iter().take_while(|policy| policy.path == version.path);
+        chain.find(|policy| *policy.version == *version)
+    }
+
     pub(crate) fn pool(&self) -> KnownPolicies {
         let mut pool = KnownPolicies::default();
         pool.extend(&self.policies);
@@ -83,19 +93,19 @@ impl Loaded {
         let first = candidates.units.first().map(|unit| &unit.origin);
         let first = first.filter(|origin| !selection.failures.contains_key(origin));
         let tests = selection.tests.values().flatten();
+        let placed = selection.layout.placed();
+        let policies: Vec<_> =
+            placed.map(|(version, _)| candidates.pool.policy(version, Role::Current)).collect();
         Self {
-            policies: selection
-                .layout
-                .placed()
-                .map(|(version, _)| candidates.pool.policy(version, Role::Current))
-                .collect(),
+            with_lookups: policies.iter().filter(|policy| policy.has_lookups()).cloned().collect(),
+            policies,
             errors: problems(|failure| &failure.message),
             outlines: problems(|failure| &failure.outline),
             first_file: first
                 .and_then(|origin| candidates.digests.get(origin))
                 .copied()
                 .or(self.first_file),
-            generations: candidates.generations.clone(),
+            generations: std::mem::take(&mut candidates.generations),
             exemptions: stored.into(),
             written,
             tests: tests
@@ -115,7 +125,8 @@ impl Loaded {
             let read = candidates.exemptions.get(origin).filter(|_| !has_failed(origin));
             Some((origin.clone(), read.or(self.written.get(origin))?.clone()))
         };
-        candidates.units.iter().filter_map(|unit| in_force(&unit.origin)).collect()
+        let origins = candidates.units.iter().map(|unit| &unit.origin);
+        origins.filter(|origin| !origin.is_resource()).filter_map(in_force).collect()
     }
 }
 

@@ -1,16 +1,19 @@
 //! This module checks the first load. No old version exists yet to fall back on, so a broken source
 //! ends the process unless its failure is tolerated.
 
+use std::sync::Arc;
+
 use tollgate_files::Files;
 use tollgate_oci::Wait;
 use tollgate_plan::{Cause, Conflict, Failure};
 
+use super::Watched;
 pub use super::candidates::Tolerance;
 use super::candidates::{Candidates, Occasion, Options};
 use super::loader::Loader;
 use super::pool::KnownPolicies;
+use super::resources::Resources;
 use super::select::Loaded;
-use super::{Watched, resources};
 use crate::exemptions::Exemptions;
 use crate::routes::Routes;
 use crate::source::Source;
@@ -72,8 +75,8 @@ async fn load(
     watched: Option<&Watched>,
     tolerance: Tolerance,
 ) -> (Loaded, Vec<String>) {
-    let read = |watched: &Watched| resources::read(&watched.policy_objects(), &Default::default());
-    let resources = watched.map(read).unwrap_or_default();
+    let mut resources = Resources::default();
+    resources.update(watched.map(Watched::policy_objects).unwrap_or_default());
     let stored = watched.map(|watched| Exemptions::stored(&watched.exceptions.last_known()));
     let options = Options { wait: Wait::UntilFetched, occasion: Occasion::Command, tolerance };
     loader.models().describe(&[]).await;
@@ -81,9 +84,9 @@ async fn load(
     let files = Files::default();
     let mut candidates =
         Candidates::gather(loader, sources, &resources, options, known, files).await;
-    candidates.units.iter_mut().for_each(|unit| unit.tests.clear());
+    candidates.units.iter_mut().for_each(|unit| Arc::make_mut(unit).tests.clear());
     let loaded = Loaded::default().next(&mut candidates, stored.unwrap_or_default(), true).await;
-    (loaded, candidates.units.into_iter().flat_map(|unit| unit.gated_off).collect())
+    (loaded, candidates.units.iter().flat_map(|unit| unit.gated_off.clone()).collect())
 }
 
 /// Fails if the first load must not serve. A broken resource never stops a start, since the

@@ -1,9 +1,11 @@
 //! `Watched` is the cluster's resources of `tollgate.dev`, as a store for each kind.
 
+use std::cmp::Ordering;
 use std::sync::Arc;
 
 use futures_util::future::select_all;
 use tollgate_objects::{LookupError, Object, Objects, Store};
+use tollgate_plan::pair_up;
 
 #[derive(Clone)]
 pub struct Watched {
@@ -13,6 +15,7 @@ pub struct Watched {
 }
 
 /// The Policy and NamespacedPolicy resources at one moment, by their full names.
+#[derive(Default)]
 pub struct PolicyObjects([Objects; 2]);
 
 impl Watched {
@@ -51,14 +54,57 @@ impl PolicyObjects {
         }
     }
 
-    pub(super) fn count(&self) -> usize {
-        self.0.iter().map(Objects::count).sum()
-    }
-
-    pub(super) fn iter(&self) -> impl Iterator<Item = (String, &Object)> {
-        self.0.iter().flat_map(|objects| objects.iter(None)).map(|object| match object.names() {
-            ("", name) => (name.to_owned(), object),
-            (namespace, name) => (format!("{namespace}/{name}"), object),
+    /// The full name of each resource that has been written since `earlier`, with what it is now.
+    /// One that has been deleted comes with None.
+    pub fn changes_since<'a>(
+        &'a self,
+        earlier: &'a Self,
+    ) -> impl Iterator<Item = (String, Option<&'a Object>)> {
+        let kinds =
+            earlier.0.iter().zip(&self.0).filter(|(old, new)| old.version() != new.version());
+        let order = |old: &&Object, new: &&Object| match old.is(new) {
+            true => Ordering::Equal,
+            false => old.cmp(new),
+        };
+        let pairs =
+            kinds.flat_map(move |(old, new)| pair_up(old.iter(None), new.iter(None), order));
+        pairs.filter_map(|pair| match pair {
+            (Some(old), Some(new)) if old.is(new) => None,
+            (old, new) => Some((full_name(new.or(old)?), new)),
         })
+    }
+}
+
+fn full_name(object: &Object) -> String {
+    match object.names() {
+        ("", name) => name.to_owned(),
+        (namespace, name) => format!("{namespace}/{name}"),
+    }
+}
+
+#[cfg(test)]
+impl PolicyObjects {
+    pub(super) fn of(objects: &[&Object]) -> Self {
+        let mut kinds = <[Objects; 2]>::default();
+        for object in objects {
+            kinds[usize::from(!object.names().0.is_empty())].insert((*object).clone());
+        }
+        Self(kinds)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_changes_are_what_was_made_written_or_deleted() {
+        let object = |namespace, name| Object::new(namespace, name, b"{}");
+        let kept = object("", "kept");
+        let before = PolicyObjects::of(&[&object("", "deleted"), &kept, &object("", "written")]);
+        let after = PolicyObjects::of(&[&kept, &object("", "written"), &object("shop", "made")]);
+        let changes = after.changes_since(&before).map(|(name, now)| (name, now.is_some()));
+        let expected = [("deleted", false), ("written", true), ("shop/made", true)];
+        assert_eq!(Vec::from_iter(changes), expected.map(|(name, is)| (name.to_owned(), is)));
     }
 }

@@ -1,16 +1,19 @@
 //! A `Catalog` is what the server answers with at one moment: its routes, and the plan and the load
 //! that they come from.
 
-use std::collections::{BTreeMap, HashMap};
+use std::cell::LazyCell;
+use std::collections::HashMap;
 use std::sync::Arc;
 
-use tollgate_api::config::is_shared_path;
+use tollgate_api::config::{Phase, is_shared_path};
 use tollgate_api::digest::Digest;
-use tollgate_plan::{Calls, Member, Plan, Progress, Retiring, Role, Version};
+use tollgate_plan::{Calls, Member, Plan, Progress, Retiring, Role, Version, pair_by_key, pair_up};
 
 use super::route::Route;
 use crate::chain::{Assigns, Chain};
 use crate::load::Loaded;
+
+type Routes = HashMap<Arc<str>, Arc<Route>>;
 
 /// A catalog is immutable. A change makes a new one, and a request keeps the route that it began
 /// with.
@@ -18,7 +21,7 @@ use crate::load::Loaded;
 pub struct Catalog {
     pub plan: Plan,
     pub loaded: Arc<Loaded>,
-    routes: HashMap<String, Arc<Route>>,
+    routes: Arc<Routes>,
 }
 
 impl Catalog {
@@ -47,7 +50,7 @@ impl Catalog {
     /// The digest of the first file. None while any policy of the sources is still being rolled out.
     pub fn enforced_file(&self) -> Option<Digest> {
         let Plan { selection, progress, .. } = &self.plan;
-        let of_sources = selection.versions.iter().filter(|(origin, _)| !origin.is_resource());
+        let of_sources = selection.versions.iter().take_while(|(origin, _)| !origin.is_resource());
         let has_arrived = |version: &Arc<Version>| {
             let progress = &progress[&version.name];
             *progress == Progress::Paused
@@ -61,44 +64,71 @@ impl Catalog {
     pub(super) fn calls(&self) -> Calls {
         self.routes
             .iter()
-            .filter_map(|(path, route)| Some((path.clone(), route.last_call()?)))
+            .filter_map(|(path, route)| route.last_call().map(|moment| (path.to_string(), moment)))
             .collect()
     }
 
     pub(super) fn next(&self, plan: Plan, loaded: Arc<Loaded>) -> Self {
-        let mut pool = loaded.pool();
-        let own_routes = self.routes.values().flat_map(|route| route.chains());
-        pool.extend(own_routes.flat_map(|chain| &chain.members));
-        let members = plan.routes.values().flat_map(|route| route.chains.values()).flatten();
-        let converging: BTreeMap<_, _> = members
-            .filter(|it| it.role == Role::Current && it.version.spec.runs_to_a_fixed_point())
-            .map(|it| (&it.version.path, Arc::new(Chain::of(pool.policy(&it.version, it.role)))))
-            .collect();
-        let assigns = Assigns::among(converging.values());
-        let mut routes = HashMap::new();
-        for (path, planned) in &plan.routes {
-            let earlier = self.routes.get(path);
-            // A route with one of Gatekeeper's mutators also depends on all the others.
-            let is_unchanged = |route: &&Arc<Route>| {
-                self.plan.routes.get(path) == Some(planned)
-                    && !route.chains().iter().any(|chain| chain.converges())
-            };
-            let route = match earlier.filter(is_unchanged) {
-                Some(unchanged) => unchanged.clone(),
-                None => {
-                    let chain = |members: &Vec<Member>| {
-                        let policies =
-                            members.iter().map(|member| pool.policy(&member.version, member.role));
-                        Arc::new(Chain::new(planned.phase, policies.collect()))
-                    };
-                    let chains: Vec<_> = planned.chains.values().map(chain).collect();
-                    let assigns = assigns.of_route(&chains, is_shared_path(path));
-                    let earlier = earlier.map(|route| &**route);
-                    Arc::new(Route::new(path, planned.phase, chains, assigns, earlier))
-                }
-            };
-            routes.insert(path.clone(), route);
-        }
+        let routes = match Arc::ptr_eq(&self.plan.routes, &plan.routes) {
+            true => self.routes.clone(),
+            false => self.routes_for(&plan, &loaded).into(),
+        };
         Self { plan, loaded, routes }
     }
+
+    /// Builds only the routes and the chains that differ from this catalog's.
+    fn routes_for(&self, plan: &Plan, loaded: &Loaded) -> Routes {
+        // Only retirees and held mutators need the pool, so most edits never make it.
+        let mut pool = LazyCell::new(|| {
+            let mut pool = loaded.pool();
+            let chains = self.routes.values().flat_map(|route| route.chains());
+            pool.extend(chains.flat_map(|chain| &chain.members));
+            pool
+        });
+        let mut policy_of = |Member { version, role }: &Member| {
+            let selected = loaded.policy(version).filter(|_| *role == Role::Current);
+            selected.cloned().unwrap_or_else(|| pool.policy(version, *role))
+        };
+        let converging = loaded.policies.iter().filter(|it| it.spec.runs_to_a_fixed_point());
+        let converging: Vec<_> = converging.map(|it| Arc::new(Chain::of(it.clone()))).collect();
+        let assigns = Assigns::among(&converging);
+
+        let mut routes = Routes::clone(&self.routes);
+        for (path, before, planned) in pair_by_key(&self.plan.routes, &plan.routes) {
+            let Some(planned) = planned else {
+                routes.remove(path);
+                continue;
+            };
+            if before == Some(planned) && !has_a_converging_chain(planned) {
+                continue;
+            }
+            let earlier = self.routes.get(path).map(Arc::as_ref);
+            let built = before.zip(earlier).into_iter();
+            let built = built.flat_map(|(before, route)| before.chains.iter().zip(route.chains()));
+            let pairs = pair_up(built, &planned.chains, |((old, _), _), (new, _)| old.cmp(new));
+            let mut chains = Vec::with_capacity(planned.chains.len());
+            for (built, wanted) in pairs {
+                let Some((_, members)) = wanted else { continue };
+                chains.push(match built {
+                    Some(((_, earlier_members), chain)) if earlier_members == members => {
+                        chain.clone()
+                    }
+                    _ => Arc::new(Chain::new(
+                        planned.phase,
+                        members.iter().map(&mut policy_of).collect(),
+                    )),
+                });
+            }
+            let assigns = assigns.of_route(&chains, is_shared_path(path));
+            let route = Route::new(path, planned.phase, chains, assigns, earlier);
+            routes.insert(path.clone(), route.into());
+        }
+        routes
+    }
+}
+
+/// A route with one of Gatekeeper's mutators also depends on all the others, wherever they are.
+fn has_a_converging_chain(route: &tollgate_plan::Route) -> bool {
+    route.phase == Phase::Mutate
+        && route.chains.values().any(|members| members[0].version.spec.runs_to_a_fixed_point())
 }

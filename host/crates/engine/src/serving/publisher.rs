@@ -13,6 +13,7 @@ use super::catalog::Catalog;
 use super::route::now;
 use crate::health::Health;
 use crate::load::Loaded;
+use crate::policy::Policy;
 
 /// The readiness check that fails until this replica agrees with the others.
 const CHECK: &str = "replicas";
@@ -80,7 +81,9 @@ impl Publisher {
         let obstacle = plan.obstacle.clone();
         let was_held = before.plan.obstacle.is_some();
         self.catalog.send_replace(before.next(plan, loaded.clone()).into());
-        log_swaps(&before.loaded, &loaded);
+        if !Arc::ptr_eq(&before.loaded, &loaded) {
+            log_swaps(&before.loaded.policies, &loaded.policies);
+        }
         match obstacle {
             Some(reason) => self.health.fail_check(CHECK, &reason),
             None if was_held => self.health.pass_check(CHECK),
@@ -90,19 +93,34 @@ impl Publisher {
 }
 
 fn without_lookups(loaded: &Loaded) -> BTreeMap<Arc<str>, String> {
-    let failing =
-        loaded.policies.iter().filter_map(|policy| Some((policy, policy.check_lookups().err()?)));
+    let failing = loaded
+        .with_lookups
+        .iter()
+        .filter_map(|policy| Some((policy, policy.check_lookups().err()?)));
     failing
         .map(|(policy, error)| (policy.name.clone(), format!("policy {}: {error}", policy.name)))
         .collect()
 }
 
-fn log_swaps(before: &Loaded, after: &Loaded) {
+fn log_swaps(mut before: &[Arc<Policy>], mut after: &[Arc<Policy>]) {
+    // Both are in order of path, so they differ only between their first and their last change.
+    while let ([old, olds @ ..], [new, news @ ..]) = (before, after)
+        && Arc::ptr_eq(old, new)
+    {
+        before = olds;
+        after = news;
+    }
+    while let ([olds @ .., old], [news @ .., new]) = (before, after)
+        && Arc::ptr_eq(old, new)
+    {
+        before = olds;
+        after = news;
+    }
     let versions: HashSet<_> =
-        before.policies.iter().map(|policy| (&policy.name, &policy.revision)).collect();
-    let names: HashSet<_> = after.policies.iter().map(|policy| &policy.name).collect();
+        before.iter().map(|policy| (&policy.name, &policy.revision)).collect();
+    let names: HashSet<_> = after.iter().map(|policy| &policy.name).collect();
     for policy in
-        after.policies.iter().filter(|policy| !versions.contains(&(&policy.name, &policy.revision)))
+        after.iter().filter(|policy| !versions.contains(&(&policy.name, &policy.revision)))
     {
         if let Some(module) = policy.module() {
             let path = &policy.path;
@@ -110,7 +128,7 @@ fn log_swaps(before: &Loaded, after: &Loaded) {
             tracing::info!(policy = &*policy.name, path, digest = %module.digest, revision, "policy loaded");
         }
     }
-    for policy in before.policies.iter().filter(|policy| !names.contains(&policy.name)) {
+    for policy in before.iter().filter(|policy| !names.contains(&policy.name)) {
         tracing::info!(policy = &*policy.name, path = policy.path, "policy removed");
     }
 }

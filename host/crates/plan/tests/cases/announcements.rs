@@ -17,9 +17,9 @@ fn crowded(cluster: usize, teams: usize) -> Announcement {
         (0..teams).map(|n| (format!("t{n}/p{n:060}"), format!("/entries/team-x/{n:016}")));
     let mut announcement = Announcement::default();
     for (position, (name, path)) in of_cluster.chain(of_teams).enumerate() {
-        announcement.policies.insert(name.clone(), "0".repeat(16));
+        Arc::make_mut(&mut announcement.policies).insert(name.clone(), "0".repeat(16));
         announcement.paths.insert(path.clone(), "0".repeat(16));
-        announcement.members.insert(path.clone(), vec![position]);
+        Arc::make_mut(&mut announcement.members).insert(path.clone(), vec![position]);
         announcement.faulting.insert(name.clone());
         announcement.retiring.insert(name.clone());
         announcement.moving.insert(name, path);

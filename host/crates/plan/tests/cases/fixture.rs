@@ -87,7 +87,7 @@ pub fn file(name: &str, versions: Versions) -> Unit {
 
 pub fn resource(version: &Arc<Version>) -> Unit {
     Unit {
-        origin: Origin::Resource { name: version.name.to_string(), uid: String::new() },
+        origin: Origin::Resource { name: version.name.clone(), uid: "".into() },
         fallback: Fallback::LastGood { version: None, is_current: false, mode: None },
         ..file("", &[version])
     }

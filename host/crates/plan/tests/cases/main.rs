@@ -6,6 +6,7 @@ mod compatibility;
 mod entries;
 mod fixture;
 mod handover;
+mod increments;
 mod joining;
 mod moves;
 mod registering;

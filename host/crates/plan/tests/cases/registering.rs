@@ -69,8 +69,8 @@ fn plans_that_differ_in_anything_are_unequal() {
     assert_eq!(plan_after(0.4), first);
     let changes: [fn(&mut Plan); 8] = [
         |plan| plan.selection = Default::default(),
-        |plan| plan.routes.clear(),
-        |plan| plan.progress.clear(),
+        |plan| plan.routes = Default::default(),
+        |plan| plan.progress = Default::default(),
         |plan| plan.retiring.clear(),
         |plan| plan.paused.push(Phase::Mutate),
         |plan| plan.announcement.basis.clear(),

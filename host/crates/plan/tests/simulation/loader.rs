@@ -41,7 +41,7 @@ pub struct Loader<'a> {
 }
 
 pub fn origin_of(resource: &str) -> Origin {
-    Origin::Resource { name: resource.into(), uid: String::new() }
+    Origin::Resource { name: resource.into(), uid: "".into() }
 }
 
 impl Loader<'_> {
@@ -72,7 +72,7 @@ impl Loader<'_> {
     }
 
     fn file(&mut self, position: usize, policies: &[Policy]) -> Unit {
-        let origin = Origin::Source { source: 0, name: format!("file-{position}") };
+        let origin = Origin::Source { source: 0, name: format!("file-{position}").into() };
         let mut unit = self.unit(origin, policies);
         unit.tests = policies.iter().map(|policy| test_of(&policy.name)).collect();
         if unit.failure.as_ref().is_some_and(|failure| failure.cause != Cause::Invalid) {

@@ -146,7 +146,7 @@ impl Cluster {
             let owned = |all: &[Arc<Version>]| all.iter().filter(|it| it.team() == owner).count();
             let most = server.history.iter().map(|(_, served)| owned(served)).max().unwrap_or(0);
             let limit = 3 * most + 4;
-            let usual = server.plan.routes.iter().filter(|(path, _)| usual_path(path) == *path);
+            let usual = server.plan.routes.iter().filter(|(path, _)| usual_path(path) == &***path);
             let members = usual.flat_map(|(_, route)| route.chains.values().flatten());
             let old: BTreeSet<_> = members
                 .map(|member| &member.version)

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use tollgate_api::config::{Phase, Rule};
-use tollgate_plan::{Entry, Role, Route, Version};
+use tollgate_plan::{Entry, Role, Route, Routes, Version};
 
 use crate::policy::{SELECTORS, denials_of, family_of};
 use crate::probes::{self, ALL, NAMESPACES, Probes};
@@ -62,8 +62,8 @@ impl Hook {
 }
 
 impl Answers {
-    pub fn of(routes: &BTreeMap<String, Route>) -> Self {
-        Self(routes.iter().map(|(path, route)| (path.clone(), Answer::of(route))).collect())
+    pub fn of(routes: &Routes) -> Self {
+        Self(routes.iter().map(|(path, route)| (path.to_string(), Answer::of(route))).collect())
     }
 
     pub fn on(&self, path: &str) -> Option<&Answer> {

@@ -34,7 +34,7 @@ use super::token::{Reachability, TokenSecret};
 const ROUTING: Duration = Duration::from_secs(2);
 
 /// What the configurations leave out.
-#[derive(Default)]
+#[derive(Clone, Default, PartialEq)]
 pub struct Omissions {
     pub refusals: Refusals,
     /// By path, the selector requirements that other controllers have added.
@@ -119,7 +119,7 @@ impl<'a> Registrar<'a> {
             };
             pass.note(written);
         }
-        let refusals = self.refused.current(&refusals::digests(&catalog.plan));
+        let refusals = self.refused.current(refusals::digests(&catalog.plan));
         pass.errors.extend(
             refusals
                 .clone()
@@ -156,7 +156,7 @@ impl<'a> Registrar<'a> {
         Wanted { plan, peers, bundle, access }: Wanted<'_>,
     ) -> Result<(), ControllerError> {
         let phase = self.configurations[index].phase;
-        let digests = &refusals::digests(plan);
+        let digests = refusals::digests(plan);
         let (content, _) = Additions::split(stored);
         let webhooks = content["webhooks"].as_array().map_or(&[][..], Vec::as_slice);
         let stored_bundle =
@@ -205,7 +205,7 @@ impl<'a> Registrar<'a> {
     ) -> Refusals {
         let api = &self.configurations[index].api;
         let mut refusals = Refusals::new();
-        let known = self.refused.current(&refusals::digests(plan));
+        let known = self.refused.current(refusals::digests(plan));
         for (path, cause) in refusals::find(api, stored, entries).await {
             let members = plan.selection.layout.entries_for(Style::Separate, |chain| {
                 chain.shared_path.as_deref() == Some(usual_path(&path))

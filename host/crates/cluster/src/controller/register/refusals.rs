@@ -38,20 +38,18 @@ struct Refusal {
 }
 
 impl Refused {
-    /// The refusals that still hold. `digests` has the digest of the entry that is wanted on each
+    /// The refusals that still hold. `digest_at` gives the digest of the entry that is wanted on a
     /// path.
-    pub fn current(&mut self, digests: &BTreeMap<String, String>) -> Refusals {
-        self.0.retain(|path, each| {
-            each.at.elapsed() < MEMORY && digests.get(path) == each.digest.as_ref()
-        });
+    pub fn current(&mut self, digest_at: impl Fn(&str) -> Option<String>) -> Refusals {
+        self.0.retain(|path, each| each.at.elapsed() < MEMORY && digest_at(path) == each.digest);
         self.0.iter().map(|(path, each)| (path.clone(), each.cause.clone())).collect()
     }
 
     /// Records refusals, and returns whether any is new.
-    pub fn add(&mut self, refusals: Refusals, digests: &BTreeMap<String, String>) -> bool {
+    pub fn add(&mut self, refusals: Refusals, digest_at: impl Fn(&str) -> Option<String>) -> bool {
         let known = self.0.len();
         for (path, cause) in refusals {
-            let digest = digests.get(&path).cloned();
+            let digest = digest_at(&path);
             self.0.entry(path).or_insert(Refusal { digest, cause, at: Instant::now() });
         }
         self.0.len() > known
@@ -59,13 +57,11 @@ impl Refused {
 }
 
 /// For each path that can be refused, a text that changes with the entry that is wanted there.
-pub fn digests(plan: &Plan) -> BTreeMap<String, String> {
-    let mut digests = plan.announcement.paths.clone();
-    for chain in plan.selection.layout.chains.iter().filter(|chain| chain.shared_path.is_some()) {
-        let revisions = chain.members.iter().map(|member| member.revision.as_str());
-        digests.insert(chain.path.clone(), revisions.collect());
+pub fn digests(plan: &Plan) -> impl Fn(&str) -> Option<String> + Copy {
+    move |path| match plan.selection.layout.chain(path).filter(|it| it.shared_path.is_some()) {
+        Some(chain) => Some(chain.members.iter().map(|member| member.revision.as_str()).collect()),
+        None => plan.announcement.paths.get(path).cloned(),
     }
-    digests
 }
 
 /// The `new` entries that would take the configuration over its size limit, beside the `kept` ones.
@@ -124,11 +120,12 @@ mod tests {
     #[test]
     fn a_refusal_lapses_once_another_entry_is_wanted_on_its_path() {
         let on_a = |text: &str| BTreeMap::from([("/a".to_owned(), text.to_owned())]);
+        let wanting = |digest: &'static str| move |_: &str| Some(digest.to_owned());
         let mut refused = Refused::default();
-        assert!(refused.add(on_a("no wildcards"), &on_a("first")));
-        assert!(!refused.add(on_a("no wildcards"), &on_a("first")));
-        assert_eq!(refused.current(&on_a("first")), on_a("no wildcards"));
-        assert!(refused.current(&on_a("second")).is_empty());
+        assert!(refused.add(on_a("no wildcards"), wanting("first")));
+        assert!(!refused.add(on_a("no wildcards"), wanting("first")));
+        assert_eq!(refused.current(wanting("first")), on_a("no wildcards"));
+        assert!(refused.current(wanting("second")).is_empty());
     }
 
     #[test]
