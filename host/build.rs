@@ -37,7 +37,9 @@ fn main() -> io::Result<()> {
         &["guest-sdk", "libraries/kubernetes", "wit"],
         &["rs", "toml", "wit"],
     )?;
-    Ok(())
+    write_sdk("go_sdk.rs", &["guest-sdk/go"], &["go", "mod"])?;
+    // The contract, for `tollgate build`.
+    write_sdk("wit.rs", &["wit"], &["wit"])
 }
 
 /// Lists the files with these extensions in these folders of the repository.
@@ -85,7 +87,7 @@ fn out_dir() -> PathBuf {
 fn find(directory: &Path, extensions: &[&str], found: &mut Vec<PathBuf>) -> io::Result<()> {
     for entry in fs::read_dir(directory)? {
         let path = entry?.path();
-        if path.ends_with("node_modules") {
+        if path.ends_with("node_modules") || path.to_string_lossy().ends_with("_test.go") {
             continue;
         }
         if path.is_dir() {

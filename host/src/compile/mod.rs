@@ -1,5 +1,7 @@
 //! `tollgate build` compiles a policy's project to a component, with its language's own tools.
 
+mod component;
+mod go;
 mod rust;
 
 use std::fs;
@@ -9,8 +11,10 @@ use anyhow::{Context, Result};
 
 use super::Finding;
 
-/// The file that marks a project of each language, and how to build one. The first found wins.
-const LANGUAGES: &[(&str, Build)] = &[("Cargo.toml", rust::build)];
+/// The file that marks a project of each language, and how to build one. The first found wins. A Go
+/// policy may also be one package of a module, whose go.mod is in a folder above.
+const LANGUAGES: &[(&str, Build)] =
+    &[("Cargo.toml", rust::build), ("go.mod", go::build), ("main.go", go::build)];
 
 type Build = fn(project: &Path) -> Result<Built>;
 

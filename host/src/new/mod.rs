@@ -2,6 +2,7 @@
 //! copy of its language's, or shares the one in its repository.
 
 mod cel;
+mod go;
 mod rust;
 
 use std::fs;
@@ -31,6 +32,7 @@ pub struct Args {
 #[derive(Clone, Copy, ValueEnum)]
 enum Language {
     Rust,
+    Go,
     /// Needs no compiler
     Cel,
 }
@@ -97,6 +99,7 @@ pub fn run(Args { path, kind, language, sdk }: Args) -> Result<Finding> {
 
     let scaffold = match language {
         Language::Rust => rust::scaffold(kind),
+        Language::Go => go::scaffold(kind),
         Language::Cel => cel::scaffold(kind)?,
     };
     let sdk_folder = match &scaffold.sdk {
