@@ -28,6 +28,7 @@ pub mod pki;
 pub mod pods;
 pub mod port;
 pub mod process;
+pub mod projects;
 pub mod proxy;
 pub mod registry;
 pub mod rego;

@@ -6,7 +6,17 @@ use crate::paths;
 
 /// The text of each fenced block in one of the project's pages.
 pub fn blocks(page: &str) -> Vec<String> {
+    fenced(&fs::read_to_string(paths::root(page)).unwrap())
+}
+
+/// The same for the part of a page under one heading of the second level.
+pub fn blocks_under(page: &str, heading: &str) -> Vec<String> {
     let text = fs::read_to_string(paths::root(page)).unwrap();
+    let mut sections = text.split("\n## ");
+    fenced(sections.find(|section| section.lines().next() == Some(heading)).unwrap())
+}
+
+fn fenced(text: &str) -> Vec<String> {
     let fenced = text.split("```").skip(1).step_by(2);
     fenced.map(|block| block.split_once('\n').unwrap().1.to_owned()).collect()
 }

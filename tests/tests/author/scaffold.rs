@@ -1,46 +1,14 @@
-use std::{fs, process::Command, time::Duration};
+use std::fs;
 
 use tollgate_tests::{
     assert_contains,
     cli::{self, Tollgate},
     folder::Folder,
-    markdown, paths,
-    port::Port,
-    process::{Output, Process},
+    markdown, paths, projects,
     review::Review,
     server::Server,
     tools,
 };
-
-/// Builds may have to compile the SDK's dependencies, or a whole interpreter.
-fn build(mut shell: Command) -> Output {
-    shell.env("CARGO_TARGET_DIR", paths::root("target/scaffolds"));
-    Process::spawn(shell).finish_within(Duration::from_secs(900))
-}
-
-#[test]
-fn the_tutorial_does_what_it_says() {
-    let work = Folder::default();
-    let blocks = markdown::blocks("docs/tutorial.md");
-    assert_eq!(blocks.len(), 12, "six steps with their output");
-    for (step, [script, expected]) in blocks.as_chunks().0.iter().enumerate() {
-        // The page has the default ports, which this machine may be using.
-        let port = Port::reserve();
-        let health = Port::reserve();
-        let listen = format!(
-            "export TOLLGATE_LISTEN={} TOLLGATE_HEALTH_LISTEN={}",
-            port.address(),
-            health.address()
-        );
-        let script = script.replace(":8443", &format!(":{}", port.address().port()));
-        let directory = if step < 3 { work.path().into() } else { work.join("require-owner") };
-        let output =
-            build(markdown::shell(&format!("exec 2>&1\n{listen}\n{script}"), &directory)).stdout;
-        for line in expected.lines() {
-            assert_contains!(output, line);
-        }
-    }
-}
 
 #[test]
 fn a_new_mutator_and_a_new_converter_share_one_sdk_and_pass_their_tests() {
@@ -49,7 +17,10 @@ fn a_new_mutator_and_a_new_converter_share_one_sdk_and_pass_their_tests() {
         let script = format!(
             "tollgate new my-{kind} --kind {kind} {flags} && cd my-{kind} && cargo test && tollgate build && tollgate test ."
         );
-        assert_contains!(build(markdown::shell(&script, work.path())).exits(0).stdout, "1 passed");
+        assert_contains!(
+            projects::run(markdown::shell(&script, work.path())).exits(0).stdout,
+            "1 passed"
+        );
         assert!(!work.join(&format!("my-{kind}/sdk")).exists());
     }
 }
@@ -58,7 +29,10 @@ fn a_new_mutator_and_a_new_converter_share_one_sdk_and_pass_their_tests() {
 fn a_new_mutator_in_cel_and_the_cookbook_pass_their_tests() {
     let work = Folder::default();
     let script = "tollgate new mine --language cel --kind mutator && tollgate test mine";
-    assert_contains!(build(markdown::shell(script, work.path())).exits(0).stdout, "1 passed");
+    assert_contains!(
+        projects::run(markdown::shell(script, work.path())).exits(0).stdout,
+        "1 passed"
+    );
     let converter =
         Tollgate::new("new").arg("a").flag("--language", "cel").flag("--kind", "converter");
     assert_contains!(converter.run().exits(2).stderr, "--language rust");
@@ -80,7 +54,7 @@ fn the_readmes_first_policy_does_what_it_says() {
     };
     work.write("manifests/all.yaml", deployment(1) + &deployment(2));
     let (offline, _) = script.split_once("tollgate serve").unwrap();
-    let output = build(markdown::shell(offline, work.path())).exits(1).stdout;
+    let output = projects::run(markdown::shell(offline, work.path())).exits(1).stdout;
     assert_contains!(output, "1 allowed, 1 denied", "at least two replicas");
 }
 
@@ -134,7 +108,7 @@ fn a_policy_in_python_is_built_tested_and_served() {
     }
     let example = work.join("examples/python");
     let script = &markdown::blocks("examples/python/README.md")[0];
-    assert_contains!(build(markdown::shell(script, &example)).exits(0).stdout, "2 passed");
+    assert_contains!(projects::run(markdown::shell(script, &example)).exits(0).stdout, "2 passed");
 
     let server = Server::start_probed(
         cli::serve().arg(&example).flag("--state-dir", example.join(".state")),
