@@ -71,6 +71,8 @@ test: peers debug
 	@rm -f $(SKIPPED)
 	$(EMBED) $(THREADS) cargo test --no-fail-fast
 	cargo test --no-fail-fast $(NATIVE) --features tollgate-sdk/k8s-openapi
+	@if command -v go >/dev/null; then go test -C guest-sdk/go ./...; \
+		else echo 'the Go SDK needs go' >>$(SKIPPED); fi
 	@if [ -s $(SKIPPED) ]; then echo 'Skipped:'; sort $(SKIPPED); fi
 
 # Builds the last release from the history, and upgrades it to this one with requests flowing.
@@ -83,6 +85,9 @@ lint: peers
 	TOLLGATE_EMBED_DIR= cargo clippy --all-targets --features fuzz -- -D warnings
 	cargo clippy --all-targets $(NATIVE) -- -D warnings
 	scripts/guest-cargo.sh clippy $(addprefix -p ,$(POLICIES) $(TEST_GUESTS)) -- -D warnings
+	test -z "$$(gofmt -l examples guest-sdk/go host/templates tests | tee /dev/stderr)"
+	go vet -C guest-sdk/go ./...
+	GOOS=wasip1 GOARCH=wasm go vet -C guest-sdk/go -trimpath ./internal/...
 	shellcheck .ci/run scripts/*.sh
 	scripts/lint-python.sh
 	cargo deny check --hide-inclusion-graph licenses bans

@@ -5,13 +5,13 @@ cd "$(dirname "$0")/.."
 
 prefix=$PWD/.tools/peers
 programs=(
-  cargo-deny componentize-py cosign crane etcd helm helm3 kube-apiserver kube-controller-manager
+  cargo-deny componentize-py cosign crane etcd go helm helm3 kube-apiserver kube-controller-manager
   kubectl kyverno mypy opa openssl oras prometheus ruff shellcheck
 )
 packages=(
   cosign=3.0 crane=0.21 etcd=3.4 kubernetes-client=1.34.3 kubernetes-helm=4.2
   kubernetes-server=1.34.3 opa=1.17 openssl=3 oras=1.2 prometheus=2 shellcheck=0.11
-  cargo-deny=0.19 kyverno-cli=1.17 pip python=3.11 ruff=0.16
+  cargo-deny=0.19 go-nocgo=1.26 kyverno-cli=1.17 pip python=3.11 ruff=0.16
 )
 from_pip=(componentize-py==0.25.1 'mypy==2.*')
 

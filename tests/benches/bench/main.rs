@@ -13,6 +13,7 @@ mod footprint;
 mod images;
 mod kubewarden;
 mod kyverno;
+mod languages;
 mod large;
 mod library;
 mod lookups;
@@ -34,6 +35,7 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("writes", sets::writes::run),
     ("baseline", baseline::run),
     ("costs", policies::costs),
+    ("languages", languages::run),
     ("mutators", mutators::run),
     ("apiserver", apiserver::run),
     ("entry", many::entry),

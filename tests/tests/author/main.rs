@@ -5,7 +5,9 @@ mod checking;
 mod conversion;
 mod explaining;
 mod files;
+mod go;
 mod harness;
+mod languages;
 mod manual;
 mod mutators;
 mod pitfalls;
@@ -15,6 +17,7 @@ mod scaffold;
 mod stacks;
 mod standard;
 mod sub_resources;
+mod tutorial;
 
 use serde_json::Value;
 use tollgate_tests::{
