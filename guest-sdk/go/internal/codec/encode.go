@@ -157,13 +157,13 @@ func (e *encoder) structure(p *Plan, v reflect.Value, node *Node) {
 	node.Kind = Object
 	for _, f := range p.sorted {
 		value, err := v.FieldByIndexErr(f.index)
-		if err != nil || f.omitEmpty && isEmpty(value) {
+		if err != nil {
 			continue
 		}
-		// A zero struct stays in the tree. Otherwise clearing its last known field would look like
-		// removing it, with the fields that the type lacks.
-		isOmitted := f.omitZero && isZero(value)
-		if isOmitted && f.plan.kind != reflect.Struct {
+		// A zero struct or an emptied map stays in the tree. Otherwise clearing its last member would
+		// look like removing it, with the members that the type lacks or the policy did not read.
+		isOmitted := f.omitEmpty && isEmpty(value) || f.omitZero && isZero(value)
+		if isOmitted && f.plan.kind != reflect.Struct && (f.plan.kind != reflect.Map || value.IsNil()) {
 			continue
 		}
 		node.Items = append(node.Items, Node{Key: f.name})

@@ -83,25 +83,30 @@ func (w *writer) object(path string, sent codec.Raw, before, after *codec.Node) 
 			continue
 		}
 		memberPath := path + "/" + escape(edited.Key)
-		if member := members[edited.Key]; member == "" {
-			w.set("add", memberPath, changes(original, edited))
-		} else if err := w.value(memberPath, member, original, edited); err != nil {
-			return err
+		if member := members[edited.Key]; member != "" {
+			if err := w.value(memberPath, member, original, edited); err != nil {
+				return err
+			}
+		} else if added := changes(original, edited); !added.Hidden {
+			w.set("add", memberPath, added)
 		}
 	}
 	return nil
 }
 
 // changes returns the view after an edit, less the zero values that the type made up before it.
+// The result is hidden if nothing is left to write.
 func changes(before, after *codec.Node) *codec.Node {
 	if before.Kind != codec.Object || after.Kind != codec.Object {
 		return after
 	}
-	changed := &codec.Node{Kind: codec.Object, Key: after.Key}
+	changed := &codec.Node{Kind: codec.Object, Key: after.Key, Hidden: true}
 	for i := range after.Items {
 		edited := &after.Items[i]
 		if original := before.Member(edited.Key); !original.Equal(edited) {
-			changed.Items = append(changed.Items, *changes(original, edited))
+			member := changes(original, edited)
+			changed.Items = append(changed.Items, *member)
+			changed.Hidden = changed.Hidden && member.Hidden
 		}
 	}
 	return changed
