@@ -47,6 +47,11 @@ fn serve(policies: &[Policy]) -> Server {
     Server::start(cli::serve().flag("--log-level", "trace").policies(policies))
 }
 
+/// Serves them as one chain at `/all`, whose members run strictly in turn, however slow they are.
+fn serve_chain(policies: &[Policy]) -> Server {
+    serve(&policies.iter().map(|it| it.clone().with("path", "/all")).collect::<Vec<_>>())
+}
+
 fn shared_path(server: &Server, policy: &str) -> String {
     server.policy(policy)["sharedPath"].as_str().unwrap().to_owned()
 }
@@ -255,8 +260,8 @@ fn check_judges_as_if_each_policy_ran_alone() {
 fn a_fault_ends_the_instance_and_is_only_its_own_policys() {
     let passing = |name| rego(name, "pod.kind == \"Node\"\nmsg := \"no\"");
     let policies = [passing("a"), hog("b"), passing("c"), looping("d"), passing("e"), passing("f")];
-    let server = serve(&policies);
-    let answer = server.admit(&shared_path(&server, "a"), &Review::pod());
+    let server = serve_chain(&policies);
+    let answer = server.admit("/all", &Review::pod());
     assert_eq!(
         answer.message,
         "policy b failed: it passed its memory limit of 8388608 bytes (limits.memory); \
@@ -273,18 +278,19 @@ fn memory_that_an_earlier_policy_left_is_no_fault_of_a_later_one() {
     let mut policies = Vec::new();
     for limit in 10..24 {
         let reads = "count([part | walk(pod, [_, part])]) == 0\nmsg := \"no\"";
-        let fills = "text := concat(pod.kind, [sprintf(\"%01000d\", [n]) | some n in numbers.range(1, 999)])\n\
-                     print(\"once\")\ncount(text) == 0\nmsg := \"no\"";
+        let fills = "print(\"once\")\nall := numbers.range(1, 999 + count(pod.kind))\n\
+                     count(concat(\"\", [sprintf(\"%01000d\", [n]) | some n in all])) == 0\nmsg := \"no\"";
         let limits = json!({"memory": format!("{limit}Mi"), "timeout": "30s"});
         policies
             .push(rego(&format!("p{limit}-a"), reads).with("limits", json!({"timeout": "30s"})));
         policies.push(rego(&format!("p{limit}-b"), fills).with("limits", limits));
     }
-    let server = serve(&policies);
+    let server = serve_chain(&policies);
     let review =
         Review::pod().with("object/metadata/annotations", json!({"a": "x".repeat(8 << 20)}));
-    server.admit(&shared_path(&server, "p10-a"), &review).assert_passed();
+    server.admit("/all", &review).assert_passed();
     assert_eq!(server.logged("guest output").len(), 14);
+    assert!(!server.logged(RUNS_APART).is_empty());
 }
 
 #[test]
