@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
-# image.sh BINARY ARCHIVE
+# image.sh BINARY ARCHIVE [MODULE]...
 # Writes an OCI image archive with no Docker daemon. The same inputs give the same bytes.
 # The image holds the binary, the libraries that it links, and this machine's CA certificates.
+# It also holds the MODULEs compiled, or by default every standard policy.
 set -euo pipefail
 export LC_ALL=C
 umask 022
@@ -20,6 +21,8 @@ root=$work/root layout=$work/layout
 mkdir -p "$root"/{etc,tmp} "$layout/blobs/sha256" "$(dirname "$archive")"
 
 install -D -m 755 "$binary" "$root/usr/local/bin/tollgate"
+precompiled=/usr/local/lib/tollgate
+"$binary" precompile --output "$root$precompiled" "${@:3}" >/dev/null
 install -D -m 644 "$certificates" "$root/etc/ssl/certs/ca-certificates.crt"
 ldd "$binary" | grep -o '/[^ ]*' | while read -r library; do
   # The binary names its loader by path. The loader finds the rest through LD_LIBRARY_PATH.
@@ -59,7 +62,8 @@ gzip --no-name --keep "$work/layer"
 cat >"$work/config" <<END
 {"architecture": "$architecture", "os": "linux",
  "config": {"User": "65532:65532", "Entrypoint": ["tollgate"],
-  "Env": ["PATH=/usr/local/bin", "LD_LIBRARY_PATH=/usr/lib", "TOLLGATE_STATE_DIR=/var/lib/tollgate"],
+  "Env": ["PATH=/usr/local/bin", "LD_LIBRARY_PATH=/usr/lib", "TOLLGATE_STATE_DIR=/var/lib/tollgate",
+   "TOLLGATE_PRECOMPILED_DIR=$precompiled"],
   "ExposedPorts": {"8443/tcp": {}, "9440/tcp": {}},
   "Labels": {"org.opencontainers.image.version": "$version"}},
  "rootfs": {"type": "layers", "diff_ids": ["sha256:$(sha256sum <"$work/layer" | cut -d ' ' -f 1)"]}}

@@ -52,7 +52,7 @@ pub async fn run(args: Args) -> Result<Finding> {
         .fetch(&reference, &mut Load::default())
         .await
         .with_context(|| args.module.clone())?;
-    let module = loader.compile(&wasm).with_context(|| args.module.clone())?;
+    let module = loader.compile(&reference, &wasm).with_context(|| args.module.clone())?;
     let inspection = serde_json::json!(Inspection {
         digest: module.digest,
         size: wasm.len(),

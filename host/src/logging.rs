@@ -6,6 +6,7 @@ use std::io::{IsTerminal, Write, stderr};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use clap::ValueEnum;
+use tollgate_sandbox::Compiling;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::fmt::FormatFields;
@@ -13,6 +14,7 @@ use tracing_subscriber::fmt::format::debug_fn;
 use tracing_subscriber::prelude::*;
 
 use crate::log_queue::{self, Log};
+use crate::spinner::Spinner;
 use crate::style;
 
 /// kube warns with the whole body of an answer that it cannot parse, which may be a Secret.
@@ -66,12 +68,14 @@ pub fn for_offline_commands() {
     let filter = Targets::new()
         .with_target("tollgate_sandbox::runtime::output", LevelFilter::INFO)
         .with_target("tollgate_engine::chain", LevelFilter::OFF)
+        .with_target(Compiling::SPAN_TARGET, LevelFilter::DEBUG)
         .with_target(KUBE_CLIENT, LevelFilter::ERROR)
         .with_default(LevelFilter::WARN);
     let layer =
         tracing_subscriber::fmt::layer().with_writer(stderr).with_target(false).without_time();
     tracing_subscriber::registry()
         .with(filter)
+        .with(Spinner)
         .with(
             layer
                 .with_ansi(stderr().is_terminal())

@@ -15,6 +15,7 @@ mod logging;
 mod manifests;
 mod new;
 mod options;
+mod precompile;
 mod reference;
 mod registry;
 mod replay;
@@ -22,6 +23,7 @@ mod rollout;
 mod sarif;
 mod serve;
 mod snapshot;
+mod spinner;
 mod status;
 mod style;
 mod teams;
@@ -71,6 +73,8 @@ enum Command {
     Build(compile::Args),
     /// Show a module's metadata, imports and settings schema
     Inspect(inspect::Args),
+    /// Compile modules to native code ahead of time, as for an image
+    Precompile(precompile::Args),
     /// Push a module, or a directory as a bundle, to a registry
     Push(transfer::PushArgs),
     /// Fetch a module or a bundle from a registry
@@ -138,6 +142,7 @@ fn run(command: Command) -> Result<Finding> {
             Command::New(args) => new::run(args),
             Command::Build(args) => compile::run(args),
             Command::Inspect(args) => inspect::run(args).await,
+            Command::Precompile(args) => precompile::run(args),
             Command::Push(args) => transfer::push(args).await,
             Command::Pull(args) => transfer::pull(args).await,
             Command::Import(args) => import::run(args).await,

@@ -13,16 +13,16 @@ use tollgate_engine::routes::Routes;
 use tollgate_engine::source::{ChartValues, Source, Standard};
 use tollgate_files::{Files, state_dir};
 use tollgate_oci::{Access, Fetcher, Registry};
-use tollgate_sandbox::Sandbox;
 use tollgate_sandbox::lookup::Provider;
+use tollgate_sandbox::{CodeStore, Sandbox};
 
 use super::registry::{AccessOptions, SignerOptions};
 use super::teams::TeamOptions;
 
 /// The standard policies that the build script embeds.
-const STANDARD: Standard = Standard(include!(concat!(env!("OUT_DIR"), "/embedded.rs")));
+pub const STANDARD: Standard = Standard(include!(concat!(env!("OUT_DIR"), "/embedded.rs")));
 /// The module of Rego's builtins, which is no policy.
-const REGO_BUILTINS: Option<&[u8]> = include!(concat!(env!("OUT_DIR"), "/rego_builtins.rs"));
+pub const REGO_BUILTINS: Option<&[u8]> = include!(concat!(env!("OUT_DIR"), "/rego_builtins.rs"));
 
 const MAX_VALUES_BYTES: u64 = 16 << 20;
 
@@ -31,6 +31,9 @@ pub struct StateOptions {
     /// Where compiled code, artifacts and the development CA are kept [default: the user's cache directory]
     #[arg(long, env = "TOLLGATE_STATE_DIR", value_name = "DIR")]
     state_dir: Option<PathBuf>,
+    /// What `tollgate precompile` wrote; code that does not suit this machine is passed over
+    #[arg(long, env = "TOLLGATE_PRECOMPILED_DIR", value_name = "DIR")]
+    precompiled_dir: Option<PathBuf>,
 }
 
 impl StateOptions {
@@ -48,7 +51,9 @@ impl StateOptions {
     }
 
     pub fn sandbox(&self) -> Result<Arc<Sandbox>> {
-        Ok(Sandbox::new(self.directory()?.join("compiled"), REGO_BUILTINS)?)
+        let directory = self.directory()?.join("compiled");
+        let store = CodeStore::Cache { directory, precompiled: self.precompiled_dir.clone() };
+        Ok(Sandbox::new(store, REGO_BUILTINS)?)
     }
 }
 

@@ -34,6 +34,7 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("large-sets", sets::large),
     ("writes", sets::writes::run),
     ("baseline", baseline::run),
+    ("start", sets::start::run),
     ("costs", policies::costs),
     ("languages", languages::run),
     ("mutators", mutators::run),

@@ -41,7 +41,9 @@ fn script(name: &str, arguments: &[&std::ffi::OsStr]) {
 }
 
 fn build(folder: &Folder, name: &str) -> PathBuf {
-    script("image.sh", &[paths::binary().as_ref(), folder.join(name).as_ref()]);
+    // An unoptimised binary would take minutes to compile all the standard policies.
+    let precompiled = "std:no-privileged".as_ref();
+    script("image.sh", &[paths::binary().as_ref(), folder.join(name).as_ref(), precompiled]);
     folder.join(name)
 }
 
@@ -106,6 +108,8 @@ fn serves_a_policy_from_a_registry(image: &Image, registry: &Registry) {
     server.admit("/validate/no-privileged", &Review::privileged_pod()).assert_denied("privileged");
     server.admit("/validate/pulled", &Review::pod()).assert_denied(&stamp(7));
     server.stop();
+    let compiled_here = fs::read_dir(image.root.join("var/lib/tollgate/compiled")).unwrap();
+    assert_eq!(compiled_here.count(), 1, "only the pulled module is not in the image");
 
     // This shows that the test would notice if the CA file were missing.
     image.root.remove("etc/ssl/certs/ca-certificates.crt");

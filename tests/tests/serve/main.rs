@@ -7,6 +7,7 @@ mod chains;
 mod check;
 mod client_ca;
 mod cluster;
+mod compiling;
 mod connections;
 mod http;
 mod index;

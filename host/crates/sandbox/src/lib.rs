@@ -17,7 +17,7 @@ pub use blocking::sized_work;
 pub use guest::{Context, Metadata, Module, ModuleError, Needs, Surface, has_capability, sharing};
 pub use models::{Discoverer, Models};
 pub use runtime::{
-    Allowance, GuestReport, MAX_GUEST_BYTES, Pace, Profile, Queue, Sandbox, Share, Tenant,
-    profile_guests, until_it_waits, watch_guests,
+    Allowance, CodeStore, Compiling, GuestReport, MAX_GUEST_BYTES, Pace, Profile, Queue, Sandbox,
+    Share, Tenant, profile_guests, release_memory, until_it_waits, watch_guests,
 };
 pub use stack::Frame;

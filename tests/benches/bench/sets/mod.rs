@@ -3,6 +3,7 @@
 mod peers;
 mod plot;
 mod served;
+pub mod start;
 pub mod writes;
 
 use std::path::Path;

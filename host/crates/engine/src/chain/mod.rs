@@ -78,7 +78,9 @@ pub(crate) fn reads<'a>(
     phase: Phase,
     policies: impl Iterator<Item = &'a Arc<Policy>>,
 ) -> Option<Reads> {
-    let mut hints = policies.flat_map(|policy| policy.reads()).peekable();
-    (phase == Phase::Validate && hints.peek().is_some())
-        .then(|| Reads::new(hints.flatten().map(String::as_str)))
+    let mut hints: Vec<_> = policies.flat_map(|policy| policy.reads()).collect();
+    // A shared entry may hold thousands of policies, and those of one module have equal hints.
+    hints.dedup();
+    (phase == Phase::Validate && !hints.is_empty())
+        .then(|| Reads::new(hints.into_iter().flatten().map(String::as_str)))
 }

@@ -17,6 +17,7 @@ use tollgate_kinds::Model;
 use tollgate_objects::{Object, Objects};
 use tollgate_oci::Wait;
 use tollgate_plan::{Origin, Setup};
+use tollgate_sandbox::release_memory;
 
 use super::Watched;
 use super::candidates::{Candidates, Occasion, Options};
@@ -277,14 +278,5 @@ fn count(before: &Loaded, after: &Loaded) {
     }
     if after.errors.iter().any(|error| !before.errors.contains(error)) {
         METRICS.reloaded("policies", false);
-    }
-}
-
-/// Returns freed memory to the system. glibc would keep the hundred or so MiB that compiling used.
-fn release_memory() {
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    // SAFETY: malloc_trim has no preconditions and is thread-safe.
-    unsafe {
-        libc::malloc_trim(0);
     }
 }

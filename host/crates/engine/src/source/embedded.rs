@@ -18,7 +18,7 @@ pub enum Missing {
 }
 
 impl Standard {
-    pub(super) fn get(self, name: &str) -> Result<&'static [u8], Missing> {
+    pub fn get(self, name: &str) -> Result<&'static [u8], Missing> {
         match self.0.iter().find(|(embedded, _)| *embedded == name) {
             Some((_, wasm)) => Ok(wasm),
             None if self.0.is_empty() => Err(Missing::All),

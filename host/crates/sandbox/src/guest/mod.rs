@@ -3,6 +3,7 @@
 mod annotation;
 mod builtins;
 mod component;
+mod contract;
 mod kubewarden;
 mod linear;
 mod metadata;
@@ -45,7 +46,8 @@ pub enum ModuleError {
     #[error("its metadata is invalid: {0}")]
     Metadata(String),
     #[error(
-        "it is a core module, and neither Kubewarden's nor Rego; build it with `tollgate build`"
+        "it is a core module, and neither Kubewarden's nor Rego; write it on one of Tollgate's SDKs \
+         and build it with `tollgate build`, which makes a component"
     )]
     CoreModule,
     #[error("it needs the host capability {0}, which Tollgate lacks")]
@@ -114,8 +116,9 @@ impl Module {
     fn load_core(sandbox: &Sandbox, wasm: &[u8]) -> Result<Self, ModuleError> {
         let annotation = Annotation::read(wasm)?;
         let annotation = annotation.as_ref();
-        let exports = Surface::of(wasm)?.exports;
-        let has = |name: &str| exports.iter().any(|export| export == name);
+        let surface = Surface::of(wasm)?;
+        contract::check_core_module(&surface).map_err(ModuleError::Contract)?;
+        let has = |name: &str| surface.exports.iter().any(|export| export == name);
         let mode = match annotation {
             Some(annotation) => annotation.execution_mode,
             None if has("__guest_call") => ExecutionMode::Wapc,

@@ -2,6 +2,7 @@
 
 mod cache;
 mod compiler;
+mod compiling;
 pub mod cpu;
 mod engine;
 mod epoch;
@@ -12,11 +13,12 @@ mod queue;
 pub mod sleep;
 mod state;
 
-use std::path::PathBuf;
 use std::pin::pin;
 use std::sync::{Arc, Mutex, PoisonError};
 
-pub use cache::Compiled;
+pub use cache::{CodeStore, Compiled};
+pub use compiler::release_memory;
+pub use compiling::Compiling;
 pub(crate) use evaluation::{Evaluation, Slot};
 pub use meter::{Allowance, Share, Tenant};
 pub use output::{
@@ -32,6 +34,7 @@ use wasmtime::error::Context;
 use wasmtime::{Engine, Module, Store};
 
 use self::cache::Cache;
+use self::compiler::Compiler;
 use self::epoch::Ticker;
 use self::meter::Room;
 
@@ -64,12 +67,12 @@ pub struct EngineError(wasmtime::Error);
 impl Sandbox {
     /// `rego_builtins` is the module of `policies/rego-builtins`.
     pub fn new(
-        cache_directory: PathBuf,
+        store: CodeStore,
         rego_builtins: Option<&'static [u8]>,
     ) -> Result<Arc<Self>, EngineError> {
         let (engine, config) = engine::build().map_err(EngineError)?;
         Ok(Arc::new(Self {
-            cache: Cache::new(cache_directory, &engine, config),
+            cache: Cache::new(store, Compiler::new(config).map_err(EngineError)?),
             ticker: Ticker::start(&engine).map_err(|error| EngineError(error.into()))?,
             room: Room::new(engine::SLOTS - SHADOW_SLOTS - TEAM_SLOTS, LARGE_MEMORY_MIB),
             shadow_room: Room::new(SHADOW_SLOTS, SHADOW_MEMORY_MIB),
@@ -89,6 +92,18 @@ impl Sandbox {
         self.cache.load_or_compile(&self.engine, Digest::of(wasm), wasm)
     }
 
+    /// Compiles a module that has next to no code, and does not cache it.
+    pub(crate) fn compile_stub<C: Compiled>(&self, wasm: &[u8]) -> wasmtime::Result<C> {
+        let code = C::compile(&self.cache.compiler.serial_engine()?, wasm)?;
+        // SAFETY: the code comes straight from the compiler.
+        unsafe { C::load(&self.engine, &code) }
+    }
+
+    /// Compiles Rego's builtins now, and not when a policy first needs them.
+    pub fn precompile_builtins(&self) -> wasmtime::Result<()> {
+        self.rego_builtins().map(drop)
+    }
+
     /// The module of Rego's builtins. The first call compiles it, and blocks meanwhile.
     pub(crate) fn rego_builtins(&self) -> wasmtime::Result<Module> {
         let mut module = self.builtins_module.lock().unwrap_or_else(PoisonError::into_inner);
@@ -99,6 +114,7 @@ impl Sandbox {
             "this binary was built without them, as Rust's Wasm target was missing; \
              run `rustup target add wasm32-unknown-unknown` and install it again",
         )?;
+        let _progress = Compiling::start("Rego's builtins", wasm);
         let compiled = self.compile(wasm)?;
         tracing::debug!("loaded Rego's builtins");
         Ok(module.insert(compiled).clone())

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use std::sync::{Arc, Weak};
 
 use tollgate_api::digest::Digest;
-use tollgate_sandbox::{Module, ModuleError};
+use tollgate_sandbox::{Compiling, Module, ModuleError};
 
 use super::Loader;
 use crate::load::current::Load;
@@ -39,7 +39,7 @@ impl Loader {
         let fetched = self.fetch(reference, load).await.map_err(ObtainError::from);
         let obtained = fetched
             .and_then(|wasm| {
-                let module = self.compile(&wasm)?;
+                let module = self.compile(reference, &wasm)?;
                 load.wasm.insert(module.digest, wasm);
                 Ok(module)
             })
@@ -56,10 +56,15 @@ impl Loader {
         load.reading.module(reference, self.standard, &mut self.registry).await
     }
 
-    pub fn compile(&mut self, wasm: &[u8]) -> Result<Arc<Module>, ModuleError> {
+    pub fn compile(
+        &mut self,
+        reference: &ModuleRef,
+        wasm: &[u8],
+    ) -> Result<Arc<Module>, ModuleError> {
         if let Some(shared) = self.modules.get(&Digest::of(wasm)).and_then(Weak::upgrade) {
             return Ok(shared);
         }
+        let _progress = Compiling::start(reference, wasm);
         let module = Arc::new(Module::load(&self.sandbox, wasm)?);
         self.modules.insert(module.digest, Arc::downgrade(&module));
         Ok(module)

@@ -23,7 +23,7 @@ use self::imports::{Host, Imports, Remarks, preparer, types};
 use self::rego::LazyBuiltins;
 pub use self::shared::{Turn, sharing};
 use super::builtins::Builtins;
-use super::{Context, ModuleError};
+use super::{Context, ModuleError, contract};
 use crate::runtime::Sandbox;
 
 /// The WIT's `request`, borrowed so that its bytes are copied only into the guest.
@@ -61,18 +61,25 @@ pub struct ComponentGuest {
 
 impl ComponentGuest {
     pub fn load(sandbox: &Sandbox, wasm: &[u8]) -> Result<Self, ModuleError> {
+        let linker = Self::linker(sandbox, &LazyBuiltins::default());
+        contract::check_component(sandbox, &linker.map_err(ModuleError::Contract)?, wasm)?;
         let component: Component = sandbox.compile(wasm).map_err(ModuleError::Compile)?;
         Self::link(sandbox, &component).map_err(ModuleError::Contract)
     }
 
-    fn link(sandbox: &Sandbox, component: &Component) -> wasmtime::Result<Self> {
+    fn linker(sandbox: &Sandbox, builtins: &LazyBuiltins) -> wasmtime::Result<Linker<Host>> {
         let mut linker = Linker::new(sandbox.engine());
         imports::link(&mut linker)?;
         lookups::link(&mut linker)?;
         inventory::link(&mut linker)?;
         stack::link(&mut linker)?;
-        let builtins = LazyBuiltins::default();
         rego::link(&mut linker, builtins.clone())?;
+        Ok(linker)
+    }
+
+    fn link(sandbox: &Sandbox, component: &Component) -> wasmtime::Result<Self> {
+        let builtins = LazyBuiltins::default();
+        let linker = Self::linker(sandbox, &builtins)?;
         let export = |interface: &str, function: &str| {
             let name = format!("tollgate:policy/{interface}@1.0.0");
             let interface = component.get_export_index(None, name.as_str())?;
