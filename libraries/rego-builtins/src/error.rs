@@ -1,5 +1,7 @@
 //! How a builtin ends without a result: as a fault, or as undefined.
 
+use tollgate_rego::syntax;
+
 use crate::nesting::MAX_DEPTH;
 
 /// A fault, which ends the caller's evaluation.
@@ -11,8 +13,8 @@ pub enum Error {
     Arguments,
     #[error("{0} would go over {MAX_DEPTH} levels deep")]
     TooDeep(&'static str),
-    #[error("rego.parse_module found too many operators in one term")]
-    TooManyOperators,
+    #[error("rego.parse_module would go over {} levels deep", syntax::MAX_DEPTH)]
+    ModuleTooDeep,
     #[error("a JSON Schema may have a $ref only to a path within itself")]
     OutsideReference,
     #[error("a regular expression is too large")]

@@ -94,7 +94,7 @@ pub mod expr {
     pub const CACHED: usize = 14;
     /// `ARRAY`, `OBJECT` or `SET`, the block, the bytes that report a conflict
     pub const COMPREHENSION: usize = 15;
-    /// The callee, the bytes that report a conflict, a list of arguments
+    /// The callee, a list of arguments
     pub const CALL: usize = 16;
 }
 

@@ -15,7 +15,7 @@ mod value;
 pub mod builtins;
 mod code;
 
-mod syntax;
+pub mod syntax;
 
 mod compile;
 mod eval;

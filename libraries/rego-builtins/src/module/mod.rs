@@ -1,38 +1,47 @@
 //! `rego.parse_module` gives the syntax tree of a module in Rego v1, in the JSON that OPA gives it.
 
-mod bodies;
-mod rules;
-mod scanner;
-mod terms;
+mod nodes;
 mod tree;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
+use tollgate_rego::syntax::{self, Comment, Unparsed, Version};
 
-use self::scanner::Parser;
 use crate::Builtin;
-use crate::error::{Stop, or_undefined};
-use crate::nesting::Nesting;
+use crate::error::Error;
 
 pub(super) fn named(name: &str) -> Option<Builtin> {
-    (name == "rego.parse_module")
-        .then_some(fallible!(|call| or_undefined(parse(call.text(0)?, call.text(1)?))))
+    (name == "rego.parse_module").then_some(fallible!(|call| parse(call.text(0)?, call.text(1)?)))
 }
 
-fn parse(file: &str, text: &str) -> Result<Value, Stop> {
-    let nesting = Nesting::new("rego.parse_module");
-    let mut parser = Parser::new(text, &nesting);
-    let mut module = parser.module()?;
+fn parse(file: &str, text: &str) -> Result<Option<Value>, Error> {
+    let module = match syntax::parse_alone(text, Version::V1) {
+        Ok(module) => module,
+        Err(Unparsed::Invalid) => return Ok(None),
+        Err(Unparsed::TooDeep) => return Err(Error::ModuleTooDeep),
+    };
+    // OPA writes each `else` within the one before it.
+    if module.rules.iter().any(|rule| rule.branches.len() > syntax::MAX_DEPTH) {
+        return Err(Error::ModuleTooDeep);
+    }
+    let mut tree = tree::of(&module);
+    nodes::set_unless_empty(&mut tree, "comments", comments(file, text, &module.comments));
+    Ok(Some(tree))
+}
+
+fn comments(file: &str, source: &str, all: &[Comment]) -> Vec<Value> {
     let mut comments = Vec::new();
     let mut row = 1;
     let mut counted = 0;
-    for &at in &parser.comments {
-        row += text[std::mem::replace(&mut counted, at)..at].matches('\n').count();
-        let column = 1 + text[..at].chars().rev().take_while(|it| *it != '\n').count();
-        let comment = BASE64_STANDARD.encode(text[at + 1..].lines().next().unwrap_or_default());
-        comments
-            .push(json!({"Location": {"file": file, "row": row, "col": column}, "Text": comment}));
+    for Comment { at, text, .. } in all {
+        row += source[counted..*at].matches('\n').count();
+        counted = *at;
+        let column = 1 + source[..*at].chars().rev().take_while(|it| *it != '\n').count();
+        let text = text.strip_suffix('\r').unwrap_or(text);
+        comments.push(json!({
+            "Location": {"file": file, "row": row, "col": column},
+            "Text": (!text.is_empty()).then(|| BASE64_STANDARD.encode(text)),
+        }));
     }
-    tree::set_unless_empty(&mut module, "comments", comments);
-    Ok(module)
+    comments
 }

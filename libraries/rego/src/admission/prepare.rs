@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use super::{Convention, NAMESPACE_FIELDS, Plan, needs};
-use crate::compile::{Modules, Reads};
+use crate::compile::{Dialect, Modules, Reads};
 use crate::error::{Error, Problem, Source};
-use crate::syntax::Version;
+use crate::syntax::{Module, Version};
 use crate::value::{Text, Value};
 
 const KEYS: [&str; 8] = [
@@ -130,6 +130,7 @@ pub fn prepare(settings: &str, policy: &str) -> Result<Prepared, Error> {
         }
         Convention::Gatekeeper => {
             check_as_gatekeeper(&modules).map_err(|problem| modules.error(problem))?;
+            modules.dialect = Dialect::Gatekeeper;
             modules.check_data = outside_of_gatekeepers_data;
             modules.known = under("input", under("parameters", given.clone()));
         }
@@ -139,8 +140,15 @@ pub fn prepare(settings: &str, policy: &str) -> Result<Prepared, Error> {
         Convention::AdmissionReview => modules.known = under("data", given.clone()),
     }
 
-    let compiled = modules.compile(&entrypoint)?;
     let is_gatekeeper = convention == Convention::Gatekeeper;
+    let compiled = match modules.compile(&entrypoint) {
+        // Gatekeeper drops each `print` before it checks a template, so a mistake in one loads.
+        Err(_) if is_gatekeeper && sources.iter().any(|it| it.text.contains("print(")) => {
+            modules.parsed.iter_mut().for_each(Module::drop_prints);
+            modules.compile(&entrypoint)?
+        }
+        compiled => compiled?,
+    };
     let names_namespace =
         |source: &Source| NAMESPACE_FIELDS.iter().any(|it| source.text.contains(it));
     let reads_namespace = is_gatekeeper && sources.iter().any(names_namespace);

@@ -8,7 +8,6 @@ mod encoding;
 mod float;
 mod glob;
 mod graphs;
-mod metadata;
 mod numbers;
 mod paths;
 mod regex;
@@ -62,16 +61,14 @@ pub(crate) enum Body {
     Now,
 
     Print,
-    /// It is never undefined. Where it has no result, that is a fault with this message.
-    Strict(for<'c, 'a> fn(&Call<'c, 'a>) -> Outcome<'a>, &'static str),
     /// Nobody does, for this reason.
     Refused(&'static str),
 }
 
 pub(crate) struct Builtin {
     pub name: &'static str,
-    /// The types of each argument, then `>` and those of the result. Each type is a letter: `0` for
-    /// null, `b`oolean, `n`umber, `s`tring, `a`rray, `o`bject, s`e`t, or `*` for any.
+    /// The type of each argument, then `>` and that of the result. `compile/types/signature.rs` has
+    /// the notation.
     signature: &'static str,
     pub body: Body,
 }

@@ -7,7 +7,6 @@ use super::behaviour;
 use super::plan::{Block, Definition, Expr, Plan, Step, results};
 use super::resolved::{Callee, Replacement, Target};
 use super::tree::{Node, NodeId, Role, Tree};
-use crate::builtins::{BUILTINS, Body};
 use crate::code::{ABSENT, Address, FIRST_FUNCTION, expr, header, role, step, with, write_section};
 use crate::error::{Position, Source, locate};
 use crate::syntax::Collection;
@@ -156,10 +155,10 @@ impl<'e> Encoder<'e> {
     fn step(&mut self, step: &Step) -> Vec<usize> {
         match step {
             Step::Test(value) => vec![step::TEST, self.expr(value)],
-            Step::Equal(Expr::Slot(slot), Expr::Scalar(Value::String(text)), _) => {
+            Step::Equal(Expr::Slot(slot), Expr::Scalar(Value::String(text))) => {
                 [[step::IS_STRING, *slot], self.string(text)].concat()
             }
-            Step::Equal(a, b, _) => vec![step::EQUAL, self.expr(a), self.expr(b)],
+            Step::Equal(a, b) => vec![step::EQUAL, self.expr(a), self.expr(b)],
             Step::Let(slot, value) => vec![step::LET, *slot, self.expr(value)],
             Step::Shape(value, collection, length) => {
                 vec![step::SHAPE, self.expr(value), tag(*collection), *length]
@@ -278,12 +277,8 @@ impl<'e> Encoder<'e> {
                 };
                 vec![expr::COMPREHENSION, tag(*collection), self.block(block), offset, length]
             }
-            Expr::Call(target, arguments, at) => {
-                let [offset, length] = match BUILTINS.get(callee(*target)).map(|it| it.body) {
-                    Some(Body::Strict(_, message)) => self.conflict(*at, message),
-                    _ => [0, 0],
-                };
-                [vec![expr::CALL, callee(*target), offset, length], self.exprs(arguments)].concat()
+            Expr::Call(target, arguments, _) => {
+                [vec![expr::CALL, callee(*target)], self.exprs(arguments)].concat()
             }
         };
         self.write(words)

@@ -42,12 +42,7 @@ pub struct Lowering<'l, 'm> {
 }
 
 /// Gives the branch's steps, and the number of slots that they use.
-pub fn lower(
-    tree: &Tree,
-    branch: &Branch,
-    replaces_data: bool,
-    at: Position,
-) -> super::Result<(Block, usize)> {
+pub fn lower(tree: &Tree, branch: &Branch, replaces_data: bool) -> super::Result<(Block, usize)> {
     let mut lowering = Lowering {
         tree,
         replaces_data,
@@ -60,7 +55,7 @@ pub fn lower(
     };
     let mut parameters = branch.parameters.iter().enumerate();
     let lowered = parameters
-        .try_for_each(|(slot, pattern)| lowering.bind(pattern, Expr::Slot(slot), at))
+        .try_for_each(|(slot, pattern)| lowering.bind(pattern, Expr::Slot(slot)))
         .and_then(|()| lowering.body(&branch.body, &branch.results));
     match lowered {
         Ok(()) => Ok((lowering.steps, lowering.slots)),
@@ -193,10 +188,10 @@ impl Lowering<'_, '_> {
     fn goal(&mut self, goal: &Goal, at: Position) -> Result<()> {
         let step = match goal {
             Goal::Test(term) => Step::Test(self.value(term)?),
-            Goal::Unify(a, b) => return self.unify(a, b, at),
+            Goal::Unify(a, b) => return self.unify(a, b),
             Goal::Call(callee, operands, None) if *callee == builtin("equal") => {
                 let mut sides = self.values(operands)?;
-                Step::Equal(sides.remove(0), sides.remove(0), at)
+                Step::Equal(sides.remove(0), sides.remove(0))
             }
             Goal::Call(callee, arguments, result) => {
                 let mut call = match *callee {
@@ -210,7 +205,7 @@ impl Lowering<'_, '_> {
                     call = Expr::Slot(self.scan(call, at)? + 1);
                 }
                 match result {
-                    Some(pattern) => return self.bind(pattern, call, at),
+                    Some(pattern) => return self.bind(pattern, call),
                     None => Step::Test(call),
                 }
             }
@@ -284,12 +279,12 @@ impl Lowering<'_, '_> {
         terms.iter().map(evaluate).collect()
     }
 
-    fn unify(&mut self, a: &Term, b: &Term, at: Position) -> Result<()> {
+    fn unify(&mut self, a: &Term, b: &Term) -> Result<()> {
         if let Some(pairs) = pairs(a, b) {
-            return self.in_safe_order(pairs, |it, (a, b)| it.unify(a, b, at));
+            return self.in_safe_order(pairs, |it, (a, b)| it.unify(a, b));
         }
         let one_way = |it: &mut Self, known: &Term, pattern: &Term| {
-            it.value(known).and_then(|value| it.bind(pattern, value, at))
+            it.value(known).and_then(|value| it.bind(pattern, value))
         };
         if self.attempt(|it| one_way(it, a, b))?.is_ok() {
             return Ok(());
@@ -312,7 +307,7 @@ impl Lowering<'_, '_> {
     }
 
     /// Unifies a term with a value.
-    fn bind(&mut self, pattern: &Term, value: Expr, at: Position) -> Result<()> {
+    fn bind(&mut self, pattern: &Term, value: Expr) -> Result<()> {
         match pattern {
             Term::Variable(variable, _) if self.is_pattern(pattern) => {
                 self.assign(*variable, value)
@@ -327,12 +322,12 @@ impl Lowering<'_, '_> {
                         [key, _] => it.value(key)?,
                         _ => Expr::Scalar(index.into()),
                     };
-                    it.bind(&member[width - 1], Expr::Path(whole.clone().into(), vec![key]), at)
+                    it.bind(&member[width - 1], Expr::Path(whole.clone().into(), vec![key]))
                 })?;
             }
             _ => {
                 let other = self.value(pattern)?;
-                self.steps.push(Step::Equal(value, other, at));
+                self.steps.push(Step::Equal(value, other));
             }
         }
         Ok(())
@@ -412,7 +407,7 @@ impl Lowering<'_, '_> {
                 let mut at = 0;
                 key.visit(Within::OwnBody, &mut |_, position| at = position);
                 let slot = self.scan(value, at)?;
-                self.bind(key, Expr::Slot(slot), at)?;
+                self.bind(key, Expr::Slot(slot))?;
                 value = Expr::Slot(slot + 1);
                 continue;
             }

@@ -21,12 +21,17 @@ mod types;
 
 pub use reads::{Place, Reads};
 pub(crate) use resolve::DataCheck;
+pub(crate) use types::Dialect;
 
+use std::cell::OnceCell;
+
+use self::annotations::Annotations;
 use self::encode::Encoder;
 use self::plan::{Definition, Expr, Part, Plan, Step};
 use self::resolve::Resolver;
 use self::resolved::{Callee, Replacement, Target};
 use self::tree::{NodeId, Role, Tree};
+use self::types::Subject;
 use crate::builtins::{BUILTINS, Body};
 use crate::error::{Error, Problem, Source, locate};
 use crate::syntax::{self, Kind, Module, Version};
@@ -52,6 +57,7 @@ pub struct Modules<'s> {
     sources: &'s [Source<'s>],
     pub(crate) parsed: Vec<Module>,
     pub(crate) check_data: DataCheck,
+    pub(crate) dialect: Dialect,
     /// What is known at load of `input` and `data`, under those names. Its patterns get tables too.
     pub(crate) known: Value<'static>,
 }
@@ -62,8 +68,13 @@ impl<'s> Modules<'s> {
         if sources.iter().map(|source| source.text.len()).sum::<usize>() > MAX_SOURCE_BYTES {
             return Err(Error::Compile("the Rego is larger than 1 MiB".into()));
         }
-        let mut modules =
-            Self { sources, parsed: Vec::new(), check_data: |_| None, known: Value::Null };
+        let mut modules = Self {
+            sources,
+            parsed: Vec::new(),
+            check_data: |_| None,
+            dialect: Dialect::Opa,
+            known: Value::Null,
+        };
         let mut start = 0;
         for source in sources {
             let module = syntax::parse(source.text, start, version);
@@ -84,13 +95,14 @@ impl<'s> Modules<'s> {
 
     fn try_compile(&self, entrypoint: &[String]) -> Result<Compiled> {
         let mut tree = Tree::new(&self.parsed)?;
-        let mut plans = self.plans(&tree, false)?;
+        let (mut plans, subjects) = self.plans(&tree, false)?;
         let replaces_data =
             replacements(&plans).any(|(target, _)| matches!(target, Target::Data(_)));
         if replaces_data {
-            plans = self.plans(&tree, true)?;
+            plans = self.plans(&tree, true)?.0;
         }
-        types::check(&tree, &plans, &order::in_order(&tree, &plans, 0..plans.len())?)?;
+        let order = order::in_order(&tree, &plans, 0..plans.len())?;
+        types::check(&tree, subjects, &order, tree.find(entrypoint), self.dialect)?;
         check_builtins(&plans)?;
 
         let found =
@@ -129,14 +141,22 @@ impl<'s> Modules<'s> {
         })
     }
 
-    fn plans(&self, tree: &Tree, replaces_data: bool) -> Result<Vec<Plan>> {
+    /// The plan of each node, and its branches for the type checker.
+    fn plans(&self, tree: &Tree, replaces_data: bool) -> Result<(Vec<Plan>, Vec<Vec<Subject>>)> {
+        let annotations = OnceCell::new();
+        let mut subjects: Vec<_> = tree.nodes.iter().map(|_| Vec::new()).collect();
         let mut plans: Vec<Plan> = tree.nodes.iter().map(|_| Plan::default()).collect();
         for module in &self.parsed {
             let globals = resolve::globals(module, &self.parsed)?;
-            for (node, plan) in tree.nodes.iter().zip(&mut plans) {
+            for ((node, plan), subjects) in tree.nodes.iter().zip(&mut plans).zip(&mut subjects) {
                 for (_, rule) in node.rules.iter().filter(|(own, _)| std::ptr::eq(*own, module)) {
                     check_default(rule)?;
-                    let annotations = || annotations::links(&self.parsed, node, module, rule);
+                    let metadata = |name: &str| {
+                        let read = annotations.get_or_init(|| Annotations::read(&self.parsed));
+                        let all = read.as_ref().map_err(|it| Problem::new(it.at, &it.message))?;
+                        Ok(all.value(name, node, module, rule))
+                    };
+                    let syntax::Rule { at, adds_member, .. } = **rule;
                     let mut branches = Vec::new();
                     for branch in &rule.branches {
                         let resolver = Resolver::new(
@@ -144,18 +164,19 @@ impl<'s> Modules<'s> {
                             &globals,
                             module.version,
                             self.check_data,
-                            &annotations,
+                            &metadata,
                         );
                         let branch = resolver.branch(rule, branch)?;
-                        let (block, slots) = lower::lower(tree, &branch, replaces_data, rule.at)?;
+                        let (block, slots) = lower::lower(tree, &branch, replaces_data)?;
                         plan.slots = plan.slots.max(slots);
                         branches.push(block);
+                        subjects.push(Subject { at, adds_member, branch });
                     }
                     plan.add(Definition::new(rule, branches));
                 }
             }
         }
-        Ok(plans)
+        Ok((plans, subjects))
     }
 }
 
@@ -163,7 +184,9 @@ fn check_default(rule: &syntax::Rule) -> Result<()> {
     fn is_closed(term: &syntax::Term) -> bool {
         match &term.kind {
             Kind::Collection(_, terms) => terms.iter().all(is_closed),
-            kind => matches!(kind, Kind::Scalar(_) | Kind::Comprehension(..) | Kind::Template(_)),
+            kind => {
+                matches!(kind, Kind::Scalar(_) | Kind::Comprehension(..) | Kind::Template { .. })
+            }
         }
     }
     let value = &rule.branches[0].value;

@@ -33,7 +33,7 @@ pub type Block = Vec<Step>;
 pub enum Step {
     /// Holds if the value is defined and not false.
     Test(Expr),
-    Equal(Expr, Expr, Position),
+    Equal(Expr, Expr),
     Let(Slot, Expr),
     /// Holds if the value is an array, or an object, of this length.
     Shape(Expr, Collection, usize),
@@ -127,7 +127,7 @@ pub fn walk<'p>(block: &'p [Step], visit: &mut dyn FnMut(Part<'p>)) {
             Step::Test(it) | Step::Let(_, it) | Step::Shape(it, ..) | Step::Scan(it, _) => {
                 it.walk(visit)
             }
-            Step::Equal(a, b, _) => [a, b].into_iter().for_each(|it| it.walk(visit)),
+            Step::Equal(a, b) => [a, b].into_iter().for_each(|it| it.walk(visit)),
             Step::Not(block) => walk(block, visit),
             Step::Every(domain, _, block) => {
                 domain.walk(visit);

@@ -161,7 +161,7 @@ impl Tracer<'_, '_> {
         for step in block {
             match step {
                 Step::Test(value) => _ = self.flow(value, slots),
-                Step::Equal(a, b, _) => _ = [a, b].map(|it| self.used(it, slots)),
+                Step::Equal(a, b) => _ = [a, b].map(|it| self.used(it, slots)),
                 Step::Let(slot, value) => slots[*slot] = self.flow(value, slots),
                 Step::Shape(value, ..) => {
                     let flow = self.flow(value, slots);

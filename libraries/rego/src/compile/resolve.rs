@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::mem::take;
 
+use serde_json::Value as Json;
+
 use super::Result;
 use super::resolved::{Branch, Callee, Clause, Goal, Replacement, Target, Term, Within};
 use super::scopes::{Origin, Scopes, pattern_names};
@@ -10,6 +12,7 @@ use super::tree::{Role, Tree, fixed_keys};
 use crate::builtins::{self, BUILTINS, Builtin};
 use crate::error::{Position, Problem};
 use crate::syntax::{self, Collection, Iteration, Kind, Literal, Module, Statement, Version};
+use crate::value::Value;
 
 /// The full path of each rule and import that a module can name.
 pub type Globals = BTreeMap<String, Vec<String>>;
@@ -34,6 +37,9 @@ pub fn globals(module: &Module, all: &[Module]) -> Result<Globals> {
 /// The variable that holds an operand of `print`. No source can name it.
 const OPERAND: &str = "{operand}";
 
+/// How the names of the builtins start that `with` cannot replace.
+const IRREPLACEABLE: [&str; 4] = ["internal.", "print", "rego.metadata.", "walk"];
+
 fn is_root(name: &str) -> bool {
     matches!(name, "data" | "input")
 }
@@ -41,13 +47,15 @@ fn is_root(name: &str) -> bool {
 /// Says what is wrong with a reference to `data`, given the strings with which it starts.
 pub type DataCheck = fn(&[&str]) -> Option<String>;
 
+/// Gives the value of `rego.metadata.rule` or `rego.metadata.chain`, by that name.
+type Metadata<'r> = &'r dyn Fn(&str) -> Result<Json>;
+
 pub struct Resolver<'r, 'm> {
     tree: &'r Tree<'m>,
     globals: &'r Globals,
     version: Version,
     check_data: DataCheck,
-    /// Makes the hidden argument of `rego.metadata.rule` and `rego.metadata.chain`.
-    annotations: &'r dyn Fn() -> syntax::Term,
+    metadata: Metadata<'r>,
     scopes: Scopes,
     /// The clauses so far of the innermost body.
     clauses: Vec<Clause>,
@@ -59,14 +67,14 @@ impl<'r, 'm> Resolver<'r, 'm> {
         globals: &'r Globals,
         version: Version,
         check_data: DataCheck,
-        annotations: &'r dyn Fn() -> syntax::Term,
+        metadata: Metadata<'r>,
     ) -> Self {
         Self {
             tree,
             globals,
             version,
             check_data,
-            annotations,
+            metadata,
             scopes: Scopes::default(),
             clauses: Vec::new(),
         }
@@ -161,10 +169,7 @@ impl<'r, 'm> Resolver<'r, 'm> {
         let name = target.dotted_name().ok_or_else(|| wrong("`with` needs a name here"))?;
         if let Some(callee) = self.function(&name) {
             if let Callee::Builtin(index) = callee
-                && matches!(
-                    BUILTINS[index].name.split('.').next(),
-                    Some("walk" | "print" | "internal")
-                )
+                && IRREPLACEABLE.iter().any(|it| BUILTINS[index].name.starts_with(it))
             {
                 return Err(wrong("`with` cannot replace this builtin"));
             }
@@ -205,6 +210,9 @@ impl<'r, 'm> Resolver<'r, 'm> {
                 if !is_assignable(pattern) {
                     return Err(Problem::new(pattern.at, "only variables can be assigned to"));
                 }
+                if !can_match(pattern, value) {
+                    return Err(Problem::new(pattern.at, "the value has another shape than this"));
+                }
                 let value = self.term(value)?;
                 Goal::Unify(self.pattern(pattern, Origin::Assigned)?, value)
             }
@@ -214,7 +222,7 @@ impl<'r, 'm> Resolver<'r, 'm> {
             Statement::Not(inner) => {
                 return Ok(self.goal(inner, at)?.map(|it| Goal::Not(it.into())));
             }
-            Statement::NotBody(body) => {
+            Statement::NotBody { body, .. } => {
                 Goal::NotBody(self.nested(body, |it| it.body_and_head(body, &[]))?.1)
             }
             Statement::Some(names) => {
@@ -286,7 +294,7 @@ impl<'r, 'm> Resolver<'r, 'm> {
                 let (head, body) = self.nested(body, |it| it.body_and_head(body, &head))?;
                 Term::Comprehension(*collection, head, body, at)
             }
-            Kind::Call(..) | Kind::Operator(..) | Kind::Template(_) => {
+            Kind::Call(..) | Kind::Operator(..) | Kind::Template { .. } => {
                 let result = self.temporary(at);
                 let goal = self.call(term, Some(result.clone()))?;
                 self.push(at, goal);
@@ -300,11 +308,7 @@ impl<'r, 'm> Resolver<'r, 'm> {
         if name == "_" {
             return Ok(Term::Variable(self.scopes.fresh(name), at));
         }
-        let is_variable = match is_root(name) {
-            true => self.scopes.find(name).is_some(),
-            false => self.scopes.hides(name) || !self.globals.contains_key(name),
-        };
-        if is_variable {
+        if self.is_variable(name) {
             return Ok(Term::Variable(self.scopes.used(name), at));
         }
         let strings = keys.iter().map_while(|key| key.scalar()?.as_str());
@@ -312,6 +316,13 @@ impl<'r, 'm> Resolver<'r, 'm> {
         let mut path = self.full_name(&[name.into()]);
         let root = if path.remove(0) == "input" { Term::Input } else { Term::Data(at) };
         Ok(reference(root, path.into_iter().map(|key| Term::Scalar(key.into())).collect()))
+    }
+
+    fn is_variable(&self, name: &str) -> bool {
+        match is_root(name) {
+            true => self.scopes.find(name).is_some(),
+            false => self.scopes.hides(name) || !self.globals.contains_key(name),
+        }
     }
 
     fn check_written(&self, name: &[impl AsRef<str>], at: Position) -> Result<()> {
@@ -365,7 +376,7 @@ impl<'r, 'm> Resolver<'r, 'm> {
             Kind::Operator(name, operands) => {
                 return Ok(Goal::Call(builtin(name), self.terms(operands)?, result));
             }
-            Kind::Template(parts) => {
+            Kind::Template { parts, .. } => {
                 let parts = self.value_sets(parts)?;
                 return Ok(Goal::Call(builtin("internal.template_string"), parts, result));
             }
@@ -382,6 +393,9 @@ impl<'r, 'm> Resolver<'r, 'm> {
                 return Err(wrong(format!("{written} is deprecated, and Rego v1 lacks it")));
             }
             if let builtins::Body::Print = builtin.body {
+                if result.is_some() {
+                    return Err(wrong("print has no value".into()));
+                }
                 let literal = |term: &syntax::Term| Literal {
                     at: term.at,
                     statement: Statement::Term(term.clone()),
@@ -402,7 +416,11 @@ impl<'r, 'm> Resolver<'r, 'm> {
             return Err(wrong(format!("{written} takes {arity} argument{plural}, not {given}")));
         }
         if matches!(callee, Callee::Builtin(_)) && written.starts_with("rego.metadata.") {
-            arguments.push(self.term(&(self.annotations)())?);
+            let value = constant(&(self.metadata)(&written)?);
+            return Ok(match result {
+                Some(result) => Goal::Unify(result, value),
+                None => Goal::Test(value),
+            });
         }
         Ok(Goal::Call(callee, arguments, result))
     }
@@ -434,9 +452,13 @@ impl<'r, 'm> Resolver<'r, 'm> {
             let value = syntax::Term { at: *at, kind: Kind::Name(OPERAND.into()) };
             let statement = Statement::Assign(value.clone(), term.clone());
             let body = vec![Literal { at: *at, statement, with: with.clone() }];
-            let kind = match term.scalar() {
-                Some(_) => Kind::Collection(Collection::Set, vec![term.clone()]),
-                None => Kind::Comprehension(Collection::Set, vec![value], body),
+            let is_always_defined = match &term.kind {
+                Kind::Name(name) => self.is_variable(name),
+                _ => term.scalar().is_some(),
+            };
+            let kind = match is_always_defined {
+                true => Kind::Collection(Collection::Set, vec![term.clone()]),
+                false => Kind::Comprehension(Collection::Set, vec![value], body),
             };
             let first_new = self.scopes.names.len();
             let set = self.term(&syntax::Term { at: *at, kind })?;
@@ -449,6 +471,19 @@ impl<'r, 'm> Resolver<'r, 'm> {
 
 pub fn builtin(name: &str) -> Callee {
     Callee::Builtin(Builtin::find(name).expect("the table has each operator"))
+}
+
+fn constant(json: &Json) -> Term {
+    match json {
+        Json::Array(items) => {
+            Term::Collection(Collection::Array, items.iter().map(constant).collect())
+        }
+        Json::Object(fields) => {
+            let entry = |(key, it): (&String, _)| [Term::Scalar(key.clone().into()), constant(it)];
+            Term::Collection(Collection::Object, fields.iter().flat_map(entry).collect())
+        }
+        scalar => Term::Scalar(Value::from_json(scalar.to_string()).unwrap_or_default()),
+    }
 }
 
 fn reference(head: Term, keys: Vec<Term>) -> Term {
@@ -467,5 +502,23 @@ fn is_assignable(term: &syntax::Term) -> bool {
             terms.iter().skip(1).step_by(2).all(is_assignable)
         }
         _ => false,
+    }
+}
+
+/// False if the value is written out, and the pattern's variables have no counterparts in it.
+fn can_match(pattern: &syntax::Term, value: &syntax::Term) -> bool {
+    let Kind::Collection(wanted, parts) = &pattern.kind else { return true };
+    match &value.kind {
+        _ if parts.is_empty() => true,
+        Kind::Scalar(_) => false,
+        Kind::Collection(given, own) if given != wanted || own.len() != parts.len() => false,
+        Kind::Collection(Collection::Array, own) => {
+            parts.iter().zip(own).all(|(part, item)| can_match(part, item))
+        }
+        Kind::Collection(_, own) => parts.chunks(2).all(|part| {
+            let mut partners = own.chunks(2).filter(|it| it[0].scalar() == part[0].scalar());
+            partners.any(|entry| can_match(&part[1], &entry[1]))
+        }),
+        _ => true,
     }
 }

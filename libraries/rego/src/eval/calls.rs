@@ -12,7 +12,7 @@ impl<'a> Machine<'_, 'a> {
     #[inline(never)]
     pub(super) fn call(&mut self, at: Address) -> Outcome<'a> {
         let first = self.stack.len();
-        let pushed = self.code.list(at + 4).try_for_each(|argument| {
+        let pushed = self.code.list(at + 2).try_for_each(|argument| {
             let value = self.value(argument)?;
             self.stack.push(value);
             Ok(())
@@ -20,9 +20,9 @@ impl<'a> Machine<'_, 'a> {
         let callee = self.code.word(at + 1);
         let outcome = pushed.and_then(|()| {
             match self.context.mocks.iter().rfind(|(replaced, _)| *replaced == callee) {
-                None => self.invoke(callee, first, at + 2),
+                None => self.invoke(callee, first),
                 Some((_, Mock::Result(value))) => Ok(value.clone()),
-                Some((_, Mock::Callee(other))) => self.invoke_unmocked(*other, first, at + 2),
+                Some((_, Mock::Callee(other))) => self.invoke_unmocked(*other, first),
             }
         });
         self.stack.truncate(first);
@@ -31,17 +31,17 @@ impl<'a> Machine<'_, 'a> {
 
     /// Within a replacement nothing is replaced, so that it can call the function that it replaces.
     #[cold]
-    fn invoke_unmocked(&mut self, callee: usize, first: usize, conflict: Address) -> Outcome<'a> {
+    fn invoke_unmocked(&mut self, callee: usize, first: usize) -> Outcome<'a> {
         let mut context = self.context.inherit();
         context.mocks.clear();
         let outer = replace(&mut self.context, context);
-        let outcome = self.invoke(callee, first, conflict);
+        let outcome = self.invoke(callee, first);
         self.context = outer;
         outcome
     }
 
     #[inline]
-    fn invoke(&mut self, callee: usize, first: usize, conflict: Address) -> Outcome<'a> {
+    fn invoke(&mut self, callee: usize, first: usize) -> Outcome<'a> {
         let arguments = &self.stack[first..];
         let result = match BUILTINS.get(callee).map(|builtin| builtin.body) {
             None => self.function(callee, first)?,
@@ -52,10 +52,6 @@ impl<'a> Machine<'_, 'a> {
                 self.host.print(&printed(arguments, " "));
                 Some(true.into())
             }
-            Some(Body::Strict(run, _)) => Some(
-                run(&Call { arguments, patterns: &self.patterns })
-                    .ok_or_else(|| self.conflict(conflict))?,
-            ),
             Some(Body::Refused(_)) => None,
         };
         result.ok_or(Stop::Undefined)

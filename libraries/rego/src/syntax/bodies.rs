@@ -56,10 +56,11 @@ impl Parser<'_> {
             return Ok(Statement::Not(self.comparison()?.into()));
         }
         if self.eat("{") {
-            return self.body("}").map(Statement::NotBody);
+            return Ok(Statement::NotBody { body: self.body("}")?, is_braced: true });
         }
         let at = self.position();
-        Ok(Statement::NotBody(vec![Literal { at, statement: self.comparison()?, with: vec![] }]))
+        let body = vec![Literal { at, statement: self.comparison()?, with: vec![] }];
+        Ok(Statement::NotBody { body, is_braced: false })
     }
 
     /// A term alone, or two around `:=` or `=`.

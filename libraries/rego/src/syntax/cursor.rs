@@ -3,13 +3,13 @@
 //! There is no separate lexer, since in Rego white space, line breaks and imports all change what
 //! the next token is.
 
-use super::Version;
+use super::{Comment, Version};
 use crate::error::{Position, Problem};
 
 pub type Result<T> = std::result::Result<T, Problem>;
 
 /// Everything after the parser recurses as deep as the syntax tree is.
-const MAX_DEPTH: usize = 100;
+pub const MAX_DEPTH: usize = 100;
 /// Some brackets can be read in two ways, so nested ones could take exponential time.
 const STEPS_FOR_EACH_BYTE: usize = 32;
 
@@ -27,6 +27,8 @@ pub struct Parser<'t> {
     /// Those of [`FUTURE_KEYWORDS`] that are in force.
     pub future_keywords: Vec<&'static str>,
     pub negates_bodies: bool,
+    /// Those before the furthest token that any reading has passed.
+    pub comments: Vec<Comment>,
     depth: usize,
     steps_left: usize,
 }
@@ -40,6 +42,7 @@ impl<'t> Parser<'t> {
             version,
             future_keywords: if version == Version::V1 { FUTURE_KEYWORDS.into() } else { vec![] },
             negates_bodies: false,
+            comments: Vec::new(),
             depth: 0,
             steps_left: (text.len() + 100) * STEPS_FOR_EACH_BYTE,
         }
@@ -71,26 +74,26 @@ impl<'t> Parser<'t> {
         self.text[self.offset..self.position() - self.start].contains('\n')
     }
 
-    /// The YAML of each METADATA comment before the next token.
-    pub fn annotations(&self) -> Vec<String> {
-        let mut annotations: Vec<String> = Vec::new();
-        let mut is_open = false;
-        for line in self.text[self.offset..self.position() - self.start].lines() {
-            match (line.strip_prefix('#'), annotations.last_mut()) {
-                (Some(comment), _) if comment.trim() == "METADATA" => {
-                    annotations.push(String::new());
-                    is_open = true;
-                }
-                (Some(comment), Some(yaml)) if is_open => yaml.extend([comment, "\n"]),
-                _ => is_open = false,
-            }
-        }
-        annotations
-    }
-
     /// Passes the next token, which has this many bytes.
     pub fn advance(&mut self, length: usize) {
-        self.offset = self.position() - self.start + length;
+        let token = self.position() - self.start;
+        while let Some(skipped) = self.text[self.offset..token].find('#') {
+            let offset = self.offset + skipped;
+            let text = self.text[offset + 1..].split('\n').next().unwrap_or_default();
+            let at = self.start + offset;
+            if self.comments.last().is_none_or(|last| last.at < at) {
+                let before = self.text[..offset].trim_start_matches('\u{feff}');
+                let starts_line = before.is_empty() || before.ends_with('\n');
+                self.comments.push(Comment { at, text: text.into(), starts_line });
+            }
+            self.offset = offset + 1 + text.len();
+        }
+        self.offset = token + length;
+    }
+
+    /// Whether the text has been refused for its nesting.
+    pub fn has_given_up(&self) -> bool {
+        self.steps_left == 0
     }
 
     pub fn sees(&self, symbol: &str) -> bool {

@@ -1,11 +1,16 @@
 //! Rego's syntax tree, and the parser for both versions of the language.
 
+#![allow(missing_docs, reason = "the parts have the names that Rego's grammar gives them")]
+
 mod bodies;
 mod cursor;
+mod prints;
 mod rules;
 mod terms;
 
-pub use rules::parse;
+pub use cursor::MAX_DEPTH;
+pub use rules::{Unparsed, parse_alone};
+pub(crate) use rules::{parse, parse_name};
 
 use crate::error::Position;
 use crate::value::Value;
@@ -22,12 +27,18 @@ pub enum Version {
 pub struct Module {
     pub at: Position,
     pub package: Vec<String>,
-    /// The YAML of each METADATA comment above it.
-    pub annotations: Vec<String>,
+    pub comments: Vec<Comment>,
     pub imports: Vec<Import>,
     pub rules: Vec<Rule>,
     /// V1 also for a module that imports `rego.v1`.
     pub version: Version,
+}
+
+pub struct Comment {
+    pub at: Position,
+    /// The rest of the line after the `#`.
+    pub text: String,
+    pub starts_line: bool,
 }
 
 pub struct Import {
@@ -35,25 +46,31 @@ pub struct Import {
     pub path: Vec<String>,
     /// The name by which the module knows it.
     pub name: String,
+    pub has_alias: bool,
 }
 
+/// The bodies of a chain, as in `a { b } { c }`, are rules with one position.
+#[derive(Clone)]
 pub struct Rule {
     pub at: Position,
-    /// The YAML of each METADATA comment above it.
-    pub annotations: Vec<String>,
     pub is_default: bool,
     pub name: String,
     /// What follows the name in a head such as `a.b[c]`.
     pub path: Vec<Term>,
     /// Only a function has any.
     pub parameters: Vec<Term>,
+    /// Whether its head has parentheses, which may be empty.
+    pub is_called: bool,
     /// Whether it adds a member to a set, and does not give a value.
     pub adds_member: bool,
     /// The first, and then each `else`.
     pub branches: Vec<Branch>,
 }
 
+#[derive(Clone)]
 pub struct Branch {
+    /// `:=` or `=`, if the value is written after one.
+    pub sign: Option<&'static str>,
     pub value: Term,
     pub body: Body,
 }
@@ -77,7 +94,10 @@ pub enum Statement {
     /// OPA evaluates the operands of what is negated first, and outside of the negation.
     Not(Box<Statement>),
     /// `not` after `import future.keywords.not`, which negates all that follows it.
-    NotBody(Body),
+    NotBody {
+        body: Body,
+        is_braced: bool,
+    },
     Some(Vec<Term>),
     SomeIn(Iteration),
     Every(Iteration, Body),
@@ -117,7 +137,10 @@ pub enum Kind {
     Call(Vec<String>, Vec<Term>),
     /// An infix operator, by the name of its builtin.
     Operator(&'static str, Vec<Term>),
-    Template(Vec<Literal>),
+    Template {
+        parts: Vec<Literal>,
+        is_raw: bool,
+    },
 }
 
 impl Iteration {

@@ -6,25 +6,28 @@ use crate::builtins::Builtin;
 use crate::error::{Position, Problem};
 
 /// Parses the module whose first byte is at `start`.
-pub fn parse(text: &str, start: Position, version: Version) -> Result<Module> {
-    let mut parser = Parser::new(text, start, version);
-    let at = parser.position();
-    let annotations = parser.annotations();
-    if !parser.eat_keyword("package") {
-        return Err(parser.expected("`package`"));
-    }
-    let package = parser.dotted_name()?;
-    let mut imports = Vec::new();
-    let mut rules = Vec::new();
-    while !parser.ahead().is_empty() {
-        let at = parser.position();
-        if parser.eat_keyword("import") {
-            imports.push(parser.import(at)?);
-        } else {
-            rules.extend(parser.nested(Parser::rules)?);
-        }
-    }
-    Ok(Module { at, package, annotations, imports, rules, version: parser.version })
+pub(crate) fn parse(text: &str, start: Position, version: Version) -> Result<Module> {
+    Parser::new(text, start, version).module()
+}
+
+/// Why a text gives no module.
+pub enum Unparsed {
+    Invalid,
+    /// It may be valid, but nests over [`super::MAX_DEPTH`] levels.
+    TooDeep,
+}
+
+/// Parses a module that is not to be compiled. Its positions are offsets in the text.
+pub fn parse_alone(text: &str, version: Version) -> std::result::Result<Module, Unparsed> {
+    let mut parser = Parser::new(text, 0, version);
+    let module = parser.module();
+    module.map_err(|_| if parser.has_given_up() { Unparsed::TooDeep } else { Unparsed::Invalid })
+}
+
+/// The parts of a text such as `a.b["c"]`.
+pub(crate) fn parse_name(text: &str) -> Option<Vec<String>> {
+    let mut parser = Parser::new(text, 0, Version::V1);
+    parser.dotted_name().ok().filter(|_| parser.ahead().is_empty())
 }
 
 /// A rule's head, as it was written.
@@ -34,6 +37,7 @@ struct Head {
     name: String,
     path: Vec<Term>,
     parameters: Option<Vec<Term>>,
+    sign: Option<&'static str>,
     value: Option<Term>,
     has_contains: bool,
 }
@@ -43,6 +47,32 @@ fn truth(at: Position) -> Term {
 }
 
 impl Parser<'_> {
+    fn module(&mut self) -> Result<Module> {
+        let at = self.position();
+        if !self.eat_keyword("package") {
+            return Err(self.expected("`package`"));
+        }
+        let package = self.dotted_name()?;
+        let mut imports = Vec::new();
+        let mut rules = Vec::new();
+        while !self.ahead().is_empty() {
+            let at = self.position();
+            if self.eat_keyword("import") {
+                imports.push(self.import(at)?);
+            } else {
+                rules.extend(self.nested(Parser::rules)?);
+            }
+        }
+        // This takes the comments after the last token.
+        self.advance(0);
+        let comments = std::mem::take(&mut self.comments);
+        Ok(Module { at, package, comments, imports, rules, version: self.version })
+    }
+
+    fn eat_sign(&mut self) -> Option<&'static str> {
+        [":=", "="].into_iter().find(|sign| self.eat(sign))
+    }
+
     fn dotted_name(&mut self) -> Result<Vec<String>> {
         let at = self.position();
         let first = word(self.ahead());
@@ -83,8 +113,9 @@ impl Parser<'_> {
                 return Err(Problem::new(at, format!("an import must be {known}")));
             }
         }
+        let has_alias = alias.is_some();
         let name = alias.unwrap_or_else(|| path[path.len() - 1].clone());
-        Ok(Import { at, path, name })
+        Ok(Import { at, path, name, has_alias })
     }
 
     fn sees_value_or_body(&self) -> bool {
@@ -114,14 +145,14 @@ impl Parser<'_> {
             _ => return Err(Problem::new(at, "this cannot be the head of a rule")),
         };
         let has_contains = parameters.is_none() && self.eat_keyword("contains");
-        let has_value = has_contains || self.eat(":=") || self.eat("=");
+        let sign = if has_contains { None } else { self.eat_sign() };
+        let has_value = has_contains || sign.is_some();
         let value = if has_value { Some(self.expression()?) } else { None };
-        Ok(Head { at, name, path, parameters, value, has_contains })
+        Ok(Head { at, name, path, parameters, sign, value, has_contains })
     }
 
     /// One rule, and one more for each body that is chained to it.
     fn rules(&mut self) -> Result<Vec<Rule>> {
-        let annotations = self.annotations();
         let is_default = self.eat_keyword("default");
         let mut head = self.head()?;
         let has_if = !is_default && self.eat_keyword("if");
@@ -150,11 +181,14 @@ impl Parser<'_> {
             head.has_contains = true;
         }
         let body = if has_body { self.rule_body(has_if)? } else { Vec::new() };
-        let mut rules = vec![Rule { annotations, is_default, ..rule(head.clone(), body) }];
+        let mut rules = vec![Rule { is_default, ..rule(head.clone(), body) }];
         while rules[0].branches.iter().all(|it| !it.body.is_empty())
             && self.keyword() == Some("else")
         {
-            if head.has_contains || head.path.iter().any(|key| key.scalar().is_none()) {
+            // Without `if`, Rego v0 takes `a.b` for one key of the object `a`.
+            let is_v0_key = !has_if && head.parameters.is_none() && head.path.len() == 1;
+            let has_variable = head.path.iter().any(|key| key.scalar().is_none());
+            if head.has_contains || is_v0_key || has_variable {
                 let message = "`else` needs a rule with one value and no variable in its name";
                 return Err(Problem::new(self.position(), message));
             }
@@ -187,7 +221,8 @@ impl Parser<'_> {
     fn else_branch(&mut self) -> Result<Branch> {
         let at = self.position();
         self.eat_keyword("else");
-        let has_value = self.eat(":=") || self.eat("=");
+        let sign = self.eat_sign();
+        let has_value = sign.is_some();
         let value = if has_value { self.expression()? } else { truth(at) };
         let has_if = self.eat_keyword("if");
         let body = if self.eat("{") {
@@ -199,7 +234,7 @@ impl Parser<'_> {
         } else {
             return Err(self.expected("a value or a body"));
         };
-        Ok(Branch { value, body })
+        Ok(Branch { sign, value, body })
     }
 }
 
@@ -207,12 +242,12 @@ fn rule(head: Head, body: Body) -> Rule {
     let value = head.value.unwrap_or_else(|| truth(head.at));
     Rule {
         at: head.at,
-        annotations: Vec::new(),
         is_default: false,
         name: head.name,
         path: head.path,
+        is_called: head.parameters.is_some(),
         parameters: head.parameters.unwrap_or_default(),
         adds_member: head.has_contains,
-        branches: vec![Branch { value, body }],
+        branches: vec![Branch { sign: head.sign, value, body }],
     }
 }

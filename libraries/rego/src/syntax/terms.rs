@@ -138,7 +138,7 @@ impl Parser<'_> {
     /// `.key`, `[key]` and `(arguments)`, with no space before them.
     pub fn suffixes(&mut self, mut term: Term) -> Result<Term> {
         while let Some(next @ (b'.' | b'[' | b'(')) = self.adjacent().bytes().next() {
-            if matches!(term.kind, Kind::Scalar(_) | Kind::Template(_)) {
+            if matches!(term.kind, Kind::Scalar(_) | Kind::Template { .. }) {
                 return Err(self.expected("an operator after a scalar"));
             }
             let at = term.at;
@@ -244,7 +244,7 @@ impl Parser<'_> {
             let kind = Kind::Scalar(self.text_until(quote, true)?.into());
             parts.push(Literal { at, statement: Statement::Term(Term { at, kind }), with: vec![] });
             if !before[..before.len() - self.adjacent().len()].ends_with('{') {
-                return Ok(Kind::Template(parts));
+                return Ok(Kind::Template { parts, is_raw: quote == b'`' });
             }
             let part = self.literal()?;
             if !matches!(part.statement, Statement::Term(_)) {

@@ -1,8 +1,9 @@
 //! OPA's own language cases. `OPA_CASES` names their folder, which is `v1/test/cases/testdata` in
 //! OPA's source.
 //!
-//! A case that fails must be in `deviations.txt`, and any that is there must fail. Those that sign
-//! or verify with a key, or call a builtin that is refused at load, are only counted.
+//! A case that fails must be in `deviations.txt`, and any that is there must fail. Those that call
+//! a builtin that is refused at load are only counted. So are those that sign or verify with a key,
+//! unless `make debug` has built the binary, in which those calls are made.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -46,7 +47,7 @@ fn passes_all_but_the_listed_cases() {
                         "fail"
                     }
                     Outcome::Passed => "pass",
-                    Outcome::NeedsKeys => "need the host's keys",
+                    Outcome::NeedsKeys => "need the binary",
                     Outcome::Refused => "call a refused builtin",
                 };
                 *counts.entry(outcome).or_default() += 1;

@@ -215,21 +215,18 @@ fn damaged_programs_and_values_cause_no_panic() {
     }
 }
 
-/// Whether a module loads depends on its grammar, its variables' safety and much else. Only the
-/// type errors that docs/rego.md names are excused.
+/// Whether a module loads depends on its grammar, its variables' safety and much else.
 #[test]
 fn damaged_programs_load_exactly_if_they_load_in_opa() {
     let Some(opa) = opa() else { return };
     let mut rng = fastrand::Rng::with_seed(2);
-    // Tollgate reads an annotation when it is used, and OPA at load.
     let v0 = VALUES.iter().map(|(rules, _)| (*rules, Version::V0));
     let v1 = ERRORS.iter().map(|(rules, _)| (*rules, Version::V1));
-    let samples: Vec<_> = v0.chain(v1).filter(|(rules, _)| !rules.contains("METADATA")).collect();
+    let samples: Vec<_> = v0.chain(v1).collect();
     let is_break = |character: char| !character.is_alphanumeric();
     let all: Vec<_> = samples.iter().flat_map(|it| it.0.split_inclusive(is_break)).collect();
     let mut differences = Vec::new();
     let mut loaded = 0;
-    let mut excused = 0;
     let count = seeds() * 40;
     for (rules, version) in samples.iter().cycle().take(count) {
         let mut pieces: Vec<_> = rules.split_inclusive(is_break).collect();
@@ -247,13 +244,12 @@ fn damaged_programs_load_exactly_if_they_load_in_opa() {
         match (ours, theirs) {
             (None, None) => loaded += 1,
             (Some(_), Some(_)) => {}
-            (None, Some(why)) if why.contains("rego_type_error") => excused += 1,
             (ours, theirs) => {
                 differences.push(format!("{text}  ours {ours:?}\n  OPA's {theirs:?}"))
             }
         }
     }
-    println!("of {count}, {loaded} load in both, and {excused} have a type error only in OPA");
+    println!("of {count}, {loaded} load in both");
     assert!(differences.is_empty(), "{}", differences.join("\n"));
-    assert!(loaded > count / 20 && excused < count / 20);
+    assert!(loaded > count / 20);
 }

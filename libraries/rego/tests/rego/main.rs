@@ -5,5 +5,6 @@ mod conformance;
 mod generated;
 mod language;
 mod library;
+mod loading;
 mod simplified;
 mod support;

@@ -106,7 +106,19 @@ impl Generator {
         (body, self.filled("$t", 2))
     }
 
+    /// One that the type checker takes, which `p == "a"; p[0]` is not.
     fn module(&mut self) -> String {
+        loop {
+            let module = self.any_module();
+            let refusal = admission::prepare(&json!({"source": module}).to_string(), "{}").err();
+            let is_mistyped = |why: Error| why.to_string().contains(" type");
+            if !refusal.is_some_and(is_mistyped) {
+                return module;
+            }
+        }
+    }
+
+    fn any_module(&mut self) -> String {
         let mut module =
             String::from("package t\nsame(x) := object.get([{\"x\": x}][0], \"x\", 0)\n");
         for index in 0..FUNCTIONS {

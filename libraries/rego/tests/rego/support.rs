@@ -15,7 +15,8 @@ use tollgate_rego::{Error, Host, Kind, Modules, Source, Value, Version, evaluate
 /// Early in 2026, when the certificates in OPA's cases are valid.
 const NOW_NS: i64 = 1_770_000_000_000_000_000;
 
-/// Only Tollgate's host can sign and verify, so this one notes that it was asked.
+/// Only Tollgate's host can sign and verify, so this one notes that it was asked, and the call is
+/// then made again in the binary.
 #[derive(Debug, Default)]
 struct Keyless {
     was_asked: AtomicBool,
@@ -42,6 +43,46 @@ impl tollgate_rego_builtins::Host for Keyless {
     }
 }
 
+/// `TOLLGATE_BINARY`, or what `make debug` has built.
+fn binary() -> Option<PathBuf> {
+    let path = env::var_os("TOLLGATE_BINARY").unwrap_or("../../target/debug/tollgate".into());
+    Some(PathBuf::from(path)).filter(|path| path.is_file())
+}
+
+/// Makes one call of a builtin in a policy of its own, where the real host has the keys.
+fn call_in_tollgate(binary: &Path, name: &str, arguments: &str) -> Option<String> {
+    let count = Value::from_term(arguments).unwrap().items().unwrap().len();
+    let each: Vec<_> = (0..count).map(|index| format!("given[{index}]")).collect();
+    let source = format!(
+        "package p\ngiven := object.get({{0: {arguments}}}, 0, 0)\n\
+         violation contains {{\"msg\": json.marshal({name}({}))}}",
+        each.join(", ")
+    );
+    let policy = json!({
+        "apiVersion": "tollgate.dev/v1",
+        "kind": "Policy",
+        "metadata": {"name": "p"},
+        "spec": {
+            "module": "std:rego",
+            "rules": [{"apiGroups": [""], "resources": ["pods"], "operations": ["CREATE"]}],
+            "limits": {"timeout": "30s"},
+            "settings": {"source": source},
+        },
+    });
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("policy.json");
+    fs::write(&file, policy.to_string()).unwrap();
+    let mut check = Command::new(binary);
+    check.env("TOLLGATE_STATE_DIR", env!("CARGO_TARGET_TMPDIR"));
+    check.args(["check", "../../tests/reviews/pod-create-small.json", "-o", "json", "-p"]);
+    let output = check.arg(file).arg("--show-secrets").output().unwrap();
+    let report: Json = serde_json::from_slice(&output.stdout)
+        .unwrap_or_else(|_| panic!("{}", String::from_utf8_lossy(&output.stderr)));
+    let verdict = &report["results"][0]["verdicts"][0];
+    assert_ne!(verdict["outcome"], "fault", "{name}: {verdict}");
+    verdict["message"].as_str().map(String::from)
+}
+
 #[derive(Default)]
 pub struct Cluster {
     /// By apiVersion and kind, and then by namespace and name.
@@ -49,6 +90,7 @@ pub struct Cluster {
     pub printed: RefCell<Vec<String>>,
     /// The name of each call that read objects.
     pub calls: RefCell<Vec<&'static str>>,
+    /// Whether a call needed keys, and there was no binary to make it.
     pub needed_keys: Cell<bool>,
 }
 
@@ -98,7 +140,12 @@ impl Host for Cluster {
     fn call_builtin(&self, name: &str, arguments: &str) -> Option<String> {
         let host = Keyless::default();
         let result = tollgate_rego_builtins::call(name, arguments, &host);
-        self.needed_keys.set(self.needed_keys.get() || host.was_asked.into_inner());
+        if host.was_asked.into_inner() {
+            match binary() {
+                Some(binary) => return call_in_tollgate(&binary, name, arguments),
+                None => self.needed_keys.set(true),
+            }
+        }
         result.unwrap_or_else(|fault| Some(Json::from(format!("a fault: {fault}")).to_string()))
     }
 

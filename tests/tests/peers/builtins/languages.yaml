@@ -95,6 +95,10 @@ modules:
     a.b contains f(1).c[0] if contains("a", "b")
     g(1)
     h if {1} {2}
+    #
+    i.j := 1 if input else := 2
+    default k.l(_) := 1
+    m.n := 1
   - "package a\nimport future.keywords.not\np if { not x; not { y; z } }"
   - "package a\np { true }"
   - "package a\np[1]"

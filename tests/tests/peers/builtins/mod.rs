@@ -171,7 +171,7 @@ fn what_a_builtin_cannot_do_is_a_fault() {
         (r#"rego.parse_module("", concat("", ["package a\np := ", any.deep]))"#, "levels deep"),
         (
             r#"rego.parse_module("", concat("", ["package a\np := 1", replace(any.deep, "[", "+1")]))"#,
-            "too many operators",
+            "levels deep",
         ),
         (r#"json.verify_schema({"pattern": `\pL{900}`})"#, "too large"),
         (r#"graphql.parse_query(concat("", ["{a(b:", any.deep]))"#, "64 levels"),

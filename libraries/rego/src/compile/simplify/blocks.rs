@@ -112,7 +112,7 @@ impl Simplifier<'_, '_> {
                 vec![self.fold(&Expr::Rule(id), slots)]
             }
             Step::Scan(it, _) => vec![self.fold(it, slots)],
-            Step::Equal(a, b, _) => vec![self.fold(a, slots), self.fold(b, slots)],
+            Step::Equal(a, b) => vec![self.fold(a, slots), self.fold(b, slots)],
             Step::Yield(results) => self.fold_all(results, slots),
             Step::Not(_) | Step::With(_) | Step::EndWith => Vec::new(),
         };
@@ -140,12 +140,12 @@ impl Simplifier<'_, '_> {
     ) -> Simplified {
         let first = operands.remove(0);
         Simplified::Step(match (step, first.known()) {
-            (Step::Equal(_, _, at), _) => {
+            (Step::Equal(..), _) => {
                 let second = operands.remove(0);
                 if let (Some(a), Some(b)) = (first.small(), second.small()) {
                     return (a == b).into();
                 }
-                Step::Equal(first.expr, second.expr, *at)
+                Step::Equal(first.expr, second.expr)
             }
             (Step::Let(slot, _), _) => {
                 return assign(*slot, first, slots).map_or(Simplified::Holds, Simplified::Step);

@@ -107,8 +107,8 @@ fn wanted_fields(
     for step in fields.iter().take(*length).take_while(|_| is_member(whole)) {
         let (field, value) = match step {
             Step::Let(_, field) => (field, None),
-            Step::Equal(field, Expr::Scalar(value), _) => (field, Some(value)),
-            Step::Equal(field, Expr::Slot(slot), _) => {
+            Step::Equal(field, Expr::Scalar(value)) => (field, Some(value)),
+            Step::Equal(field, Expr::Slot(slot)) => {
                 (field, slots[*slot].as_ref().and_then(Folded::small))
             }
             _ => break,
