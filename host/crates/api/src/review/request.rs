@@ -5,7 +5,8 @@ use std::borrow::Cow;
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
+pub use tollgate_kubernetes::Operation;
 
 use super::Labels;
 use super::labels::Remembered;
@@ -65,15 +66,6 @@ pub struct Attributes {
     pub user_info: UserInfo,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
-#[serde(rename_all = "UPPERCASE")]
-pub enum Operation {
-    Create,
-    Update,
-    Delete,
-    Connect,
-}
-
 #[derive(Clone, Debug, Deserialize)]
 pub struct Kind {
     pub kind: String,
@@ -92,12 +84,6 @@ pub struct UserInfo {
     pub username: String,
     #[serde(default, deserialize_with = "or_default")]
     pub groups: Vec<String>,
-}
-
-impl std::fmt::Display for Operation {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.serialize(f)
-    }
 }
 
 impl Attributes {
