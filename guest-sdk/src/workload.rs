@@ -36,6 +36,18 @@ pub struct Location {
 }
 
 impl Location {
+    /// The place of the pod template in a workload of this kind. None for any other kind.
+    #[doc(hidden)]
+    pub fn of_template(api_version: &str, kind: &str) -> Option<Self> {
+        Some(Self { shape: Shape::of_kind(api_version, kind)?, container: None })
+    }
+
+    /// The value, as found here.
+    #[doc(hidden)]
+    pub fn holding<T>(self, value: T) -> Located<T> {
+        Located { value, location: self }
+    }
+
     /// The path of a field here: `spec.template.spec.containers[0].image` for `image`.
     pub fn field(self, field: &str) -> String {
         let template = match self.shape {
@@ -195,9 +207,11 @@ impl Shape {
         let mut header = Header::default();
         // The visitor stops as soon as it has both fields, which serde_json reports as an error.
         _ = serde_json::Deserializer::from_slice(object).deserialize_map(&mut header);
-        let api_version = header.api_version?.0;
-        let kind = header.kind?.0;
-        match (api_version.split_once('/').map_or("", |(group, _)| group), &*kind) {
+        Self::of_kind(&header.api_version?.0, &header.kind?.0)
+    }
+
+    fn of_kind(api_version: &str, kind: &str) -> Option<Self> {
+        match (api_version.split_once('/').map_or("", |(group, _)| group), kind) {
             ("", "Pod") => Some(Self::Pod),
             ("", "ReplicationController")
             | ("apps", "Deployment" | "ReplicaSet" | "StatefulSet" | "DaemonSet") => {

@@ -1,25 +1,71 @@
 //! The entry points for a request: find the parameters, and then validate or mutate with each.
 
+use std::cell::Cell;
+
 use tollgate_cel::Arena;
 
 use crate::conditions::{self, Match};
 use crate::error::Fault;
-use crate::host::{Host, Request};
-use crate::inputs::{Document, Inputs};
+use crate::host::{Extensions, Host, Request};
+use crate::inputs::Inputs;
 use crate::plan::{Plan, Section, Text};
+use crate::review::{Document, Review, with_scratch};
 use crate::verdict::{Reason, Verdict};
 use crate::{mutate, params, validate};
 
-/// Room for the values of a typical object, so that the arena asks for memory once.
-const ARENA_BYTES: usize = 4000;
+/// A policy that [`crate::prepare`] gave these bytes for, with what it may draw on.
+#[derive(Clone, Copy)]
+pub struct Policy<'a> {
+    /// They are read in place.
+    pub prepared: &'a [u8],
+    /// The cluster.
+    pub host: &'a dyn Host,
+    /// Set where another engine runs the policy.
+    pub extensions: Option<&'a dyn Extensions>,
+}
 
-/// Judges a request by the policy that [`crate::prepare`] gave these bytes for.
+impl<'a> Policy<'a> {
+    /// Its verdict, which does not depend on the policies that judged the review before it.
+    pub fn judge(self, review: Review) -> Result<Verdict, Fault> {
+        with_scratch(|arena| judge(self.inputs(review, arena)?))
+    }
+
+    /// Evaluates only the `matchConditions`. Neither `failurePolicy` nor `paramRef` is applied.
+    pub fn matches(self, review: Review) -> Result<Match, Fault> {
+        with_scratch(|arena| conditions::check(self.inputs(review, arena)?))
+    }
+
+    fn inputs(self, review: Review<'a>, arena: &'a Arena) -> Result<Inputs<'a>, Fault> {
+        let plan = Plan::new(self.prepared)?;
+        let params = Some(plan.text(Text::Params)?.as_bytes()).filter(|json| !json.is_empty());
+        Ok(Inputs {
+            plan,
+            arena,
+            host: self.host,
+            extensions: self.extensions,
+            review,
+            params: Document::new(params, arena),
+            has_authorizer: true,
+            used_authorizer: arena.alloc(Cell::new(false)),
+            namespace: arena.alloc(Cell::new(None)),
+        })
+    }
+}
+
+/// [`Policy::judge`], for a request that only this policy reads.
 pub fn evaluate(prepared: &[u8], request: Request, host: &dyn Host) -> Result<Verdict, Fault> {
-    let plan = Plan::new(prepared)?;
-    let arena = &Arena::with_capacity(ARENA_BYTES);
-    let inputs = with_fixed_params(Inputs::new(plan, request, host, arena))?;
+    Policy { prepared, host, extensions: None }.judge(Review::new(request, &Arena::new()))
+}
+
+/// [`Policy::matches`], for a request that only this policy reads.
+pub fn matches(prepared: &[u8], request: Request, host: &dyn Host) -> Result<Match, Fault> {
+    Policy { prepared, host, extensions: None }.matches(Review::new(request, &Arena::new()))
+}
+
+fn judge(inputs: Inputs) -> Result<Verdict, Fault> {
+    let Inputs { plan, arena, .. } = inputs;
     let run = |runs: &mut dyn Iterator<Item = _>| match plan.has(Section::Mutations) {
-        true => mutate::mutate(plan, request.object, runs),
+        true => mutate::mutate(plan, inputs.review.object.json(), runs),
         false => validate::validate(plan, runs),
     };
     let source = plan.text(Text::ParamSource)?;
@@ -41,16 +87,4 @@ pub fn evaluate(prepared: &[u8], request: Request, host: &dyn Host) -> Result<Ve
             Ok(Verdict { denial: Some(denial?), ..Verdict::default() })
         }
     }
-}
-
-/// Evaluates only the `matchConditions`. Neither `failurePolicy` nor `paramRef` is applied.
-pub fn matches(prepared: &[u8], request: Request, host: &dyn Host) -> Result<Match, Fault> {
-    let plan = Plan::new(prepared)?;
-    let arena = &Arena::with_capacity(ARENA_BYTES);
-    conditions::check(with_fixed_params(Inputs::new(plan, request, host, arena))?)
-}
-
-fn with_fixed_params(inputs: Inputs) -> Result<Inputs, Fault> {
-    let json = Some(inputs.plan.text(Text::Params)?.as_bytes()).filter(|json| !json.is_empty());
-    Ok(Inputs { params: Document::new(json, inputs.arena), ..inputs })
 }

@@ -1,6 +1,8 @@
 //! What the caller supplies: the request, and answers about the cluster.
 
-use tollgate_cel::{Access, Arena, Error, Value};
+use std::fmt::Arguments;
+
+use tollgate_cel::{Access, Arena, Error, Lookups, Value};
 use tollgate_kubernetes::{Kinds, NoKinds};
 
 /// An AdmissionRequest in three JSON texts. Each is read only if an expression needs it.
@@ -26,54 +28,35 @@ pub struct Answer {
 }
 
 /// The cluster. Any `Err` ends the evaluation as a fault.
-pub trait Host {
-    /// The JSON of one object. A cluster-scoped object has no namespace.
-    fn get(
-        &self,
-        api_version: &str,
-        kind: &str,
-        namespace: Option<&str>,
-        name: &str,
-    ) -> Result<Option<Vec<u8>>, String>;
-
-    /// The JSON of each object in one namespace, or of all.
-    fn list(
-        &self,
-        api_version: &str,
-        kind: &str,
-        namespace: Option<&str>,
-    ) -> Result<Vec<Vec<u8>>, String>;
-
-    /// The JSON of each object that has `value` at `pointer`.
-    fn find(
-        &self,
-        api_version: &str,
-        kind: &str,
-        pointer: &str,
-        value: &str,
-    ) -> Result<Vec<Vec<u8>>, String>;
-
+pub trait Host: Lookups {
     /// The API model.
     fn kinds(&self) -> &dyn Kinds {
         &NoKinds
     }
 
     /// Whether a mutation sees the API's defaults for what earlier ones wrote, as in the API server.
-    /// Other engines that run these mutations fill in none.
+    /// Other engines that run these mutations fill in none, whatever this says.
     fn fills_defaults(&self) -> bool {
         false
     }
 
+    /// Hears of each validation or rule that fails, by the name that prepare gave it.
+    fn note_failure(&self, _check: Arguments) {}
+
+    /// Checks access as the request's user, unless `access` names a service account.
+    fn authorize(&self, access: &Access) -> Result<Answer, String>;
+}
+
+/// What another engine adds, when it runs a policy as one of its rules.
+pub trait Extensions {
     /// Runs one of the functions that [`crate::prepare_extended`] was told of.
     fn call<'a>(
         &self,
         name: &str,
-        _arguments: &[Value<'a>],
-        _arena: &'a Arena,
-    ) -> Result<Value<'a>, Error> {
-        Err(Error::host(format_args!("{name} is not available")))
-    }
+        arguments: &[Value<'a>],
+        arena: &'a Arena,
+    ) -> Result<Value<'a>, Error>;
 
-    /// Checks access as the request's user, unless `access` names a service account.
-    fn authorize(&self, access: &Access) -> Result<Answer, String>;
+    /// Stands in for [`Host::note_failure`], since that engine has its own names for checks.
+    fn note_failure(&self, check: Arguments);
 }

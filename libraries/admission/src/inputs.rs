@@ -1,37 +1,22 @@
 //! The values of `object`, `request`, `pod` and the other names, each worked out on first use.
 //!
 //! Conditions, validations and messages run in sessions of their own, as they have budgets of
-//! their own. The documents are kept here, so that each is parsed only once for them all.
+//! their own. They share these inputs, so that each document is read only once for them all.
 
 use std::cell::Cell;
 
-use tollgate_cel::{Access, Arena, Decision, Error, Map, Result, Session, Value};
+use tollgate_cel::{
+    Access, Arena, Decision, Error, Lookups, Map, POLICY_BUDGET, Result, Session, Value,
+};
 
-use crate::host::{Host, Request};
+use crate::host::{Extensions, Host};
 use crate::plan::Plan;
+use crate::review::{Document, Review};
 
 /// Where a Pod, a controller and a CronJob keep their pod.
 pub const TEMPLATES: [&str; 3] = ["", "/spec/template", "/spec/jobTemplate/spec/template"];
 /// What Kubernetes hides of a Namespace's metadata from validations.
 const HIDDEN_METADATA: [&str; 3] = ["managedFields", "ownerReferences", "selfLink"];
-
-/// A JSON text, and its value once that is known.
-pub struct Document<'a> {
-    json: Option<&'a [u8]>,
-    value: Cell<Option<Value<'a>>>,
-}
-
-impl<'a> Document<'a> {
-    pub fn new(json: Option<&'a [u8]>, arena: &'a Arena) -> &'a Self {
-        arena.alloc(Self { json, value: Cell::new(None) })
-    }
-
-    fn value(&self, arena: &'a Arena) -> Result<Value<'a>> {
-        remembered(&self.value, || {
-            self.json.map_or(Ok(Value::Null), |it| Value::from_json(it, arena))
-        })
-    }
-}
 
 fn remembered<'a>(
     cell: &Cell<Option<Value<'a>>>,
@@ -45,41 +30,44 @@ pub struct Inputs<'a> {
     pub plan: Plan<'a>,
     pub arena: &'a Arena,
     pub host: &'a dyn Host,
-    pub object: &'a Document<'a>,
-    pub params: &'a Document<'a>,
+    /// Set where another engine runs the policy.
+    pub extensions: Option<&'a dyn Extensions>,
+    pub review: Review<'a>,
+    pub params: Document<'a>,
     /// Unset for messages and annotations, which might otherwise reach it through a variable.
     pub has_authorizer: bool,
-    pub old_object: &'a Document<'a>,
-    pub envelope: &'a Document<'a>,
+    /// Whether an expression has named the authorizer.
+    pub used_authorizer: &'a Cell<bool>,
     pub namespace: &'a Cell<Option<Value<'a>>>,
 }
 
 impl<'a> Inputs<'a> {
-    pub fn new(plan: Plan<'a>, request: Request<'a>, host: &'a dyn Host, arena: &'a Arena) -> Self {
-        let [object, old_object, envelope, params] =
-            [request.object, request.old_object, Some(request.envelope), None]
-                .map(|json| Document::new(json, arena));
-        let namespace = arena.alloc(Cell::new(None));
-        Self {
-            plan,
-            arena,
-            host,
-            object,
-            params,
-            has_authorizer: true,
-            old_object,
-            envelope,
-            namespace,
-        }
-    }
-
     pub fn session(self, budget: u64) -> Session<'a> {
         Session::new(self.plan.program, self.arena.alloc(self), self.arena, budget)
     }
 
+    /// The session for the messages of the validations that `earlier` evaluated.
+    ///
+    /// Kubernetes works out the variables anew for them, and charges again. That gives the same
+    /// values unless they rest on the authorizer, and the charge matters only near the budget.
+    pub fn message_session(self, earlier: Session<'a>) -> Session<'a> {
+        let budget = POLICY_BUDGET.saturating_sub(earlier.spent());
+        if self.used_authorizer.get() || earlier.spent() > POLICY_BUDGET / 100 {
+            return self.session(budget);
+        }
+        earlier.continued(self.arena.alloc(self), budget)
+    }
+
+    pub fn note_failure(&self, check: std::fmt::Arguments) {
+        match self.extensions {
+            Some(extensions) => extensions.note_failure(check),
+            None => self.host.note_failure(check),
+        }
+    }
+
     /// The string at a pointer into the envelope, or the empty one.
     pub fn envelope_text(&self, pointer: &str) -> Result<&'a str> {
-        Ok(text_at(self.envelope.value(self.arena)?, pointer))
+        Ok(text_at(self.review.envelope.value()?, pointer))
     }
 
     /// A Namespace's own name is in its request's `namespace`, yet it is in none.
@@ -117,12 +105,13 @@ impl<'a> Inputs<'a> {
 
 impl<'a> tollgate_cel::Host<'a> for Inputs<'a> {
     fn input(&self, name: &str, arena: &'a Arena) -> Result<Value<'a>> {
+        self.used_authorizer.update(|used| used || name.starts_with("authorizer"));
         match name {
-            "object" => self.object.value(arena),
-            "oldObject" => self.old_object.value(arena),
-            "params" => self.params.value(arena),
-            "pod" => Ok(pod(self.object.value(arena)?).unwrap_or(Value::Null)),
-            "request" => without(self.envelope.value(arena)?, &["uid"], arena),
+            "object" => self.review.object.value(),
+            "oldObject" => self.review.old_object.value(),
+            "params" => self.params.value(),
+            "pod" => Ok(pod(self.review.object.value()?).unwrap_or(Value::Null)),
+            "request" => without(self.review.envelope.value()?, &["uid"], arena),
             "namespaceObject" => remembered(self.namespace, || self.namespace_object()),
             "authorizer" if self.has_authorizer => Ok(Value::authorizer(arena)),
             "authorizer.requestResource" if self.has_authorizer => self.request_resource(),
@@ -131,7 +120,8 @@ impl<'a> tollgate_cel::Host<'a> for Inputs<'a> {
     }
 
     fn call(&self, name: &str, arguments: &[Value<'a>], arena: &'a Arena) -> Result<Value<'a>> {
-        self.host.call(name, arguments, arena)
+        let missing = || Error::host(format_args!("{name} is not available"));
+        self.extensions.ok_or_else(missing)?.call(name, arguments, arena)
     }
 
     fn authorize(&self, access: &Access<'a>, arena: &'a Arena) -> Result<Decision<'a>> {
@@ -140,22 +130,8 @@ impl<'a> tollgate_cel::Host<'a> for Inputs<'a> {
         Ok(Decision { allowed: answer.allowed, reason: arena.alloc_str(&answer.reason), error })
     }
 
-    fn get(
-        &self,
-        version: &str,
-        kind: &str,
-        namespace: Option<&str>,
-        name: &str,
-    ) -> Result<Option<Vec<u8>>> {
-        self.host.get(version, kind, namespace, name).map_err(Error::host)
-    }
-
-    fn list(&self, version: &str, kind: &str, namespace: Option<&str>) -> Result<Vec<Vec<u8>>> {
-        self.host.list(version, kind, namespace).map_err(Error::host)
-    }
-
-    fn find(&self, version: &str, kind: &str, pointer: &str, value: &str) -> Result<Vec<Vec<u8>>> {
-        self.host.find(version, kind, pointer, value).map_err(Error::host)
+    fn lookups(&self) -> Result<&dyn Lookups> {
+        Ok(self.host)
     }
 }
 

@@ -1,7 +1,7 @@
 //! The logic of `std:cel`: Kubernetes' admission policies, with no tie to any Wasm interface.
 //!
-//! [`prepare`] turns settings into bytes once. [`evaluate`] and [`matches`] judge a request from
-//! those bytes alone. Which requests reach a policy, and reinvocation, are the caller's business.
+//! [`prepare`] turns settings into bytes once. A [`Policy`] judges a [`Review`] from those bytes
+//! alone, and many can judge one. Which requests reach a policy, and reinvocation, are the caller's business.
 
 #![cfg_attr(doctest, doc = include_str!("../README.md"))]
 #![forbid(unsafe_code)]
@@ -13,6 +13,8 @@ mod host;
 mod plan;
 mod settings;
 mod verdict;
+
+mod review;
 
 mod inputs;
 mod params;
@@ -27,9 +29,10 @@ mod evaluate;
 
 pub use conditions::Match;
 pub use error::{Fault, SettingsError};
-pub use evaluate::{evaluate, matches};
-pub use host::{Answer, Host, Request};
+pub use evaluate::{Policy, evaluate, matches};
+pub use host::{Answer, Extensions, Host, Request};
 pub use mutate::apply_patch;
 pub use prepare::{Prepared, prepare, prepare_extended};
-pub use tollgate_cel::Access;
+pub use review::{Document, Review, with_scratch};
+pub use tollgate_cel::{Access, Arena, Lookups};
 pub use verdict::{Denial, Reason, Verdict};

@@ -85,7 +85,10 @@ fn run(inputs: Inputs) -> Result<Findings, Fault> {
     for (index, rule) in plan.rules(Section::Validations).enumerate() {
         match session.evaluate(rule.expression()) {
             Ok(Value::Bool(true)) => {}
-            Ok(Value::Bool(false)) => denied.push((index, rule, None)),
+            Ok(Value::Bool(false)) => {
+                inputs.note_failure(format_args!("validations[{index}]"));
+                denied.push((index, rule, None));
+            }
             Ok(other) => denied.push((
                 index,
                 rule,
@@ -100,16 +103,14 @@ fn run(inputs: Inputs) -> Result<Findings, Fault> {
         }
     }
     let inputs = Inputs { has_authorizer: false, ..inputs };
-    let remaining = POLICY_BUDGET.saturating_sub(session.spent());
-    let mut messages = None;
+    if !denied.is_empty() {
+        session = inputs.message_session(session);
+    }
     for (index, rule, error) in denied {
         let (message, reason) = match error {
             Some(_) if plan.ignores_errors => continue,
             Some(why) => (rule.failure(&why)?, Reason::Invalid),
-            None => {
-                let session = messages.get_or_insert_with(|| inputs.session(remaining));
-                (message(rule, session)?, Reason::named(rule.tag()?))
-            }
+            None => (message(rule, &mut session)?, Reason::named(rule.tag()?)),
         };
         findings.failures.push(Failure { index, message, reason });
     }

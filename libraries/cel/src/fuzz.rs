@@ -95,9 +95,13 @@ fn run(bytes: &[u8]) -> crate::Result<String> {
     Session::new(Program::new(bytes)?, &host, &arena, POLICY_BUDGET).evaluate(0)?.to_json()
 }
 
-/// JSON that is read can be written, and reads back the same.
+/// JSON that is read can be written, and reads back the same. Reading it lazily changes nothing.
 pub fn json(input: &[u8]) {
     let arena = Arena::new();
+    assert_eq!(
+        Value::from_json_lazily(input, &arena).and_then(Value::to_json),
+        Value::from_json(input, &arena).and_then(Value::to_json)
+    );
     if let Ok(value) = Value::from_json(input, &arena)
         && let Ok(text) = value.to_json()
     {

@@ -22,37 +22,39 @@ pub trait Host<'a> {
         Err(Error::host("access checks are not available"))
     }
 
-    /// The JSON of one object, for `lookup.get`. A cluster-scoped object has no namespace.
+    /// What `lookup.get`, `lookup.list` and `lookup.find` read.
+    fn lookups(&self) -> Result<&dyn Lookups> {
+        Err(Error::host("look-ups are not available"))
+    }
+}
+
+/// The cluster's objects. Any `Err` ends the evaluation as a fault.
+pub trait Lookups {
+    /// The JSON of one object. A cluster-scoped object has no namespace.
     fn get(
         &self,
-        _api_version: &str,
-        _kind: &str,
-        _namespace: Option<&str>,
-        _name: &str,
-    ) -> Result<Option<Vec<u8>>> {
-        Err(Error::host("look-ups are not available"))
-    }
+        api_version: &str,
+        kind: &str,
+        namespace: Option<&str>,
+        name: &str,
+    ) -> Result<Option<Vec<u8>>, String>;
 
-    /// The JSON of each object in one namespace or all, for `lookup.list`.
+    /// The JSON of each object in one namespace, or of all.
     fn list(
         &self,
-        _api_version: &str,
-        _kind: &str,
-        _namespace: Option<&str>,
-    ) -> Result<Vec<Vec<u8>>> {
-        Err(Error::host("look-ups are not available"))
-    }
+        api_version: &str,
+        kind: &str,
+        namespace: Option<&str>,
+    ) -> Result<Vec<Vec<u8>>, String>;
 
-    /// The JSON of each object that has `value` at `pointer`, for `lookup.find`.
+    /// The JSON of each object that has `value` at `pointer`.
     fn find(
         &self,
-        _api_version: &str,
-        _kind: &str,
-        _pointer: &str,
-        _value: &str,
-    ) -> Result<Vec<Vec<u8>>> {
-        Err(Error::host("look-ups are not available"))
-    }
+        api_version: &str,
+        kind: &str,
+        pointer: &str,
+        value: &str,
+    ) -> Result<Vec<Vec<u8>>, String>;
 }
 
 /// A host whose inputs are named JSON documents. An input that it lacks is null.

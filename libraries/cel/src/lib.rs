@@ -42,7 +42,7 @@ pub use compile::{Compiled, Compiler, Scope};
 pub use context::{EXPRESSION_COST_LIMIT, MATCH_CONDITIONS_BUDGET, POLICY_BUDGET};
 pub use error::{Error, ErrorKind, Result};
 pub use eval::Session;
-pub use host::{Host, JsonInputs};
+pub use host::{Host, JsonInputs, Lookups};
 pub use outline::{Mention, mentions};
 pub use precondition::precondition;
 pub use syntax::{CompileError, Problem};

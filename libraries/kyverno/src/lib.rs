@@ -1,8 +1,8 @@
 //! Kyverno's policy language, with no tie to any Wasm interface.
 //!
 //! [`document`] has its types, and is all that the host links. The feature `interpreter` adds the
-//! logic of `std:kyverno`. Its `prepare` checks the rules, makes autogen's copies, compiles their
-//! CEL and works out their needs. Its `evaluate` then reads only the rules for the request's kind.
+//! logic of `std:kyverno`. Its `prepare` checks the rules, makes autogen's copies, compiles them
+//! and works out their needs. Its `judge` then runs, in place, only the rules for the request's kind.
 
 #![forbid(unsafe_code)]
 
@@ -11,4 +11,4 @@ pub mod document;
 mod interpreter;
 
 #[cfg(feature = "interpreter")]
-pub use interpreter::{Error, Host, Prepared, Usage, evaluate, fuzz, prepare, search};
+pub use interpreter::{Error, Host, Prepared, Usage, evaluate, fuzz, judge, prepare, search};

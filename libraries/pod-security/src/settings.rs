@@ -1,5 +1,6 @@
 //! Which standard applies, and to which images it does not.
 
+use serde::de::value::{self, StrDeserializer};
 use tollgate_sdk::prelude::*;
 use tollgate_sdk::{Error, Image, ImagePrefix};
 
@@ -19,7 +20,7 @@ pub struct Settings {
     exempt_images: Vec<Exemption>,
     /// Whether a control that is newer than the version applies too, as it does in Kyverno.
     #[serde(skip)]
-    pub has_newer_controls: bool,
+    pub(crate) has_newer_controls: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Deserialize)]
@@ -47,6 +48,17 @@ enum Exemption {
 }
 
 impl Settings {
+    /// The standard of this level and version, as Kyverno applies it.
+    pub fn with_newer_controls(level: &str, version: &str) -> Result<Self, String> {
+        let level = Level::deserialize(StrDeserializer::<value::Error>::new(level));
+        Ok(Self {
+            level: level.map_err(|error| error.to_string())?,
+            version: version.to_owned().try_into()?,
+            exempt_images: Vec::new(),
+            has_newer_controls: true,
+        })
+    }
+
     pub fn exempts(&self, image: &str) -> bool {
         !self.exempt_images.is_empty()
             && image.parse::<Image>().is_ok_and(|image| {

@@ -1,14 +1,14 @@
 //! Passes look-ups and access checks to the host, which ends the evaluation if one fails.
 
 use serde_json::{Value, json};
-use tollgate_admission::{Access, Answer, Host};
+use tollgate_admission::{Access, Answer, Host, Lookups, Review};
 use tollgate_kubernetes::{Imported, Kinds, imported_kinds};
 
 use crate::bindings::tollgate::policy::{authorizer, index, kinds, lookup};
 
 pub struct Cluster<'a> {
     /// Says whose access is checked.
-    pub envelope: &'a [u8],
+    envelope: &'a [u8],
     kinds: Imported,
 }
 
@@ -17,15 +17,7 @@ pub fn model() -> Imported {
     imported_kinds!(kinds)
 }
 
-impl Host for Cluster<'_> {
-    fn kinds(&self) -> &dyn Kinds {
-        &self.kinds
-    }
-
-    fn fills_defaults(&self) -> bool {
-        true
-    }
-
+impl Lookups for Cluster<'_> {
     fn get(
         &self,
         api_version: &str,
@@ -53,6 +45,16 @@ impl Host for Cluster<'_> {
         value: &str,
     ) -> Result<Vec<Vec<u8>>, String> {
         Ok(index::find(api_version, kind, pointer, value))
+    }
+}
+
+impl Host for Cluster<'_> {
+    fn kinds(&self) -> &dyn Kinds {
+        &self.kinds
+    }
+
+    fn fills_defaults(&self) -> bool {
+        true
     }
 
     fn authorize(&self, access: &Access) -> Result<Answer, String> {
@@ -82,8 +84,8 @@ impl Host for Cluster<'_> {
 }
 
 impl<'a> Cluster<'a> {
-    pub fn new(envelope: &'a [u8]) -> Self {
-        Self { envelope, kinds: model() }
+    pub fn new(review: Review<'a>) -> Self {
+        Self { envelope: review.envelope.json().unwrap_or_default(), kinds: model() }
     }
 
     fn subject(&self, access: &Access) -> Result<Value, String> {

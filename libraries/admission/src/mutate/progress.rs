@@ -9,13 +9,14 @@ use tollgate_kubernetes::{Filling, Place, fillings};
 use super::text;
 use crate::error::Fault;
 use crate::host::Host;
-use crate::inputs::{Document, Inputs};
+use crate::inputs::Inputs;
+use crate::review::Document;
 
 pub struct Progress<'a> {
     host: &'a dyn Host,
     original: Json,
     /// The object as expressions last saw it, once that is no longer the original.
-    shown: Option<(Json, &'a Document<'a>)>,
+    shown: Option<(Json, Document<'a>)>,
     /// What a mutation has made of that since.
     mutated: Option<Json>,
     /// All that was filled in, in order.
@@ -40,6 +41,7 @@ impl<'a> Progress<'a> {
     pub fn show(&mut self, inputs: &mut Inputs<'a>) -> Result<(), Fault> {
         if let Some(mut mutated) = self.mutated.take() {
             if self.host.fills_defaults()
+                && inputs.extensions.is_none()
                 && let Some(root) = Place::root_of(self.host.kinds(), &mutated)
             {
                 let found = fillings(&root, self.object(), &mutated, |it| self.defaulted(it));
@@ -50,7 +52,7 @@ impl<'a> Progress<'a> {
             self.shown = Some((mutated, Document::new(Some(json), inputs.arena)));
         }
         if let Some((_, document)) = self.shown {
-            inputs.object = document;
+            inputs.review.object = document;
         }
         Ok(())
     }

@@ -7,7 +7,7 @@ mod settings;
 
 use serde_json::{Value, json};
 use tollgate_admission::{
-    Access, Answer, Fault, Host, Prepared, Request, Verdict, evaluate, prepare,
+    Access, Answer, Fault, Host, Lookups, Prepared, Request, Verdict, evaluate, prepare,
 };
 use tollgate_kinds::{Kinds, Model};
 
@@ -29,11 +29,7 @@ impl<'a> Cluster<'a> {
     }
 }
 
-impl Host for Cluster<'_> {
-    fn kinds(&self) -> &dyn Kinds {
-        &self.1
-    }
-
+impl Lookups for Cluster<'_> {
     fn get(
         &self,
         _: &str,
@@ -64,6 +60,12 @@ impl Host for Cluster<'_> {
         let found =
             self.of_kind(kind).filter(|it| it.0.pointer(pointer).is_some_and(|it| it == value));
         Ok(found.map(|it| bytes(it.0)).collect())
+    }
+}
+
+impl Host for Cluster<'_> {
+    fn kinds(&self) -> &dyn Kinds {
+        &self.1
     }
 
     fn authorize(&self, access: &Access) -> Result<Answer, String> {

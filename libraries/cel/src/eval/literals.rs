@@ -6,6 +6,7 @@ use crate::error::{Result, invalid};
 use crate::value::{Object, Value};
 
 impl<'a> Session<'a> {
+    #[inline(never)]
     pub(super) fn list(&mut self, node: Node<'a>) -> Result<Value<'a>> {
         self.cx.charge(10)?;
         let mut items = Vec::new();
@@ -15,6 +16,7 @@ impl<'a> Session<'a> {
         self.cx.list(&items)
     }
 
+    #[inline(never)]
     pub(super) fn map(&mut self, node: Node<'a>) -> Result<Value<'a>> {
         self.cx.charge(if node.op == Op::Map { 30 } else { 40 })?;
         let mut entries = Vec::new();

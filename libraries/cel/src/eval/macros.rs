@@ -12,6 +12,7 @@ use crate::value::Value;
 type Pair<'a> = (Value<'a>, Value<'a>);
 
 impl<'a> Session<'a> {
+    #[inline(never)]
     pub(super) fn map_optional(&mut self, node: Node<'a>) -> Result<Value<'a>> {
         let Value::Optional(value) = self.eval(node.child(0))? else {
             return Err(Error::overload());
@@ -24,12 +25,19 @@ impl<'a> Session<'a> {
         if node.op == Op::OptionalMap { Ok(self.cx.optional(Some(result?))) } else { result }
     }
 
+    #[inline(never)]
     pub(super) fn comprehension(&mut self, node: Node<'a>) -> Result<Value<'a>> {
         let range = self.eval(node.child(0))?;
         match range {
             Value::Map(_) if node.b() != 0 => return Err(not_a_list()),
             Value::List(_) | Value::Map(_) => self.cx.charge(1)?,
             _ => return Err(not_iterable(range, node.a())),
+        }
+        // Policies often loop over lists that are empty.
+        match (node.op, range) {
+            (Op::All | Op::Exists, Value::List([])) => return Ok(Value::Bool(node.op == Op::All)),
+            (Op::Filter | Op::TransformList, Value::List([])) => return Ok(range),
+            _ => {}
         }
         let outer = self.locals.len();
         let result = match node.op {
@@ -42,6 +50,7 @@ impl<'a> Session<'a> {
 
     /// Binds the macro's variables to one member of the range, unless it has no more. Gives the
     /// member's index or key, and the value of the last variable.
+    #[inline(always)]
     fn bind(&mut self, node: Node, range: Value<'a>, index: usize) -> Option<Pair<'a>> {
         let two = node.a() == 2;
         let (key, last) = match range {
@@ -113,7 +122,11 @@ impl<'a> Session<'a> {
             Op::ExistsOne => Ok(Value::Bool(gathered.len() == 1)),
             Op::SortBy => library::sorted(&self.cx, gathered),
             Op::TransformMap | Op::TransformMapEntry => self.cx.map(&gathered).map(Value::Map),
-            _ => self.cx.collect(&mut gathered.iter().map(|pair| pair.1)),
+            _ => {
+                self.cx.reserve(gathered.len() * size_of::<Value>())?;
+                let items = gathered.iter().map(|pair| pair.1);
+                Ok(Value::List(self.cx.arena.alloc_slice_fill_iter(items)))
+            }
         }
     }
 }

@@ -15,6 +15,9 @@ use crate::host::Host;
 use crate::library::{self, MAX_ARGUMENTS};
 use crate::value::Value;
 
+/// Kubernetes prices `variables.name` as an input and a field.
+const VARIABLE_PRICE: u64 = 2;
+
 /// Evaluates the expressions of one program against one set of inputs. Inputs and variables are
 /// worked out on first use, and remembered for as long as the session lasts.
 pub struct Session<'a> {
@@ -42,6 +45,13 @@ impl<'a> Session<'a> {
         Self { program, cx, slots, locals: Vec::new(), base: 0, depth: 0, budget, spent: 0 }
     }
 
+    /// A session with another host and a new budget, which keeps the inputs and variables that
+    /// this one has worked out, and does not charge for them again.
+    pub fn continued(mut self, host: &'a dyn Host<'a>, budget: u64) -> Self {
+        self.cx = Context::new(self.cx.arena, host);
+        Self { budget, spent: 0, ..self }
+    }
+
     /// The value of the expression that [`crate::Compiler::expression`] gave this number.
     pub fn evaluate(&mut self, number: usize) -> Result<Value<'a>> {
         self.metered(self.program.root(number)?)
@@ -53,6 +63,7 @@ impl<'a> Session<'a> {
     }
 
     /// Evaluates a whole expression or variable, which has a cost limit of its own.
+    #[inline(never)]
     fn metered(&mut self, node: Node<'a>) -> Result<Value<'a>> {
         let outer = (self.cx.cost.replace(0), self.base);
         self.base = self.locals.len();
@@ -66,12 +77,31 @@ impl<'a> Session<'a> {
         }
     }
 
+    /// Most nodes are names, fields and calls. Those are told apart in the caller, since a call to
+    /// a function costs more in Wasm than reading a name does.
+    #[inline(always)]
     fn eval(&mut self, node: Node<'a>) -> Result<Value<'a>> {
-        if self.depth > MAX_DEPTH {
-            return Err(Error::corrupt());
+        match node.op {
+            Op::Local => return self.local(node),
+            Op::Variable if let Some(Some(Ok(known))) = self.slots.get(node.a()) => {
+                return self.cx.charge(VARIABLE_PRICE).map(|()| *known);
+            }
+            _ if self.depth > MAX_DEPTH => return Err(Error::corrupt()),
+            _ => {}
         }
         self.depth += 1;
         let result = match node.op {
+            Op::Select | Op::OptionalSelect | Op::Has => self.select(node),
+            Op::Call => self.call(node),
+            _ => self.eval_other(node),
+        };
+        self.depth -= 1;
+        result
+    }
+
+    #[inline(never)]
+    fn eval_other(&mut self, node: Node<'a>) -> Result<Value<'a>> {
+        match node.op {
             Op::Null => Ok(Value::Null),
             Op::Bool => Ok(Value::Bool(node.a() != 0)),
             Op::Int => Ok(Value::Int(node.bits() as i64)),
@@ -81,30 +111,31 @@ impl<'a> Session<'a> {
             Op::Bytes => Ok(Value::Bytes(node.bytes())),
             Op::Type => node.text().map(Value::Type),
             Op::Input | Op::Variable | Op::Constant => self.remembered(node),
-            Op::Local => self.local(node),
-            Op::Select | Op::OptionalSelect | Op::Has => self.select(node),
             Op::Index | Op::OptionalIndex => self.index(node),
             Op::And | Op::Or => self.logic(node),
             Op::Conditional => self.conditional(node),
             Op::List => self.list(node),
             Op::Map | Op::Object => self.map(node),
-            Op::Call => self.call(node),
             Op::OptionalOr | Op::OptionalOrValue => self.fallback(node),
             Op::OptionalMap | Op::OptionalFlatMap => self.map_optional(node),
             Op::Corrupt | Op::IfPresent => Err(Error::corrupt()),
             _ => self.comprehension(node),
-        };
-        self.depth -= 1;
-        result
+        }
     }
 
+    #[inline(always)]
     fn local(&self, node: Node) -> Result<Value<'a>> {
         self.cx.charge(1)?;
         self.locals.get(self.base.wrapping_add(node.a())).copied().ok_or_else(Error::corrupt)
     }
 
+    #[inline(never)]
     fn remembered(&mut self, node: Node<'a>) -> Result<Value<'a>> {
-        self.cx.charge(u64::from(node.op != Op::Constant) + u64::from(node.op == Op::Variable))?;
+        self.cx.charge(match node.op {
+            Op::Variable => VARIABLE_PRICE,
+            Op::Input => 1,
+            _ => 0,
+        })?;
         if let Some(known) = self.slots.get(node.a()).ok_or_else(Error::corrupt)? {
             return known.clone();
         }
@@ -125,6 +156,7 @@ impl<'a> Session<'a> {
         result
     }
 
+    #[inline(never)]
     fn logic(&mut self, node: Node<'a>) -> Result<Value<'a>> {
         let mut vote = Vote::new(node.op == Op::Or);
         for operand in node.children() {
@@ -140,11 +172,13 @@ impl<'a> Session<'a> {
         Ok(holds)
     }
 
+    #[inline(never)]
     fn conditional(&mut self, node: Node<'a>) -> Result<Value<'a>> {
         let branch = if self.test(node.child(0))? { 1 } else { 2 };
         self.eval(node.child(branch))
     }
 
+    #[inline(never)]
     fn call(&mut self, node: Node<'a>) -> Result<Value<'a>> {
         let function = library::numbered(node.a()).ok_or_else(Error::corrupt)?;
         let mut arguments = [Value::Null; MAX_ARGUMENTS];
@@ -156,6 +190,7 @@ impl<'a> Session<'a> {
         (function.run)(&self.cx, arguments).map_err(|error| function.explain(error, arguments))
     }
 
+    #[inline(never)]
     fn fallback(&mut self, node: Node<'a>) -> Result<Value<'a>> {
         match self.eval(node.child(0))? {
             Value::Optional(None) => self.eval(node.child(1)),
@@ -177,6 +212,7 @@ impl Vote {
         Self { deciding, so_far: Ok(!deciding) }
     }
 
+    #[inline]
     fn decides(&mut self, operand: Result<Value>) -> Result<bool> {
         match operand {
             Ok(Value::Bool(value)) if value == self.deciding => {

@@ -10,12 +10,13 @@ use crate::scalar::double;
 use crate::value::Value;
 
 impl<'a> Session<'a> {
+    #[inline(never)]
     pub(super) fn select(&mut self, node: Node<'a>) -> Result<Value<'a>> {
         let (operand, chained) = unwrapped(self.eval(node.child(0))?);
         if let Value::List(_) = operand {
             return Err(invalid!("unsupported index type 'string' in list"));
         }
-        let found = operand.as_map().and_then(|map| map.field(node.bytes()));
+        let found = operand.as_map().and_then(|map| map.field_by_bytes(node.bytes()));
         if node.op == Op::Has {
             return Ok(Value::Bool(found.is_some()));
         }
@@ -26,6 +27,7 @@ impl<'a> Session<'a> {
         found.ok_or_else(|| no_such_key(Value::String(node.text().unwrap_or_default())))
     }
 
+    #[inline(never)]
     pub(super) fn index(&mut self, node: Node<'a>) -> Result<Value<'a>> {
         let operand = self.eval(node.child(0))?;
         if let Value::Optional(None) = operand {

@@ -5,7 +5,7 @@
 
 use super::{Function, function, overloads};
 use crate::context::Context;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::value::Value::{self, *};
 
 pub const FUNCTIONS: &[Function] = &[
@@ -13,7 +13,7 @@ pub const FUNCTIONS: &[Function] = &[
         [String(name), rest @ ..] => {
             cx.charge(100).and_then(|()| cx.host.call(name, rest, cx.arena))
         }
-        _ => Err(crate::Error::corrupt()),
+        _ => Err(Error::corrupt()),
     }),
     function(
         "lookup.get",
@@ -38,7 +38,8 @@ pub const FUNCTIONS: &[Function] = &[
         4..=4,
         overloads!(cx costs 100;
             [String(version), String(kind), String(pointer), String(value)] => {
-                read_all(cx, cx.host.find(version, kind, pointer, value)?)?
+                let found = cx.host.lookups()?.find(version, kind, pointer, value);
+                read_all(cx, found.map_err(Error::host)?)?
             },
         ),
     ),
@@ -51,12 +52,14 @@ fn get<'a>(
     namespace: &str,
     name: &str,
 ) -> Result<Value<'a>> {
-    let found = cx.host.get(version, kind, Some(namespace).filter(|it| !it.is_empty()), name)?;
+    let namespace = Some(namespace).filter(|it| !it.is_empty());
+    let found = cx.host.lookups()?.get(version, kind, namespace, name).map_err(Error::host)?;
     found.map_or(Ok(Null), |json| read(cx, &json))
 }
 
 fn list<'a>(cx: &Context<'a>, version: &str, kind: &str, namespace: &str) -> Result<Value<'a>> {
-    read_all(cx, cx.host.list(version, kind, Some(namespace).filter(|it| !it.is_empty()))?)
+    let namespace = Some(namespace).filter(|it| !it.is_empty());
+    read_all(cx, cx.host.lookups()?.list(version, kind, namespace).map_err(Error::host)?)
 }
 
 fn read_all<'a>(cx: &Context<'a>, found: Vec<Vec<u8>>) -> Result<Value<'a>> {

@@ -66,7 +66,7 @@ fn equal(a: Value, b: Value, depth: usize) -> Result<bool> {
     Ok(match (a, b) {
         (Null, Null) | (Optional(None), Optional(None)) => true,
         (Bool(a), Bool(b)) => a == b,
-        (String(a), String(b)) | (Type(a), Type(b)) => a == b,
+        (String(a), String(b)) | (Type(a), Type(b)) => tollgate_json::same_text(a, b),
         (Bytes(a), Bytes(b)) => a == b,
         (List(a), List(b)) if a.len() == b.len() => {
             for (a, b) in a.iter().zip(b) {

@@ -4,6 +4,8 @@
 
 use std::fmt::Write;
 
+use tollgate_json::Escaping;
+
 use super::{Value, deeper};
 use crate::error::{Error, Result, invalid};
 use crate::scalar::print_duration;
@@ -58,15 +60,7 @@ fn write(value: Value, out: &mut String, depth: usize) -> Result<()> {
 }
 
 fn write_string(text: &str, out: &mut String) {
-    out.push('"');
-    for letter in text.chars() {
-        match letter {
-            '"' | '\\' => out.extend(['\\', letter]),
-            '\0'..' ' => _ = write!(out, "\\u{:04x}", u32::from(letter)),
-            _ => out.push(letter),
-        }
-    }
-    out.push('"');
+    tollgate_json::quote(text, Escaping::Required, out);
 }
 
 fn write_base64(bytes: &[u8], out: &mut String) {

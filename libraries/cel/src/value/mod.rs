@@ -26,9 +26,13 @@ const MAX_NESTING: usize = 512;
 /// One level further down than `depth`, unless that is too deep.
 pub fn deeper(depth: usize) -> Result<usize> {
     if depth >= MAX_NESTING {
-        return Err(Error::too_large("a value nests deeper than 512 levels"));
+        return Err(too_deep());
     }
     Ok(depth + 1)
+}
+
+fn too_deep() -> Error {
+    Error::too_large("a value nests deeper than 512 levels")
 }
 
 /// The value of an expression.
@@ -105,11 +109,13 @@ impl<'a> Value<'a> {
     }
 
     /// The field of a map or an object.
+    #[inline]
     pub fn field(self, name: &str) -> Option<Self> {
-        self.as_map()?.field(name.as_bytes())
+        self.as_map()?.field(name)
     }
 
     /// The entries of a map, or the fields of an object.
+    #[inline]
     pub fn as_map(self) -> Option<Map<'a>> {
         match self {
             Self::Map(map) => Some(map),

@@ -3,8 +3,8 @@
 use std::cell::RefCell;
 
 use tollgate_cel::{
-    Access, Arena, Compiler, Decision, Error, ErrorKind, Host, JsonInputs, POLICY_BUDGET, Program,
-    Result, Scope, Session, Value,
+    Access, Arena, Compiler, Decision, ErrorKind, Host, JsonInputs, Lookups, POLICY_BUDGET,
+    Program, Result, Scope, Session, Value,
 };
 
 use crate::{SCOPE, evaluate};
@@ -42,17 +42,31 @@ impl<'a> Host<'a> for Recorder {
         Ok(Decision { allowed: true, reason: "why", error: None })
     }
 
+    fn lookups(&self) -> Result<&dyn Lookups> {
+        Ok(self)
+    }
+}
+
+impl Lookups for Recorder {
+    fn list(&self, _: &str, _: &str, _: Option<&str>) -> Result<Vec<Vec<u8>>, String> {
+        Err("not granted".into())
+    }
+
+    fn find(&self, _: &str, _: &str, _: &str, _: &str) -> Result<Vec<Vec<u8>>, String> {
+        Err("not granted".into())
+    }
+
     fn get(
         &self,
         _: &str,
         kind: &str,
         namespace: Option<&str>,
         name: &str,
-    ) -> Result<Option<Vec<u8>>> {
+    ) -> Result<Option<Vec<u8>>, String> {
         self.0.borrow_mut().push(format!("{kind} {namespace:?} {name}"));
         match kind {
             "ConfigMap" => Ok((name == "known").then(|| br#"{"n": 2}"#.into())),
-            _ => Err(Error::host("not granted")),
+            _ => Err("not granted".into()),
         }
     }
 }

@@ -35,6 +35,37 @@ fn scalars_and_json_survive_any_text() {
 }
 
 #[test]
+fn large_maps_read_lazily_as_they_do_at_once() {
+    fn document(random: &mut Rng, levels: usize) -> String {
+        let length = random.usize(..if levels == 1 { 70 } else { 6 });
+        let mut parts = Vec::new();
+        let is_map = random.u8(..4) > 0;
+        for _ in 0..length {
+            let value = match random.u8(..4) {
+                0 => r#""a\né""#.into(),
+                1 => random.i8(..).to_string(),
+                _ if levels == 1 => "null".into(),
+                _ => document(random, levels - 1),
+            };
+            parts.push(if is_map { format!(r#""k{}":{value}"#, random.u8(..)) } else { value });
+        }
+        if is_map { format!("{{{}}}", parts.join(",")) } else { format!("[{}]", parts.join(",")) }
+    }
+    let random = &mut Rng::with_seed(28);
+    for _ in 0..200 {
+        let json = document(random, 4);
+        let arena = Arena::new();
+        let lazy = Value::from_json_lazily(json.as_bytes(), &arena).unwrap();
+        let expected: serde_json::Value = serde_json::from_str(&json).unwrap();
+        for (key, member) in expected.as_object().into_iter().flatten() {
+            let found = lazy.field(key).unwrap().to_json().unwrap();
+            assert_eq!(serde_json::from_str::<serde_json::Value>(&found).unwrap(), *member);
+        }
+        fuzz::json(json.as_bytes());
+    }
+}
+
+#[test]
 fn json_nests_only_so_deep() {
     let read = |levels| {
         Value::from_json(("[".repeat(levels) + &"]".repeat(levels)).as_bytes(), &Arena::new())

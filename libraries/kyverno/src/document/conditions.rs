@@ -45,7 +45,7 @@ pub enum Operator {
     DurationLessThanOrEquals,
 }
 
-/// Kyverno takes these in any case.
+/// Kyverno takes these in any case. They begin in the order of the enum.
 const OPERATORS: [(&str, Operator); 18] = [
     ("Equals", Operator::Equals),
     ("NotEquals", Operator::NotEquals),
@@ -66,6 +66,13 @@ const OPERATORS: [(&str, Operator); 18] = [
     ("Equal", Operator::Equals),
     ("NotEqual", Operator::NotEquals),
 ];
+
+impl Operator {
+    /// The operator whose discriminant this is.
+    pub fn numbered(number: usize) -> Option<Self> {
+        OPERATORS.get(number).map(|(_, operator)| *operator)
+    }
+}
 
 impl<'a> Deserialize<'a> for Operator {
     fn deserialize<D: Deserializer<'a>>(input: D) -> Result<Self, D::Error> {
@@ -119,5 +126,17 @@ impl<'a> Visitor<'a> for ListOrMap {
         }
         let Written { any, all } = Written::deserialize(MapAccessDeserializer::new(members))?;
         Ok(Conditions { any, all: all.unwrap_or_default() })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{OPERATORS, Operator};
+
+    #[test]
+    fn each_operator_is_found_by_its_number() {
+        for (_, operator) in OPERATORS {
+            assert_eq!(Operator::numbered(operator as usize), Some(operator));
+        }
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Deserializer, Serialize, de};
+use tollgate_kubernetes::Operation;
 
 use super::reader::{Refusal, check_each};
 use super::values::{Inert, LabelSelector};
@@ -30,15 +31,6 @@ pub struct Resources {
     pub annotations: Option<BTreeMap<String, String>>,
     pub selector: Option<LabelSelector>,
     pub namespace_selector: Option<LabelSelector>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
-#[serde(rename_all = "UPPERCASE")]
-pub enum Operation {
-    Create,
-    Update,
-    Delete,
-    Connect,
 }
 
 #[derive(Clone, Deserialize, Serialize)]
@@ -128,17 +120,6 @@ impl Resources {
             || !self.names.is_empty()
             || self.annotations.is_some()
             || self.selector.is_some()
-    }
-}
-
-impl Operation {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Create => "CREATE",
-            Self::Update => "UPDATE",
-            Self::Delete => "DELETE",
-            Self::Connect => "CONNECT",
-        }
     }
 }
 

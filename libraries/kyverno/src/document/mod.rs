@@ -30,7 +30,7 @@ pub use conditions::{Condition, Conditions, Operator};
 pub use context::{ApiCall, ContextEntry, Method, Source};
 pub use exception::{CelExceptionSpec, Exception, ExceptionSpec};
 pub use images::{Attestor, AttestorSet, ImageExtractor, Keyless, Verification};
-pub use matching::{KindSelector, Match, Operation, Resources, Subject, SubjectKind};
+pub use matching::{KindSelector, Match, Resources, Subject, SubjectKind};
 pub use mutation::{Change, MutateEach, Mutation, Order};
 pub use policy::{CelPolicySpec, ClusterPolicySpec, Document, FailurePolicy, ValidationAction};
 pub use reader::{Refusal, read};

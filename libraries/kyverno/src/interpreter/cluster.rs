@@ -1,16 +1,18 @@
 //! What rules ask of the host: look-ups, access checks, the time and random numbers.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 use percent_encoding::percent_decode_str;
 use tollgate_cel::{Arena, Value};
 
 use super::api_path::ApiPath;
+use super::code::Node;
 use super::error::{Result, fault, invalid};
 use super::host::Host;
-use super::jmespath::{self, Ambient, Evaluator, Node};
+use super::jmespath::{self, Ambient, Evaluator};
 use super::json::{self, Json};
-use super::plan::{Header, group_of};
+use super::plan::{Header, Tables, group_of};
 use crate::document::resource_key;
 
 pub const RBAC: &str = "rbac.authorization.k8s.io/v1";
@@ -21,6 +23,7 @@ pub struct Cluster<'a> {
     pub arena: &'a Arena,
     pub host: &'a dyn Host,
     pub header: &'a Header,
+    pub tables: Tables<'a>,
 }
 
 #[derive(Clone, Copy)]
@@ -45,14 +48,19 @@ pub fn service_account(user: &str) -> Option<(&str, &str)> {
 }
 
 impl<'a> Cluster<'a> {
-    pub fn eval(self, node: Node<'a>, value: Value<'a>) -> Result<Value<'a>> {
-        let ambient = Ambient { now: &|| self.host.now(), random: &|| self.host.random() };
+    pub fn eval(&self, node: Node<'a>, value: Value<'a>) -> Result<Value<'a>> {
+        let ambient = Ambient {
+            now: &|| self.host.now(),
+            random: &|| self.host.random(),
+            tables: self.tables,
+        };
         Evaluator { arena: self.arena, ambient }.eval(node, value)
     }
 
     /// Evaluates JMESPath on one value.
-    pub fn search(self, expression: &'a str, value: Value<'a>) -> Result<Value<'a>> {
-        self.eval(jmespath::parse(expression, self.arena)?, value)
+    pub fn search(&self, expression: &str, value: Value<'a>) -> Result<Value<'a>> {
+        let tree = jmespath::parse(expression, self.arena)?;
+        self.eval(Node::written(self.arena, |writer| jmespath::write(writer, tree))?, value)
     }
 
     pub fn kind(self, group: &str, resource: &str) -> Option<&'a str> {
@@ -174,7 +182,7 @@ fn limit(path: &ApiPath) -> Result<Option<usize>> {
 
 /// Whether the object passes one parameter of a URL. Only a selector can leave it out.
 fn is_selected(object: Value, parameter: &str, selector: &str) -> bool {
-    let value_of: fn(Value, &str) -> Option<String> = match parameter {
+    let value_of: for<'v> fn(Value<'v>, &str) -> Option<Cow<'v, str>> = match parameter {
         "labelSelector" => {
             |object, key| object.at("metadata").at("labels").field(key).and_then(json::scalar_text)
         }

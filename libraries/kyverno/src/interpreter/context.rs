@@ -1,65 +1,136 @@
 //! This module loads the entries of a `context`, each of which gives one variable.
 
-use tollgate_cel::Value;
+use tollgate_cel::{Arena, Value};
 
 use super::api_path::ApiPath;
+use super::code::{Node, Op, Writer, corrupt};
 use super::error::{Result, fault, forgiven, invalid};
 use super::image;
 use super::json::{self, Json};
-use super::scope::Scope;
-use super::variables::{fill, fill_text};
-use crate::document::{ApiCall, ContextEntry, Method, Source};
+use super::scope::{Scope, write_query};
+use super::variables::{fill, fill_text, without_variables, write_json, write_text};
+use crate::document::{ContextEntry, Method, Source};
 
-/// The scope with these entries, none of which is loaded yet.
-pub fn enter<'a>(scope: Scope<'a>, entries: &'a [ContextEntry]) -> Scope<'a> {
-    entries.iter().fold(scope, |scope, entry| scope.deferring(entry, load))
+pub fn write(writer: &mut Writer, entries: &[ContextEntry], arena: &Arena) {
+    writer.node(Op::Group, |writer| entries.iter().for_each(|it| write_entry(writer, it, arena)));
 }
 
-fn load<'a>(scope: Scope<'a>, entry: &'a ContextEntry) -> Result<Value<'a>> {
-    let narrowed = |path: &'a str, found| match fill_text(scope, path)? {
-        "" => Ok(found),
-        path => scope.search(path, found),
+fn write_entry(writer: &mut Writer, entry: &ContextEntry, arena: &Arena) {
+    let Some(source) = writer.unless_failed(entry.source()) else { return };
+    let op = match source {
+        Source::ConfigMap(_) => Op::ConfigMapEntry,
+        Source::ImageRegistry(_) => Op::ImageRegistryEntry,
+        Source::ApiCall(call) if call.method == Method::Post => Op::PostEntry,
+        Source::ApiCall(_) => Op::GetEntry,
+        Source::Variable(_) => Op::VariableEntry,
     };
-    match entry.source()? {
-        Source::ConfigMap(source) => {
-            let namespace = match fill_text(scope, &source.namespace)? {
+    writer.node(op, |writer| {
+        writer.text(&entry.name);
+        match source {
+            Source::ConfigMap(source) => {
+                write_text(writer, &source.namespace, arena);
+                write_text(writer, &source.name, arena);
+            }
+            Source::ImageRegistry(source) => {
+                write_text(writer, &source.reference, arena);
+                write_path(writer, &source.jmes_path, arena);
+            }
+            Source::ApiCall(call) => {
+                let spec = call.data.iter().find(|datum| datum.key == "spec");
+                match call.method {
+                    Method::Get => write_text(writer, &call.url_path, arena),
+                    Method::Post => write_json(writer, spec.map(|datum| &datum.value), arena),
+                }
+                write_path(writer, &call.jmes_path, arena);
+                let default = writer.unless_failed(json::open(call.default.as_ref(), arena));
+                writer.constant(default.unwrap_or(Value::Null));
+            }
+            Source::Variable(source) => {
+                // An empty group tells a value that is absent from one that is null.
+                match &source.value {
+                    Some(value) => write_json(writer, Some(value), arena),
+                    None => writer.mark(Op::Group),
+                }
+                write_path(writer, &source.jmes_path, arena);
+                write_json(writer, source.default.as_ref(), arena);
+            }
+        }
+    });
+}
+
+/// Writes a `jmesPath` as a query, or as a template if it is empty or has variables.
+fn write_path(writer: &mut Writer, path: &str, arena: &Arena) {
+    match without_variables(path) {
+        Some(expression) if !expression.is_empty() => write_query(writer, &expression, arena),
+        _ => write_text(writer, path, arena),
+    }
+}
+
+/// The scope with these entries, none of which is loaded yet.
+pub fn enter<'a>(scope: Scope<'a>, entries: Node<'a>) -> Scope<'a> {
+    let name = |entry: Node<'a>| entry.children().take_one().text();
+    entries.children().fold(scope, |scope, entry| scope.deferring(name(entry), entry, load))
+}
+
+fn load<'a>(scope: Scope<'a>, entry: Node<'a>) -> Result<Value<'a>> {
+    let narrowed = |path, found| match query_of(scope, path)? {
+        Some(query) => scope.search(query, found),
+        None => Ok(found),
+    };
+    match entry.op {
+        Op::ConfigMapEntry => {
+            let [_, namespace, name] = entry.parts();
+            let namespace = match fill_text(scope, namespace)? {
                 "" => scope.cluster.header.namespace.as_deref().unwrap_or("default"),
                 named => named,
             };
-            let name = fill_text(scope, &source.name)?;
-            let found = scope.cluster.get("v1", "configmaps", namespace, name)?;
+            let found =
+                scope.cluster.get("v1", "configmaps", namespace, fill_text(scope, name)?)?;
             Ok(json::map(["data", "metadata"].map(|field| (field, found.at(field))), scope.arena()))
         }
-        Source::ImageRegistry(source) => {
-            let found = image::fetch(fill_text(scope, &source.reference)?)?;
-            narrowed(&source.jmes_path, json::from_tree(&found, scope.arena())?)
+        Op::ImageRegistryEntry => {
+            let [_, reference, path] = entry.parts();
+            let found = image::fetch(fill_text(scope, reference)?)?;
+            narrowed(path, json::from_tree(&found, scope.arena())?)
         }
-        Source::ApiCall(source) => {
-            let default = json::open(source.default.as_ref(), scope.arena())?;
-            narrowed(&source.jmes_path, or_default(call(scope, source), default)?)
+        Op::GetEntry | Op::PostEntry => {
+            let [_, question, path, default] = entry.parts();
+            let answer = match entry.op {
+                Op::PostEntry => fill(scope, question).and_then(|spec| scope.cluster.review(spec)),
+                _ => get(scope, question),
+            };
+            narrowed(path, or_default(answer, default.constant(scope.arena())?)?)
         }
-        Source::Variable(source) => {
-            let default = fill(scope, source.default.as_ref())?;
-            let found = match (&source.value, fill_text(scope, &source.jmes_path)?) {
-                (None, "") => Ok(default),
-                (None, path) => {
-                    scope.query(path).map(|found| if found.is_null() { default } else { found })
+        Op::VariableEntry => {
+            let [_, value, path, default] = entry.parts();
+            let default = fill(scope, default)?;
+            let found = match (value.op, query_of(scope, path)?) {
+                (Op::Group, None) => Ok(default),
+                (Op::Group, Some(query)) => {
+                    scope.query(query).map(|found| if found.is_null() { default } else { found })
                 }
-                (Some(value), _) => narrowed(&source.jmes_path, fill(scope, Some(value))?),
+                (_, None) => Ok(fill(scope, value)?),
+                (_, Some(query)) => scope.search(query, fill(scope, value)?),
             };
             Some(or_default(found, default)?)
                 .filter(|it| !it.is_null())
                 .ok_or_else(|| invalid("it is null, and has no default"))
         }
+        _ => Err(corrupt()),
     }
 }
 
-fn call<'a>(scope: Scope<'a>, call: &'a ApiCall) -> Result<Value<'a>> {
-    if call.method == Method::Post {
-        let spec = call.data.iter().find(|datum| datum.key == "spec");
-        return scope.cluster.review(fill(scope, spec.map(|datum| &datum.value))?);
+/// None for a `jmesPath` that is empty.
+fn query_of<'a>(scope: Scope<'a>, path: Node<'a>) -> Result<Option<Node<'a>>> {
+    if matches!(path.op, Op::Query | Op::Unparsed) {
+        return Ok(Some(path));
     }
-    let path = ApiPath::parse(fill_text(scope, &call.url_path)?).map_err(fault)?;
+    let expression = Some(fill_text(scope, path)?).filter(|it| !it.is_empty());
+    expression.map(|expression| scope.compiled(expression)).transpose()
+}
+
+fn get<'a>(scope: Scope<'a>, url_path: Node<'a>) -> Result<Value<'a>> {
+    let path = ApiPath::parse(fill_text(scope, url_path)?).map_err(fault)?;
     match path.name {
         Some(name) => scope.cluster.get(&path.api_version, path.resource, path.namespace, name),
         None => scope.cluster.list(&path),

@@ -1,58 +1,76 @@
 //! This module runs a policy's rules in turn, and makes one verdict of their results.
 
 use serde_json::json;
-use tollgate_admission::{Denial, Match, Reason, Request, Verdict};
+use tollgate_admission::{Denial, Document, Match, Reason, Request, Review, Verdict, with_scratch};
 use tollgate_cel::{Arena, Value};
 use tollgate_kubernetes::wildcard;
 
 use super::cluster::Cluster;
+use super::code::{Op, corrupt};
 use super::error::{Error, Result, fault, forgiven};
 use super::host::Host;
 use super::json::{self, Json};
-use super::plan::{Header, Row};
-use super::scope::Scope;
+use super::kind::Kind;
+use super::plan::{Details, Header, Row, Tables};
+use super::rule::Rule;
+use super::scope::{Scope, View};
 use super::status::Status;
 use super::{cel, conditions, context, matching, mutate, validate, verify};
-use crate::document::{Action, ApplyRules, Body, Exception, Exclusion, Rule, Validation, autogen};
+use crate::document::{Action, ApplyRules, Exception, Exclusion, autogen};
 
-/// Room for a typical rule and what it reads, so that the arena asks for memory once.
-const ARENA_BYTES: usize = 8000;
+/// Judges a review by the policy that [`crate::prepare`] gave these bytes for. The verdict does not
+/// depend on the policies that judged the review before it.
+pub fn judge(prepared: &[u8], review: Review, host: &dyn Host) -> Result<Verdict> {
+    with_scratch(|arena| judge_in(arena, prepared, review, host))
+}
 
-/// Judges a request by the policy that [`crate::prepare`] gave these bytes for.
+/// [`judge`], for a request that only this policy reads.
 pub fn evaluate(prepared: &[u8], request: Request, host: &dyn Host) -> Result<Verdict> {
-    let arena = &Arena::with_capacity(ARENA_BYTES);
+    judge(prepared, Review::new(request, &Arena::new()), host)
+}
+
+fn judge_in(arena: &Arena, prepared: &[u8], review: Review, host: &dyn Host) -> Result<Verdict> {
     let mut parts = Row(prepared);
     let header: Header = parts.decode()?;
-    let cluster = Cluster { arena, host, header: &header };
-    let envelope = json::read(request.envelope, arena)?;
-    let mut rules: Vec<(Rule, Row)> = Vec::new();
+    let tables = Tables(Row(parts.take_one()));
+    let cluster = Cluster { arena, host, header: &header, tables };
+    let envelope = review.envelope.value().map_err(fault)?;
+    let kind = Kind::of(&cluster, envelope);
+    let mut rows = Vec::new();
     for mut row in parts.map(Row) {
-        let kinds = str::from_utf8(row.next().unwrap_or_default()).map_err(fault)?;
-        let is_of_kind = |selector| matching::is_of_kind(cluster, envelope, selector);
-        if kinds.is_empty() || kinds.lines().any(is_of_kind) {
-            rules.push((row.decode()?, row));
+        if kind.is_among(row.take_one())? {
+            rows.push((row.take_one(), Details::decode(row.take_one())?, row));
         }
     }
 
-    let original = read_object(request.object, arena)?;
+    let original = review.object.value().map_err(fault)?;
     let mut run = Run {
         cluster: &cluster,
-        request,
+        review,
         envelope,
+        kind: &kind,
         object: original,
-        old_object: read_object(request.old_object, arena)?,
+        old_object: review.old_object.value().map_err(fault)?,
+        is_changed: false,
         annotations: Vec::new(),
         verified: Vec::new(),
     };
     let mut results = Vec::new();
-    for (rule, programs) in &rules {
-        let result = run.rule(rule, *programs);
-        if let Ok(Status::Changed(object)) = &result {
-            run.request.object = Some(arena.alloc_slice_copy(object.to_string().as_bytes()));
-            run.object = read_object(run.request.object, arena)?;
+    for (code, details, programs) in &rows {
+        let details = details.as_deref().unwrap_or(Details::NONE);
+        let rule = &*arena.alloc(Rule::read(code, details, *programs)?);
+        let result = run.rule(rule);
+        if let Ok(Status::Changed(object)) = result {
+            run.object = object;
+            run.is_changed = true;
+        }
+        if let Ok(Status::Fail(_) | Status::Changed(_)) = result {
+            host.note_failure(format_args!("rule {}", autogen::original_name(rule.name)));
         }
         let has_applied = matches!(result, Ok(Status::Pass | Status::Fail(_) | Status::Changed(_)));
-        results.push((rule.name.as_str(), result));
+        if header.is_test || matches!(result, Ok(Status::Fail(_)) | Err(_)) {
+            results.push((rule.name, result));
+        }
         if has_applied && header.apply_rules == ApplyRules::One {
             break;
         }
@@ -60,43 +78,54 @@ pub fn evaluate(prepared: &[u8], request: Request, host: &dyn Host) -> Result<Ve
     if header.is_test { report(run.object, results) } else { run.verdict(original, results) }
 }
 
-fn read_object<'a>(json: Option<&'a [u8]>, arena: &'a Arena) -> Result<Value<'a>> {
-    json.map_or(Ok(Value::Null), |json| json::read(json, arena))
-}
-
-type Results<'a> = Vec<(&'a str, Result<Status>)>;
+/// Those that a verdict or a test's report has words for.
+type Results<'a> = Vec<(&'a str, Result<Status<'a>>)>;
 
 /// What one rule passes on to the next.
 struct Run<'a> {
     cluster: &'a Cluster<'a>,
-    request: Request<'a>,
+    /// As the request came.
+    review: Review<'a>,
     envelope: Value<'a>,
+    kind: &'a Kind<'a>,
     object: Value<'a>,
     old_object: Value<'a>,
+    /// Whether a rule has changed the object.
+    is_changed: bool,
     annotations: Vec<(String, String)>,
     /// The images that a `verifyImages` has verified, or was told to skip.
     verified: Vec<&'a str>,
 }
 
 impl<'a> Run<'a> {
-    fn scope(&self, rule: &'a Rule) -> Scope<'a> {
+    fn scope(&self, rule: &'a Rule<'a>) -> Scope<'a> {
         let is_test = self.cluster.header.is_test;
-        Scope {
+        Scope::new(View {
             cluster: self.cluster,
             envelope: self.envelope,
+            kind: self.kind,
             object: self.object,
             old_object: self.old_object,
             operation: self.envelope.at("operation").text(),
             rule,
             test: if is_test { self.envelope.at("kyvernoTest") } else { Value::Null },
-            bindings: None,
-        }
+        })
     }
 
-    /// `programs` is the rule's compiled CEL, and then that of each of its exceptions.
-    fn rule(&mut self, rule: &'a Rule, mut programs: Row) -> Result<Status> {
+    /// The review with the object as it is now, for CEL.
+    fn current_review(&self) -> Result<Review<'a>> {
+        if !self.is_changed {
+            return Ok(self.review);
+        }
+        let arena = self.cluster.arena;
+        let json = arena.alloc_str(&self.object.to_json().map_err(fault)?);
+        Ok(Review { object: Document::new(Some(json.as_bytes()), arena), ..self.review })
+    }
+
+    fn rule(&mut self, rule: &'a Rule<'a>) -> Result<Status<'a>> {
         let header = self.cluster.header;
-        let program = programs.next().unwrap_or_default();
+        let mut programs = rule.programs;
+        let program = programs.take_one();
         let outer = self.scope(rule);
         if !matching::applies(outer)? {
             return Ok(Status::Silent);
@@ -105,12 +134,12 @@ impl<'a> Run<'a> {
         if header.action.is_some_and(|own| own != action) {
             return Ok(Status::Silent);
         }
-        let scope = context::enter(outer, &rule.context);
-        if !conditions::hold(scope, &rule.preconditions)? {
+        let scope = context::enter(outer, rule.context);
+        if !conditions::hold(scope, rule.preconditions)? {
             return Ok(Status::Skip);
         }
         let mut excepted = Vec::new();
-        for (exception, program) in rule.exceptions.iter().zip(programs) {
+        for (exception, program) in rule.details.exceptions.iter().zip(programs) {
             // A tenant must not learn what the rule looks up from whether its exception holds.
             let visible = if exception.namespace.is_some() { outer } else { scope };
             if !self.is_covered(visible, exception, program)? {
@@ -120,23 +149,23 @@ impl<'a> Run<'a> {
             }
             excepted.extend(&exception.pod_security);
         }
-        match rule.body()? {
-            Body::Cel(_) => cel::run(scope, program, self.request, &mut self.annotations),
-            Body::VerifyImages(_) => verify::run(scope, &mut self.verified),
-            Body::Mutate(_) if scope.object.is_null() => Ok(Status::Silent),
-            Body::Mutate(mutation) => mutate::run(scope, mutation),
-            Body::Validate(validation) => {
-                let status = validate::run(scope, validation, &excepted)?;
+        match rule.body.op {
+            Op::Cel => cel::run(scope, program, self.current_review()?, &mut self.annotations),
+            Op::VerifyImages => verify::run(scope, &mut self.verified),
+            Op::Mutate if scope.object.is_null() => Ok(Status::Silent),
+            Op::Mutate => mutate::run(scope, rule.body),
+            Op::Validate => {
+                let status = validate::run(scope, rule.body, &excepted)?;
                 let may_stay = matches!(status, Status::Fail(_))
                     && scope.operation == "UPDATE"
                     && action == Action::Enforce
-                    && validation.allow_existing_violations != Some(false);
-                if may_stay && forgiven(failed_before(outer, validation, &excepted))? == Some(true)
-                {
+                    && validate::allows_existing_violations(rule.body);
+                if may_stay && forgiven(failed_before(outer, &excepted))? == Some(true) {
                     return Ok(Status::Skip);
                 }
                 Ok(status)
             }
+            _ => Err(corrupt()),
         }
     }
 
@@ -150,55 +179,53 @@ impl<'a> Run<'a> {
         if exception.namespace.as_ref().is_some_and(|own| !matching::is_within(scope, own)) {
             return Ok(false);
         } else if !program.is_empty() {
-            return Ok(cel::matches(scope, program, self.request)? == Match::Yes);
+            return Ok(cel::matches(scope, program, self.current_review()?)? == Match::Yes);
         }
         Ok(matching::selects(scope, &exception.r#match, false)?
-            && forgiven(conditions::hold(scope, &exception.conditions))? == Some(true))
+            && forgiven(conditions::hold_written(scope, &exception.conditions))? == Some(true))
     }
 
     /// A failure outweighs another rule's error, which a failure policy could turn into an allow.
     fn verdict(self, original: Value, results: Results) -> Result<Verdict> {
         let mut failures = Vec::new();
         let mut errors = Vec::new();
-        let mut last = None;
         for (rule, result) in results {
             // The one rule of a ValidatingPolicy or a MutatingPolicy has no name.
-            let titled = |text: &dyn std::fmt::Display| match autogen::original_name(rule) {
-                "" => text.to_string(),
-                _ => format!("rule {rule}: {text}"),
+            let titled = |text: String| match autogen::original_name(rule) {
+                "" => text,
+                _ => ["rule ", rule, ": ", &text].concat(),
             };
             match result {
-                Ok(Status::Fail(message)) => failures.push(titled(&message)),
-                Ok(Status::Changed(object)) => last = Some(object),
+                Ok(Status::Fail(message)) => failures.push(titled(message)),
                 Ok(_) => {}
-                Err(error) => errors.push(titled(&error)),
+                Err(error) => errors.push(titled(error.to_string())),
             }
         }
         let mut verdict = Verdict { audit_annotations: self.annotations, ..Verdict::default() };
         if !failures.is_empty() {
-            verdict.denial = Some(denial(failures.join("; ")));
+            verdict.denial = Some(denial(joined(failures)));
         } else if !errors.is_empty() && !self.cluster.header.ignores_errors {
-            return Err(Error::Invalid(errors.join("; ")));
-        } else if let Some(last) = last {
-            let patch = json_patch::diff(&json::to_tree(original)?, &last);
-            verdict.patch = Some(serde_json::to_vec(&patch).map_err(fault)?);
+            return Err(Error::Invalid(joined(errors)));
+        } else if self.is_changed {
+            verdict.patch = Some(mutate::patch(original, self.object, self.cluster.arena)?);
         }
         Ok(Verdict { warnings: errors, ..verdict })
     }
 }
 
 /// Whether the old object, taken as a CREATE, fails the rule too.
-fn failed_before<'a>(
-    outer: Scope<'a>,
-    validation: &'a Validation,
-    excepted: &[&'a Exclusion],
-) -> Result<bool> {
-    let before =
-        Scope { object: outer.old_object, old_object: Value::Null, operation: "CREATE", ..outer };
-    let scope = context::enter(before, &outer.rule.context);
+fn failed_before<'a>(outer: Scope<'a>, excepted: &[&'a Exclusion]) -> Result<bool> {
+    let view =
+        View { object: outer.old_object, old_object: Value::Null, operation: "CREATE", ..*outer };
+    let before = Scope::new(view);
+    let scope = context::enter(before, outer.rule.context);
     Ok(matching::applies(before)?
-        && conditions::hold(scope, &outer.rule.preconditions)?
-        && matches!(validate::run(scope, validation, excepted)?, Status::Fail(_)))
+        && conditions::hold(scope, outer.rule.preconditions)?
+        && matches!(validate::run(scope, outer.rule.body, excepted)?, Status::Fail(_)))
+}
+
+fn joined(texts: Vec<String>) -> String {
+    texts.into_iter().reduce(|all, next| all + "; " + &next).unwrap_or_default()
 }
 
 fn denial(message: String) -> Denial {
@@ -207,8 +234,8 @@ fn denial(message: String) -> Denial {
 
 /// That of this rule in this request's namespace.
 fn action(scope: Scope) -> Result<Action> {
-    let namespace = scope.envelope.at("namespace").text();
-    for entry in scope.rule.overrides() {
+    for entry in &scope.rule.details.overrides {
+        let namespace = scope.envelope.at("namespace").text();
         let is_named = match &entry.namespaces {
             Some(globs) => wildcard::any_matches(globs.iter().map(String::as_str), namespace),
             None => entry.namespace_selector.is_some(),
@@ -223,7 +250,7 @@ fn action(scope: Scope) -> Result<Action> {
             return Ok(entry.action());
         }
     }
-    Ok(scope.rule.failure_action.unwrap_or(Action::Enforce))
+    Ok(scope.rule.action)
 }
 
 /// For a test, a denial whose message is the JSON of each rule's result and of the object.

@@ -1,13 +1,13 @@
 //! This module finds the images that an object names.
 
 use tollgate_cel::{Arena, Value};
-use tollgate_kubernetes::pointer;
 
 use super::cluster::Cluster;
 use super::error::{Result, invalid};
 use super::image::Image;
-use super::json::{self, Json};
-use crate::document::{ImageExtractor, Rule, autogen};
+use super::json::{self, Json, push_index, push_key};
+use super::plan::Details;
+use crate::document::{ImageExtractor, autogen};
 
 pub const CONTAINER_LISTS: [&str; 3] = ["initContainers", "containers", "ephemeralContainers"];
 
@@ -24,7 +24,11 @@ pub struct Site<'a> {
 }
 
 /// The images in a workload's containers, or where the rule's `imageExtractors` say.
-pub fn sites<'a>(cluster: Cluster<'a>, rule: &'a Rule, object: Value<'a>) -> Result<Vec<Site<'a>>> {
+pub fn sites<'a>(
+    cluster: Cluster<'a>,
+    rule: &'a Details,
+    object: Value<'a>,
+) -> Result<Vec<Site<'a>>> {
     let kind = object.at("kind").text();
     let mut sites = Vec::new();
     if let Some(extractors) = rule.image_extractors.get(kind) {
@@ -35,7 +39,7 @@ pub fn sites<'a>(cluster: Cluster<'a>, rule: &'a Rule, object: Value<'a>) -> Res
         for list in CONTAINER_LISTS {
             let path = [template, &["spec", list, "*"]].concat();
             let search = Search { group: list, key: "name", field: "image", arena: cluster.arena };
-            search.walk(object, &path, "", &mut sites);
+            search.walk(object, &path, &mut String::new(), &mut sites);
         }
     }
     Ok(sites)
@@ -55,7 +59,7 @@ fn extract<'a>(
         arena: cluster.arena,
     };
     let mut sites = Vec::new();
-    search.walk(object, &path, "", &mut sites);
+    search.walk(object, &path, &mut String::new(), &mut sites);
     let expression = &extractor.jmes_path;
     for site in sites.iter_mut().filter(|_| !expression.is_empty()) {
         let found = cluster.search(expression, Value::String(site.written))?.as_text();
@@ -76,32 +80,41 @@ struct Search<'a> {
 
 impl<'a> Search<'a> {
     /// `at` is the pointer to `value`, and `path` leads on from there to the holders.
-    fn walk(self, value: Value<'a>, path: &[&str], at: &str, sites: &mut Vec<Site<'a>>) {
+    fn walk(self, value: Value<'a>, path: &[&str], at: &mut String, sites: &mut Vec<Site<'a>>) {
+        let length = at.len();
         let Some((step, rest)) = path.split_first() else {
             let written = value.at(self.field).text();
             if !written.trim().is_empty() {
-                let pointer = format!("{at}/{}", pointer::escape(self.field));
-                let pointer = &*self.arena.alloc_str(&pointer);
+                push_key(at, self.field);
+                let pointer = &*self.arena.alloc_str(at);
                 let key = value.at(self.key).as_text().unwrap_or(pointer);
                 sites.push(Site { group: self.group, key, pointer, written, image: written });
             }
-            return;
+            return at.truncate(length);
         };
         for (index, item) in value.items().iter().enumerate().filter(|_| *step == "*") {
-            self.walk(*item, rest, &format!("{at}/{index}"), sites);
+            push_index(at, index);
+            self.walk(*item, rest, at, sites);
+            at.truncate(length);
         }
         for (key, member) in value.members().filter(|(key, _)| *step == "*" || key == step) {
-            self.walk(member, rest, &format!("{at}/{}", pointer::escape(key)), sites);
+            push_key(at, key);
+            self.walk(member, rest, at, sites);
+            at.truncate(length);
         }
     }
 }
 
 /// The variable `images`.
-pub fn variable<'a>(sites: &[Site], arena: &'a Arena) -> Result<Value<'a>> {
-    let mut groups = serde_json::json!({});
+pub fn variable<'a>(sites: &[Site<'a>], arena: &'a Arena) -> Result<Value<'a>> {
+    let mut groups: Vec<(&str, Vec<_>)> = Vec::new();
     for site in sites {
-        groups[site.group][site.key] = Image::parse(site.image)?.variable();
-        groups[site.group][site.key]["jsonPointer"] = site.pointer.into();
+        let image = (site.key, Image::parse(site.image)?.variable(site.pointer, arena));
+        match groups.iter_mut().find(|(name, _)| *name == site.group) {
+            Some((_, images)) => images.push(image),
+            None => groups.push((site.group, vec![image])),
+        }
     }
-    json::from_tree(&groups, arena)
+    let groups = groups.iter().map(|(name, images)| (*name, json::sorted_map(images, arena)));
+    Ok(json::sorted_map(&Vec::from_iter(groups), arena))
 }

@@ -1,10 +1,12 @@
 //! Images as Kyverno takes them apart, and as its registry look-ups describe them.
 
 use serde_json::json;
+use tollgate_cel::{Arena, Value};
 use tollgate_kubernetes::image::{DOCKER_HUB, Reference, is_docker_hub};
 use tollgate_sdk::registry;
 
 use super::error::{Result, fault, invalid};
+use super::json;
 
 /// An image with Kyverno's defaults. `nginx` stays out of `library/`, as Kyverno's patterns expect.
 #[derive(Clone, Copy)]
@@ -36,19 +38,24 @@ impl<'a> Image<'a> {
         }
     }
 
-    /// The variable `image`, and each entry of `images`.
-    pub fn variable(self) -> serde_json::Value {
+    /// The variable `image`. An entry of `images` also has the pointer to its place in the object.
+    pub fn variable(self, pointer: &'a str, arena: &'a Arena) -> Value<'a> {
         let Self { registry, path, tag, digest } = self;
+        let with_tag = &*arena.alloc_str(&[registry, "/", path, ":", tag].concat());
+        let reference =
+            if digest.is_empty() { with_tag } else { arena.alloc_str(&self.reference()) };
         let all = [
-            ("registry", registry),
-            ("path", path),
-            ("name", path.rsplit('/').next().unwrap_or(path)),
-            ("tag", tag),
             ("digest", digest),
-            ("reference", &self.reference()),
-            ("referenceWithTag", &format!("{registry}/{path}:{tag}")),
+            ("jsonPointer", pointer),
+            ("name", path.rsplit('/').next().unwrap_or(path)),
+            ("path", path),
+            ("reference", reference),
+            ("referenceWithTag", with_tag),
+            ("registry", registry),
+            ("tag", tag),
         ];
-        all.into_iter().filter(|(_, part)| !part.is_empty()).collect()
+        let present = all.into_iter().filter(|(_, part)| !part.is_empty());
+        json::map(present.map(|(name, part)| (name, Value::String(part))), arena)
     }
 
     /// The parts as Kyverno's registry client names them.

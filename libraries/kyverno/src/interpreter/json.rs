@@ -1,8 +1,11 @@
 //! Patterns and objects are held as CEL's values, which are read in one pass and cost nothing to copy.
-//! Only a mutation turns them into trees.
+//! A mutation builds a new value, which shares with the old one all that it leaves alone.
+
+use std::borrow::Cow;
 
 use serde_json::Value as Tree;
 use tollgate_cel::{Arena, Map, Value};
+use tollgate_kubernetes::pointer::escape;
 
 use super::error::{Result, fault};
 use crate::document;
@@ -15,6 +18,7 @@ pub trait Json<'a>: Copy {
     fn as_number(self) -> Option<f64>;
     fn items(self) -> &'a [Value<'a>];
     fn texts(self) -> impl Iterator<Item = &'a str> + Clone;
+    fn entries(self) -> &'a [(Value<'a>, Value<'a>)];
     fn members(self) -> impl Iterator<Item = (&'a str, Value<'a>)> + Clone;
     fn is_null(self) -> bool;
     fn is_true(self) -> bool;
@@ -51,8 +55,12 @@ impl<'a> Json<'a> for Value<'a> {
         self.items().iter().map(|item| item.text())
     }
 
+    fn entries(self) -> &'a [(Self, Self)] {
+        self.as_map().map_or(&[], Map::entries)
+    }
+
     fn members(self) -> impl Iterator<Item = (&'a str, Self)> + Clone {
-        self.as_map().map_or(&[][..], Map::entries).iter().map(|(key, value)| (key.text(), *value))
+        self.entries().iter().map(|(key, value)| (key.text(), *value))
     }
 
     fn is_null(self) -> bool {
@@ -108,6 +116,12 @@ pub fn map<'a>(
     Value::Map(Map::keeping_last(&entries, arena))
 }
 
+/// The same, with the members in the order of their names.
+pub fn sorted_map<'a>(members: &[(&'a str, Value<'a>)], arena: &'a Arena) -> Value<'a> {
+    let entries = members.iter().map(|(key, value)| (Value::String(key), *value));
+    Value::Map(Map::sorted(arena.alloc_slice_fill_iter(entries)))
+}
+
 /// `over` laid on `base`, map by map.
 pub fn merged<'a>(base: Value<'a>, over: Value<'a>, arena: &'a Arena) -> Value<'a> {
     let (Value::Map(_), Value::Map(_)) = (base, over) else { return over };
@@ -127,21 +141,42 @@ pub fn from_tree<'a>(tree: &Tree, arena: &'a Arena) -> Result<Value<'a>> {
 }
 
 /// A string as it is, and anything else as Go writes JSON.
-pub fn printed(value: Value) -> Result<String> {
-    if let Value::String(text) = value {
-        return Ok(text.into());
+pub fn printed(value: Value<'_>) -> Result<Cow<'_, str>> {
+    if let (Value::String(_) | Value::Int(_), Some(text)) = (value, scalar_text(value)) {
+        return Ok(text);
     }
     let mut tree = to_tree(value)?;
     tree.sort_all_objects();
-    Ok(tree.to_string().replace('&', "\\u0026").replace('<', "\\u003c").replace('>', "\\u003e"))
+    let json = tree.to_string();
+    Ok(json.replace('&', "\\u0026").replace('<', "\\u003c").replace('>', "\\u003e").into())
 }
 
 /// The text of a string, a number or a boolean.
-pub fn scalar_text(value: Value) -> Option<String> {
+#[inline]
+pub fn scalar_text(value: Value<'_>) -> Option<Cow<'_, str>> {
     match value {
         Value::String(text) => Some(text.into()),
-        Value::Bool(value) => Some(value.to_string()),
-        Value::Int(number) => Some(number.to_string()),
-        other => other.as_number().map(|number| number.to_string()),
+        Value::Bool(value) => Some(if value { "true" } else { "false" }.into()),
+        Value::Int(number) => Some(number.to_string().into()),
+        other => other.as_number().map(|number| number.to_string().into()),
+    }
+}
+
+/// Leads a JSON Pointer on to a member.
+pub fn push_key(pointer: &mut String, key: &str) {
+    pointer.push('/');
+    if key.bytes().any(|byte| matches!(byte, b'/' | b'~')) {
+        pointer.push_str(&escape(key));
+    } else {
+        pointer.push_str(key);
+    }
+}
+
+/// Leads a JSON Pointer on to an item.
+pub fn push_index(pointer: &mut String, index: usize) {
+    pointer.push('/');
+    match u8::try_from(index) {
+        Ok(digit @ ..10) => pointer.push(char::from(b'0' + digit)),
+        _ => pointer.push_str(&index.to_string()),
     }
 }

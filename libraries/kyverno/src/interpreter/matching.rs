@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use tollgate_cel::Value;
 use tollgate_kubernetes::wildcard::matches;
 
-use super::cluster::{Cluster, RoleKind};
+use super::cluster::RoleKind;
 use super::error::Result;
 use super::json::Json;
 use super::scope::Scope;
@@ -13,13 +13,19 @@ use crate::document::{LabelSelector, Match, Resources, Subject, SubjectKind, aut
 
 pub fn applies(scope: Scope) -> Result<bool> {
     // Kyverno's chart leaves ReplicaSets out. Their Deployment is judged, and would undo a change for ever.
-    if autogen::is_copy(&scope.rule.name) && is_controlled_replica_set(scope.resource()) {
+    if autogen::is_copy(scope.rule.name) && is_controlled_replica_set(scope.resource()) {
         return Ok(false);
     }
+    let Some(matching) = &scope.rule.details.matching else {
+        // The rule was chosen by its kinds.
+        let mut operations = scope.rule.operations.children();
+        return Ok(scope.rule.operations.is_empty()
+            || operations.any(|operation| operation.text() == scope.operation));
+    };
     // Kyverno's tests let a rule match whatever it says of the user, unless they name one.
     let is_anonymous = scope.test.at("isAnonymous").is_true();
-    Ok(selects(scope, &scope.rule.r#match, is_anonymous)?
-        && !selects(scope, &scope.rule.exclude, false)?)
+    Ok(selects(scope, &matching.r#match, is_anonymous)?
+        && !selects(scope, &matching.exclude, false)?)
 }
 
 fn is_controlled_replica_set(object: Value) -> bool {
@@ -77,9 +83,7 @@ fn describes(scope: Scope, wanted: &Resources) -> Result<bool> {
         metadata.at("namespace").as_text().unwrap_or(scope.envelope.at("namespace").text());
     let place = if is_namespace { name } else { namespace };
     let is_described = any_if_given(&wanted.operations, |it| it.as_str() == scope.operation)
-        && any_if_given(&wanted.kinds, |it| {
-            is_of_kind(*scope.cluster, scope.envelope, it.as_str())
-        })
+        && any_if_given(&wanted.kinds, |it| scope.kind.is(it.as_str()))
         && (wanted.name.is_empty() || matches(&wanted.name, name))
         && any_if_given(&wanted.names, |glob| matches(glob, name))
         && any_if_given(&wanted.namespaces, |glob| matches(glob, place))
@@ -92,22 +96,6 @@ fn describes(scope: Scope, wanted: &Resources) -> Result<bool> {
         }
         _ => Ok(is_described),
     }
-}
-
-/// `selector` is the text of a [`crate::document::KindSelector`].
-pub fn is_of_kind(cluster: Cluster, envelope: Value, selector: &str) -> bool {
-    let sub_resource = envelope.at("subResource").text();
-    let [group, version, resource] =
-        ["group", "version", "resource"].map(|it| envelope.at("resource").at(it).text());
-    let parent = if sub_resource.is_empty() { None } else { cluster.kind(group, resource) };
-    let kind = parent.unwrap_or(envelope.at("kind").at("kind").text());
-    // A rule for Pods is for their debug containers too.
-    let is_debugging = (group, resource, sub_resource) == ("", "pods", "ephemeralcontainers");
-    selector
-        .split('/')
-        .zip([group, version, kind, sub_resource])
-        .take(if is_debugging { 3 } else { 4 })
-        .all(|(pattern, part)| matches(pattern, part))
 }
 
 fn has_all(map: Value, wanted: &BTreeMap<String, String>) -> bool {

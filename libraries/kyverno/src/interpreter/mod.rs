@@ -9,13 +9,18 @@ mod plan;
 mod template;
 mod units;
 
+mod code;
 mod image;
+mod typed;
 
 mod jmespath;
 mod pattern;
+mod rule;
 
 mod cluster;
 mod extract;
+mod kind;
+mod operators;
 mod scope;
 
 mod status;
@@ -37,7 +42,7 @@ mod prepare;
 pub mod fuzz;
 
 pub use error::Error;
-pub use evaluate::evaluate;
+pub use evaluate::{evaluate, judge};
 pub use host::Host;
 pub use jmespath::search;
 pub use prepare::{Prepared, Usage, prepare};

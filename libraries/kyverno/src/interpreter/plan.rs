@@ -1,13 +1,17 @@
 //! The prepared form of a policy is a row of byte strings, each after its length.
 //!
-//! The first is the [`Header`]. Each later one is a rule, and is itself such a row: the kinds that
-//! it can match, the [`Rule`](crate::document::Rule), its compiled CEL, and that of each exception.
-//! A request decodes only the rules for its kind.
+//! The first is the [`Header`], and the second the [`Tables`]. Each later one is a rule, and is
+//! itself such a row: the kinds that it can match, its [code](super::code), its [`Details`], its
+//! compiled CEL, and that of each exception. A request reads only the rules for its kind.
+
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
 use super::error::{Result, fault};
-use crate::document::{Action, ApplyRules};
+use crate::document::{
+    Action, ActionOverride, ApplyRules, Exception, ImageExtractor, Match, PodSecurity, Verification,
+};
 
 /// What holds for all the rules.
 #[derive(Deserialize, Serialize)]
@@ -23,6 +27,62 @@ pub struct Header {
     pub mutates: bool,
     /// Whether a rule that errs gives only a warning.
     pub ignores_errors: bool,
+}
+
+/// The parts of a rule that are not code. Most rules have none, and so decode nothing.
+#[derive(Deserialize, Serialize)]
+pub struct Details {
+    /// None if the rule goes by kinds and operations alone.
+    pub matching: Option<Box<Matching>>,
+    pub overrides: Vec<ActionOverride>,
+    pub exceptions: Vec<Exception>,
+    /// By kind.
+    pub image_extractors: BTreeMap<String, Vec<ImageExtractor>>,
+    pub verifications: Vec<Verification>,
+    pub pod_security: Option<PodSecurity>,
+}
+
+impl Details {
+    /// What an empty part stands for.
+    pub const NONE: &Self = &Self {
+        matching: None,
+        overrides: Vec::new(),
+        exceptions: Vec::new(),
+        image_extractors: BTreeMap::new(),
+        verifications: Vec::new(),
+        pod_security: None,
+    };
+
+    pub fn encode(&self) -> Result<Vec<u8>> {
+        let bytes = encode(self)?;
+        Ok(if bytes == encode(Self::NONE)? { Vec::new() } else { bytes })
+    }
+
+    pub fn decode(part: &[u8]) -> Result<Option<Box<Self>>> {
+        (!part.is_empty()).then(|| postcard::from_bytes(part).map_err(fault)).transpose()
+    }
+}
+
+#[derive(Deserialize, Serialize)]
+pub struct Matching {
+    pub r#match: Match,
+    pub exclude: Match,
+}
+
+/// The regular expressions that the rules write out, and the tables of each, by turns.
+#[derive(Clone, Copy)]
+pub struct Tables<'a>(pub Row<'a>);
+
+impl<'a> Tables<'a> {
+    pub fn of(mut self, pattern: &str) -> Option<&'a [u8]> {
+        loop {
+            let source = self.0.next()?;
+            let tables = self.0.next()?;
+            if source == pattern.as_bytes() {
+                return Some(tables);
+            }
+        }
+    }
 }
 
 pub fn group_of(api_version: &str) -> &str {
@@ -46,9 +106,15 @@ pub fn join<T: AsRef<[u8]>>(parts: impl IntoIterator<Item = T>) -> Vec<u8> {
 pub struct Row<'a>(pub &'a [u8]);
 
 impl<'a> Row<'a> {
+    /// The next part, which is empty if there is none.
+    #[inline]
+    pub fn take_one(&mut self) -> &'a [u8] {
+        self.next().unwrap_or_default()
+    }
+
     /// Decodes the next part.
     pub fn decode<T: Deserialize<'a>>(&mut self) -> Result<T> {
-        postcard::from_bytes(self.next().unwrap_or_default()).map_err(fault)
+        postcard::from_bytes(self.take_one()).map_err(fault)
     }
 }
 

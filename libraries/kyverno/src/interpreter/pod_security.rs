@@ -2,12 +2,14 @@
 
 use tollgate_cel::Value;
 use tollgate_kubernetes::wildcard::any_matches;
-use tollgate_pod_security::{Finding, Settings};
+use tollgate_pod_security::{Finding, Pod, Settings};
+use tollgate_sdk::Location;
 
-use super::error::{Result, fault, forgiven, invalid};
+use super::error::{Result, forgiven, invalid};
 use super::json::{self, Json};
 use super::scope::Scope;
 use super::status::Status;
+use super::typed;
 use crate::document::{Exclusion, PodSecurity};
 
 const HOST_PATH: &str = "HostPath Volumes";
@@ -37,10 +39,7 @@ const CONTROLS: [(&str, &str); 17] = [
 
 pub fn settings(check: &PodSecurity) -> Result<Settings> {
     let version = if check.version.is_empty() { "latest" } else { &check.version };
-    let written = serde_json::json!({"level": check.level, "version": version});
-    let mut settings: Settings = serde_json::from_value(written).map_err(invalid)?;
-    settings.has_newer_controls = true;
-    Ok(settings)
+    Settings::with_newer_controls(&check.level, version).map_err(invalid)
 }
 
 pub fn check_exclusion(Exclusion { control_name, .. }: &Exclusion) -> Result<()> {
@@ -54,16 +53,27 @@ pub fn check_exclusion(Exclusion { control_name, .. }: &Exclusion) -> Result<()>
 }
 
 /// `excepted` are the exclusions of the exceptions that cover the request.
-pub fn run(scope: Scope, check: &PodSecurity, excepted: &[&Exclusion]) -> Result<Status> {
-    let object = scope.object.to_json().map_err(fault)?;
-    let pod = tollgate_sdk::__private::template(object.as_bytes())
-        .map_err(invalid)?
-        .ok_or_else(|| invalid("the object has no pod"))?;
-    let template = pod.location.field("");
+pub fn run<'a>(
+    scope: Scope<'a>,
+    check: &PodSecurity,
+    excepted: &[&Exclusion],
+) -> Result<Status<'a>> {
+    let [api_version, kind] = ["apiVersion", "kind"].map(|field| scope.object.at(field).text());
+    let no_pod = || invalid("the object has no pod");
+    let location = Location::of_template(api_version, kind).ok_or_else(no_pod)?;
+    let template = location.field("");
+    let pod = template.split_terminator('.').fold(scope.object, Json::at);
+    let pod: Option<Pod> = typed::read(pod)
+        .map_err(|why| invalid(format!("cannot read the workload: {template}{why}")))?;
+    let pod = location.holding(pod.ok_or_else(no_pod)?);
     let review = tollgate_pod_security::review(pod, &settings(check)?);
     let mut status = Status::Pass;
     let mut texts = Vec::new();
     for finding in review.findings.take() {
+        if check.exclude.is_empty() && excepted.is_empty() {
+            texts.push(finding.text);
+            continue;
+        }
         let breach = Breach::of(scope, &finding, &template)?;
         // At the restricted level a hostPath breaks two controls, and each needs its own exclusion.
         let breaks_both = breach.control == HOST_PATH && check.level == "restricted";
@@ -104,7 +114,7 @@ impl<'a> Breach<'a> {
     /// `template` is the path of the pod within the object.
     fn of(scope: Scope<'a>, finding: &Finding, template: &str) -> Result<Self> {
         let read = |path: &str| -> Result<Value<'a>> {
-            let found = scope.search(scope.arena().alloc_str(path), scope.object);
+            let found = scope.cluster.search(path, scope.object);
             Ok(forgiven(found)?.unwrap_or(Value::Null))
         };
         let within = &finding.field[template.len()..];
@@ -124,9 +134,9 @@ impl<'a> Breach<'a> {
             (HOST_PATH, _) => vec![found.at("path").text().into()],
             (ESCALATION, Value::Null) => vec!["nil".into()],
             (_, Value::List(items)) => {
-                items.iter().copied().filter_map(json::scalar_text).collect()
+                items.iter().copied().filter_map(json::scalar_text).map(String::from).collect()
             }
-            _ => Vec::from_iter(json::scalar_text(found)),
+            _ => Vec::from_iter(json::scalar_text(found).map(String::from)),
         };
         Ok(Self { control, field: generic(within), image, values })
     }

@@ -2,13 +2,14 @@
 
 mod fields;
 mod needs;
+mod prepared;
 mod verdicts;
 
 use std::cell::RefCell;
 
 use serde_json::{Value, json};
-use tollgate_admission::{Access, Answer, Request, Verdict};
-use tollgate_kubernetes::NoKinds;
+use tollgate_admission::{Access, Answer, Lookups, Request, Verdict};
+use tollgate_kubernetes::{Kinds, NoKinds};
 use tollgate_kyverno::{Prepared, Usage};
 
 fn yaml(text: &str) -> Value {
@@ -59,6 +60,10 @@ object:
 }
 
 fn judge(prepared: &Prepared, request: &Value) -> Result<Verdict, String> {
+    judge_in(&Cluster::new(), prepared, request)
+}
+
+fn judge_in(cluster: &Cluster, prepared: &Prepared, request: &Value) -> Result<Verdict, String> {
     let mut envelope = request.clone();
     let [object, old_object] = ["object", "oldObject"]
         .map(|field| envelope.as_object_mut().unwrap().remove(field).map(|it| it.to_string()));
@@ -68,12 +73,13 @@ fn judge(prepared: &Prepared, request: &Value) -> Result<Verdict, String> {
         object: object.as_deref().map(str::as_bytes),
         old_object: old_object.as_deref().map(str::as_bytes),
     };
-    let verdict = tollgate_kyverno::evaluate(&prepared.bytes, request, &Cluster::new());
+    let verdict = tollgate_kyverno::evaluate(&prepared.bytes, request, cluster);
     verdict.map_err(|error| error.to_string())
 }
 
 struct Cluster {
     objects: Vec<Value>,
+    model: Option<prepared::PodModel>,
     rng: RefCell<fastrand::Rng>,
 }
 
@@ -96,7 +102,7 @@ impl Cluster {
 ",
         );
         let objects = objects.as_array().unwrap().clone();
-        Self { objects, rng: fastrand::Rng::with_seed(26).into() }
+        Self { objects, model: None, rng: fastrand::Rng::with_seed(26).into() }
     }
 
     fn select(&self, kind: &str, keep: impl Fn(&Value) -> bool) -> Vec<Vec<u8>> {
@@ -105,7 +111,7 @@ impl Cluster {
     }
 }
 
-impl tollgate_admission::Host for Cluster {
+impl Lookups for Cluster {
     fn get(
         &self,
         _: &str,
@@ -127,6 +133,12 @@ impl tollgate_admission::Host for Cluster {
         let has_subject =
             |it: &Value| it["subjects"].as_array().unwrap().iter().any(|it| it["name"] == name);
         Ok(self.select(kind, has_subject))
+    }
+}
+
+impl tollgate_admission::Host for Cluster {
+    fn kinds(&self) -> &dyn Kinds {
+        self.model.as_ref().map_or(&NoKinds, |model| model)
     }
 
     fn authorize(&self, _: &Access) -> Result<Answer, String> {

@@ -9,7 +9,7 @@ use crate::interpreter::api_path::ApiPath;
 use crate::interpreter::cluster::{Cluster, service_account};
 use crate::interpreter::error::{Result, fault, invalid};
 use crate::interpreter::image::{self, Image};
-use crate::interpreter::jmespath::{Ambient, Evaluator, Node};
+use crate::interpreter::jmespath::{Ambient, Evaluator};
 use crate::interpreter::json::{self, Json};
 
 /// Each with a number of arguments that it takes.
@@ -58,10 +58,8 @@ pub fn call<'a>(
     arena: &'a Arena,
 ) -> Result<Value<'a>> {
     let copied = |found: Value| json::read_copy(found.to_json().map_err(fault)?.as_bytes(), arena);
-    let shared = |name, argument| {
-        Evaluator { arena, ambient: Ambient::NONE }
-            .eval(Node::Call(name, arena.alloc([Node::Literal(argument)])), Value::Null)
-    };
+    let shared =
+        |name, argument| Evaluator { arena, ambient: Ambient::NONE }.apply(name, &[argument]);
     Ok(match (name, arguments) {
         ("resource.Get", [String(version), String(resource), String(namespace), String(name)]) => {
             copied(cluster.get(version, resource, namespace, name)?)?
@@ -102,7 +100,7 @@ pub fn call<'a>(
         ("time.now", []) => Value::timestamp(cluster.host.now(), arena).map_err(invalid)?,
         ("json.unmarshal", [text]) => shared("parse_json", *text)?,
         ("yaml.parse", [text]) => shared("parse_yaml", *text)?,
-        ("md5" | "sha1" | "sha256", [text]) => shared(arena.alloc_str(name), *text)?,
+        ("md5" | "sha1" | "sha256", [text]) => shared(name, *text)?,
         ("base64.encode", [Bytes(bytes)]) => json::string(&BASE64_STANDARD.encode(bytes), arena),
         ("base64.decode", [String(text)]) => {
             Bytes(arena.alloc_slice_copy(&BASE64_STANDARD.decode(text).map_err(invalid)?))

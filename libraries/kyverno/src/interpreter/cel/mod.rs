@@ -3,15 +3,14 @@
 mod functions;
 
 pub use tollgate_admission::Prepared;
-use tollgate_admission::{Access, Answer, Match, Request};
+use tollgate_admission::{Extensions, Match, Policy, Review};
 use tollgate_cel::{Arena, Value};
 
-use super::cluster::Cluster;
 use super::error::{Error, Result, fault, invalid};
 use super::json::{self, Json};
 use super::scope::Scope;
 use super::status::Status;
-use crate::document::Cel;
+use crate::document::{Cel, autogen};
 
 pub fn prepare(cel: &mut Cel) -> Result<Prepared> {
     // Kyverno takes a message of several lines, and Kubernetes does not.
@@ -32,23 +31,25 @@ fn remove_nulls(value: &mut serde_json::Value) {
     value.as_array_mut().into_iter().flatten().for_each(remove_nulls);
 }
 
-pub fn matches(scope: Scope, plan: &[u8], request: Request) -> Result<Match> {
-    tollgate_admission::matches(plan, request, &Extended::of(scope)).map_err(fault)
+pub fn matches(scope: Scope, prepared: &[u8], review: Review) -> Result<Match> {
+    let extensions = Some(&Extended(scope) as _);
+    Policy { prepared, host: scope.cluster.host, extensions }.matches(review).map_err(fault)
 }
 
 /// Audit annotations are added to `annotations`.
-pub fn run(
-    scope: Scope,
-    plan: &[u8],
-    request: Request,
+pub fn run<'a>(
+    scope: Scope<'a>,
+    prepared: &[u8],
+    review: Review,
     annotations: &mut Vec<(String, String)>,
-) -> Result<Status> {
+) -> Result<Status<'a>> {
     // Only a test tells a skip from a pass.
-    if !scope.test.is_null() && matches!(matches(scope, plan, request)?, Match::No(_)) {
+    if !scope.test.is_null() && matches!(matches(scope, prepared, review)?, Match::No(_)) {
         return Ok(Status::Skip);
     }
-    let verdict =
-        tollgate_admission::evaluate(plan, request, &Extended::of(scope)).map_err(fault)?;
+    let extensions = Some(&Extended(scope) as _);
+    let policy = Policy { prepared, host: scope.cluster.host, extensions };
+    let verdict = policy.judge(review).map_err(fault)?;
     annotations.extend(verdict.audit_annotations);
     let mutates = scope.cluster.header.mutates;
     Ok(match (verdict.denial, verdict.patch) {
@@ -59,73 +60,31 @@ pub fn run(
             let mut object = json::to_tree(scope.object)?;
             let patch = serde_json::from_slice::<json_patch::Patch>(&patch).map_err(fault)?;
             json_patch::patch(&mut object, &patch).map_err(fault)?;
-            Status::Changed(object)
+            Status::Changed(json::from_tree(&object, scope.arena())?)
         }
     })
 }
 
-/// The host, with Kyverno's functions added.
-struct Extended<'a> {
-    cluster: Cluster<'a>,
-    /// See [`Scope::test`].
-    test: Value<'a>,
-}
+/// What Kyverno adds to CEL, for the rule of this scope.
+struct Extended<'a>(Scope<'a>);
 
-impl<'a> Extended<'a> {
-    fn of(scope: Scope<'a>) -> Self {
-        Self { cluster: *scope.cluster, test: scope.test }
-    }
-}
-
-impl tollgate_admission::Host for Extended<'_> {
-    fn get(
-        &self,
-        api_version: &str,
-        kind: &str,
-        namespace: Option<&str>,
-        name: &str,
-    ) -> Result<Option<Vec<u8>>, String> {
-        self.cluster.host.get(api_version, kind, namespace, name)
-    }
-
-    fn list(
-        &self,
-        api_version: &str,
-        kind: &str,
-        namespace: Option<&str>,
-    ) -> Result<Vec<Vec<u8>>, String> {
-        self.cluster.host.list(api_version, kind, namespace)
-    }
-
-    fn find(
-        &self,
-        api_version: &str,
-        kind: &str,
-        pointer: &str,
-        value: &str,
-    ) -> Result<Vec<Vec<u8>>, String> {
-        self.cluster.host.find(api_version, kind, pointer, value)
-    }
-
-    fn kinds(&self) -> &dyn tollgate_kubernetes::Kinds {
-        self.cluster.host.kinds()
-    }
-
-    fn authorize(&self, access: &Access) -> Result<Answer, String> {
-        self.cluster.host.authorize(access)
-    }
-
+impl Extensions for Extended<'_> {
     fn call<'a>(
         &self,
         name: &str,
         arguments: &[Value<'a>],
         arena: &'a Arena,
     ) -> tollgate_cel::Result<Value<'a>> {
-        functions::call(self.cluster, self.test, name, arguments, arena).map_err(
-            |error| match error {
-                Error::Fault(why) => tollgate_cel::Error::host(why),
-                other => tollgate_cel::Error::invalid(other),
-            },
-        )
+        let Self(scope) = self;
+        let result = functions::call(*scope.cluster, scope.test, name, arguments, arena);
+        result.map_err(|error| match error {
+            Error::Fault(why) => tollgate_cel::Error::host(why),
+            other => tollgate_cel::Error::invalid(other),
+        })
+    }
+
+    fn note_failure(&self, check: std::fmt::Arguments) {
+        let rule = autogen::original_name(self.0.rule.name);
+        self.0.cluster.host.note_failure(format_args!("rule {rule}: {check}"));
     }
 }

@@ -1,10 +1,10 @@
-//! This module evaluates an expression's tree.
+//! This module runs an expression's code.
 
 use tollgate_cel::Arena;
 use tollgate_cel::Value::{self, Bool, List, Null};
 
 use super::functions::{self, Ambient, Call};
-use super::parser::Node;
+use crate::interpreter::code::{Node, Op};
 use crate::interpreter::error::{Error, Result, forgiven, invalid};
 use crate::interpreter::json::{self, Json};
 
@@ -23,135 +23,184 @@ fn holds(value: Value) -> bool {
 }
 
 impl<'a> Evaluator<'a, '_> {
-    pub fn eval(self, node: Node<'a>, current: Value<'a>) -> Result<Value<'a>> {
-        let arena = self.arena;
-        Ok(match node {
-            Node::Current => current,
-            Node::Literal(value) => value,
-            Node::Field(_) if current.as_map().is_none() => Null,
-            Node::Field(name) => current.field(name).ok_or_else(|| Error::Missing(name.into()))?,
-            Node::Index(index) => {
-                let index = if index < 0 { index + current.items().len() as i64 } else { index };
-                usize::try_from(index)
-                    .ok()
-                    .and_then(|at| current.items().get(at))
-                    .map_or(Null, |it| *it)
-            }
-            Node::Slice(parts) => match current {
-                List(items) => json::list(slice(items, parts)?, arena),
-                _ => Null,
-            },
-            // These three take any error on their left for null.
-            Node::Flatten(left) => match forgiven(self.eval(*left, current))? {
-                Some(List(items)) => {
-                    let inner = |item: &'a Value<'a>| {
-                        if let List(inner) = item { *inner } else { std::slice::from_ref(item) }
+    pub fn eval(&self, node: Node<'a>, current: Value<'a>) -> Result<Value<'a>> {
+        match node.op {
+            Op::Current => Ok(current),
+            Op::Field => field(current, node.text()),
+            Op::Then => {
+                let mut value = current;
+                for step in node.children() {
+                    value = match step.op {
+                        Op::Field => field(value, step.text())?,
+                        _ => self.eval(step, value)?,
                     };
-                    json::list(items.iter().flat_map(inner).copied(), arena)
                 }
-                _ => Null,
-            },
-            Node::Values(left) => match forgiven(self.eval(*left, current))? {
-                Some(map @ Value::Map(_)) => {
-                    json::list(map.members().map(|(_, value)| value), arena)
-                }
-                _ => Null,
-            },
-            Node::Filter(left, condition) => match forgiven(self.eval(*left, current))? {
-                Some(List(items)) => self.gather(items, |item| {
-                    Ok(holds(self.or_null(*condition, item)?).then_some(item))
-                })?,
-                _ => Null,
-            },
-            Node::Then(left, right) => self.eval(*right, self.eval(*left, current)?)?,
-            Node::Project(left, each) => match self.or_null(*left, current)? {
-                List(items) => self.gather(items, |item| {
-                    Ok(Some(self.or_null(*each, item)?).filter(|it| !it.is_null()))
-                })?,
-                _ => Null,
-            },
-            Node::Binary(sign, left, right) => {
-                self.binary(sign, self.or_null(*left, current)?, *right, current)?
+                Ok(value)
             }
-            Node::Not(inner) => Bool(!holds(self.or_null(*inner, current)?)),
-            Node::List(_) | Node::Map(..) if current.is_null() => Null,
-            Node::List(items) => json::list(self.all(items, current)?, arena),
-            Node::Map(keys, values) => {
-                json::map(keys.iter().copied().zip(self.all(values, current)?), arena)
+            Op::Index => Ok(item(current.items(), node.number()).unwrap_or(Null)),
+            Op::Slice => self.slice(node, current),
+            Op::Flatten | Op::Values | Op::Filter => self.items(node, current),
+            Op::Project => self.project(node, current),
+            Op::Pipe | Op::Or | Op::And => self.logic(node, current),
+            Op::Equal
+            | Op::NotEqual
+            | Op::Less
+            | Op::LessOrEqual
+            | Op::Greater
+            | Op::GreaterOrEqual => self.compare(node, current),
+            Op::Not => Ok(Bool(!holds(self.or_null(node.children().take_one(), current)?))),
+            Op::SelectList | Op::SelectMap if current.is_null() => Ok(Null),
+            Op::SelectList => {
+                node.list_of(self.arena, &mut |item| self.or_null(item, current)).map(List)
             }
-            Node::Call(name, arguments) => self.call(name, arguments, current)?,
-            Node::Reference(_) => {
-                return Err(invalid(
-                    "`&` belongs in the arguments of map, max_by, min_by or sort_by",
-                ));
+            Op::SelectMap => node.map_of(self.arena, &mut |part| self.or_null(part, current)),
+            Op::Call => self.call(node, current),
+            Op::Reference => {
+                Err(invalid("`&` belongs in the arguments of map, max_by, min_by or sort_by"))
             }
-        })
+            _ => node.constant(self.arena),
+        }
     }
 
-    fn or_null(self, node: Node<'a>, current: Value<'a>) -> Result<Value<'a>> {
+    /// Runs a function on values that are already known.
+    pub fn apply(&self, name: &str, arguments: &[Value<'a>]) -> Result<Value<'a>> {
+        functions::run(name, Call { arguments, arena: self.arena, ambient: self.ambient })
+    }
+
+    /// Takes a missing key for null.
+    fn or_null(&self, node: Node<'a>, current: Value<'a>) -> Result<Value<'a>> {
+        if node.op == Op::Field {
+            return Ok(current.at(node.text()));
+        }
         match self.eval(node, current) {
             Err(Error::Missing(_)) => Ok(Null),
             other => other,
         }
     }
 
-    fn all(self, nodes: &[Node<'a>], current: Value<'a>) -> Result<Vec<Value<'a>>> {
-        nodes.iter().map(|node| self.or_null(*node, current)).collect()
+    #[inline(never)]
+    fn slice(&self, node: Node<'a>, current: Value<'a>) -> Result<Value<'a>> {
+        let List(items) = current else { return Ok(Null) };
+        let parts = node.parts().map(|part| (part.op == Op::Int).then(|| part.number()));
+        Ok(json::list(slice(items, parts)?, self.arena))
+    }
+
+    /// The three operators that take any error on their left for null.
+    #[inline(never)]
+    fn items(&self, node: Node<'a>, current: Value<'a>) -> Result<Value<'a>> {
+        let [left, condition] = node.parts();
+        Ok(match (node.op, forgiven(self.eval(left, current))?) {
+            (Op::Flatten, Some(List(items))) => List(self.flattened(items)),
+            (Op::Values, Some(Value::Map(map))) => {
+                List(self.arena.alloc_slice_fill_iter(map.entries().iter().map(|entry| entry.1)))
+            }
+            (Op::Filter, Some(List(items))) => self
+                .gather(items, |item| Ok(holds(self.or_null(condition, item)?).then_some(item)))?,
+            _ => Null,
+        })
+    }
+
+    fn flattened(&self, items: &'a [Value<'a>]) -> &'a [Value<'a>] {
+        if !items.iter().any(|item| matches!(item, List(_))) {
+            return items;
+        }
+        let inner = |item: &'a Value<'a>| match item {
+            List(inner) => *inner,
+            other => std::slice::from_ref(other),
+        };
+        let length = items.iter().map(|item| inner(item).len()).sum();
+        let flat = self.arena.alloc_slice_fill_copy(length, Null);
+        for (place, item) in flat.iter_mut().zip(items.iter().flat_map(inner)) {
+            *place = *item;
+        }
+        flat
+    }
+
+    #[inline(never)]
+    fn project(&self, node: Node<'a>, current: Value<'a>) -> Result<Value<'a>> {
+        let [left, each] = node.parts();
+        let List(items) = self.or_null(left, current)? else { return Ok(Null) };
+        if each.op == Op::Current && !items.iter().any(|item| item.is_null()) {
+            return Ok(List(items));
+        }
+        self.gather(items, |item| Ok(Some(self.or_null(each, item)?).filter(|it| !it.is_null())))
     }
 
     fn gather(
-        self,
+        &self,
         items: &[Value<'a>],
         each: impl Fn(Value<'a>) -> Result<Option<Value<'a>>>,
     ) -> Result<Value<'a>> {
-        let kept: Result<Vec<_>> =
-            items.iter().filter_map(|item| each(*item).transpose()).collect();
-        Ok(json::list(kept?, self.arena))
+        // The arena frees nothing, so it gets only what is kept of what may be a long list.
+        let mut kept = Vec::new();
+        for item in items {
+            kept.extend(each(*item)?);
+        }
+        Ok(List(self.arena.alloc_slice_copy(&kept)))
     }
 
-    fn binary(
-        self,
-        sign: &str,
-        left: Value<'a>,
-        right: Node<'a>,
-        current: Value<'a>,
-    ) -> Result<Value<'a>> {
-        let right = match (sign, holds(left)) {
-            ("||", true) | ("&&", false) => return Ok(left),
-            ("||", false) => return self.or_null(right, current),
-            ("&&", true) => return self.eval(right, current),
-            ("|", _) => return self.or_null(right, left),
-            _ => self.or_null(right, current)?,
-        };
-        Ok(match (sign, left.as_number().zip(right.as_number())) {
-            ("==", _) => Bool(left.same(right)),
-            ("!=", _) => Bool(!left.same(right)),
+    #[inline(never)]
+    fn logic(&self, node: Node<'a>, current: Value<'a>) -> Result<Value<'a>> {
+        let [left, right] = node.parts();
+        let left = self.or_null(left, current)?;
+        match node.op {
+            Op::Pipe => self.or_null(right, left),
+            Op::Or if !holds(left) => self.or_null(right, current),
+            Op::And if holds(left) => self.eval(right, current),
+            _ => Ok(left),
+        }
+    }
+
+    #[inline(never)]
+    fn compare(&self, node: Node<'a>, current: Value<'a>) -> Result<Value<'a>> {
+        let [left, right] = node.parts();
+        let left = self.or_null(left, current)?;
+        let right = self.or_null(right, current)?;
+        Ok(match (node.op, left.as_number().zip(right.as_number())) {
+            (Op::Equal, _) => Bool(left.same(right)),
+            (Op::NotEqual, _) => Bool(!left.same(right)),
             (_, None) => Null,
-            ("<", Some((a, b))) => Bool(a < b),
-            ("<=", Some((a, b))) => Bool(a <= b),
-            (">", Some((a, b))) => Bool(a > b),
+            (Op::Less, Some((a, b))) => Bool(a < b),
+            (Op::LessOrEqual, Some((a, b))) => Bool(a <= b),
+            (Op::Greater, Some((a, b))) => Bool(a > b),
             (_, Some((a, b))) => Bool(a >= b),
         })
     }
 
     /// A function that takes an expression is given that expression's value for each item.
-    fn call(self, name: &'a str, written: &[Node<'a>], current: Value<'a>) -> Result<Value<'a>> {
-        let arguments = match (name, written) {
-            ("map", [Node::Reference(key), items])
-            | ("max_by" | "min_by" | "sort_by", [items, Node::Reference(key)]) => {
-                let items = self.or_null(*items, current)?;
-                vec![items, self.gather(items.items(), |item| self.or_null(**key, item).map(Some))?]
-            }
-            ("map" | "max_by" | "min_by" | "sort_by", _) => {
-                return Err(invalid(format!("{name} takes a list and an `&expression`")));
-            }
-            _ => self.all(written, current)?,
-        };
-        functions::run(
-            name,
-            Call { arguments: &arguments, arena: self.arena, ambient: self.ambient },
-        )
+    #[inline(never)]
+    fn call(&self, node: Node<'a>, current: Value<'a>) -> Result<Value<'a>> {
+        let mut written = node.children();
+        let name = written.take_one().text();
+        if !matches!(name, "map" | "max_by" | "min_by" | "sort_by") {
+            let arguments = written.values(self.arena, &mut |it| self.or_null(it, current))?;
+            return self.apply(name, arguments);
+        }
+        let [_, first, second] = node.parts();
+        let (reference, items) = if name == "map" { (first, second) } else { (second, first) };
+        if reference.op != Op::Reference || written.count() != 2 {
+            return Err(invalid(format!("{name} takes a list and an `&expression`")));
+        }
+        let [key] = reference.parts();
+        let items = self.or_null(items, current)?;
+        let keys = self.gather(items.items(), |item| self.or_null(key, item).map(Some))?;
+        self.apply(name, &[items, keys])
     }
+}
+
+#[inline]
+fn field<'a>(value: Value<'a>, name: &str) -> Result<Value<'a>> {
+    match value.field(name) {
+        Some(found) => Ok(found),
+        None if value.as_map().is_none() => Ok(Null),
+        None => Err(Error::Missing(name.into())),
+    }
+}
+
+/// A negative index counts from the end.
+fn item<'a>(items: &[Value<'a>], index: i64) -> Option<Value<'a>> {
+    let index = if index < 0 { index + items.len() as i64 } else { index };
+    items.get(usize::try_from(index).ok()?).copied()
 }
 
 fn slice<'a>(items: &[Value<'a>], [start, stop, step]: [Option<i64>; 3]) -> Result<Vec<Value<'a>>> {

@@ -7,10 +7,10 @@ use crate::interpreter::error::{Result, invalid};
 
 const MAX_NESTING: usize = 64;
 
-type Child<'a> = &'a Node<'a>;
+type Child<'a> = &'a Tree<'a>;
 
 #[derive(Clone, Copy, Debug)]
-pub enum Node<'a> {
+pub enum Tree<'a> {
     Current,
     Literal(Value<'a>),
     Field(&'a str),
@@ -29,13 +29,13 @@ pub enum Node<'a> {
     /// A pipe, a comparison, `||` or `&&`.
     Binary(&'a str, Child<'a>, Child<'a>),
     Not(Child<'a>),
-    List(&'a [Node<'a>]),
-    Map(&'a [&'a str], &'a [Node<'a>]),
-    Call(&'a str, &'a [Node<'a>]),
+    List(&'a [Tree<'a>]),
+    Map(&'a [&'a str], &'a [Tree<'a>]),
+    Call(&'a str, &'a [Tree<'a>]),
     Reference(Child<'a>),
 }
 
-pub fn parse<'a>(expression: &'a str, arena: &'a Arena) -> Result<Node<'a>> {
+pub fn parse<'a>(expression: &'a str, arena: &'a Arena) -> Result<Tree<'a>> {
     let mut parser = Parser { tokens: lexer::tokens(expression, arena)?, at: 0, depth: 0, arena };
     let node = parser.expression(0)?;
     if matches!(parser.peek(0), Token::End) { Ok(node) } else { parser.unexpected() }
@@ -91,11 +91,11 @@ impl<'a> Parser<'a> {
         }))
     }
 
-    fn keep(&self, node: Node<'a>) -> Child<'a> {
+    fn keep(&self, node: Tree<'a>) -> Child<'a> {
         self.arena.alloc(node)
     }
 
-    fn expression(&mut self, floor: u8) -> Result<Node<'a>> {
+    fn expression(&mut self, floor: u8) -> Result<Tree<'a>> {
         if self.depth == MAX_NESTING {
             return Err(invalid(format!("the expression nests over {MAX_NESTING} levels")));
         }
@@ -108,9 +108,9 @@ impl<'a> Parser<'a> {
         Ok(node)
     }
 
-    fn start(&mut self) -> Result<Node<'a>> {
+    fn start(&mut self) -> Result<Tree<'a>> {
         let token = self.peek(0);
-        let current = &Node::Current;
+        let current = &Tree::Current;
         let selects = matches!(
             (self.peek(1), self.peek(2)),
             (Token::Number(_) | Token::Sign(":"), _) | (Token::Sign("*"), Token::Sign("]"))
@@ -118,19 +118,19 @@ impl<'a> Parser<'a> {
         if matches!(token, Token::Sign("[?" | "[]"))
             || (selects && matches!(token, Token::Sign("[")))
         {
-            return self.extend(Node::Current);
+            return self.extend(Tree::Current);
         }
         self.at += 1;
         Ok(match token {
-            Token::Literal(value) => Node::Literal(value),
-            Token::Name(name) if self.eat("(") => Node::Call(name, self.arguments()?),
-            Token::Name(name) | Token::QuotedName(name) => Node::Field(name),
-            Token::Sign("@") => Node::Current,
-            Token::Sign("*") => self.project(Node::Values(current), 20)?,
+            Token::Literal(value) => Tree::Literal(value),
+            Token::Name(name) if self.eat("(") => Tree::Call(name, self.arguments()?),
+            Token::Name(name) | Token::QuotedName(name) => Tree::Field(name),
+            Token::Sign("@") => Tree::Current,
+            Token::Sign("*") => self.project(Tree::Values(current), 20)?,
             Token::Sign("[") => self.list()?,
             Token::Sign("{") => self.map()?,
-            Token::Sign("&") => Node::Reference(self.arena.alloc(self.expression(0)?)),
-            Token::Sign("!") => Node::Not(self.arena.alloc(self.expression(power(token))?)),
+            Token::Sign("&") => Tree::Reference(self.arena.alloc(self.expression(0)?)),
+            Token::Sign("!") => Tree::Not(self.arena.alloc(self.expression(power(token))?)),
             Token::Sign("(") => {
                 let inside = self.expression(0)?;
                 self.expect(")").map(|()| inside)?
@@ -142,7 +142,7 @@ impl<'a> Parser<'a> {
         })
     }
 
-    fn extend(&mut self, left: Node<'a>) -> Result<Node<'a>> {
+    fn extend(&mut self, left: Tree<'a>) -> Result<Tree<'a>> {
         let token = self.peek(0);
         let left = self.keep(left);
         let Token::Sign(sign) = token else { return self.unexpected() };
@@ -151,33 +151,33 @@ impl<'a> Parser<'a> {
         }
         self.at += 1;
         match sign {
-            "." if self.eat("*") => self.project(Node::Values(left), 40),
-            "." => Ok(Node::Then(left, self.arena.alloc(self.after_dot(40)?))),
-            "[]" => self.project(Node::Flatten(left), 9),
+            "." if self.eat("*") => self.project(Tree::Values(left), 40),
+            "." => Ok(Tree::Then(left, self.arena.alloc(self.after_dot(40)?))),
+            "[]" => self.project(Tree::Flatten(left), 9),
             "[?" => {
                 let condition = self.expression(0)?;
                 self.expect("]")?;
-                self.project(Node::Filter(left, self.keep(condition)), 21)
+                self.project(Tree::Filter(left, self.keep(condition)), 21)
             }
             "[" if self.eat("*") => self.expect("]").and_then(|()| self.project(*left, 20)),
             "[" => match self.positions()? {
-                slice @ Node::Slice(_) => self.project(Node::Then(left, self.keep(slice)), 20),
-                index => Ok(Node::Then(left, self.keep(index))),
+                slice @ Tree::Slice(_) => self.project(Tree::Then(left, self.keep(slice)), 20),
+                index => Ok(Tree::Then(left, self.keep(index))),
             },
-            _ => Ok(Node::Binary(sign, left, self.arena.alloc(self.expression(power(token))?))),
+            _ => Ok(Tree::Binary(sign, left, self.arena.alloc(self.expression(power(token))?))),
         }
     }
 
-    fn project(&mut self, items: Node<'a>, floor: u8) -> Result<Node<'a>> {
+    fn project(&mut self, items: Tree<'a>, floor: u8) -> Result<Tree<'a>> {
         let each = match self.peek(0) {
-            next if power(next) < 10 => Node::Current,
+            next if power(next) < 10 => Tree::Current,
             Token::Sign("[" | "[?") => self.expression(floor)?,
             _ => self.expect(".").and_then(|()| self.after_dot(floor))?,
         };
-        Ok(Node::Project(self.keep(items), self.keep(each)))
+        Ok(Tree::Project(self.keep(items), self.keep(each)))
     }
 
-    fn after_dot(&mut self, floor: u8) -> Result<Node<'a>> {
+    fn after_dot(&mut self, floor: u8) -> Result<Tree<'a>> {
         match self.peek(0) {
             Token::Name(_) | Token::QuotedName(_) | Token::Sign("*") => self.expression(floor),
             _ if self.eat("[") => self.list(),
@@ -185,7 +185,7 @@ impl<'a> Parser<'a> {
         }
     }
 
-    fn positions(&mut self) -> Result<Node<'a>> {
+    fn positions(&mut self) -> Result<Tree<'a>> {
         let mut parts = [None; 3];
         let mut colons = 0;
         loop {
@@ -199,13 +199,13 @@ impl<'a> Parser<'a> {
         }
         match (colons, parts[0]) {
             (0, None) => self.unexpected(),
-            (0, Some(index)) => self.expect("]").map(|()| Node::Index(index)),
-            _ => self.expect("]").map(|()| Node::Slice(parts)),
+            (0, Some(index)) => self.expect("]").map(|()| Tree::Index(index)),
+            _ => self.expect("]").map(|()| Tree::Slice(parts)),
         }
     }
 
     /// Kyverno needs no comma between arguments, and takes one after the last.
-    fn arguments(&mut self) -> Result<&'a [Node<'a>]> {
+    fn arguments(&mut self) -> Result<&'a [Tree<'a>]> {
         let mut arguments = Vec::new();
         while !self.eat(")") {
             arguments.push(self.expression(0)?);
@@ -214,16 +214,16 @@ impl<'a> Parser<'a> {
         Ok(self.arena.alloc_slice_copy(&arguments))
     }
 
-    fn list(&mut self) -> Result<Node<'a>> {
+    fn list(&mut self) -> Result<Tree<'a>> {
         let mut items = vec![self.expression(0)?];
         while !self.eat("]") {
             self.expect(",")?;
             items.push(self.expression(0)?);
         }
-        Ok(Node::List(self.arena.alloc_slice_copy(&items)))
+        Ok(Tree::List(self.arena.alloc_slice_copy(&items)))
     }
 
-    fn map(&mut self) -> Result<Node<'a>> {
+    fn map(&mut self) -> Result<Tree<'a>> {
         let mut keys = Vec::new();
         let mut values = Vec::new();
         while keys.is_empty() || !self.eat("}") {
@@ -238,6 +238,6 @@ impl<'a> Parser<'a> {
             keys.push(key);
             values.push(self.expression(0)?);
         }
-        Ok(Node::Map(self.arena.alloc_slice_copy(&keys), self.arena.alloc_slice_copy(&values)))
+        Ok(Tree::Map(self.arena.alloc_slice_copy(&keys), self.arena.alloc_slice_copy(&values)))
     }
 }

@@ -2,46 +2,37 @@
 //!
 //! Null removes a field. A list that has keys gets the overlay's items first, and any other is replaced.
 
-use serde_json::Value as Tree;
-use tollgate_kubernetes::{Kinds, Place, Step};
+use tollgate_cel::Value::{self, List, Null};
+use tollgate_cel::{Arena, Map};
 
-pub fn apply(object: Tree, overlay: Option<Tree>, kinds: &dyn Kinds) -> Tree {
-    let Some(overlay) = overlay else { return object };
-    let text = |field| object[field].as_str().unwrap_or_default().to_owned();
-    let mut merge =
-        Merge { kinds, api_version: text("apiVersion"), kind: text("kind"), path: Vec::new() };
-    merge.value(object, overlay).unwrap_or_default()
+use super::lists::{Address, Lists, Step};
+use crate::interpreter::json::Json;
+
+const DIRECTIVE: &str = "$patch";
+
+pub fn apply<'a>(
+    object: Value<'a>,
+    overlay: Value<'a>,
+    lists: Lists<'a>,
+    arena: &'a Arena,
+) -> Value<'a> {
+    let api_version = object.at("apiVersion").text();
+    let kind = object.at("kind").text();
+    let mut merge = Merge { lists, arena, api_version, kind, path: Vec::new() };
+    merge.value(object, overlay).unwrap_or(Null)
 }
 
 struct Merge<'a> {
-    kinds: &'a dyn Kinds,
-    api_version: String,
-    kind: String,
-    /// The way to the value that is being merged. Schemas are fetched only when it is a list.
-    path: Vec<Step>,
+    lists: Lists<'a>,
+    arena: &'a Arena,
+    api_version: &'a str,
+    kind: &'a str,
+    /// The way to the value that is being merged.
+    path: Vec<Step<'a>>,
 }
 
-impl Merge<'_> {
-    /// The fields that identify an item of the list that is here. A list of scalars has none, and
-    /// one that is replaced whole gives None.
-    fn keys(&self) -> Option<Vec<String>> {
-        // kustomize also knows versions that are no longer served, whose lists merge as in v1.
-        let root = Place::root(self.kinds, &self.api_version, &self.kind).or_else(|| {
-            let (group, _) = self.api_version.split_once('/')?;
-            Place::root(self.kinds, &format!("{group}/v1"), &self.kind)
-        });
-        // It has no schema for a custom kind, not even for its metadata.
-        root.filter(Place::is_built_in)?.at(&self.path, |list| {
-            let schema = list.schema();
-            schema.patch_strategy.as_ref()?.split(',').find(|strategy| *strategy == "merge")?;
-            Some(match &schema.list_map_keys[..] {
-                [] => schema.patch_merge_key.iter().cloned().collect(),
-                keys => keys.to_vec(),
-            })
-        })
-    }
-
-    fn below(&mut self, step: Step, own: Tree, overlay: Tree) -> Option<Tree> {
+impl<'a> Merge<'a> {
+    fn below(&mut self, step: Step<'a>, own: Value<'a>, overlay: Value<'a>) -> Option<Value<'a>> {
         self.path.push(step);
         let merged = self.value(own, overlay);
         self.path.pop();
@@ -49,57 +40,62 @@ impl Merge<'_> {
     }
 
     /// None removes the value.
-    fn value(&mut self, own: Tree, overlay: Tree) -> Option<Tree> {
+    fn value(&mut self, own: Value<'a>, overlay: Value<'a>) -> Option<Value<'a>> {
         match overlay {
-            Tree::Null => None,
-            Tree::Object(mut overlay) => {
-                let mut members =
-                    match (overlay.remove("$patch").as_ref().and_then(Tree::as_str), own) {
-                        (Some("delete"), _) => return None,
-                        (None | Some("merge"), Tree::Object(own)) => own,
-                        _ => serde_json::Map::new(),
-                    };
-                for (key, inner) in overlay {
-                    let own = members.remove(&key).unwrap_or_default();
-                    let merged = self.below(Step::Key(key.clone()), own, inner);
-                    members.extend(merged.map(|value| (key, value)));
-                }
-                Some(members.into())
-            }
-            Tree::Array(items) => Some(self.list(own, items).into()),
+            Null => None,
+            Value::Map(_) => match overlay.at(DIRECTIVE).as_text() {
+                Some("delete") => None,
+                None | Some("merge") => Some(self.map(own, overlay)),
+                Some(_) => Some(self.map(Null, overlay)),
+            },
+            List(items) => Some(List(self.list(own.items(), items))),
             scalar => Some(scalar),
         }
     }
 
-    fn list(&mut self, own: Tree, mut overlay: Vec<Tree>) -> Vec<Tree> {
-        let Some(keys) = self.keys() else {
-            return overlay;
-        };
+    fn map(&mut self, own: Value<'a>, overlay: Value<'a>) -> Value<'a> {
+        let change = |key: &str| overlay.field(key).filter(|_| key != DIRECTIVE);
+        let mut entries = Vec::with_capacity(own.entries().len() + overlay.entries().len());
+        for (key, value) in own.members() {
+            let merged = match change(key) {
+                Some(inner) => self.below(Step::Key(key), value, inner),
+                None => Some(value),
+            };
+            entries.extend(merged.map(|value| (Value::String(key), value)));
+        }
+        for (key, inner) in overlay.members() {
+            if key != DIRECTIVE && own.field(key).is_none() {
+                let added = self.below(Step::Key(key), Null, inner);
+                entries.extend(added.map(|value| (Value::String(key), value)));
+            }
+        }
+        Value::Map(Map::keeping_last(&entries, self.arena))
+    }
+
+    fn list(&mut self, own: &'a [Value<'a>], overlay: &'a [Value<'a>]) -> &'a [Value<'a>] {
+        let address = Address { api_version: self.api_version, kind: self.kind, path: &self.path };
+        let Some(keys) = self.lists.keys(address) else { return overlay };
         let directive = overlay
             .iter()
-            .position(|item| *item == serde_json::json!({"$patch": "replace"}))
-            .map(|at| overlay.remove(at));
-        let mut rest =
-            if let (Tree::Array(own), None) = (own, directive) { own } else { Vec::new() };
-        // Of two keys, the second counts only where both items have it.
-        let is_same = |a: &Tree, b: &Tree| match &keys[..] {
-            [] => a == b,
-            [first, more @ ..] => {
-                a[first] == b[first]
-                    && more
-                        .iter()
-                        .all(|key| a[key] == b[key] || a[key].is_null() || b[key].is_null())
-            }
-        };
-        let mut front: Vec<Tree> = Vec::new();
-        for item in overlay {
-            let take = |list: &mut Vec<Tree>| {
-                Some(list.remove(list.iter().position(|it| is_same(it, &item))?))
+            .position(|item| item.entries().len() == 1 && item.at(DIRECTIVE).text() == "replace");
+        let mut rest = if directive.is_none() { own.to_vec() } else { Vec::new() };
+        let mut front = Vec::with_capacity(own.len() + overlay.len());
+        for (_, &item) in overlay.iter().enumerate().filter(|(at, _)| Some(*at) != directive) {
+            let take = |list: &mut Vec<Value<'a>>| {
+                Some(list.remove(list.iter().position(|it| is_same_item(&keys, *it, item))?))
             };
-            let own = take(&mut front).or_else(|| take(&mut rest)).unwrap_or_default();
-            front.extend(self.below(Step::Index(front.len()), own, item));
+            let own = take(&mut front).or_else(|| take(&mut rest)).unwrap_or(Null);
+            front.extend(self.below(Step::Item, own, item));
         }
         front.append(&mut rest);
-        front
+        self.arena.alloc_slice_copy(&front)
     }
+}
+
+/// Of two keys, the second counts only where both items have it.
+fn is_same_item(keys: &[String], a: Value, b: Value) -> bool {
+    let Some((first, more)) = keys.split_first() else { return a.same(b) };
+    let agree =
+        |key: &String| a.at(key).is_null() || b.at(key).is_null() || a.at(key).same(b.at(key));
+    a.at(first).same(b.at(first)) && more.iter().all(agree)
 }

@@ -1,15 +1,15 @@
 //! This module settles a patch's anchors against the object, which leaves a plain overlay.
 
-use serde_json::Value as Tree;
+use tollgate_cel::Arena;
 use tollgate_cel::Value::{self, List, Null};
 
 use crate::interpreter::error::Result;
 use crate::interpreter::json::{self, Json};
 use crate::interpreter::pattern::anchor::{self, Anchor};
-use crate::interpreter::pattern::{self, scalar};
+use crate::interpreter::pattern::{self, Checker, Outcome, scalar};
 
-enum Settled {
-    Overlay(Tree),
+enum Settled<'a> {
+    Overlay(Value<'a>),
     /// Nothing is left to merge.
     Empty,
     /// This kind of condition does not hold.
@@ -17,19 +17,22 @@ enum Settled {
 }
 
 /// None if the patch does not apply.
-pub fn resolve(patch: Value, object: Value) -> Result<Option<Tree>> {
-    Ok(if let Settled::Overlay(overlay) = settle(patch, Some(object))? {
-        Some(overlay)
-    } else {
-        None
+pub fn resolve<'a>(
+    patch: Value<'a>,
+    object: Value<'a>,
+    arena: &'a Arena,
+) -> Result<Option<Value<'a>>> {
+    Ok(match settle(patch, Some(object), arena)? {
+        Settled::Overlay(overlay) => Some(overlay),
+        Settled::Empty | Settled::Unmet(_) => None,
     })
 }
 
-fn settle(patch: Value, own: Option<Value>) -> Result<Settled> {
+fn settle<'a>(patch: Value<'a>, own: Option<Value<'a>>, arena: &'a Arena) -> Result<Settled<'a>> {
     match patch {
-        Value::Map(_) => map(patch, own.unwrap_or(Null)),
-        List(items @ [Value::Map(_), ..]) => list(items, own),
-        _ => json::to_tree(patch).map(Settled::Overlay),
+        Value::Map(_) => map(patch, own.unwrap_or(Null), arena),
+        List(items @ [Value::Map(_), ..]) => list(items, own, arena),
+        _ => Ok(Settled::Overlay(patch)),
     }
 }
 
@@ -37,38 +40,41 @@ fn adds(patch: Value) -> bool {
     patch.members().any(|(key, _)| anchor::split(key).0 == Anchor::IfAbsent)
 }
 
-fn holds(condition: Value, own: Value) -> bool {
+fn holds(condition: Value, own: Value, arena: &Arena) -> Result<bool> {
     // Kyverno compares two scalars as text.
-    match json::scalar_text(condition).zip(json::scalar_text(own)) {
-        Some((condition, own)) => scalar::fits(Value::String(&own), Value::String(&condition)),
-        None => adds(condition) || pattern::check(own, condition).is_ok(),
+    if let Some((condition, own)) = json::scalar_text(condition).zip(json::scalar_text(own)) {
+        return Ok(scalar::fits(Value::String(&own), Value::String(&condition)));
     }
+    Ok(adds(condition)
+        || Checker::default().check(own, pattern::compiled(condition, arena)?) == Outcome::Fit)
 }
 
-fn map(patch: Value, own: Value) -> Result<Settled> {
-    let members = patch.members().map(|(key, inner)| (anchor::split(key), inner));
+fn map<'a>(patch: Value<'a>, own: Value<'a>, arena: &'a Arena) -> Result<Settled<'a>> {
+    let members = Vec::from_iter(patch.members().map(|(key, inner)| (anchor::split(key), inner)));
     for wanted in [Anchor::Global, Anchor::Condition] {
-        let mut conditions = members.clone().filter(|((anchor, _), _)| *anchor == wanted);
-        if !conditions
-            .all(|((_, name), inner)| own.field(name).is_some_and(|own| holds(inner, own)))
-        {
-            return Ok(Settled::Unmet(wanted));
+        for ((_, name), inner) in members.iter().filter(|((anchor, _), _)| *anchor == wanted) {
+            if !own.field(name).map_or(Ok(false), |own| holds(*inner, own, arena))? {
+                return Ok(Settled::Unmet(wanted));
+            }
         }
     }
-    let mut overlay = serde_json::Map::new();
+    let mut overlay = Vec::new();
     for ((anchor, name), inner) in members {
         match anchor {
             Anchor::Global | Anchor::Condition if !adds(inner) => continue,
             Anchor::IfAbsent if own.field(name).is_some() => continue,
             _ => {}
         }
-        match settle(inner, own.field(name))? {
-            Settled::Overlay(value) => drop(overlay.insert(name.into(), value)),
+        match settle(inner, own.field(name), arena)? {
+            Settled::Overlay(value) => overlay.push((name, value)),
             Settled::Empty => {}
             unmet => return Ok(unmet),
         }
     }
-    Ok(if overlay.is_empty() { Settled::Empty } else { Settled::Overlay(overlay.into()) })
+    if overlay.is_empty() {
+        return Ok(Settled::Empty);
+    }
+    Ok(Settled::Overlay(json::sorted_map(&overlay, arena)))
 }
 
 fn has(patch: Value, anchors: &[Anchor]) -> bool {
@@ -79,12 +85,16 @@ fn has(patch: Value, anchors: &[Anchor]) -> bool {
 }
 
 /// An item with anchors stands for each of the object's own items that meets them.
-fn list(patches: &[Value], own: Option<Value>) -> Result<Settled> {
+fn list<'a>(
+    patches: &[Value<'a>],
+    own: Option<Value<'a>>,
+    arena: &'a Arena,
+) -> Result<Settled<'a>> {
     let mut plain = Vec::new();
     let mut derived = Vec::new();
     for &patch in patches {
         if !has(patch, &[Anchor::Condition, Anchor::Global, Anchor::IfAbsent]) {
-            if let Settled::Overlay(item) = settle(patch, None)? {
+            if let Settled::Overlay(item) = settle(patch, None, arena)? {
                 plain.push(item);
             }
             continue;
@@ -93,11 +103,12 @@ fn list(patches: &[Value], own: Option<Value>) -> Result<Settled> {
         let mut is_met = false;
         let mut is_unmet = false;
         for &item in own.map_or(&[Null][..], Json::items) {
-            match (settle(patch, Some(item))?, item.at("name").as_text()) {
+            match (settle(patch, Some(item), arena)?, item.at("name")) {
                 (Settled::Unmet(anchor), _) => is_unmet |= anchor == Anchor::Global,
-                (Settled::Overlay(mut overlay @ Tree::Object(_)), Some(name)) if !is_global => {
-                    overlay["name"] = name.into();
-                    derived.push(overlay);
+                (Settled::Overlay(overlay @ Value::Map(_)), name @ Value::String(_))
+                    if !is_global =>
+                {
+                    derived.push(json::map(overlay.members().chain([("name", name)]), arena));
                 }
                 _ => is_met = true,
             }
@@ -107,5 +118,5 @@ fn list(patches: &[Value], own: Option<Value>) -> Result<Settled> {
         }
     }
     plain.append(&mut derived);
-    Ok(if plain.is_empty() { Settled::Empty } else { Settled::Overlay(plain.into()) })
+    Ok(if plain.is_empty() { Settled::Empty } else { Settled::Overlay(json::list(plain, arena)) })
 }

@@ -19,6 +19,9 @@ pub enum Anchor {
 
 /// The anchor, and the key within it.
 pub fn split(key: &str) -> (Anchor, &str) {
+    if key.as_bytes().last().is_some_and(u8::is_ascii_alphanumeric) {
+        return (Anchor::None, key);
+    }
     let marked = key.trim().strip_suffix(')').and_then(|rest| rest.split_once('('));
     let Some((mark, name)) = marked.filter(|(_, name)| !name.is_empty()) else {
         return (Anchor::None, key);

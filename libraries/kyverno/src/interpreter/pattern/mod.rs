@@ -1,144 +1,159 @@
 //! Whether an object fits a pattern.
 
 pub mod anchor;
+mod compile;
 pub mod scalar;
 
-use std::cmp::Reverse;
-use std::fmt::Display;
-
+pub use compile::write;
+use tollgate_cel::Arena;
 use tollgate_cel::Value::{self, List, Null};
 use tollgate_kubernetes::wildcard;
 
-use self::anchor::Anchor;
-use super::json::Json;
+use super::code::{Node, Op};
+use super::error::Result;
+use super::json::{self, Json};
 
-#[derive(Debug)]
-pub enum Miss {
-    /// A condition does not hold. One that is `own` outweighs the other anchors of its map.
-    Skip { own: bool },
-    /// The path at which the object differs, with no slash before it.
-    Fail(String),
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Outcome {
+    Fit,
+    Fail,
+    /// A condition further down does not hold.
+    Skip,
+    /// A member's own condition does not hold, which outweighs the other anchors of its map.
+    Unmet,
 }
 
-impl Miss {
-    fn below(self, step: impl Display) -> Self {
-        if let Self::Fail(path) = self { Self::Fail(format!("{step}/{path}")) } else { self }
-    }
+use self::Outcome::{Fail, Fit, Skip, Unmet};
+
+/// The code for a pattern that is known only during a request.
+pub fn compiled<'a>(pattern: Value, arena: &'a Arena) -> Result<Node<'a>> {
+    Node::written(arena, |writer| write(writer, pattern, arena))
 }
 
-type Outcome = Result<(), Miss>;
-
-fn require(holds: bool) -> Outcome {
-    if holds { Ok(()) } else { Err(Miss::Fail(String::new())) }
+enum Step<'a> {
+    Key(&'a str),
+    Index(usize),
 }
 
-pub fn check(value: Value, pattern: Value) -> Outcome {
-    within(["", ""], value, pattern)
+#[derive(Default)]
+pub struct Checker<'a> {
+    /// The way from the latest failure back up to the root.
+    trail: Vec<Step<'a>>,
 }
 
-/// `place` is the last two keys on the way here.
-fn within(place: [&str; 2], value: Value, pattern: Value) -> Outcome {
-    match (pattern, value) {
-        (Value::Map(_), Value::Map(_)) => map(place, value, pattern),
-        (List([each @ Value::Map(_), ..]), List(items)) => {
-            list(items.iter().map(|item| (*item, *each)))
-        }
-        (List(patterns @ [List(_), ..]), List(items)) => {
-            require(items.len() >= patterns.len())?;
-            list(items.iter().copied().zip(patterns.iter().copied()))
-        }
-        (List([each, ..]), List(_)) => check(value, *each),
-        (Value::Map(_) | List(_), _) => require(false),
-        (_, List(items)) => require(items.iter().all(|item| scalar::fits(*item, pattern))),
-        _ => require(scalar::fits(value, pattern)),
-    }
-}
-
-fn list<'a, 'b>(pairs: impl Iterator<Item = (Value<'a>, Value<'b>)>) -> Outcome {
-    let mut applied = false;
-    let mut skipped = false;
-    for (index, (item, pattern)) in pairs.enumerate() {
-        match check(item, pattern) {
-            Ok(()) => applied = true,
-            Err(Miss::Skip { .. }) => skipped = true,
-            Err(failure) => return Err(failure.below(index)),
-        }
-    }
-    if skipped && !applied { Err(Miss::Skip { own: false }) } else { Ok(()) }
-}
-
-/// Of several misses, the one counts that Kyverno would meet first.
-fn map(place: [&str; 2], object: Value, pattern: Value) -> Outcome {
-    let mut anchored = Vec::new();
-    let mut plain = Vec::new();
-    let mut applied = false;
-    for (key, inner) in pattern.members() {
-        let (anchor, name) = anchor::split(key);
-        match (member(place, object, anchor, name, inner), anchor < Anchor::Global) {
-            (Ok(()), is_anchored) => applied |= is_anchored,
-            (Err(miss), true) => anchored.push((key, miss)),
-            (Err(miss), false) => {
-                plain.push((key, anchor == Anchor::Global || has_anchors(inner), miss))
+impl<'a> Checker<'a> {
+    /// Appends the path at which the object differs, after a check that failed.
+    pub fn push_path(&self, text: &mut String) {
+        for step in self.trail.iter().rev() {
+            match step {
+                Step::Key(key) => text.extend(["/", key]),
+                Step::Index(index) => json::push_index(text, *index),
             }
         }
+        text.push('/');
     }
-    anchored.sort_by_key(|(key, _)| *key);
-    let is_skipped = !anchored.is_empty() && !applied;
-    let decisive = anchored
-        .into_iter()
-        .map(|(_, miss)| miss)
-        .find(|miss| !matches!(miss, Miss::Skip { own: false }));
-    match decisive {
-        Some(failure @ Miss::Fail(_)) => return Err(failure),
-        _ if decisive.is_some() || is_skipped => return Err(Miss::Skip { own: false }),
-        _ => {}
-    }
-    let first = plain
-        .into_iter()
-        .min_by_key(|(key, is_early, _)| if *is_early { Ok(Reverse(*key)) } else { Err(*key) });
-    first.map_or(Ok(()), |(.., miss)| Err(miss))
-}
 
-fn member(place: [&str; 2], object: Value, anchor: Anchor, name: &str, pattern: Value) -> Outcome {
-    // Kyverno checks one of the keys that a wildcard fits, at random. Here all must fit.
-    if matches!(place, ["metadata", "labels" | "annotations"]) && wildcard::has_any(name) {
-        let mut fitting =
-            object.members().filter(|(key, _)| wildcard::matches(name, key)).peekable();
-        if fitting.peek().is_some() {
-            return fitting
-                .try_for_each(|(key, value)| field([place[1], key], Some(value), anchor, pattern));
+    pub fn check(&mut self, value: Value<'a>, pattern: Node<'a>) -> Outcome {
+        match (pattern.op, value) {
+            (Op::MapPattern, Value::Map(_)) => self.map(value, pattern),
+            (Op::EachItem, List(items)) => {
+                let [each] = pattern.parts();
+                self.list(items, std::iter::repeat(each))
+            }
+            (Op::ItemByItem, List(items)) if items.len() >= pattern.children().count() => {
+                self.list(items, pattern.children())
+            }
+            (Op::List, List(_)) => self.check(value, pattern.children().take_one()),
+            (Op::NotNull, _) => self.require(!value.is_null()),
+            _ => self.require(match (pattern.scalar(), value) {
+                (Some(leaf), List(items)) => items.iter().all(|item| scalar::fits(*item, leaf)),
+                (Some(leaf), _) => scalar::fits(value, leaf),
+                (None, _) => false,
+            }),
         }
     }
-    field([place[1], name], object.field(name), anchor, pattern)
-}
 
-fn field(place: [&str; 2], value: Option<Value>, anchor: Anchor, pattern: Value) -> Outcome {
-    let outcome = match (anchor, value) {
-        (Anchor::Condition, None) => Err(Miss::Skip { own: true }),
-        (Anchor::IfPresent | Anchor::Forbidden | Anchor::Some | Anchor::Global, None) => Ok(()),
-        (Anchor::Condition | Anchor::Global, Some(value)) => {
-            within(place, value, pattern).or(Err(Miss::Skip { own: true }))
+    fn require(&mut self, holds: bool) -> Outcome {
+        if holds {
+            return Fit;
         }
-        (Anchor::Forbidden, Some(_)) => require(false),
-        (Anchor::Some, Some(value)) => {
-            let has_item =
-                |each: &Value| value.items().iter().any(|item| check(*item, *each).is_ok());
-            require(
-                matches!((value, pattern), (List(_), List(_)))
-                    && pattern.items().iter().all(has_item),
-            )
-        }
-        (Anchor::None, _) if pattern.text() == "*" => {
-            require(value.is_some_and(|it| !it.is_null()))
-        }
-        _ => within(place, value.unwrap_or(Null), pattern),
-    };
-    outcome.map_err(|miss| miss.below(place[1]))
-}
+        self.trail.clear();
+        Fail
+    }
 
-fn has_anchors(pattern: Value) -> bool {
-    pattern
-        .members()
-        .any(|(key, inner)| anchor::split(key).0 <= Anchor::Global || has_anchors(inner))
-        || pattern.items().iter().any(|item| has_anchors(*item))
+    fn list(&mut self, items: &[Value<'a>], patterns: impl Iterator<Item = Node<'a>>) -> Outcome {
+        let mut applied = false;
+        let mut skipped = false;
+        for (index, (item, pattern)) in items.iter().zip(patterns).enumerate() {
+            match self.check(*item, pattern) {
+                Fit => applied = true,
+                Skip | Unmet => skipped = true,
+                Fail => {
+                    self.trail.push(Step::Index(index));
+                    return Fail;
+                }
+            }
+        }
+        if skipped && !applied { Skip } else { Fit }
+    }
+
+    fn map(&mut self, object: Value<'a>, pattern: Node<'a>) -> Outcome {
+        let mut members = pattern.children();
+        let mut applied = false;
+        let mut skipped = false;
+        for anchored in members.take_one().children() {
+            match self.member(object, anchored) {
+                Fit => applied = true,
+                Skip => skipped = true,
+                Unmet => return Skip,
+                Fail => return Fail,
+            }
+        }
+        if skipped && !applied {
+            return Skip;
+        }
+        members.map(|member| self.member(object, member)).find(|it| *it != Fit).unwrap_or(Fit)
+    }
+
+    fn member(&mut self, object: Value<'a>, member: Node<'a>) -> Outcome {
+        let [name, pattern] = member.parts();
+        let glob = name.text();
+        // Kyverno checks one of the keys that a wildcard fits, at random. Here all must fit.
+        if name.op == Op::Glob && object.members().any(|(key, _)| wildcard::matches(glob, key)) {
+            let fitting = object.members().filter(|(key, _)| wildcard::matches(glob, key));
+            let mut outcomes =
+                fitting.map(|(key, it)| self.field(key, Some(it), member.op, pattern));
+            return outcomes.find(|outcome| *outcome != Fit).unwrap_or(Fit);
+        }
+        self.field(name.text(), object.field(name.text()), member.op, pattern)
+    }
+
+    /// `member` is the kind of member that has the pattern.
+    #[inline]
+    fn field(
+        &mut self,
+        key: &'a str,
+        value: Option<Value<'a>>,
+        member: Op,
+        pattern: Node<'a>,
+    ) -> Outcome {
+        let outcome = match (member, value) {
+            (Op::PlainMember, _) => self.check(value.unwrap_or(Null), pattern),
+            (Op::ConditionMember, None) => Unmet,
+            (_, None) => Fit,
+            (Op::ConditionMember | Op::GlobalMember, Some(value)) => {
+                if self.check(value, pattern) == Fit { Fit } else { Unmet }
+            }
+            (Op::SomeMember, Some(List(items))) if pattern.op == Op::Group => {
+                let has_item = |each| items.iter().any(|item| self.check(*item, each) == Fit);
+                let has_all = pattern.children().all(has_item);
+                self.require(has_all)
+            }
+            (_, Some(value)) => self.check(value, pattern),
+        };
+        if outcome == Fail {
+            self.trail.push(Step::Key(key));
+        }
+        outcome
+    }
 }

@@ -3,6 +3,7 @@
 use std::cmp::Ordering;
 
 use tollgate_cel::Value::{self, Bool, Null};
+use tollgate_json::same_text;
 use tollgate_kubernetes::wildcard;
 
 use crate::interpreter::json::{self, Json};
@@ -11,10 +12,8 @@ use crate::interpreter::units;
 pub fn fits(value: Value, pattern: Value) -> bool {
     match (pattern, value) {
         (Value::String(pattern), _) => {
-            value.as_text() == Some(pattern)
-                || pattern.split('|').any(|choice| {
-                    choice.split('&').all(|term| fits_term(value, term.trim_matches(' ')))
-                })
+            value.as_text().is_some_and(|text| same_text(text, pattern))
+                || fits_choices(value, pattern)
         }
         (Null, _) => {
             matches!(value, Null | Bool(false) | Value::String(""))
@@ -28,8 +27,20 @@ pub fn fits(value: Value, pattern: Value) -> bool {
     }
 }
 
+fn fits_choices(value: Value, pattern: &str) -> bool {
+    if !pattern.bytes().any(|byte| matches!(byte, b'|' | b'&' | b' ')) {
+        return fits_term(value, pattern);
+    }
+    pattern
+        .split('|')
+        .any(|choice| choice.split('&').all(|term| fits_term(value, term.trim_matches(' '))))
+}
+
 /// The ends of `1-5`, or with `!-` between them those of its opposite.
 pub fn range<'a>(term: &'a str, between: &str) -> Option<(&'a str, &'a str)> {
+    if !units::may_be_amount(term) || !term.bytes().any(|byte| byte == b'-') {
+        return None;
+    }
     let is_end = |text: &str| {
         let number = text
             .strip_prefix(['-', '+'])
@@ -45,9 +56,11 @@ pub fn range<'a>(term: &'a str, between: &str) -> Option<(&'a str, &'a str)> {
 }
 
 fn fits_term(value: Value, term: &str) -> bool {
-    let sign = [">=", "<=", ">", "<", "!"]
-        .into_iter()
-        .find(|sign| term.len() > 1 && term.starts_with(sign));
+    let sign = match term.as_bytes() {
+        [b'>' | b'<', b'=', ..] => Some(&term[..2]),
+        [b'>' | b'<' | b'!', _, ..] => Some(&term[..1]),
+        _ => None,
+    };
     match sign {
         Some(sign) => compares(value, sign, term[sign.len()..].trim()),
         None if let Some((low, high)) = range(term, "!-") => {
@@ -64,11 +77,8 @@ fn compares(value: Value, sign: &str, operand: &str) -> bool {
     let text = json::scalar_text(value);
     // A missing value counts as zero beside a duration or a quantity.
     let amount = text.as_deref().or(value.is_null().then_some("0"));
-    let order = |read: fn(&str) -> Option<i128>| {
-        read(operand).and_then(|operand| Some(read(amount?)?.cmp(&operand)))
-    };
-    match (order(|it| units::duration(it).map(i128::from)).or_else(|| order(units::quantity)), sign)
-    {
+    let order = amount.filter(|_| units::may_be_amount(operand)).and_then(|it| order(it, operand));
+    match (order, sign) {
         (Some(order), "") => order.is_eq(),
         (Some(order), "!") => order.is_ne(),
         (Some(order), _) => satisfies(order, sign),
@@ -77,6 +87,13 @@ fn compares(value: Value, sign: &str, operand: &str) -> bool {
         }
         (None, _) => false,
     }
+}
+
+/// As durations, or else as quantities.
+fn order(amount: &str, operand: &str) -> Option<Ordering> {
+    let as_durations = || Some(units::duration(operand)?.cmp(&units::duration(amount)?));
+    let as_quantities = || Some(units::quantity(operand)?.cmp(&units::quantity(amount)?));
+    as_durations().or_else(as_quantities).map(Ordering::reverse)
 }
 
 pub fn satisfies(order: Ordering, sign: &str) -> bool {

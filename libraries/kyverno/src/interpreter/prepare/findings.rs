@@ -56,7 +56,7 @@ impl<'a> Findings<'a> {
 }
 
 /// The kinds that a rule's objects may have, unless one of them is not known.
-fn kinds_of(
+pub fn kinds_of(
     rule: &Rule,
     webhook_rules: &serde_json::Value,
     model: &dyn Kinds,

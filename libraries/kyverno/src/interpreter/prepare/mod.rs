@@ -1,10 +1,12 @@
 //! This module checks the settings, makes autogen's copies, and turns the rules into a plan.
 
+mod edits;
 mod findings;
 mod grants;
 mod reads;
 mod sites;
 
+mod compile;
 mod redirect;
 
 use std::collections::BTreeMap;
@@ -19,7 +21,7 @@ use self::reads::Reads;
 use super::cluster::{BINDING_KINDS, RBAC};
 use super::error::{Result, invalid};
 use super::plan::{self, Header};
-use super::{cel, pod_security};
+use super::{cel, kind, pod_security};
 use crate::document::{
     self, Action, ApplyRules, Cel, Exception, Rule, Settings, Verification, autogen,
 };
@@ -35,7 +37,7 @@ pub struct Usage<'a> {
 }
 
 pub struct Prepared {
-    /// For [`crate::evaluate`], from this version of the crate.
+    /// For [`crate::judge`], from this version of the crate.
     pub bytes: Vec<u8>,
     /// What the rules need of the host, as a preparer states it.
     pub needs: serde_json::Value,
@@ -80,7 +82,7 @@ pub fn prepare(settings: &[u8], usage: Usage, model: &dyn Kinds) -> Result<Prepa
         mutates: usage.mutates,
         ignores_errors: usage.ignores_errors,
     };
-    let is_whole = usage.mutates || settings.test || reads.pointers.contains("");
+    let is_whole = settings.test || reads.pointers.contains("");
     let lookups = grants.lookups.iter();
     let lookups = lookups.map(|(version, kind)| json!({"apiVersion": version, "kind": kind}));
     let needs = json!({
@@ -90,7 +92,10 @@ pub fn prepare(settings: &[u8], usage: Usage, model: &dyn Kinds) -> Result<Prepa
         "grants": {"authorizer": grants.authorizer, "registries": grants.registries},
         "findings": findings.finish(),
     });
-    let parts = [plan::encode(&header)?].into_iter().chain(rows).chain(last_rows);
+    let parts = [plan::encode(&header)?, compile::tables(&reads.patterns)]
+        .into_iter()
+        .chain(rows)
+        .chain(last_rows);
     Ok(Prepared { bytes: plan::join(parts), needs })
 }
 
@@ -179,14 +184,18 @@ impl Planner<'_> {
             programs.push(prepared.map(|it| it.bytes).unwrap_or_default());
         }
 
-        let kinds = rule.r#match.kinds().filter(|_| !rule.r#match.takes_any_kind());
-        let kinds = Vec::from_iter(kinds.map(|selector| selector.as_str())).join("\n");
-        Ok(plan::join([kinds.into_bytes(), plan::encode(&rule)?].into_iter().chain(programs)))
+        let kinds = kind::list(&rule.r#match);
+        let code = compile::code(&rule, self.usage.webhook_rules, self.model)?;
+        let details = compile::details(rule).encode()?;
+        Ok(plan::join([kinds, code, details].into_iter().chain(programs)))
     }
 
     fn note_reads(&mut self, rule: &mut Rule) -> Result<()> {
         let reads = &mut self.reads;
         sites::of_rule(rule).iter().try_for_each(|site| reads.site(site))?;
+        if let Some(mutation) = &rule.mutate {
+            reads.pointers.extend(edits::of(mutation)?);
+        }
         reads.block(&rule.r#match);
         reads.block(&rule.exclude);
         reads.namespace |= rule.overrides().iter().any(|it| it.namespace_selector.is_some());
@@ -237,8 +246,10 @@ impl Planner<'_> {
     fn compile(&mut self, cel: &mut Cel) -> Result<cel::Prepared> {
         let prepared = cel::prepare(cel)?;
         match &prepared.reads {
-            Some(pointers) => pointers.iter().for_each(|pointer| self.reads.pointer(pointer)),
-            None => self.reads.pointer(""),
+            Some(pointers) if cel.mutations.is_empty() => {
+                pointers.iter().for_each(|pointer| self.reads.pointer(pointer))
+            }
+            _ => self.reads.pointer(""),
         }
         self.reads.namespace |= prepared.uses_namespace_object;
         match self.grants.cel(cel, &prepared) {

@@ -9,7 +9,7 @@ use super::sites::Site;
 use crate::document::{Match, autogen};
 use crate::interpreter::error::{Result, invalid};
 use crate::interpreter::extract::CONTAINER_LISTS;
-use crate::interpreter::jmespath;
+use crate::interpreter::jmespath::{self, Tree};
 use crate::interpreter::json::{self, Json};
 use crate::interpreter::pattern::anchor;
 use crate::interpreter::template::{masked, variables};
@@ -29,11 +29,18 @@ pub struct Reads {
     pub namespace: bool,
     /// Whether they read the roles that the user is bound to.
     pub roles: bool,
+    /// The regular expressions that they write out for `regex_match`.
+    pub patterns: BTreeSet<String>,
 }
 
 impl Reads {
     pub fn new() -> Self {
-        let mut reads = Self { pointers: BTreeSet::new(), namespace: false, roles: false };
+        let mut reads = Self {
+            pointers: BTreeSet::new(),
+            namespace: false,
+            roles: false,
+            patterns: BTreeSet::new(),
+        };
         ALWAYS_READ.iter().for_each(|pointer| reads.pointer(pointer));
         reads
     }
@@ -125,6 +132,9 @@ impl Reads {
     }
 
     fn expression(&mut self, expression: &str) -> Result<()> {
+        if expression.contains("regex_match") {
+            self.patterns.extend(written_patterns(expression));
+        }
         if variables(expression).next().is_some() {
             self.text(expression)?;
             return self.unfinished(expression);
@@ -164,6 +174,23 @@ impl Reads {
         });
         Ok(())
     }
+}
+
+/// Each first argument of `regex_match` that is a string with no variable in it.
+fn written_patterns(expression: &str) -> Vec<String> {
+    let arena = &Arena::new();
+    let masked = masked(expression);
+    let mut patterns = Vec::new();
+    for run in jmespath::lexemes(&masked).unwrap_or_default().windows(3) {
+        let literal = &run[2];
+        if [run[0].text, run[1].text] == ["regex_match", "("]
+            && expression[literal.at..].starts_with(literal.text)
+            && let Ok(Tree::Literal(Value::String(pattern))) = jmespath::parse(literal.text, arena)
+        {
+            patterns.push(pattern.to_owned());
+        }
+    }
+    patterns
 }
 
 fn check_function(name: &str, expression: &str) -> Result<()> {

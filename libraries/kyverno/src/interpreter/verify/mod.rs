@@ -11,13 +11,13 @@ use super::image::Image;
 use super::json;
 use super::scope::Scope;
 use super::status::Status;
-use super::variables::fill_text;
+use super::variables::fill_written;
 use crate::document::Verification;
 
 /// `verified` has the images that the policy's earlier rules verified or skipped, and gains this one's.
-pub fn run<'a>(scope: Scope<'a>, verified: &mut Vec<&'a str>) -> Result<Status> {
-    let old = extract::sites(*scope.cluster, scope.rule, scope.old_object)?;
-    let mut sites = extract::sites(*scope.cluster, scope.rule, scope.object)?;
+pub fn run<'a>(scope: Scope<'a>, verified: &mut Vec<&'a str>) -> Result<Status<'a>> {
+    let old = extract::sites(*scope.cluster, scope.rule.details, scope.old_object)?;
+    let mut sites = extract::sites(*scope.cluster, scope.rule.details, scope.object)?;
     sites
         .retain(|new| !old.iter().any(|it| it.pointer == new.pointer && it.written == new.written));
     if scope.cluster.header.mutates {
@@ -31,8 +31,8 @@ fn validate<'a>(
     scope: Scope<'a>,
     sites: &[Site<'a>],
     verified: &mut Vec<&'a str>,
-) -> Result<Status> {
-    let entries = scope.rule.verifications().iter();
+) -> Result<Status<'a>> {
+    let entries = scope.rule.details.verifications.iter();
     // An entry with no signers may rely on those that have some.
     let with_signers = entries.clone().filter(|wanted| wanted.has_signers());
     let mut status = Status::Silent;
@@ -66,9 +66,9 @@ fn validate<'a>(
 }
 
 /// Adds the digest to each tag that verifies. Every refusal is left to the validator that follows.
-fn pin<'a>(scope: Scope<'a>, sites: &[Site<'a>]) -> Result<Status> {
+fn pin<'a>(scope: Scope<'a>, sites: &[Site<'a>]) -> Result<Status<'a>> {
     let mut pinned = Vec::new();
-    for wanted in scope.rule.verifications().iter().filter(|wanted| wanted.pins()) {
+    for wanted in scope.rule.details.verifications.iter().filter(|wanted| wanted.pins()) {
         for site in sites {
             let image = Image::parse(site.image)?;
             if !image.digest.is_empty() || coverage(scope, wanted, image)? != Coverage::Named {
@@ -90,7 +90,7 @@ fn pin<'a>(scope: Scope<'a>, sites: &[Site<'a>]) -> Result<Status> {
             *place = image.into();
         }
     }
-    Ok(Status::Changed(object))
+    Ok(Status::Changed(json::from_tree(&object, scope.arena())?))
 }
 
 /// What an entry's patterns say of an image.
@@ -102,7 +102,7 @@ enum Coverage {
 }
 
 fn coverage<'a>(scope: Scope<'a>, wanted: &'a Verification, image: Image) -> Result<Coverage> {
-    let filled = |pattern: &'a String| fill_text(scope, pattern);
+    let filled = |pattern: &'a String| fill_written(scope, pattern);
     let named: Vec<_> = wanted.patterns().map(filled).collect::<Result<_>>()?;
     let skipped: Vec<_> = wanted.skip_image_references.iter().map(filled).collect::<Result<_>>()?;
     let reference = image.reference();

@@ -12,7 +12,7 @@ use crate::interpreter::error::{Result, fault, invalid};
 use crate::interpreter::image::Image;
 use crate::interpreter::json::{self, Json};
 use crate::interpreter::scope::Scope;
-use crate::interpreter::variables::{fill_copy, fill_text};
+use crate::interpreter::variables::fill_written;
 
 /// The signatures, or the attestations of one type, that an entry asks for.
 struct Demand<'a> {
@@ -27,9 +27,9 @@ struct Demand<'a> {
 pub fn verify<'a>(
     scope: Scope<'a>,
     wanted: &'a Verification,
-    image: &str,
+    image: &'a str,
 ) -> Result<Result<String, String>> {
-    let variable = json::from_tree(&Image::parse(image)?.variable(), scope.arena())?;
+    let variable = Image::parse(image)?.variable("", scope.arena());
     let scope = scope.with("image", variable);
     let demands = demands(scope, wanted)?;
     let mut trust = Trust::default();
@@ -39,11 +39,11 @@ pub fn verify<'a>(
     }
     let mut annotations = wanted.annotations.clone();
     for value in annotations.values_mut() {
-        *value = fill_copy(scope, value)?;
+        *value = fill_written(scope, value)?.into();
     }
     let mut check = Check::new(image, trust);
     check.signature_repository =
-        Some(fill_text(scope, &wanted.repository)?.to_owned()).filter(|it| !it.is_empty());
+        Some(fill_written(scope, &wanted.repository)?.to_owned()).filter(|it| !it.is_empty());
     check.fresh = wanted.use_cache == Some(false);
     loop {
         let found = registry::verify(std::slice::from_ref(&check)).map_err(fault)?.pop().flatten();
@@ -63,7 +63,7 @@ fn demands<'a>(scope: Scope<'a>, wanted: &'a Verification) -> Result<Vec<Demand<
     let filled = |sets: &[AttestorSet]| -> Result<Vec<AttestorSet>> {
         let mut sets = sets.to_vec();
         for text in sets.iter_mut().flat_map(AttestorSet::texts) {
-            *text = fill_copy(scope, text)?;
+            *text = fill_written(scope, text)?.into();
         }
         Ok(sets)
     };
@@ -72,7 +72,7 @@ fn demands<'a>(scope: Scope<'a>, wanted: &'a Verification) -> Result<Vec<Demand<
     for attestation in &wanted.attestations {
         let name = attestation.r#type.as_deref().or(attestation.predicate_type.as_deref());
         demands.push(Demand {
-            predicate_type: Some(fill_text(scope, name.unwrap_or_default())?),
+            predicate_type: Some(fill_written(scope, name.unwrap_or_default())?),
             sets: filled(&attestation.attestors)?,
             conditions: &attestation.conditions,
         });
@@ -132,7 +132,7 @@ impl<'a> Judge<'a, '_> {
                 predicate.members().filter(|(name, _)| !["request", "image"].contains(name));
             let inner = fields.fold(self.scope, |scope, (name, value)| scope.with(name, value));
             for each in demand.conditions {
-                if !conditions::hold(inner, each)? {
+                if !conditions::hold_written(inner, each)? {
                     return Ok(Some(format!("has {what} that do not meet the rule's conditions")));
                 }
             }

@@ -7,11 +7,14 @@ mod standard;
 mod text;
 mod time;
 
+use std::borrow::Cow;
+
 pub use data::yaml;
 use tollgate_cel::{Arena, Value};
 
 use crate::interpreter::error::{Result, invalid};
 use crate::interpreter::json::{self, Json};
+use crate::interpreter::plan::{Row, Tables};
 
 #[derive(Clone, Copy)]
 pub struct Call<'a, 'c> {
@@ -26,11 +29,13 @@ pub struct Ambient<'h> {
     /// The seconds since 1970.
     pub now: &'h dyn Fn() -> i64,
     pub random: &'h dyn Fn() -> u64,
+    /// Those of the regular expressions that were built when the policy was prepared.
+    pub tables: Tables<'h>,
 }
 
 impl Ambient<'_> {
-    /// For a call that reads neither.
-    pub const NONE: Self = Self { now: &|| 0, random: &|| 0 };
+    /// For a call that reads none of them.
+    pub const NONE: Self = Self { now: &|| 0, random: &|| 0, tables: Tables(Row(&[])) };
 }
 
 type Run = for<'a, 'c> fn(Call<'a, 'c>) -> Result<Value<'a>>;
@@ -71,7 +76,7 @@ impl<'a> Call<'a, '_> {
         self.arguments[at].as_text().map_or_else(|| self.wrong(at, "a string"), Ok)
     }
 
-    fn text_or_number(self, at: usize) -> Result<String> {
+    fn text_or_number(self, at: usize) -> Result<Cow<'a, str>> {
         let text = json::scalar_text(self.arguments[at])
             .filter(|_| !matches!(self.arguments[at], Value::Bool(_)));
         text.map_or_else(|| self.wrong(at, "a string or a number"), Ok)

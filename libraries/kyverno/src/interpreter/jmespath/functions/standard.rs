@@ -32,9 +32,10 @@ pub fn named(name: &str) -> Option<(usize, Run)> {
             let parts: Option<Vec<_>> = call.items(1)?.iter().map(|item| item.as_text()).collect();
             call.string(parts.ok_or_else(|| invalid("it joins only strings"))?.join(call.text(0)?))
         }),
-        "keys" => {
-            (1, |call| call.list(call.object(0)?.members().map(|(key, _)| Value::String(key))))
-        }
+        "keys" => (1, |call| {
+            let entries = call.object(0)?.entries();
+            Ok(List(call.arena.alloc_slice_fill_iter(entries.iter().map(|entry| entry.0))))
+        }),
         "values" => (1, |call| call.list(call.object(0)?.members().map(|(_, value)| value))),
         "length" => (1, |call| match call.arguments[0] {
             Value::String(text) => Ok(Int(text.chars().count() as i64)),

@@ -2,7 +2,7 @@
 
 use semver::Version;
 use tollgate_cel::Value::{self, Bool, Int};
-use tollgate_go::regex::Regex;
+use tollgate_go::regex::{Cache, Pattern, Regex};
 use tollgate_kubernetes::wildcard;
 
 use super::{Call, Run};
@@ -43,7 +43,7 @@ pub fn named(name: &str) -> Option<(usize, Run)> {
         "truncate" => (2, |call| {
             call.string(call.text(0)?.chars().take(call.number(1)? as usize).collect::<String>())
         }),
-        "regex_match" => (2, |call| Ok(Bool(regex(call)?.is_match(&call.text_or_number(1)?)))),
+        "regex_match" => (2, regex_match),
         "regex_replace_all" => (3, |call| replace(call, false)),
         "regex_replace_all_literal" => (3, |call| replace(call, true)),
         "pattern_match" => {
@@ -67,6 +67,15 @@ pub fn named(name: &str) -> Option<(usize, Run)> {
 
 fn regex(call: Call) -> Result<Regex> {
     Regex::new(call.text(0)?).map_err(invalid)
+}
+
+fn regex_match<'a>(call: Call<'a, '_>) -> Result<Value<'a>> {
+    let source = call.text(0)?;
+    let Some(tables) = call.ambient.tables.of(source) else {
+        return Ok(Bool(regex(call)?.is_match(&call.text_or_number(1)?)));
+    };
+    let pattern = Pattern { source, tables: Some(tables), cache: &Cache::default() };
+    pattern.is_match(&call.text_or_number(1)?).map(Bool).map_err(invalid)
 }
 
 fn replace<'a>(call: Call<'a, '_>, is_literal: bool) -> Result<Value<'a>> {
