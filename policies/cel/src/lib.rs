@@ -6,8 +6,9 @@
 
 mod cluster;
 mod prepare;
+mod review;
 
-use tollgate_admission::{Match, Request};
+use tollgate_admission::{Match, Policy, Review};
 use tollgate_sdk::Result;
 use tollgate_sdk::interpreter::{self, Interpreter, Mutation, Preparation, Verdict};
 
@@ -33,7 +34,7 @@ mod bindings {
 
 tollgate_sdk::export_interpreter!(Cel);
 
-struct Cel(Request<'static>);
+struct Cel(Review<'static>);
 
 impl Interpreter for Cel {
     fn prepare(settings: Vec<u8>, policy: Vec<u8>) -> Result<Preparation> {
@@ -42,26 +43,21 @@ impl Interpreter for Cel {
     }
 
     fn open(request: interpreter::Request) -> Result<Self> {
-        let request = Box::leak(Box::new(request));
-        Ok(Self(Request {
-            envelope: &request.envelope,
-            object: request.object.as_deref(),
-            old_object: request.old_object.as_deref(),
-        }))
+        Ok(Self(review::open(request)))
     }
 
     fn judge(&mut self, prepared: &'static [u8], _mutates: bool) -> Result<Mutation> {
         let (&purpose, plan) = prepared.split_last().ok_or("the policy was not prepared")?;
-        let cluster = Cluster::new(self.0.envelope);
+        let policy = Policy { prepared: plan, host: &Cluster::new(self.0), extensions: None };
         if purpose == ONLY_MATCHES {
             // The host reads a denial as "skip the policy", and its message as the condition's name.
-            return match tollgate_admission::matches(plan, self.0, &cluster)? {
+            return match policy.matches(self.0)? {
                 Match::Yes => Ok(lower(Default::default(), None)),
                 Match::No(name) => Ok(lower(Default::default(), Some((name, 403)))),
                 Match::Error(why) => Err(format!("matchConditions: {why}").into()),
             };
         }
-        let mut verdict = tollgate_admission::evaluate(plan, self.0, &cluster)?;
+        let mut verdict = policy.judge(self.0)?;
         let denial = verdict.denial.take();
         if let Some(denial) = &denial {
             status::set_reason(denial.reason.as_str());

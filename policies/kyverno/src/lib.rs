@@ -6,8 +6,10 @@
 
 #[path = "../../cel/src/cluster.rs"]
 mod cluster;
+#[path = "../../cel/src/review.rs"]
+mod review;
 
-use tollgate_admission::Request;
+use tollgate_admission::Review;
 use tollgate_sdk::Result;
 use tollgate_sdk::interpreter::{self, Interpreter, Mutation, Preparation, Verdict};
 
@@ -56,7 +58,7 @@ impl tollgate_kyverno::Host for Cluster<'_> {
 
 tollgate_sdk::export_interpreter!(Kyverno);
 
-struct Kyverno(Request<'static>);
+struct Kyverno(Review<'static>);
 
 impl Interpreter for Kyverno {
     fn prepare(settings: Vec<u8>, policy: Vec<u8>) -> Result<Preparation> {
@@ -71,17 +73,12 @@ impl Interpreter for Kyverno {
     }
 
     fn open(request: interpreter::Request) -> Result<Self> {
-        let request = Box::leak(Box::new(request));
-        Ok(Self(Request {
-            envelope: &request.envelope,
-            object: request.object.as_deref(),
-            old_object: request.old_object.as_deref(),
-        }))
+        Ok(Self(review::open(request)))
     }
 
     fn judge(&mut self, prepared: &'static [u8], _mutates: bool) -> Result<Mutation> {
         let tollgate_admission::Verdict { denial, warnings, audit_annotations, patch } =
-            tollgate_kyverno::evaluate(prepared, self.0, &Cluster::new(self.0.envelope))?;
+            tollgate_kyverno::judge(prepared, self.0, &Cluster::new(self.0))?;
         let allowed = denial.is_none();
         let message = denial.map(|denial| denial.message);
         let verdict = Verdict { allowed, message, code: None, warnings, audit_annotations };
