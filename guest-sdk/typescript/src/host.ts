@@ -1,0 +1,74 @@
+// Stands for the host in a native test. A build puts runtime/host.ts in this file's place.
+
+import { isMembers, member, parse, stringify } from "./json";
+import type { KubernetesObject } from "./kubernetes";
+
+/** A `check` of the WIT's `registry` interface. */
+export interface RegistryCheck {
+  image: string;
+  signatureRepository?: string | undefined;
+  trust: unknown;
+  fresh?: boolean | undefined;
+}
+
+let context: string[] = [];
+
+/** Sets the objects that look-ups find. */
+export function setContext<T extends KubernetesObject>(objects: readonly T[]): void {
+  const key = ({ metadata }: T) => `${metadata?.namespace ?? ""}\0${metadata?.name}`;
+  const ordered = [...objects].sort((left, right) => (key(left) < key(right) ? -1 : 1));
+  context = ordered.map((object) => stringify(object));
+}
+
+export function lookupList(apiVersion: string, kind: string, namespace?: string): unknown[] {
+  return context
+    .map((json) => parse(json) as KubernetesObject)
+    .filter((object) => object.apiVersion === apiVersion && object.kind === kind)
+    .filter((object) => namespace === undefined || object.metadata?.namespace === namespace);
+}
+
+export function lookupGet(
+  apiVersion: string,
+  kind: string,
+  namespace: string | undefined,
+  name: string,
+): unknown {
+  return (lookupList(apiVersion, kind) as KubernetesObject[]).find(
+    ({ metadata }) => metadata?.namespace === namespace && metadata?.name === name,
+  );
+}
+
+export function indexFind(
+  apiVersion: string,
+  kind: string,
+  pointer: string,
+  value: string,
+): unknown[] {
+  const keys = pointer.split("/").slice(1);
+  const unescaped = keys.map((key) => key.replaceAll("~1", "/").replaceAll("~0", "~"));
+  return lookupList(apiVersion, kind).filter((object) => holds(object, unescaped, value));
+}
+
+function holds(json: unknown, keys: string[], value: string): boolean {
+  if (Array.isArray(json)) return json.some((item) => holds(item, keys, value));
+  const [key, ...rest] = keys;
+  if (key !== undefined) return isMembers(json) && holds(member(json, key), rest, value);
+  return json !== undefined && typeof json !== "object" && String(json) === value;
+}
+
+export function minorVersion(): number | undefined {
+  return undefined;
+}
+
+export function authorizerCheck(_spec: unknown): unknown {
+  throw new Error("a native test has no authorizer; give the answer in a PolicyTest's context");
+}
+
+function noRegistry(): never {
+  throw new Error("a native test has no registry; give an ImageFixture in a PolicyTest");
+}
+
+export const registryDigests: (images: readonly string[]) => (string | undefined)[] = noRegistry;
+export const registryManifest: (image: string) => unknown = noRegistry;
+export const registryConfig: (image: string, platform: string) => unknown = noRegistry;
+export const registryVerify: (checks: readonly RegistryCheck[]) => unknown[] = noRegistry;
