@@ -73,6 +73,8 @@ test: peers debug
 	cargo test --no-fail-fast $(NATIVE) --features tollgate-sdk/k8s-openapi
 	@if command -v go >/dev/null; then go test -C guest-sdk/go ./...; \
 		else echo 'the Go SDK needs go' >>$(SKIPPED); fi
+	@if command -v npm >/dev/null; then npm test; \
+		else echo 'the TypeScript SDK needs npm' >>$(SKIPPED); fi
 	@if [ -s $(SKIPPED) ]; then echo 'Skipped:'; sort $(SKIPPED); fi
 
 # Builds the last release from the history, and upgrades it to this one with requests flowing.
@@ -88,6 +90,7 @@ lint: peers
 	test -z "$$(gofmt -l examples guest-sdk/go host/templates tests | tee /dev/stderr)"
 	go vet -C guest-sdk/go ./...
 	GOOS=wasip1 GOARCH=wasm go vet -C guest-sdk/go -trimpath ./internal/...
+	npm run lint
 	shellcheck .ci/run scripts/*.sh
 	scripts/lint-python.sh
 	cargo deny check --hide-inclusion-graph licenses bans

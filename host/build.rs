@@ -38,6 +38,8 @@ fn main() -> io::Result<()> {
         &["rs", "toml", "wit"],
     )?;
     write_sdk("go_sdk.rs", &["guest-sdk/go"], &["go", "mod"])?;
+    let typescript = ["ts", "js", "json", "wat"];
+    write_sdk("typescript_sdk.rs", &["guest-sdk/typescript"], &typescript)?;
     // The contract, for `tollgate build`.
     write_sdk("wit.rs", &["wit"], &["wit"])
 }

@@ -6,12 +6,12 @@ cd "$(dirname "$0")/.."
 prefix=$PWD/.tools/peers
 programs=(
   cargo-deny componentize-py cosign crane etcd go helm helm3 kube-apiserver kube-controller-manager
-  kubectl kyverno mypy opa openssl oras prometheus ruff shellcheck
+  kubectl kyverno mypy node npm opa openssl oras prometheus ruff shellcheck
 )
 packages=(
   cosign=3.0 crane=0.21 etcd=3.4 kubernetes-client=1.34.3 kubernetes-helm=4.2
   kubernetes-server=1.34.3 opa=1.17 openssl=3 oras=1.2 prometheus=2 shellcheck=0.11
-  cargo-deny=0.19 go-nocgo=1.26 kyverno-cli=1.17 pip python=3.11 ruff=0.16
+  cargo-deny=0.19 go-nocgo=1.26 kyverno-cli=1.17 nodejs=22 pip python=3.11 ruff=0.16
 )
 from_pip=(componentize-py==0.25.1 'mypy==2.*')
 
@@ -32,13 +32,16 @@ if command -v micromamba >/dev/null; then
   fi
 fi
 
+PATH=$prefix/bin:$PATH
+
+# The TypeScript SDK's packages, with its formatter, linter and compiler.
+if command -v npm >/dev/null && [[ package-lock.json -nt node_modules/.package-lock.json ]]; then
+  npm ci --no-audit --no-fund >/dev/null
+fi
+
 # cel-spec's conformance cases, which Buf publishes as a JavaScript module.
 cel_spec=0.6.1
 cases=$prefix/share/cel-spec-$cel_spec/conformance.json
-if [[ ! -f $cases ]] && ! command -v npm >/dev/null && command -v micromamba >/dev/null; then
-  micromamba create --yes --prefix "$prefix-node" --channel conda-forge nodejs=22 >/dev/null
-  PATH=$prefix-node/bin:$PATH
-fi
 if [[ ! -f $cases ]] && command -v npm >/dev/null; then
   mkdir -p "${cases%/*}"
   (
@@ -53,7 +56,7 @@ fi
 
 missing=()
 for program in "${programs[@]}"; do
-  PATH=$prefix/bin:$PATH command -v "$program" >/dev/null || missing+=("$program")
+  command -v "$program" >/dev/null || missing+=("$program")
 done
 if ((${#missing[@]})); then
   echo "Not found: ${missing[*]}. Install micromamba, or put them on PATH." >&2

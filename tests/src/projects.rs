@@ -1,17 +1,30 @@
 //! Building policies' projects, with the tools and caches of the user who runs the tests.
 
-use std::{fs, path::Path, process::Command, time::Duration};
+use std::{fs, path::Path, process::Command, sync::Once, time::Duration};
 
 use crate::{
     folder::Folder,
     markdown, paths,
     process::{Output, Process},
+    tools,
 };
 
 /// Runs a shell that may have to compile an SDK's dependencies, or a whole interpreter.
 pub fn run(mut shell: Command) -> Output {
     shell.env("CARGO_TARGET_DIR", paths::root("target/scaffolds"));
     Process::spawn(shell).finish_within(Duration::from_secs(900))
+}
+
+/// As [`tools::skip_without`]. With Node, it installs the repository's packages if `make` has not.
+#[must_use]
+pub fn skip_without_node() -> bool {
+    static INSTALL: Once = Once::new();
+    if tools::skip_without(&["node", "npm"]) {
+        return true;
+    }
+    let script = "test -e node_modules/.package-lock.json || npm ci --no-audit --no-fund";
+    INSTALL.call_once(|| drop(run(markdown::shell(script, &paths::root(""))).exits(0)));
+    false
 }
 
 /// The component that `tollgate build` makes of a project. Nothing is written in the project.

@@ -3,6 +3,7 @@
 mod component;
 mod go;
 mod rust;
+mod typescript;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -13,8 +14,12 @@ use super::Finding;
 
 /// The file that marks a project of each language, and how to build one. The first found wins. A Go
 /// policy may also be one package of a module, whose go.mod is in a folder above.
-const LANGUAGES: &[(&str, Build)] =
-    &[("Cargo.toml", rust::build), ("go.mod", go::build), ("main.go", go::build)];
+const LANGUAGES: &[(&str, Build)] = &[
+    ("Cargo.toml", rust::build),
+    ("go.mod", go::build),
+    ("main.go", go::build),
+    ("package.json", typescript::build),
+];
 
 type Build = fn(project: &Path) -> Result<Built>;
 

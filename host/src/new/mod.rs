@@ -4,6 +4,7 @@
 mod cel;
 mod go;
 mod rust;
+mod typescript;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -33,6 +34,8 @@ pub struct Args {
 enum Language {
     Rust,
     Go,
+    #[value(name = "typescript")]
+    TypeScript,
     /// Needs no compiler
     Cel,
 }
@@ -100,6 +103,7 @@ pub fn run(Args { path, kind, language, sdk }: Args) -> Result<Finding> {
     let scaffold = match language {
         Language::Rust => rust::scaffold(kind),
         Language::Go => go::scaffold(kind),
+        Language::TypeScript => typescript::scaffold(kind),
         Language::Cel => cel::scaffold(kind)?,
     };
     let sdk_folder = match &scaffold.sdk {

@@ -22,6 +22,7 @@ struct Project {
 const PROJECTS: &[Project] = &[
     Project { title: "Go, own structs", folder: "go/own-types", toolchain: "go", goal: 4.0 },
     Project { title: "Go, k8s.io/api's whole Pod", folder: "go/pod", toolchain: "go", goal: 8.0 },
+    Project { title: "TypeScript", folder: "typescript", toolchain: "node", goal: 4.0 },
 ];
 const WARM_START_GOAL: Duration = Duration::from_millis(200);
 

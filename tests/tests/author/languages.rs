@@ -19,6 +19,14 @@ use tollgate_tests::{
 
 const ROLES: [&str; 3] = ["validator", "mutator", "converter"];
 
+/// How a language's mutators edit an object.
+enum Edits {
+    /// Through a type that may lack fields, so that two items of a list can look the same.
+    Typed,
+    /// As the objects that were parsed, each of which is known by its reference.
+    InPlace,
+}
+
 /// The suite's documents, beside one language's modules.
 struct Suite(Folder);
 
@@ -41,17 +49,22 @@ impl Suite {
     }
 
     /// Returns the report, for what only some languages show.
-    fn assert_reports_faults(&self) -> String {
+    fn assert_reports_faults(&self, edits: Edits) -> String {
         self.0.write("faults.yaml", fs::read(paths::root("tests/languages/faults.yaml")).unwrap());
         let report = Tollgate::new("test").arg(self.0.path()).run().exits(1).stdout;
         assert_contains!(
             report,
-            "4 failed",
             "the widget asked for an error",
             "the widget asked for a panic",
-            "about to panic",
-            "cannot tell which item of /spec/steps"
+            "about to panic"
         );
+        let expected: &[&str] = match edits {
+            Edits::Typed => &["4 failed", "cannot tell which item of /spec/steps"],
+            Edits::InPlace => &["3 failed"],
+        };
+        for text in expected {
+            assert_contains!(report, text);
+        }
         report
     }
 
@@ -118,7 +131,7 @@ fn place(file: &str, text: &str) -> String {
 fn rust_passes_the_suite() {
     let suite = Suite::new(|role| fs::read(paths::guest(&format!("suite-{role}"))).unwrap());
     suite.assert_passes();
-    suite.assert_reports_faults();
+    suite.assert_reports_faults(Edits::Typed);
     suite.assert_serves();
     suite.assert_refuses_a_misspelt_setting();
 }
@@ -136,7 +149,7 @@ fn go_passes_the_suite() {
 
     let at = |text| place("go/validate.go", text);
     assert_contains!(
-        suite.assert_reports_faults(),
+        suite.assert_reports_faults(Edits::Typed),
         "main.explode",
         &at("panic(\"the widget"),
         &at("\t\texplode()"),
@@ -158,4 +171,26 @@ fn go_passes_the_suite() {
         run.work.write("tests.yaml", test.to_string());
         assert_contains!(run.run().exits(1).stdout, &at(call), &at("return act(request)"));
     }
+}
+
+#[test]
+fn typescript_passes_the_suite() {
+    if projects::skip_without_node() {
+        return;
+    }
+    let suite =
+        Suite::new(|role| projects::build(&paths::root("tests/languages/typescript").join(role)));
+    suite.assert_passes();
+    suite.assert_refuses_a_misspelt_setting();
+    assert_draws_afresh(&suite.assert_serves());
+
+    let at = |text| place("typescript/validator/policy.ts", text);
+    assert_contains!(
+        suite.assert_reports_faults(Edits::InPlace),
+        "explode",
+        &at("throw new TypeError("),
+        &at("return explode()"),
+        &at("for (;;)"),
+        &at("return spin()")
+    );
 }

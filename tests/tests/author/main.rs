@@ -18,6 +18,7 @@ mod stacks;
 mod standard;
 mod sub_resources;
 mod tutorial;
+mod typescript;
 
 use serde_json::Value;
 use tollgate_tests::{

@@ -59,3 +59,10 @@ fn in_go() {
         follow("In Go");
     }
 }
+
+#[test]
+fn in_typescript() {
+    if !tools::skip_without(&["node", "npm"]) {
+        follow("In TypeScript");
+    }
+}
