@@ -43,6 +43,14 @@ fn alone(policy: &Policy) -> Policy {
     policy.clone().with("module", module.to_str().unwrap())
 }
 
+/// Fills the cache one module at a time, since compiling them all may outlast the wait for a start.
+fn compile_modules(policies: &[Policy]) {
+    let by_module = policies.iter().map(|policy| (policy.0["spec"]["module"].to_string(), policy));
+    for policy in BTreeMap::from_iter(by_module).into_values() {
+        cli::serve().arg("--dry-run").policies(std::slice::from_ref(policy)).run().exits(0);
+    }
+}
+
 fn serve(policies: &[Policy]) -> Server {
     Server::start(cli::serve().flag("--log-level", "trace").policies(policies))
 }
@@ -125,7 +133,11 @@ fn mutator(name: &str, kind: usize) -> Policy {
             "[{{\"op\": \"add\", \"path\": \"/metadata/annotations/{name}\", \"value\": {value}}}]"
         )
     };
-    let merge = |patch| kyverno(name, "mutate", json!({"patchStrategicMerge": patch}));
+    // `std:kyverno` is never reinvoked, and the same module as a file must be told so.
+    let merge = |patch| {
+        kyverno(name, "mutate", json!({"patchStrategicMerge": patch}))
+            .with("reinvocationPolicy", "Never")
+    };
     let policy = match kind % 7 {
         0 => patching(&annotate("concat(\",\", object.keys(pod.metadata.annotations))")),
         1 => patching(&annotate(
@@ -192,6 +204,7 @@ fn review(policies: &[Policy], rng: &mut Rng) -> Review {
 fn a_server_answers_logs_and_counts_as_if_each_policy_ran_alone() {
     let mut rng = Rng::with_seed(28);
     let policies = policies(&mut rng);
+    compile_modules(&policies);
     let shared = serve(&policies);
     let plain = serve(&policies.iter().map(alone).collect::<Vec<_>>());
     let paths = policies.iter().map(|it| [&shared, &plain].map(|at| shared_path(at, it.name())));
@@ -241,6 +254,7 @@ fn a_server_answers_logs_and_counts_as_if_each_policy_ran_alone() {
 fn check_judges_as_if_each_policy_ran_alone() {
     let mut rng = Rng::with_seed(29);
     let policies = policies(&mut rng);
+    compile_modules(&policies);
     let reviews: Vec<_> = (0..12).map(|_| review(&policies, &mut rng)).collect();
     let check = |policies: &[Policy]| {
         let mut check = cli::check(policies).flag("-o", "json").arg("--show-secrets");
