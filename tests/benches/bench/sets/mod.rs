@@ -50,18 +50,23 @@ pub fn run() {
     targets.push(mutators.target("Ten of Kyverno's mutators, in Tollgate", &body));
     let pod = Review::captured(REVIEW);
     assert_ne!(targets[3].admit(&pod).patched(&pod), pod.request()["object"]);
-    for peer in peers.iter() {
-        let set = &ours[peer.engine as usize];
-        for review in [Review::captured(REVIEW), Review::privileged_pod(), Review::pod()] {
-            let refusing = set.refusing(&review);
+    let assert_agreement = |review: &Review| {
+        for peer in peers.iter() {
+            let refusing = ours[peer.engine as usize].refusing(review);
             assert!(!refusing.is_empty());
-            assert_eq!(refusing, peer.refusing(&review), "{:?} disagrees", peer.engine);
+            assert_eq!(refusing, peer.refusing(review), "{:?} disagrees", peer.engine);
         }
+    };
+    assert_agreement(&pod);
+    for peer in peers.iter() {
         targets.push(peer.target(&format!("The same, in {:?}'s server", peer.engine), &body));
     }
 
     let figures = measure::compare(&targets);
     ours.iter().chain([&mutators]).for_each(Served::assert_no_fault);
+    // These come last, since two of Kyverno's policies fail on the small pod, in both servers.
+    assert_agreement(&Review::privileged_pod());
+    assert_agreement(&Review::pod());
     let micros: Vec<f64> = figures.iter().map(|row| row.cpu_micros).collect();
     println!("| Policies | CPU per request | Against no-privileged |\n|---|---|---|");
     for (target, cost) in targets.iter().zip(&micros) {

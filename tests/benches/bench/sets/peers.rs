@@ -16,7 +16,7 @@ use tollgate_tests::kyverno::stream;
 use tollgate_tests::pki::{Authority, LOOPBACK};
 use tollgate_tests::port::Port;
 use tollgate_tests::process::Process;
-use tollgate_tests::review::Review;
+use tollgate_tests::review::{Review, pod_manifest};
 use tollgate_tests::{tools, wait};
 
 use crate::library::Clones;
@@ -42,8 +42,8 @@ impl Engine {
     /// The documents of the engine's manifest that its server needs. The webhook configurations
     /// and Services are left out, since they lead to addresses that are not loopback.
     fn installation(self) -> Vec<Value> {
-        const NEEDED: [&str; 5] =
-            ["ClusterRole", "ConfigMap", "CustomResourceDefinition", "Deployment", "Namespace"];
+        const NEEDED: [&str; 4] =
+            ["ClusterRole", "ConfigMap", "CustomResourceDefinition", "Deployment"];
         let variable = self.variable("install");
         let file = env::var_os(&variable).unwrap_or_else(|| panic!("set {variable} too"));
         let text = fs::read_to_string(file).unwrap();
@@ -149,9 +149,11 @@ fn server_command(program: PathBuf, cluster: &Cluster, folder: &Folder) -> Comma
 
 fn gatekeeper(cluster: &Cluster, program: PathBuf, clones: &Clones) -> Peer {
     const NAMESPACE: &str = "gatekeeper-system";
+    cluster.create_namespace(NAMESPACE, json!({}));
     create(cluster, &Engine::Gatekeeper.installation());
     cluster.wait_for_crds();
-    let pod = tollgate_tests::review::pod_manifest("gatekeeper", false);
+    // It reads its own Pod, to own the status objects that it makes.
+    let pod = pod_manifest("gatekeeper", false);
     cluster.create(&format!("/api/v1/namespaces/{NAMESPACE}/pods"), &pod).is(201);
     let folder = Folder::default();
     let authority = Authority::default();
@@ -203,6 +205,7 @@ pub const KYVERNOS_NAMESPACE: &str = "kyverno-server";
 
 /// It makes no reports or Events and logs only errors, so that just its judging is counted.
 fn kyverno(cluster: &Cluster, program: PathBuf, clones: &Clones) -> Peer {
+    cluster.create_namespace("kyverno", json!({}));
     create(cluster, &Engine::Kyverno.installation());
     cluster.wait_for_crds();
     let only = json!({"matchLabels": {"kubernetes.io/metadata.name": KYVERNOS_NAMESPACE}});

@@ -6,6 +6,7 @@ use std::path::Path;
 use serde_json::Value;
 use tollgate_tests::cli;
 use tollgate_tests::kyverno::stream;
+use tollgate_tests::metrics::Metrics;
 use tollgate_tests::review::Review;
 use tollgate_tests::server::Server;
 
@@ -38,13 +39,16 @@ impl Served {
         Target::of(name, &self.server, &self.entry, body)
     }
 
-    /// The policies that refuse the review. The message may be cut short, so the metrics say.
+    /// The policies that deny the review or fail on it. A message may be cut short, so the metrics say.
     pub fn refusing(&self, review: &Review) -> BTreeSet<String> {
         let before = self.server.metrics();
         self.server.admit(&self.entry, review);
         let after = self.server.metrics();
-        let refused =
-            |name: &&String| after.decisions(name, "denied") > before.decisions(name, "denied");
+        let refusals = |metrics: &Metrics, name: &str| {
+            let faults = metrics.sum("tollgate_faults_total", &[("policy", name)]);
+            metrics.decisions(name, "denied") + faults
+        };
+        let refused = |name: &&String| refusals(&after, name) > refusals(&before, name);
         self.names.iter().filter(refused).cloned().collect()
     }
 
