@@ -79,8 +79,8 @@ const sdkPlugin: esbuild.Plugin = {
       path: join(SDK, "src/index.ts"),
       sideEffects: false,
     }));
-    build.onResolve({ filter: /^\.\/host$/ }, ({ resolveDir }) =>
-      resolveDir === join(SDK, "src")
+    build.onResolve({ filter: /^\.\.?\/host$/ }, ({ resolveDir, path }) =>
+      join(resolveDir, path) === join(SDK, "src/host")
         ? { path: join(SDK, "runtime/host.ts"), sideEffects: false }
         : undefined,
     );

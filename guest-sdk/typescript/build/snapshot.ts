@@ -155,7 +155,7 @@ class Run {
   private refuseInAuthorsCode(what: string): void {
     if (this.stage !== "running") return;
     // A CommonJS module loads inside the bundler's `__require`.
-    const [loading = ""] = this.engine.stack().split("at __require ");
+    const [loading = ""] = this.engine.stack().split(/at __require\d* /);
     const topLevel: Frame | undefined = framesOf(loading, this.script.sourceMap).at(-1);
     if (topLevel && !topLevel.file.startsWith("node_modules/")) throw this.refusal(what);
   }

@@ -24,6 +24,8 @@ interface Engine {
   freeText(address: number): void;
   /** Undefined if a number has 16 digits or more. The byte after the text is overwritten. */
   parseShortJson(address: number, length: number): unknown;
+  /** Whether QuickJS's binary form of the two is the same. False if either has none. */
+  serializeAlike(left: unknown, right: unknown): boolean;
   /** 32 bits from the host's secure source. */
   random(): number;
   /** Runs promise reactions until there are none. */

@@ -47,6 +47,8 @@ function configure(address: number, length: number): number {
 }
 
 function admitting(phase: "validate" | "mutate"): Handlers["onEvaluate"] {
+  const { reads, readsPod, readsContainers } = definition as Definition;
+  const extent = reads || readsPod || readsContainers ? "partial" : "whole";
   return (envelope, envelopeLength, hasObject, object, length, hasOld, old, oldLength) => {
     try {
       const envelopeJson = () => parseJson(envelope, envelopeLength);
@@ -56,7 +58,7 @@ function admitting(phase: "validate" | "mutate"): Handlers["onEvaluate"] {
         const request = new Request<unknown>(envelopeJson, objectJson, oldJson);
         return writeVerdict(decided(definition.validate(request, settings)), undefined);
       }
-      const request = new MutableRequest<unknown>(envelopeJson, objectJson, oldJson);
+      const request = new MutableRequest<unknown>(envelopeJson, objectJson, oldJson, extent);
       const verdict = decided(definition.mutate(request, settings));
       return writeVerdict(verdict, verdict.allowed ? request.patch() : undefined);
     } catch (thrown) {

@@ -12,6 +12,8 @@
   (import "engine" "calloc" (func $calloc (param i32 i32) (result i32)))
   (import "engine" "realloc" (func $realloc (param i32 i32) (result i32)))
   (import "engine" "free" (func $free (param i32)))
+  (import "engine" "memcmp" (func $memcmp (param i32 i32 i32) (result i32)))
+  (import "engine" "js_free" (func $js_free (param i32 i32)))
   (import "engine" "qjs_free_value" (func $free_box (param i32)))
   (import "engine" "JS_Call" (func $JS_Call (param i32 i64 i64 i32 i32) (result i64)))
   (import "engine" "JS_ExecutePendingJob" (func $JS_ExecutePendingJob (param i32 i32) (result i32)))
@@ -22,6 +24,7 @@
   (import "engine" "JS_NewStringLen" (func $JS_NewStringLen (param i32 i32 i32) (result i64)))
   (import "engine" "JS_ParseJSON" (func $JS_ParseJSON (param i32 i32 i32 i32) (result i64)))
   (import "engine" "JS_ToCStringLen2" (func $JS_ToCStringLen2 (param i32 i32 i64 i32) (result i32)))
+  (import "engine" "JS_WriteObject" (func $JS_WriteObject (param i32 i32 i64 i32) (result i32)))
 
   (import "tollgate:policy/stack@1.0.0" "is-sample-due" (func $is_sample_due (result i32)))
   (import "tollgate:policy/stack@1.0.0" "is-profiled" (func $is_profiled (result i32)))
@@ -63,6 +66,9 @@
   (func $argument (param $arguments i32) (param $index i32) (result i32)
     (call $integer
       (i64.load (i32.add (local.get $arguments) (i32.shl (local.get $index) (i32.const 3))))))
+
+  (func $clear_exception
+    (call $JS_FreeValue (global.get $context) (call $JS_GetException (global.get $context))))
 
   ;; Takes 64 bytes of the C stack, and returns their address.
   (func $push (result i32)
@@ -130,9 +136,7 @@
             (drop (call $push))
             ;; Close to the end of the stack there is no room to take a sample.
             (if (call $is_exception (call $call (global.get $on_sample) (i32.const 0)))
-              (then
-                (call $JS_FreeValue (global.get $context)
-                  (call $JS_GetException (global.get $context)))))
+              (then (call $clear_exception)))
             (global.set $is_sampling (i32.const 0))))
         (i32.store (global.get $countdown) (global.get $poll_interval))))
     (i32.const 0))
@@ -250,6 +254,32 @@
         (local.set $at (i32.add (local.get $at) (i32.const 1)))
         (br $in_string)))
     unreachable)
+
+  (func (export "js:serializeAlike") (param i32 i64 i32) (param $arguments i32) (result i64)
+    (local $lengths i32)
+    (local $left i32)
+    (local $right i32)
+    (local $is_alike i32)
+    (local.set $lengths (call $push))
+    (local.set $left
+      (call $JS_WriteObject (global.get $context) (local.get $lengths)
+        (i64.load (local.get $arguments)) (i32.const 0)))
+    (local.set $right
+      (call $JS_WriteObject (global.get $context) (i32.add (local.get $lengths) (i32.const 4))
+        (i64.load offset=8 (local.get $arguments)) (i32.const 0)))
+    (if (i32.or (i32.eqz (local.get $left)) (i32.eqz (local.get $right)))
+      (then (call $clear_exception))
+      (else
+        (if (i32.eq (i32.load (local.get $lengths)) (i32.load offset=4 (local.get $lengths)))
+          (then
+            (local.set $is_alike
+              (i32.eqz
+                (call $memcmp (local.get $left) (local.get $right)
+                  (i32.load (local.get $lengths)))))))))
+    (call $js_free (global.get $context) (local.get $left))
+    (call $js_free (global.get $context) (local.get $right))
+    (call $pop)
+    (call $boolean (local.get $is_alike)))
 
   (func (export "js:random") (param i32 i64 i32 i32) (result i64)
     (i64.and (call $random) (i64.const 0xffffffff)))

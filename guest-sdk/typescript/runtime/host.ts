@@ -38,6 +38,9 @@ export function log(level: Level, message: string): void {
   writer.free();
 }
 
+export const isSurelySame: typeof standIn.isSurelySame = (left, right) =>
+  engine.serializeAlike(left, right);
+
 export const lookupGet: typeof standIn.lookupGet = (apiVersion, kind, namespace, name) =>
   ask(
     "tollgate:policy/lookup@1.0.0#get",

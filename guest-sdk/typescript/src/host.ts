@@ -1,4 +1,4 @@
-// Stands for the host in a native test. A build puts runtime/host.ts in this file's place.
+// Stands for the host and the engine in a native test. A build puts runtime/host.ts in this file's place.
 
 import { isMembers, member, parse, stringify } from "./json";
 import type { KubernetesObject } from "./kubernetes";
@@ -54,6 +54,11 @@ function holds(json: unknown, keys: string[], value: string): boolean {
   const [key, ...rest] = keys;
   if (key !== undefined) return isMembers(json) && holds(member(json, key), rest, value);
   return json !== undefined && typeof json !== "object" && String(json) === value;
+}
+
+/** A shortcut for an interpreter, which may miss that two values are the same. Node needs none. */
+export function isSurelySame(_left: unknown, _right: unknown): boolean {
+  return false;
 }
 
 export function minorVersion(): number | undefined {

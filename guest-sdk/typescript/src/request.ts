@@ -1,8 +1,9 @@
 // The request that a policy judges.
 
+import { isSurelySame } from "./host";
 import { equal, type Json } from "./json";
 import type { Container, Envelope, KubernetesObject, PodTemplate } from "./kubernetes";
-import { Draft } from "./patch/draft";
+import { Draft, type Extent } from "./patch/draft";
 import { ALLOWED, Verdict } from "./verdict";
 import {
   CONTAINER_LISTS,
@@ -102,7 +103,7 @@ export class Request<Subject = KubernetesObject> {
       // Both are parsed anew, in case the policy has changed its copies.
       const before = locatePod<PodTemplate>(this.oldObjectJson());
       const after = locatePod<PodTemplate>(this.objectJson?.());
-      if (before && after && equal(before.pod.spec, after.pod.spec)) return ALLOWED;
+      if (before && after && isUnchanged(before.pod.spec, after.pod.spec)) return ALLOWED;
     }
     return Verdict.fromViolations(violations);
   }
@@ -112,9 +113,18 @@ export class Request<Subject = KubernetesObject> {
 export class MutableRequest<Subject = KubernetesObject> extends Request<Subject> {
   private draft: Draft | undefined;
 
+  constructor(
+    envelopeJson: Json,
+    objectJson: Json | undefined,
+    oldObjectJson: Json | undefined,
+    private readonly extent: Extent,
+  ) {
+    super(envelopeJson, objectJson, oldObjectJson);
+  }
+
   /** The object with the edits so far. Undefined on DELETE. */
   override get object(): Subject | undefined {
-    this.draft ??= this.objectJson && new Draft(this.objectJson());
+    this.draft ??= this.objectJson && new Draft(this.objectJson, this.extent);
     return this.draft?.edited as Subject | undefined;
   }
 
@@ -140,7 +150,7 @@ export class MutableRequest<Subject = KubernetesObject> extends Request<Subject>
     if (this.oldObject !== undefined) {
       if (shape === "Pod" || shape === "Job") return;
       const sent = templateOf(this.draft?.original, shape);
-      if (equal(templateOf(this.oldObject, shape), sent)) return;
+      if (isUnchanged(templateOf(this.oldObject, shape), sent)) return;
     }
     const isMarked = shape === "Pod" ? isMirror(pod) : hasController(object as KubernetesObject);
     if (!isMarked) change(pod as P);
@@ -150,6 +160,10 @@ export class MutableRequest<Subject = KubernetesObject> extends Request<Subject>
   patch(): string | undefined {
     return this.draft?.patch();
   }
+}
+
+function isUnchanged(before: unknown, after: unknown): boolean {
+  return isSurelySame(before, after) || equal(before, after);
 }
 
 function locatePod<P>(object: unknown): LocatedPod<P> | undefined {

@@ -65,6 +65,7 @@ function request<T extends KubernetesObject>(
     asJson(envelope),
     object && asJson(object),
     oldObject && asJson(oldObject),
+    "whole",
   );
 }
 

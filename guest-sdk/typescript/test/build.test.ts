@@ -55,10 +55,10 @@ test("the top level may not keep what must be fresh", async () => {
 
 test("a package may read the clock as it loads, but not for the author's top level", async () => {
   const packages = {
-    "node_modules/old/index.js": "exports.id = Date.now() + Math.random();",
+    "node_modules/old/index.js": "exports.id = Date.now() + Math.random() + typeof require;",
     "node_modules/new/index.js": "globalThis.id = Date.now(); export const now = () => Date.now();",
   };
-  const imports = 'import "old"; import { now } from "new";';
+  const imports = 'import old from "old"; globalThis.old = old; import { now } from "new";';
   await buildOf(`${imports}\n${ALLOW_ALL}`, packages);
   await assert.rejects(buildOf(`${imports}\nnow();\n${ALLOW_ALL}`, packages), /policy.ts:3/);
 });

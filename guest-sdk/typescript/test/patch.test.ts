@@ -8,9 +8,13 @@ import { Random } from "./random";
 const SCALARS = [true, 0, 1, "a", "b"];
 
 function patchOf<T>(object: T, change: (object: T) => void): string {
-  const draft = new Draft(structuredClone(object));
+  const draft = new Draft(() => structuredClone(object), "partial");
   change(draft.edited as T);
   return draft.patch() ?? "[]";
+}
+
+function draftOf(text: string): Draft {
+  return new Draft(() => parse(text), "partial");
 }
 
 function apply<T>(object: T, patch: string): T {
@@ -42,7 +46,10 @@ test("the patch turns the object into its edited version", () => {
   const random = new Random(1);
   for (let round = 0; round < 5000; round++) {
     const object = { spec: random.json(4, SCALARS) };
-    const draft = new Draft(structuredClone(object));
+    const draft = new Draft(
+      () => structuredClone(object),
+      random.pick(["whole", "partial"] as const),
+    );
     editAtRandom(random, draft.edited);
     assert.deepEqual(apply(object, draft.patch() ?? "[]"), draft.edited, `round ${round}`);
   }
@@ -93,14 +100,14 @@ test("null and undefined mean absent", () => {
 });
 
 test("a patch restates nothing that stays, and its integers are exact", () => {
-  const draft = new Draft(parse('{"kept":9223372036854775807,"size":9007199254740993,"n":1}'));
+  const draft = draftOf('{"kept":9223372036854775807,"size":9007199254740993,"n":1}');
   assert.equal(draft.patch(), undefined);
   Object.assign(draft.edited as Members, { size: 9007199254740995n, n: 1n });
   assert.equal(draft.patch(), '[{"op":"replace","path":"/size","value":9007199254740995}]');
 });
 
 test("members named like those of a prototype are ordinary", () => {
-  const draft = new Draft(parse('{"__proto__":{"a":1},"constructor":1}'));
+  const draft = draftOf('{"__proto__":{"a":1},"constructor":1}');
   assert.equal(draft.patch(), undefined);
   Reflect.deleteProperty(draft.edited as Members, "constructor");
   Object.assign(draft.edited as Members, { toString: 1 });

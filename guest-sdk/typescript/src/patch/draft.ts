@@ -1,15 +1,26 @@
 // An object that is being edited, and the JSON Patch that its edits amount to.
 
-import { equal, isMembers, type Members, member, plain, stringify } from "../json";
+import { isSurelySame } from "../host";
+import { equal, isMembers, type Json, type Members, member, plain, stringify } from "../json";
 import { align, type Origins } from "./align";
+
+/** Whether the policy is sent all of the object, or only what it reads. */
+export type Extent = "whole" | "partial";
 
 export class Draft {
   /** The object as it was sent. */
   readonly original: unknown;
+  readonly edited: unknown;
   private readonly origins: Origins = new Map();
 
-  constructor(readonly edited: unknown) {
-    this.original = this.copy(edited);
+  /**
+   * Of a whole object, the patch is right whichever items are paired. Only for a partial one is
+   * each item's origin worth the walk.
+   */
+  constructor(json: Json, extent: Extent) {
+    this.original = json();
+    this.edited = json();
+    if (extent === "partial") this.noteOrigins(this.edited as Members, this.original as Members);
   }
 
   /** It restates nothing that stays, and is undefined if all does. */
@@ -19,23 +30,14 @@ export class Draft {
     return patch.operations.length === 0 ? undefined : `[${patch.operations.join(",")}]`;
   }
 
-  private copy(value: unknown): unknown {
-    if (Array.isArray(value)) {
-      const items = value.slice();
-      for (let index = 0; index < items.length; index++) {
-        if (typeof value[index] !== "object" || value[index] === null) continue;
-        items[index] = this.copy(value[index]);
-        this.origins.set(value[index], items[index]);
-      }
-      return items;
+  private noteOrigins(edited: Members, original: Members): void {
+    const isList = Array.isArray(edited);
+    for (const key in edited) {
+      const child = edited[key];
+      if (typeof child !== "object" || child === null) continue;
+      if (isList) this.origins.set(child, original[key]);
+      this.noteOrigins(child as Members, original[key] as Members);
     }
-    // Spreading makes `__proto__` an ordinary member, which the assignment below then finds.
-    const members = { ...(value as Members) };
-    for (const key in members) {
-      const item = members[key];
-      if (typeof item === "object" && item !== null) members[key] = this.copy(item);
-    }
-    return members;
   }
 }
 
@@ -48,6 +50,8 @@ class Patch {
   constructor(private readonly origins: Origins) {}
 
   compare(before: unknown, edited: unknown): void {
+    // At the root a difference is likely, and the test would only add to the work.
+    if (this.keys.length > 0 && isSurelySame(before, edited)) return;
     const after = plain(edited);
     if (Array.isArray(before) && Array.isArray(after)) this.compareLists(before, after);
     else if (isMembers(before) && isMembers(after)) this.compareMembers(before, after);
