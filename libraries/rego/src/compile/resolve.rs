@@ -6,7 +6,7 @@ use std::mem::take;
 use serde_json::Value as Json;
 
 use super::Result;
-use super::resolved::{Branch, Callee, Clause, Goal, Replacement, Target, Term, Within};
+use super::resolved::{Branch, Callee, Clause, Goal, Replacement, Target, Term, Variable, Within};
 use super::scopes::{Origin, Scopes, pattern_names};
 use super::tree::{Role, Tree, fixed_keys};
 use crate::builtins::{self, BUILTINS, Builtin};
@@ -85,6 +85,9 @@ impl<'r, 'm> Resolver<'r, 'm> {
         self.scopes.enter(&branch.body);
         let mut parameters = Vec::new();
         for parameter in &rule.parameters {
+            if let Kind::Call(..) | Kind::Operator(..) = parameter.kind {
+                return Err(Problem::new(parameter.at, "a parameter cannot be a call"));
+            }
             parameters.push(self.pattern(parameter, Origin::Parameter)?);
         }
         let head: Vec<_> = rule.path[fixed_keys(rule)..].iter().chain([&branch.value]).collect();
@@ -112,20 +115,24 @@ impl<'r, 'm> Resolver<'r, 'm> {
         }
         let results = self.terms(head.iter().copied())?;
         for term in declared {
-            let Term::Variable(variable, at) = term else { continue };
-            let mut is_used = false;
-            let mut note = |other, _| is_used |= other == variable;
-            self.clauses.iter().for_each(|it| it.visit(Within::AllBodies, &mut note));
-            results.iter().for_each(|it| it.visit(Within::AllBodies, &mut note));
-            if !is_used {
-                let name = &self.scopes.names[variable];
-                return Err(Problem::new(
-                    at,
-                    format!("the variable {name} is declared and not used"),
-                ));
+            if let Term::Variable(variable, at) = term {
+                self.check_used(variable, at, &results)?;
             }
         }
         Ok(results)
+    }
+
+    /// A declared variable must be in the innermost body or in its `results`.
+    fn check_used(&self, variable: Variable, at: Position, results: &[Term]) -> Result<()> {
+        let name = &self.scopes.names[variable];
+        let mut is_used = name == "_";
+        let mut note = |other, _| is_used |= other == variable;
+        self.clauses.iter().for_each(|it| it.visit(Within::AllBodies, &mut note));
+        results.iter().for_each(|it| it.visit(Within::AllBodies, &mut note));
+        match is_used {
+            true => Ok(()),
+            false => Err(Problem::new(at, format!("the variable {name} is declared and not used"))),
+        }
     }
 
     /// Runs `resolve` in a body of its own, and returns that body's clauses too.
@@ -222,8 +229,13 @@ impl<'r, 'm> Resolver<'r, 'm> {
             Statement::Not(inner) => {
                 return Ok(self.goal(inner, at)?.map(|it| Goal::Not(it.into())));
             }
-            Statement::NotBody { body, .. } => {
-                Goal::NotBody(self.nested(body, |it| it.body_and_head(body, &[]))?.1)
+            Statement::NotBody { body, is_braced } => {
+                let first_new = self.scopes.names.len();
+                let (_, clauses) = self.nested(body, |it| it.body_and_head(body, &[]))?;
+                if !is_braced {
+                    self.forbid_loops(&clauses, first_new);
+                }
+                Goal::NotBody(clauses)
             }
             Statement::Some(names) => {
                 names.iter().try_for_each(|name| self.pattern(name, Origin::Declared).map(drop))?;
@@ -252,6 +264,9 @@ impl<'r, 'm> Resolver<'r, 'm> {
             };
             let variables = [declare(iteration.key.as_ref())?, declare(Some(&iteration.value))?];
             resolver.body_and_head(body, &[])?;
+            variables
+                .iter()
+                .try_for_each(|it| resolver.check_used(*it, iteration.value.at, &[]))?;
             Ok(variables)
         })?;
         Ok(Goal::Every { key, value, domain, body })
@@ -427,8 +442,7 @@ impl<'r, 'm> Resolver<'r, 'm> {
 
     /// Makes the body around an operand responsible for the operand's variables, so that the operand
     /// cannot loop. The variables that the compiler made for it, from `first_new` on, are its own.
-    fn forbid_loops(&mut self, set: &Term, first_new: usize) {
-        let Term::Comprehension(_, _, clauses, _) = set else { return };
+    fn forbid_loops(&mut self, clauses: &[Clause], first_new: usize) {
         for clause in clauses {
             clause.visit(Within::OwnBody, &mut |variable, at| {
                 if variable < first_new
@@ -462,7 +476,9 @@ impl<'r, 'm> Resolver<'r, 'm> {
             };
             let first_new = self.scopes.names.len();
             let set = self.term(&syntax::Term { at: *at, kind })?;
-            self.forbid_loops(&set, first_new);
+            if let Term::Comprehension(_, _, clauses, _) = &set {
+                self.forbid_loops(clauses, first_new);
+            }
             sets.push(set);
         }
         Ok(sets)

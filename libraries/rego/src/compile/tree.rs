@@ -72,7 +72,23 @@ impl<'m> Tree<'m> {
                 return Err(Problem::new(node.at, message));
             }
         }
+        tree.nodes.iter().try_for_each(|node| tree.check_function(node))?;
         Ok(tree)
+    }
+
+    /// A function cannot be a member of an object that rules build.
+    fn check_function(&self, node: &Node) -> Result<()> {
+        let mut above = node.path.iter().scan(ROOT, |id, key| {
+            *id = self.child(*id, key)?;
+            Some(&self.nodes[*id])
+        });
+        if let Role::Function(_) = node.role
+            && let Some(object) = above.find(|it| it.role == Role::Object)
+        {
+            let message = format!("{} conflicts with the function {}", object.name(), node.name());
+            return Err(Problem::new(object.at, message));
+        }
+        Ok(())
     }
 
     fn add(&mut self, package: NodeId, module: &'m Module, rule: &'m Rule) -> Result<()> {

@@ -148,6 +148,14 @@ impl Checker<'_, '_, '_> {
         result: Option<&Term>,
         at: Position,
     ) -> Result<()> {
+        if let Callee::Function(id) = callee
+            && self.documents.tree.nodes[id].role == Role::Value
+            // OPA lets a rule be called if it cannot tell what the rule is.
+            && !matches!(self.documents.of(id), Type::Any | Type::Union(_))
+        {
+            let message = format!("{} is no function; leave out the `()`", self.name(callee));
+            return Err(Problem::new(at, message));
+        }
         let anything = || Signature { parameters: Vec::new(), result: Type::Any };
         let signature = self.signature(callee).unwrap_or_else(anything);
         // `print` and a template string take any number of arguments.

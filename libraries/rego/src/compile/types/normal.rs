@@ -151,7 +151,7 @@ fn is_ready(clause: &Clause, bound: &Variables, own: &Variables) -> bool {
         Goal::NotBody(_) => true,
     };
     let has_replacements = clause.with.iter().all(|(_, replacement)| match replacement {
-        Replacement::Value(value) => known.has(value),
+        Replacement::Value(value) => known.after_loops([value]).has(value),
         Replacement::Callee(_) => true,
     });
     // An inner body cannot bind a variable of this one, so its uses must all be bound already.
