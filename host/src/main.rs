@@ -21,6 +21,7 @@ mod registry;
 mod replay;
 mod rollout;
 mod sarif;
+mod schema;
 mod serve;
 mod snapshot;
 mod spinner;
@@ -63,6 +64,8 @@ enum Command {
     Audit(audit::Args),
     /// Print the CustomResourceDefinitions
     Crd,
+    /// Print the JSON Schema of policies and their tests, for editors
+    Schema(schema::Args),
     /// Run PolicyTests
     Test(test::Args),
     /// Measure each policy's time and memory, or profile it
@@ -137,6 +140,7 @@ fn run(command: Command) -> Result<Finding> {
             Command::Replay(args) => replay::run(args).await,
             Command::Audit(args) => audit::run(args).await,
             Command::Crd => crd(),
+            Command::Schema(args) => schema::run(&args),
             Command::Test(args) => test::run(args).await,
             Command::Bench(args) => bench::run(args).await,
             Command::New(args) => new::run(args),

@@ -9,7 +9,7 @@ use tollgate_sdk::prelude::*;
 
 use crate::settings::Settings;
 
-#[policy(mutate, check = check)]
+#[policy(mutate, check = check, settings_schema = "settings.schema.json")]
 fn assign(request: &mut Request, settings: &Settings) -> Result<Verdict> {
     let envelope = request.envelope()?;
     if !settings.applies_to(&envelope) {

@@ -32,7 +32,11 @@ mod bindings {
     });
 }
 
-tollgate_sdk::export_interpreter!(Cel);
+tollgate_sdk::export_interpreter!(
+    Cel,
+    r#","settingsSchema":"#,
+    include_str!("../settings.schema.json")
+);
 
 struct Cel(Review<'static>);
 

@@ -56,7 +56,11 @@ impl tollgate_kyverno::Host for Cluster<'_> {
     }
 }
 
-tollgate_sdk::export_interpreter!(Kyverno);
+tollgate_sdk::export_interpreter!(
+    Kyverno,
+    r#","settingsSchema":"#,
+    include_str!("../settings.schema.json")
+);
 
 struct Kyverno(Review<'static>);
 

@@ -24,7 +24,11 @@ mod bindings {
     });
 }
 
-tollgate_sdk::export_interpreter!(Rego);
+tollgate_sdk::export_interpreter!(
+    Rego,
+    r#","settingsSchema":"#,
+    include_str!("../settings.schema.json")
+);
 
 struct Rego(Session<'static>);
 

@@ -14,6 +14,7 @@ mod pitfalls;
 mod pod_security;
 mod reads;
 mod scaffold;
+mod schema;
 mod stacks;
 mod standard;
 mod sub_resources;

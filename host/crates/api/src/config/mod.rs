@@ -1,6 +1,7 @@
 //! This module defines the Policy and PolicyTest documents as plain data, validated when parsed.
 //!
-//! The doc comments on types that derive `JsonSchema` go into the CRD and docs/reference.md.
+//! The doc comments on types that derive `JsonSchema` go into the CRD, docs/reference.md and
+//! `tollgate schema`.
 
 mod capabilities;
 mod choices;
@@ -13,6 +14,7 @@ mod names;
 mod policy;
 mod resource;
 mod rule;
+pub mod schema;
 mod status;
 mod team;
 mod team_exception;

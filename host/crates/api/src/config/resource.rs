@@ -49,7 +49,7 @@ struct Written<Spec> {
 }
 
 /// The fields of Kubernetes' ObjectMeta that Tollgate never reads, but that `kubectl get` prints.
-const UNREAD_METADATA: [&str; 12] = [
+pub const UNREAD_METADATA: [&str; 12] = [
     "creationTimestamp",
     "deletionGracePeriodSeconds",
     "deletionTimestamp",

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
@@ -14,50 +15,76 @@ pub struct PolicyTest {
     pub spec: TestSpec,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+/// Requests, and the answers that some policies must give to them.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct TestSpec {
+    /// The names of the policies to test.
     pub policies: Vec<String>,
     /// The cluster objects that every case sees.
     #[serde(default, deserialize_with = "one_or_many")]
+    #[schemars(schema_with = "inputs")]
     pub context: Vec<Input>,
     pub cases: Vec<Case>,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Case {
     pub name: String,
+    /// The object of the request.
     pub object: Option<Input>,
+    /// With `object` it makes an UPDATE, and alone a DELETE.
     pub old_object: Option<Input>,
+    /// A whole review, which is taken as it is.
     pub review: Option<Input>,
+    /// Default: what `object` and `oldObject` imply.
+    #[schemars(schema_with = "operations")]
+    #[serde(default)]
     pub operation: Option<Operation>,
+    /// Such as `status`.
     pub sub_resource: Option<String>,
+    /// Who asks, with `username` and `groups`.
     pub user_info: Option<serde_json::Map<String, Value>>,
+    /// Makes the case a conversion to this version.
     #[serde(rename = "desiredAPIVersion")]
     pub desired_api_version: Option<String>,
+    /// More cluster objects, for this case alone.
     #[serde(default, deserialize_with = "one_or_many")]
+    #[schemars(schema_with = "inputs")]
     pub context: Vec<Input>,
     pub expect: Option<Expectation>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Expectation {
     /// Whether any of the policies is to match the request.
     pub matched: Option<bool>,
+    /// Whether the request is to be allowed.
     pub allowed: Option<bool>,
+    /// Text that the denial is to hold.
     pub message: Option<String>,
+    /// Texts that the warnings are to hold.
     pub warnings: Option<Vec<String>>,
+    /// The object as it is to be afterwards.
     pub object: Option<Input>,
 }
 
 /// A file, relative to the test's, or an object written in place.
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "expected the name of a file, or an object")]
 pub enum Input {
     File(PathBuf),
     Inline(serde_json::Map<String, Value>),
+}
+
+fn inputs(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({"type": ["string", "object", "array", "null"], "items": {"type": ["string", "object"]}})
+}
+
+fn operations(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({"enum": [Operation::Create, Operation::Update, Operation::Delete, Operation::Connect]})
 }
 
 fn one_or_many<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Input>, D::Error> {
