@@ -4,10 +4,15 @@
 //! Such a module both validates and mutates, and reads the request's text itself, which `#[policy]`
 //! does not offer. This is for Tollgate's own policies, and may change in any release.
 
+mod coverage;
+
 use std::any::Any;
 use std::cell::{Cell, RefCell};
 use std::marker::PhantomData;
 
+use serde_json::Value;
+
+pub use self::coverage::{Checks, note_failure};
 use crate::abi::mutator::exports::tollgate::policy::mutator;
 use crate::abi::preparer::exports::tollgate::policy::preparer;
 pub use crate::abi::preparer::exports::tollgate::policy::preparer::Preparation;
@@ -21,7 +26,10 @@ pub mod bindings {
     wit_bindgen::generate!({
         path: "../wit",
         inline: "package tollgate:sdk-interpreter;
-            world interpreting { export tollgate:policy/interpreter@1.0.0; }",
+            world interpreting {
+                import tollgate:policy/coverage@1.0.0;
+                export tollgate:policy/interpreter@1.0.0;
+            }",
         world: "tollgate:sdk-interpreter/interpreting",
         with: { "tollgate:policy/types@1.0.0": crate::abi::validator::tollgate::policy::types },
         generate_all,
@@ -34,6 +42,10 @@ pub mod bindings {
 pub trait Interpreter: Sized + 'static {
     /// Compiles one policy's settings, once at load. `policy` says how the module is used.
     fn prepare(settings: Vec<u8>, policy: Vec<u8>) -> Result<Preparation>;
+
+    /// The validations and rules in settings that [`Self::prepare`] has taken. It is asked only when
+    /// coverage is measured.
+    fn checks(settings: &Value) -> Result<Checks>;
 
     /// Takes a request. An error is the fault of each policy that is to judge it.
     fn open(request: Request) -> Result<Self>;
@@ -89,6 +101,18 @@ thread_local! {
     static OPENED: RefCell<Option<&'static mut dyn Any>> = const { RefCell::new(None) };
 }
 
+/// Ends the prepared bytes with one that says whether coverage is measured.
+fn prepare<I: Interpreter>(settings: Vec<u8>, policy: Vec<u8>) -> Result<Preparation> {
+    let measured = coverage::is_asked_for(&policy).then(|| settings.clone());
+    let mut preparation = I::prepare(settings, policy)?;
+    preparation.bytes.push(measured.is_some().into());
+    if let Some(settings) = measured {
+        let checks = I::checks(&serde_json::from_slice(&settings)?)?;
+        preparation.needs = checks.added_to(&preparation.needs)?;
+    }
+    Ok(preparation)
+}
+
 /// Requests and prepared bytes are never freed: an instance ends with its request, and the
 /// interpreter's values may borrow from both.
 fn judge<I: Interpreter>(
@@ -96,6 +120,8 @@ fn judge<I: Interpreter>(
     mutates: bool,
     request: Option<Request>,
 ) -> Result<Mutation, String> {
+    let (is_measured, prepared) = prepared.split_last().ok_or("the policy was not prepared")?;
+    coverage::IS_MEASURED.set(*is_measured == 1);
     OPENED.with_borrow_mut(|opened| {
         if let Some(request) = request {
             logging::report_panics();
@@ -122,7 +148,7 @@ impl<I: Interpreter> bindings::exports::tollgate::policy::interpreter::Guest for
 impl<I: Interpreter> preparer::Guest for Exports<I> {
     fn prepare(settings: Vec<u8>, policy: Vec<u8>) -> Result<Preparation, String> {
         logging::report_panics();
-        I::prepare(settings, policy).map_err(|why| why.to_string())
+        prepare::<I>(settings, policy).map_err(|why| why.to_string())
     }
 }
 

@@ -19,6 +19,7 @@ use tollgate_foreign::{Input, Options, Part, Purpose, Reason, Translated, Transl
 use tollgate_kinds::Model;
 use tollgate_sandbox::{GuestReport, watch_guests};
 
+use super::coverage::Tally;
 use crate::guests;
 
 /// One test of another engine's.
@@ -31,6 +32,9 @@ pub struct ForeignTest {
 struct Lent<'a> {
     loader: &'a mut Loader,
     load: &'a mut Load,
+    tally: &'a mut Tally,
+    /// The test's own.
+    file: &'a Path,
 }
 
 struct Loaded(Arc<Policy>);
@@ -41,9 +45,11 @@ impl ForeignTest {
         filter: Option<&str>,
         loader: &mut Loader,
         load: &mut Load,
+        tally: &mut Tally,
     ) -> Result<Vec<CaseResult>, SuiteError> {
         let test = json::tree(&self.document.json)?;
-        let mut run = Run { file: &self.file, filter, harness: &mut Lent { loader, load } };
+        let file = &self.file;
+        let mut run = Run { file, filter, harness: &mut Lent { loader, load, tally, file } };
         // The formats are plain functions, so the harness blocks on the engine's futures.
         tokio::task::block_in_place(|| self.format.run(&test, &mut run))
     }
@@ -70,7 +76,9 @@ impl Harness for Lent<'_> {
     fn load(&mut self, policy: Translated) -> Result<Box<dyn LoadedPolicy>, SuiteError> {
         let definition = Definition::translated(policy).map_err(failed)?;
         let loaded = Handle::current().block_on(self.loader.policy(&definition, self.load));
-        Ok(Box::new(Loaded(loaded.map_err(failed)?)))
+        let loaded = loaded.map_err(failed)?;
+        self.tally.add(&loaded, Some(self.file));
+        Ok(Box::new(Loaded(loaded)))
     }
 
     fn request(&self, submission: Submission) -> Result<Request, SuiteError> {

@@ -4,11 +4,15 @@ use std::io::{self, Write};
 
 use serde_json::{Value, json};
 
+use super::coverage::Group;
 use super::{Ran, report};
 use crate::style;
 
-pub fn write(results: &[Ran], out: &mut dyn Write) -> io::Result<()> {
-    let results = json!({"results": Vec::from_iter(results.iter().map(case))});
+pub fn write(results: &[Ran], coverage: Option<&[Group]>, out: &mut dyn Write) -> io::Result<()> {
+    let mut results = json!({"results": Vec::from_iter(results.iter().map(case))});
+    if let Some(groups) = coverage {
+        results["coverage"] = json!(groups);
+    }
     writeln!(out, "{}", style::json(format_args!("{results:#}")))
 }
 

@@ -1,5 +1,6 @@
 //! `tollgate test` runs PolicyTests, through the same harness as a server does before a swap.
 
+mod coverage;
 mod discover;
 mod foreign;
 mod json;
@@ -12,7 +13,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use tollgate_api::config::{Case, Phase};
+use tollgate_api::config::{Case, Phase, PolicyDocument};
+use tollgate_engine::INTERPRETERS;
 use tollgate_engine::harness::{Failure, Suite};
 use tollgate_engine::load::{Load, Loader};
 use tollgate_engine::policy::Policy;
@@ -22,6 +24,7 @@ use tollgate_foreign::suite::{self, CaseResult};
 use tollgate_oci::SCHEME;
 use tollgate_sandbox::{GuestReport, watch_guests};
 
+use self::coverage::Tally;
 use self::discover::Folder;
 use super::Finding;
 use super::options::LoadOptions;
@@ -37,6 +40,9 @@ pub struct Args {
     /// Rewrite each expected object that differs from the result
     #[arg(long)]
     update: bool,
+    /// List the validations and rules in CEL, Rego and Kyverno that no case made fail
+    #[arg(long)]
+    coverage: bool,
     /// Run again whenever a test, a policy or a module changes
     #[arg(long)]
     watch: bool,
@@ -97,6 +103,9 @@ impl Ran {
 
 pub async fn run(args: Args) -> Result<Finding> {
     let mut loader = args.load.loader()?;
+    if args.coverage {
+        loader.sandbox().measure_coverage();
+    }
     if !args.watch {
         return run_once(&args, &mut loader, &mut Load::default()).await;
     }
@@ -113,13 +122,18 @@ pub async fn run(args: Args) -> Result<Finding> {
 
 async fn run_once(args: &Args, loader: &mut Loader, load: &mut Load) -> Result<Finding> {
     let mut results = Vec::new();
+    let mut tally = Tally::default();
     for path in &args.paths {
         let folders = discover::all(path, loader, load).await?;
         if args.paths.len() > 1 && !folders.iter().any(Folder::has_tests) {
             tracing::warn!("{} holds no test", path.display());
         }
         for folder in folders {
-            results.extend(run_folder(args.filter.as_deref(), &folder, loader, load).await?);
+            let filter = args.filter.as_deref();
+            results.extend(run_folder(filter, &folder, loader, load, &mut tally).await?);
+            if args.coverage && filter.is_none() && !path.is_file() {
+                add_untested(&folder, loader, load, &mut tally).await;
+            }
         }
     }
     match &args.filter {
@@ -134,10 +148,14 @@ async fn run_once(args: &Args, loader: &mut Loader, load: &mut Load) -> Result<F
         );
         update::expected_objects(&mut results)?;
     }
-    match args.output {
-        Format::Text => super::print(|out| report::write(&results, out))?,
-        Format::Json => super::print(|out| json::write(&results, out))?,
-    }
+    let groups = args.coverage.then(|| tally.finish());
+    super::print(|out| match args.output {
+        Format::Text => {
+            report::write(&results, out)?;
+            groups.as_ref().map_or(Ok(()), |groups| coverage::write(groups, out))
+        }
+        Format::Json => json::write(&results, groups.as_deref(), out),
+    })?;
     if let Some(path) = &args.junit {
         std::fs::write(path, junit::render(&results)?)
             .with_context(|| format!("cannot write {}", path.display()))?;
@@ -156,7 +174,8 @@ pub async fn bundle_passes(directory: &Path, options: &LoadOptions) -> Result<bo
     if folder.tests.is_empty() {
         return Ok(true);
     }
-    let results = run_folder(None, &folder, &mut options.loader()?, &mut load).await?;
+    let loader = &mut options.loader()?;
+    let results = run_folder(None, &folder, loader, &mut load, &mut Tally::default()).await?;
     let passes = results.iter().all(|ran| ran.failures.is_empty());
     if !passes {
         report::write(&results, &mut anstream::stderr())?;
@@ -169,21 +188,37 @@ async fn run_folder(
     folder: &Folder,
     loader: &mut Loader,
     load: &mut Load,
+    tally: &mut Tally,
 ) -> Result<Vec<Ran>> {
     let mut results = Vec::new();
     loader.models().set_files(folder.model.clone());
     for test in &folder.suites {
-        let ran = test.run(filter, loader, load).map_err(|error| {
+        let ran = test.run(filter, loader, load, tally).map_err(|error| {
             anyhow!("{}: line {}: {error}", test.file.display(), test.document.line)
         })?;
         results.extend(ran.into_iter().map(|result| Ran::foreign(&test.file, result)));
     }
     for test in &folder.tests {
-        let ran = run_test(filter, folder, test, loader, load).await;
+        let ran = run_test(filter, folder, test, loader, load, tally).await;
         results
             .extend(ran.with_context(|| format!("{}: line {}", test.file.display(), test.line))?);
     }
     Ok(results)
+}
+
+/// Counts the policies that stand beside PolicyTests, and that none of those names.
+async fn add_untested(folder: &Folder, loader: &mut Loader, load: &mut Load, tally: &mut Tally) {
+    for definition in folder.definitions.iter().filter(|_| !folder.tests.is_empty()) {
+        let PolicyDocument { name, spec } = &definition.document;
+        let is_tested = folder.tests.iter().any(|it| it.test.spec.policies.contains(name));
+        if is_tested || !INTERPRETERS.contains(&spec.module.as_str()) {
+            continue;
+        }
+        match loader.policy(definition, load).await {
+            Ok(policy) => tally.add(&policy, None),
+            Err(error) => tracing::warn!("coverage leaves out a policy: {error}"),
+        }
+    }
 }
 
 async fn run_test(
@@ -192,6 +227,7 @@ async fn run_test(
     TestDocument { file, line, test }: &TestDocument,
     loader: &mut Loader,
     load: &mut Load,
+    tally: &mut Tally,
 ) -> Result<Vec<Ran>> {
     let wanted =
         |case: &str| filter.is_none_or(|text| format!("{}/{case}", test.name).contains(text));
@@ -200,7 +236,9 @@ async fn run_test(
     let mut suite =
         Suite { file, test, policies: Vec::new(), exemptions: folder.exemptions.clone() };
     for name in test.spec.policies.iter().filter(|_| !cases.is_empty()) {
-        suite.policies.push(policy(name, folder, loader, load).await?);
+        let policy = policy(name, folder, loader, load).await?;
+        tally.add(&policy, Some(file));
+        suite.policies.push(policy);
     }
     let mut results = Vec::new();
     for (index, case) in cases {

@@ -19,6 +19,9 @@ pub trait Host {
     /// Takes a line from `print`.
     fn print(&self, line: &str);
 
+    /// Hears of each rule that refuses or changes the request, if coverage is measured.
+    fn note_failure(&self, _check: usize) {}
+
     /// The time, which stays the same throughout one evaluation.
     fn now_ns(&self) -> i64;
 

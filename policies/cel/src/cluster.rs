@@ -53,6 +53,10 @@ impl Host for Cluster<'_> {
         &self.kinds
     }
 
+    fn note_failure(&self, check: std::fmt::Arguments) {
+        tollgate_sdk::interpreter::note_failure(check);
+    }
+
     fn fills_defaults(&self) -> bool {
         true
     }

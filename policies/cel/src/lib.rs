@@ -10,7 +10,7 @@ mod review;
 
 use tollgate_admission::{Match, Policy, Review};
 use tollgate_sdk::Result;
-use tollgate_sdk::interpreter::{self, Interpreter, Mutation, Preparation, Verdict};
+use tollgate_sdk::interpreter::{self, Checks, Interpreter, Mutation, Preparation, Verdict};
 
 use self::bindings::tollgate::policy::status;
 use self::cluster::Cluster;
@@ -44,6 +44,13 @@ impl Interpreter for Cel {
     fn prepare(settings: Vec<u8>, policy: Vec<u8>) -> Result<Preparation> {
         let (bytes, needs) = prepare::prepare(&settings, &policy)?;
         Ok(Preparation { bytes, needs: needs.to_string().into() })
+    }
+
+    fn checks(settings: &serde_json::Value) -> Result<Checks> {
+        let validations = &settings["validations"];
+        let mut checks = Checks::of(&[validations, &settings["variables"]]);
+        checks.add_validations("", "", validations.as_array().map_or(&[], Vec::as_slice));
+        Ok(checks)
     }
 
     fn open(request: interpreter::Request) -> Result<Self> {

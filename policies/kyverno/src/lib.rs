@@ -4,6 +4,7 @@
 
 #![cfg(target_arch = "wasm32")]
 
+mod checks;
 #[path = "../../cel/src/cluster.rs"]
 mod cluster;
 #[path = "../../cel/src/review.rs"]
@@ -11,7 +12,7 @@ mod review;
 
 use tollgate_admission::Review;
 use tollgate_sdk::Result;
-use tollgate_sdk::interpreter::{self, Interpreter, Mutation, Preparation, Verdict};
+use tollgate_sdk::interpreter::{self, Checks, Interpreter, Mutation, Preparation, Verdict};
 
 use crate::bindings::wasi::clocks::wall_clock;
 use crate::bindings::wasi::random::random;
@@ -74,6 +75,10 @@ impl Interpreter for Kyverno {
         };
         let prepared = tollgate_kyverno::prepare(&settings, usage, &cluster::model())?;
         Ok(Preparation { bytes: prepared.bytes, needs: prepared.needs.to_string().into() })
+    }
+
+    fn checks(settings: &serde_json::Value) -> Result<Checks> {
+        Ok(checks::of(settings))
     }
 
     fn open(request: interpreter::Request) -> Result<Self> {

@@ -6,7 +6,8 @@
 
 use tollgate_rego::admission::{self, Request, Session};
 use tollgate_rego::{Host, Kind};
-use tollgate_sdk::interpreter::{self, Interpreter, Mutation, Preparation, Verdict};
+use tollgate_sdk::interpreter::{self, Checks, Interpreter, Mutation, Preparation, Verdict};
+use tollgate_sdk::serde_json::Value;
 use tollgate_sdk::{Level, Result};
 
 use self::bindings::tollgate::policy::{inventory, violations};
@@ -36,6 +37,14 @@ impl Interpreter for Rego {
     fn prepare(settings: Vec<u8>, policy: Vec<u8>) -> Result<Preparation> {
         let prepared = admission::prepare(&text(settings), &text(policy))?;
         Ok(Preparation { bytes: prepared.bytes, needs: prepared.needs.into() })
+    }
+
+    fn checks(settings: &Value) -> Result<Checks> {
+        let mut checks = Checks::of(&[&settings["source"], &settings["libs"]]);
+        for (index, check) in admission::list_checks(&settings.to_string())?.iter().enumerate() {
+            checks.add(&index.to_string(), &format!("source:{}", check.line), &check.text);
+        }
+        Ok(checks)
     }
 
     fn open(request: interpreter::Request) -> Result<Self> {
@@ -68,6 +77,10 @@ struct Imports;
 impl Host for Imports {
     fn print(&self, line: &str) {
         tollgate_sdk::log(Level::Info, line);
+    }
+
+    fn note_failure(&self, check: usize) {
+        interpreter::note_failure(format_args!("{check}"));
     }
 
     fn now_ns(&self) -> i64 {

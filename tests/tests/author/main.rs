@@ -3,6 +3,7 @@
 mod bench;
 mod checking;
 mod conversion;
+mod coverage;
 mod explaining;
 mod files;
 mod go;

@@ -160,6 +160,7 @@ impl Draft {
             models: models.clone(),
             snapshot: None,
             shares: false,
+            coverage: None,
         };
         let needs = needs(&module, &mut context, spec, duty).await?;
         let mut rights = rights(spec, &needs, duty)?;
@@ -174,6 +175,7 @@ impl Draft {
         }
         let reads_namespace = rights.namespace && !needs.namespace_name_only;
         context.grants = Grants::open(provider, rights);
+        context.coverage = needs.coverage.filter(|_| sandbox.measures_coverage()).map(Arc::new);
         // A team's denial must not pass for another policy's.
         let names_itself =
             needs.names_itself && duty == Duty::Interpreter && author.team().is_none();
@@ -263,6 +265,9 @@ async fn needs(
         "rules": spec.rules,
         "lookups": spec.lookups,
     });
+    if duty != Duty::Conditions && context.sandbox.measures_coverage() {
+        usage["coverage"] = true.into();
+    }
     if let Some(minor) = context.models.current().minor_version() {
         usage["minorVersion"] = minor.into();
     }

@@ -21,3 +21,5 @@ pub mod routes;
 pub mod serving;
 pub mod source;
 mod team;
+
+pub use guest::INTERPRETERS;

@@ -15,7 +15,7 @@ use tollgate_kinds::{Finding, Model};
 use tollgate_objects::{LookupError, Object};
 use tollgate_plan::{Role, Version};
 use tollgate_sandbox::lookup::{Grants, Provider};
-use tollgate_sandbox::{Models, Module};
+use tollgate_sandbox::{Coverage, Models, Module};
 
 use crate::findings::{Assessed, Assessment};
 use crate::guest::Guest;
@@ -184,6 +184,10 @@ impl Policy {
 
     pub(crate) fn models(&self) -> Option<&Models> {
         self.guest.as_ref().map(|guest| &guest.context.models)
+    }
+
+    pub fn coverage(&self) -> Option<&Arc<Coverage>> {
+        self.guest.as_ref()?.context.coverage.as_ref()
     }
 
     pub fn grants(&self) -> Option<&Grants> {

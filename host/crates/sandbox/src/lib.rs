@@ -14,7 +14,9 @@ mod runtime;
 mod stack;
 
 pub use blocking::sized_work;
-pub use guest::{Context, Metadata, Module, ModuleError, Needs, Surface, has_capability, sharing};
+pub use guest::{
+    Context, Coverage, Metadata, Module, ModuleError, Needs, Surface, has_capability, sharing,
+};
 pub use models::{Discoverer, Models};
 pub use runtime::{
     Allowance, CodeStore, Compiling, GuestReport, MAX_GUEST_BYTES, Pace, Profile, Queue, Sandbox,

@@ -68,7 +68,7 @@ impl<'a> Session<'a> {
             let input = Value::object([("parameters".into(), given), request]);
             let inventory = inventory::by_scope(host, plan.unsynced);
             let data = Value::object([("inventory".into(), inventory)]);
-            return from_violations(evaluate(plan.program, Some(input), data, host)?);
+            return from_violations(run(&plan, input, data, host)?);
         }
         let data = match given.as_object().filter(|_| plan.has_lookups) {
             Some(own) => {
@@ -77,7 +77,7 @@ impl<'a> Session<'a> {
             }
             None => given,
         };
-        from_review(evaluate(plan.program, Some(Value::object([request])), data, host)?)
+        from_review(run(&plan, Value::object([request]), data, host)?)
     }
 
     /// The request with what the policy's convention adds to it.
@@ -97,6 +97,22 @@ impl<'a> Session<'a> {
         }
         Ok(Value::object(self.request.entries().iter().cloned().chain(added)))
     }
+}
+
+fn run<'a>(
+    plan: &Plan<'a>,
+    input: Value<'a>,
+    data: Value<'a>,
+    host: &dyn Host,
+) -> Result<Option<Value<'a>>, Error> {
+    if !plan.checks.is_empty()
+        && let Ok(Some(held)) = evaluate(plan.checks, Some(input.clone()), data.clone(), host)
+    {
+        let index = |check: &Value| check.items()?.first()?.as_i64()?.try_into().ok();
+        let indexes = held.items().unwrap_or_default().iter().filter_map(index);
+        indexes.for_each(|index| host.note_failure(index));
+    }
+    evaluate(plan.program, Some(input), data, host)
 }
 
 /// Gatekeeper gives the Namespace that a request is in under two names.

@@ -1,14 +1,16 @@
 //! Rego as an admission policy: all that `std:rego` does, apart from calling the host.
 
+mod checks;
 mod inventory;
 mod judge;
 mod needs;
 mod prepare;
 
+pub use checks::Check;
 pub use judge::{Request, Session, Verdict, judge};
-pub use prepare::{Prepared, prepare};
+pub use prepare::{Prepared, list_checks, prepare};
 
-use crate::code::{read_text, write_section};
+use crate::code::{read_section, read_text, write_section};
 use crate::error::Error;
 
 /// The fields of `input.review` in which Gatekeeper gives the request's Namespace.
@@ -41,6 +43,8 @@ struct Plan<'a> {
     given: &'a str,
     /// The JSON of the globs for namespaces that the inventory leaves out.
     unsynced: &'a str,
+    /// The program of `checks`. It is empty unless coverage is measured.
+    checks: &'a [u8],
     program: &'a [u8],
 }
 
@@ -51,6 +55,7 @@ impl<'a> Plan<'a> {
         let mut bytes = flags.map(u8::from).to_vec();
         write_section(self.given.as_bytes(), &mut bytes);
         write_section(self.unsynced.as_bytes(), &mut bytes);
+        write_section(self.checks, &mut bytes);
         bytes.extend(self.program);
         bytes
     }
@@ -62,6 +67,15 @@ impl<'a> Plan<'a> {
             if is_gatekeeper { Convention::Gatekeeper } else { Convention::AdmissionReview };
         let given = read_text(&mut rest)?;
         let unsynced = read_text(&mut rest)?;
-        Ok(Self { convention, reads_namespace, has_lookups, given, unsynced, program: rest })
+        let checks = read_section(&mut rest)?;
+        Ok(Self {
+            convention,
+            reads_namespace,
+            has_lookups,
+            given,
+            unsynced,
+            checks,
+            program: rest,
+        })
     }
 }

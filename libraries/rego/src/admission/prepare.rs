@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::checks::{self, Check};
 use super::{Convention, NAMESPACE_FIELDS, Plan, needs};
 use crate::compile::{Dialect, Modules, Reads};
 use crate::error::{Error, Problem, Source};
@@ -149,6 +150,9 @@ pub fn prepare(settings: &str, policy: &str) -> Result<Prepared, Error> {
         }
         compiled => compiled?,
     };
+    let is_measured = policy.field("coverage") == Some(&true.into());
+    let checks = if is_measured { checks::compile(modules)? } else { None };
+    let calls_rare_builtins = checks.iter().chain([&compiled]).any(|it| it.calls_rare_builtins);
     let names_namespace =
         |source: &Source| NAMESPACE_FIELDS.iter().any(|it| source.text.contains(it));
     let reads_namespace = is_gatekeeper && sources.iter().any(names_namespace);
@@ -162,7 +166,7 @@ pub fn prepare(settings: &str, policy: &str) -> Result<Prepared, Error> {
         ("reads".into(), pointers.unwrap_or_default()),
         ("lookups".into(), Value::array(lookups)),
         ("namespace".into(), reads_namespace.into()),
-        ("regoBuiltins".into(), compiled.calls_rare_builtins.into()),
+        ("regoBuiltins".into(), calls_rare_builtins.into()),
     ]);
     let plan = Plan {
         convention,
@@ -170,9 +174,18 @@ pub fn prepare(settings: &str, policy: &str) -> Result<Prepared, Error> {
         has_lookups,
         given: &given.to_json(),
         unsynced: &settings.unsynced_namespaces()?,
+        checks: checks.as_ref().map_or(&[], |checks| &checks.program),
         program: &compiled.program,
     };
     Ok(Prepared { bytes: plan.to_bytes(), needs: needs.to_json() })
+}
+
+/// The rules that coverage counts. [`crate::Host::note_failure`] is given indexes in this list.
+pub fn list_checks(settings: &str) -> Result<Vec<Check>, Error> {
+    let settings = Settings::read(settings)?;
+    let sources = settings.sources()?;
+    let modules = Modules::parse(&sources[..1], settings.version()?)?;
+    Ok(checks::list(&modules.parsed[0], sources[0].text))
 }
 
 /// Gatekeeper keeps each template's packages apart, and so allows only these.

@@ -4,6 +4,7 @@ mod annotation;
 mod builtins;
 mod component;
 mod contract;
+mod coverage;
 mod kubewarden;
 mod linear;
 mod metadata;
@@ -16,6 +17,7 @@ use std::sync::Arc;
 pub use annotation::is_offered as has_capability;
 use bytes::Bytes;
 pub use component::sharing;
+pub use coverage::Coverage;
 pub use metadata::Metadata;
 pub use needs::Needs;
 pub use surface::Surface;
@@ -86,6 +88,8 @@ pub struct Context {
     /// Whether the module is an embedded interpreter and the policy the cluster's own, so that it
     /// may take turns in one instance with other such policies. See [`sharing`].
     pub shares: bool,
+    /// Where it notes the validations and rules that fail, under `tollgate test --coverage`.
+    pub coverage: Option<Arc<Coverage>>,
 }
 
 impl Context {

@@ -7,7 +7,7 @@ use tollgate_api::config::{Capabilities, LookupKind, Rule};
 use tollgate_api::review::Fault;
 use tollgate_kinds::Finding;
 
-use super::Metadata;
+use super::{Coverage, Metadata};
 
 /// Unknown fields are passed over, so that a newer SDK can add some.
 #[derive(Debug, Default, Deserialize)]
@@ -40,6 +40,8 @@ pub struct Needs {
     /// What in the settings cannot do what it says.
     pub findings: Vec<Finding>,
     pub preconditions: Preconditions,
+    /// Its validations and rules, if it was asked for them.
+    pub coverage: Option<Coverage>,
 }
 
 /// CEL for a webhook entry. Each cannot fail, and is false only where the policy would do nothing.

@@ -14,6 +14,7 @@ pub mod sleep;
 mod state;
 
 use std::pin::pin;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
 pub use cache::{CodeStore, Compiled};
@@ -58,6 +59,7 @@ pub struct Sandbox {
     /// None in a binary that was built without its guests.
     builtins_wasm: Option<&'static [u8]>,
     builtins_module: Mutex<Option<Module>>,
+    measures_coverage: AtomicBool,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -79,8 +81,18 @@ impl Sandbox {
             team_room: Room::new(TEAM_SLOTS, TEAM_MEMORY_MIB),
             builtins_wasm: rego_builtins,
             builtins_module: Mutex::default(),
+            measures_coverage: false.into(),
             engine,
         }))
+    }
+
+    /// Has the policies that load from now on note which of their validations and rules fail.
+    pub fn measure_coverage(&self) {
+        self.measures_coverage.store(true, Ordering::Relaxed);
+    }
+
+    pub fn measures_coverage(&self) -> bool {
+        self.measures_coverage.load(Ordering::Relaxed)
     }
 
     pub fn engine(&self) -> &Engine {

@@ -57,7 +57,8 @@ pub fn check(
             documents.add_children(id);
         }
     }
-    match entrypoint.filter(|_| dialect == Dialect::Gatekeeper) {
+    let is_violation = |id: &NodeId| tree.nodes[*id].path.last() == Some(&"violation".into());
+    match entrypoint.filter(|id| dialect == Dialect::Gatekeeper && is_violation(id)) {
         Some(id) => check_violations(&documents.of(id), tree.nodes[id].at),
         None => Ok(()),
     }

@@ -2,6 +2,8 @@
 //!
 //! Look-ups, kinds and each capability are bound in their own modules.
 
+use std::sync::Arc;
+
 use tollgate_api::config::LookupKind;
 use tollgate_api::review::Request;
 use tollgate_objects::Object;
@@ -9,11 +11,11 @@ use tracing::Level;
 use wasmtime::component::{HasSelf, Linker, ResourceTable};
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 
+use self::bindings::tollgate::policy::{coverage, log, status, violations};
 pub use self::bindings::tollgate::policy::{kinds, preparer, types};
-use self::bindings::tollgate::policy::{log, status, violations};
 use crate::capability::{self, Asker, Granted};
-use crate::guest::Context;
 use crate::guest::builtins::Session;
+use crate::guest::{Context, Coverage};
 use crate::lookup::{Grants, Home};
 use crate::models::Models;
 use crate::runtime::State;
@@ -25,6 +27,7 @@ mod bindings {
         inline: "package tollgate:host; world host {
             import tollgate:policy/log@1.0.0;
             import tollgate:policy/kinds@1.0.0;
+            import tollgate:policy/coverage@1.0.0;
             import tollgate:policy/status@1.0.0;
             import tollgate:policy/violations@1.0.0;
             import tollgate:policy/preparer@1.0.0;
@@ -52,6 +55,7 @@ pub struct Imports {
     /// What the guest is paging through, the most recent first.
     pub(super) listings: Vec<Listing>,
     pub remarks: Remarks,
+    coverage: Option<Arc<Coverage>>,
     /// Made on first use: most policies never call WASI.
     wasi: Option<Box<(WasiCtx, ResourceTable)>>,
 }
@@ -82,6 +86,7 @@ impl Imports {
             builtins: Session::default(),
             listings: Vec::new(),
             remarks: Remarks::default(),
+            coverage: context.coverage.clone(),
             wasi: None,
         }
     }
@@ -117,6 +122,7 @@ pub fn link(linker: &mut Linker<Host>) -> wasmtime::Result<()> {
         (interface.link)(linker)?;
     }
     kinds::add_to_linker::<_, HasSelf<_>>(linker, |host| host)?;
+    coverage::add_to_linker::<_, HasSelf<_>>(linker, |host| host)?;
     violations::add_to_linker::<_, HasSelf<_>>(linker, |host| host)?;
     status::add_to_linker::<_, HasSelf<_>>(linker, |host| host)
 }
@@ -150,6 +156,14 @@ impl Asker for Imports {
 impl status::Host for Host {
     fn set_reason(&mut self, reason: String) {
         self.abi.remarks.reason = Some(reason);
+    }
+}
+
+impl coverage::Host for Host {
+    fn failed(&mut self, id: String) {
+        if let Some(coverage) = &self.abi.coverage {
+            coverage.note_failure(&id);
+        }
     }
 }
 
