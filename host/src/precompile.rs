@@ -4,6 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow};
+use tollgate_api::digest::Digest;
 use tollgate_files::state_dir;
 use tollgate_sandbox::{CodeStore, Compiling, Module, Sandbox};
 
@@ -43,6 +44,6 @@ fn compile(sandbox: &Sandbox, name: &str) -> Result<()> {
         None => fs::read(name)?,
     };
     let _progress = Compiling::start(name, &wasm);
-    Module::load(sandbox, &wasm)?;
+    Module::load(sandbox, &wasm, Digest::of(&wasm))?;
     Ok(())
 }

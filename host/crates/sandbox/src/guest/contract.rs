@@ -130,6 +130,7 @@ fn check_exports(exports: &[String]) -> wasmtime::Result<()> {
 
 #[cfg(test)]
 mod tests {
+    use tollgate_api::digest::Digest;
     use wasm_encoder::{
         ComponentImportSection, ComponentTypeRef, ComponentTypeSection, ComponentValType,
         InstanceType,
@@ -168,7 +169,7 @@ mod tests {
             ("tollgate:policy/log@2.0.0", "log", "newer Tollgate"),
         ] {
             let wasm = importing(interface, function);
-            let error = Module::load(&sandbox, &wasm).err().unwrap().to_string();
+            let error = Module::load(&sandbox, &wasm, Digest::of(&wasm)).err().unwrap().to_string();
             assert!(error.contains(interface) && error.contains(advice), "{error}");
         }
     }

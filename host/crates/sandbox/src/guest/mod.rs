@@ -101,23 +101,22 @@ impl Context {
 }
 
 impl Module {
-    /// Detects the ABI and compiles the module. Blocks while compiling.
-    pub fn load(sandbox: &Sandbox, wasm: &[u8]) -> Result<Self, ModuleError> {
+    /// Detects the ABI and compiles the module. Blocks while compiling. `digest` is that of `wasm`.
+    pub fn load(sandbox: &Sandbox, wasm: &[u8], digest: Digest) -> Result<Self, ModuleError> {
         if !wasm.starts_with(b"\0asm") {
             return Err(ModuleError::NotWasm);
         }
         if !wasmparser::Parser::is_component(wasm) {
-            return Self::load_core(sandbox, wasm);
+            return Self::load_core(sandbox, wasm, digest);
         }
         let metadata = Metadata::read(wasm)?;
-        let guest = ComponentGuest::load(sandbox, wasm)?;
-        let digest = Digest::of(wasm);
+        let guest = ComponentGuest::load(sandbox, wasm, digest)?;
         let phases = guest.phases();
         let symbols = Arc::new(Symbols::of(wasm));
         Ok(Self { digest, metadata, is_raw: false, phases, abi: Abi::Component(guest), symbols })
     }
 
-    fn load_core(sandbox: &Sandbox, wasm: &[u8]) -> Result<Self, ModuleError> {
+    fn load_core(sandbox: &Sandbox, wasm: &[u8], digest: Digest) -> Result<Self, ModuleError> {
         let annotation = Annotation::read(wasm)?;
         let annotation = annotation.as_ref();
         let surface = Surface::of(wasm)?;
@@ -145,7 +144,7 @@ impl Module {
         let metadata = annotation.map(Annotation::metadata).unwrap_or_default();
         let is_raw = annotation.is_some_and(Annotation::is_raw);
         let symbols = Arc::new(Symbols::of(wasm));
-        Ok(Self { digest: Digest::of(wasm), metadata, is_raw, phases, abi, symbols })
+        Ok(Self { digest, metadata, is_raw, phases, abi, symbols })
     }
 
     pub fn abi(&self) -> &'static str {

@@ -101,7 +101,16 @@ impl Sandbox {
 
     /// Compiles `wasm`, or loads its code from the cache. Blocks meanwhile.
     pub fn compile<C: Compiled>(&self, wasm: &[u8]) -> wasmtime::Result<C> {
-        self.cache.load_or_compile(&self.engine, Digest::of(wasm), wasm)
+        self.compile_hashed(wasm, Digest::of(wasm))
+    }
+
+    /// The same for a caller that has the digest. Hashing is much of what a warm start costs.
+    pub(crate) fn compile_hashed<C: Compiled>(
+        &self,
+        wasm: &[u8],
+        digest: Digest,
+    ) -> wasmtime::Result<C> {
+        self.cache.load_or_compile(&self.engine, digest, wasm)
     }
 
     /// Compiles a module that has next to no code, and does not cache it.

@@ -61,12 +61,13 @@ impl Loader {
         reference: &ModuleRef,
         wasm: &[u8],
     ) -> Result<Arc<Module>, ModuleError> {
-        if let Some(shared) = self.modules.get(&Digest::of(wasm)).and_then(Weak::upgrade) {
+        let digest = Digest::of(wasm);
+        if let Some(shared) = self.modules.get(&digest).and_then(Weak::upgrade) {
             return Ok(shared);
         }
         let _progress = Compiling::start(reference, wasm);
-        let module = Arc::new(Module::load(&self.sandbox, wasm)?);
-        self.modules.insert(module.digest, Arc::downgrade(&module));
+        let module = Arc::new(Module::load(&self.sandbox, wasm, digest)?);
+        self.modules.insert(digest, Arc::downgrade(&module));
         Ok(module)
     }
 }

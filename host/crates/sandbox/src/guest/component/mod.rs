@@ -12,6 +12,7 @@ mod stack;
 use bytes::Bytes;
 use tokio::time::Instant;
 use tollgate_api::config::Phase;
+use tollgate_api::digest::Digest;
 use tollgate_api::review::{Fault, Request, Verdict};
 use wasmtime::component::{
     Component, ComponentExportIndex, ComponentNamedList, ComponentType, Instance, InstancePre,
@@ -60,10 +61,11 @@ pub struct ComponentGuest {
 }
 
 impl ComponentGuest {
-    pub fn load(sandbox: &Sandbox, wasm: &[u8]) -> Result<Self, ModuleError> {
+    pub fn load(sandbox: &Sandbox, wasm: &[u8], digest: Digest) -> Result<Self, ModuleError> {
         let linker = Self::linker(sandbox, &LazyBuiltins::default());
         contract::check_component(sandbox, &linker.map_err(ModuleError::Contract)?, wasm)?;
-        let component: Component = sandbox.compile(wasm).map_err(ModuleError::Compile)?;
+        let component: Component =
+            sandbox.compile_hashed(wasm, digest).map_err(ModuleError::Compile)?;
         Self::link(sandbox, &component).map_err(ModuleError::Contract)
     }
 

@@ -7,12 +7,13 @@
 use std::time::Duration;
 
 use tokio::time::Instant;
+use tollgate_api::digest::Digest;
 use wasmtime::Store;
 use wasmtime::component::{Instance, Lift};
 use wasmtime_wizer::{ComponentInstanceState, Wizer};
 
 use super::{ComponentGuest, Context, Host, Imports};
-use crate::runtime::cpu;
+use crate::runtime::{Compiling, cpu};
 
 /// `configure` is slow if it takes this long, about the cost of a whole request, plus a multiple of
 /// the time to instantiate. The multiple adjusts for the speed of the machine.
@@ -62,11 +63,13 @@ impl ComponentGuest {
     pub async fn snapshot(context: &Context, wasm: &[u8]) -> wasmtime::Result<Self> {
         wasmtime::ensure!(wasm.len() <= MAX_SNAPSHOTTED_BYTES, "the module is over 8 MiB");
         let sandbox = &context.sandbox;
+        let policy = &context.allowance.policy;
+        let _progress = Compiling::start(format!("a snapshot of policy {policy}"), wasm);
         let mut wizer = Wizer::new();
         let wizer = &*wizer.keep_init_func(true);
         let (layout, instrumented) = wizer.instrument_component(wasm)?;
         let layout = &layout;
-        let probe = &Self::load(sandbox, &instrumented)?;
+        let probe = &Self::load(sandbox, &instrumented, Digest::of(&instrumented))?;
         let capture = |mut store| async move {
             let instance = probe.configured(&mut store, context).await?;
             wasmtime::ensure!(store.data().abi.is_untouched(), "configuring calls the host");
@@ -77,7 +80,8 @@ impl ComponentGuest {
         let deadline = Instant::now() + PATIENCE;
         let configured =
             sandbox.run(&context.allowance, deadline, Imports::new(context), capture).await?;
-        let snapshot = Self { is_configured: true, ..Self::load(sandbox, &configured)? };
+        let loaded = Self::load(sandbox, &configured, Digest::of(&configured))?;
+        let snapshot = Self { is_configured: true, ..loaded };
         snapshot.load_builtins(sandbox)?;
         Ok(snapshot)
     }
