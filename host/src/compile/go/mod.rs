@@ -6,8 +6,10 @@ mod start;
 mod toolchain;
 
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
+use indicatif::{ProgressBar, ProgressFinish};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 use wasm_encoder::{CustomSection, Section};
@@ -25,7 +27,13 @@ struct Description {
 pub fn build(project: &Path) -> Result<Built> {
     let package = toolchain::Package::find(project)?;
     let name = package.name().to_owned();
-    let component = componentize(&package.compile()?, &name)?;
+    let compiled = package.compile()?;
+
+    // Starting a module means compiling it to machine code, which takes a large one many seconds.
+    let spinner = ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear);
+    spinner.set_message("Starting Go's runtime, once for all requests");
+    spinner.enable_steady_tick(Duration::from_millis(100));
+    let component = componentize(&compiled, &name)?;
     Ok(Built { name, component })
 }
 
