@@ -9,7 +9,7 @@ use tollgate_tests::{
     answer::Answer,
     assert_contains,
     cli::{self, Tollgate},
-    documents::{self, Policy, rule},
+    documents::{Policy, rule},
     folder::Folder,
     paths, projects,
     review::Review,
@@ -156,21 +156,10 @@ fn go_passes_the_suite() {
         "main.spin",
         &at("\t\tspin()")
     );
-    // Goroutines switch in these two, which empties WebAssembly's own stack.
-    for (action, call) in [("churn", "\t\tchurn()"), ("sleep", "time.Sleep(")] {
-        let object = Review::pod().with("object/spec/action", action).request()["object"].clone();
-        let test = json!({
-            "apiVersion": "tollgate.dev/v1", "kind": "PolicyTest", "metadata": {"name": "t"},
-            "spec": {
-                "policies": ["p"],
-                "cases": [{"name": action, "object": object, "expect": {"allowed": true}}],
-            },
-        });
-        let run = Tollgate::new("test").arg(".");
-        run.work.write("policy.yaml", documents::yaml(&[suite.validator()]));
-        run.work.write("tests.yaml", test.to_string());
-        assert_contains!(run.run().exits(1).stdout, &at(call), &at("return act(request)"));
-    }
+    suite.0.write("faults.yaml", fs::read(paths::root("tests/languages/go/faults.yaml")).unwrap());
+    let report = Tollgate::new("test").arg(suite.0.path()).run().exits(1).stdout;
+    assert_contains!(report, "2 failed", &at("\t\tchurn()"), &at("time.Sleep("));
+    assert_eq!(report.matches(&at("return act(request)")).count(), 2, "{report}");
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! Starts a Go module once, and saves the running program as a new module.
 //!
 //! The runtime, every package's `init` and `main` run here, so that no request pays for them. They
-//! see no files, no environment and the same clock every time, which keeps builds reproducible.
+//! see no files, none of the user's environment and the same clock every time, which keeps builds reproducible.
 
 use std::io::Write;
 
@@ -19,6 +19,9 @@ use super::adapter::{self, BAD_DESCRIPTOR, WASI};
 const START: &str = "tollgate_start";
 /// Some packages read `os.Args[0]` as they start.
 const PROGRAM: &[u8] = b"policy\0";
+/// A stack that has shrunk must grow again, which takes time, and empties WebAssembly's own stack
+/// of the callers that a timeout should show.
+const ENVIRONMENT: &[u8] = b"GODEBUG=gcshrinkstackoff=1\0";
 const CLOCK_STEP_NANOSECONDS: u64 = 1000;
 const FRAMES_SHOWN: usize = 12;
 
@@ -97,18 +100,8 @@ fn link(module: &Module) -> wasmtime::Result<Linker<World>> {
 }
 
 fn link_process(linker: &mut Linker<World>) -> wasmtime::Result<()> {
-    linker.func_wrap(WASI, "args_sizes_get", |mut guest: Guest, count: u32, bytes: u32| {
-        write(&mut guest, count, &1u32.to_le_bytes())?;
-        write(&mut guest, bytes, &(PROGRAM.len() as u32).to_le_bytes())
-    })?;
-    linker.func_wrap(WASI, "args_get", |mut guest: Guest, pointers: u32, text: u32| {
-        write(&mut guest, pointers, &text.to_le_bytes())?;
-        write(&mut guest, text, PROGRAM)
-    })?;
-    linker.func_wrap(WASI, "environ_sizes_get", |mut guest: Guest, count: u32, bytes: u32| {
-        write(&mut guest, count, &[0; 4])?;
-        write(&mut guest, bytes, &[0; 4])
-    })?;
+    link_list_of_one(linker, "args", PROGRAM)?;
+    link_list_of_one(linker, "environ", ENVIRONMENT)?;
     linker.func_wrap(
         WASI,
         "fd_write",
@@ -122,6 +115,25 @@ fn link_process(linker: &mut Linker<World>) -> wasmtime::Result<()> {
     linker.func_wrap(WASI, "proc_exit", |code: i32| -> wasmtime::Result<()> {
         Err(format_err!("it exited with status {code}"))
     })?;
+    Ok(())
+}
+
+/// Answers the two calls by which a program reads its arguments, or its environment.
+fn link_list_of_one(
+    linker: &mut Linker<World>,
+    list: &str,
+    item: &'static [u8],
+) -> wasmtime::Result<()> {
+    let sizes = move |mut guest: Guest, count: u32, bytes: u32| {
+        write(&mut guest, count, &1u32.to_le_bytes())?;
+        write(&mut guest, bytes, &(item.len() as u32).to_le_bytes())
+    };
+    let items = move |mut guest: Guest, pointers: u32, text: u32| {
+        write(&mut guest, pointers, &text.to_le_bytes())?;
+        write(&mut guest, text, item)
+    };
+    linker.func_wrap(WASI, &format!("{list}_sizes_get"), sizes)?;
+    linker.func_wrap(WASI, &format!("{list}_get"), items)?;
     Ok(())
 }
 
