@@ -26,7 +26,7 @@ pub fn check(inputs: Inputs) -> Result<Match, Fault> {
     let mut errors = Vec::new();
     for rule in inputs.plan.rules(Section::Conditions) {
         // Those after a false one still run, because running out of budget outweighs it.
-        let why = match session.evaluate(rule.expression()) {
+        let why = match rule.evaluate(&mut session) {
             Ok(Value::Bool(holds)) => {
                 first_false = first_false.or((!holds).then_some(rule));
                 continue;

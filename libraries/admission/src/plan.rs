@@ -3,7 +3,8 @@
 //! The program's first roots are the policy's [`Text`]s. After them each [`Rule`] takes five, and
 //! the header says where each [`Section`] of rules ends. So a request finds everything by index.
 
-use tollgate_cel::Program;
+use tollgate_cel::{Program, Session, Value};
+use tollgate_stack::{Frame, within};
 
 use crate::error::Fault;
 
@@ -52,6 +53,9 @@ pub struct Plan<'a> {
 pub struct Rule<'a> {
     program: Program<'a>,
     first: usize,
+    section: Section,
+    /// Its place in the section.
+    index: u32,
 }
 
 /// `counts` are the number of rules in each section.
@@ -94,6 +98,8 @@ impl<'a> Plan<'a> {
         (start..self.ends[section as usize]).map(move |index| Rule {
             program: self.program,
             first: TEXTS + ROOTS_PER_RULE * index as usize,
+            section,
+            index: index - start,
         })
     }
 
@@ -135,8 +141,29 @@ impl<'a> Rule<'a> {
         Ok(format!("expression '{}' resulted in error: {why}", self.source()?))
     }
 
-    pub fn expression(self) -> usize {
-        self.first + 3
+    /// The value of its expression.
+    pub fn evaluate<'s>(self, session: &mut Session<'s>) -> Result<Value<'s>, tollgate_cel::Error> {
+        within(|| self.frame(), || session.evaluate(self.first + 3))
+    }
+
+    /// How a stack shows it: by its place in the policy, and the start of its expression.
+    fn frame(self) -> Frame {
+        const SHOWN_BYTES: usize = 60;
+        let list = match self.section {
+            Section::Conditions => "matchConditions",
+            Section::Validations => "validations",
+            Section::Annotations => "auditAnnotations",
+            Section::Mutations => "mutations",
+        };
+        let mut text = format!("{list}[{}]:", self.index);
+        for word in self.source().unwrap_or_default().split_ascii_whitespace() {
+            if text.len() > SHOWN_BYTES {
+                text.push_str(" …");
+                break;
+            }
+            text.extend([" ", word]);
+        }
+        Frame::named(text)
     }
 
     /// A rule that has none has the empty string in its place.

@@ -55,23 +55,33 @@ pub struct Source<'t> {
     pub text: &'t str,
 }
 
-/// Puts `NAME:LINE:COLUMN` before the message, and the line and a caret below it.
-pub(crate) fn locate(sources: &[Source], mut at: Position, message: &str) -> String {
+/// The source that holds a position, with its text before and after that.
+fn split<'s>(sources: &'s [Source], mut at: Position) -> Option<(&'s str, &'s str, &'s str)> {
     for Source { name, text } in sources {
-        let Some((before, after)) = text.split_at_checked(at) else {
-            at = at.saturating_sub(text.len() + 1);
-            continue;
-        };
-        let line = before.matches('\n').count() + 1;
-        let left = before.rsplit('\n').next().unwrap_or_default();
-        let column = left.chars().count() + 1;
-        let plain = |character: char| if character.is_control() { ' ' } else { character };
-        let left: String = left.chars().skip(column.saturating_sub(SHOWN)).map(plain).collect();
-        let left = left.trim_start();
-        let mut out = format!("{name}:{line}:{column}: {message}\n | {left}");
-        out.extend(after.lines().next().unwrap_or_default().chars().take(SHOWN).map(plain));
-        _ = write!(out, "\n | {}^", " ".repeat(left.chars().count()));
-        return out;
+        match text.split_at_checked(at) {
+            Some((before, after)) => return Some((name, before, after)),
+            None => at = at.saturating_sub(text.len() + 1),
+        }
     }
-    message.into()
+    None
+}
+
+/// The name of the source that holds a position, and the line in it.
+pub(crate) fn line_of<'s>(sources: &'s [Source], at: Position) -> Option<(&'s str, usize)> {
+    split(sources, at).map(|(name, before, _)| (name, before.matches('\n').count() + 1))
+}
+
+/// Puts `NAME:LINE:COLUMN` before the message, and the line and a caret below it.
+pub(crate) fn locate(sources: &[Source], at: Position, message: &str) -> String {
+    let Some((name, before, after)) = split(sources, at) else { return message.into() };
+    let line = before.matches('\n').count() + 1;
+    let left = before.rsplit('\n').next().unwrap_or_default();
+    let column = left.chars().count() + 1;
+    let plain = |character: char| if character.is_control() { ' ' } else { character };
+    let left: String = left.chars().skip(column.saturating_sub(SHOWN)).map(plain).collect();
+    let left = left.trim_start();
+    let mut out = format!("{name}:{line}:{column}: {message}\n | {left}");
+    out.extend(after.lines().next().unwrap_or_default().chars().take(SHOWN).map(plain));
+    _ = write!(out, "\n | {}^", " ".repeat(left.chars().count()));
+    out
 }

@@ -74,7 +74,7 @@ fn samples(thread: &Value) -> Vec<Vec<&str>> {
 }
 
 /// The samples of the only policy.
-pub fn profile(bench: Tollgate) -> Vec<String> {
+fn profile(bench: Tollgate) -> Vec<String> {
     let folder = Folder::default();
     bench.flag("--profile", folder.join("profile.json")).run().exits(0);
     let profile: Value =
@@ -87,4 +87,17 @@ fn a_profile_names_the_function_that_takes_the_time() {
     let samples = profile(bench(&[working("dear", 200_000_000)], "web"));
     let is_working = |it: &&String| it.starts_with("dear > ") && it.contains("crashing::work (");
     assert!(2 * samples.iter().filter(is_working).count() > samples.len(), "{samples:?}");
+}
+
+#[test]
+fn a_profile_of_cel_names_the_expression_and_not_the_interpreter() {
+    let settings = json!({
+        "variables": [{"name": "slow", "expression": "params.all.all(a, params.all.all(b, a == b))"}],
+        "validations": [{"expression": "object != null"}, {"expression": "variables.slow"}],
+        "params": {"all": vec![1; 300]},
+    });
+    let policy = Policy::new("p", "std:cel").for_everything().with("settings", settings);
+    let samples = profile(bench(&[policy], "web").flag("--time", "500ms"));
+    let slow = "p > validations[1]: variables.slow > variables.slow";
+    assert!(2 * samples.iter().filter(|it| *it == slow).count() > samples.len(), "{samples:?}");
 }

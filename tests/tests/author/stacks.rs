@@ -168,3 +168,33 @@ fn a_stripped_module_has_its_panic_and_no_frames() {
     assert_contains!(output.stdout, "error: panicked at", "no way → out");
     assert!(!output.stdout.contains("stack of"), "{}", output.stdout);
 }
+
+#[test]
+fn a_timeout_in_rego_shows_the_users_rules_and_lines() {
+    let source = "package slow
+
+violation contains {\"msg\": \"found\"} if found(input.review.object.metadata.name)
+
+found(name) if {
+  all := numbers.range(1, 2000)
+  some a in all
+  some b in all
+  some c in all
+  a + b + c == -1 * count(name)
+}";
+    let policy = Policy::new("slow", "std:rego").with("settings", json!({"source": source}));
+    let [stack] = stacks(policy.for_everything(), ["web"]);
+    let frame = |function, line| json!({"function": function, "file": "source", "line": line});
+    assert_eq!(stack, [frame("data.slow.found", 5), frame("data.slow.violation", 3)]);
+}
+
+#[test]
+fn a_timeout_in_kyverno_names_the_rule() {
+    let list = json!([{"name": "all", "variable": {"value": vec![1; 1000]}}]);
+    let deny = json!({"conditions": {"all": [{"key": "{{ length(all[?@ > `1`]) }}", "operator": "Equals", "value": 1}]}});
+    let each = json!([{"list": "all", "foreach": [{"list": "all", "deny": deny}]}]);
+    let rule = json!({"name": "endless", "match": {"resources": {"kinds": ["Pod"]}}, "context": list, "validate": {"foreach": each}});
+    let policy = Policy::new("slow", "std:kyverno").with("settings", json!({"rules": [rule]}));
+    let [stack] = stacks(policy.for_everything(), ["web"]);
+    assert_eq!(stack, [json!({"function": "rule endless", "file": null, "line": null})]);
+}

@@ -110,7 +110,7 @@ fn mismatch(why: impl std::fmt::Display) -> Failure {
 
 /// The mutated object, or `None` if a `test` failed.
 fn apply(inputs: Inputs, rule: Rule, object: &Json) -> Result<Option<Json>, Failure> {
-    let value = match inputs.session(POLICY_BUDGET).evaluate(rule.expression()) {
+    let value = match rule.evaluate(&mut inputs.session(POLICY_BUDGET)) {
         Ok(value) => value,
         Err(error) if error.kind() == ErrorKind::Budget => {
             return Err(Failure::Error(error.to_string()));

@@ -52,6 +52,7 @@ impl<'a> Session<'a> {
     /// member's index or key, and the value of the last variable.
     #[inline(always)]
     fn bind(&mut self, node: Node, range: Value<'a>, index: usize) -> Option<Pair<'a>> {
+        tollgate_stack::step();
         let two = node.a() == 2;
         let (key, last) = match range {
             Value::List(items) => (Value::Int(index as i64), *items.get(index)?),

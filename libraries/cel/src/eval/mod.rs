@@ -7,6 +7,8 @@ mod literals;
 mod macros;
 mod select;
 
+use tollgate_stack::{Frame, within};
+
 use crate::Arena;
 use crate::code::{MAX_DEPTH, Node, Op, Program};
 use crate::context::Context;
@@ -142,7 +144,10 @@ impl<'a> Session<'a> {
         let result = match node.op {
             Op::Input => self.cx.host.input(node.child(0).text()?, self.cx.arena),
             Op::Variable => {
-                self.metered(node.child(1)).map_err(|it| in_variable(it, node.child(0)))
+                let name = || node.child(0).text().unwrap_or_default();
+                let frame = || Frame::named(format_args!("variables.{}", name()));
+                within(frame, || self.metered(node.child(1)))
+                    .map_err(|it| in_variable(it, node.child(0)))
             }
             _ => {
                 // Kubernetes builds constants ahead of the request, at no charge.

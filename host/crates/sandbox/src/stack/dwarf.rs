@@ -38,7 +38,7 @@ impl<'a> Table<'a> {
             // The outermost must stay, since it is about to be named.
             frames.truncate(MAX_FRAMES - 1);
             frames.push(Frame::new(
-                &demangled(&symbol.unwrap_or_default()),
+                &demangled(without_arguments(&symbol.unwrap_or_default())),
                 file.unwrap_or_default(),
                 line.unwrap_or_default(),
             ));
@@ -52,6 +52,11 @@ impl<'a> Table<'a> {
 /// A Rust symbol as its source has it, without the hash. Any other is left as it is.
 pub fn demangled(symbol: &str) -> String {
     format!("{:#}", rustc_demangle::demangle(symbol))
+}
+
+/// Line tables name an inlined call with all its type arguments, which can fill a screen.
+fn without_arguments(name: &str) -> &str {
+    name.split_once('<').map(|(name, _)| name).filter(|name| !name.is_empty()).unwrap_or(name)
 }
 
 fn depth(dwarf: &Dwarf<Reader>) -> gimli::Result<isize> {

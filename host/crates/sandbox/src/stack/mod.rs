@@ -83,6 +83,16 @@ impl Captured {
         Self::Wasm(backtrace.frames().iter().map(position).collect())
     }
 
+    /// The same as a sample of a profile. A tick that comes while the host starts an instance, or
+    /// copies a request, is seen only as the guest is entered. That time is not the guest's.
+    pub fn into_sample(self) -> Self {
+        /// Room for a function's declarations, after which its first instruction looks for a tick.
+        const ENTRY_BYTES: usize = 16;
+        let is_entering = matches!(&self, Self::Wasm(positions)
+            if matches!(positions[..], [Position { offset: Some(..ENTRY_BYTES), .. }]));
+        if is_entering { Self::Reported(vec![Frame::new("(host)", "", 0)]) } else { self }
+    }
+
     /// Whether it can tell a reader nothing. So it is with an interpreter, which is stripped.
     pub fn is_nameless(&self) -> bool {
         matches!(self, Self::Wasm(positions) if !positions.iter().any(Position::is_of_the_guest))

@@ -42,7 +42,7 @@ impl Trail {
         let capture = || Captured::of(&WasmBacktrace::force_capture(store));
         with_trail(|trail| {
             if watch::is_profiling() {
-                trail.samples.push(capture());
+                trail.samples.push(capture().into_sample());
                 trail.is_sample_due = true;
             }
             let meter = &store.data().limiter.meter;
