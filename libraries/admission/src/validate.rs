@@ -83,7 +83,7 @@ fn run(inputs: Inputs) -> Result<Findings, Fault> {
     let mut session = inputs.session(POLICY_BUDGET);
     let mut denied = Vec::new();
     for (index, rule) in plan.rules(Section::Validations).enumerate() {
-        match session.evaluate(rule.expression()) {
+        match rule.evaluate(&mut session) {
             Ok(Value::Bool(true)) => {}
             Ok(Value::Bool(false)) => {
                 inputs.note_failure(format_args!("validations[{index}]"));
@@ -136,7 +136,7 @@ fn message(rule: Rule, session: &mut Session) -> Result<String, Fault> {
 fn annotate<'a>(inputs: Inputs<'a>, mut findings: Findings<'a>) -> Result<Findings<'a>, Fault> {
     let mut session = inputs.session(POLICY_BUDGET);
     for rule in inputs.plan.rules(Section::Annotations) {
-        match session.evaluate(rule.expression()) {
+        match rule.evaluate(&mut session) {
             Ok(Value::Null) => {}
             Ok(Value::String(text)) => {
                 let text = text.trim();

@@ -58,8 +58,10 @@ pub mod definition {
     pub const ADDS_MEMBER: usize = 2;
     /// How many values each of its blocks yields.
     pub const WIDTH: usize = 3;
+    /// For a stack: the string of the rule's name, that of its source's name, and its line.
+    pub const ORIGIN: usize = 4;
     /// A list, in place, of each branch's block and then 1 if its value is a constant.
-    pub const BRANCHES: usize = 4;
+    pub const BRANCHES: usize = 9;
 }
 
 /// The first word of an expression. The comments give the words after it. A list is a count and

@@ -4,6 +4,7 @@ mod bench;
 mod checking;
 mod conversion;
 mod coverage;
+mod debugging;
 mod explaining;
 mod files;
 mod go;

@@ -4,6 +4,7 @@ use serde_json::json;
 use tollgate_admission::{Denial, Document, Match, Reason, Request, Review, Verdict, with_scratch};
 use tollgate_cel::{Arena, Value};
 use tollgate_kubernetes::wildcard;
+use tollgate_stack::{Frame, within};
 
 use super::cluster::Cluster;
 use super::code::{Op, corrupt};
@@ -59,7 +60,9 @@ fn judge_in(arena: &Arena, prepared: &[u8], review: Review, host: &dyn Host) -> 
     for (code, details, programs) in &rows {
         let details = details.as_deref().unwrap_or(Details::NONE);
         let rule = &*arena.alloc(Rule::read(code, details, *programs)?);
-        let result = run.rule(rule);
+        // The one rule of a ValidatingPolicy or a MutatingPolicy has no name.
+        let frame = || Frame::named(format!("rule {}", rule.name).trim_end());
+        let result = within(frame, || run.rule(rule));
         if let Ok(Status::Changed(object)) = result {
             run.object = object;
             run.is_changed = true;

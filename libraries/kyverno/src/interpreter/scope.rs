@@ -170,6 +170,7 @@ impl<'a> Scope<'a> {
 
     /// The scope of one turn of a `foreach`, which lies within `nesting` others.
     pub fn at_element(self, element: Value<'a>, index: usize, nesting: usize) -> Self {
+        tollgate_stack::step();
         self.bind(Meaning::Turn { element, index, nesting })
     }
 

@@ -8,7 +8,7 @@ use super::plan::{Block, Definition, Expr, Plan, Step, results};
 use super::resolved::{Callee, Replacement, Target};
 use super::tree::{Node, NodeId, Role, Tree};
 use crate::code::{ABSENT, Address, FIRST_FUNCTION, expr, header, role, step, with, write_section};
-use crate::error::{Position, Source, locate};
+use crate::error::{Position, Source, line_of, locate};
 use crate::syntax::Collection;
 use crate::value::Value;
 
@@ -113,9 +113,10 @@ impl<'e> Encoder<'e> {
             }
             _ => None,
         };
-        let conflict = conflict.map(|conflict| format!("{} {conflict}", node.name()));
+        let name = node.name();
+        let conflict = conflict.map(|conflict| format!("{name} {conflict}"));
         let definitions =
-            plan.alternatives().map(|it| self.definition(it, conflict.as_deref())).collect();
+            plan.alternatives().map(|it| self.definition(it, &name, conflict.as_deref())).collect();
         let default = plan.definitions.iter().find(|it| it.is_default);
         let words = vec![
             match node.role {
@@ -136,9 +137,17 @@ impl<'e> Encoder<'e> {
         self.write(words)
     }
 
-    fn definition(&mut self, definition: &Definition, conflict: Option<&str>) -> Address {
+    fn definition(
+        &mut self,
+        definition: &Definition,
+        name: &str,
+        conflict: Option<&str>,
+    ) -> Address {
         let mut words = conflict.map_or([0, 0], |it| self.conflict(definition.at, it)).to_vec();
         words.extend([definition.adds_member.into(), results(&definition.branches[0]).len()]);
+        let (source, line) = line_of(self.sources, definition.at).unwrap_or_default();
+        words.extend([self.string(name), self.string(source)].as_flattened());
+        words.push(line);
         let branches = definition.branches.iter().zip(&definition.are_constant);
         let branch = |(block, is_constant): (_, &bool)| [self.block(block), (*is_constant).into()];
         words.extend(list(branches.flat_map(branch).collect()));

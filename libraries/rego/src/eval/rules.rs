@@ -2,6 +2,8 @@
 
 use std::mem::replace;
 
+use tollgate_stack::{Frame, within};
+
 use super::steps::Sink;
 use super::{Machine, Outcome, Stop, optional};
 use crate::code::{ABSENT, Address, definition, node, role, step};
@@ -59,6 +61,17 @@ impl<'a> Machine<'_, 'a> {
         self.code.list(self.code.word(at + node::DEFINITIONS))
     }
 
+    /// Describes a definition for a stack, if the host should ask for one.
+    fn origin(&self, definition: Address) -> impl Fn() -> Frame + use<'a> {
+        let code = self.code;
+        let at = definition + definition::ORIGIN;
+        move || Frame {
+            rule: code.string(at).into(),
+            source: code.string(at + 2).into(),
+            line: code.word(at + 4) as u32,
+        }
+    }
+
     /// The value of a complete rule, or the result of a function.
     pub(super) fn single_value(&mut self, at: Address) -> Outcome<'a> {
         let code = self.code;
@@ -72,7 +85,8 @@ impl<'a> Machine<'_, 'a> {
                 }
                 let is_constant = code.word(branch + 1) == 1;
                 let conflict = definition + definition::CONFLICT;
-                if self.branch(block, &mut found, !is_constant, conflict)? {
+                let origin = self.origin(definition);
+                if within(origin, || self.branch(block, &mut found, !is_constant, conflict))? {
                     break;
                 }
             }
@@ -105,7 +119,8 @@ impl<'a> Machine<'_, 'a> {
     fn set(&mut self, at: Address) -> Outcome<'a> {
         let mut sink = Sink::members();
         for definition in self.definitions(at) {
-            self.run(self.code.word(definition + definition::BRANCHES + 1), &mut sink)?;
+            let block = self.code.word(definition + definition::BRANCHES + 1);
+            within(self.origin(definition), || self.run(block, &mut sink))?;
         }
         Ok(Value::Set(Set::new(sink.into_values())))
     }
@@ -132,7 +147,8 @@ impl<'a> Machine<'_, 'a> {
         for definition in self.definitions(at) {
             let mut sink = Sink::All(Vec::new());
             let block = code.word(definition + definition::BRANCHES + 1);
-            self.in_frame(at, first, |it, _| it.run(block, &mut sink))?;
+            let origin = self.origin(definition);
+            within(origin, || self.in_frame(at, first, |it, _| it.run(block, &mut sink)))?;
             for results in sink.into_values().chunks(code.word(definition + definition::WIDTH)) {
                 let [keys @ .., value] = results else { continue };
                 let leaf = match code.word(definition + definition::ADDS_MEMBER) {

@@ -120,6 +120,7 @@ impl<'a> Machine<'_, 'a> {
                 None => collection.member(index),
             };
             let Some((key, value)) = entry else { break };
+            tollgate_stack::step();
             self.stack[slot] = key;
             self.stack[slot + 1] = value;
             if visit(self)? {

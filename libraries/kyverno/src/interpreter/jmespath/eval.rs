@@ -134,6 +134,7 @@ impl<'a> Evaluator<'a, '_> {
         // The arena frees nothing, so it gets only what is kept of what may be a long list.
         let mut kept = Vec::new();
         for item in items {
+            tollgate_stack::step();
             kept.extend(each(*item)?);
         }
         Ok(List(self.arena.alloc_slice_copy(&kept)))

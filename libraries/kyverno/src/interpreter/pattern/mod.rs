@@ -85,6 +85,7 @@ impl<'a> Checker<'a> {
         let mut applied = false;
         let mut skipped = false;
         for (index, (item, pattern)) in items.iter().zip(patterns).enumerate() {
+            tollgate_stack::step();
             match self.check(*item, pattern) {
                 Fit => applied = true,
                 Skip | Unmet => skipped = true,
