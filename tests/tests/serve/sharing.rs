@@ -94,7 +94,7 @@ fn validator(name: &str, kind: usize, rng: &mut Rng) -> Policy {
         4 => for_pods(
             name,
             "std:rego",
-            json!({"source": "package p\nv := 1\nv := count(input.review.object.spec.containers)\n\
+            json!({"source": "package p\nv := 1\nv := count(input.review.object.metadata.labels) % 2\n\
                               violation contains {\"msg\": \"one\"} if v == 1"}),
         ),
         5 => expression(format!("object.spec.containers.size() > {most}")),
