@@ -10,7 +10,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use super::Finding;
+use super::new::SCHEMA_FILE;
+use super::{Finding, schema};
 
 /// The file that marks a project of each language, and how to build one. The first found wins. A Go
 /// policy may also be one package of a module, whose go.mod is in a folder above.
@@ -48,10 +49,25 @@ pub fn run(Args { project, output }: Args) -> Result<Finding> {
     fs::write(&staged, &component)
         .and_then(|()| fs::rename(&staged, &output))
         .with_context(|| format!("cannot write {}", output.display()))?;
+    // A module that is written elsewhere is not the one that the project's Policy names.
+    if output.parent() == Some(&project) {
+        refresh_schema(&project, &output)?;
+    }
     super::print(|out| {
         writeln!(out, "Built {} ({} KB)", output.display(), component.len() / 1000)
     })?;
     Ok(Finding::Clean)
+}
+
+/// Adds the module's settings to the project's schema for editors, if it keeps one.
+fn refresh_schema(project: &Path, module: &Path) -> Result<()> {
+    let file = project.join(SCHEMA_FILE);
+    let Ok(old) = fs::read_to_string(&file) else { return Ok(()) };
+    let new = schema::text(&[module.to_owned()])?;
+    if new != old {
+        fs::write(&file, new).with_context(|| format!("cannot write {}", file.display()))?;
+    }
+    Ok(())
 }
 
 fn builder(project: &Path) -> Result<Build> {

@@ -12,7 +12,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 
-use super::Finding;
+use super::{Finding, schema};
+
+/// Where a project keeps the schema by which editors complete and check its documents.
+pub const SCHEMA_FILE: &str = ".tollgate/schema.json";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -111,9 +114,13 @@ pub fn run(Args { path, kind, language, sdk }: Args) -> Result<Finding> {
         None => String::new(),
     };
     for (file, text) in scaffold.files {
-        let text = text.replace("POLICY_NAME", name).replace("SDK_FOLDER", &sdk_folder);
+        let mut text = text.replace("POLICY_NAME", name).replace("SDK_FOLDER", &sdk_folder);
+        if file.ends_with(".yaml") {
+            text.insert_str(0, &format!("# yaml-language-server: $schema={SCHEMA_FILE}\n"));
+        }
         write(&path.join(file), text.as_bytes())?;
     }
+    write(&path.join(SCHEMA_FILE), schema::text(&[])?.as_bytes())?;
     let path = path.display();
     let build: String = scaffold.build.iter().map(|command| format!("  {command}\n")).collect();
     super::print(|out| {

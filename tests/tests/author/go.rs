@@ -34,6 +34,15 @@ fn a_new_mutator_and_a_new_converter_share_one_sdk_and_pass_their_tests() {
         assert_contains!(run(&script, &work).exits(0).stdout, "1 passed");
         assert!(!work.join(&format!("my-{kind}/sdk")).exists());
     }
+
+    // Editors are pointed to a schema, which has gained the module's own settings.
+    let read = |file: &str| fs::read_to_string(work.join("my-mutator").join(file)).unwrap();
+    for document in ["policy.yaml", "tests.yaml"] {
+        assert!(
+            read(document).starts_with("# yaml-language-server: $schema=.tollgate/schema.json\n")
+        );
+    }
+    assert_contains!(read(".tollgate/schema.json"), "my-mutator", "\"owner\": {");
 }
 
 #[test]
