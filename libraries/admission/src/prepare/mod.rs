@@ -27,7 +27,7 @@ const INPUTS: [&str; 8] = [
 /// A policy that is ready to evaluate, and what it needs.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Prepared {
-    /// For [`crate::evaluate`] and [`crate::matches`], from this version of the crate.
+    /// For a [`crate::Policy`], from this version of the crate.
     pub bytes: Vec<u8>,
     /// JSON Pointers to all that is read of `object` and `oldObject`, or `None` for the whole of
     /// them. `apiVersion` and `kind` are read besides.
@@ -60,7 +60,7 @@ pub fn prepare(settings: &[u8]) -> Result<Prepared, SettingsError> {
     prepare_extended(settings, &[])
 }
 
-/// The same with [more functions](Scope::extensions), which [`crate::Host::call`] runs. As in Kyverno,
+/// The same with [more functions](Scope::extensions), which [`crate::Extensions::call`] runs. As in Kyverno,
 /// match conditions then see all that validations do.
 pub fn prepare_extended(
     json: &[u8],

@@ -107,3 +107,20 @@ fn a_patch_cannot_grow_the_object_without_limit() {
         assert!(denial.message.contains(why), "{denial:?}");
     }
 }
+
+#[test]
+fn a_message_reads_the_variables_of_its_validation_unless_they_check_access() {
+    let message = |variable: &str| {
+        let settings = json!({
+            "variables": [{"name": "is_bad", "expression": variable}],
+            "validations": [{
+                "expression": "!variables.is_bad",
+                "messageExpression": "'computed ' + string(variables.is_bad)",
+                "message": "fixed",
+            }],
+        });
+        create(&settings, &pod(), &[]).unwrap().denial.unwrap().message
+    };
+    assert_eq!(message("object.spec.hostPID"), "computed true");
+    assert_eq!(message("authorizer.path('/').check('get').allowed()"), "fixed");
+}
