@@ -80,8 +80,9 @@ impl<'a> Session<'a> {
     }
 
     /// Most nodes are names, fields and calls. Those are told apart in the caller, since a call to
-    /// a function costs more in Wasm than reading a name does.
-    #[inline(always)]
+    /// a function costs more in Wasm than reading a name does. Without optimisation, the copies
+    /// would make the frames too large for the deepest program.
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn eval(&mut self, node: Node<'a>) -> Result<Value<'a>> {
         match node.op {
             Op::Local => return self.local(node),
