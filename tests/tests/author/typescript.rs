@@ -8,6 +8,7 @@ use std::sync::LazyLock;
 use serde_json::{Value, json};
 use tollgate_tests::{
     assert_contains, cli::Tollgate, folder::Folder, markdown, paths, process::Output, projects,
+    review::pod_manifest,
 };
 
 const RUNTIME: &str = "tests/languages/typescript/runtime";
@@ -36,6 +37,17 @@ fn a_new_mutator_and_a_new_converter_pass_their_tests() {
         );
         assert_contains!(run(&script, &work).exits(0).stdout, "1 passed");
     }
+}
+
+#[test]
+fn a_folder_with_a_tsconfig_is_a_source() {
+    let work = Folder::default();
+    run("tollgate new mine --language cel", &work).exits(0);
+    work.write("mine/tsconfig.json", r#"{"compilerOptions": {"module": "preserve"}}"#);
+    work.write("mine/tsconfig.test.json", "// A comment\n{}");
+    let check = Tollgate::new("check").flag("-p", work.join("mine"));
+    let denied = check.file("pod.json", pod_manifest("web", false).to_string()).run().exits(1);
+    assert_contains!(denied.stdout, "the label \"owner\" is missing");
 }
 
 #[test]

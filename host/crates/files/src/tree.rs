@@ -28,9 +28,14 @@ pub fn inside(root: &Path, path: &Path) -> Option<PathBuf> {
 }
 
 /// Whether a file of this name is read as part of its directory: YAML or JSON, and not hidden.
+///
+/// A TypeScript policy's tsconfig.json is not. It may have comments, and its `module` would make it
+/// look like one of Kubewarden's policies.
 pub fn is_document(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-    [".yaml", ".yml", ".json"].iter().any(|ending| name.ends_with(ending)) && !name.starts_with('.')
+    let is_data = [".yaml", ".yml", ".json"].iter().any(|ending| name.ends_with(ending));
+    let is_tsconfig = name.starts_with("tsconfig.") && name.ends_with(".json");
+    is_data && !is_tsconfig && !name.starts_with('.')
 }
 
 /// Whether a subdirectory of this name is read. A ConfigMap's `..data` is among the hidden ones,

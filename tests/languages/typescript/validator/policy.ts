@@ -109,7 +109,8 @@ function explode(): never {
 }
 
 function spin(): never {
-  for (;;) {}
+  let _turns = 0;
+  for (;;) _turns++;
 }
 
 /** Warns with the time in milliseconds, and then with values that no two requests should share. */
