@@ -56,19 +56,21 @@ pub fn index(text: &str, max_depth: usize) -> Result<Vec<Token>, Error> {
     // The innermost open collection: its position among the tokens, and the bracket that ends it.
     let mut open = 0;
     let mut closer = 0;
+    let mut wants_key = false;
     loop {
-        if closer == b'}' {
-            if peek(bytes, &mut at) != b'"' {
-                return Err(Error::Malformed(at));
-            }
-            tokens.push(string(bytes, &mut at)?);
-            if peek(bytes, &mut at) != b':' {
-                return Err(Error::Malformed(at));
-            }
-            at += 1;
-        }
         match peek(bytes, &mut at) {
-            b'"' => tokens.push(string(bytes, &mut at)?),
+            b'"' => {
+                tokens.push(string(bytes, &mut at)?);
+                if wants_key {
+                    if peek(bytes, &mut at) != b':' {
+                        return Err(Error::Malformed(at));
+                    }
+                    at += 1;
+                    wants_key = false;
+                    continue;
+                }
+            }
+            _ if wants_key => return Err(Error::Malformed(at)),
             opener @ (b'{' | b'[') => {
                 if depth == max_depth {
                     return Err(Error::TooDeep(max_depth));
@@ -79,6 +81,7 @@ pub fn index(text: &str, max_depth: usize) -> Result<Vec<Token>, Error> {
                 closer = closer_of(opener);
                 at += 1;
                 if peek(bytes, &mut at) != closer {
+                    wants_key = closer == b'}';
                     continue;
                 }
             }
@@ -99,6 +102,7 @@ pub fn index(text: &str, max_depth: usize) -> Result<Vec<Token>, Error> {
             }
             at += 1;
             if byte == b',' {
+                wants_key = closer == b'}';
                 break;
             }
             let within = tokens.len() - open - 1;
@@ -121,13 +125,19 @@ fn closer_of(opener: u8) -> u8 {
 /// Passes white space, and gives the byte after it. The end of the text gives 0.
 #[inline(always)]
 fn peek(bytes: &[u8], at: &mut usize) -> u8 {
-    loop {
-        match bytes.get(*at) {
-            Some(&byte @ b'!'..) => return byte,
-            Some(b' ' | b'\n' | b'\r' | b'\t') => *at += 1,
-            _ => return 0,
-        }
+    if let Some(&byte @ b'!'..) = bytes.get(*at) {
+        return byte;
     }
+    *at = end_of_space(bytes, *at);
+    bytes.get(*at).copied().unwrap_or(0)
+}
+
+/// The API server writes no white space, and in Wasm even a loop that is left at once has a cost.
+#[cold]
+#[inline(never)]
+fn end_of_space(bytes: &[u8], at: usize) -> usize {
+    let is_space = |byte: &&u8| matches!(byte, b' ' | b'\n' | b'\r' | b'\t');
+    at + bytes[at..].iter().take_while(is_space).count()
 }
 
 /// Passes the string whose opening quote is at `at`.

@@ -55,7 +55,7 @@ impl<'a> Node<'a> {
     }
 
     /// Its type, with a scalar's value or a collection's members.
-    #[inline]
+    #[inline(always)]
     pub fn read(self) -> Json<'a> {
         match self.text.as_bytes()[self.tokens[self.position].start as usize] {
             b'"' => Json::String(self.string()),
@@ -74,13 +74,12 @@ impl<'a> Node<'a> {
         members.filter(|(key, _)| same_text(key, name)).last().map(|(_, value)| value)
     }
 
-    #[inline]
+    #[inline(always)]
     fn string(self) -> Cow<'a, str> {
         let token = self.tokens[self.position];
         let written = &self.text[token.start as usize + 1..token.end as usize - 1];
         if token.within == HAS_ESCAPES {
-            // The index has checked each escape.
-            return Cow::Owned(unescape(written).unwrap_or_default());
+            return Cow::Owned(unescape_checked(written));
         }
         Cow::Borrowed(written)
     }
@@ -95,6 +94,12 @@ impl<'a> Node<'a> {
     fn children(self) -> Items<'a> {
         Items { next: self.at(self.position + 1), end: self.after() }
     }
+}
+
+/// The index has checked each escape.
+#[inline(never)]
+fn unescape_checked(written: &str) -> String {
+    unescape(written).unwrap_or_default()
 }
 
 /// The items of an array. Asking for their number takes a step for each.
@@ -134,7 +139,7 @@ pub struct Members<'a>(Items<'a>);
 impl<'a> Iterator for Members<'a> {
     type Item = (Cow<'a, str>, Node<'a>);
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
         let key = self.0.next()?.string();
         Some((key, self.0.next()?))

@@ -2,15 +2,36 @@
 //!
 //! Each request gets a fresh instance and a copy of these bytes, so there is no time to decode them.
 //! They are three sections, each after its length: 32-bit words, the program's strings, and bytes
-//! that are seldom read. An address is an index in the words, and a string is an offset and a length.
+//! that are seldom read. An address is an index in the words, a string is an offset and a length, and
+//! a list is a count and then that many words.
+//!
+//! A block is a run of steps, which take their operands from registers. A step thus reads a value
+//! where it is, and only a result is ever copied or counted.
 
 use crate::error::Error;
 
 /// An index in the words.
 pub type Address = usize;
 
-/// Stands where an address is optional.
+/// Stands where an address or a register is optional.
 pub const ABSENT: usize = 0;
+
+/// A place in the evaluator's stack. The lowest bit says whether it is counted from the frame of
+/// the rule that is running, or from the bottom, where the globals are.
+pub type Register = usize;
+
+pub const fn local(index: usize) -> Register {
+    index << 1 | 1
+}
+
+/// The first global is never used, since it is [`ABSENT`].
+pub const fn global(index: usize) -> Register {
+    index << 1
+}
+
+pub const fn is_global(register: Register) -> bool {
+    register & 1 == 0
+}
 
 /// The words at the start of a program.
 pub mod header {
@@ -19,27 +40,24 @@ pub mod header {
     pub const NODES: usize = 2;
     /// A list with the source of each known pattern, and then the bytes of its tables.
     pub const PATTERNS: usize = 3;
-    /// How many values are cached: one for each node, and then one for each `expr::CACHED`.
-    pub const CACHE_SIZE: usize = 4;
+    /// A list with the three words of a scalar for each global. Those for `step::ONCE` are null.
+    pub const GLOBALS: usize = 4;
     pub const LENGTH: usize = 5;
 }
 
 /// The words of a node in the tree of rules.
 pub mod node {
     pub const ROLE: usize = 0;
-    /// The expression of the last key in its path.
+    /// The address of a scalar, which is the last key in its path.
     pub const KEY: usize = 1;
     /// A list of the numbers of nodes.
     pub const CHILDREN: usize = 2;
-    pub const SLOTS: usize = 3;
-    /// A list of addresses. The default is not among them.
-    pub const DEFINITIONS: usize = 4;
-    /// A block, or `ABSENT`.
-    pub const DEFAULT: usize = 5;
-    /// 1 if all definitions give one constant, so that the first to hold decides.
-    pub const IS_UNANIMOUS: usize = 6;
+    /// How many its frame has. A function's arguments are in the first.
+    pub const REGISTERS: usize = 3;
+    /// A list of branches. An `else` follows the branch that it belongs to, and the default is last.
+    pub const BRANCHES: usize = 4;
     /// 1 for a function that costs more than remembering its results does.
-    pub const IS_REMEMBERED: usize = 7;
+    pub const IS_REMEMBERED: usize = 5;
 }
 
 /// The values of `node::ROLE`.
@@ -51,22 +69,31 @@ pub mod role {
     pub const FUNCTION: usize = 4;
 }
 
-/// The words of a definition.
-pub mod definition {
-    /// The offset and length of the bytes that report a conflict.
-    pub const CONFLICT: usize = 0;
-    pub const ADDS_MEMBER: usize = 2;
-    /// How many values each of its blocks yields.
+/// The words of a branch, which is one body of a rule.
+pub mod branch {
+    pub const BLOCK: usize = 0;
+    /// Any of the flags below.
+    pub const FLAGS: usize = 1;
+    /// The address of the offset and length of the bytes that report a conflict.
+    pub const CONFLICT: usize = 2;
+    /// How many values its block yields.
     pub const WIDTH: usize = 3;
-    /// For a stack: the string of the rule's name, that of its source's name, and its line.
+    /// For a stack: the address of the rule's name, its source's name and its line.
     pub const ORIGIN: usize = 4;
-    /// A list, in place, of each branch's block and then 1 if its value is a constant.
-    pub const BRANCHES: usize = 9;
+    pub const LENGTH: usize = 5;
+
+    /// It counts only if no branch has held since the last that was no `else`.
+    pub const IS_ELSE: usize = 1;
+    /// It counts only if no branch has held: it is the default, or none could give another value.
+    pub const IS_FALLBACK: usize = 2;
+    /// Its value is a constant, so it need hold only once.
+    pub const IS_CONSTANT: usize = 4;
+    /// Its last result is a member of a set, and not a value.
+    pub const ADDS_MEMBER: usize = 8;
 }
 
-/// The first word of an expression. The comments give the words after it. A list is a count and
-/// then that many words.
-pub mod expr {
+/// The first of a scalar's three words. The comments give the others.
+pub mod scalar {
     pub const NULL: usize = 0;
     /// 0 or 1
     pub const BOOL: usize = 1;
@@ -76,55 +103,63 @@ pub mod expr {
     pub const DECIMAL: usize = 3;
     /// A string
     pub const STRING: usize = 4;
-    /// The slot
-    pub const SLOT: usize = 5;
-    pub const INPUT: usize = 6;
-    pub const BASE_DATA: usize = 7;
-    /// The node
-    pub const RULE: usize = 8;
-    /// A list of keys, some `ABSENT`
-    pub const DOCUMENT: usize = 9;
-    /// The head, a list of keys
-    pub const PATH: usize = 10;
-    /// A list of items
-    pub const ARRAY: usize = 11;
-    /// A list of keys and values
-    pub const OBJECT: usize = 12;
-    /// A list of members
-    pub const SET: usize = 13;
-    /// Its place in the cache, the expression that is evaluated only once
-    pub const CACHED: usize = 14;
-    /// `ARRAY`, `OBJECT` or `SET`, the block, the bytes that report a conflict
-    pub const COMPREHENSION: usize = 15;
-    /// The callee, a list of arguments
-    pub const CALL: usize = 16;
+    pub const LENGTH: usize = 3;
 }
 
-/// The first word of a step. The next step follows its last word.
+/// The first of a step's four words. The comments give the others, where a list or a block is its
+/// address. A step that does not hold, or whose result is undefined, ends its block.
 pub mod step {
-    /// The expression
+    /// The register that must not be false
     pub const TEST: usize = 0;
-    /// Two expressions
+    /// Two registers, 1 if they must be equal and 0 if they must not
     pub const EQUAL: usize = 1;
-    /// The slot, the expression
-    pub const LET: usize = 2;
-    /// The expression, `expr::ARRAY` or `expr::OBJECT`, the length
+    /// The register, a list of strings, 1 if what they lead to must hold and 0 if it must not
+    pub const TEST_FIELDS: usize = 2;
+    /// The register, `ARRAY` or `OBJECT`, the length
     pub const SHAPE: usize = 3;
-    /// The expression, the slot
-    pub const SCAN: usize = 4;
+    /// The register, whose value may be a remote object that does not exist
+    pub const EXISTS: usize = 4;
     /// The block
     pub const NOT: usize = 5;
-    /// The expression, the slot, the block
+    /// The collection, the register for each key, which the one for its value follows, the block
     pub const EVERY: usize = 6;
+    /// A global, the block that gives its value on first use, the size of that block's frame
+    pub const ONCE: usize = 7;
+
+    /// The collection, the register for each key, which the one for its value follows, 1 if a step
+    /// reads the key
+    pub const SCAN: usize = 8;
     /// A list with three words for each replacement, as in [`super::with`]
-    pub const WITH: usize = 7;
-    pub const END_WITH: usize = 8;
-    /// A list of expressions
-    pub const YIELD: usize = 9;
-    /// The slot, a string. It is a shorter `EQUAL`.
-    pub const IS_STRING: usize = 10;
-    /// The expression. It is a shorter `NOT` of one `TEST`.
-    pub const NOT_TEST: usize = 11;
+    pub const WITH: usize = 9;
+    pub const END_WITH: usize = 10;
+    /// The first result, a list of all
+    pub const YIELD: usize = 11;
+
+    // The second word of each of the rest is the register for its result.
+    /// The register, a list of strings
+    pub const FIELDS: usize = 12;
+    /// The collection, the key. The result may be a remote object that does not exist.
+    pub const INDEX: usize = 13;
+    /// The callee, a list of arguments
+    pub const CALL: usize = 14;
+    /// A list of branches, which are those of a function and run in this frame
+    pub const INLINED: usize = 15;
+    /// The node
+    pub const RULE: usize = 16;
+    /// A list of items
+    pub const ARRAY: usize = 17;
+    /// A list of keys and values
+    pub const OBJECT: usize = 18;
+    /// A list of members
+    pub const SET: usize = 19;
+    /// The block, the address of `ARRAY`, `OBJECT` or `SET` and the bytes that report a conflict
+    pub const COMPREHENSION: usize = 20;
+    pub const INPUT: usize = 21;
+    pub const BASE_DATA: usize = 22;
+    /// A list of keys, some `ABSENT`
+    pub const DOCUMENT: usize = 23;
+
+    pub const LENGTH: usize = 4;
 }
 
 /// The first word of a replacement.
@@ -162,9 +197,16 @@ pub fn read_text<'a>(bytes: &mut &'a [u8]) -> Result<&'a str, Error> {
     str::from_utf8(read_section(bytes)?).map_err(|_| Error::Damaged)
 }
 
+pub type Word = [u8; 4];
+
+#[inline(always)]
+pub fn number(word: &Word) -> usize {
+    u32::from_le_bytes(*word) as usize
+}
+
 #[derive(Clone, Copy)]
 pub struct Code<'a> {
-    words: &'a [[u8; 4]],
+    words: &'a [Word],
     strings: &'a str,
     bytes: &'a [u8],
 }
@@ -178,29 +220,45 @@ impl<'a> Code<'a> {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn word(self, at: Address) -> usize {
-        u32::from_le_bytes(self.words[at]) as usize
+        number(&self.words[at])
+    }
+
+    /// The words of a step, a branch or another record.
+    #[inline(always)]
+    pub fn record<const N: usize>(self, at: Address) -> [usize; N] {
+        let words = &self.words[at..][..N];
+        std::array::from_fn(|index| number(&words[index]))
+    }
+
+    #[inline(always)]
+    pub fn words(self, list: Address) -> &'a [Word] {
+        &self.words[list + 1..][..self.word(list)]
     }
 
     #[inline]
     pub fn list(self, at: Address) -> impl ExactSizeIterator<Item = usize> + use<'a> {
-        self.words[at + 1..][..self.word(at)].iter().map(|word| u32::from_le_bytes(*word) as usize)
+        self.words(at).iter().map(number)
     }
 
-    /// The address of each record in a list whose records have `width` words.
-    pub fn records(self, at: Address, width: usize) -> impl Iterator<Item = Address> + use<> {
-        (at + 1..at + 1 + self.word(at)).step_by(width)
+    /// The records of a list, which have `N` words each.
+    #[inline(always)]
+    pub fn records<const N: usize>(
+        self,
+        list: Address,
+    ) -> impl ExactSizeIterator<Item = [usize; N]> + use<'a, N> {
+        let records = self.words(list).as_chunks::<N>().0.iter();
+        records.map(|words| std::array::from_fn(|index| number(&words[index])))
     }
 
-    #[inline]
-    pub fn string(self, at: Address) -> &'a str {
-        let start = self.word(at);
-        &self.strings[start..start + self.word(at + 1)]
+    #[inline(always)]
+    pub fn string(self, offset: usize, length: usize) -> &'a str {
+        &self.strings[offset..offset + length]
     }
 
-    pub fn bytes(self, at: Address) -> &'a [u8] {
-        &self.bytes[self.word(at)..][..self.word(at + 1)]
+    pub fn bytes(self, offset: usize, length: usize) -> &'a [u8] {
+        &self.bytes[offset..][..length]
     }
 
     #[inline]

@@ -147,7 +147,8 @@ pub fn shift<'a>(call: &Call<'_, 'a>, shift: fn(BigInt, u64) -> BigInt) -> Outco
 pub fn range<'a>(call: &Call<'_, 'a>) -> Outcome<'a> {
     let mut next = big_integer(&call[0])?;
     let last = big_integer(&call[1])?;
-    let step = call.get(2).map_or(Some(1.into()), big_integer).filter(|it| *it > BigInt::ZERO)?;
+    let step = call.arguments.get(2).copied().map_or(Some(1.into()), big_integer);
+    let step = step.filter(|it| *it > BigInt::ZERO)?;
     let ascends = next <= last;
     let step = if ascends { step } else { -step };
     let mut items = Vec::new();

@@ -191,10 +191,10 @@ fn operand<'v>(value: &'v Value) -> Operand<'v> {
 }
 
 /// The operands of `print` or a template string. Each is a set, which is empty for undefined.
-pub fn printed(operands: &[Value], separator: &str) -> String {
+pub fn printed(operands: &[&Value], separator: &str) -> String {
     let text = |operand: &Value| match operand.items().unwrap_or_default() {
         [] => "<undefined>".into(),
         [value, ..] => value.as_str().map_or_else(|| value.to_string(), String::from),
     };
-    operands.iter().map(text).collect::<Vec<_>>().join(separator)
+    operands.iter().copied().map(text).collect::<Vec<_>>().join(separator)
 }

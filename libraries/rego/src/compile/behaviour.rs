@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::plan::{Expr, Part, Plan, Step, walk};
+use super::plan::{Expr, Part, Plan, Slot, Step, walk};
 use super::resolved::Callee;
 use super::tree::Role;
 use crate::builtins::{BUILTINS, Body};
@@ -124,18 +124,33 @@ pub fn is_costly(plan: &Plan) -> bool {
     })
 }
 
-/// Whether an expression reads no slot but those that it fills itself, so that its value is the
-/// same wherever it stands.
-pub fn is_closed(expr: &Expr) -> bool {
+pub fn reads_slot(steps: &[Step], slot: Slot) -> bool {
+    let mut found = false;
+    walk(steps, &mut |part| found |= matches!(part, Part::Expr(Expr::Slot(own)) if *own == slot));
+    found
+}
+
+pub fn has_with(plan: &Plan) -> bool {
+    any_part(plan, |part| matches!(part, Part::Step(Step::With(_))))
+}
+
+/// Whether it can meet an object whose members are fetched as they are needed.
+pub fn reads_data(plan: &Plan) -> bool {
+    any_part(plan, |part| matches!(part, Part::Expr(Expr::BaseData | Expr::Document(_))))
+}
+
+/// Whether an expression's value is the same each time, since it reads only the slots that it fills
+/// itself and those that are fixed.
+pub fn is_invariant(expr: &Expr, is_fixed: impl Fn(Slot) -> bool) -> bool {
     let mut filled = BTreeSet::new();
-    let mut is_closed = true;
+    let mut is_invariant = true;
     expr.walk(&mut |part| match part {
         Part::Step(Step::Let(slot, _)) => _ = filled.insert(*slot),
         Part::Step(Step::Scan(_, slot) | Step::Every(_, slot, _)) => {
-            filled.extend([*slot, slot + 1])
+            filled.extend([*slot, slot + 1]);
         }
-        Part::Expr(Expr::Slot(slot)) => is_closed &= filled.contains(slot),
+        Part::Expr(Expr::Slot(slot)) => is_invariant &= filled.contains(slot) || is_fixed(*slot),
         _ => {}
     });
-    is_closed
+    is_invariant
 }

@@ -135,7 +135,7 @@ impl<'s> Modules<'s> {
             strings_at(&self.known, place, &mut |pattern| _ = patterns.insert(pattern.into()));
         }
         Ok(Compiled {
-            program: Encoder::new(self.sources).program(&tree, &plans, entrypoint, patterns),
+            program: Encoder::new(self.sources, &tree, &plans).program(entrypoint, patterns),
             reads,
             calls_rare_builtins,
         })

@@ -3,6 +3,8 @@
 //! An expression has one value or none. All iteration is in the steps, and each step runs the rest
 //! of its block once for each way in which it holds.
 
+use std::collections::BTreeSet;
+
 use super::resolved::{Callee, Replacement, Target};
 use super::tree::NodeId;
 use crate::error::Position;
@@ -170,7 +172,25 @@ impl Plan {
     /// Whether a complete rule or a function can come to two different values.
     pub fn may_conflict(&self) -> bool {
         let has_loop = || self.blocks().flatten().any(|step| matches!(step, Step::Scan(..)));
-        self.may_disagree && (self.alternatives().count() > 1 || has_loop())
+        self.may_disagree && (!self.has_exclusive_definitions() || has_loop())
+    }
+
+    /// Whether at most one definition gets past its first step. That is so of a function that is a
+    /// table, with a different string as the same argument in each.
+    pub fn has_exclusive_definitions(&self) -> bool {
+        let guard = |definition: &Definition| match &definition.branches[..] {
+            [block] => match block.first()? {
+                Step::Equal(Expr::Slot(slot), Expr::Scalar(value)) => {
+                    Some((*slot, value.as_str()?.to_owned()))
+                }
+                _ => None,
+            },
+            _ => None,
+        };
+        let count = self.alternatives().count();
+        let guards: BTreeSet<_> = self.alternatives().filter_map(guard).collect();
+        let slots: BTreeSet<_> = guards.iter().map(|(slot, _)| slot).collect();
+        count <= 1 || (guards.len() == count && slots.len() == 1)
     }
 
     pub fn blocks(&self) -> impl Iterator<Item = &Block> {

@@ -1,85 +1,95 @@
-//! Calls builtins and functions. The arguments are the top of the stack.
+//! Calls builtins and functions, on the values in a list of registers.
 
 use std::mem::replace;
 
 use super::context::{Context, Mock};
 use super::{Machine, Outcome, Stop, optional};
 use crate::builtins::{BUILTINS, Body, Call, printed};
-use crate::code::{Address, FIRST_FUNCTION, node};
+use crate::code::{Address, FIRST_FUNCTION, node, number};
 use crate::value::Value;
 
 impl<'a> Machine<'_, 'a> {
-    #[inline(never)]
-    pub(super) fn call(&mut self, at: Address) -> Outcome<'a> {
-        let first = self.stack.len();
-        let pushed = self.code.list(at + 2).try_for_each(|argument| {
-            let value = self.value(argument)?;
-            self.stack.push(value);
-            Ok(())
-        });
-        let callee = self.code.word(at + 1);
-        let outcome = pushed.and_then(|()| {
-            match self.context.mocks.iter().rfind(|(replaced, _)| *replaced == callee) {
-                None => self.invoke(callee, first),
-                Some((_, Mock::Result(value))) => Ok(value.clone()),
-                Some((_, Mock::Callee(other))) => self.invoke_unmocked(*other, first),
-            }
-        });
-        self.stack.truncate(first);
-        outcome
+    #[inline(always)]
+    pub(super) fn call(&mut self, callee: usize, arguments: Address) -> Outcome<'a> {
+        if !self.context.mocks.is_empty() {
+            return self.call_under_mocks(callee, arguments);
+        }
+        let Some(builtin) = BUILTINS.get(callee) else { return self.function(callee, arguments) };
+        let read = |word| self.read(number(word));
+        let (Body::Pure(run), words @ [first, ..]) = (builtin.body, self.code.words(arguments))
+        else {
+            return self.invoke(callee, arguments);
+        };
+        // Nearly all take up to three arguments, which then need no loop and no allocation.
+        let values = [read(first), read(&words[words.len() / 2]), read(&words[words.len() - 1])];
+        let Some(arguments) = values.get(..words.len()) else {
+            return self.invoke(callee, arguments);
+        };
+        run(&Call { arguments, patterns: &self.patterns }).ok_or(Stop::Undefined)
     }
 
-    /// Within a replacement nothing is replaced, so that it can call the function that it replaces.
     #[cold]
-    fn invoke_unmocked(&mut self, callee: usize, first: usize) -> Outcome<'a> {
-        let mut context = self.context.inherit();
-        context.mocks.clear();
-        let outer = replace(&mut self.context, context);
-        let outcome = self.invoke(callee, first);
-        self.context = outer;
-        outcome
+    fn call_under_mocks(&mut self, callee: usize, arguments: Address) -> Outcome<'a> {
+        match self.context.mocks.iter().rfind(|(replaced, _)| *replaced == callee) {
+            None => self.invoke(callee, arguments),
+            Some((_, Mock::Result(value))) => Ok(value.clone()),
+            Some(&(_, Mock::Callee(other))) => {
+                // Within a replacement nothing is replaced, so it can call what it replaces.
+                let mut context = self.context.inherit();
+                context.mocks.clear();
+                let outer = replace(&mut self.context, context);
+                let outcome = self.invoke(other, arguments);
+                self.context = outer;
+                outcome
+            }
+        }
     }
 
-    #[inline]
-    fn invoke(&mut self, callee: usize, first: usize) -> Outcome<'a> {
-        let arguments = &self.stack[first..];
-        let result = match BUILTINS.get(callee).map(|builtin| builtin.body) {
-            None => self.function(callee, first)?,
-            Some(Body::Pure(run)) => run(&Call { arguments, patterns: &self.patterns }),
-            Some(Body::Rare) => self.rare(BUILTINS[callee].name, arguments),
-            Some(Body::Now) => Some(self.host.now_ns().into()),
-            Some(Body::Print) => {
-                self.host.print(&printed(arguments, " "));
+    /// Calls any callee, with no regard to what replaces it.
+    #[inline(never)]
+    fn invoke(&mut self, callee: usize, arguments: Address) -> Outcome<'a> {
+        let Some(builtin) = BUILTINS.get(callee) else { return self.function(callee, arguments) };
+        let arguments: Vec<_> = self.code.list(arguments).map(|it| self.read(it)).collect();
+        let call = Call { arguments: &arguments, patterns: &self.patterns };
+        let result = match builtin.body {
+            Body::Pure(run) => run(&call),
+            Body::Rare => {
+                let arguments = Value::array(call.to_vec()).to_term();
+                self.host.call_builtin(builtin.name, &arguments).and_then(Value::from_term)
+            }
+            Body::Now => Some(self.host.now_ns().into()),
+            Body::Print => {
+                self.host.print(&printed(&arguments, " "));
                 Some(true.into())
             }
-            Some(Body::Refused(_)) => None,
+            Body::Refused(_) => None,
         };
         result.ok_or(Stop::Undefined)
     }
 
     #[inline(never)]
-    fn function(&mut self, callee: usize, first: usize) -> Result<Option<Value<'a>>, Stop> {
-        let node = self.code.node(callee - FIRST_FUNCTION);
-        let arguments = first..self.stack.len();
-        let place = match self.code.word(node + node::IS_REMEMBERED) {
+    fn function(&mut self, callee: usize, arguments: Address) -> Outcome<'a> {
+        let code = self.code;
+        let node = code.node(callee - FIRST_FUNCTION);
+        let size = code.word(node + node::REGISTERS);
+        let copies = self.top..self.top + code.word(arguments);
+        self.reserve(copies.len());
+        for (place, argument) in copies.clone().zip(code.list(arguments)) {
+            self.store(place, self.read(argument).copy());
+        }
+        let place = match code.word(node + node::IS_REMEMBERED) {
             0 => None,
-            _ => Context::place_of_call(callee, &self.stack[first..]),
+            _ => Context::place_of_call(callee, &self.stack[copies.clone()]),
         };
-        if let Some(known) =
-            place.and_then(|it| self.context.call(it, callee, &self.stack[first..]))
+        if let Some(place) = place
+            && let Some(known) = self.context.call(place, callee, &self.stack[copies.clone()])
         {
-            return Ok(known.clone());
+            return known.as_ref().map(Value::copy).ok_or(Stop::Undefined);
         }
-        let result = optional(self.in_frame(node, first, Self::single_value))?;
-        if let Some(place) = place {
-            self.context.remember_call(place, callee, &self.stack[arguments], result.clone());
-        }
-        Ok(result)
-    }
-
-    #[cold]
-    fn rare(&self, name: &str, arguments: &[Value<'a>]) -> Option<Value<'a>> {
-        let result = self.host.call_builtin(name, &Value::array(arguments.to_vec()).to_term())?;
-        Value::from_term(result)
+        let outcome = self.in_frame(size, |it| it.single_value(code.word(node + node::BRANCHES)));
+        let Some(place) = place else { return outcome };
+        let result = optional(outcome)?;
+        self.context.remember_call(place, callee, &self.stack[copies], result.clone());
+        result.ok_or(Stop::Undefined)
     }
 }

@@ -7,7 +7,7 @@ const REMEMBERED_CALLS: usize = 32;
 /// Comparing a longer string could cost more than the call.
 const MAX_REMEMBERED_BYTES: usize = 128;
 /// Only the end of a string is hashed, which is where images and names tend to differ.
-const HASHED_BYTES: usize = 16;
+const HASHED_BYTES: usize = 8;
 
 /// What a `with` puts in a function's place.
 #[derive(Clone)]
@@ -29,9 +29,8 @@ pub struct Context<'a> {
     pub replaced_data: Vec<(Vec<Value<'a>>, Value<'a>)>,
     /// Each callee that is replaced. Later ones win.
     pub mocks: Vec<(usize, Mock<'a>)>,
-    /// For each rule and cached expression that has been evaluated: its value, or None if it is
-    /// undefined. It is empty until it is first needed.
-    pub cache: Vec<Option<Option<Value<'a>>>>,
+    /// By node, once it has been evaluated: its value, or None if it is undefined.
+    rules: Vec<Option<Option<Value<'a>>>>,
     calls: Vec<Option<Remembered<'a>>>,
 }
 
@@ -46,8 +45,21 @@ impl<'a> Context<'a> {
         Self { replaced_data, mocks: self.mocks.clone(), ..Self::new(self.input.clone()) }
     }
 
-    /// Where a call's result would be remembered. Only calls on short strings and integers are,
-    /// such as those that turn a quantity into a number.
+    pub fn rule(&self, id: usize) -> Option<&Option<Value<'a>>> {
+        self.rules.get(id)?.as_ref()
+    }
+
+    pub fn remember_rule(&mut self, id: usize, value: Option<Value<'a>>) {
+        if self.rules.len() <= id {
+            self.rules.resize_with(id + 1, || None);
+        }
+        self.rules[id] = Some(value);
+    }
+
+    /// Where a call's result would be remembered. Only calls on short strings, integers and parts of
+    /// the request are, such as those that turn a quantity into a number. An object that was looked
+    /// up must not be kept.
+    #[inline]
     pub fn place_of_call(callee: usize, arguments: &[Value]) -> Option<usize> {
         let mix = |hash: u32, part: u32| (hash ^ part).wrapping_mul(0x9e37_79b1);
         let seed = mix(0, callee as u32);
@@ -56,19 +68,25 @@ impl<'a> Context<'a> {
             Value::String(text) if text.len() <= MAX_REMEMBERED_BYTES => {
                 Some(text.bytes().rev().take(HASHED_BYTES).map(u32::from).fold(hash, mix))
             }
-            _ => None,
+            _ => Some(mix(hash, argument.place_in_request()?.0 as u32)),
         })?;
         Some((hash >> 24) as usize % REMEMBERED_CALLS)
     }
 
+    #[inline]
     pub fn call(
         &self,
         place: usize,
         callee: usize,
         arguments: &[Value<'a>],
     ) -> Option<&Option<Value<'a>>> {
-        let call = self.calls.get(place)?.as_ref()?;
-        (call.callee == callee && call.arguments == arguments).then_some(&call.result)
+        // Comparing two parts of the request in full could cost more than the call.
+        let is_same = |(a, b): (&Value<'a>, &Value<'a>)| match a.place_in_request() {
+            None => a == b,
+            place => place == b.place_in_request(),
+        };
+        let call = self.calls.get(place)?.as_ref().filter(|call| call.callee == callee)?;
+        call.arguments.iter().zip(arguments).all(is_same).then_some(&call.result)
     }
 
     pub fn remember_call(
@@ -78,7 +96,9 @@ impl<'a> Context<'a> {
         arguments: &[Value<'a>],
         result: Option<Value<'a>>,
     ) {
-        self.calls.resize_with(REMEMBERED_CALLS, || None);
+        if self.calls.is_empty() {
+            self.calls.resize_with(REMEMBERED_CALLS, || None);
+        }
         self.calls[place] = Some(Remembered { callee, arguments: arguments.into(), result });
     }
 }

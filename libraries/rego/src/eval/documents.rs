@@ -13,9 +13,8 @@ const ROOT: usize = 0;
 impl<'a> Machine<'_, 'a> {
     #[inline(never)]
     pub(super) fn document(&mut self, keys: Address) -> Outcome<'a> {
-        let keys =
-            self.code.list(keys).map(|key| (key != ABSENT).then(|| self.value(key)).transpose());
-        let keys: Vec<_> = keys.collect::<Result<_, _>>()?;
+        let key = |register| (register != ABSENT).then(|| self.read(register).clone());
+        let keys: Vec<_> = self.code.list(keys).map(key).collect();
         let base = self.data.clone();
         let mut document = self.subtree(ROOT, &mut Vec::new(), &keys, Some(&base))?;
         for (path, value) in &self.context.replaced_data {
@@ -56,7 +55,7 @@ impl<'a> Machine<'_, 'a> {
         };
         let (wanted, rest) = keys.split_first().unwrap_or((&None, &[]));
         for child in code.list(code.word(code.node(id) + node::CHILDREN)) {
-            let key = self.value(code.word(code.node(child) + node::KEY))?;
+            let key = self.key(code.node(child));
             if wanted.as_ref().is_none_or(|wanted| *wanted == key) {
                 path.push(key.clone());
                 let value =

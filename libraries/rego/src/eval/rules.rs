@@ -1,12 +1,10 @@
 //! Gives a node the value that its rules make, once for each context.
 
-use std::mem::replace;
-
 use tollgate_stack::{Frame, within};
 
-use super::steps::Sink;
-use super::{Machine, Outcome, Stop, optional};
-use crate::code::{ABSENT, Address, definition, node, role, step};
+use super::steps::{Done, Sink};
+use super::{Machine, Outcome, Stop, optional, scalar_value};
+use crate::code::{ABSENT, Address, branch, node, role, step};
 use crate::value::{Set, Value};
 
 /// One thing that a rule puts into an object.
@@ -24,103 +22,78 @@ enum Leaf<'a> {
 }
 
 impl<'a> Machine<'_, 'a> {
-    pub(super) fn node_value(&mut self, id: usize) -> Outcome<'a> {
-        self.cached(id, |it| it.evaluate_node(id))
-    }
-
     #[inline(never)]
-    fn evaluate_node(&mut self, id: usize) -> Outcome<'a> {
+    pub(super) fn node_value(&mut self, id: usize) -> Outcome<'a> {
+        if let Some(known) = self.context.rule(id) {
+            return known.clone().ok_or(Stop::Undefined);
+        }
         let at = self.code.node(id);
-        let first = self.stack.len();
+        let branches = self.code.word(at + node::BRANCHES);
+        let size = self.code.word(at + node::REGISTERS);
         let outcome = match self.code.word(at + node::ROLE) {
-            role::VALUE => self.in_frame(at, first, Self::single_value),
-            role::SET => self.in_frame(at, first, Self::set),
+            role::VALUE => self.in_frame(size, |it| it.single_value(branches)),
+            role::SET => self.in_frame(size, |it| it.set(branches)),
             role::OBJECT => self.object(at),
             role::PACKAGE => self.package(id),
             _ => Err(Stop::Undefined),
         };
-        self.stack.truncate(first);
-        outcome
+        self.release_from(self.top);
+        let value = optional(outcome)?;
+        self.context.remember_rule(id, value.clone());
+        value.ok_or(Stop::Undefined)
     }
 
-    /// Makes room for a node's slots from `first` on. The caller frees them.
-    pub(super) fn in_frame<T>(
-        &mut self,
-        at: Address,
-        first: usize,
-        run: impl FnOnce(&mut Self, Address) -> T,
-    ) -> T {
-        self.stack.resize_with(first + self.code.word(at + node::SLOTS), Value::default);
-        let outer = replace(&mut self.frame, first);
-        let outcome = run(self, at);
-        self.frame = outer;
-        outcome
+    /// The last key in the path of the node at this address.
+    pub(super) fn key(&self, at: Address) -> Value<'a> {
+        scalar_value(self.code, self.code.record(self.code.word(at + node::KEY)))
     }
 
-    fn definitions(&self, at: Address) -> impl Iterator<Item = Address> + use<'a> {
-        self.code.list(self.code.word(at + node::DEFINITIONS))
-    }
-
-    /// Describes a definition for a stack, if the host should ask for one.
-    fn origin(&self, definition: Address) -> impl Fn() -> Frame + use<'a> {
+    /// Runs a branch, which shows by its origin if the host should ask for a stack.
+    #[inline(always)]
+    fn run_rule(&mut self, block: Address, origin: Address, sink: &mut Sink<'a>) -> Done {
         let code = self.code;
-        let at = definition + definition::ORIGIN;
-        move || Frame {
-            rule: code.string(at).into(),
-            source: code.string(at + 2).into(),
-            line: code.word(at + 4) as u32,
-        }
-    }
-
-    /// The value of a complete rule, or the result of a function.
-    pub(super) fn single_value(&mut self, at: Address) -> Outcome<'a> {
-        let code = self.code;
-        let mut found = None;
-        for definition in self.definitions(at) {
-            for branch in code.records(definition + definition::BRANCHES, 2) {
-                // Functions that are tables of strings have many branches that fail at once.
-                let block = code.word(branch);
-                if code.word(block) == step::IS_STRING && !self.is_string(block) {
-                    continue;
-                }
-                let is_constant = code.word(branch + 1) == 1;
-                let conflict = definition + definition::CONFLICT;
-                let origin = self.origin(definition);
-                if within(origin, || self.branch(block, &mut found, !is_constant, conflict))? {
-                    break;
-                }
+        let frame = move || {
+            let [rule, rule_length, source, source_length, line] = code.record(origin);
+            Frame {
+                rule: code.string(rule, rule_length).into(),
+                source: code.string(source, source_length).into(),
+                line: line as u32,
             }
-            if found.is_some() && code.word(at + node::IS_UNANIMOUS) == 1 {
+        };
+        within(frame, || self.run(block, sink))
+    }
+
+    /// The value of a complete rule, or the result of a function. All that hold must agree.
+    #[inline(never)]
+    pub(super) fn single_value(&mut self, branches: Address) -> Outcome<'a> {
+        let code = self.code;
+        let mut sink = Sink::one();
+        for [block, flags, report, _, origin] in code.records::<{ branch::LENGTH }>(branches) {
+            let Sink::One { value, has_yielded, wants_more, conflict } = &mut sink else { break };
+            if flags & branch::IS_FALLBACK != 0 && value.is_some() {
                 break;
             }
+            if flags & branch::IS_ELSE != 0 && *has_yielded {
+                continue;
+            }
+            *has_yielded = false;
+            *wants_more = flags & branch::IS_CONSTANT == 0;
+            *conflict = report;
+            // Functions that are tables of strings have many branches that fail at once.
+            if let [step::EQUAL, a, b, 1] = code.record(block)
+                && self.read(a) != self.read(b)
+            {
+                continue;
+            }
+            self.run_rule(block, origin, &mut sink)?;
         }
-        let default = code.word(at + node::DEFAULT);
-        if found.is_none() && default != ABSENT {
-            self.branch(default, &mut found, false, ABSENT)?;
-        }
-        found.ok_or(Stop::Undefined)
+        sink.into_value().ok_or(Stop::Undefined)
     }
 
-    /// Whether the block yields. What it yields must be equal to what has been `found`.
-    fn branch(
-        &mut self,
-        block: Address,
-        found: &mut Option<Value<'a>>,
-        wants_more: bool,
-        conflict: Address,
-    ) -> Result<bool, Stop> {
-        let mut sink = Sink::One { value: found.take(), has_yielded: false, wants_more, conflict };
-        self.run(block, &mut sink)?;
-        let Sink::One { value, has_yielded, .. } = sink else { return Ok(false) };
-        *found = value;
-        Ok(has_yielded)
-    }
-
-    fn set(&mut self, at: Address) -> Outcome<'a> {
+    fn set(&mut self, branches: Address) -> Outcome<'a> {
         let mut sink = Sink::members();
-        for definition in self.definitions(at) {
-            let block = self.code.word(definition + definition::BRANCHES + 1);
-            within(self.origin(definition), || self.run(block, &mut sink))?;
+        for record in self.code.records::<{ branch::LENGTH }>(branches) {
+            self.run_rule(record[branch::BLOCK], record[branch::ORIGIN], &mut sink)?;
         }
         Ok(Value::Set(Set::new(sink.into_values())))
     }
@@ -128,7 +101,9 @@ impl<'a> Machine<'_, 'a> {
     #[inline(never)]
     fn object(&mut self, at: Address) -> Outcome<'a> {
         let mut rows = Vec::new();
-        let conflict = self.definitions(at).next().unwrap_or_default() + definition::CONFLICT;
+        let mut branches =
+            self.code.records::<{ branch::LENGTH }>(self.code.word(at + node::BRANCHES));
+        let conflict = branches.next().map_or(ABSENT, |first| first[branch::CONFLICT]);
         self.rows(at, &[], conflict, &mut rows)?;
         rows.sort_by(|a, b| a.path.cmp(&b.path));
         assembled(&rows, 0).map_err(|report| self.conflict(report))
@@ -143,25 +118,25 @@ impl<'a> Machine<'_, 'a> {
         rows: &mut Vec<Row<'a>>,
     ) -> Result<(), Stop> {
         let code = self.code;
-        let first = self.stack.len();
-        for definition in self.definitions(at) {
+        for record in code.records::<{ branch::LENGTH }>(code.word(at + node::BRANCHES)) {
             let mut sink = Sink::All(Vec::new());
-            let block = code.word(definition + definition::BRANCHES + 1);
-            let origin = self.origin(definition);
-            within(origin, || self.in_frame(at, first, |it, _| it.run(block, &mut sink)))?;
-            for results in sink.into_values().chunks(code.word(definition + definition::WIDTH)) {
+            let size = code.word(at + node::REGISTERS);
+            self.in_frame(size, |it| {
+                it.run_rule(record[branch::BLOCK], record[branch::ORIGIN], &mut sink)
+            })?;
+            for results in sink.into_values().chunks(record[branch::WIDTH]) {
                 let [keys @ .., value] = results else { continue };
-                let leaf = match code.word(definition + definition::ADDS_MEMBER) {
+                let leaf = match record[branch::FLAGS] & branch::ADDS_MEMBER {
                     0 => Leaf::Value(value.clone()),
                     _ => Leaf::Members(vec![value.clone()]),
                 };
-                let conflict = definition + definition::CONFLICT;
+                let conflict = record[branch::CONFLICT];
                 rows.push(Row { path: [path, keys].concat(), leaf, conflict });
             }
         }
         for child in code.list(code.word(at + node::CHILDREN)) {
             let at = code.node(child);
-            let path = [path, &[self.value(code.word(at + node::KEY))?]].concat();
+            let path = [path, &[self.key(at)]].concat();
             let role = code.word(at + node::ROLE);
             if role == role::PACKAGE || role == role::OBJECT {
                 self.rows(at, &path, conflict, rows)?;

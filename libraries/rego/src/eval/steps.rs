@@ -1,12 +1,7 @@
 //! Runs the steps of a block.
 
-use std::mem::replace;
-
-use tollgate_json::same_text;
-
-use super::context::{Mock, replaced};
-use super::{Machine, Stop, optional};
-use crate::code::{Address, expr, step, with};
+use super::{Machine, Outcome, Stop};
+use crate::code::{ABSENT, Address, Register, step};
 use crate::value::Value;
 
 /// A set under construction is rid of repeats each time that it has doubled from this size.
@@ -29,90 +24,157 @@ impl<'a> Sink<'a> {
         Self::Members(Vec::new(), FIRST_TIDYING)
     }
 
+    pub fn one() -> Self {
+        Self::One { value: None, has_yielded: false, wants_more: false, conflict: ABSENT }
+    }
+
     pub fn into_values(self) -> Vec<Value<'a>> {
         match self {
             Self::All(values) | Self::Members(values, _) => values,
             Self::Nothing | Self::One { .. } => Vec::new(),
         }
     }
+
+    #[inline(always)]
+    pub fn into_value(self) -> Option<Value<'a>> {
+        if let Self::One { value, .. } = self { value } else { None }
+    }
 }
 
-/// True once the sink wants no more results.
-type Done = Result<bool, Stop>;
+/// True once the sink wants no more results. Its only error is a conflict.
+pub type Done = Result<bool, Stop>;
 
 impl<'a> Machine<'_, 'a> {
-    /// Runs the steps from `at` on, once for each way in which they hold. Its only error is a
-    /// conflict.
-    #[inline]
-    pub(super) fn run(&mut self, at: Address, sink: &mut Sink<'a>) -> Done {
-        match self.steps(at, sink) {
-            Err(Stop::Undefined) => Ok(false),
-            other => other,
-        }
-    }
-
-    fn steps(&mut self, mut at: Address, sink: &mut Sink<'a>) -> Done {
-        let code = self.code;
+    /// Runs the steps from `at` on, once for each way in which they hold.
+    #[inline(never)]
+    pub(super) fn run(&mut self, mut at: Address, sink: &mut Sink<'a>) -> Done {
         loop {
-            let operand = |index: usize| code.word(at + index);
-            let (holds, length) = match code.word(at) {
-                step::TEST => (!matches!(self.value(operand(1))?, Value::Bool(false)), 2),
-                step::EQUAL => (self.value(operand(1))? == self.value(operand(2))?, 3),
-                step::IS_STRING => (self.is_string(at), 4),
-                step::NOT_TEST => (
-                    matches!(optional(self.value(operand(1)))?, None | Some(Value::Bool(false))),
-                    2,
-                ),
-                step::LET => {
-                    self.stack[self.frame + operand(1)] = self.value(operand(2))?;
-                    (true, 3)
+            let [kind, a, b, c] = self.code.record(at);
+            at += step::LENGTH;
+            let holds = 'condition: {
+                let outcome = match kind {
+                    step::TEST => break 'condition self.read(a).holds(),
+                    step::EQUAL => break 'condition (self.read(a) == self.read(b)) == (c == 1),
+                    step::TEST_FIELDS => {
+                        break 'condition self.fields(a, b).is_some_and(Value::holds) == (c == 1);
+                    }
+                    step::SHAPE => break 'condition length_as(b, self.read(a)) == Some(c),
+                    step::EXISTS => break 'condition self.read(a).exists(),
+                    step::NOT => break 'condition !self.holds(a)?,
+                    step::EVERY => break 'condition self.every(a, b, c)?,
+                    step::ONCE => match self.are_defined[self.place(a)] {
+                        Some(is_defined) => break 'condition is_defined,
+                        None => break 'condition self.once(a, b, c)?,
+                    },
+
+                    step::SCAN => return self.scan(a, b, c == 1, |it| it.run(at, sink)),
+                    step::WITH => return self.with(a, at, sink),
+                    step::END_WITH => return self.after_with(at, sink),
+                    step::YIELD => return self.yield_to(a, b, sink),
+
+                    step::FIELDS => match self.fields(b, c) {
+                        Some(value) => Ok(value.copy()),
+                        None => return Ok(false),
+                    },
+                    step::CALL => self.call(b, c),
+                    step::INLINED => self.single_value(b),
+                    _ => self.other(kind, b, c),
+                };
+                match outcome {
+                    Ok(value) => self.store(self.place(a), value),
+                    Err(Stop::Undefined) => return Ok(false),
+                    Err(Stop::Conflict) => return Err(Stop::Conflict),
                 }
-                step::SHAPE => {
-                    let length = match (self.value(operand(1))?, operand(2)) {
-                        (Value::Array(array), expr::ARRAY) => array.items().len(),
-                        (Value::Object(object), expr::OBJECT) => object.entries().len(),
-                        _ => return Ok(false),
-                    };
-                    (length == operand(3), 4)
-                }
-                step::SCAN => {
-                    let collection = self.unverified(operand(1))?;
-                    return self.scan(&collection, operand(2), |it| it.run(at + 3, sink));
-                }
-                step::NOT => (!self.run(operand(1), &mut Sink::Nothing)?, 2),
-                step::EVERY => {
-                    let domain = self.value(operand(1))?;
-                    let fails = |it: &mut Self| Ok(!it.run(operand(3), &mut Sink::Nothing)?);
-                    (domain.is_collection() && !self.scan(&domain, operand(2), fails)?, 4)
-                }
-                step::WITH => return self.with(at + 1, sink),
-                step::END_WITH => return self.after_with(at + 1, sink),
-                _ => return self.yield_to(at + 1, sink),
+                true
             };
             if !holds {
                 return Ok(false);
             }
-            at += length;
         }
     }
 
-    /// Whether the `step::IS_STRING` at this address holds.
-    #[inline]
-    pub(super) fn is_string(&self, at: Address) -> bool {
-        let text = self.slot(self.code.word(at + 1)).as_str();
-        text.is_some_and(|text| {
-            text.len() == self.code.word(at + 3) && same_text(text, self.code.string(at + 2))
-        })
+    #[inline(never)]
+    fn other(&mut self, kind: usize, b: usize, c: usize) -> Outcome<'a> {
+        match kind {
+            step::INDEX => self.read(b).step(self.read(c)).ok_or(Stop::Undefined),
+            step::RULE => self.node_value(b),
+            step::INPUT => self.context.input.clone().ok_or(Stop::Undefined),
+            step::BASE_DATA => Ok(self.data.clone()),
+            step::DOCUMENT => self.document(b),
+            step::COMPREHENSION => self.comprehension(b, c),
+            _ => Ok(self.collection(kind, b)),
+        }
     }
 
-    /// Puts each key and value in the two slots, until `visit` gives true.
+    /// What a list of names leads to. It would fetch all of a remote object on the way.
+    #[inline(never)]
+    fn fields(&self, start: Register, names: Address) -> Option<&Value<'a>> {
+        let mut value = self.read(start);
+        for [offset, length] in self.code.records(names) {
+            let name = self.code.string(offset, length);
+            value = match value {
+                Value::Object(object) => object.field_inlined(name)?,
+                _ => member_of_set(value, name)?,
+            };
+        }
+        Some(value)
+    }
+
+    #[inline(always)]
+    fn holds(&mut self, block: Address) -> Done {
+        // The sink owns nothing, and dropping it would be a call.
+        self.run(block, &mut std::mem::ManuallyDrop::new(Sink::Nothing))
+    }
+
+    #[inline(never)]
+    fn every(&mut self, domain: Register, key: Register, block: Address) -> Done {
+        Ok(self.read(domain).is_collection()
+            && !self.scan(domain, key, true, |it| Ok(!it.holds(block)?))?)
+    }
+
+    /// Gives a global its value, and says whether there is one.
+    #[inline(never)]
+    fn once(&mut self, global: Register, block: Address, size: usize) -> Done {
+        let mut sink = Sink::one();
+        let is_defined = self.in_frame(size, |it| it.run(block, &mut sink))?;
+        let place = self.place(global);
+        self.are_defined[place] = Some(is_defined);
+        self.store(place, sink.into_value().unwrap_or_default());
+        Ok(is_defined)
+    }
+
+    /// Puts each key in the register and its value in the next, until `visit` gives true.
+    #[inline(never)]
     fn scan(
         &mut self,
-        collection: &Value<'a>,
-        slot: usize,
+        collection: Register,
+        key: Register,
+        needs_keys: bool,
         mut visit: impl FnMut(&mut Self) -> Done,
     ) -> Done {
-        let slot = self.frame + slot;
+        let collection = self.read(collection).copy();
+        let place = self.place(key);
+        // Nearly all loops are over arrays and sets, and ignore the keys.
+        if !needs_keys && let Some(items) = collection.items() {
+            for item in items {
+                tollgate_stack::step();
+                self.store(place + 1, item.copy());
+                if visit(self)? {
+                    return Ok(true);
+                }
+            }
+            return Ok(false);
+        }
+        self.scan_entries(&collection, place, &mut visit)
+    }
+
+    #[inline(never)]
+    fn scan_entries(
+        &mut self,
+        collection: &Value<'a>,
+        place: usize,
+        visit: &mut dyn FnMut(&mut Self) -> Done,
+    ) -> Done {
         let mut remote = collection.as_object().and_then(|it| it.remote()).map(|it| it.members());
         for index in 0.. {
             let entry = match &mut remote {
@@ -121,8 +183,8 @@ impl<'a> Machine<'_, 'a> {
             };
             let Some((key, value)) = entry else { break };
             tollgate_stack::step();
-            self.stack[slot] = key;
-            self.stack[slot + 1] = value;
+            self.store(place, key);
+            self.store(place + 1, value);
             if visit(self)? {
                 return Ok(true);
             }
@@ -130,74 +192,51 @@ impl<'a> Machine<'_, 'a> {
         Ok(false)
     }
 
-    fn yield_to(&mut self, results: Address, sink: &mut Sink<'a>) -> Done {
+    #[inline(always)]
+    fn yield_to(&mut self, first: Register, all: Address, sink: &mut Sink<'a>) -> Done {
         match sink {
-            Sink::Nothing => return Ok(true),
-            Sink::All(values) => {
-                let length = values.len();
-                let pushed = self
-                    .code
-                    .list(results)
-                    .try_for_each(|it| self.value(it).map(|it| values.push(it)));
-                pushed.inspect_err(|_| values.truncate(length))?;
-            }
-            Sink::Members(members, limit) => {
-                members.push(self.value(self.code.word(results + 1))?);
-                if members.len() >= *limit {
-                    members.sort();
-                    members.dedup();
-                    *limit = FIRST_TIDYING.max(members.len() * 2);
-                }
-            }
+            Sink::Nothing => Ok(true),
             Sink::One { value, has_yielded, wants_more, conflict } => {
-                let new = self.value(self.code.word(results + 1))?;
                 match value {
-                    Some(old) if *old != new => return Err(self.conflict(*conflict)),
+                    None => *value = Some(self.read(first).copy()),
+                    Some(old) if *old != *self.read(first) => {
+                        return Err(self.conflict(*conflict));
+                    }
                     Some(_) => {}
-                    None => *value = Some(new),
                 }
                 *has_yielded = true;
-                return Ok(!*wants_more);
+                Ok(!*wants_more)
+            }
+            _ => {
+                self.collect(all, sink);
+                Ok(false)
             }
         }
-        Ok(false)
     }
 
     #[inline(never)]
-    fn with(&mut self, replacements: Address, sink: &mut Sink<'a>) -> Done {
-        let code = self.code;
-        let mut context = self.context.inherit();
-        for at in code.records(replacements, 3) {
-            let target = code.word(at + 1);
-            let by = code.word(at + 2);
-            match code.word(at) {
-                with::CALLEE => context.mocks.push((target, Mock::Callee(by))),
-                with::RESULT => context.mocks.push((target, Mock::Result(self.value(by)?))),
-                root => {
-                    let path = self.value(target)?.items().unwrap_or_default().to_vec();
-                    let value = self.value(by)?;
-                    match root {
-                        with::INPUT => {
-                            context.input = Some(replaced(context.input.as_ref(), &path, &value))
-                        }
-                        _ => context.replaced_data.push((path, value)),
-                    }
-                }
-            }
+    fn collect(&self, results: Address, sink: &mut Sink<'a>) {
+        let (Sink::All(values) | Sink::Members(values, _)) = sink else { return };
+        values.extend(self.code.list(results).map(|result| self.read(result).copy()));
+        if let Sink::Members(members, limit) = sink
+            && members.len() >= *limit
+        {
+            members.sort();
+            members.dedup();
+            *limit = FIRST_TIDYING.max(members.len() * 2);
         }
-        self.outer_contexts.push(replace(&mut self.context, context));
-        let done = self.run(replacements + 1 + code.word(replacements), sink);
-        self.context = self.outer_contexts.pop().unwrap_or_default();
-        done
     }
+}
 
-    /// Runs the rest outside of the `with`, and returns into it for the next way in which it holds.
-    #[inline(never)]
-    fn after_with(&mut self, rest: Address, sink: &mut Sink<'a>) -> Done {
-        let outer = self.outer_contexts.pop().unwrap_or_default();
-        let inner = replace(&mut self.context, outer);
-        let done = self.run(rest, sink);
-        self.outer_contexts.push(replace(&mut self.context, inner));
-        done
+#[inline(never)]
+fn member_of_set<'v, 'a>(value: &'v Value<'a>, name: &'a str) -> Option<&'v Value<'a>> {
+    if let Value::Set(set) = value { set.get(&name.into()) } else { None }
+}
+
+fn length_as(kind: usize, value: &Value) -> Option<usize> {
+    match (kind, value) {
+        (step::ARRAY, Value::Array(array)) => Some(array.items().len()),
+        (step::OBJECT, Value::Object(object)) => Some(object.entries().len()),
+        _ => None,
     }
 }

@@ -38,6 +38,11 @@ impl<'a> Array<'a> {
         self.0.items.get_or_init(|| self.0.json.items())
     }
 
+    #[inline]
+    pub(super) fn place(&self) -> Option<(usize, usize)> {
+        self.0.json.place()
+    }
+
     /// Whether it is equal to `other` in a way that shows without a look at the items.
     pub(super) fn is_plainly(&self, other: &Self) -> bool {
         Rc::ptr_eq(&self.0, &other.0) || self.0.json.is_written_as(&other.0.json)
@@ -99,6 +104,11 @@ impl<'a> Object<'a> {
         })
     }
 
+    #[inline]
+    pub(super) fn place(&self) -> Option<(usize, usize)> {
+        if let Source::Json(json) = &self.0.source { json.place() } else { None }
+    }
+
     /// Whether it is equal to `other` in a way that shows without a look at the entries.
     pub(super) fn is_plainly(&self, other: &Self) -> bool {
         match (&self.0.source, &other.0.source) {
@@ -119,16 +129,22 @@ impl<'a> Object<'a> {
 
     /// The value under a string.
     pub fn field(&self, name: &str) -> Option<&Value<'a>> {
+        self.field_inlined(name)
+    }
+
+    /// The same, for the evaluator's own loop.
+    #[inline(always)]
+    pub(crate) fn field_inlined(&self, name: &str) -> Option<&Value<'a>> {
         let entries = self.entries();
-        if entries.len() <= MAX_SCANNED {
-            let is_wanted = |key: &Value| key.as_str().is_some_and(|key| same_text(key, name));
-            return entries.iter().find(|(key, _)| is_wanted(key)).map(|(_, value)| value);
+        if entries.len() > MAX_SCANNED {
+            return search(entries, name);
         }
-        let found = entries.binary_search_by(|(key, _)| match key {
-            Value::String(key) => order_text(key, name),
-            _ => key.cmp(&"".into()),
-        });
-        found.ok().map(|index| &entries[index].1)
+        for (key, value) in entries {
+            if key.as_str().is_some_and(|key| same_text(key, name)) {
+                return Some(value);
+            }
+        }
+        None
     }
 
     /// A copy in which `key` has `value`, or is absent for None.
@@ -136,6 +152,15 @@ impl<'a> Object<'a> {
         let others = self.entries().iter().filter(|(own, _)| own != key).cloned();
         others.chain(value.map(|value| (key.clone(), value))).collect()
     }
+}
+
+#[inline(never)]
+fn search<'e, 'a>(entries: &'e [Entry<'a>], name: &str) -> Option<&'e Value<'a>> {
+    let found = entries.binary_search_by(|(key, _)| match key {
+        Value::String(key) => order_text(key, name),
+        _ => key.cmp(&"".into()),
+    });
+    found.ok().map(|index| &entries[index].1)
 }
 
 fn sorted(mut entries: Vec<Entry>) -> Vec<Entry> {
@@ -159,8 +184,10 @@ pub struct Set<'a>(Rc<[Value<'a>]>);
 
 impl<'a> Set<'a> {
     pub(crate) fn new(mut items: Vec<Value<'a>>) -> Self {
-        items.sort();
-        items.dedup();
+        if !items.is_sorted_by(|a, b| a < b) {
+            items.sort();
+            items.dedup();
+        }
         Self(items.into())
     }
 

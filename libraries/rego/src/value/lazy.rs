@@ -55,6 +55,15 @@ impl<'a> Unparsed<'a> {
         !self.json.is_empty() && same_text(&self.json, &other.json)
     }
 
+    /// The address and length of borrowed text, which stays where it is and never changes.
+    #[inline]
+    pub fn place(&self) -> Option<(usize, usize)> {
+        match self.json {
+            Text::Borrowed(json) if !json.is_empty() => Some((json.as_ptr().addr(), json.len())),
+            _ => None,
+        }
+    }
+
     pub fn items(&self) -> Vec<Value<'a>> {
         self.read(|level, node| match node.read() {
             Json::Array(items) => items.map(|item| level.value(item)).collect(),
@@ -102,6 +111,7 @@ impl<'a> Level<'_, 'a> {
         build(&Level { json, document: Some(&document) }, Node::root(text, &document.tokens))
     }
 
+    #[inline(always)]
     fn value(&self, node: Node) -> Value<'a> {
         match node.read() {
             Json::Null => Value::Null,
@@ -113,7 +123,7 @@ impl<'a> Level<'_, 'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn string(&self, text: Cow<str>) -> Value<'a> {
         match text {
             Cow::Borrowed(text) => Value::String(self.json.piece(text)),

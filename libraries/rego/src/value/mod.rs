@@ -122,12 +122,57 @@ impl<'a> Value<'a> {
     }
 
     /// The key and value of a collection's member by its place in the order of a loop.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn member(&self, index: usize) -> Option<Entry<'a>> {
         match self {
-            Self::Array(array) => array.items().get(index).map(|it| (index.into(), it.clone())),
-            Self::Object(object) => object.entries().get(index).cloned(),
-            Self::Set(set) => set.items().get(index).map(|it| (it.clone(), it.clone())),
+            Self::Array(array) => array.items().get(index).map(|it| (index.into(), it.copy())),
+            Self::Object(object) => {
+                object.entries().get(index).map(|it| (it.0.copy(), it.1.copy()))
+            }
+            Self::Set(set) => set.items().get(index).map(|it| (it.copy(), it.copy())),
+            _ => None,
+        }
+    }
+
+    /// A clone. In Wasm a call costs more than cloning does, so the most common values need none.
+    #[inline(always)]
+    pub(crate) fn copy(&self) -> Self {
+        match self {
+            Self::String(Text::Borrowed(text)) => Self::String(Text::Borrowed(text)),
+            Self::Object(object) => Self::Object(object.clone()),
+            _ => self.clone_by_call(),
+        }
+    }
+
+    #[inline(never)]
+    fn clone_by_call(&self) -> Self {
+        self.clone()
+    }
+
+    /// Drops the value, likewise with no call for the most common ones.
+    #[inline(always)]
+    pub(crate) fn release(self) {
+        match self {
+            Self::Object(object) => drop(object),
+            Self::Null | Self::Bool(_) | Self::Int(_) | Self::String(Text::Borrowed(_)) => {
+                std::mem::forget(self);
+            }
+            other => drop(other),
+        }
+    }
+
+    /// Whether a step that tests it holds.
+    #[inline(always)]
+    pub(crate) fn holds(&self) -> bool {
+        !matches!(self, Self::Bool(false))
+    }
+
+    /// What tells a collection within the request from all others, at no cost.
+    #[inline]
+    pub(crate) fn place_in_request(&self) -> Option<(usize, usize)> {
+        match self {
+            Self::Array(array) => array.place(),
+            Self::Object(object) => object.place(),
             _ => None,
         }
     }
@@ -195,7 +240,7 @@ impl PartialOrd for Value<'_> {
 }
 
 impl PartialEq for Value<'_> {
-    #[inline]
+    #[inline(always)]
     fn eq(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::String(a), Self::String(b)) => same_text(a, b),

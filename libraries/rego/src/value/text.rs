@@ -15,7 +15,7 @@ pub enum Text<'a> {
 impl Text<'_> {
     /// The part that `pick` chooses. A part of shared text is a copy, so that keeping one name
     /// does not keep the whole object that it came from.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn part(&self, pick: impl FnOnce(&str) -> &str) -> Self {
         match self {
             Self::Borrowed(text) => Self::Borrowed(pick(text)),
@@ -24,12 +24,13 @@ impl Text<'_> {
     }
 
     /// The same for a `piece` that is a slice of this text.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn piece(&self, piece: &str) -> Self {
         let start = piece.as_ptr().addr() - self.as_ptr().addr();
         self.part(|text| &text[start..start + piece.len()])
     }
 
+    #[inline(never)]
     pub(crate) fn copy(text: &str) -> Self {
         Self::Shared(text.into())
     }
