@@ -19,7 +19,7 @@
 //!
 //! `?` means that the policy broke, and [`deny!`] that it decided.
 
-#[cfg(target_arch = "wasm32")]
+#[cfg(any(target_arch = "wasm32", test))]
 mod arena;
 pub mod authorizer;
 pub mod cluster;

@@ -14,7 +14,7 @@ mod regex;
 mod strings;
 mod table;
 
-use std::ops::Deref;
+use std::ops::Index;
 
 pub(crate) use collections::merged;
 
@@ -30,19 +30,24 @@ pub type Outcome<'a> = Option<Value<'a>>;
 
 /// The arguments of one call, which are as many as the builtin's signature says.
 pub(crate) struct Call<'c, 'a> {
-    pub arguments: &'c [Value<'a>],
+    pub arguments: &'c [&'c Value<'a>],
     pub patterns: &'c Patterns<'a>,
 }
 
-impl<'a> Deref for Call<'_, 'a> {
-    type Target = [Value<'a>];
+impl<'a> Index<usize> for Call<'_, 'a> {
+    type Output = Value<'a>;
 
-    fn deref(&self) -> &Self::Target {
-        self.arguments
+    #[inline]
+    fn index(&self, index: usize) -> &Value<'a> {
+        self.arguments[index]
     }
 }
 
 impl<'a> Call<'_, 'a> {
+    pub fn to_vec(&self) -> Vec<Value<'a>> {
+        self.arguments.iter().copied().cloned().collect()
+    }
+
     fn text(&self, index: usize) -> Option<&Text<'a>> {
         if let Value::String(text) = &self[index] { Some(text) } else { None }
     }
@@ -111,6 +116,7 @@ impl Builtin {
 pub fn call<'a>(name: &str, arguments: &[Value<'a>]) -> Option<Result<Outcome<'a>, Error>> {
     let builtin = &BUILTINS[Builtin::find(name)?];
     let Body::Pure(run) = builtin.body else { return None };
+    let arguments = &arguments.iter().collect::<Vec<_>>();
     let call = Call { arguments, patterns: &Patterns::default() };
     let outcome = (builtin.parameters().count() == arguments.len()).then(|| run(&call))?;
     Some(call.patterns.check().map(|()| outcome))

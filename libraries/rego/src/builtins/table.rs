@@ -57,8 +57,8 @@ pub static BUILTINS: &[Builtin] = &[
     pure("div", "n n > n", |call| numbers::divide(&call[0], &call[1])),
     pure("rem", "n n > n", |call| numbers::remainder(&call[0], &call[1])),
     pure("minus", "ne ne > ne", collections::minus),
-    pure("and", "e e > e", |call| collections::intersection(call)),
-    pure("or", "e e > e", |call| collections::union(call)),
+    pure("and", "e e > e", |call| collections::intersection(&call.to_vec())),
+    pure("or", "e e > e", |call| collections::union(&call.to_vec())),
     pure("internal.member_2", "* * > b", collections::has_member),
     pure("internal.member_3", "* * * > b", collections::has_entry),
     // Numbers
@@ -102,7 +102,7 @@ pub static BUILTINS: &[Builtin] = &[
     pure("object.filter", "o aoe > *", |call| collections::select(call, true)),
     pure("object.remove", "o aoe > *", |call| collections::select(call, false)),
     pure("object.subset", "aoe aoe > *", collections::subset),
-    pure("object.union", "o o > *", |call| collections::union_of_objects(call)),
+    pure("object.union", "o o > *", |call| collections::union_of_objects(&call.to_vec())),
     pure("object.union_n", "a(o) > *", |call| collections::union_of_objects(call[0].as_array()?)),
     pure("json.filter", "o a(sa)e(sa) > *", |call| paths::select(call, true)),
     pure("json.remove", "o a(sa)e(sa) > *", |call| paths::select(call, false)),
@@ -126,7 +126,9 @@ pub static BUILTINS: &[Builtin] = &[
     pure("cast_array", "* > a", |call| Some(Value::array(call[0].items()?.to_vec()))),
     pure("cast_set", "* > e", |call| Some(Value::set(call[0].items()?.to_vec()))),
     // Strings
-    pure("internal.template_string", "> s", |call| Some(strings::printed(call, "").into())),
+    pure("internal.template_string", "> s", |call| {
+        Some(strings::printed(call.arguments, "").into())
+    }),
     pure("concat", "s a(s)e(s) > s", strings::concat),
     pure("lower", "s > s", strings::lower),
     pure("upper", "s > s", strings::upper),
