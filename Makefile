@@ -52,9 +52,10 @@ image-push: $(if $(IMAGE),image $(if $(shell command -v crane),,peers))
 	@test -n '$(IMAGE)' || { echo 'Say where: make image-push IMAGE=HOST/REPOSITORY:TAG' >&2; exit 2; }
 	@scripts/image-push.sh target/image/tollgate.tar '$(IMAGE)'
 
-# Unoptimised, since that builds in a third of the time. `make build` gives the fast binary.
-run: policies
-	$(EMBED) cargo build -p tollgate
+# Barely optimised, since that builds in a third of the time. `make build` gives the fast binary.
+run:
+	TOLLGATE_GUEST_PROFILE=guest-quick scripts/build-guests.sh policies target/policies-quick
+	TOLLGATE_EMBED_DIR='$(CURDIR)/target/policies-quick' cargo build -p tollgate
 	@scripts/quickstart.sh target/debug/tollgate
 
 # The programs that tests, lints and benchmarks run: etcd, kube-apiserver, opa and the rest.

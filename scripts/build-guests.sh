@@ -34,7 +34,7 @@ if [[ ${3-} != --core ]]; then
 fi
 mkdir -p "$2"
 for name in "${names[@]}"; do
-  module=$build/guests/wasm32-unknown-unknown/guest/${name//-/_}.wasm
+  module=$build/guests/wasm32-unknown-unknown/${TOLLGATE_GUEST_PROFILE:-guest}/${name//-/_}.wasm
   if [[ $name == rego-builtins ]]; then
     # It is no policy, and the host runs it as a core module. An untouched file spares a rebuild.
     cmp -s "$module" "$2/$name.wasm" || cp "$module" "$2/$name.wasm"

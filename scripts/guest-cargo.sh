@@ -28,4 +28,5 @@ elif ! rustup target add "$target"; then
   exit 1
 fi
 
-exec cargo "$1" --target-dir "${TOLLGATE_BUILD_DIR:-target}/guests" --profile guest --target "$target" "${@:2}"
+exec cargo "$1" --target-dir "${TOLLGATE_BUILD_DIR:-target}/guests" --profile "${TOLLGATE_GUEST_PROFILE:-guest}" \
+  --target "$target" "${@:2}"
