@@ -23,7 +23,9 @@ fn pages() -> Vec<PathBuf> {
 fn every_link_leads_somewhere() {
     for page in pages() {
         let text = fs::read_to_string(&page).unwrap();
-        let links = text.split("](").skip(1).map(|rest| rest.split_once(')').unwrap().0);
+        // A call of a generic function in Go looks like a link.
+        let prose: String = text.split("```").step_by(2).collect();
+        let links = prose.split("](").skip(1).map(|rest| rest.split_once(')').unwrap().0);
         for link in links.filter(|link| !link.contains("://")) {
             let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
             let target = if file.is_empty() { page.clone() } else { page.with_file_name(file) };
