@@ -26,6 +26,7 @@ fuzz registry tests/fuzz/seeds/registry
 fuzz term tests/fuzz/seeds/term/*
 fuzz quantity tests/fuzz/seeds/quantity
 fuzz image tests/fuzz/seeds/image
+fuzz json tests/reviews/pod-create-small.json
 fuzz cel-expression tests/fuzz/seeds/expression
 fuzz cel-program tests/fuzz/seeds/expression
 fuzz cel-json tests/reviews/pod-create-small.json

@@ -24,6 +24,7 @@ static TARGET: LazyLock<fn(&[u8])> =
         "cel-program" => tollgate_cel::fuzz::program,
         "cel-json" => tollgate_cel::fuzz::json,
         "cel-pattern" => tollgate_cel::fuzz::pattern,
+        "json" => tollgate_json::fuzz::document,
         "rego-module" => tollgate_rego::fuzz::module,
         "rego-value" => tollgate_rego::fuzz::value,
         "jmespath" => tollgate_kyverno::fuzz::expression,
