@@ -61,6 +61,13 @@ pub fn yaml(value: &Value) -> std::io::Result<String> {
 }
 
 fn escaped(text: &str, needs_escape: impl Fn(char) -> bool) -> String {
+    // Nearly every field of the log is such text. The test has no branch, so it takes many bytes a step.
+    let is_ordinary = |byte: u8| (b' '..=b'~').contains(&byte) & (byte != b'#');
+    if text.bytes().fold(true, |all, byte| all & is_ordinary(byte))
+        && !text.trim_start().starts_with(':')
+    {
+        return text.to_owned();
+    }
     let indent = text.len() - text.trim_start().len();
     let mut safe = String::with_capacity(text.len());
     for (at, character) in text.char_indices() {

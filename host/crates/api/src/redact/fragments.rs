@@ -5,6 +5,7 @@
 
 use std::borrow::Cow;
 use std::collections::HashSet;
+use std::hash::{BuildHasher, Hasher, RandomState};
 use std::ops::Range;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -27,7 +28,7 @@ const FILTER_BITS: u32 = 14;
 
 pub struct Fragments {
     /// Each is its bytes in lower case, with its length in the last byte.
-    known: HashSet<u128>,
+    known: HashSet<u128, Keys>,
     /// How the fragments start, so that most of a text costs no look-up.
     starts: Starts,
     /// If all the texts are known already, only fragments that they may hold are kept.
@@ -75,7 +76,7 @@ impl Fragments {
     /// the object, or a policy that copies a secret to a label would make it count as known.
     pub fn of(found: &Found, written: &Found, wanted: Option<Starts>) -> Self {
         let mut fragments = Self {
-            known: HashSet::new(),
+            known: HashSet::with_hasher(Keys::random()),
             starts: Starts::within([]),
             wanted,
             has_overflowed: false,
@@ -175,8 +176,9 @@ impl Fragments {
                 self.has_overflowed = true;
                 return;
             }
-            self.starts.add(fragment);
-            self.known.insert(packed(fragment));
+            if self.known.insert(packed(fragment)) {
+                self.starts.add(fragment);
+            }
         }
     }
 
@@ -229,10 +231,93 @@ fn is_everyday(certainty: Certainty, value: &str) -> bool {
         || (is_short_word && certainty == Certainty::Possible)
 }
 
+#[inline]
 fn packed(fragment: &[u8]) -> u128 {
-    let mut bytes = [0; 16];
-    bytes[..fragment.len()].copy_from_slice(fragment);
-    bytes.make_ascii_lowercase();
-    bytes[15] = fragment.len() as u8;
-    u128::from_le_bytes(bytes)
+    // Nearly all have the full length, and so are two loads.
+    let (low, high) = match (fragment.first_chunk(), fragment.last_chunk()) {
+        (Some(low), Some(high)) if fragment.len() == MAX_BYTES => {
+            (u64::from_le_bytes(*low), u32::from_le_bytes(*high).into())
+        }
+        _ => {
+            let word = |bytes: &[u8]| bytes.iter().rfold(0, |word, it| word << 8 | u64::from(*it));
+            let (low, high) = fragment.split_at(fragment.len().min(8));
+            (word(low), word(high))
+        }
+    };
+    let high = lower_case(high) | (fragment.len() as u64) << 56;
+    u128::from(high) << 64 | u128::from(lower_case(low))
+}
+
+/// Each of eight bytes in ASCII's lower case.
+#[inline]
+fn lower_case(word: u64) -> u64 {
+    const EACH: u64 = u64::from_le_bytes([1; 8]);
+    let low_bits = word & (EACH * 0x7f);
+    // Each sum carries into a byte's top bit if the byte has reached that letter.
+    let from_a = low_bits + EACH * (0x80 - u64::from(b'A'));
+    let past_z = low_bits + EACH * (0x7f - u64::from(b'Z'));
+    let is_upper = from_a & !past_z & !word & (EACH * 0x80);
+    word | is_upper >> 2
+}
+
+/// Hashes a fragment with two multiplications. A large object has millions of them, and the default
+/// hash took most of its request's time. The keys are random, so a user cannot choose collisions.
+#[derive(Clone, Copy)]
+struct Keys([u64; 3]);
+
+impl Keys {
+    fn random() -> Self {
+        let state = RandomState::new();
+        Self([0, 1, 2].map(|number: u8| state.hash_one(number)))
+    }
+}
+
+impl BuildHasher for Keys {
+    type Hasher = Folded;
+
+    fn build_hasher(&self) -> Folded {
+        Folded { keys: *self, hash: 0 }
+    }
+}
+
+struct Folded {
+    keys: Keys,
+    hash: u64,
+}
+
+impl Hasher for Folded {
+    fn write_u128(&mut self, fragment: u128) {
+        let folded = |a: u64, b: u64| {
+            let product = u128::from(a) * u128::from(b);
+            product as u64 ^ (product >> 64) as u64
+        };
+        let Keys([first, second, third]) = self.keys;
+        let mixed = folded(fragment as u64 ^ first ^ self.hash, (fragment >> 64) as u64 ^ second);
+        self.hash = folded(mixed, third | 1);
+    }
+
+    fn write(&mut self, bytes: &[u8]) {
+        bytes.iter().for_each(|byte| self.write_u128((*byte).into()));
+    }
+
+    fn finish(&self) -> u64 {
+        self.hash
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_fragment_is_packed_in_lower_case_with_its_length() {
+        let mut rng = fastrand::Rng::with_seed(28);
+        for _ in 0..20_000 {
+            let fragment = Vec::from_iter((0..rng.usize(..=MAX_BYTES)).map(|_| rng.u8(..)));
+            let mut bytes = [0; 16];
+            bytes[..fragment.len()].copy_from_slice(&fragment.to_ascii_lowercase());
+            bytes[15] = fragment.len() as u8;
+            assert_eq!(packed(&fragment), u128::from_le_bytes(bytes));
+        }
+    }
 }

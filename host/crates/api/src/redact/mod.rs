@@ -8,6 +8,7 @@
 
 mod fragments;
 mod places;
+mod scan;
 #[cfg(test)]
 mod tests;
 
@@ -66,10 +67,7 @@ impl Secrets {
             fragments: OnceLock::new(),
         };
         for object in objects {
-            match json::tree(object) {
-                Ok(mut tree) => secrets.found.take_from(secrets.root, &mut tree),
-                Err(_) => secrets.is_blind = true,
-            }
+            secrets.is_blind |= !scan::scan(secrets.root, object, &mut secrets.found);
         }
         secrets
     }

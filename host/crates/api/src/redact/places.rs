@@ -106,6 +106,15 @@ impl Place {
         })
     }
 
+    /// The place of a member of the map that is here.
+    pub fn member(self, key: &str, is_string: bool) -> Self {
+        match self.field(key) {
+            // Such as a TokenReview's `token`. A map of that name is only more structure.
+            Self::Plain if is_string && is_credential(key) => Self::Hidden(Certainty::Credential),
+            other => other,
+        }
+    }
+
     fn field(self, key: &str) -> Self {
         let named = |otherwise| match is_credential(key) {
             true => Certainty::Credential,
@@ -155,7 +164,7 @@ impl Found {
             }
             (Place::Name, Value::String(text)) => add_line(&mut self.names, text),
             (_, Value::String(text)) => add_line(&mut self.plain, text),
-            (_, Value::Number(number)) => add_line(&mut self.plain, &number.to_string()),
+            (_, Value::Number(number)) => add_line(&mut self.plain, number.to_string()),
         }
     }
 
@@ -168,12 +177,8 @@ impl Found {
         let is_credential_variable = place == Place::Variables && is_credential(text("name"));
         for (key, field) in fields {
             add_line(&mut self.names, key);
-            let place = match place.field(key) {
+            let place = match place.member(key, field.is_string()) {
                 Place::Hidden(_) if is_credential_variable => Place::Hidden(Certainty::Credential),
-                // Such as a TokenReview's `token`. A map of that name is only more structure.
-                Place::Plain if field.is_string() && is_credential(key) => {
-                    Place::Hidden(Certainty::Credential)
-                }
                 other => other,
             };
             self.take_from(place, field);
@@ -297,16 +302,17 @@ fn is_upper_case(name: &str) -> bool {
 
 /// Ignores case and punctuation, so that `DB_PASSWORD`, `--api-key` and `apiKey` all count.
 fn ends_with_any(name: &str, endings: &[&str]) -> bool {
+    let mut letters = name.bytes().rev().filter(u8::is_ascii_alphanumeric);
+    let Some(last) = letters.next().map(|last| last.to_ascii_lowercase()) else { return false };
     endings.iter().any(|ending| {
-        let mut letters = name.bytes().rev().filter(u8::is_ascii_alphanumeric);
-        ending
-            .bytes()
-            .rev()
-            .all(|it| letters.next().is_some_and(|own| own.eq_ignore_ascii_case(&it)))
+        let mut wanted = ending.bytes().rev();
+        let mut letters = letters.clone();
+        wanted.next() == Some(last)
+            && wanted.all(|it| letters.next().is_some_and(|own| own.eq_ignore_ascii_case(&it)))
     })
 }
 
-fn add_line(lines: &mut Vec<u8>, text: &str) {
-    lines.extend_from_slice(text.as_bytes());
+pub fn add_line(lines: &mut Vec<u8>, text: impl AsRef<[u8]>) {
+    lines.extend_from_slice(text.as_ref());
     lines.push(b'\n');
 }
