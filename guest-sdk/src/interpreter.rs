@@ -52,7 +52,10 @@ pub trait Interpreter: Sized + 'static {
 
     /// Judges the request by one policy. The result must not depend on which were judged before,
     /// and nothing that the host answers may be kept, since the next policy has other grants.
-    fn judge(&mut self, prepared: &'static [u8], mutates: bool) -> Result<Mutation>;
+    ///
+    /// If `prepared` is dropped, the next policy's bytes take the same memory, and fewer pages need
+    /// resetting. An interpreter whose values borrow from it leaks it.
+    fn judge(&mut self, prepared: Vec<u8>, mutates: bool) -> Result<Mutation>;
 }
 
 /// Exports an [`Interpreter`], with metadata from its crate's manifest. Any further arguments are
@@ -95,8 +98,8 @@ macro_rules! export_interpreter {
 pub struct Exports<I>(PhantomData<I>);
 
 thread_local! {
-    /// What `configure` was given, in an instance that serves one policy.
-    static PREPARED: Cell<&'static [u8]> = const { Cell::new(&[]) };
+    /// What `configure` was given, in an instance that judges once, by one policy.
+    static PREPARED: Cell<Vec<u8>> = const { Cell::new(Vec::new()) };
     /// What [`Interpreter::open`] made of the last request.
     static OPENED: RefCell<Option<&'static mut dyn Any>> = const { RefCell::new(None) };
 }
@@ -113,15 +116,15 @@ fn prepare<I: Interpreter>(settings: Vec<u8>, policy: Vec<u8>) -> Result<Prepara
     Ok(preparation)
 }
 
-/// Requests and prepared bytes are never freed: an instance ends with its request, and the
-/// interpreter's values may borrow from both.
+/// Requests are never freed: an instance ends with its request, and the interpreter's values may
+/// borrow from them.
 fn judge<I: Interpreter>(
-    prepared: &'static [u8],
+    mut prepared: Vec<u8>,
     mutates: bool,
     request: Option<Request>,
 ) -> Result<Mutation, String> {
-    let (is_measured, prepared) = prepared.split_last().ok_or("the policy was not prepared")?;
-    coverage::IS_MEASURED.set(*is_measured == 1);
+    let is_measured = prepared.pop().ok_or("the policy was not prepared")?;
+    coverage::IS_MEASURED.set(is_measured == 1);
     OPENED.with_borrow_mut(|opened| {
         if let Some(request) = request {
             logging::report_panics();
@@ -141,7 +144,7 @@ impl<I: Interpreter> bindings::exports::tollgate::policy::interpreter::Guest for
         mutates: bool,
         request: Option<Request>,
     ) -> Result<Mutation, String> {
-        judge::<I>(prepared.leak(), mutates, request)
+        judge::<I>(prepared, mutates, request)
     }
 }
 
@@ -154,19 +157,19 @@ impl<I: Interpreter> preparer::Guest for Exports<I> {
 
 impl<I: Interpreter> settings::Guest for Exports<I> {
     fn configure(prepared: Vec<u8>) -> Result<(), String> {
-        PREPARED.set(prepared.leak());
+        PREPARED.set(prepared);
         Ok(())
     }
 }
 
 impl<I: Interpreter> validator::Guest for Exports<I> {
     fn validate(request: Request) -> Result<Verdict, String> {
-        judge::<I>(PREPARED.get(), false, Some(request)).map(|mutation| mutation.verdict)
+        judge::<I>(PREPARED.take(), false, Some(request)).map(|mutation| mutation.verdict)
     }
 }
 
 impl<I: Interpreter> mutator::Guest for Exports<I> {
     fn mutate(request: Request) -> Result<Mutation, String> {
-        judge::<I>(PREPARED.get(), true, Some(request))
+        judge::<I>(PREPARED.take(), true, Some(request))
     }
 }

@@ -57,7 +57,7 @@ impl Interpreter for Cel {
         Ok(Self(review::open(request)))
     }
 
-    fn judge(&mut self, prepared: &'static [u8], _mutates: bool) -> Result<Mutation> {
+    fn judge(&mut self, prepared: Vec<u8>, _mutates: bool) -> Result<Mutation> {
         let (&purpose, plan) = prepared.split_last().ok_or("the policy was not prepared")?;
         let policy = Policy { prepared: plan, host: &Cluster::new(self.0), extensions: None };
         if purpose == ONLY_MATCHES {

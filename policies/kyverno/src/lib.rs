@@ -85,9 +85,9 @@ impl Interpreter for Kyverno {
         Ok(Self(review::open(request)))
     }
 
-    fn judge(&mut self, prepared: &'static [u8], _mutates: bool) -> Result<Mutation> {
+    fn judge(&mut self, prepared: Vec<u8>, _mutates: bool) -> Result<Mutation> {
         let tollgate_admission::Verdict { denial, warnings, audit_annotations, patch } =
-            tollgate_kyverno::judge(prepared, self.0, &Cluster::new(self.0))?;
+            tollgate_kyverno::judge(&prepared, self.0, &Cluster::new(self.0))?;
         let allowed = denial.is_none();
         let message = denial.map(|denial| denial.message);
         let verdict = Verdict { allowed, message, code: None, warnings, audit_annotations };

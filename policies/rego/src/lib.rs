@@ -56,7 +56,8 @@ impl Interpreter for Rego {
         })))
     }
 
-    fn judge(&mut self, prepared: &'static [u8], _mutates: bool) -> Result<Mutation> {
+    fn judge(&mut self, prepared: Vec<u8>, _mutates: bool) -> Result<Mutation> {
+        let prepared: &'static [u8] = prepared.leak();
         let judged = self.0.judge(prepared, &Imports)?;
         if !judged.violations.is_empty() {
             violations::report(&judged.violations);

@@ -13,7 +13,8 @@ mod signers;
 mod sites;
 
 use tollgate_sdk::Result;
-use tollgate_sdk::interpreter::{Interpreter, Mutation, Preparation, Request, Verdict};
+use tollgate_sdk::interpreter::{Checks, Interpreter, Mutation, Preparation, Request, Verdict};
+use tollgate_sdk::serde_json::Value;
 
 tollgate_sdk::export_interpreter!(
     VerifyImages,
@@ -29,12 +30,18 @@ impl Interpreter for VerifyImages {
         Ok(Preparation { bytes, needs: needs.to_string().into() })
     }
 
+    /// Coverage is measured for validations and rules, and it has neither.
+    fn checks(settings: &Value) -> Result<Checks> {
+        Ok(Checks::of(&[settings]))
+    }
+
     fn open(request: Request) -> Result<Self> {
         Ok(Self(request))
     }
 
     /// As a mutator, it also pins each image to the digest that it verified.
-    fn judge(&mut self, prepared: &'static [u8], pins: bool) -> Result<Mutation> {
+    fn judge(&mut self, prepared: Vec<u8>, pins: bool) -> Result<Mutation> {
+        let prepared: &'static [u8] = prepared.leak();
         let (settings, program) = prepare::unpack(prepared)?;
         let sites = sites::new_in(self.0.object.as_deref(), self.0.old_object.as_deref())?;
         let judge::Judgement { violations, patch } =
