@@ -100,17 +100,17 @@ impl Table {
         // Every loop goes by way of its function's start, so only a call has a line of its own.
         let Some(mut step) = step_of_call(at, number) else {
             let first_line = self.field(record, function::FIRST_LINE)?;
-            return Some(vec![Frame::new(name, self.file(record, 0)?, first_line as u32)]);
+            return Some(vec![Frame::new(&name, self.file(record, 0)?, first_line as u32)]);
         };
         let mut frames = Vec::new();
         while frames.len() < MAX_FRAMES {
             let file = self.file(record, step)?;
             let line = self.value_at(self.field(record, function::LINES)?, step)? as u32;
             let Some(call) = self.inlined_call(record, step) else {
-                frames.push(Frame::new(name, file, line));
+                frames.push(Frame::new(&name, file, line));
                 break;
             };
-            frames.push(Frame::new(self.name(self.field(call, 1)?)?, file, line));
+            frames.push(Frame::new(&self.name(self.field(call, 1)?)?, file, line));
             step = self.field(call, 2)?;
         }
         Some(frames)
@@ -145,8 +145,12 @@ impl Table {
         self.string(self.part(header::FILES)? + offset)
     }
 
-    fn name(&self, offset: usize) -> Option<&str> {
-        self.string(self.part(header::NAMES)? + offset)
+    /// As in Go's own stacks, a generic function has `[...]` for its type arguments.
+    fn name(&self, offset: usize) -> Option<String> {
+        let name = self.string(self.part(header::NAMES)? + offset)?;
+        let Some((before, rest)) = name.split_once('[') else { return Some(name.to_owned()) };
+        let after = rest.rsplit_once(']').map_or("", |(_, after)| after);
+        Some(format!("{before}[...]{after}"))
     }
 
     /// A step table has pairs of a signed change in the value and the number of steps that it holds
@@ -207,8 +211,8 @@ fn step_of_call(at: &Instruction, number: usize) -> Option<usize> {
 mod tests {
     use super::*;
 
-    /// A table with `main.f`, whose steps 0 and 1 are at line 7 of `f.go`. Step 2 is at line 20, in
-    /// `main.g`, which step 1 inlines.
+    /// A table with `main.f`, whose steps 0 and 1 are at line 7 of `f.go`. Step 2 is at line 20, in a
+    /// closure of the generic `main.g`, which step 1 inlines.
     fn image() -> Vec<u8> {
         let mut image = vec![0; 800];
         let mut put = |address: usize, bytes: &[u8]| {
@@ -216,8 +220,8 @@ mod tests {
         };
         let fields = |all: &[u32]| Vec::from_iter(all.iter().flat_map(|it| it.to_le_bytes()));
         put(8, &HEADER_START);
-        put(16, &fields(&[1, 0, 1, 0, 0, 0, 92, 0, 112, 0, 122, 0, 132, 0, 192, 0]));
-        put(100, b"main.f\0main.g\0");
+        put(16, &fields(&[1, 0, 1, 0, 0, 0, 92, 0, 116, 0, 122, 0, 132, 0, 192, 0]));
+        put(100, b"main.f\0main.g[[]int].1\0");
         put(130, b"f.go\0");
         put(141, &[2, 3, 0, 16, 2, 26, 1, 0, 0, 2, 2, 1, 0]);
         put(200, &fields(&[0x1000, 8]));
@@ -238,7 +242,10 @@ mod tests {
     #[test]
     fn a_call_has_its_line_and_anything_else_has_its_functions() {
         assert_eq!(frames(image(), 1, 7).unwrap(), ["at main.f (f.go:7)"]);
-        assert_eq!(frames(image(), 3, 7).unwrap(), ["at main.g (f.go:20)", "at main.f (f.go:7)"]);
+        assert_eq!(
+            frames(image(), 3, 7).unwrap(),
+            ["at main.g[...].1 (f.go:20)", "at main.f (f.go:7)"]
+        );
         assert_eq!(frames(image(), 3, 1).unwrap(), ["at main.f (f.go:5)"]);
     }
 

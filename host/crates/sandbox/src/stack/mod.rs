@@ -88,9 +88,16 @@ impl Captured {
     pub fn into_sample(self) -> Self {
         /// Room for a function's declarations, after which its first instruction looks for a tick.
         const ENTRY_BYTES: usize = 16;
-        let is_entering = matches!(&self, Self::Wasm(positions)
-            if matches!(positions[..], [Position { offset: Some(..ENTRY_BYTES), .. }]));
-        if is_entering { Self::Reported(vec![Frame::new("(host)", "", 0)]) } else { self }
+        let is_the_hosts = match &self {
+            Self::Wasm(positions) => match positions[..] {
+                [Position { offset: Some(..ENTRY_BYTES), .. }] => true,
+                // Only the glue is running, in a module that has lines.
+                [Position { offset: Some(_), .. }, ..] => self.is_nameless(),
+                _ => false,
+            },
+            Self::Reported(_) => false,
+        };
+        if is_the_hosts { Self::Reported(vec![Frame::new("(host)", "", 0)]) } else { self }
     }
 
     /// Whether it can tell a reader nothing. So it is with an interpreter, which is stripped.

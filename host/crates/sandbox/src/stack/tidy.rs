@@ -13,18 +13,24 @@ pub fn tidy(frames: Vec<Frame>) -> Vec<Frame> {
     let mut kept: Vec<_> =
         (0..frames.len()).filter(|it| is_kept(*it)).map(|it| &frames[it]).collect();
     kept.dedup();
+    // The call that exhausts the stack has not reached its first line.
+    if matches!(kept[..], [last, caller, ..] if last.file.is_none() && last.function == caller.function)
+    {
+        kept.remove(0);
+    }
     kept.into_iter().take(MAX_FRAMES).map(with_a_short_path).collect()
 }
 
 /// Whether it is of a language's runtime or standard library, or of the SDK.
 fn is_of_a_library(frame: &Frame) -> bool {
-    const PREFIXES: [&str; 10] = [
+    const PREFIXES: [&str; 11] = [
         "core::",
         "std::",
         "alloc::",
         "__rust",
         "tollgate_sdk::",
         "tollgate:policy/",
+        "tollgate.dev/sdk/",
         "runtime.",
         "wasm_",
         "opa_",
@@ -61,6 +67,8 @@ mod tests {
         assert_eq!(tidied(&panic), ["core::unwrap", "mine"]);
         assert_eq!(tidied(&["runtime.gc", "runtime.main"]), ["runtime.gc", "runtime.main"]);
         assert_eq!(tidied(&["again", "again", "again", "first"]), ["again", "first"]);
+        let overflow = [Frame::new("again", "", 0), Frame::new("again", "f.go", 3)];
+        assert_eq!(tidy(overflow.to_vec()), overflow[1..]);
         assert_eq!(tidied(&["ping", "pong"].repeat(100)).len(), MAX_FRAMES);
     }
 }
