@@ -31,12 +31,14 @@ pub struct Coverage<'a> {
 impl<'a> Coverage<'a> {
     pub fn of(rules: impl IntoIterator<Item = &'a Rule>) -> Self {
         let mut targets = BTreeMap::new();
-        let mut previous = None;
+        // The members of an entry mostly repeat a few rules, so one that was just seen is skipped.
+        let mut recent = [None; 2];
         for rule in rules {
-            // The members of an entry mostly repeat a few rules.
-            if previous.replace(rule) == Some(rule) {
+            if let Some(position) = recent.iter().position(|seen| *seen == Some(rule)) {
+                recent.swap(0, position);
                 continue;
             }
+            recent = [Some(rule), recent[0]];
             for target in targets_of(rule) {
                 *targets.entry(target).or_default() |= bits(&rule.operations);
             }

@@ -77,7 +77,7 @@ impl Handover {
     pub fn note_entries(&mut self, step: &Step) {
         self.registered_at.extend(step.entries.iter().map(|entry| (entry.path.clone(), step.now)));
         self.registered_at.retain(|path, registered_at| {
-            let called_at = step.calls.get(path).copied().unwrap_or_default();
+            let called_at = step.calls.last_call(path).unwrap_or_default();
             step.now < called_at.max(*registered_at) + GRACE_PERIOD
         });
     }
@@ -199,7 +199,7 @@ impl Handover {
         let had_entry = self.registered_at.contains_key(path);
         let may_be_called = had_entry
             || path == placement.entry_path
-            || step.calls.contains_key(path)
+            || step.calls.last_call(path).is_some()
             || step.neighbours.entries().is_none();
         let waiter = Waiter { version, path };
         let successors: BTreeSet<_> = checkpoint.names(waiter).cloned().collect();
@@ -309,7 +309,7 @@ impl Retiree {
             self.needed_at = step.now;
         }
         // A call to a path that has lost its entry comes from an API server that is behind.
-        let called_at = step.calls.get(&self.path).copied();
+        let called_at = step.calls.last_call(&self.path);
         let has_lost_entry = had_entry && !step.is_registered(&self.path);
         let is_in_grace_period = is_vacated
             && if is_by_hand { self.has_moved } else { has_lost_entry }

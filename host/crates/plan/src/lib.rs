@@ -73,7 +73,9 @@ pub use selection::Selection;
 pub use served_tests::{Test, TestResults, TestRun};
 pub use status::{Reason, readiness};
 pub use summary::{MAX_ANNOUNCED_BYTES, Peers, Summary};
-pub use surroundings::{Calls, Moment, Neighbours, SETTLING, Surroundings, View, Webhooks};
+pub use surroundings::{
+    CallTimes, Calls, Moment, Neighbours, SETTLING, Surroundings, View, Webhooks,
+};
 pub use token::{Accepted, Access, Token, hide_tokens, split_token};
 pub use unit::{Cause, Failure, Fallback, Origin, Unit};
 pub use version::Version;

@@ -38,7 +38,7 @@ impl Lingering {
         }
         let count = self.paths.len();
         self.paths.retain(|path, (_, needed_at)| {
-            let called_at = step.calls.get(&**path).copied().unwrap_or_default();
+            let called_at = step.calls.last_call(path).unwrap_or_default();
             *needed_at = step.now.min(*needed_at).max(called_at);
             step.now < *needed_at + GRACE_PERIOD
         });

@@ -178,7 +178,7 @@ impl Tracker {
     /// Whether one of its paths has been called since this replica began to serve that path.
     pub fn is_called(&self, placement: &Placement, step: &Step) -> bool {
         placement.paths().any(|path| match self.paths.get(path).map(|open| &open.since) {
-            Some(Some(opened_at)) => step.calls.get(path) >= Some(opened_at),
+            Some(Some(opened_at)) => step.calls.last_call(path) >= Some(*opened_at),
             Some(None) => true,
             None => false,
         })

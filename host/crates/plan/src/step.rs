@@ -14,7 +14,7 @@ use crate::entry::Entry;
 use crate::layout::Layout;
 use crate::selection::Selection;
 use crate::summary::Peers;
-use crate::surroundings::{Calls, Moment, Neighbours};
+use crate::surroundings::{CallTimes, Moment, Neighbours};
 use crate::version::Version;
 
 /// The namespace of a team, or None for the cluster.
@@ -52,7 +52,7 @@ pub(crate) struct Step<'a> {
     pub peers: Vec<Peer<'a>>,
     /// The stored entries. There are none to see if they are registered by hand.
     pub entries: &'a [Entry],
-    pub calls: &'a Calls,
+    pub calls: &'a dyn CallTimes,
     pub now: Moment,
     by_path: HashMap<&'a str, (&'a Entry, OnceCell<Coverage<'a>>)>,
 }
@@ -117,7 +117,7 @@ impl<'a> Step<'a> {
         current: &'a Placements,
         neighbours: &'a Neighbours,
         peers: &'a Peers,
-        calls: &'a Calls,
+        calls: &'a dyn CallTimes,
         now: Moment,
     ) -> Self {
         let entries = neighbours.entries().unwrap_or_default();

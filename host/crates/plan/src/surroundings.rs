@@ -13,8 +13,19 @@ use crate::entry::Entry;
 /// Time since the process started.
 pub type Moment = Duration;
 
-/// When each path was last called.
+/// Says when a path was last called. A step asks about few of the paths.
+pub trait CallTimes {
+    fn last_call(&self, path: &str) -> Option<Moment>;
+}
+
+/// When each path was last called, as a table.
 pub type Calls = BTreeMap<String, Moment>;
+
+impl CallTimes for Calls {
+    fn last_call(&self, path: &str) -> Option<Moment> {
+        self.get(path).copied()
+    }
+}
 
 /// How long every API server and replica is given to learn of a write.
 pub const SETTLING: Duration = Duration::from_secs(1);
@@ -48,7 +59,7 @@ pub enum Webhooks {
 
 pub struct Surroundings<'a> {
     pub neighbours: &'a Neighbours,
-    pub calls: &'a Calls,
+    pub calls: &'a dyn CallTimes,
     /// The policies whose look-ups cannot answer now, each with why.
     pub without_lookups: &'a BTreeMap<Arc<str>, String>,
     pub now: Moment,

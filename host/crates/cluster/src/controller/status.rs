@@ -17,7 +17,7 @@ use tollgate_engine::load::{Generation, Loaded, PolicyObjects, record_last_good}
 use tollgate_engine::policy::{Pins, Policy};
 use tollgate_engine::serving::Catalog;
 use tollgate_plan::{
-    Cause, Chain, Origin, Peers, Plan, Progress, Reason, Roster, pair_by_key, readiness,
+    Cause, Chain, Origin, Peers, Plan, Progress, Reason, Roster, Selection, pair_by_key, readiness,
 };
 
 use super::context::Context;
@@ -57,12 +57,20 @@ struct Circumstances {
 #[derive(Default)]
 pub struct Statuses {
     /// The resources whose status was found to be right, each with the facts at that time.
-    right: HashMap<Arc<str>, Facts>,
+    right: HashMap<Arc<str>, (Generation, Facts)>,
+    /// The other resources of the last load.
+    unsure: Vec<Generation>,
     objects: PolicyObjects,
     progress: Arc<BTreeMap<Arc<str>, Progress>>,
-    /// The load and the circumstances under which all those facts hold. None if a pass has not
-    /// come to its end since they changed.
-    checked: Option<(Weak<Loaded>, Circumstances)>,
+    /// None if the last pass did not come to its end.
+    checked: Option<Checked>,
+}
+
+/// What a pass has checked every status against.
+struct Checked {
+    loaded: Weak<Loaded>,
+    selection: Arc<Selection>,
+    circumstances: Circumstances,
 }
 
 impl Statuses {
@@ -80,25 +88,19 @@ impl Statuses {
         let peers = Peers::read(peers, &plan.announcement);
         self.forget_what_changed(watched.policy_objects(), plan);
         let circumstances = Circumstances::of(plan, &peers, omissions);
-        let do_facts_hold = self.checked.take().is_some_and(|(earlier_load, earlier)| {
-            earlier_load.as_ptr() == Arc::as_ptr(loaded) && earlier == circumstances
-        });
         let mut due = Vec::new();
         let mut writes = 0;
-        for generation in &loaded.generations {
+        for generation in &self.take_suspects(&catalog, &circumstances) {
             let name = &generation.name;
-            let known = self.right.get(name);
-            if do_facts_hold && known.is_some() {
-                continue;
-            }
             let origin = generation.origin();
             let serving = plan.selection.of(&origin).first().and_then(|it| loaded.policy(it));
             let serving = serving.map(Arc::as_ref);
             let facts = Facts::of(&origin, serving, plan, &peers, omissions);
-            if known == Some(&facts) {
+            if self.right.get(name).is_some_and(|(_, known)| *known == facts) {
                 continue;
             }
             self.right.remove(name);
+            self.unsure.push(generation.clone());
             let current =
                 self.objects.get(name).filter(|it| Generation::of(name, it) == *generation);
             let Some(tree) = current.and_then(|it| json::tree::<Value>(it).ok()) else { continue };
@@ -106,7 +108,8 @@ impl Statuses {
             let available = serving.filter(|policy| policy.is_available());
             let status = status_of(generation, available, &stored, &facts);
             if status == stored {
-                self.right.insert(name.clone(), facts);
+                self.unsure.pop();
+                self.right.insert(name.clone(), (generation.clone(), facts));
                 continue;
             }
             due.push(async move { write(context, term, &tree, &status).await });
@@ -122,20 +125,53 @@ impl Statuses {
         for result in join_all(due).await {
             pass.note(result);
         }
-        self.checked = Some((Arc::downgrade(loaded), circumstances));
+        let selection = plan.selection.clone();
+        self.checked = Some(Checked { loaded: Arc::downgrade(loaded), selection, circumstances });
+    }
+
+    /// The resources whose status may be wrong.
+    fn take_suspects(
+        &mut self,
+        catalog: &Catalog,
+        circumstances: &Circumstances,
+    ) -> Vec<Generation> {
+        let Catalog { plan, loaded, .. } = catalog;
+        let unsure = std::mem::take(&mut self.unsure);
+        let Some(checked) = self.checked.take().filter(|it| it.circumstances == *circumstances)
+        else {
+            return loaded.generations.clone();
+        };
+        if checked.loaded.as_ptr() == Arc::as_ptr(loaded) {
+            return unsure;
+        }
+        // An omission is about a path, and one policy's edit can move another to it.
+        if checked.selection.failures != plan.selection.failures
+            || circumstances.omissions != Omissions::default()
+        {
+            return loaded.generations.clone();
+        }
+        for policy in &loaded.policies {
+            if self.right.get(&policy.name).is_some_and(|(_, facts)| !facts.describe(policy)) {
+                self.right.remove(&policy.name);
+            }
+        }
+        loaded.generations.iter().filter(|it| !self.right.contains_key(&it.name)).cloned().collect()
+    }
+
+    fn forget(&mut self, name: &str) {
+        self.unsure.extend(self.right.remove(name).map(|(generation, _)| generation));
     }
 
     /// Forgets each resource that has been written, or whose policy's progress has changed.
     fn forget_what_changed(&mut self, objects: PolicyObjects, plan: &Plan) {
-        for (name, _) in objects.changes_since(&self.objects) {
-            self.right.remove(name.as_str());
-        }
+        let written: Vec<_> = objects.changes_since(&self.objects).map(|(name, _)| name).collect();
+        written.iter().for_each(|name| self.forget(name));
         self.objects = objects;
         let earlier = std::mem::replace(&mut self.progress, plan.progress.clone());
         if !Arc::ptr_eq(&earlier, &plan.progress) {
             for (name, before, now) in pair_by_key(&earlier, &plan.progress) {
                 if before != now {
-                    self.right.remove(name);
+                    self.forget(name);
                 }
             }
         }
@@ -157,6 +193,14 @@ impl Circumstances {
 }
 
 impl Facts {
+    /// Whether they are about this policy as it now is.
+    fn describe(&self, policy: &Policy) -> bool {
+        let Some((revision, pins)) = &self.serving else { return false };
+        *revision == policy.revision
+            && Arc::ptr_eq(&self.assessment, &policy.assessment())
+            && *pins == policy.pins()
+    }
+
     fn of(
         origin: &Origin,
         serving: Option<&Policy>,

@@ -7,7 +7,9 @@ use std::sync::Arc;
 
 use tollgate_api::config::{Phase, is_shared_path};
 use tollgate_api::digest::Digest;
-use tollgate_plan::{Calls, Member, Plan, Progress, Retiring, Role, Version, pair_by_key, pair_up};
+use tollgate_plan::{
+    CallTimes, Member, Moment, Plan, Progress, Retiring, Role, Version, pair_by_key, pair_up,
+};
 
 use super::route::Route;
 use crate::chain::{Assigns, Chain};
@@ -61,13 +63,6 @@ impl Catalog {
         self.loaded.first_file.filter(|_| is_enforced && selection.unread().next().is_none())
     }
 
-    pub(super) fn calls(&self) -> Calls {
-        self.routes
-            .iter()
-            .filter_map(|(path, route)| route.last_call().map(|moment| (path.to_string(), moment)))
-            .collect()
-    }
-
     pub(super) fn next(&self, plan: Plan, loaded: Arc<Loaded>) -> Self {
         let routes = match Arc::ptr_eq(&self.plan.routes, &plan.routes) {
             true => self.routes.clone(),
@@ -89,7 +84,10 @@ impl Catalog {
             let selected = loaded.policy(version).filter(|_| *role == Role::Current);
             selected.cloned().unwrap_or_else(|| pool.policy(version, *role))
         };
-        let converging = loaded.policies.iter().filter(|it| it.spec.runs_to_a_fixed_point());
+        let mutators = plan.selection.layout.chains.iter().filter(|it| it.phase == Phase::Mutate);
+        let converging =
+            mutators.flat_map(|chain| &chain.members).filter(|it| it.spec.runs_to_a_fixed_point());
+        let converging = converging.filter_map(|version| loaded.policy(version));
         let converging: Vec<_> = converging.map(|it| Arc::new(Chain::of(it.clone()))).collect();
         let assigns = Assigns::among(&converging);
 
@@ -124,6 +122,12 @@ impl Catalog {
             routes.insert(path.clone(), route.into());
         }
         routes
+    }
+}
+
+impl CallTimes for Catalog {
+    fn last_call(&self, path: &str) -> Option<Moment> {
+        self.route(path)?.last_call()
     }
 }
 

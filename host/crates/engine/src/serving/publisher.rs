@@ -70,7 +70,7 @@ impl Publisher {
         self.without_lookups = without_lookups(&loaded);
         let around = Surroundings {
             neighbours: &neighbours,
-            calls: &before.calls(),
+            calls: &*before,
             without_lookups: &self.without_lookups,
             now: now(),
         };
