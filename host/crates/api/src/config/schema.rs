@@ -65,8 +65,10 @@ pub fn of_documents(modules: &[KnownModule]) -> Value {
     let names: Vec<_> = kinds.iter().map(|(kind, ..)| *kind).collect();
     let by_kind = kinds.map(|(kind, spec, is_namespaced)| {
         let required = if is_namespaced { &["name", "namespace"][..] } else { &["name"] };
+        // While it completes, yaml-language-server takes `Policy` for the const `PolicyTest` too.
+        let is_kind = json!({"type": "string", "pattern": format!("^{kind}$")});
         json!({
-            "if": {"required": ["kind"], "properties": {"kind": {"const": kind}}},
+            "if": {"required": ["kind"], "properties": {"kind": is_kind}},
             "then": {"properties": {"metadata": {"required": required}, "spec": spec}},
         })
     });
@@ -118,7 +120,11 @@ fn policy_spec(modules: &[KnownModule], definitions: &mut Map<String, Value>) ->
     let mut choices = Vec::new();
     for (index, module) in modules.iter().enumerate() {
         let Some(mut settings) = module.settings.clone().filter(Value::is_object) else { continue };
-        let name = format!("settings{index}");
+        // An editor shows this name among its suggestions.
+        let name = match module.name.strip_prefix("std:") {
+            Some(name) => format!("{name}-settings"),
+            None => format!("settings-{index}"),
+        };
         let place = format!("#/definitions/{name}");
         embed(&mut settings, &place);
         let is_required = settings["required"].as_array().is_some_and(|it| !it.is_empty());
