@@ -50,6 +50,9 @@ export function align(before: unknown[], after: unknown[], origins: Origins): So
     pairs.pairSimilar(identity);
     return pairs.sources;
   }
+  // With no origins, nothing is hidden from the policy and any pairing is right. Writing out the
+  // items at each level of nested lists would take quadratic time.
+  if (origins.size === 0 && before.length === after.length) return [...before.keys()];
   pairs.pairBy(stringify, stringify);
   pairs.pairSimilar(undefined);
   for (const [from, to] of zip(pairs.gone(), pairs.added())) pairs.pair(from, to);

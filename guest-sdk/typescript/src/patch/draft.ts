@@ -4,6 +4,9 @@ import { isSurelySame } from "../host";
 import { equal, isMembers, type Json, type Members, member, plain, stringify } from "../json";
 import { align, type Origins } from "./align";
 
+/** The shortcut reads all that is below, so trying it at every level would take quadratic time. */
+const MAX_SHORTCUT_DEPTH = 8;
+
 /** Whether the policy is sent all of the object, or only what it reads. */
 export type Extent = "whole" | "partial";
 
@@ -51,7 +54,8 @@ class Patch {
 
   compare(before: unknown, edited: unknown): void {
     // At the root a difference is likely, and the test would only add to the work.
-    if (this.keys.length > 0 && isSurelySame(before, edited)) return;
+    const depth = this.keys.length;
+    if (depth > 0 && depth <= MAX_SHORTCUT_DEPTH && isSurelySame(before, edited)) return;
     const after = plain(edited);
     if (Array.isArray(before) && Array.isArray(after)) this.compareLists(before, after);
     else if (isMembers(before) && isMembers(after)) this.compareMembers(before, after);
