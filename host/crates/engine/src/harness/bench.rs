@@ -13,7 +13,7 @@ use tollgate_api::review::{Outcome, Request};
 use tollgate_sandbox::{Profile, profile_guests, watch_guests};
 
 use super::cluster::Cluster;
-use super::dispatch::{CALL_TIMEOUT, dispatch, prepared};
+use super::dispatch::{CALL_TIMEOUT, call_all, dispatch, prepared};
 use super::subject::Subject;
 use crate::chain::{Chain, Journal, Terms, Turn};
 use crate::routes::Routes;
@@ -97,7 +97,10 @@ impl<'a> Bench<'a> {
             let mut times = Vec::new();
             repeat(time / self.subjects.len() as u32, async || {
                 let started = Instant::now();
-                watch_guests(dispatch(self.routes, self.cluster, subject, Terms::default())).await;
+                // `dispatch` would add the API server's own work between the two phases.
+                let cluster = Some(self.cluster);
+                watch_guests(call_all(self.routes, cluster, &subject.request, Terms::default()))
+                    .await;
                 times.push(started.elapsed());
             })
             .await;
