@@ -3,16 +3,19 @@
 use std::{fs, path::Path, process::Command, sync::Once, time::Duration};
 
 use crate::{
+    cli::Tollgate,
     folder::Folder,
     markdown, paths,
     process::{Output, Process},
     tools,
 };
 
+const PATIENCE: Duration = Duration::from_secs(900);
+
 /// Runs a shell that may have to compile an SDK's dependencies, or a whole interpreter.
 pub fn run(mut shell: Command) -> Output {
     shell.env("CARGO_TARGET_DIR", paths::root("target/scaffolds"));
-    Process::spawn(shell).finish_within(Duration::from_secs(900))
+    Process::spawn(shell).finish_within(PATIENCE)
 }
 
 /// As [`tools::skip_without`]. With Node, it installs the repository's packages if `make` has not.
@@ -34,4 +37,11 @@ pub fn build(project: &Path) -> Vec<u8> {
     shell.env("PROJECT", project);
     run(shell).exits(0);
     fs::read(work.join("built.wasm")).unwrap()
+}
+
+/// `tollgate test` of a folder whose modules may be large and not yet compiled. Their code is then
+/// in the cache that the tests share.
+pub fn test(folder: &Path) -> Output {
+    let mut running = Tollgate::new("test").arg(folder).spawn();
+    running.process.finish_within(PATIENCE)
 }

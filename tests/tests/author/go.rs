@@ -79,7 +79,7 @@ fn the_webhook_from_controller_runtime_is_built_tested_and_served() {
     for file in ["policy.yaml", "tests.yaml"] {
         work.write(file, fs::read(example.join(file)).unwrap());
     }
-    assert_contains!(Tollgate::new("test").arg(work.path()).run().exits(0).stdout, "3 passed");
+    assert_contains!(projects::test(work.path()).exits(0).stdout, "3 passed");
 
     let server = Server::start_probed(cli::serve().arg(work.join("policy.yaml")));
     let latest = json!([{"name": "web", "image": "web:latest"}]);

@@ -44,7 +44,7 @@ impl Suite {
     }
 
     fn assert_passes(&self) {
-        let passed = Tollgate::new("test").arg(self.0.path()).run().exits(0);
+        let passed = projects::test(self.0.path()).exits(0);
         assert_contains!(passed.stdout, "30 passed");
     }
 
