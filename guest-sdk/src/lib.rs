@@ -84,8 +84,5 @@ pub mod __private {
     #[cfg(target_arch = "wasm32")]
     pub use crate::abi;
     pub use crate::json::read_tracked;
-    #[cfg(target_arch = "wasm32")]
-    pub use crate::logging::report_panics;
     pub use crate::roles::{Configure, Converter, Mutator, NoSettings, Preparer, Validator};
-    pub use crate::workload::template;
 }

@@ -133,8 +133,13 @@ impl Rule {
             && self.operations.iter().any(|each| *each == operation || *each == RuleOperation::Any)
             && self.covers_group(group)
             && self.resources.iter().any(|pattern| {
-                let (resource, sub_resource) = pattern.split_once('/').unwrap_or((pattern, ""));
-                fits(resource, target.0) && fits(sub_resource, target.1)
+                // Most patterns are ruled out by how they start, with no search for the slash.
+                let rest = pattern.strip_prefix('*').or_else(|| pattern.strip_prefix(target.0));
+                match rest.map(|rest| (rest, rest.strip_prefix('/'))) {
+                    Some(("", _)) => target.1.is_empty(),
+                    Some((_, Some(sub_resource))) => fits(sub_resource, target.1),
+                    _ => false,
+                }
             })
     }
 

@@ -1,7 +1,7 @@
 //! A `Route` answers on one path. The route of a shared entry has many chains, and runs them as the
 //! API server would if each had a webhook of its own.
 
-use std::pin::pin;
+use std::pin::{Pin, pin};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, LazyLock};
 use std::task::Poll;
@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::future::Either;
-use futures_util::{FutureExt, poll};
+use futures_util::poll;
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 use tollgate_api::config::Phase;
@@ -140,17 +140,31 @@ async fn validate(
 ) -> Decision {
     chains.retain(|chain| chain.could_apply(request));
     let shared = Arc::new((request.clone(), terms));
-    let mut answers = Vec::new();
-    let mut pace = Pace::start();
-    for chain in chains {
-        pace.yield_if_due().await;
-        let shares = chain.shares();
+    let admit = |chain: &Arc<Chain>| {
         let chain = chain.clone();
         let shared = shared.clone();
-        let mut answer = async move { chain.admit(&shared.0, deadline, &shared.1).await }.boxed();
-        let polled = if shares { until_it_waits(&mut answer).await } else { poll!(&mut answer) };
+        async move { chain.admit(&shared.0, deadline, &shared.1).await }
+    };
+    let mut answers = Vec::with_capacity(chains.len());
+    let mut pace = Pace::start();
+    // A chain's future takes kilobytes, so one that has finished leaves its box to the next.
+    let mut spare: Option<Pin<Box<_>>> = None;
+    for chain in chains {
+        pace.yield_if_due().await;
+        let mut answer = match spare.take() {
+            Some(mut finished) => {
+                Pin::set(&mut finished, admit(chain));
+                finished
+            }
+            None => Box::pin(admit(chain)),
+        };
+        let polled =
+            if chain.shares() { until_it_waits(&mut answer).await } else { poll!(&mut answer) };
         answers.push(match polled {
-            Poll::Ready(answer) => Either::Left(answer),
+            Poll::Ready(decision) => {
+                spare = Some(answer);
+                Either::Left(decision)
+            }
             Poll::Pending => {
                 let queue = queue.clone();
                 let rest = async move { queue.finish(deadline, answer).await };
