@@ -51,11 +51,13 @@ pub(super) fn list(main: &Module, source: &str) -> Vec<Check> {
 }
 
 /// A program whose value is a set of arrays. Each starts with the index of a check that holds.
-pub(super) fn compile(mut modules: Modules) -> Result<Option<Compiled>, Error> {
+/// It has only the rules that are `used`, since no other can refuse a request.
+pub(super) fn compile(mut modules: Modules, used: &[Position]) -> Result<Option<Compiled>, Error> {
     modules.parsed.iter_mut().for_each(Module::drop_prints);
     let main = &mut modules.parsed[0];
-    let checks = main.rules.iter().filter(|rule| is_a_check(rule));
-    let copies: Vec<_> = checks.enumerate().map(|(index, rule)| copy(index, rule)).collect();
+    let checks = main.rules.iter().filter(|rule| is_a_check(rule)).enumerate();
+    let checks = checks.filter(|(_, rule)| used.contains(&rule.at));
+    let copies: Vec<_> = checks.map(|(index, rule)| copy(index, rule)).collect();
     if copies.is_empty() {
         return Ok(None);
     }

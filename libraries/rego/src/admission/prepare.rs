@@ -151,7 +151,7 @@ pub fn prepare(settings: &str, policy: &str) -> Result<Prepared, Error> {
         compiled => compiled?,
     };
     let is_measured = policy.field("coverage") == Some(&true.into());
-    let checks = if is_measured { checks::compile(modules)? } else { None };
+    let checks = if is_measured { checks::compile(modules, &compiled.used_rules)? } else { None };
     let calls_rare_builtins = checks.iter().chain([&compiled]).any(|it| it.calls_rare_builtins);
     let names_namespace =
         |source: &Source| NAMESPACE_FIELDS.iter().any(|it| source.text.contains(it));

@@ -33,7 +33,7 @@ use self::resolved::{Callee, Replacement, Target};
 use self::tree::{NodeId, Role, Tree};
 use self::types::Subject;
 use crate::builtins::{BUILTINS, Body};
-use crate::error::{Error, Problem, Source, locate};
+use crate::error::{Error, Position, Problem, Source, locate};
 use crate::syntax::{self, Kind, Module, Version};
 use crate::value::Value;
 
@@ -50,6 +50,8 @@ pub struct Compiled {
     pub reads: Reads,
     /// Whether it can call [`crate::Host::call_builtin`] or [`crate::Host::now_ns`].
     pub calls_rare_builtins: bool,
+    /// The position of each rule that the entrypoint can need, whatever the settings.
+    pub(crate) used_rules: Vec<Position>,
 }
 
 /// Modules that have been parsed.
@@ -112,6 +114,7 @@ impl<'s> Modules<'s> {
             Problem::new(at, format!("there is no rule data.{}", entrypoint.join(".")))
         })?;
         drop_unused(&tree, &mut plans, entrypoint)?;
+        let used_rules = plans.iter().flat_map(|plan| &plan.definitions).map(|it| it.at).collect();
 
         let calls_rare_builtins = builtins(&plans)
             .any(|(index, _)| matches!(BUILTINS[index].body, Body::Rare | Body::Now));
@@ -138,6 +141,7 @@ impl<'s> Modules<'s> {
             program: Encoder::new(self.sources, &tree, &plans).program(entrypoint, patterns),
             reads,
             calls_rare_builtins,
+            used_rules,
         })
     }
 

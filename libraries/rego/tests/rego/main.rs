@@ -2,6 +2,7 @@
 
 mod admission;
 mod conformance;
+mod coverage;
 mod generated;
 mod language;
 mod library;

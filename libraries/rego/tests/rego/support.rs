@@ -88,6 +88,8 @@ pub struct Cluster {
     /// By apiVersion and kind, and then by namespace and name.
     objects: BTreeMap<(String, String), BTreeMap<(String, String), String>>,
     pub printed: RefCell<Vec<String>>,
+    /// The index of each rule that coverage has seen fail.
+    pub failures: RefCell<Vec<usize>>,
     /// The name of each call that read objects.
     pub calls: RefCell<Vec<&'static str>>,
     /// Whether a call needed keys, and there was no binary to make it.
@@ -131,6 +133,10 @@ impl Cluster {
 impl Host for Cluster {
     fn print(&self, line: &str) {
         self.printed.borrow_mut().push(line.into());
+    }
+
+    fn note_failure(&self, check: usize) {
+        self.failures.borrow_mut().push(check);
     }
 
     fn now_ns(&self) -> i64 {
