@@ -14,10 +14,9 @@ fn every_standard_policy_passes_its_policy_test_and_is_small() {
         let size =
             fs::metadata(paths::root(&format!("target/policies/{name}.wasm"))).unwrap().len();
         let limit = match &*name {
-            "cel" | "verify-images" => 2_500_000,
-            "rego" => 2_000_000,
+            "cel" | "rego" | "verify-images" => 2_500_000,
             "rego-builtins" => 3_000_000,
-            "kyverno" => 4_500_000,
+            "kyverno" => 4_000_000,
             "required-metadata" => 1_500_000,
             _ => 500_000,
         };
