@@ -7,6 +7,7 @@
 
 mod blocking;
 pub mod capability;
+pub mod go;
 mod guest;
 pub mod lookup;
 mod models;

@@ -1,8 +1,6 @@
 //! Compiles a Go policy with the standard compiler, starts it, and wraps it as a component.
 
-mod adapter;
 mod segments;
-mod start;
 mod toolchain;
 
 use std::path::Path;
@@ -12,6 +10,7 @@ use anyhow::{Context, Result};
 use indicatif::{ProgressBar, ProgressFinish};
 use serde::Deserialize;
 use serde_json::{Map, Value};
+use tollgate_sandbox::go::{Started, start};
 use wasm_encoder::{CustomSection, Section};
 
 use super::{Built, component};
@@ -38,7 +37,7 @@ pub fn build(project: &Path) -> Result<Built> {
 }
 
 fn componentize(compiled: &[u8], name: &str) -> Result<Vec<u8>> {
-    let start::Started { module, adapter, description } = start::start(compiled)?;
+    let Started { module, adapter, description } = start(compiled)?;
     let Description { interfaces, mut metadata } = serde_json::from_slice(&description)
         .context("the SDK is not one that this Tollgate knows; use the one that `new` writes")?;
 

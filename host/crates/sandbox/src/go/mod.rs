@@ -1,0 +1,6 @@
+//! Starts a Go module once, for `tollgate build`, and makes its adapter for WASI.
+
+mod adapter;
+mod start;
+
+pub use start::{Started, start};
