@@ -21,7 +21,7 @@ mod team_exception;
 mod test;
 
 pub use capabilities::Capabilities;
-pub use choices::{FailurePolicy, Mode, Phase, Reinvocation};
+pub use choices::{FailurePolicy, Mode, Phase, Reinvocation, Severity};
 pub use condition::MatchCondition;
 pub use exception::{AllowExceptions, Exception};
 pub use gates::FeatureGates;

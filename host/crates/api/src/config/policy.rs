@@ -6,7 +6,8 @@ use serde_json::Value;
 
 use super::{
     API_VERSION, AllowExceptions, Capabilities, ConfigError, Exception, FailurePolicy, Limits,
-    LookupKind, MatchCondition, Mode, Phase, Reinvocation, Rule, Selector, names, resource, team,
+    LookupKind, MatchCondition, Mode, Phase, Reinvocation, Rule, Selector, Severity, names,
+    resource, team,
 };
 
 const SERVER_PATHS: [&str; 8] =
@@ -72,6 +73,12 @@ pub struct PolicySpec {
     /// Added to every denial.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
+    /// How grave a violation is, in reports: `critical`, `high`, `medium`, `low` or `info`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub severity: Option<Severity>,
+    /// Groups its results in reports, such as `Pod Security`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub category: Option<String>,
     /// What one evaluation may use.
     #[serde(default, skip_serializing_if = "is_default")]
     pub limits: Limits,
