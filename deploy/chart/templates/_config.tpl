@@ -1,6 +1,6 @@
 {{- define "tollgate.policies" -}}
-{{- if not (or .Values.policies .Values.sources .Values.watchCluster) }}
-{{- fail "there is nothing to serve: set policies, sources or watchCluster" }}
+{{- if not (or .Values.policies .Values.sources .Values.watchCluster (include "tollgate.follows" .)) }}
+{{- fail "there is nothing to serve: set policies, sources, watchCluster or follow" }}
 {{- end }}
 {{- /* An empty file is an error, so that a botched write drops no check. This one is empty on purpose. */}}
 {{- $none := dict "none" (dict "module" "std:no-privileged" "gate" "NeverOn") }}

@@ -47,6 +47,11 @@ labels:
 {{- if and .Values.watchCluster (default dict .Values.teams).enabled }}true{{ end }}
 {{- end -}}
 
+{{/* Empty only if the value is false. An upgrade with --reuse-values may lack it. */}}
+{{- define "tollgate.writesEvents" -}}
+{{- if ne (toString .Values.events) "false" }}true{{ end }}
+{{- end -}}
+
 {{/* To check a pod's owners, if the values have or allow an exception with `descendants`. */}}
 {{- define "tollgate.ownerRules" -}}
 {{- $isNeeded := .Values.rbac.owners }}

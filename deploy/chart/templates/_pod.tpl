@@ -85,7 +85,8 @@ volumeMounts:
 {{- range .Values.trustedExceptions }}
 - {{ printf "--trusted-exceptions=%s" . | quote }}
 {{- end }}
-{{- if include "tollgate.hasTeams" . }}
+{{- /* The author of an engine's namespaced policy has a team's limits too. */}}
+{{- if or (include "tollgate.hasTeams" .) (include "tollgate.follows" .) }}
 {{- with .Values.teams }}
 - {{ printf "--team-modules=%s" (join "," .modules) | quote }}
 - {{ printf "--team-lookups=%s" (join "," .lookups) | quote }}
@@ -148,6 +149,10 @@ volumeMounts:
 - --log-level={{ .Values.log.level }}
 {{- if .Values.watchCluster }}
 - --watch-cluster
+{{- end }}
+{{- include "tollgate.followArgs" . }}
+{{- if not (include "tollgate.writesEvents" .) }}
+- --no-events
 {{- end }}
 {{- if .Values.webhooks.register }}
 - --register-webhooks

@@ -27,6 +27,10 @@ rules:
   {{- if eq .Values.readiness "leader-only" }}
   - {apiGroups: [""], resources: [pods], verbs: [list, watch, patch]}
   {{- end }}
+  {{- if include "tollgate.follows" . }}
+  {{- /* They hold the last good version of each followed resource. */}}
+  - {apiGroups: [apps], resources: [controllerrevisions], verbs: [list, watch, create, delete]}
+  {{- end }}
   {{- with $secrets }}
   - {apiGroups: [""], resources: [secrets], resourceNames: {{ toJson . }}, verbs: [get, list, watch, create, patch, update]}
   {{- end }}
@@ -64,6 +68,10 @@ rules:
   {{- end }}
   {{- end }}
   - {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
+  {{- if include "tollgate.writesEvents" . }}
+  {{- /* The replicas count into one Event, and learn a workload's UID from its controller's Events. */}}
+  - {apiGroups: [""], resources: [events], verbs: [get, list, create, update]}
+  {{- end }}
   {{- if .Values.rbac.authorizer }}
   - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
   {{- end }}
@@ -75,6 +83,8 @@ rules:
   - {apiGroups: [tollgate.dev], resources: [namespacedpolicies, policyexceptions], verbs: [list, watch]}
   - {apiGroups: [tollgate.dev], resources: [namespacedpolicies/status, policyexceptions/status], verbs: [update]}
   {{- end }}
+  {{- include "tollgate.followReadRules" . | nindent 2 }}
+  {{- include "tollgate.replaceRules" . | nindent 2 }}
   {{- include "tollgate.ownerRules" . | nindent 2 }}
   {{- range .Values.rbac.lookups }}
   - {{ merge (dict "verbs" (list "list" "watch")) . | toJson }}

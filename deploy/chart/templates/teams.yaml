@@ -9,5 +9,12 @@ kind: ClusterRole
 metadata: {{ toJson $metadata }}
 rules:
   - {apiGroups: [tollgate.dev], resources: [namespacedpolicies, policyexceptions], verbs: {{ toJson $verbs }}}
+  {{- /* Kyverno's chart grants these too, and takes its roles along when it is uninstalled. */}}
+  {{- if eq (get (include "tollgate.stages" $ | fromJson) "kyverno") "replace" }}
+  - {apiGroups: [kyverno.io], resources: [policies], verbs: {{ toJson $verbs }}}
+  - apiGroups: [policies.kyverno.io]
+    resources: [namespacedvalidatingpolicies, namespacedmutatingpolicies, namespacedimagevalidatingpolicies]
+    verbs: {{ toJson $verbs }}
+  {{- end }}
 {{- end }}
 {{- end }}
