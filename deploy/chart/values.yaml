@@ -33,8 +33,15 @@ teams:
   memory: 32Mi
   policiesInANamespace: 10
   policiesInAll: 200
+# Serve other engines' resources where they are, such as {kyverno: observe}. The engines are kyverno,
+# gatekeeper and kubewarden, and the stages observe, enforce and replace. See docs/switching.md.
+follow: {}
+# The ConfigMap that holds Kyverno's resource filters and excluded users.
+kyvernoConfig: kyverno/kyverno
 # The namespaces whose Kyverno PolicyExceptions count in every namespace, or ["*"].
 trustedExceptions: []
+# Write an Event for each refusal, would-be refusal or change, and fault, in the object's namespace.
+events: true
 # Such as {StrictPods: true}.
 featureGates: {}
 # Load the new policies in a Job before an upgrade, which fails if they do not load.

@@ -6,6 +6,7 @@ mod audit;
 mod bench;
 mod check;
 mod compile;
+mod crd;
 mod guests;
 mod import;
 mod input;
@@ -63,7 +64,7 @@ enum Command {
     /// Run validators over what is already in a cluster
     Audit(audit::Args),
     /// Print the CustomResourceDefinitions
-    Crd,
+    Crd(crd::Args),
     /// Print the JSON Schema of policies and their tests, for editors
     Schema(schema::Args),
     /// Run PolicyTests
@@ -139,7 +140,7 @@ fn run(command: Command) -> Result<Finding> {
             Command::Manifests(args) => manifests::run(args).await,
             Command::Replay(args) => replay::run(args).await,
             Command::Audit(args) => audit::run(args).await,
-            Command::Crd => crd(),
+            Command::Crd(args) => crd::run(&args),
             Command::Schema(args) => schema::run(&args),
             Command::Test(args) => test::run(args).await,
             Command::Bench(args) => bench::run(args).await,
@@ -160,17 +161,6 @@ fn run(command: Command) -> Result<Finding> {
     // The process is about to exit. Dropping the runtime would panic threads that use its timers.
     std::mem::forget(runtime);
     finding
-}
-
-fn crd() -> Result<Finding> {
-    let definitions = tollgate_cluster::crd::definitions();
-    let yaml = definitions
-        .iter()
-        .map(tollgate_api::document::to_yaml)
-        .collect::<Result<Vec<_>, _>>()?
-        .join("---\n");
-    print(|out| out.write_all(yaml.as_bytes()))?;
-    Ok(Finding::Clean)
 }
 
 fn completions(shell: clap_complete::Shell) -> Result<Finding> {

@@ -14,6 +14,7 @@ mod input;
 mod kubewarden;
 mod kyverno;
 mod near_miss;
+pub mod replace;
 mod resources;
 pub mod suite;
 mod translated;
