@@ -54,12 +54,16 @@ pub fn run() {
         for peer in peers.iter() {
             let refusing = ours[peer.engine as usize].refusing(review);
             assert!(!refusing.is_empty());
-            assert_eq!(refusing, peer.refusing(review), "{:?} disagrees", peer.engine);
+            assert_eq!(refusing, peers::refusing(peer, review), "{:?} disagrees", peer.engine);
         }
     };
     assert_agreement(&pod);
     for peer in peers.iter() {
-        targets.push(peer.target(&format!("The same, in {:?}'s server", peer.engine), &body));
+        targets.push(peers::target(
+            peer,
+            &format!("The same, in {:?}'s server", peer.engine),
+            &body,
+        ));
     }
 
     let figures = measure::compare(&targets);

@@ -54,7 +54,7 @@ pub fn run() {
         let namespace = match engine {
             Engine::Kyverno => KYVERNOS_NAMESPACE,
             Engine::Gatekeeper => {
-                register(cluster, "gatekeeper-server", &peer.endpoint, peer.path);
+                register(cluster, "gatekeeper-server", &peer.endpoint, engine.validating_path());
                 "gatekeeper-server"
             }
         };
