@@ -24,6 +24,7 @@ pub mod load;
 pub mod markdown;
 pub mod metrics;
 pub mod paths;
+pub mod peers;
 pub mod pki;
 pub mod pods;
 pub mod port;
