@@ -50,6 +50,12 @@ pub trait Follower: Send {
     fn connect(&mut self) -> impl Future<Output = Result<Api<Self::Object>, ClusterError>> + Send;
 
     fn take(&mut self, event: Event<Self::Object>);
+
+    /// Called after each page and each event. Nothing more is read until it returns, so a follower
+    /// that has slow work for each object need not queue them all.
+    fn flush(&mut self) -> impl Future<Output = ()> + Send {
+        async {}
+    }
 }
 
 /// Which objects of a kind to follow. The default is all.
@@ -76,6 +82,7 @@ pub async fn follow(follower: impl Follower, filter: Filter) -> Infallible {
         let is_forgotten =
             matches!(&error, ClusterError::Api(kube::Error::Api(it)) if it.code == 410);
         watch.report(error);
+        watch.follower.flush().await;
         if is_forgotten {
             sleep(RETRY / 20).await;
         } else {
@@ -113,6 +120,7 @@ impl<F: Follower> Watch<F> {
                 Ok(()) => sleep(RETRY / 20).await,
                 Err(Interruption::Passing(error)) => {
                     self.report(error);
+                    self.follower.flush().await;
                     back_off().await;
                 }
                 Err(Interruption::NeedsList(error)) => return Err(error),
@@ -135,7 +143,8 @@ impl<F: Follower> Watch<F> {
         let mut heard_at = Instant::now();
         let caught_up_at = heard_at + CATCHING_UP;
         loop {
-            let silent_at = heard_at + LONGEST_SILENCE;
+            self.follower.flush().await;
+            let silent_at = Instant::now() + LONGEST_SILENCE;
             let wake_at = if self.is_broken { caught_up_at } else { silent_at };
             let event = match timeout_at(wake_at, events.try_next()).await {
                 Ok(event) => event.map_err(ClusterError::from)?,
@@ -231,9 +240,11 @@ async fn list<F: Follower>(
     loop {
         let page = within(CALL_TIMEOUT, api.list(&params)).await?;
         page.items.into_iter().for_each(|object| follower.take(Event::Item(object)));
+        follower.flush().await;
         params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
         if params.continue_token.is_none() {
             follower.take(Event::Listed);
+            follower.flush().await;
             return Ok(page.metadata.resource_version.unwrap_or_default());
         }
     }

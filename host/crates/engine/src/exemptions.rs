@@ -28,6 +28,16 @@ impl Exemptions {
         own.filter(|_| request.attributes.is_namespaced()).map_or(&[], Vec::as_slice)
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = &TeamExemption> {
+        self.by_namespace.values().flatten().map(Arc::as_ref)
+    }
+
+    /// The namespaces whose exceptions are not those of `other`. One may come twice.
+    pub fn differences<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = &'a str> {
+        let all = self.by_namespace.keys().chain(other.by_namespace.keys()).map(String::as_str);
+        all.filter(|name| self.by_namespace.get(*name) != other.by_namespace.get(*name))
+    }
+
     pub(crate) fn stored(objects: &Objects) -> Self {
         let mut exemptions = Self { version: objects.version(), ..Self::default() };
         exemptions.extend(Self::read(objects).filter_map(|(_, read)| Some(read.ok()?.into())));

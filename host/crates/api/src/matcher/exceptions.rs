@@ -10,6 +10,7 @@ use crate::config::{AllowExceptions, Disallowed, Exception, PolicyException};
 use crate::review::Request;
 
 /// An entry of `spec.exceptions` or a PolicyException, compiled once for many requests.
+#[derive(PartialEq)]
 pub struct Exemption {
     namespaces: Globs,
     /// Matched against `KIND/NAME`.
@@ -28,6 +29,7 @@ pub enum Cover {
     Through(Lineage),
 }
 
+#[derive(PartialEq)]
 pub struct TeamExemption {
     pub exemption: Exemption,
     pub namespace: String,

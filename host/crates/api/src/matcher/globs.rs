@@ -2,6 +2,7 @@
 
 use tollgate_kubernetes::wildcard;
 
+#[derive(PartialEq)]
 pub(super) struct Globs(Vec<String>);
 
 impl Globs {

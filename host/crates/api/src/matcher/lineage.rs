@@ -4,50 +4,17 @@
 //! kind of owner, which writes its own. A pod's grandparent needs more, since a user can make a
 //! ReplicaSet or a Job that claims an owner, and the real controller then makes its pods.
 
-use serde::Deserialize;
 use serde_json::Value;
 
 use crate::config::LookupKind;
 use crate::json;
 use crate::review::{Operation, Request};
-
-/// Each kind of owner, with its API version and its controller's service account.
-const CONTROLLERS: [(&str, &str, &str); 7] = [
-    ("CronJob", "batch/v1", "cronjob-controller"),
-    ("DaemonSet", "apps/v1", "daemon-set-controller"),
-    ("Deployment", "apps/v1", "deployment-controller"),
-    ("Job", "batch/v1", "job-controller"),
-    ("ReplicaSet", "apps/v1", "replicaset-controller"),
-    ("ReplicationController", "v1", "replication-controller"),
-    ("StatefulSet", "apps/v1", "statefulset-controller"),
-];
-
-#[derive(Clone, Debug, PartialEq, Deserialize)]
-pub struct Owner {
-    #[serde(rename = "apiVersion")]
-    api_version: String,
-    kind: String,
-    pub name: String,
-    #[serde(default)]
-    uid: String,
-    controller: Option<bool>,
-}
+use crate::workload::{Owner, WorkloadKind};
 
 pub struct Lineage {
     pub parent: Owner,
     /// The workload that the parent's name points to. It counts only once [`Self::is_borne_out`].
     pub grandparent: Option<(LookupKind, String)>,
-}
-
-impl Owner {
-    fn of(metadata: &Value) -> Option<Self> {
-        let owners: Vec<Self> = json::typed(&metadata["ownerReferences"]).ok()?;
-        owners.into_iter().find(|owner| owner.controller == Some(true))
-    }
-
-    pub fn kind(&self) -> LookupKind {
-        LookupKind { api_version: self.api_version.clone(), kind: self.kind.clone() }
-    }
 }
 
 impl Lineage {
@@ -56,24 +23,14 @@ impl Lineage {
         let object = request.old_object.as_ref().or(request.object.as_ref())?;
         let metadata: Value = json::tree(json::member(object, "metadata")?).ok()?;
         let parent = Owner::of(&metadata)?;
-        let (.., controller) =
-            CONTROLLERS.iter().find(|(kind, version, _)| parent.kind().is(version, kind))?;
+        let controller = WorkloadKind::find(&parent.api_version, &parent.kind)?.account;
         let user = &request.attributes.user_info.username;
         let is_controller = match user.strip_prefix("system:serviceaccount:kube-system:") {
             Some("generic-garbage-collector") => request.attributes.operation != Operation::Create,
-            Some(account) => account == *controller,
+            Some(account) => account == controller,
             None => user == "system:kube-controller-manager",
         };
-        let grandparent =
-            parent.name.rsplit_once('-').and_then(|(name, suffix)| match &*parent.kind {
-                "ReplicaSet" if metadata["labels"]["pod-template-hash"] == suffix => {
-                    Some((LookupKind::new("apps", "v1", "Deployment"), name.to_owned()))
-                }
-                "Job" if suffix.parse::<u64>().is_ok() => {
-                    Some((LookupKind::new("batch", "v1", "CronJob"), name.to_owned()))
-                }
-                _ => None,
-            });
+        let grandparent = parent.named_after(&metadata).map(|owner| (owner.kind(), owner.name));
         (is_controller || is_audit).then_some(Self { parent, grandparent })
     }
 

@@ -49,6 +49,8 @@ pub enum Outcome {
         code: u16,
         reason: Option<String>,
         message: String,
+        /// The parts of the message, where the module gave several.
+        violations: Vec<String>,
     },
     Patched(Vec<PatchOperation>),
     Fault(Fault),
@@ -63,7 +65,19 @@ impl Outcome {
             code: code.filter(|code| (400..600).contains(code)).unwrap_or(403),
             reason: reason.filter(|word| word.len() <= 64 && word.chars().all(char::is_alphabetic)),
             message: clip(message.as_deref().unwrap_or("denied"), MAX_MESSAGE_BYTES),
+            violations: Vec::new(),
         }
+    }
+
+    /// Gives a denial the parts of its message, as many as an answer could hold warnings.
+    pub fn with_violations(mut self, parts: &[String]) -> Self {
+        if let Self::Denied { violations, .. } = &mut self
+            && parts.len() > 1
+        {
+            let kept = parts.iter().take(MAX_NOTES);
+            *violations = kept.map(|part| clip(part, MAX_NOTE_BYTES)).collect();
+        }
+        self
     }
 
     pub fn name(&self) -> &'static str {

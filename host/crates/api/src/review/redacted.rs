@@ -82,7 +82,11 @@ impl Outcome {
     pub fn redacted(&self, secrets: &Secrets) -> Self {
         let mut redacted = self.clone();
         match &mut redacted {
-            Self::Denied { message, .. } => *message = secrets.text(message).into_owned(),
+            Self::Denied { message, violations, .. } => {
+                for text in violations.iter_mut().chain([message]) {
+                    *text = secrets.text(text).into_owned();
+                }
+            }
             Self::Patched(patch) => *patch = secrets.patch(patch),
             Self::Fault(fault) => {
                 if let Some(text) = fault.text_mut() {

@@ -17,6 +17,8 @@ pub struct Terms {
     pub exemptions: Vec<Arc<TeamExemption>>,
     /// Whether the request stands for an object that is stored already, made by an unknown user.
     pub is_audit: bool,
+    /// Whether the object was made from a stored workload, so that its owners need no proof.
+    pub is_expanded: bool,
     /// Where to note each policy's turn, for a trace or an explanation.
     pub journal: Option<Arc<Journal>>,
     /// Set where the request is a real write, and a validator has look-ups.

@@ -68,6 +68,11 @@ impl Cluster {
         }
     }
 
+    pub fn forget_namespace(&mut self, name: &str) {
+        self.namespaces.remove(name);
+        self.manifests.remove(name);
+    }
+
     pub(super) fn namespace_object(&self, request: &Request) -> Option<Bytes> {
         self.manifests.get(&request.attributes.namespace).cloned()
     }
