@@ -13,6 +13,7 @@ pub mod kinds;
 pub mod matcher;
 pub mod redact;
 pub mod review;
+pub mod workload;
 
 /// The largest WebAssembly module, from a file or from a registry.
 pub const MAX_MODULE_BYTES: u64 = 128 << 20;
