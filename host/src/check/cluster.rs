@@ -46,7 +46,8 @@ pub async fn load(
     let launch = replica.and_then(|it| it.report.launch.clone()).unwrap_or(unknown);
 
     options.expand_chart_values()?;
-    options.load.inherit_gates(launch.feature_gates);
+    options.load.inherit_gates(launch.feature_gates.clone());
+    options.load.trusted_exceptions.extend(launch.trusted_exceptions.iter().cloned());
     let mut sources = Vec::new();
     for text in &launch.sources {
         sources.extend(readable(text, installation.as_ref()).await?);
@@ -55,7 +56,7 @@ pub async fn load(
     let has_bundle = sources.iter().any(|source| matches!(source, Source::Artifact(_)));
     let default_namespace = options.default_namespace.clone().filter(|_| !has_bundle);
     sources.append(&mut options.sources);
-    let watched = launch.watches_cluster.then(resources::watch);
+    let watched = resources::watch_as(&launch);
     if let Some(watched) = &watched {
         watched.listed().await?;
     }

@@ -121,7 +121,7 @@ fn percentage(text: &str) -> Result<f64> {
 
 impl ClusterOptions {
     /// The value of `--service`. None if no other flag needs it.
-    fn service(&self) -> Result<Option<&Service>> {
+    pub fn service(&self) -> Result<Option<&Service>> {
         let flags = [
             (self.leader_elect, "--leader-elect"),
             (self.manage_certs, "--manage-certs"),

@@ -1,6 +1,7 @@
 //! `tollgate serve` turns its flags into a `tollgate_server::Config`, and runs the server.
 
 mod cluster;
+pub mod follow;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -14,6 +15,7 @@ use tollgate_engine::source::Source;
 use tollgate_server::{Certificate, Config};
 
 use self::cluster::ClusterOptions;
+use self::follow::FollowOptions;
 use super::Finding;
 use super::logging::LogOptions;
 use super::options::LoadOptions;
@@ -22,7 +24,7 @@ use super::rollout::RolloutOptions;
 #[derive(clap::Args)]
 pub struct Args {
     /// Files or directories of Policy documents, modules, or oci:// bundles
-    #[arg(value_name = "SOURCE", required_unless_present = "watch_cluster")]
+    #[arg(value_name = "SOURCE", required_unless_present_any = ["watch_cluster", "follow"])]
     sources: Vec<Source>,
     /// Where to serve policies, over HTTPS
     #[arg(long, env = "TOLLGATE_LISTEN", value_name = "ADDRESS", default_value = "127.0.0.1:8443")]
@@ -68,6 +70,8 @@ pub struct Args {
     #[command(flatten)]
     cluster: ClusterOptions,
     #[command(flatten)]
+    engines: FollowOptions,
+    #[command(flatten)]
     rollout: RolloutOptions,
     #[command(flatten)]
     load: LoadOptions,
@@ -95,6 +99,9 @@ pub async fn run(args: Args) -> Result<Finding> {
         feature_gates: args.load.gates(),
         teams: args.load.teams.bounds(),
         exempt_namespaces: registration.iter().flat_map(|it| it.always_excluded()).collect(),
+        follow: args.engines.follow()?,
+        trusted_exceptions: args.load.trusted_exceptions.clone(),
+        service: args.cluster.service()?.map(ToString::to_string),
     };
     let tolerance = match (args.keep_going, args.cluster.leader_elect && !args.dry_run) {
         (true, _) => Tolerance::Everything,
@@ -103,6 +110,7 @@ pub async fn run(args: Args) -> Result<Finding> {
     };
     let has_client_ca = args.client_ca.is_some();
     if args.dry_run {
+        let has_resources = launch.watches_cluster || !launch.follow.stages.is_empty();
         args.cluster.controller(
             args.tls_cert.as_deref(),
             has_client_ca,
@@ -111,12 +119,12 @@ pub async fn run(args: Args) -> Result<Finding> {
             launch,
         )?;
         match Reloader::new(loader, args.sources, None, tolerance).start().await {
-            Err(StartError::NoPolicy) if args.cluster.watch_cluster => {}
+            Err(StartError::NoPolicy) if has_resources => {}
             other => other?,
         }
         return Ok(Finding::Clean);
     }
-    let resources = args.cluster.watch_cluster.then(resources::watch);
+    let resources = resources::watch_as(&launch);
     let certificate = match args.tls_cert.clone().zip(args.tls_key) {
         _ if args.cluster.manage_certs => Certificate::Managed,
         Some((certificate, key)) => Certificate::Files { certificate, key },

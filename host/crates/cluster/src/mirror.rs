@@ -23,20 +23,33 @@ pub enum Need {
     Required,
     /// A kind that is missing or forbidden counts as empty, unless objects of it are known.
     Optional,
+    /// A kind that is gone counts as empty, and one that is forbidden is a failure.
+    WhileServed,
+}
+
+/// Objects whose resource is known already.
+pub struct Target {
+    pub resource: ApiResource,
+    pub namespace: Option<String>,
+    pub filter: Filter,
+}
+
+impl Target {
+    pub fn all(resource: ApiResource) -> Self {
+        Self { resource, namespace: None, filter: Filter::default() }
+    }
 }
 
 /// Follows the store's kind forever, and calls `filled` after each complete list.
 pub async fn mirror(store: &Store, need: Need, filled: impl Fn() + Send) -> Infallible {
-    let mirror = Mirror {
-        store,
-        need,
-        is_absent: false,
-        filled,
-        resource: None,
-        listed: Objects::default(),
-        logged: None,
-    };
-    follow(mirror, Filter::default()).await
+    follow(Mirror::new(store, need, filled), Filter::default()).await
+}
+
+/// Follows the target forever, for as long as its kind is served.
+pub async fn mirror_target(store: &Store, target: Target) -> Infallible {
+    let Target { resource, namespace, filter } = target;
+    let mirror = Mirror::new(store, Need::WhileServed, || {});
+    follow(Mirror { resource: Some(resource), namespace, ..mirror }, filter).await
 }
 
 struct Mirror<'a, F> {
@@ -46,6 +59,7 @@ struct Mirror<'a, F> {
     filled: F,
     /// What discovery said of the kind.
     resource: Option<ApiResource>,
+    namespace: Option<String>,
     /// The list that is arriving.
     listed: Objects,
     /// The last failure that was logged, so that one that repeats is logged once.
@@ -56,12 +70,19 @@ impl<F: Fn() + Send> Follower for Mirror<'_, F> {
     type Object = Raw;
 
     async fn connect(&mut self) -> Result<Api<Raw>, ClusterError> {
-        if self.is_absent {
+        if self.is_absent && self.need == Need::Optional {
             tokio::time::sleep(ABSENT_RETRY).await;
         }
         let client = client::client().await?;
-        let (resource, _) = client::discover(&client, &self.store.kind).await?;
-        Ok(Api::all_with(client, self.resource.insert(resource)))
+        let resource = match self.resource.clone().filter(|_| self.need == Need::WhileServed) {
+            Some(known) => known,
+            None => client::discover(&client, &self.store.kind).await?.0,
+        };
+        let resource = self.resource.insert(resource);
+        Ok(match &self.namespace {
+            Some(namespace) => Api::namespaced_with(client, namespace, resource),
+            None => Api::all_with(client, resource),
+        })
     }
 
     fn take(&mut self, event: Event<Raw>) {
@@ -74,7 +95,7 @@ impl<F: Fn() + Send> Follower for Mirror<'_, F> {
                     tracing::info!(kind = %self.store.kind, %error, "not in use until it can be listed");
                 }
                 if self.store.read(|_| ()).is_err() || self.store.staleness().is_some() {
-                    self.store.fill(Objects::default());
+                    self.store.fill(Objects::new(String::new()));
                 }
             }
             (Event::Broken { error, since }, _) => self.fail(&error, since),
@@ -104,14 +125,30 @@ impl<F: Fn() + Send> Follower for Mirror<'_, F> {
     }
 }
 
-impl<F> Mirror<'_, F> {
+impl<'a, F> Mirror<'a, F> {
+    fn new(store: &'a Store, need: Need, filled: F) -> Self {
+        Self {
+            store,
+            need,
+            is_absent: false,
+            filled,
+            resource: None,
+            namespace: None,
+            listed: Objects::default(),
+            logged: None,
+        }
+    }
+
     /// Deleting a CRD deletes its objects first, so the store is empty by then unless it missed that.
     /// A refusal never empties it, since an API server that is starting may refuse anyone.
     fn counts_as_empty(&self, error: &ClusterError, since: Instant) -> bool {
         let is_gone = error.is_missing() && since.elapsed() > MAX_STALENESS;
-        self.need == Need::Optional
-            && error.is_absence()
-            && (is_gone || self.store.last_known().count() == 0)
+        let is_expected = match self.need {
+            Need::Required => false,
+            Need::Optional => error.is_absence(),
+            Need::WhileServed => error.is_missing(),
+        };
+        is_expected && (is_gone || self.store.last_known().count() == 0)
     }
 
     fn fail(&mut self, error: &ClusterError, since: Instant) {

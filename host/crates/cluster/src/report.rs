@@ -10,6 +10,7 @@ use tollgate_api::config::{FeatureGates, Mode, TeamBounds, team_of};
 use tollgate_api::json;
 use tollgate_api::review::clip;
 use tollgate_engine::findings::Assessment;
+use tollgate_engine::load::followed::Follow;
 use tollgate_engine::serving::Catalog;
 use tollgate_plan::Progress;
 
@@ -54,6 +55,10 @@ pub struct Launch {
     pub teams: TeamBounds,
     /// The namespaces that its webhooks leave out.
     pub exempt_namespaces: Vec<String>,
+    pub follow: Follow,
+    pub trusted_exceptions: Vec<String>,
+    /// As `NAMESPACE/NAME`. The last good versions of followed resources are kept beside it.
+    pub service: Option<String>,
 }
 
 impl Report {

@@ -62,6 +62,9 @@ pub enum Reason {
     Missing(String),
     #[error("{0}")]
     Unsupported(String),
+    /// Each of these is a controller's work, and has no part in a verdict.
+    #[error("{}", .0.join("; "))]
+    NotAdmission(Vec<String>),
 }
 
 impl Translated {
@@ -87,4 +90,8 @@ impl From<Translated> for Part {
 
 pub(crate) fn unsupported<T>(reason: impl Into<String>) -> Result<T, Reason> {
     Err(Reason::Unsupported(reason.into()))
+}
+
+pub(crate) fn not_admission(what: &str) -> Reason {
+    Reason::NotAdmission(vec![what.to_owned()])
 }

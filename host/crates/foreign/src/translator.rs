@@ -69,6 +69,11 @@ impl<'a> Translator<'a> {
         &self.resources.model
     }
 
+    /// Lets later documents take the names that earlier ones were given.
+    pub(crate) fn forget_names(&mut self) {
+        self.names.clear();
+    }
+
     pub fn translate(&mut self, input: &Input) -> Result<Part, Reason> {
         if Model::learns_from(input.api_version(), input.kind()) {
             learn(&mut Model::default(), input)?;

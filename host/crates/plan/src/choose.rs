@@ -103,6 +103,7 @@ impl<'a> Chooser<'a> {
     fn is_established(&self, unit: &Unit, version: &Arc<Version>) -> bool {
         let is_recorded = match &unit.fallback {
             Fallback::LastGood { version: last, .. } => last.as_ref() == Some(version),
+            Fallback::Rebuilt(rebuilt) => rebuilt.contains(version),
             Fallback::Running | Fallback::RunningOrFaulting => false,
         };
         is_recorded || (!self.is_starting && self.serving.of(&unit.origin).contains(version))

@@ -6,6 +6,7 @@ use crate::progress::Progress;
 use crate::register::Refusals;
 use crate::summary::Peers;
 use crate::unit::{Cause, Failure, Origin};
+use crate::version::Version;
 
 /// The condition's reason, under the name of the variant. Only `Enforced` is ready.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,7 +27,6 @@ pub fn readiness(
     peers: &Peers,
     refusals: &Refusals,
 ) -> (Reason, String) {
-    let paused = || (Reason::Paused, "its webhook configuration is paused".into());
     // Whatever else is wrong, no version of it is enforced.
     if plan.selection.of(origin).iter().any(|each| plan.paused.contains(&each.spec.phase)) {
         return paused();
@@ -36,9 +36,23 @@ pub fn readiness(
             if *cause == Cause::Pending { Reason::Propagating } else { Reason::LoadFailed };
         return (reason, message.clone());
     }
-    let Some(version) = plan.selection.of(origin).first() else {
-        return (Reason::GatedOff, "its feature gate is off".into());
-    };
+    // Another engine's resource may be several policies, and is enforced only once all are.
+    let versions = plan.selection.of(origin).iter();
+    let all = versions.map(|version| readiness_of(version, plan, peers, refusals));
+    let worst = all.min_by_key(|(reason, _)| *reason == Reason::Enforced);
+    worst.unwrap_or_else(|| (Reason::GatedOff, "its feature gate is off".into()))
+}
+
+fn paused() -> (Reason, String) {
+    (Reason::Paused, "its webhook configuration is paused".into())
+}
+
+fn readiness_of(
+    version: &Version,
+    plan: &Plan,
+    peers: &Peers,
+    refusals: &Refusals,
+) -> (Reason, String) {
     let name = &*version.name;
     let replicas = || peers.iter().map(|(_, peer)| peer).chain([&plan.announcement]);
     let refusal =

@@ -35,6 +35,14 @@ pub enum Origin {
         name: Arc<str>,
         uid: Arc<str>,
     },
+    /// Another engine's resource. A namespaced one is named `NAMESPACE/NAME`.
+    Followed {
+        kind: Arc<str>,
+        name: Arc<str>,
+        uid: Arc<str>,
+        /// Whether a tenant wrote it, so that its failure is no fault of the cluster's.
+        is_of_a_team: bool,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -71,22 +79,29 @@ pub enum Fallback {
         /// That of the failing generation, so that `mode: audit` always frees a cluster.
         mode: Option<Mode>,
     },
+    /// What the last good version of a followed resource becomes now, since its exceptions may have
+    /// changed. It is empty if the resource has never loaded.
+    Rebuilt(Vec<Arc<Version>>),
 }
 
 impl Origin {
     pub fn is_resource(&self) -> bool {
-        matches!(self, Self::Resource { .. })
+        !matches!(self, Self::Source { .. })
     }
 
-    /// Whether it is a NamespacedPolicy resource.
+    /// Whether it is a NamespacedPolicy resource, or a tenant's resource of another engine.
     pub fn is_of_a_team(&self) -> bool {
-        matches!(self, Self::Resource { name, .. } if team_of(name).is_some())
+        match self {
+            Self::Source { .. } => false,
+            Self::Resource { name, .. } => team_of(name).is_some(),
+            Self::Followed { is_of_a_team, .. } => *is_of_a_team,
+        }
     }
 
     pub(crate) fn source(&self) -> Option<usize> {
         match self {
             Self::Source { source, .. } => Some(*source),
-            Self::Resource { .. } => None,
+            Self::Resource { .. } | Self::Followed { .. } => None,
         }
     }
 }
@@ -99,6 +114,7 @@ impl fmt::Display for Origin {
                 write!(f, "NamespacedPolicy {name}")
             }
             Self::Resource { name, .. } => write!(f, "Policy {name}"),
+            Self::Followed { kind, name, .. } => write!(f, "{kind} {name}"),
         }
     }
 }
@@ -149,6 +165,15 @@ impl Unit {
                 }
             }
             Fallback::Running | Fallback::RunningOrFaulting => running.to_vec(),
+            Fallback::Rebuilt(rebuilt) => {
+                let works = |all: &[Arc<Version>]| all.iter().all(|it| it.is_available());
+                let is_running_better = works(running) && !(is_starting && running.is_empty());
+                if works(rebuilt) || !is_running_better {
+                    rebuilt.clone()
+                } else {
+                    running.to_vec()
+                }
+            }
             Fallback::LastGood { version: None, is_current: true, .. } => Vec::new(),
             Fallback::LastGood { version, is_current, mode } => {
                 let recorded = version.as_ref();

@@ -17,6 +17,7 @@ use tollgate_plan::{Cause, Failure, Fallback, Origin, Selection, Test, Unit, Ver
 
 use super::current::Load;
 use super::error::LoadError;
+use super::followed::{Documents, Gathered, Records};
 use super::last_good::LastGood;
 use super::loader::Loader;
 use super::pool::KnownPolicies;
@@ -70,6 +71,7 @@ pub(super) struct Candidates {
     /// The digest of each file and bundle.
     pub digests: BTreeMap<Origin, Digest>,
     pub generations: Vec<Generation>,
+    pub followed: Vec<Gathered>,
     /// The PolicyExceptions in each file and bundle.
     pub exemptions: BTreeMap<Origin, Vec<Arc<TeamExemption>>>,
     /// Whether some team's policy was left for the next load.
@@ -77,14 +79,23 @@ pub(super) struct Candidates {
     pub files: Files,
 }
 
-struct Gatherer<'a> {
-    loader: &'a mut Loader,
-    options: Options,
-    load: Load,
-    turns: Turns,
+/// What the cluster holds, as one load reads it.
+#[derive(Clone, Copy)]
+pub(super) struct Stored<'a> {
+    pub resources: &'a Resources,
+    pub followed: &'a Documents,
+    /// This replica's own records of the followed resources.
+    pub remembered: &'a Records,
+}
+
+pub(super) struct Gatherer<'a> {
+    pub loader: &'a mut Loader,
+    pub options: Options,
+    pub load: Load,
+    pub turns: Turns,
     /// The edition of the API model, as last asked for. A later one prompts another load.
-    edition: u64,
-    found: Candidates,
+    pub edition: u64,
+    pub found: Candidates,
 }
 
 impl Candidates {
@@ -92,7 +103,7 @@ impl Candidates {
     pub async fn gather(
         loader: &mut Loader,
         sources: &[Source],
-        resources: &Resources,
+        Stored { resources, followed, remembered }: Stored<'_>,
         options: Options,
         pool: KnownPolicies,
         files: Files,
@@ -125,6 +136,7 @@ impl Candidates {
         for resource in resources.iter() {
             gatherer.resource(resource).await;
         }
+        gatherer.followed(followed, remembered).await;
         gatherer.loader.registry.sweep();
         Self { files: gatherer.load.reading.files, ..gatherer.found }
     }
@@ -134,7 +146,7 @@ impl Candidates {
     pub fn hold_back_unfinished_files(&mut self, serving: &Selection) {
         let is_in_doubt = |unit: &Arc<Unit>| match &unit.origin {
             Origin::Source { name, .. } => self.files.doubt(Path::new(&**name)).is_some(),
-            Origin::Resource { .. } => false,
+            Origin::Resource { .. } | Origin::Followed { .. } => false,
         };
         if !self.units.iter().any(is_in_doubt) {
             return;
@@ -292,7 +304,7 @@ impl Gatherer<'_> {
         loaded.find(|policy| is_settled && policy.version == *version).cloned()
     }
 
-    async fn unit(&mut self, origin: Origin, contents: Contents) -> Unit {
+    pub async fn unit(&mut self, origin: Origin, contents: Contents) -> Unit {
         let Contents { digest, bundle, definitions, salvaged, tests, exemptions, error, .. } =
             contents;
         self.found.exemptions.extend((!origin.is_resource()).then(|| (origin.clone(), exemptions)));

@@ -19,6 +19,7 @@ use tollgate_sandbox::{Models, Module, Sandbox};
 
 use super::assess::Assessor;
 use super::current::Load;
+use super::followed::Refusals;
 use crate::findings::Interception;
 use crate::policy::Policy;
 use crate::registries::WithRegistries;
@@ -50,6 +51,7 @@ pub struct Loader {
     gates_named: Vec<String>,
     /// The caches that refused policies are waiting for. Holding them keeps them filling.
     awaited: Vec<Grants>,
+    pub(super) refusals: Refusals,
 }
 
 impl Loader {
@@ -76,6 +78,7 @@ impl Loader {
             policies: HashMap::new(),
             gates_named: Vec::new(),
             awaited: Vec::new(),
+            refusals: Refusals::default(),
         }
     }
 
@@ -102,6 +105,10 @@ impl Loader {
     pub fn trusting_exceptions(mut self, namespaces: Vec<String>) -> Self {
         self.setting.trusted_exceptions = namespaces;
         self
+    }
+
+    pub(super) fn trusted_exceptions(&self) -> &[String] {
+        &self.setting.trusted_exceptions
     }
 
     pub fn sandbox(&self) -> &Arc<Sandbox> {

@@ -11,6 +11,7 @@ mod assess;
 mod candidates;
 mod current;
 mod error;
+pub mod followed;
 mod last_good;
 mod loader;
 pub mod outline;

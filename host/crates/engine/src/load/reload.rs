@@ -20,7 +20,8 @@ use tollgate_plan::{Origin, Setup};
 use tollgate_sandbox::release_memory;
 
 use super::Watched;
-use super::candidates::{Candidates, Occasion, Options};
+use super::candidates::{Candidates, Occasion, Options, Stored};
+use super::followed::{Documents, FollowedResource};
 use super::loader::Loader;
 use super::resources::{self, Generation, Resources};
 use super::select::Loaded;
@@ -50,6 +51,8 @@ pub struct Reloader {
     has_backlog: bool,
     /// Each resource as last read.
     read: Resources,
+    /// The same for the engines that are followed.
+    followed: Documents,
     files: Files,
     /// The cluster's model when the last load began.
     model: Model,
@@ -74,6 +77,7 @@ impl Reloader {
             stored: Exemptions::default(),
             has_backlog: false,
             read: Resources::default(),
+            followed: Documents::default(),
             files: Files::default(),
             model: Model::default(),
             digests: BTreeMap::new(),
@@ -94,8 +98,8 @@ impl Reloader {
     /// The replica's setup for the planner. Only a replica with peers computes a real basis,
     /// since that hashes every standard policy.
     pub fn setup(&self, has_peers: bool) -> Setup {
-        let basis =
-            || format!("{} {:?} {}", self.loader.basis(), self.sources, self.resources.is_some());
+        let follow = self.resources.as_ref().map(|watched| &watched.followed.follow);
+        let basis = || format!("{} {:?} {follow:?}", self.loader.basis(), self.sources);
         let basis = Digest::of(has_peers.then(basis).unwrap_or_default()).short();
         Setup { basis, registration: self.loader.registration.clone() }
     }
@@ -103,6 +107,9 @@ impl Reloader {
     pub async fn start(&mut self) -> Result<(), StartError> {
         for store in self.resources.iter().flat_map(Watched::stores) {
             store.filled().await;
+        }
+        if let Some(watched) = &self.resources {
+            watched.followed.filled().await;
         }
         let Err(error) = self.try_start(Wait::UntilFetched, Tolerance::Nothing).await else {
             return Ok(());
@@ -179,28 +186,34 @@ impl Reloader {
     async fn load(&mut self, wait: Wait, is_starting: bool) -> (Candidates, Loaded) {
         self.loader.models().describe(&[]).await;
         self.model = self.loader.models().of_cluster();
+        let serving = self.loaded.borrow().clone();
         if let Some(watched) = &self.resources {
             self.read.update(watched.policy_objects());
+            self.followed = self.followed.refreshed(&watched.followed, &serving.records);
             let exceptions = watched.exceptions.last_known();
             if exceptions.version() != self.stored.version {
                 self.stored = Exemptions::stored(&exceptions);
             }
         }
-        let serving = self.loaded.borrow().clone();
         let occasion = if is_starting { Occasion::Start } else { Occasion::Reload };
         let options = Options { wait, occasion, tolerance: self.tolerance };
         let files = self.files.for_next_load();
         let mut candidates = Candidates::gather(
             &mut self.loader,
             &self.sources,
-            &self.read,
+            Stored {
+                resources: &self.read,
+                followed: &self.followed,
+                remembered: &serving.records,
+            },
             options,
             serving.pool(),
             files,
         )
         .await;
         candidates.hold_back_unfinished_files(&serving.selection);
-        let loaded = serving.next(&mut candidates, self.stored.clone(), is_starting).await;
+        let loaded =
+            serving.next(&mut candidates, self.stored.clone(), &self.followed, is_starting).await;
         self.has_backlog = candidates.has_backlog;
         self.files = std::mem::take(&mut candidates.files);
         (candidates, loaded)
@@ -211,7 +224,10 @@ impl Reloader {
     async fn resources_changed(&self) {
         let Some(watched) = &self.resources else { return std::future::pending().await };
         let mut changes = watched.changes();
-        let selection = self.loaded.borrow().selection.clone();
+        let serving = self.loaded.borrow().clone();
+        let selection = &serving.selection;
+        let has_failed = |it: &FollowedResource| selection.failures.contains_key(&it.origin());
+        let mut followed = self.followed.clone();
         let is_as_read = |(name, object): (String, Option<&Object>)| {
             let Some((read, object)) = self.read.get(&name).zip(object) else { return false };
             read.generation == Generation::of(&name, object)
@@ -221,9 +237,11 @@ impl Reloader {
         let mut checked = None;
         loop {
             let objects = watched.policy_objects();
-            if !objects
-                .changes_since(checked.as_ref().unwrap_or(&self.read.objects))
-                .all(is_as_read)
+            followed = followed.refreshed(&watched.followed, &serving.records);
+            if !followed.loads_like(&self.followed, has_failed)
+                || !objects
+                    .changes_since(checked.as_ref().unwrap_or(&self.read.objects))
+                    .all(is_as_read)
                 || watched
                     .exceptions
                     .read(Objects::version)

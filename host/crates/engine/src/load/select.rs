@@ -11,6 +11,7 @@ use tollgate_plan::{
 };
 
 use super::candidates::Candidates;
+use super::followed::{self, Documents, FollowedResource, Outcome, Records};
 use super::outline;
 use super::pool::KnownPolicies;
 use super::resources::Generation;
@@ -34,6 +35,12 @@ pub struct Loaded {
     pub outlines: Vec<String>,
     /// The generation of each Policy resource that this load read.
     pub generations: Vec<Generation>,
+    /// What became of each resource of the engines that are followed.
+    pub followed: Vec<FollowedResource>,
+    /// Their last good versions.
+    pub records: Records,
+    /// Whether every followed resource is known, so that any other record can go.
+    pub has_all_records: bool,
     /// The digest of the first file of the sources, as last loaded.
     pub(crate) first_file: Option<Digest>,
     pub exemptions: Arc<Exemptions>,
@@ -52,6 +59,12 @@ impl Loaded {
         chain.find(|policy| *policy.version == *version)
     }
 
+    /// The followed resource that this policy is served for.
+    pub fn resource_of(&self, policy: &str) -> Option<&FollowedResource> {
+        let mut policies = self.followed.iter().filter(|it| it.role == followed::Role::Policy);
+        policies.find(|resource| resource.policies.iter().any(|name| **name == *policy))
+    }
+
     pub(crate) fn pool(&self) -> KnownPolicies {
         let mut pool = KnownPolicies::default();
         pool.extend(&self.policies);
@@ -64,6 +77,7 @@ impl Loaded {
         &self,
         candidates: &mut Candidates,
         mut stored: Exemptions,
+        documents: &Documents,
         is_starting: bool,
     ) -> Self {
         candidates.tests.extend(self.tests.clone());
@@ -78,6 +92,7 @@ impl Loaded {
                 }
             }
         };
+        let followed = Outcome::of(&candidates.followed, &selection, &mut candidates.pool);
         let of_cluster = || candidates.units.iter().filter(|unit| !unit.origin.is_of_a_team());
         let written =
             self.exemptions_after(candidates, |origin| selection.failures.contains_key(origin));
@@ -88,7 +103,8 @@ impl Loaded {
             let failures =
                 of_cluster().filter_map(|unit| selection.failures.get_key_value(&unit.origin));
             let failures = failures.map(|(origin, failure)| format!("{origin}: {}", text(failure)));
-            failures.chain(outages.iter().cloned()).collect()
+            let others = outages.iter().chain(&documents.unlisted).chain(&documents.warnings);
+            failures.chain(others.cloned()).collect()
         };
         let first = candidates.units.first().map(|unit| &unit.origin);
         let first = first.filter(|origin| !selection.failures.contains_key(origin));
@@ -106,6 +122,9 @@ impl Loaded {
                 .copied()
                 .or(self.first_file),
             generations: std::mem::take(&mut candidates.generations),
+            followed: followed.resources,
+            records: followed.records,
+            has_all_records: documents.is_complete,
             exemptions: stored.into(),
             written,
             tests: tests

@@ -9,7 +9,8 @@ use tollgate_plan::{Cause, Conflict, Failure};
 
 use super::Watched;
 pub use super::candidates::Tolerance;
-use super::candidates::{Candidates, Occasion, Options};
+use super::candidates::{Candidates, Occasion, Options, Stored};
+use super::followed::{Documents, Records};
 use super::loader::Loader;
 use super::pool::KnownPolicies;
 use super::resources::Resources;
@@ -30,7 +31,8 @@ pub enum StartError {
 
 /// Loads the sources once, refusing any that is broken. Their tests are not run.
 pub async fn load_once(mut loader: Loader, sources: &[Source]) -> Result<Routes, StartError> {
-    let (loaded, gated_off) = load(&mut loader, sources, None, Tolerance::Nothing).await;
+    let followed = Documents::default();
+    let (loaded, gated_off) = load(&mut loader, sources, None, &followed, Tolerance::Nothing).await;
     check(&loader, &loaded, Tolerance::Nothing, false)?;
     routes(loaded, gated_off)
 }
@@ -42,10 +44,17 @@ pub async fn load_what_works(
     sources: &[Source],
     resources: Option<&Watched>,
 ) -> Result<(Routes, Vec<String>), StartError> {
+    let mut followed = Documents::default();
+    if let Some(watched) = resources {
+        followed = followed.refreshed(&watched.followed, &Records::new());
+    }
     let (mut loaded, gated_off) =
-        load(&mut loader, sources, resources, Tolerance::Everything).await;
+        load(&mut loader, sources, resources, &followed, Tolerance::Everything).await;
     check(&loader, &loaded, Tolerance::Everything, true)?;
-    let mut problems = Vec::new();
+    for warning in &followed.warnings {
+        tracing::warn!("{warning}");
+    }
+    let mut problems = followed.unlisted;
     for (origin, Failure { message, .. }) in &loaded.selection.failures {
         if origin.is_resource() && loaded.selection.of(origin).iter().all(|it| it.is_available()) {
             tracing::warn!(
@@ -73,6 +82,7 @@ async fn load(
     loader: &mut Loader,
     sources: &[Source],
     watched: Option<&Watched>,
+    followed: &Documents,
     tolerance: Tolerance,
 ) -> (Loaded, Vec<String>) {
     let mut resources = Resources::default();
@@ -82,10 +92,11 @@ async fn load(
     loader.models().describe(&[]).await;
     let known = KnownPolicies::default();
     let files = Files::default();
-    let mut candidates =
-        Candidates::gather(loader, sources, &resources, options, known, files).await;
+    let read = Stored { resources: &resources, followed, remembered: &Records::new() };
+    let mut candidates = Candidates::gather(loader, sources, read, options, known, files).await;
     candidates.units.iter_mut().for_each(|unit| Arc::make_mut(unit).tests.clear());
-    let loaded = Loaded::default().next(&mut candidates, stored.unwrap_or_default(), true).await;
+    let loaded =
+        Loaded::default().next(&mut candidates, stored.unwrap_or_default(), followed, true).await;
     (loaded, candidates.units.iter().flat_map(|unit| unit.gated_off.clone()).collect())
 }
 

@@ -1,4 +1,5 @@
-//! `Watched` is the cluster's resources of `tollgate.dev`, as a store for each kind.
+//! `Watched` is the cluster's resources of `tollgate.dev` and of the engines that are followed, as a
+//! store for each kind.
 
 use std::cmp::Ordering;
 use std::sync::Arc;
@@ -7,11 +8,14 @@ use futures_util::future::select_all;
 use tollgate_objects::{LookupError, Object, Objects, Store};
 use tollgate_plan::pair_up;
 
+use super::followed::Followed;
+
 #[derive(Clone)]
 pub struct Watched {
     pub policies: Arc<Store>,
     pub team_policies: Arc<Store>,
     pub exceptions: Arc<Store>,
+    pub followed: Followed,
 }
 
 /// The Policy and NamespacedPolicy resources at one moment, by their full names.
@@ -23,12 +27,13 @@ impl Watched {
         [&self.policies, &self.team_policies, &self.exceptions]
     }
 
-    /// Waits for the first list of each kind, and fails if any does.
+    /// Waits for the first list of each kind, and fails if one of `tollgate.dev` does.
     pub async fn listed(&self) -> Result<(), LookupError> {
         for store in self.stores() {
             store.settled().await;
             store.read(|_| ())?;
         }
+        self.followed.settled().await;
         Ok(())
     }
 
@@ -40,8 +45,12 @@ impl Watched {
     /// A function that returns when any store has changed since this call, or since it last did.
     pub fn changes(&self) -> impl AsyncFnMut() + use<> {
         let mut changes = self.stores().map(|store| store.changes());
+        let mut lists = self.followed.lists.subscribe();
         async move || {
-            drop(select_all(changes.iter_mut().map(|each| Box::pin(each.changed()))).await)
+            tokio::select! {
+                _ = select_all(changes.iter_mut().map(|each| Box::pin(each.changed()))) => {}
+                _ = lists.changed() => {}
+            }
         }
     }
 }

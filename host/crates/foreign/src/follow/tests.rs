@@ -1,0 +1,1 @@
+//! Tests of what followed resources become.
