@@ -9,6 +9,7 @@ mod admission;
 mod engine;
 mod engines;
 mod fields;
+pub mod follow;
 mod gatekeeper;
 mod input;
 mod kubewarden;

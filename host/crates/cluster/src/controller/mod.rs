@@ -21,6 +21,7 @@ mod observe;
 mod owners;
 mod pass;
 mod reconcile;
+mod records;
 mod register;
 pub(crate) mod replicas;
 mod secrets;

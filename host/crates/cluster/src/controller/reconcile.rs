@@ -156,6 +156,7 @@ impl<'a> Reconciler<'a> {
             }
         });
         self.statuses.keep(self.context, &self.term, peers, &omissions, pass).await;
+        super::records::keep(self.context, &self.term, pass).await;
         exceptions::keep(self.context, &self.term, pass).await;
         pass.note(self.replicas.remove_dead(&self.term).await);
     }

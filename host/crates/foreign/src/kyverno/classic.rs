@@ -11,6 +11,7 @@ use tollgate_kyverno::document::{
 
 use super::kinds::{self, Registration};
 use super::{Library, namespaces, spec_of};
+use crate::translated::not_admission;
 use crate::{Input, Part, Reason, Translated, unsupported};
 
 /// Images are pinned after every other mutation, as in Kyverno.
@@ -45,9 +46,8 @@ struct Translation<'a> {
 pub fn translate(input: &Input, library: &Library) -> Result<Part, Reason> {
     let spec: ClusterPolicySpec = spec_of(input)?;
     if spec.admission == Some(false) {
-        return unsupported(
-            "it has `admission: false`; remove that, and import it to set `mode: audit`",
-        );
+        let why = "it has `admission: false`; remove that, and import it to set `mode: audit`";
+        return Err(not_admission(why));
     }
     let mut rules = Vec::new();
     for written in &spec.rules {
@@ -63,6 +63,8 @@ pub fn translate(input: &Input, library: &Library) -> Result<Part, Reason> {
         let findings = kinds::findings(rule, &library.resources).into_iter();
         exceptions.findings.extend(findings.map(|it| it.below(&format!("spec.rules[{index}]"))));
     }
+    let lacks_a_verdict =
+        rules.iter().any(|(rule, _)| rule.unsupported().is_some() && acts_at_admission(rule));
     rules.retain(|(rule, _)| rule.unsupported().is_none());
 
     let translation =
@@ -78,12 +80,21 @@ pub fn translate(input: &Input, library: &Library) -> Result<Part, Reason> {
     if let Some(first) = policies.first_mut() {
         first.findings = exceptions.findings;
     }
-    match (policies.is_empty(), refusals.is_empty()) {
-        (true, true) => unsupported("it has no rules"),
-        (true, false) => unsupported(refusals.join("; ")),
-        (false, true) => Ok(Part::Policies(policies)),
-        (false, false) => Ok(Part::Partly(policies, Reason::Unsupported(refusals.join("; ")))),
+    let refusal = match refusals.is_empty() {
+        true => None,
+        false if lacks_a_verdict => Some(Reason::Unsupported(refusals.join("; "))),
+        false => Some(Reason::NotAdmission(refusals)),
+    };
+    match (policies.is_empty(), refusal) {
+        (true, None) => unsupported("it has no rules"),
+        (true, Some(refusal)) => Err(refusal),
+        (false, None) => Ok(Part::Policies(policies)),
+        (false, Some(refusal)) => Ok(Part::Partly(policies, refusal)),
     }
+}
+
+fn acts_at_admission(rule: &Rule) -> bool {
+    rule.generate.is_none() && rule.mutate.as_ref().is_none_or(|it| it.targets.is_none())
 }
 
 /// The rule, with the action that it inherits from its policy.

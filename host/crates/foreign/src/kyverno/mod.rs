@@ -28,6 +28,7 @@ use self::exceptions::Exceptions;
 use self::kinds::Registration;
 use crate::engine::Context;
 use crate::resources::Resources;
+use crate::translated::not_admission;
 use crate::{Dependence, Input, Part, Reason, Translated, unsupported};
 
 const CLASSIC: &str = "kyverno.io";
@@ -57,7 +58,7 @@ impl<'a> Library<'a> {
             (MODERN, "ImageValidatingPolicy") => {
                 unsupported("write it as a Policy on std:verify-images")
             }
-            (CLASSIC | MODERN, _) => unsupported("it is not for admission"),
+            (CLASSIC | MODERN, _) => Err(not_admission("it is not for admission")),
             _ => Ok(Part::Used),
         }
     }

@@ -7,6 +7,7 @@ use tollgate_kyverno::document::{CelPolicySpec, KindSelector, ValidationAction, 
 use super::kinds::Registration;
 use super::{Library, remove_blanks, spec_of};
 use crate::admission::matching::Matching;
+use crate::translated::not_admission;
 use crate::{Input, Part, Reason, unsupported};
 
 /// The fields of the spec that are the rule's `cel`.
@@ -59,18 +60,18 @@ pub fn translate(input: &Input, library: &Library) -> Result<Part, Reason> {
     let policy = library.policy(input.name(), input, fields, sent);
     if spec.evaluation.mutate_existing.enabled == Some(true) {
         let why = "mutateExisting is a controller's work";
-        return Ok(Part::Partly(vec![policy], Reason::Unsupported(why.into())));
+        return Ok(Part::Partly(vec![policy], not_admission(why)));
     }
     Ok(policy.into())
 }
 
 fn check(spec: &CelPolicySpec, mutates: bool) -> Result<(), Reason> {
     if spec.target_match_constraints.is_some() {
-        return unsupported("targetMatchConstraints is for existing objects, a controller's work");
+        let why = "targetMatchConstraints is for existing objects, a controller's work";
+        return Err(not_admission(why));
     } else if spec.evaluation.admission.enabled == Some(false) {
-        return unsupported(
-            "with admission not enabled it acts on existing objects, a controller's work",
-        );
+        let why = "with admission not enabled it acts on existing objects, a controller's work";
+        return Err(not_admission(why));
     }
     let misplaced = [
         ("validations", mutates && !spec.validations.is_empty()),
