@@ -25,6 +25,7 @@ pub mod authorizer;
 pub mod cluster;
 mod containers;
 mod envelope;
+pub mod http;
 mod image;
 mod json;
 mod logging;

@@ -44,6 +44,11 @@ impl Prepared {
         self.adding("capabilities", "registries")
     }
 
+    /// Says that the policy calls a service. A Policy that grants no URL does not load.
+    pub fn calls_services(self) -> Self {
+        self.adding("capabilities", "urls")
+    }
+
     fn adding(mut self, list: &str, item: impl Serialize) -> Self {
         match &mut self.needs[list] {
             Value::Array(items) => items.push(json!(item)),

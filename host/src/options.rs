@@ -79,6 +79,9 @@ pub struct LoadOptions {
     /// The webhooks also intercept requests in kube-system
     #[arg(long, env = "TOLLGATE_INCLUDE_KUBE_SYSTEM", value_parser = BoolishValueParser::new())]
     pub include_kube_system: bool,
+    /// A directory with the tls.crt and tls.key to show to Gatekeeper's providers of external data
+    #[arg(long, env = "TOLLGATE_PROVIDER_IDENTITY", value_name = "DIR")]
+    provider_identity: Option<PathBuf>,
     #[command(flatten)]
     access: AccessOptions,
     #[command(flatten)]
@@ -109,6 +112,7 @@ impl LoadOptions {
 
     pub fn loader_polling(&self, interval: Option<Duration>) -> Result<Loader> {
         let registry = Registry::new(self.fetcher()?, interval);
+        let registry = registry.with_provider_identity(self.provider_identity.clone());
         let loader = Loader::new(self.state.sandbox()?, STANDARD, registry, self.gates());
         let loader = loader.trusting_exceptions(self.trusted_exceptions.clone());
         Ok(loader.strict(self.strict).bounding_teams(self.teams.bounds()))

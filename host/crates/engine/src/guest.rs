@@ -11,6 +11,7 @@ use tokio::time::Instant;
 use tollgate_api::config::{
     Capabilities, ConfigError, LookupKind, Phase, PolicyDocument, PolicySpec, Rule, TeamBounds,
 };
+use tollgate_api::http::UrlPattern;
 use tollgate_api::json;
 use tollgate_api::review::{Fault, clip};
 use tollgate_kinds::Finding;
@@ -165,8 +166,8 @@ impl Draft {
         let needs = needs(&module, &mut context, spec, duty).await?;
         let mut rights = rights(spec, &needs, duty)?;
         if let Some((namespace, bounds)) = author.confinement() {
-            if rights.capabilities != spec.capabilities {
-                let cause = "a namespaced policy cannot check access or read registries; make it cluster-wide";
+            if rights.capabilities != spec.capabilities || !spec.capabilities.urls.is_empty() {
+                let cause = "a namespaced policy cannot check access or read registries, or call a URL; make it cluster-wide";
                 return Err(ConfigError::field("spec.settings", cause).into());
             }
             let rules = if spec.rules.is_empty() { &needs.rules } else { &spec.rules };
@@ -315,6 +316,11 @@ fn rights(spec: &PolicySpec, needs: &Needs, duty: Duty) -> Result<Rights, Policy
     let mut capabilities = spec.capabilities.clone();
     if duty == Duty::Interpreter {
         widen(&mut capabilities, &needs.grants);
+        for url in &capabilities.urls {
+            let invalid = |error| format!("a URL that it calls cannot be granted: {error}");
+            url.parse::<UrlPattern>()
+                .map_err(|error| ConfigError::field("spec.settings", invalid(error)))?;
+        }
     }
     let namespace = needs.namespace || needs.only_its_namespace;
     Ok(Rights {
@@ -327,12 +333,15 @@ fn rights(spec: &PolicySpec, needs: &Needs, duty: Duty) -> Result<Rights, Policy
     })
 }
 
-/// Adds what is needed to what is granted. Registries that the Policy names are not added to.
+/// Adds what is needed to what is granted. Registries or URLs that the Policy names are not added to.
 pub fn widen(granted: &mut Capabilities, needed: &Capabilities) {
     granted.authorizer |= needed.authorizer;
     granted.dns |= needed.dns;
     if granted.registries.is_empty() {
         granted.registries.clone_from(&needed.registries);
+    }
+    if granted.urls.is_empty() {
+        granted.urls.clone_from(&needed.urls);
     }
 }
 

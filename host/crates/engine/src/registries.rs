@@ -1,16 +1,17 @@
-//! `WithRegistries` adds the real registries and DNS to a provider of look-ups.
+//! `WithRegistries` adds the real registries, services and DNS to a provider of look-ups.
 //!
-//! Questions about images have flights of their own, so a registry that hangs cannot use up those
-//! to the API server. A PolicyTest replaces the whole provider, and so reaches no registry.
+//! Registries and services each have flights of their own, so one that hangs cannot use up those to
+//! the API server. A PolicyTest replaces the whole provider, and so reaches neither.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use tokio::sync::Notify;
 use tollgate_api::config::LookupKind;
+use tollgate_api::http::{self, NoResponse};
 use tollgate_objects::Store;
-use tollgate_oci::Images;
-use tollgate_sandbox::capability::{Answerer, Answering, Flights, Question};
+use tollgate_oci::{Images, Registry, Services};
+use tollgate_sandbox::capability::{Answerer, Answering, Flights, ProviderCache, Question};
 use tollgate_sandbox::lookup::Provider;
 
 pub struct WithRegistries {
@@ -20,16 +21,21 @@ pub struct WithRegistries {
 
 struct Switch {
     images: Flights,
+    services: ProviderCache,
     others: Arc<dyn Answerer>,
 }
 
 struct Source(Images);
 
+struct Caller(Services);
+
 impl WithRegistries {
-    pub fn new(provider: Arc<dyn Provider>, images: Images) -> Self {
-        let images = Flights::new(Arc::new(Source(images)));
+    pub fn new(provider: Arc<dyn Provider>, registry: &Registry) -> Self {
+        let images = Flights::new(Arc::new(Source(registry.images())));
+        let calls = Flights::new(Arc::new(Caller(registry.services())));
+        let services = ProviderCache::new(Arc::new(calls));
         let others = provider.answerer();
-        Self { provider, answerer: Arc::new(Switch { images, others }) }
+        Self { provider, answerer: Arc::new(Switch { images, services, others }) }
     }
 }
 
@@ -53,17 +59,42 @@ impl Provider for WithRegistries {
 
 impl Switch {
     fn of(&self, question: &Question) -> &dyn Answerer {
-        if question.is_for_the_api_server() { &*self.others } else { &self.images }
+        match question {
+            Question::Http(_) | Question::Keys(_) => &self.services,
+            _ if question.is_for_the_api_server() => &*self.others,
+            _ => &self.images,
+        }
     }
 }
 
 impl Answerer for Switch {
     fn answer<'a>(&'a self, question: &'a Question) -> Answering<'a> {
-        self.of(question).answer(question)
+        match self.others.stand_in(question) {
+            Some(answer) => Box::pin(std::future::ready(answer)),
+            None => self.of(question).answer(question),
+        }
     }
 
     fn answer_afresh<'a>(&'a self, question: &'a Question) -> Answering<'a> {
         self.of(question).answer_afresh(question)
+    }
+}
+
+impl Answerer for Caller {
+    fn answer<'a>(&'a self, question: &'a Question) -> Answering<'a> {
+        Box::pin(async move {
+            let Question::Http(call) = question else { return Err("that is no call".into()) };
+            let reply = self.0.call(call).await;
+            // A policy would take this for an outage, and its verdict would then be a guess.
+            if self.0.is_offline && reply == Err(NoResponse::Unreachable) {
+                let fixture =
+                    if call.is_for_a_provider { "a ProviderFixture" } else { "an HttpFixture" };
+                return Err(format!(
+                    "it does not answer here; run this where it does, or give {fixture} in --context FILE"
+                ));
+            }
+            Ok(Some(http::encode(&reply)))
+        })
     }
 }
 

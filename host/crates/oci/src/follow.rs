@@ -2,6 +2,7 @@
 //! one slow registry holds up no other.
 
 use std::collections::HashMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,7 +11,7 @@ use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep, timeout_at};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Artifact, Fetcher, Images, OciRef, RegistryError};
+use super::{Artifact, Fetcher, Images, OciRef, RegistryError, Services};
 
 /// How long a reload waits for a new reference before it goes on without.
 const BRIEFLY: Duration = Duration::from_secs(1);
@@ -19,6 +20,7 @@ const MAX_BACKOFF: u32 = 8;
 
 pub struct Registry {
     fetcher: Arc<Fetcher>,
+    provider_identity: Option<PathBuf>,
     /// The poll interval. None for offline commands, which fetch once and never fall back on a kept
     /// artifact.
     poll: Option<Duration>,
@@ -54,12 +56,28 @@ struct Followed {
 
 impl Registry {
     pub fn new(fetcher: Fetcher, poll: Option<Duration>) -> Self {
-        Self { fetcher: Arc::new(fetcher), poll, followed: HashMap::new(), changed: Arc::default() }
+        Self {
+            fetcher: Arc::new(fetcher),
+            provider_identity: None,
+            poll,
+            followed: HashMap::new(),
+            changed: Arc::default(),
+        }
     }
 
     /// Answers questions about images, with the same credentials and trusted root.
     pub fn images(&self) -> Images {
         Images::new(self.fetcher.access.clone(), self.fetcher.signers.trusted_root.clone())
+    }
+
+    /// Names the directory with the certificate to show to providers of external data.
+    pub fn with_provider_identity(self, provider_identity: Option<PathBuf>) -> Self {
+        Self { provider_identity, ..self }
+    }
+
+    /// Makes policies' calls to services.
+    pub fn services(&self) -> Services {
+        Services::new(self.provider_identity.clone(), self.poll.is_none())
     }
 
     /// Starts fetching `reference`, unless it is followed already.

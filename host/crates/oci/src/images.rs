@@ -3,7 +3,6 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
 
 use bytes::Bytes;
 use serde_json::{Value, json};
@@ -13,12 +12,9 @@ use tollgate_api::digest::Digest;
 use tollgate_api::image::{ImageQuestion, Topic, Trust};
 use tollgate_api::json;
 
-use crate::remote::{Client, MAX_MANIFEST_BYTES, Purpose, Remote, found};
+use crate::remote::{CLIENT_LIFE, Client, MAX_MANIFEST_BYTES, Purpose, Remote, found};
 use crate::signature::{self, Gathered, Verifier};
 use crate::{Access, RegistryError};
-
-/// Connections and tokens are reused for this long. A new client also reads the CA files again.
-const CLIENT_LIFE: Duration = Duration::from_secs(300);
 
 pub struct Images {
     access: Access,

@@ -6,6 +6,7 @@ use serde_json::json;
 use tollgate_kubernetes::image::{canonical_host, host_matches, is_host_pattern};
 
 use super::ConfigError;
+use crate::http::{Url, UrlPattern};
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -19,12 +20,15 @@ pub struct Capabilities {
     /// The hosts whose images' manifests and signatures it may read, such as `*.corp.example.com`, or `*` for all.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub registries: Vec<String>,
+    /// The URLs that it may call. One that ends in `*`, after its host, stands for all that start with it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub urls: Vec<String>,
     /// Whether a Kubewarden module also gets each capability that it is seen to call, for any registry.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub detected: bool,
 }
 
-/// A field is left out unless it grants something, so `has` and `example` need no list of fields.
+/// A field is left out unless it grants something, so `has` needs no list of fields.
 impl Capabilities {
     /// Whether the capability with this field name is granted.
     pub fn has(&self, name: &str) -> bool {
@@ -33,8 +37,12 @@ impl Capabilities {
 
     /// How to grant the capability with this field name.
     pub fn example(name: &str) -> String {
-        let takes_hosts = Self::deserialize(json!({name: []})).is_ok();
-        format!("{{{name}: {}}}", if takes_hosts { "[HOST]" } else { "true" })
+        let value = match name {
+            "registries" => "[HOST]",
+            "urls" => "[URL]",
+            _ => "true",
+        };
+        format!("{{{name}: {value}}}")
     }
 
     /// Whether this registry is granted, by name or by a pattern.
@@ -50,7 +58,15 @@ impl Capabilities {
         self.registries.iter().any(|grant| canonical_host(grant) == host)
     }
 
+    pub fn may_call(&self, url: &Url) -> bool {
+        self.urls.iter().any(|grant| grant.parse::<UrlPattern>().is_ok_and(|it| it.covers(url)))
+    }
+
     pub(super) fn validate(&self) -> Result<(), ConfigError> {
+        for (index, grant) in self.urls.iter().enumerate() {
+            let field = format!("spec.capabilities.urls[{index}]");
+            grant.parse::<UrlPattern>().map_err(|error| ConfigError::field(field, error))?;
+        }
         let Some(bad) = self.registries.iter().find(|it| *it != "*" && !is_host_pattern(it)) else {
             return Ok(());
         };

@@ -34,6 +34,15 @@ const NOT_PUBLIC: [(Ipv4Addr, u32); 11] = [
     (Ipv4Addr::new(224, 0, 0, 0), 3),
 ];
 
+/// The clouds' services for a machine that are not link-local: Alibaba's, Azure's, AWS's and Google's.
+const CLOUD_METADATA: [IpAddr; 5] = [
+    IpAddr::V4(Ipv4Addr::new(100, 100, 100, 200)),
+    IpAddr::V4(Ipv4Addr::new(168, 63, 129, 16)),
+    IpAddr::V6(Ipv6Addr::new(0xfd00, 0xec2, 0, 0, 0, 0, 0, 0x254)),
+    IpAddr::V6(Ipv6Addr::new(0xfd00, 0xec2, 0, 0, 0, 0, 0, 0x23)),
+    IpAddr::V6(Ipv6Addr::new(0xfd20, 0xce, 0, 0, 0, 0, 0, 0x254)),
+];
+
 /// One value of `--private-registry`.
 #[derive(Clone, Debug)]
 pub enum PrivateRegistry {
@@ -126,15 +135,47 @@ impl Resolve for Guard {
         let guard = self.clone();
         Box::pin(async move {
             let found = look_up(name.as_str()).await?;
-            let (allowed, refused): (Vec<_>, Vec<_>) =
-                found.into_iter().partition(|address| guard.allows(*address));
-            if let Some(address) = refused.first().filter(|_| allowed.is_empty()) {
-                return Err(refusal(name.as_str(), *address).into());
-            }
-            // The client puts the URL's port in place of zero.
-            let sockets = allowed.into_iter().map(|address| SocketAddr::new(address, 0));
-            Ok(Box::new(sockets) as Addrs)
+            sockets(found, |address| guard.allows(address))
+                .map_err(|address| refusal(name.as_str(), address).into())
         })
+    }
+}
+
+/// Resolves the name of a granted service. Whoever owns that name, such as a team with an
+/// ExternalName Service, must not point it at the server's own ports or at its cloud's metadata.
+/// A grant may still give such an address itself, which never reaches a resolver.
+pub(crate) struct ServiceResolver;
+
+impl Resolve for ServiceResolver {
+    fn resolve(&self, name: Name) -> Resolving {
+        Box::pin(async move {
+            let name = name.as_str();
+            sockets(look_up(name).await?, |address| may_be_a_service(name, address)).map_err(
+                |address| {
+                    format!("{name} has the local address {address}; grant that address itself")
+                        .into()
+                },
+            )
+        })
+    }
+}
+
+fn may_be_a_service(name: &str, address: IpAddr) -> bool {
+    match address.to_canonical() {
+        address if address.is_loopback() => name == "localhost",
+        address if address.is_unspecified() || CLOUD_METADATA.contains(&address) => false,
+        IpAddr::V4(address) => !address.is_link_local(),
+        IpAddr::V6(address) => !address.is_unicast_link_local(),
+    }
+}
+
+/// The addresses that are allowed. If there are only others, the error is one of those.
+fn sockets(found: Vec<IpAddr>, allows: impl Fn(IpAddr) -> bool) -> Result<Addrs, IpAddr> {
+    let (allowed, refused): (Vec<_>, Vec<_>) = found.into_iter().partition(|it| allows(*it));
+    match refused.first().filter(|_| allowed.is_empty()) {
+        Some(address) => Err(*address),
+        // The client puts the URL's port in place of zero.
+        None => Ok(Box::new(allowed.into_iter().map(|address| SocketAddr::new(address, 0)))),
     }
 }
 
@@ -219,6 +260,18 @@ mod tests {
         ] {
             assert_eq!(guard.route(&url.parse().unwrap()).await.ok(), route, "{url}");
         }
+    }
+
+    #[test]
+    fn a_services_name_may_lead_into_the_cluster_but_not_to_the_machine() {
+        let local = "0.0.0.0 127.0.0.1 ::1 ::ffff:127.0.0.1 169.254.0.1 fe80::1 168.63.129.16";
+        for (addresses, is_allowed) in [(local, false), ("10.96.0.7 fd00::7 203.0.113.1", true)] {
+            for address in addresses.split_whitespace() {
+                let may_be = may_be_a_service("a.shop.svc", address.parse().unwrap());
+                assert_eq!(may_be, is_allowed, "{address}");
+            }
+        }
+        assert!(may_be_a_service("localhost", Ipv4Addr::LOCALHOST.into()));
     }
 
     #[test]

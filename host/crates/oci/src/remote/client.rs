@@ -20,7 +20,9 @@ use crate::RegistryError;
 pub(super) const TIMEOUT: Duration = Duration::from_secs(15);
 /// A push gets no answer until its whole upload is sent.
 const UPLOAD_TIMEOUT: Duration = Duration::from_secs(600);
-const USER_AGENT: &str = concat!("tollgate/", env!("CARGO_PKG_VERSION"));
+/// Connections and tokens are reused for this long. A new client also reads its files again.
+pub(crate) const CLIENT_LIFE: Duration = Duration::from_secs(300);
+pub(crate) const USER_AGENT: &str = concat!("tollgate/", env!("CARGO_PKG_VERSION"));
 const MAX_REDIRECTS: usize = 5;
 const MAX_RETRIES: usize = 2;
 const MAX_SESSIONS: usize = 1024;
@@ -195,7 +197,7 @@ pub(super) fn succeeded(response: Response) -> Result<Response, RegistryError> {
 }
 
 /// Reads a body, and stops as soon as it is known to be over `limit`.
-pub(super) async fn read(
+pub(crate) async fn read(
     mut response: Response,
     what: &str,
     limit: u64,

@@ -17,8 +17,9 @@ use std::sync::Arc;
 
 pub use access::Access;
 pub use addresses::PrivateRegistry;
-pub(crate) use client::{Client, Purpose};
-use client::{Request, Session, read, succeeded};
+pub(crate) use addresses::ServiceResolver;
+pub(crate) use client::{CLIENT_LIFE, Client, Purpose, USER_AGENT, read};
+use client::{Request, Session, succeeded};
 use credentials::Logins;
 use http::Method;
 use indicatif::ProgressBar;

@@ -98,7 +98,8 @@ impl AccessQuestion {
     }
 }
 
-fn includes(whole: &Value, part: &Value) -> bool {
+/// Whether `whole` has every field and list item that `part` has.
+pub(super) fn includes(whole: &Value, part: &Value) -> bool {
     match (whole, part) {
         (Value::Object(_), Value::Object(fields)) => {
             fields.iter().all(|(key, field)| includes(&whole[key], field))

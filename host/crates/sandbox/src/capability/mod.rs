@@ -6,11 +6,12 @@
 //! cache, shared flights and traces.
 //!
 //! A waiting guest holds no thread, but it does keep its instance. A call that fails traps, so that
-//! no guest can take the failure for an answer.
+//! no guest can take the failure for an answer. Only `urls` tells a guest of an outage.
 
 mod authorizer;
 mod dns;
 mod registries;
+mod urls;
 
 mod answers;
 mod flights;
@@ -28,7 +29,9 @@ pub(crate) use registries::Registries;
 use terms::Terms;
 use tollgate_api::config::LookupKind;
 use tollgate_api::document::Document;
+use tollgate_api::http::HttpCall;
 use tollgate_api::image::ImageQuestion;
+pub use urls::{KeysQuestion, ProviderCache};
 pub(crate) use watched::Watched;
 pub use watched::{Call, watch_calls};
 
@@ -38,6 +41,10 @@ pub enum Question {
     Access(AccessQuestion),
     /// Answered by the list of this host's addresses, if it has any.
     Addresses(String),
+    /// Answered by a service, with a reply as `tollgate_api::http::encode` writes it.
+    Http(HttpCall),
+    /// Answered by a provider of Gatekeeper's external data.
+    Keys(KeysQuestion),
     /// Answered by a registry.
     Image(ImageQuestion),
     /// Answered by the cluster-scoped object of this kind and name, if there is one.
@@ -54,6 +61,7 @@ impl Question {
         match self {
             Self::Access(_) => authorizer::TERMS,
             Self::Addresses(_) => dns::TERMS,
+            Self::Http(_) | Self::Keys(_) => urls::terms(),
             Self::Image(question) => registries::terms(question),
             Self::Object(..) => Terms::of("lookup"),
             // A rollout changes a Deployment a moment before its new pods are made.
@@ -66,11 +74,28 @@ impl Question {
         match self {
             Self::Access(question) => authorizer::answer_from(documents, question),
             Self::Addresses(host) => dns::answer_from(documents, host),
+            Self::Http(_) => self.stand_in(documents).unwrap_or_else(|| {
+                Err("in the test's context, give an HttpFixture with its `url` and `body`".into())
+            }),
+            Self::Keys(_) => self.stand_in(documents).unwrap_or_else(|| {
+                Err("in the test's context, give a ProviderFixture with its `url` and `values`"
+                    .into())
+            }),
             Self::Image(question) => registries::answer_from(documents, question),
             Self::Object(..) | Self::Workload(..) | Self::Latest(..) => {
                 Err("a look-up is answered by manifests, and not by fixtures".into())
             }
         }
+    }
+
+    /// The answer of a fixture that stands in for a service, if the documents have one.
+    pub(crate) fn stand_in(&self, documents: &[Document]) -> Option<Answer> {
+        let answer = match self {
+            Self::Http(call) => urls::reply_from(documents, call),
+            Self::Keys(question) => urls::items_from(documents, question),
+            _ => return None,
+        };
+        Some(answer).filter(|answer| *answer != Ok(None))
     }
 
     pub fn is_for_the_api_server(&self) -> bool {
@@ -79,8 +104,8 @@ impl Question {
 }
 
 /// The interfaces that a component may import, each if it has the capability.
-pub(crate) fn interfaces<A: Asker>() -> [Interface<A>; 2] {
-    [authorizer::interface(), registries::interface()]
+pub(crate) fn interfaces<A: Asker>() -> [Interface<A>; 4] {
+    [authorizer::interface(), registries::interface(), urls::http(), urls::external_data()]
 }
 
 /// JSON, or None if what was asked for does not exist. An error says why there is no answer.
@@ -95,5 +120,10 @@ pub trait Answerer: Send + Sync {
     /// As `answer`, but with nothing that was cached more than a few seconds ago.
     fn answer_afresh<'a>(&'a self, question: &'a Question) -> Answering<'a> {
         self.answer(question)
+    }
+
+    /// The answer of a fixture that stands in for a service, so that the service is not called.
+    fn stand_in(&self, _question: &Question) -> Option<Answer> {
+        None
     }
 }

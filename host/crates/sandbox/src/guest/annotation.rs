@@ -123,7 +123,7 @@ impl Module {
             authorizer: calls("kubernetes/can_i"),
             dns: calls("net/"),
             registries: if calls("oci/") { vec!["*".into()] } else { Vec::new() },
-            detected: false,
+            ..Capabilities::default()
         }
     }
 }

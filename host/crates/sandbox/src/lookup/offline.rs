@@ -132,6 +132,10 @@ impl Answerer for OfflineLookups {
             capability => capability.answer_from(&self.documents),
         }))
     }
+
+    fn stand_in(&self, question: &Question) -> Option<Answer> {
+        question.stand_in(&self.documents)
+    }
 }
 
 impl Provider for OfflineLookups {
