@@ -7,6 +7,7 @@
 pub mod config;
 pub mod digest;
 pub mod document;
+pub mod http;
 pub mod image;
 pub mod json;
 pub mod kinds;

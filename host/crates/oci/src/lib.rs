@@ -1,5 +1,6 @@
 //! This crate pulls verified files from OCI registries, pushes modules and bundles, and answers
 //! policies' questions about images. It is the only crate that speaks to registries, or names Sigstore.
+//! It has the HTTP client, so it also makes policies' calls to services.
 //!
 //! Artifacts are kept in the state directory, so a server can restart while its registry is down.
 
@@ -13,6 +14,7 @@ pub mod layout;
 mod push;
 mod reference;
 mod remote;
+mod services;
 mod signature;
 mod store;
 
@@ -26,6 +28,7 @@ pub use images::Images;
 pub use push::push;
 pub use reference::{OciRef, SCHEME};
 pub use remote::{Access, PrivateRegistry};
+pub use services::Services;
 pub use signature::{Keyless, Signers};
 use tollgate_api::digest::Digest;
 

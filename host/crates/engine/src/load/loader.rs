@@ -64,7 +64,7 @@ impl Loader {
         Self {
             sandbox,
             standard,
-            lookups: Arc::new(WithRegistries::new(Arc::new(NoContext), registry.images())),
+            lookups: Arc::new(WithRegistries::new(Arc::new(NoContext), &registry)),
             assessor: Assessor::default(),
             setting: Setting::default(),
             notes: HashSet::new(),
@@ -85,7 +85,7 @@ impl Loader {
     pub fn with_lookups(mut self, lookups: Arc<dyn Provider>) -> Self {
         self.setting.model = lookups.model();
         self.assessor.models = Models::new(lookups.discoverer(), self.setting.model.clone());
-        Self { lookups: Arc::new(WithRegistries::new(lookups, self.registry.images())), ..self }
+        Self { lookups: Arc::new(WithRegistries::new(lookups, &self.registry)), ..self }
     }
 
     /// Gives it the CRDs and snapshots that are not among the sources.

@@ -41,7 +41,7 @@ impl Granted {
             authorizer: self.has_any("kubernetes/can_i"),
             dns: self.has_any("net/"),
             registries: if self.has_any("oci/") { vec!["*".into()] } else { Vec::new() },
-            detected: false,
+            ..Capabilities::default()
         }
     }
 
