@@ -29,6 +29,14 @@
 {{- if $stages.kyverno }}
 - {{ printf "--kyverno-config=%s" (include "tollgate.kyvernoConfig" .) | quote }}
 {{- end }}
+{{- if $stages.gatekeeper }}
+{{- with .Values.gatekeeperNamespace }}
+- {{ printf "--gatekeeper-namespace=%s" . | quote }}
+{{- end }}
+{{- range .Values.gatekeeperExemptNamespaces }}
+- {{ printf "--gatekeeper-exempt-namespaces=%s" . | quote }}
+{{- end }}
+{{- end }}
 {{- end -}}
 
 {{/* What every stage needs. */}}

@@ -37,6 +37,18 @@ pub enum ControllerError {
     Tokenless(String),
     #[error("policy {0}: {OWNERS_UNREADABLE}")]
     Owners(String),
+    #[error(
+        "{engine} still has webhook configurations ({names}), so it mutates too and Tollgate \
+         writes no status for it; remove it as docs/switching.md says"
+    )]
+    EngineRegistered { engine: &'static str, names: String },
+    #[error("cannot tell whether {engine} is gone, and so writes no status for it: {cause}")]
+    EngineUnseen { engine: &'static str, cause: String },
+    #[error(
+        "{engine} left ValidatingAdmissionPolicyBindings ({names}), which enforce its policies as \
+         they were then; delete them as docs/switching.md says"
+    )]
+    GeneratedBindings { engine: &'static str, names: String },
 }
 
 #[derive(Debug, thiserror::Error)]

@@ -22,6 +22,7 @@ use super::error::ControllerError;
 use super::inject::Targets;
 use super::pass::Pass;
 use super::register::{Omissions, Registrar};
+use super::replace::Replacements;
 use super::replicas::Replicas;
 use super::secrets::Secrets;
 use super::status::Statuses;
@@ -50,6 +51,7 @@ pub struct Reconciler<'a> {
     targets: Option<Targets<'a>>,
     registrar: Option<Registrar<'a>>,
     statuses: Statuses,
+    replacements: Replacements<'a>,
     ca_file: Files,
 }
 
@@ -77,6 +79,7 @@ impl<'a> Reconciler<'a> {
                 .zip(options.registration.as_ref())
                 .map(|(service, registration)| Registrar::new(context, service, registration)),
             statuses: Statuses::default(),
+            replacements: Replacements::new(context),
             ca_file: Files::default(),
             context,
             replicas,
@@ -121,6 +124,7 @@ impl<'a> Reconciler<'a> {
                 () = observe::changed(Some(&mut tls)) => {}
                 () = observe::changed(Some(&mut accepted)) => {}
                 Some(()) = OptionFuture::from(resources.as_mut().map(|changed| changed())) => {}
+                () = self.replacements.changed() => {}
                 () = files.changed(&self.ca_file) => {}
                 Some(()) = OptionFuture::from(self.secrets.as_mut().map(Secrets::changed)) => {}
                 Some(()) = OptionFuture::from(self.targets.as_mut().map(Targets::changed)) => {}
@@ -157,6 +161,7 @@ impl<'a> Reconciler<'a> {
         });
         self.statuses.keep(self.context, &self.term, peers, &omissions, pass).await;
         super::records::keep(self.context, &self.term, pass).await;
+        self.replacements.keep(&self.term, peers, &omissions, pass).await;
         exceptions::keep(self.context, &self.term, pass).await;
         pass.note(self.replicas.remove_dead(&self.term).await);
     }

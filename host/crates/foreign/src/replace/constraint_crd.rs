@@ -58,6 +58,16 @@ impl ConstraintCrd {
         Ok(Self(crd))
     }
 
+    /// For a template that is not in force. Its Constraints must not lose a parameter that their
+    /// last good version reads, yet may need a new one before they load again.
+    pub fn keep_parameters_of(&mut self, stored: &Value) {
+        let Some(earlier) = stored["spec"]["versions"][0].pointer(PARAMETERS) else { return };
+        for version in self.0["spec"]["versions"].as_array_mut().into_iter().flatten() {
+            let spec = &mut version["schema"]["openAPIV3Schema"]["properties"]["spec"];
+            keep_properties(&mut spec["properties"]["parameters"], earlier);
+        }
+    }
+
     /// What to write, given the CRD that the cluster has by that name. None if that one will do,
     /// as one that Gatekeeper made from the same template does.
     pub fn update(self, stored: Option<Value>) -> Option<Value> {
@@ -80,6 +90,30 @@ fn from_the_template(crd: &Value) -> [Option<&Value>; 4] {
         crd.pointer("/spec/names/shortNames"),
         crd["spec"]["versions"][0].pointer(PARAMETERS),
     ]
+}
+
+/// Adds to a schema what the `earlier` one kept and it would drop.
+fn keep_properties(schema: &mut Value, earlier: &Value) {
+    if !schema.is_object() {
+        *schema = earlier.clone();
+        return;
+    }
+    if schema["type"] != earlier["type"] {
+        return;
+    }
+    if earlier[KEEP_UNKNOWN] == true {
+        schema[KEEP_UNKNOWN] = true.into();
+    }
+    for keyword in
+        ["items", "additionalProperties"].into_iter().filter(|it| earlier[it].is_object())
+    {
+        keep_properties(&mut schema[keyword], &earlier[keyword]);
+    }
+    if schema["properties"].is_null() || schema["properties"].is_object() {
+        for (name, property) in earlier["properties"].as_object().into_iter().flatten() {
+            keep_properties(&mut schema["properties"][name], property);
+        }
+    }
 }
 
 fn spec_schema(validation: &Value) -> Value {

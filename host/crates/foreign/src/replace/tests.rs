@@ -166,3 +166,20 @@ fn a_template_cannot_ask_for_anothers_crd() {
     let error = ConstraintCrd::of(&template).err().unwrap().to_string();
     assert_eq!(error, r#"its name must be its kind, "A", in lower case"#);
 }
+
+#[test]
+fn a_template_that_is_not_in_force_adds_parameters_and_drops_none() {
+    let with = |names: &[&str]| {
+        let properties: Value = names.iter().map(|it| (*it, json!({"type": "string"}))).collect();
+        let list = json!({"type": "array", "items": {"type": "object", "properties": properties}});
+        template(json!({"openAPIV3Schema": {"type": "object", "properties": {"list": list}}}))
+    };
+    let stored = crd_of(&with(&["old"]), None).unwrap();
+    let update = |template: Value| {
+        let mut crd = ConstraintCrd::of(&template).unwrap();
+        crd.keep_parameters_of(&stored);
+        crd.update(Some(stored.clone()))
+    };
+    assert_eq!(update(with(&["new"])), crd_of(&with(&["new", "old"]), None));
+    assert_eq!(update(template(Value::Null)), None);
+}
