@@ -38,6 +38,10 @@ teams:
 follow: {}
 # The ConfigMap that holds Kyverno's resource filters and excluded users.
 kyvernoConfig: kyverno/kyverno
+# The namespace of Gatekeeper and its Config.
+gatekeeperNamespace: gatekeeper-system
+# Globs of the other namespaces that may be given the label admission.gatekeeper.sh/ignore.
+gatekeeperExemptNamespaces: []
 # The namespaces whose Kyverno PolicyExceptions count in every namespace, or ["*"].
 trustedExceptions: []
 # Write an Event for each refusal, would-be refusal or change, and fault, in the object's namespace.

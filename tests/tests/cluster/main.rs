@@ -19,6 +19,7 @@ mod resources;
 mod scale;
 mod steady;
 mod stored;
+mod switching;
 mod teams;
 mod upgrade;
 

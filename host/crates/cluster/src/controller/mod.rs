@@ -23,6 +23,7 @@ mod pass;
 mod reconcile;
 mod records;
 mod register;
+mod replace;
 pub(crate) mod replicas;
 mod secrets;
 mod standby;
