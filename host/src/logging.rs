@@ -101,6 +101,9 @@ struct JsonLog;
 
 impl Write for JsonLog {
     fn write(&mut self, line: &[u8]) -> std::io::Result<usize> {
+        if style::is_safe_json(line) {
+            return Log.write(line);
+        }
         Log.write_all(style::json(String::from_utf8_lossy(line)).as_bytes())?;
         Ok(line.len())
     }

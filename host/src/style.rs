@@ -36,6 +36,9 @@ fn with_tabs(line: &str) -> String {
 /// The same JSON, with a `\u` escape for whatever a reader of the raw text would act on.
 pub fn json(json: impl Display) -> String {
     let json = json.to_string();
+    if is_safe_json(json.as_bytes()) {
+        return json;
+    }
     let mut safe = String::with_capacity(json.len());
     for (at, character) in json.char_indices() {
         // JSON has these only as white space between values, and all others only within strings.
@@ -47,6 +50,17 @@ pub fn json(json: impl Display) -> String {
         }
     }
     safe
+}
+
+/// Whether [`json`] plainly has nothing to escape, as in nearly every line of the log.
+pub fn is_safe_json(json: &[u8]) -> bool {
+    json.iter().fold(true, |all, byte| all & (is_ordinary(*byte) | (*byte == b'\n')))
+}
+
+/// Whether a byte is printable ASCII that starts no inline command. The test has no branch, so a
+/// fold over it takes many bytes a step.
+fn is_ordinary(byte: u8) -> bool {
+    (b' '..=b'~').contains(&byte) & (byte != b'#')
 }
 
 /// One YAML document. Where YAML's own forms would leave such text bare, it is written as JSON,
@@ -61,8 +75,7 @@ pub fn yaml(value: &Value) -> std::io::Result<String> {
 }
 
 fn escaped(text: &str, needs_escape: impl Fn(char) -> bool) -> String {
-    // Nearly every field of the log is such text. The test has no branch, so it takes many bytes a step.
-    let is_ordinary = |byte: u8| (b' '..=b'~').contains(&byte) & (byte != b'#');
+    // Nearly every field of the log is such text.
     if text.bytes().fold(true, |all, byte| all & is_ordinary(byte))
         && !text.trim_start().starts_with(':')
     {

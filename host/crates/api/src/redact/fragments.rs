@@ -29,6 +29,8 @@ const FILTER_BITS: u32 = 14;
 pub struct Fragments {
     /// Each is its bytes in lower case, with its length in the last byte.
     known: HashSet<u128, Keys>,
+    /// A bit for each length that a fragment has. Most have the full one.
+    lengths: u16,
     /// How the fragments start, so that most of a text costs no look-up.
     starts: Starts,
     /// If all the texts are known already, only fragments that they may hold are kept.
@@ -77,6 +79,7 @@ impl Fragments {
     pub fn of(found: &Found, written: &Found, wanted: Option<Starts>) -> Self {
         let mut fragments = Self {
             known: HashSet::with_hasher(Keys::random()),
+            lengths: 0,
             starts: Starts::within([]),
             wanted,
             has_overflowed: false,
@@ -165,6 +168,7 @@ impl Fragments {
         }
         let length = form.len().min(MAX_BYTES);
         let last = form.len() - length;
+        self.lengths |= 1 << length;
         for start in (0..last).step_by(step).chain([last]) {
             let fragment = &form[start..start + length];
             let may_hold =
@@ -197,7 +201,9 @@ impl Fragments {
             let is_escape = start >= 2 && text[start - 2] == b'\\';
             let starts_word = start == 0 || !is_in_word(start - 1) || is_escape;
             for end in start + MIN_BYTES..=text.len().min(start + MAX_BYTES) {
-                let counts = end - start >= WORD_BYTES || (starts_word && !is_in_word(end));
+                let length = end - start;
+                let counts = self.lengths & (1 << length) != 0
+                    && (length >= WORD_BYTES || (starts_word && !is_in_word(end)));
                 if counts && self.known.contains(&packed(&text[start..end])) {
                     ranges.push(start..end);
                 }

@@ -54,6 +54,8 @@ pub enum Place {
     Plain,
     /// One of [`NAMES`].
     Name,
+    /// The `fieldsV1` of `managedFields`. It is often half of an object, and has keys but no values.
+    FieldSet,
     /// A list of variables, or one of them.
     Variables,
     /// A container's `command` or `args`.
@@ -135,6 +137,7 @@ impl Place {
             (Self::Annotations, _) if key.contains("last-applied") => Self::LastApplied,
             (Self::Annotations, _) if is_credential(key) => Self::Hidden(Certainty::Credential),
             (Self::Annotations, _) => Self::Annotation,
+            (Self::Plain, "fieldsV1") | (Self::FieldSet, _) => Self::FieldSet,
             (_, "annotations") => Self::Annotations,
             (_, "args" | "command") => Self::Arguments,
             _ if NAMES.contains(&key) => Self::Name,
@@ -148,7 +151,7 @@ impl Found {
     /// Moves the secrets of `value`, which is at `place`, here. A placeholder stays for each.
     pub fn take_from(&mut self, place: Place, value: &mut Value) {
         match (place, &mut *value) {
-            (_, Value::Null | Value::Bool(_)) => {}
+            (Place::FieldSet, _) | (_, Value::Null | Value::Bool(_)) => {}
             (Place::Arguments, Value::Array(arguments)) => self.take_from_arguments(arguments),
             (_, Value::Array(items)) => {
                 items.iter_mut().for_each(|item| self.take_from(place, item));

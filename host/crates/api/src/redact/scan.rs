@@ -11,7 +11,11 @@ const MAX_LEVELS: usize = 16;
 
 /// Adds what [`Found::take_from`] would of the object's tree. False if the object has no tree.
 pub fn scan(root: Place, object: &[u8], found: &mut Found) -> bool {
-    let mut scan = Scan { object, found, is_whole: str::from_utf8(object).is_ok() };
+    if str::from_utf8(object).is_err() {
+        return false;
+    }
+    found.names.reserve(object.len() / 4);
+    let mut scan = Scan { object, found, is_whole: true };
     let mut cursor = Cursor::new(object);
     scan.value(root, &mut cursor, MAX_LEVELS).and_then(|()| cursor.end()).is_ok() && scan.is_whole
 }
@@ -45,7 +49,7 @@ impl Scan<'_> {
         let mut may_be_secret = false;
         cursor.members(|key, cursor| {
             let key = key.decoded();
-            let key = String::from_utf8_lossy(&key);
+            let key = str::from_utf8(&key).unwrap_or_default();
             add_line(&mut self.found.names, key.as_bytes());
             let is_string = cursor.peek() == Some(b'"');
             if key == "kind" && is_string {
@@ -54,7 +58,7 @@ impl Scan<'_> {
                 self.whole(Place::Name, text);
                 return Ok(());
             }
-            self.value(Place::Plain.member(&key, is_string), cursor, levels)
+            self.value(Place::Plain.member(key, is_string), cursor, levels)
         })?;
         // The other members of an embedded Secret are not plain after all.
         if may_be_secret {
@@ -71,7 +75,7 @@ impl Scan<'_> {
         const MAX_EXACT_DIGITS: usize = 18;
         let Found { names, plain, .. } = &mut *self.found;
         match (place, text) {
-            (_, b"null" | b"true" | b"false") => {}
+            (Place::FieldSet, _) | (_, b"null" | b"true" | b"false") => {}
             (Place::Plain | Place::Name, [b'"', inside @ .., b'"']) if !inside.contains(&b'\\') => {
                 add_line(if place == Place::Name { names } else { plain }, inside);
             }
@@ -100,7 +104,8 @@ mod tests {
     use super::*;
 
     fn any_value(rng: &mut Rng, depth: u32) -> Value {
-        let keys = "kind kind name spec spec a\"b data env value args annotations token metadata";
+        let keys = "kind kind name spec spec a\"b data env value args annotations token metadata \
+                    fieldsV1";
         let texts = ["Secret", "Pod", "a=b", "--password=x", "é\n", "", r#"{"env":["a=b"]}"#];
         match rng.u8(..if depth == 0 { 4 } else { 10 }) {
             0 => rng.choice([json!(null), json!(true), json!(7), json!(-7), json!(1e30)]).unwrap(),
