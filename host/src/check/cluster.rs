@@ -7,12 +7,12 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use tollgate_api::config::team_of;
-use tollgate_cluster::installation::{self, Installation};
+use tollgate_cluster::installation::{self, Installation, Replica};
 use tollgate_cluster::report::Launch;
 use tollgate_cluster::{Caches, resources};
 use tollgate_engine::findings::Interception;
 use tollgate_engine::harness::Cluster;
-use tollgate_engine::load::load_what_works;
+use tollgate_engine::load::{Loader, Watched, load_what_works};
 use tollgate_engine::routes::Routes;
 use tollgate_engine::source::{ModuleRef, Source};
 use tollgate_plan::Service;
@@ -29,18 +29,22 @@ pub struct Live {
     pub exempt_namespaces: Vec<String>,
 }
 
-pub async fn load(
-    options: &mut PolicyOptions,
-    service: Option<&Service>,
-    groups: &BTreeSet<String>,
-) -> Result<Live> {
+/// What the replicas load, ready to be loaded here.
+pub struct Served {
+    pub loader: Loader,
+    pub sources: Vec<Source>,
+    pub watched: Option<Watched>,
+    pub launch: Launch,
+    pub installation: Option<Installation>,
+}
+
+pub async fn find(options: &mut PolicyOptions, service: Option<&Service>) -> Result<Served> {
     let mut found = Installation::find(service).await.context("cannot find Tollgate's replicas")?;
     let names: Vec<_> = found.iter().map(|it| format!("{}/{}", it.namespace, it.name)).collect();
     ensure!(found.len() < 2, "choose one of {} with --service", names.join(", "));
     ensure!(service.is_none() || !found.is_empty(), "no replica serves that Service");
     let installation = found.pop();
-    let replica =
-        installation.iter().flat_map(|it| &it.replicas).find(|it| it.announcement.counts());
+    let replica = serving_replica(installation.as_ref());
     let unknown =
         Launch { watches_cluster: true, teams: options.load.teams.bounds(), ..Launch::default() };
     let launch = replica.and_then(|it| it.report.launch.clone()).unwrap_or(unknown);
@@ -68,7 +72,20 @@ pub async fn load(
             exempt_namespaces: launch.exempt_namespaces.iter().cloned().collect(),
         })
         .in_namespace(default_namespace)
-        .bounding_teams(launch.teams);
+        .bounding_teams(launch.teams.clone());
+    Ok(Served { loader, sources, watched, launch, installation })
+}
+
+fn serving_replica(installation: Option<&Installation>) -> Option<&Replica> {
+    installation?.replicas.iter().find(|it| it.announcement.counts())
+}
+
+pub async fn load(
+    options: &mut PolicyOptions,
+    service: Option<&Service>,
+    groups: &BTreeSet<String>,
+) -> Result<Live> {
+    let Served { loader, sources, watched, launch, installation } = find(options, service).await?;
     let models = loader.models().clone();
     let (routes, problems) = load_what_works(loader, &sources, watched.as_ref()).await?;
     ensure!(
@@ -77,7 +94,7 @@ pub async fn load(
         problems.join("\n")
     );
 
-    if let Some(replica) = replica {
+    if let Some(replica) = serving_replica(installation.as_ref()) {
         let loaded: BTreeSet<_> = routes.policies().map(|policy| &*policy.name).collect();
         let served = replica.announcement.policies.keys().map(String::as_str);
         let missing: Vec<_> =

@@ -10,6 +10,14 @@ pub struct FollowOptions {
     /// Also serve the resources of kyverno, gatekeeper or kubewarden, at the stage observe, enforce or replace
     #[arg(long, env = "TOLLGATE_FOLLOW", value_name = "ENGINE=STAGE", value_delimiter = ',', value_parser = Follow::parse_stage)]
     follow: Vec<(String, Stage)>,
+    #[command(flatten)]
+    engines: EngineOptions,
+}
+
+// A doc comment here would become the description of each command that has these flags.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Other engines")]
+pub struct EngineOptions {
     /// Kyverno's ConfigMap, which has its resource filters and excluded users
     #[arg(long, env = "TOLLGATE_KYVERNO_CONFIG", value_name = "NAMESPACE/NAME", default_value_t = Follow::default().kyverno_config, value_parser = object)]
     kyverno_config: String,
@@ -21,14 +29,21 @@ pub struct FollowOptions {
     gatekeeper_exempt_namespaces: Vec<String>,
 }
 
-impl FollowOptions {
-    pub fn follow(&self) -> Result<Follow> {
-        let mut follow = Follow {
+impl EngineOptions {
+    /// With no engine followed yet.
+    pub fn follow(&self) -> Follow {
+        Follow {
             kyverno_config: self.kyverno_config.clone(),
             gatekeeper_namespace: self.gatekeeper_namespace.clone(),
             gatekeeper_exempt_namespaces: self.gatekeeper_exempt_namespaces.clone(),
             ..Follow::default()
-        };
+        }
+    }
+}
+
+impl FollowOptions {
+    pub fn follow(&self) -> Result<Follow> {
+        let mut follow = self.engines.follow();
         for (engine, stage) in &self.follow {
             let earlier = follow.stages.insert(engine.clone(), *stage);
             ensure!(earlier.is_none_or(|it| it == *stage), "--follow gives {engine} two stages");
