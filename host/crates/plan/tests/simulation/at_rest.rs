@@ -115,7 +115,8 @@ impl Cluster {
         let are_all_sound = OWNERS.into_iter().all(|owner| self.is_sound(owner));
         let kind = if are_all_sound { "stuck" } else { "held up by a team" };
         let own = self.wanted.policies().filter(|each| each.owner() == owner);
-        let layout = Layout::new(own.map(|each| each.version(true))).unwrap();
+        let layout =
+            Layout::new(own.map(|each| each.at(self.rollout.stage).version(true))).unwrap();
         let mut wanted: Vec<_> = layout.placed().map(|(version, _)| version).collect();
         wanted.sort_by_key(|version| &version.name);
         for (id, server) in self.ready() {

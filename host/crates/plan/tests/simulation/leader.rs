@@ -12,6 +12,7 @@ use crate::cluster::{Cluster, Event, PodId};
 use crate::loader::{Resources, Status, origin_of};
 use crate::policy::{is_refused, label};
 use crate::replica::{Server, registration};
+use crate::stage::Stage;
 
 /// In the order in which the simulation keeps the two configurations.
 pub const PHASES: [Phase; 2] = [Phase::Validate, Phase::Mutate];
@@ -75,14 +76,14 @@ impl Cluster {
                 accepted_entries(&server.plan, &peers, PHASES[at], stored, &mut refusals)
             }
         });
-        let statuses = statuses(server, &peers, &refusals, &self.resources.value);
+        let statuses = statuses(server, pod.stage, &peers, &refusals, &self.resources.value);
         for (at, entries) in entries.into_iter().enumerate() {
             entries.into_iter().for_each(|entries| self.write_entries(at, entries));
         }
         if !statuses.is_empty() {
             let mut resources = (*self.resources.value).clone();
             for (name, status) in statuses {
-                let Status { observed_generation, reason, last_good } = &status;
+                let Status { observed_generation, reason, last_good, .. } = &status;
                 self.trace(|| {
                     let last_good = last_good.as_deref().map(label);
                     format!("status of {name}: {observed_generation} {reason:?} {last_good:?}")
@@ -154,6 +155,7 @@ pub fn separate_entries(layout: &Layout, at: usize) -> Vec<Entry> {
 /// The statuses that differ. A write from an outdated view of a resource would meet a conflict.
 fn statuses(
     leader: &Server,
+    stage: Option<Stage>,
     peers: &Roster,
     refusals: &Refusals,
     stored: &Resources,
@@ -162,12 +164,13 @@ fn statuses(
     let seen = leader.resources.value.iter();
     let statuses =
         seen.filter(|(name, seen)| stored.get(*name) == Some(seen)).map(|(name, seen)| {
-            let origin = origin_of(name);
+            let origin = origin_of(name, stage);
             let serving = leader.selection.of(&origin).first().filter(|each| each.is_available());
             let status = Status {
                 observed_generation: seen.generation,
                 reason: Some(readiness(&origin, &leader.plan, peers, refusals).0),
                 last_good: serving.or(seen.status.last_good.as_ref()).cloned(),
+                recorded: leader.remembered.get(name).cloned(),
             };
             (name.clone(), status)
         });

@@ -11,6 +11,7 @@ use tollgate_plan::{
 use crate::edits::TESTED_RESOURCE;
 use crate::policy::{BUILT_IN, Defect, Policy, denials_of};
 use crate::probes;
+use crate::stage::Stage;
 use crate::wanted::Files;
 
 pub type Resources = BTreeMap<String, Resource>;
@@ -27,6 +28,8 @@ pub struct Status {
     pub observed_generation: u32,
     pub reason: Option<Reason>,
     pub last_good: Option<Arc<Version>>,
+    /// For a followed resource, what the leader's record has in place of `last_good`.
+    pub recorded: Option<Policy>,
 }
 
 /// One load.
@@ -38,10 +41,23 @@ pub struct Loader<'a> {
     pub waits: bool,
     /// The modules that this load has asked the registry for.
     pub requested: BTreeSet<String>,
+    pub stage: Option<Stage>,
+    /// The last good version of each followed resource, as this replica knows it.
+    pub remembered: &'a mut BTreeMap<String, Policy>,
 }
 
-pub fn origin_of(resource: &str) -> Origin {
-    Origin::Resource { name: resource.into(), uid: "".into() }
+pub fn origin_of(resource: &str, stage: Option<Stage>) -> Origin {
+    let name = resource.into();
+    let uid = "".into();
+    match stage {
+        None => Origin::Resource { name, uid },
+        Some(_) => Origin::Followed {
+            kind: "Rule".into(),
+            name,
+            uid,
+            is_of_a_team: resource.contains('/'),
+        },
+    }
 }
 
 impl Loader<'_> {
@@ -56,11 +72,17 @@ impl Loader<'_> {
         if resources.contains_key(TESTED_RESOURCE) {
             units[0].tests.push(test_of(TESTED_RESOURCE));
         }
-        units.extend(resources.values().map(|resource| self.resource(resource)));
+        units.extend(resources.values().map(|resource| match self.stage {
+            Some(_) => self.followed(resource),
+            None => self.resource(resource),
+        }));
         let mut verdicts = TestResults::default();
         loop {
             let runs = match choose(serving, &units, &verdicts, is_starting) {
-                Choice::Made(selection) => return *selection,
+                Choice::Made(selection) => {
+                    self.remember(resources, &selection);
+                    return *selection;
+                }
                 Choice::NeedsTests(runs) => runs,
             };
             for run in runs {
@@ -82,7 +104,7 @@ impl Loader<'_> {
     }
 
     fn resource(&mut self, Resource { policy, generation, status }: &Resource) -> Unit {
-        let mut unit = self.unit(origin_of(&policy.name), std::slice::from_ref(policy));
+        let mut unit = self.unit(origin_of(&policy.name, None), std::slice::from_ref(policy));
         let load = |last: &Arc<Version>| match self.fetch(&last.spec.module) {
             Ok(()) => last.clone(),
             Err(_) => Version::unavailable(last.document(), &last.rules),
@@ -93,6 +115,35 @@ impl Loader<'_> {
             mode: Some(policy.mode()),
         };
         unit
+    }
+
+    fn followed(&mut self, resource: &Resource) -> Unit {
+        let origin = origin_of(&resource.policy.name, self.stage);
+        let newest = resource.policy.at(self.stage);
+        let mut unit = self.unit(origin.clone(), std::slice::from_ref(&newest));
+        let good = self.last_good(resource).map(|good| good.at(self.stage));
+        let good = good.map(|good| Policy { audits: good.audits || newest.audits, ..good });
+        unit.fallback = Fallback::Rebuilt(self.unit(origin, good.as_slice()).versions);
+        unit
+    }
+
+    /// The record decides once it is about the newest generation.
+    fn last_good(&self, Resource { policy, generation, status }: &Resource) -> Option<Policy> {
+        let own =
+            self.remembered.get(&policy.name).filter(|_| status.observed_generation != *generation);
+        own.or(status.recorded.as_ref()).cloned()
+    }
+
+    fn remember(&mut self, resources: &Resources, selection: &Selection) {
+        let good = |resource: &Resource| {
+            let name = &resource.policy.name;
+            match selection.failures.contains_key(&origin_of(name, self.stage)) {
+                true => Some((name.clone(), self.last_good(resource)?)),
+                false => Some((name.clone(), resource.policy.clone())),
+            }
+        };
+        let followed = resources.values().filter(|_| self.stage.is_some());
+        *self.remembered = followed.filter_map(good).collect();
     }
 
     fn unit(&mut self, origin: Origin, policies: &[Policy]) -> Unit {

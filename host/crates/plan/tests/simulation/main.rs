@@ -18,6 +18,7 @@ mod probes;
 mod replica;
 mod rules;
 mod scenario;
+mod stage;
 mod traffic;
 mod wanted;
 
@@ -29,6 +30,9 @@ use cluster::Cluster;
 use rules::Steps;
 
 const SEEDS: Range<u64> = 0..500;
+/// From this seed on, the resources are another engine's, and rollouts change the stage.
+const FIRST_FOLLOWING_SEED: u64 = 1_000_000;
+const FOLLOWING_SEEDS: Range<u64> = FIRST_FOLLOWING_SEED..FIRST_FOLLOWING_SEED + 250;
 const VARIABLE: &str = "SIMULATION_SEEDS";
 /// The share of steps at which a known limit may excuse a verdict.
 const MAX_EXCUSED_PERCENT: f64 = 2.0;
@@ -36,8 +40,11 @@ const MAX_EXCUSED_PERCENT: f64 = 2.0;
 #[test]
 fn the_rules_of_change_hold_at_every_step() {
     let chosen = std::env::var(VARIABLE).ok().map(|text| parse_seeds(&text));
-    let seeds = chosen.clone().unwrap_or(SEEDS);
-    let is_replay = seeds.end - seeds.start == 1;
+    let seeds: Vec<_> = match chosen.clone() {
+        Some(chosen) => chosen.collect(),
+        None => SEEDS.chain(FOLLOWING_SEEDS).collect(),
+    };
+    let is_replay = seeds.len() == 1;
     let mut steps = Steps::default();
     let mut failures = BTreeMap::<String, Vec<(u64, String)>>::new();
     for seed in seeds {
@@ -59,7 +66,7 @@ fn the_rules_of_change_hold_at_every_step() {
 fn run(seed: u64, is_traced: bool, steps: &mut Steps) -> Result<(), String> {
     let mut cluster = Cluster::new(seed, is_traced);
     cluster.steps = *steps;
-    let result = catch_unwind(AssertUnwindSafe(|| cluster.play()));
+    let result = catch_unwind(AssertUnwindSafe(|| cluster.play(seed >= FIRST_FOLLOWING_SEED)));
     *steps = cluster.steps;
     result.unwrap_or_else(|_| Err("panic".into()))
 }

@@ -5,8 +5,9 @@ use std::time::Duration;
 use tollgate_plan::{Announcement, SETTLING};
 
 use crate::cluster::{Cluster, Event, PodId};
-use crate::loader::Resources;
+use crate::loader::{Resources, origin_of};
 use crate::replica::{Pod, Seen};
+use crate::stage::Stage;
 use crate::wanted::Files;
 
 pub const LEASE_DURATION: Duration = Duration::from_secs(15);
@@ -18,6 +19,8 @@ const DRAIN: Duration = Duration::from_secs(3);
 pub struct Rollout {
     /// That of new pods.
     pub release: u32,
+    /// The same. None if the resources are Tollgate's own.
+    pub stage: Option<Stage>,
     /// The pods that are yet to be replaced.
     pub old: Vec<PodId>,
     /// The extra pod that must be ready before an old one goes.
@@ -33,6 +36,7 @@ impl Cluster {
         let pod = Pod {
             name: format!("pod-{id}"),
             release: self.rollout.release,
+            stage: self.rollout.stage,
             files: self.files.clone(),
             modules: Default::default(),
             server: None,
@@ -108,6 +112,7 @@ impl Cluster {
 
     /// As in the server, a new status causes a reload only for a resource that fails.
     pub fn receive_resources(&mut self, id: PodId, news: Seen<Resources>) -> Result<(), String> {
+        let stage = self.rollout.stage;
         let Some(server) = self.server(id) else { return Ok(()) };
         let before = server.resources.value.clone();
         if !server.resources.catch_up(news) {
@@ -118,7 +123,7 @@ impl Cluster {
             && before.iter().zip(after.iter()).all(|((name, old), (new_name, new))| {
                 (name, old.generation) == (new_name, new.generation)
                     && (old.status == new.status
-                        || !server.selection.failures.contains_key(&crate::loader::origin_of(name)))
+                        || !server.selection.failures.contains_key(&origin_of(name, stage)))
             });
         self.prompt_leader(id);
         if is_as_read { Ok(()) } else { self.reload(id) }

@@ -13,7 +13,8 @@ use tollgate_plan::{
 };
 
 use crate::loader::{Loader, Resources};
-use crate::policy::label;
+use crate::policy::{Policy, label};
+use crate::stage;
 use crate::traffic::Answers;
 use crate::wanted::Files;
 
@@ -28,6 +29,7 @@ pub struct Seen<T> {
 pub struct Pod {
     pub name: String,
     pub release: u32,
+    pub stage: Option<stage::Stage>,
     pub files: Seen<Files>,
     pub modules: BTreeSet<String>,
     pub server: Option<Server>,
@@ -47,6 +49,8 @@ pub struct Server {
     pub cut_off: Range<Duration>,
     pub calls: Calls,
     pub selection: Arc<Selection>,
+    /// The last good version of each followed resource.
+    pub remembered: BTreeMap<String, Policy>,
     pub plan: Plan,
     pub answers: Answers,
     pub ready_since: Option<Duration>,
@@ -103,6 +107,7 @@ impl Pod {
             cut_off: Range::default(),
             calls: Calls::new(),
             selection: Arc::default(),
+            remembered: BTreeMap::new(),
             plan: Plan::default(),
             answers: Answers::default(),
             ready_since: None,
@@ -121,10 +126,13 @@ impl Pod {
             is_registry_up,
             waits: is_first,
             requested: BTreeSet::new(),
+            stage: self.stage,
+            remembered: &mut server.remembered,
         };
         let is_starting = server.ready_since.is_none();
         let resources = &server.resources.value;
         let selection = loader.select(&self.files.value, resources, &server.selection, is_starting);
+        let requested = loader.requested;
         let mut failures = selection.failures.iter();
         self.is_crash_looping = is_first
             && failures.any(|(origin, why)| !origin.is_resource() && why.cause == Cause::Invalid);
@@ -132,7 +140,7 @@ impl Pod {
         if self.is_crash_looping {
             self.server = None;
         }
-        loader.requested
+        requested
     }
 
     /// Returns whether the plan has changed.

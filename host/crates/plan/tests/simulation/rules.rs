@@ -13,6 +13,7 @@ use crate::loader::Resource;
 use crate::policy::{BUILT_IN, OWNERS, family_of, label};
 use crate::probes::{self, ALL, Probes};
 use crate::replica::Server;
+use crate::stage::STAGES;
 use crate::traffic::ApiServer;
 use crate::wanted::Bounds;
 
@@ -174,8 +175,10 @@ impl Cluster {
         };
         for Resource { policy, .. } in self.resources.value.values().filter(is_enforced) {
             let version = policy.version(true);
+            // In a rollout each replica serves it as its own stage has it.
+            let stages = self.rollout.stage.map_or(vec![None], |_| STAGES.map(Some).into());
             let is_it = |judge: &Arc<Version>| {
-                *judge == version
+                stages.iter().any(|stage| *judge == policy.at(*stage).version(true))
                     || (self.may_fault && judge.name == version.name && !judge.is_available())
             };
             let judges_on = |path: &str| {
@@ -261,7 +264,9 @@ impl Cluster {
     /// Nothing is promised for a paused phase, in which the last good state of any policy that does
     /// not load may be.
     pub fn wanted_bounds(&self) -> Bounds {
-        let mut bounds = self.wanted.bounds(&|module| self.can_supply(module));
+        let at = |stage| self.wanted.bounds(&|module| self.can_supply(module), stage);
+        let others = self.pods.values().map(|pod| pod.stage).filter(|it| *it != self.rollout.stage);
+        let mut bounds = others.map(at).fold(at(self.rollout.stage), Bounds::or);
         if let Some(phase) = *self.paused.value {
             let paused = self.wanted.policies().filter(|each| each.phase() == phase);
             let mut free = probes::union(paused.map(|each| probes::of_family(each.family)));

@@ -9,6 +9,7 @@ use crate::edits::{self, Editor};
 use crate::leader::{PHASES, separate_entries};
 use crate::loader::{Resource, Status};
 use crate::replica::Server;
+use crate::stage::STAGES;
 
 /// How long the kubelet may take to update a ConfigMap in a pod.
 const FILE_DELIVERY: Duration = Duration::from_secs(70);
@@ -23,8 +24,11 @@ const PACES: [Duration; 3] =
     [Duration::from_secs(1), Duration::from_secs(5), Duration::from_secs(40)];
 
 impl Cluster {
-    pub fn play(&mut self) -> Result<(), String> {
-        self.is_by_hand = self.rng.u8(..8) == 0;
+    pub fn play(&mut self, follows: bool) -> Result<(), String> {
+        self.is_by_hand = self.rng.u8(..8) == 0 && !follows;
+        if follows {
+            self.rollout.stage = self.rng.choice(STAGES);
+        }
         self.is_busy = self.is_by_hand || self.rng.bool();
         // With webhooks registered by hand, a restart loses the old paths. That is a known limit.
         let has_restarts = !self.is_by_hand && self.rng.u8(..3) > 0;
@@ -111,6 +115,7 @@ impl Cluster {
                 4..=9 if has_restarts => self.restart(),
                 10 if !self.is_by_hand => self.toggle_pause(),
                 11 | 12 if !self.is_by_hand => self.cut_off_some(),
+                13..=16 if self.rollout.stage.is_some() => self.change_stage(),
                 _ => {
                     editor.edit(&mut self.wanted, &mut self.rng);
                     self.publish();
@@ -199,6 +204,17 @@ impl Cluster {
             1 | 2 => self.crash(id, true),
             3 => self.evict(id),
             kind => self.roll_out(kind == 4),
+        }
+    }
+
+    /// New arguments give the pods another basis, as a new release does.
+    fn change_stage(&mut self) {
+        if self.rollout.old.is_empty() {
+            let stage = self.rng.choice(STAGES);
+            self.trace(|| format!("STAGE is {stage:?}"));
+            self.rollout.stage = stage;
+            self.widen_bounds();
+            self.roll_out(true);
         }
     }
 

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 
 use crate::policy::Policy;
 use crate::probes::{self, Probes};
+use crate::stage::Stage;
 
 /// The files of one source, which reach a pod together as those of a ConfigMap do.
 pub type Files = [Vec<Policy>; 2];
@@ -96,10 +97,17 @@ impl Wanted {
     }
 
     /// The verdicts that are right once the cluster is at rest.
-    pub fn bounds(&self, supply: Supply) -> Bounds {
+    pub fn bounds(&self, supply: Supply, stage: Option<Stage>) -> Bounds {
         let resources = self.resource_history.iter().map(|(name, history)| {
-            // The newest mode applies to whichever generation serves.
-            bounds_of(history, Some(self.resources[name].audits), supply)
+            // The newest mode applies to whichever generation serves. That of a followed resource
+            // does so only if it is the laxer.
+            let audits = self.resources[name].at(stage).audits;
+            if stage.is_none() {
+                return bounds_of(history, Some(audits), supply);
+            }
+            let staged = |state: &Vec<Policy>| Vec::from_iter(state.iter().map(|it| it.at(stage)));
+            let history: Vec<_> = history.iter().map(staged).collect();
+            bounds_of(&history, audits.then_some(true), supply)
         });
         resources.fold(bounds_of(&self.file_history, None, supply), Bounds::and)
     }
