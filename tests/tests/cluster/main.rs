@@ -6,6 +6,7 @@ mod chart;
 mod cut_off;
 mod entries;
 mod fallback;
+mod following;
 mod helm;
 mod leadership;
 mod monitoring;
