@@ -1,10 +1,11 @@
 //! `tollgate check` runs manifests or AdmissionReviews through policies, and writes nothing.
 
 pub mod cluster;
+pub mod manifests;
 mod report;
 mod sarif;
 mod shown;
-mod stored;
+pub mod stored;
 
 use std::collections::{BTreeSet, HashSet};
 use std::path::PathBuf;
@@ -14,21 +15,17 @@ use anyhow::{Context, Result, bail, ensure};
 use bytes::Bytes;
 use clap::ValueEnum;
 use futures_util::stream::{self, StreamExt};
-use serde_json::{Value, json};
 use tollgate_api::document::Document;
-use tollgate_api::review::{Decision, Operation};
-use tollgate_api::{json, kinds};
-use tollgate_cluster::Caches;
+use tollgate_api::review::Decision;
 use tollgate_engine::chain::Terms;
 use tollgate_engine::harness::{self, Circumstances, Explanation, Guess, Judged, Subject};
-use tollgate_engine::load::load_once;
 use tollgate_engine::policy::Policy;
-use tollgate_kinds::Model;
 use tollgate_plan::Service;
-use tollgate_sandbox::lookup::Provider;
 use tollgate_sandbox::{GuestReport, watch_guests};
 
 use self::cluster::Live;
+use self::manifests::RequestOptions;
+pub use self::manifests::load_offline;
 use self::shown::Shown;
 use self::stored::Stored;
 use super::options::PolicyOptions;
@@ -46,18 +43,8 @@ pub struct Args {
     /// The form of the output; yaml prints the mutated manifests
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Format,
-    /// What is done to each manifest: CREATE, UPDATE, DELETE or CONNECT
-    #[arg(long, default_value = "CREATE", value_parser = operation)]
-    operation: Operation,
-    /// The namespace of manifests that name none
-    #[arg(short, long, default_value = "default")]
-    namespace: String,
-    /// The user who makes the requests
-    #[arg(long, value_name = "NAME", default_value = "tollgate")]
-    user: String,
-    /// A group of that user; repeatable
-    #[arg(long = "group", value_name = "NAME")]
-    groups: Vec<String>,
+    #[command(flatten)]
+    requests: RequestOptions,
     /// Say of every policy which condition did not match, or else its verdict, patch and time
     #[arg(long)]
     explain: bool,
@@ -86,10 +73,6 @@ enum Format {
     Json,
     Yaml,
     Sarif,
-}
-
-fn operation(text: &str) -> Result<Operation, serde_json::Error> {
-    serde_json::from_value(text.to_uppercase().into())
 }
 
 /// One input object, with the decision on it.
@@ -124,27 +107,17 @@ struct Checker {
 pub async fn run(mut args: Args) -> Result<Finding> {
     let documents = input::read(&args.files)?;
     ensure!(!documents.is_empty(), "there is no object to check in the files given");
-    args.policies.default_namespace = Some(args.namespace.clone());
+    args.policies.default_namespace = Some(args.requests.namespace.clone());
     let (live, mut stored) = load(&mut args, &documents).await?;
-    args.groups.push("system:authenticated".into());
-    let circumstances = Circumstances {
-        operation: args.operation,
-        namespace: args.namespace,
-        user_info: json!({"username": args.user, "groups": args.groups}),
-        ..Circumstances::default()
-    };
-    let kinds: BTreeSet<_> = documents.iter().map(|(_, it)| (&it.api_version, &it.kind)).collect();
-    let plurals = kinds.into_iter().map(|(api_version, kind)| {
-        let plural = live.cluster.kinds.resource(api_version, kind).plural;
-        (kinds::split(api_version).0.to_owned(), plural)
-    });
-    let plurals = plurals.collect();
+    let circumstances = args.requests.circumstances();
+    let plurals = manifests::plurals(&documents, &live.cluster);
     let checker = Arc::new(Checker { live, circumstances, plurals, explains: args.explain });
     let routes = &checker.live.routes;
 
     let mut inputs = Vec::with_capacity(documents.len());
     for (file, document) in documents {
-        let old = checker.old_object(&document, &mut stored).await;
+        let old =
+            stored.replaced_by(&document, &checker.circumstances, &checker.live.cluster).await;
         let old = old.with_context(|| format!("{file}: line {}", document.line))?;
         inputs.push((file, document, old));
     }
@@ -222,69 +195,14 @@ pub async fn run(mut args: Args) -> Result<Finding> {
 async fn load(args: &mut Args, documents: &[(Arc<str>, Document)]) -> Result<(Live, Stored)> {
     if !args.cluster {
         let (live, provider) = load_offline(&mut args.policies, &args.context, documents).await?;
-        return Ok((live, Stored::Context { provider, stores: Default::default() }));
+        return Ok((live, Stored::in_context(provider)));
     }
-    let of_files = model_of(documents)?;
-    let groups = documents.iter().map(|(_, it)| kinds::split(&it.api_version).0.to_owned());
-    let groups = groups.collect();
+    let groups = manifests::groups(documents);
     let live = cluster::load(&mut args.policies, args.service.as_ref(), &groups).await?;
-    Ok((knowing(live, &of_files, documents), Stored::Cluster(Arc::new(Caches::default()))))
-}
-
-/// The policies, in a cluster that holds what the `context` files and the documents tell.
-pub async fn load_offline(
-    policies: &mut PolicyOptions,
-    context: &[PathBuf],
-    documents: &[(Arc<str>, Document)],
-) -> Result<(Live, Arc<dyn Provider>)> {
-    let of_files = model_of(documents)?;
-    let (provider, mut cluster) = input::context(context)?;
-    let mut model = provider.model().with_files_of(&of_files);
-    for (_, review) in documents.iter().filter(|(_, it)| it.kind == "AdmissionReview") {
-        if let Ok(subject) = Subject::from_review(review.json.clone()) {
-            let envelope: Value = json::tree(&subject.request.envelope).unwrap_or_default();
-            let version = envelope["resource"]["version"].as_str().unwrap_or_default();
-            model.learn_request(&subject.request.attributes, version);
-        }
-    }
-    let loader = policies.loader(provider.clone())?.knowing(model);
-    let models = loader.models().clone();
-    let routes = load_once(loader, &policies.sources).await?;
-    cluster.kinds = models.current();
-    let live = Live { routes, cluster, exempt_namespaces: Vec::new() };
-    Ok((knowing(live, &of_files, documents), provider))
-}
-
-fn model_of(documents: &[(Arc<str>, Document)]) -> Result<Model> {
-    let mut model = Model::default();
-    for (file, document) in documents {
-        model.learn(document).with_context(|| format!("{file}: line {}", document.line))?;
-    }
-    Ok(model)
-}
-
-fn knowing(mut live: Live, of_files: &Model, documents: &[(Arc<str>, Document)]) -> Live {
-    // A CRD among the files wins over one among the policies, since it is about to be applied.
-    live.cluster.kinds = live.cluster.kinds.with_files_of(of_files);
-    input::teach(&mut live.cluster, documents.iter().map(|(_, document)| document));
-    live
+    Ok((manifests::knowing(live, documents)?, Stored::in_cluster()))
 }
 
 impl Checker {
-    fn is_update(&self, document: &Document) -> bool {
-        self.circumstances.operation == Operation::Update && document.kind != "AdmissionReview"
-    }
-
-    /// The stored object that a manifest replaces. None unless this is an UPDATE and there is one.
-    async fn old_object(&self, document: &Document, stored: &mut Stored) -> Result<Option<Bytes>> {
-        if !self.is_update(document) {
-            return Ok(None);
-        }
-        let resource = self.live.cluster.kinds.resource(&document.api_version, &document.kind);
-        let default_namespace = resource.namespaced.then_some(&*self.circumstances.namespace);
-        stored.find(document, default_namespace).await
-    }
-
     async fn check(
         &self,
         file: Arc<str>,
@@ -294,13 +212,7 @@ impl Checker {
         let Self { live, circumstances, plurals, explains } = self;
         let Live { routes, cluster, exempt_namespaces } = live;
         let line = document.line;
-        let subject = if self.is_update(document) {
-            let objects = [Some(&*document.json), old.as_deref()];
-            let subject = Subject::from_objects(document, objects, circumstances, cluster);
-            subject.map(|it| if old.is_none() { it.with_outline_as_old() } else { it })
-        } else {
-            Subject::new(document, circumstances, cluster)
-        };
+        let subject = manifests::subject(document, old, circumstances, cluster);
         let subject = subject.with_context(|| format!("{file}: line {line}"))?;
         if exempt_namespaces.contains(&subject.request.attributes.namespace) {
             let unsent = |it: &Arc<Policy>| {

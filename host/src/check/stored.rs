@@ -8,9 +8,13 @@ use bytes::Bytes;
 use tollgate_api::config::LookupKind;
 use tollgate_api::document::Document;
 use tollgate_api::json;
+use tollgate_cluster::Caches;
+use tollgate_engine::harness::{Circumstances, Cluster};
 use tollgate_objects::Store;
 use tollgate_sandbox::capability::Question;
 use tollgate_sandbox::lookup::Provider;
+
+use super::manifests;
 
 pub enum Stored {
     Context { provider: Arc<dyn Provider>, stores: HashMap<LookupKind, Arc<Store>> },
@@ -18,8 +22,30 @@ pub enum Stored {
 }
 
 impl Stored {
+    pub fn in_context(provider: Arc<dyn Provider>) -> Self {
+        Self::Context { provider, stores: HashMap::new() }
+    }
+
+    pub fn in_cluster() -> Self {
+        Self::Cluster(Arc::new(Caches::default()))
+    }
+
+    /// The stored object that a manifest replaces. None unless this is an UPDATE and there is one.
+    pub async fn replaced_by(
+        &mut self,
+        document: &Document,
+        circumstances: &Circumstances,
+        cluster: &Cluster,
+    ) -> Result<Option<Bytes>> {
+        if !manifests::is_update(document, circumstances) {
+            return Ok(None);
+        }
+        let resource = cluster.kinds.resource(&document.api_version, &document.kind);
+        self.find(document, resource.namespaced.then_some(&*circumstances.namespace)).await
+    }
+
     /// `default_namespace` is None for a cluster-scoped kind.
-    pub async fn find(
+    async fn find(
         &mut self,
         document: &Document,
         default_namespace: Option<&str>,

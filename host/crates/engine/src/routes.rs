@@ -6,6 +6,8 @@ use std::sync::{Arc, OnceLock};
 
 use tollgate_api::config::Phase;
 use tollgate_api::json::Reads;
+use tollgate_api::matcher::Mismatch;
+use tollgate_api::review::Request;
 use tollgate_plan::{Conflict, Layout};
 
 use crate::chain::{self, Assigns, Chain};
@@ -58,6 +60,14 @@ impl Routes {
         let validators =
             self.policies().filter(|it| it.shares() && it.spec.phase == Phase::Validate);
         self.shared_reads.get_or_init(|| chain::reads(Phase::Validate, validators)).as_ref()
+    }
+
+    /// Whether a policy may match a request of which only the names are known.
+    pub fn may_judge(&self, request: &Request) -> bool {
+        let mut policies = self.policies().filter(|it| it.spec.phase != Phase::Convert);
+        policies.any(|policy| {
+            matches!(policy.matcher.first_mismatch(request), Ok(()) | Err(Mismatch::ObjectSelector))
+        })
     }
 
     pub fn policies(&self) -> impl Iterator<Item = &Arc<Policy>> + Clone {

@@ -218,6 +218,15 @@ impl Subject {
         request.with_object(object.into())
     }
 
+    /// The request as a validator is sent it, once the mutators have left this object or none.
+    pub(crate) fn validated(&self, mutated: Option<&Bytes>) -> Self {
+        let request = match mutated {
+            Some(object) => self.request.with_object(object.clone()),
+            None => self.request.clone(),
+        };
+        Self { request: self.for_validators(request), model: None, ..self.clone() }
+    }
+
     /// None if there is nothing to do, or if a mutator left what cannot be decoded.
     fn prepared_for_storage(&self, request: &Request) -> Option<Value> {
         let model = self.model.as_ref()?;

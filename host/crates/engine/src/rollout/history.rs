@@ -62,6 +62,8 @@ pub enum Line {
 #[derive(Deserialize)]
 struct Head {
     version: Option<u32>,
+    #[serde(rename = "apiVersion")]
+    api_version: Option<String>,
     kind: Option<String>,
     path: Option<String>,
     #[serde(default)]
@@ -91,6 +93,18 @@ pub fn files(inputs: &[PathBuf]) -> Result<Vec<PathBuf>> {
         files[first..].sort();
     }
     Ok(files)
+}
+
+/// Whether the file starts with a record or an audit event, as opposed to a manifest.
+pub fn is_history(path: &Path) -> bool {
+    let head = || Reader { quiet: true, ..Reader::open(path).ok()? }.head().ok()?;
+    // A pipe can be read only once.
+    path.is_file()
+        && head().is_some_and(|head| {
+            let is_record = head.version.is_some() && head.phase.is_some();
+            let is_audited = head.api_version.is_none_or(|it| it.starts_with("audit.k8s.io/"));
+            is_record || (is_audited && head.kind.as_deref() == Some("Event"))
+        })
 }
 
 pub fn recorded_paths(files: &[PathBuf]) -> Result<BTreeMap<String, Phase>> {
@@ -176,7 +190,8 @@ impl<'a> Reader<'a> {
         HistoryError::Line { place: self.place(), cause }
     }
 
-    fn place(&self) -> String {
+    /// The file and line of the last entry.
+    pub fn place(&self) -> String {
         format!("{}: line {}", self.path.display(), self.number)
     }
 }

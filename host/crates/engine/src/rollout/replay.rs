@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use serde_json::Value;
 use tollgate_api::config::Phase;
-use tollgate_api::matcher::Mismatch;
 use tollgate_api::redact;
 use tollgate_api::review::{self, Decision, Outcome, Request};
 use tollgate_api::{document, json};
@@ -31,7 +30,7 @@ pub struct Past {
     /// The own paths and phase of the policies that were called. None for an audit event.
     pub call: Option<(Vec<String>, Phase)>,
     pub subject: Subject,
-    /// Whether its object is as the client wrote it, until [`Replayer::decode`].
+    /// Whether its object is as the client wrote it, until [`Past::decode`].
     pub is_manifest: bool,
     /// Whether secrets were taken out when it was recorded.
     pub is_redacted: bool,
@@ -86,44 +85,12 @@ impl Replayer {
             .map_or(&self.routes, |(_, phase)| &self.unseen[usize::from(*phase != Phase::Mutate)])
     }
 
-    /// Whether a policy may match a request of which only the names are known.
     pub fn may_judge(&self, request: &Request) -> bool {
-        let mut policies = self.routes.policies().filter(|it| it.spec.phase != Phase::Convert);
-        policies.any(|policy| {
-            matches!(policy.matcher.first_mismatch(request), Ok(()) | Err(Mismatch::ObjectSelector))
-        })
+        self.routes.may_judge(request)
     }
 
-    /// Gives an object from a request's body the form in which the API server sends it on.
     pub fn decode(&self, past: &mut Past) {
-        // The API server accepted this body. If our model cannot read it, the model is out of date,
-        // so the body is judged as it was logged.
-        if past.is_manifest
-            && let Some(sent) = self.as_sent(&past.subject.request)
-        {
-            past.subject.request = sent;
-        }
-    }
-
-    fn as_sent(&self, logged: &Request) -> Option<Request> {
-        let objects = [logged.object.as_deref(), logged.old_object.as_deref()];
-        let documents = document::parse(objects[0].or(objects[1])?).ok()?;
-        let [document] = &documents[..] else { return None };
-        let envelope: Value = json::tree(&logged.envelope).ok()?;
-        let attributes = &logged.attributes;
-        let circumstances = Circumstances {
-            operation: attributes.operation,
-            namespace: attributes.namespace.clone(),
-            user_info: envelope["userInfo"].clone(),
-            sub_resource: Some(attributes.sub_resource.clone()).filter(|name| !name.is_empty()),
-            resource: Some(envelope["resource"].clone()),
-            ..Circumstances::default()
-        };
-        let sent = Subject::from_objects(document, objects, &circumstances, &self.cluster).ok()?;
-        // The log knows the request's own names and scope better than the model does.
-        let Request { object, old_object, .. } = sent.request;
-        let review = review::assemble(&logged.envelope, [object.as_deref(), old_object.as_deref()]);
-        Request::scan(&review, None).ok()
+        past.decode(&self.cluster);
     }
 
     /// Replays `past`, and says how the answer differs and because of which policies.
@@ -220,6 +187,39 @@ fn differences(past: &Past, decision: &Decision) -> Vec<Difference> {
 }
 
 impl Past {
+    /// Gives an object from a request's body the form in which the API server sends it on.
+    pub fn decode(&mut self, cluster: &Cluster) {
+        // The API server accepted this body. If our model cannot read it, the model is out of date,
+        // so the body is judged as it was logged.
+        if self.is_manifest
+            && let Some(sent) = self.as_sent(cluster)
+        {
+            self.subject.request = sent;
+        }
+    }
+
+    fn as_sent(&self, cluster: &Cluster) -> Option<Request> {
+        let logged = &self.subject.request;
+        let objects = [logged.object.as_deref(), logged.old_object.as_deref()];
+        let documents = document::parse(objects[0].or(objects[1])?).ok()?;
+        let [document] = &documents[..] else { return None };
+        let envelope: Value = json::tree(&logged.envelope).ok()?;
+        let attributes = &logged.attributes;
+        let circumstances = Circumstances {
+            operation: attributes.operation,
+            namespace: attributes.namespace.clone(),
+            user_info: envelope["userInfo"].clone(),
+            sub_resource: Some(attributes.sub_resource.clone()).filter(|name| !name.is_empty()),
+            resource: Some(envelope["resource"].clone()),
+            ..Circumstances::default()
+        };
+        let sent = Subject::from_objects(document, objects, &circumstances, cluster).ok()?;
+        // The log knows the request's own names and scope better than the model does.
+        let Request { object, old_object, .. } = sent.request;
+        let review = review::assemble(&logged.envelope, [object.as_deref(), old_object.as_deref()]);
+        Request::scan(&review, None).ok()
+    }
+
     /// A PolicyTest case that expects the answer that was given. It holds no secret.
     pub fn as_case(&self, name: &str) -> Option<Value> {
         let request = &self.subject.request;
