@@ -5,6 +5,7 @@
 mod audit;
 mod bench;
 mod check;
+mod compare;
 mod compile;
 mod crd;
 mod guests;
@@ -61,6 +62,8 @@ enum Command {
     Manifests(manifests::Args),
     /// Report what other policies would change about recorded requests
     Replay(replay::Args),
+    /// Send the same requests to another webhook server and through policies, and report each difference
+    Compare(Box<compare::Args>),
     /// Run validators over what is already in a cluster
     Audit(audit::Args),
     /// Print the CustomResourceDefinitions
@@ -139,6 +142,7 @@ fn run(command: Command) -> Result<Finding> {
             Command::Status(args) => status::run(args).await,
             Command::Manifests(args) => manifests::run(args).await,
             Command::Replay(args) => replay::run(args).await,
+            Command::Compare(args) => compare::run(*args).await,
             Command::Audit(args) => audit::run(args).await,
             Command::Crd(args) => crd::run(&args),
             Command::Schema(args) => schema::run(&args),

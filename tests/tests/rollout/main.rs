@@ -1,5 +1,6 @@
-//! Served tests, shadows, recording, replay and the status page.
+//! Served tests, shadows, recording, replay, comparing and the status page.
 
+mod compare;
 mod guide;
 mod record;
 mod replay;

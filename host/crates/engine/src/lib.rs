@@ -5,6 +5,7 @@
 //! serves HTTP nor calls an API server: `server` and `cluster` do that.
 
 pub mod chain;
+pub mod compare;
 pub mod exemptions;
 pub mod findings;
 #[cfg(test)]

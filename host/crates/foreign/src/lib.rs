@@ -14,6 +14,7 @@ mod gatekeeper;
 mod input;
 mod kubewarden;
 mod kyverno;
+pub mod messages;
 mod near_miss;
 pub mod replace;
 mod resources;
