@@ -142,10 +142,15 @@ fn suites(directory: &Path, files: &mut Files) -> Result<Vec<ForeignTest>> {
         let text = encoding_rs::UTF_8.decode(&contents).0;
         for format in tollgate_foreign::suites() {
             let mut tests = Vec::new();
-            if text.contains(&format!("{}/", kinds::split(format.api_version()).0)) {
+            let names_its_group =
+                text.contains(&format!("{}/", kinds::split(format.api_version()).0));
+            if names_its_group || is_named_for(format, &file) {
                 tests = document::parse(&contents).with_context(|| file.display().to_string())?;
-                tests.retain(|it| format.is_test(&it.api_version, &it.kind));
+            } else if text.contains("kind: Test") {
+                // It may have an older API version. If it does not parse, it may be any tool's.
+                tests = document::parse(&contents).unwrap_or_default();
             }
+            tests.retain(|it| format.is_test(&it.api_version, &it.kind));
             ensure!(
                 !is_named_for(format, &file) || !tests.is_empty(),
                 "{} holds no Test of {}; check its apiVersion and kind",

@@ -35,6 +35,8 @@ struct Lent<'a> {
     tally: &'a mut Tally,
     /// The test's own.
     file: &'a Path,
+    /// The CRDs that the test names.
+    definitions: Model,
 }
 
 struct Loaded(Arc<Policy>);
@@ -49,9 +51,13 @@ impl ForeignTest {
     ) -> Result<Vec<CaseResult>, SuiteError> {
         let test = json::tree(&self.document.json)?;
         let file = &self.file;
-        let mut run = Run { file, filter, harness: &mut Lent { loader, load, tally, file } };
+        let of_the_folder = loader.models().of_files();
+        let harness = &mut Lent { loader, load, tally, file, definitions: Model::default() };
+        let mut run = Run { file, filter, harness };
         // The formats are plain functions, so the harness blocks on the engine's futures.
-        tokio::task::block_in_place(|| self.format.run(&test, &mut run))
+        let results = tokio::task::block_in_place(|| self.format.run(&test, &mut run));
+        loader.models().set_files(of_the_folder);
+        results
     }
 }
 
@@ -60,11 +66,29 @@ impl Harness for Lent<'_> {
         self.load.reading.files.read(path, MAX_FILE_BYTES).map_err(failed)
     }
 
+    fn files(&mut self, path: &Path) -> Result<Vec<PathBuf>, SuiteError> {
+        let files = &mut self.load.reading.files;
+        if !files.is_directory(path) {
+            return Ok(vec![path.to_owned()]);
+        }
+        let mut found = files.list(path).map_err(failed)?;
+        for directory in files.subdirectories(path).map_err(failed)? {
+            found.extend(self.files(&directory)?);
+        }
+        Ok(found)
+    }
+
+    fn learn(&mut self, definitions: &Model) {
+        let models = self.loader.models();
+        models.set_files(models.of_files().with_files_of(definitions));
+        self.definitions = definitions.clone();
+    }
+
     fn translate(&self, inputs: &[Input]) -> Vec<Result<Part, Reason>> {
         let options = Options {
             has_capability: tollgate_sandbox::has_capability,
             purpose: Purpose::Test,
-            model: Model::default(),
+            model: self.definitions.clone(),
             namespace: None,
             // Kyverno's CLI honours every exception.
             trusted_exceptions: vec!["*".into()],

@@ -9,6 +9,7 @@ use serde_json::Value;
 use tollgate_api::document::{Document, DocumentError};
 use tollgate_api::json::{ShapeError, TreeError};
 use tollgate_api::review::{Fault, Operation, Request, ReviewError, Verdict};
+use tollgate_kinds::Model;
 
 use crate::input::Input;
 use crate::translated::{Part, Reason, Translated};
@@ -36,6 +37,12 @@ pub trait Suites: Sync {
 /// What a test needs of Tollgate.
 pub trait Harness {
     fn read(&mut self, path: &Path) -> Result<Vec<u8>, SuiteError>;
+
+    /// The files of documents in and below a directory. Any other path stands for itself.
+    fn files(&mut self, path: &Path) -> Result<Vec<PathBuf>, SuiteError>;
+
+    /// Makes the kinds of these CRDs known for the rest of the test.
+    fn learn(&mut self, definitions: &Model);
 
     /// What each document becomes.
     fn translate(&self, inputs: &[Input]) -> Vec<Result<Part, Reason>>;
@@ -145,14 +152,39 @@ impl Run<'_> {
         name: &Path,
         parse: fn(&[u8]) -> Result<T, DocumentError>,
     ) -> Result<T, SuiteError> {
-        let path = self.path(name);
-        let contents = self.harness.read(&path)?;
+        self.parse(&self.path(name), parse)
+    }
+
+    fn parse<T>(
+        &mut self,
+        path: &Path,
+        parse: fn(&[u8]) -> Result<T, DocumentError>,
+    ) -> Result<T, SuiteError> {
+        let contents = self.harness.read(path)?;
         parse(&contents).map_err(|error| SuiteError::from(error).within(path.display()))
     }
 
-    /// The documents of a file that holds policies.
+    /// The documents of a file or a directory that the test names, each with its line.
+    fn documents(&mut self, name: &Path) -> Result<Vec<(usize, Value)>, SuiteError> {
+        let mut all = Vec::new();
+        for path in self.harness.files(&self.file.with_file_name(name))? {
+            all.extend(self.parse(&path, tollgate_api::document::values)?);
+        }
+        Ok(all)
+    }
+
+    /// The documents of these files and directories.
+    pub(crate) fn values(&mut self, names: &[PathBuf]) -> Result<Vec<Value>, SuiteError> {
+        let mut all = Vec::new();
+        for name in names {
+            all.extend(self.documents(name)?.into_iter().map(|(_, value)| value));
+        }
+        Ok(all)
+    }
+
+    /// The documents of a file or a directory that holds policies.
     pub(crate) fn inputs(&mut self, name: &Path) -> Result<Vec<Input>, SuiteError> {
-        let values = self.read(name, tollgate_api::document::values)?;
+        let values = self.documents(name)?;
         if values.is_empty() {
             return invalid(format!("{}: it holds no document", self.path(name).display()));
         }

@@ -19,11 +19,16 @@ use crate::engine::{Context, Engine, Kinds, Library};
 use crate::resources::Resources;
 use crate::{Dependence, Input, Part, Reason, Translated, fields, unsupported};
 
-const GROUP: &str = "admissionregistration.k8s.io";
-const VALIDATING: &str = "ValidatingAdmissionPolicy";
-const MUTATING: &str = "MutatingAdmissionPolicy";
+pub const GROUP: &str = "admissionregistration.k8s.io";
+pub const VALIDATING: &str = "ValidatingAdmissionPolicy";
+pub const MUTATING: &str = "MutatingAdmissionPolicy";
 
 pub struct AdmissionPolicies;
+
+/// Whether it is the kind of one of Kubernetes' admission policies, or of their bindings.
+pub fn is_admission_kind(group: &str, kind: &str) -> bool {
+    group == GROUP && [VALIDATING, MUTATING].contains(&kind.trim_end_matches("Binding"))
+}
 
 /// The documents of all sources, since a policy, its bindings and their parameters may be in
 /// different ones.

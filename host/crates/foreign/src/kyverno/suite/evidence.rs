@@ -64,7 +64,8 @@ impl Evidence<'_> {
     fn row(&self, expected: &Expected, patched: &[Value], at: usize) -> Row {
         let resource = names(&self.objects[at]).join("/");
         if self.is_refused(expected) {
-            return Row::failing(&resource, "this rule is refused; `tollgate import` says why");
+            let why = self.subjects.refusal_of(expected.policy_name());
+            return Row::failing(&resource, format!("this rule is refused: {why}"));
         }
         let mut row = Row { resource, failures: Vec::new(), is_unmatched: true };
         for own in self.judged[at].iter().filter(|it| it.policy == expected.policy_name()) {

@@ -11,7 +11,11 @@ use super::given::items;
 use crate::suite::{Failure, SuiteError, invalid};
 
 const MAX_RULE_NAME: usize = 63;
-const RESULTS: [&str; 5] = ["pass", "fail", "skip", "warn", "error"];
+/// From the mildest to the gravest.
+const RESULTS: [&str; 5] = ["skip", "pass", "warn", "fail", "error"];
+const OPERATIONS: [&str; 3] = ["CREATE", "UPDATE", "DELETE"];
+/// These are about rules that generate objects, which are refused.
+const OF_GENERATION: [&str; 3] = ["generatedResource", "generatedResources", "cloneSourceResource"];
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -29,6 +33,10 @@ pub struct Expected {
     pub patched_resources: Option<PathBuf>,
     #[serde(default)]
     kind: String,
+    #[serde(default)]
+    operation: String,
+    #[serde(default)]
+    fail_on_missing_resources: bool,
     #[serde(flatten)]
     others: Map<String, Value>,
 }
@@ -48,6 +56,25 @@ pub struct RuleResult {
     pub message: String,
 }
 
+/// What one Policy made of one object. It is also the message of `std:kyverno` under a test.
+#[derive(Default, Deserialize)]
+pub struct Report {
+    pub results: Vec<RuleResult>,
+    /// As the rules left it. Null if the policy did not run.
+    pub object: Value,
+}
+
+impl RuleResult {
+    /// That of a policy which has no rules, or which failed as a whole.
+    pub fn unnamed(result: &str, message: String) -> Self {
+        Self { rule: String::new(), result: result.into(), message }
+    }
+
+    pub fn gravity(&self) -> Option<usize> {
+        RESULTS.iter().position(|it| *it == self.result)
+    }
+}
+
 /// The kind, the namespace and the name.
 pub fn names(object: &Value) -> [&str; 3] {
     let metadata = &object["metadata"];
@@ -64,8 +91,7 @@ impl Expected {
         for field in self.others.keys() {
             // The policy itself tells its kind, so flags such as `isMutatingPolicy` are passed over.
             let is_flag = field.starts_with("is") && field.ends_with("Policy");
-            let is_of_generation = field == "generatedResource" || field == "cloneSourceResource";
-            if !is_flag && !is_of_generation {
+            if !is_flag && !OF_GENERATION.contains(&field.as_str()) {
                 return invalid(format!("unknown field `{field}`"));
             }
         }
@@ -73,7 +99,21 @@ impl Expected {
             let all = RESULTS.join(", ");
             return invalid(format!("the result {:?} is none of {all}", self.result));
         }
+        if let Some(other) = self.operation().filter(|it| !OPERATIONS.contains(it)) {
+            let all = OPERATIONS.join(", ");
+            return invalid(format!("the operation {other:?} is none of {all}"));
+        }
         Ok(())
+    }
+
+    /// None leaves it to the test's values.
+    pub fn operation(&self) -> Option<&str> {
+        Some(self.operation.as_str()).filter(|it| !it.is_empty())
+    }
+
+    pub fn case_name(&self, resource: &str) -> String {
+        let words = [self.policy_name(), &self.rule, &self.operation, resource];
+        Vec::from_iter(words.into_iter().filter(|word| !word.is_empty())).join(" ")
     }
 
     /// Why the test's policies have no such policy or rule, if they do not.
@@ -147,22 +187,20 @@ impl Expected {
             return None;
         }
         // Kyverno's CLI compares a MutatingPolicy's result only if the file has the object.
-        let is_compared = self.patched_resources.is_some() && !found.rule.is_empty();
+        let needs_the_object = !found.rule.is_empty() || self.fail_on_missing_resources;
+        let is_compared = self.patched_resources.is_some() && needs_the_object;
         if is_compared && self.result == "pass" && expected.is_none() {
             let why = "the file of patchedResources has no object of this kind, namespace and name";
             return Some(Failure::Message(why.into()));
         }
-        match expected.filter(|it| *it != actual) {
-            _ if found.result != self.result
-                && (&*found.result, &*self.result) != ("fail", "warn") =>
-            {
-                Some(Failure::Message(format!(
-                    "expected {}, but got {}\n{}",
-                    self.result, found.result, found.message
-                )))
-            }
-            differing => differing.map(|expected| Failure::Object { expected, actual }),
+        let warns_as_expected = found.result == "fail" && self.result == "warn";
+        if found.result != self.result && !warns_as_expected {
+            return Some(Failure::Message(format!(
+                "expected {}, but got {}\n{}",
+                self.result, found.result, found.message
+            )));
         }
+        expected.filter(|it| *it != actual).map(|expected| Failure::Object { expected, actual })
     }
 }
 

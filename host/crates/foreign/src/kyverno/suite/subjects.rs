@@ -1,34 +1,40 @@
-//! `Subjects` is the policies under test, loaded so that `std:kyverno` reports each rule's result.
+//! `Subjects` is the policies under test, loaded so that each rule's result can be seen.
 
 use std::path::PathBuf;
 
-use serde::Deserialize;
 use serde_json::Value;
-use tollgate_api::config::LookupKind;
 use tollgate_api::document::Document;
 use tollgate_api::json;
 use tollgate_api::kinds::split;
 use tollgate_api::review::{Fault, Request};
-use tollgate_kinds::Model;
 use tollgate_kyverno::document::resource_key;
 
-use super::expected::{RuleResult, names};
-use super::given::{Given, items};
+use super::bindings::{self, Binding};
+use super::expected::{Report, RuleResult, names};
+use super::given::{Given, Occasion, items};
 use crate::suite::{LoadedPolicy, Run, SuiteError};
-use crate::{Part, Translated};
+use crate::{Input, Part, Translated};
 
-const LOOKUPS: [&str; 4] = ["configMap", "apiCall", "imageRegistry", "globalReference"];
+pub struct Subjects {
+    /// Mutators come first.
+    loaded: Vec<Subject>,
+    /// The name of each policy that is refused in whole or in part, and why.
+    refusals: Vec<(String, String)>,
+}
 
-/// Mutators come first.
-pub struct Subjects(Vec<Subject>);
-
-/// One Policy. A policy of Kyverno's may become several.
+/// One Policy. A policy of Kyverno's may become several, and so may one with several bindings.
 struct Subject {
-    /// The name of the policy of Kyverno's that it was made from.
+    /// The name by which the test knows it.
     origin: String,
     rules: Vec<String>,
     mutates: bool,
-    loaded: Box<dyn LoadedPolicy>,
+    judge: Judge,
+}
+
+enum Judge {
+    /// `std:kyverno`, which under a test reports each rule's result.
+    Rules(Box<dyn LoadedPolicy>),
+    Binding(Binding),
 }
 
 /// What one Policy made of one object.
@@ -36,75 +42,82 @@ pub struct Judged<'a> {
     pub policy: &'a str,
     pub results: Vec<RuleResult>,
     pub object: Value,
-}
-
-/// The message of `std:kyverno` under a test.
-#[derive(Default, Deserialize)]
-struct Report {
-    results: Vec<RuleResult>,
-    /// As the rules left it. Null if the policy did not run.
-    object: Value,
+    is_of_bindings: bool,
 }
 
 impl Subjects {
     /// `names` are the files of the policies and their exceptions.
     pub fn load(names: &[PathBuf], given: &Given, run: &mut Run) -> Result<Self, SuiteError> {
-        let mut inputs = Vec::new();
-        let mut counts = Vec::new();
-        for name in names {
-            let own = run.inputs(name)?;
-            counts.push(own.len());
-            inputs.extend(own);
-        }
-        inputs.iter_mut().for_each(|input| remove_lookups(&mut input.value));
-        let kind = |it: Document| LookupKind { api_version: it.api_version, kind: it.kind };
-        let inventory: Vec<_> = given.objects("default").into_iter().map(kind).collect();
+        let by_file = read(names, given, run)?;
+        let counts = Vec::from_iter(by_file.iter().map(Vec::len));
+        let inputs = Vec::from_iter(by_file.into_iter().flatten());
+        run.harness.learn(&given.stand_ins.model);
         let mut parts = inputs.iter().zip(run.harness.translate(&inputs));
-        let mut subjects = Vec::new();
+        let mut loaded = Vec::new();
+        let mut refusals = Vec::new();
         for (name, count) in names.iter().zip(counts) {
-            let earlier = subjects.len();
-            let mut refusal = None;
+            let earlier = loaded.len();
+            let mut first_refusal = None;
             for (input, part) in parts.by_ref().take(count) {
-                match part {
+                let policies = match part {
+                    Ok(Part::Policies(policies)) => policies,
                     // Only the cases of a rule that is refused fail.
-                    Ok(Part::Policies(policies) | Part::Partly(policies, _)) => {
-                        for policy in policies {
-                            subjects.push(Subject::load(input.name(), policy, &inventory, run)?);
-                        }
+                    Ok(Part::Partly(policies, cause)) => {
+                        refusals.push((origin(input).to_owned(), cause.to_string()));
+                        policies
                     }
-                    Ok(Part::Unbound | Part::Used | Part::Unrelated) => {}
-                    Err(cause) => refusal = refusal.or(Some((input, cause))),
+                    Ok(Part::Unbound | Part::Used | Part::Unrelated) => continue,
+                    Err(cause) => {
+                        refusals.push((origin(input).to_owned(), cause.to_string()));
+                        first_refusal.get_or_insert((input, cause));
+                        continue;
+                    }
+                };
+                for policy in policies {
+                    loaded.push(Subject::load(input, policy, given, run)?);
                 }
             }
             // A file may hold other objects beside its policies.
-            if let Some((input, cause)) = refusal.filter(|_| subjects.len() == earlier) {
+            if let Some((input, cause)) = first_refusal.filter(|_| loaded.len() == earlier) {
                 return Err(SuiteError::untranslated(&run.path(name), input, cause));
             }
         }
-        subjects.sort_by_key(|subject| !subject.mutates);
-        Ok(Self(subjects))
+        loaded.sort_by_key(|subject| !subject.mutates);
+        Ok(Self { loaded, refusals })
     }
 
     /// The names of a policy's rules that loaded.
     pub fn rules_of(&self, policy: &str) -> impl Iterator<Item = &str> {
-        let own = self.0.iter().filter(move |subject| subject.origin == policy);
+        let own = self.loaded.iter().filter(move |subject| subject.origin == policy);
         own.flat_map(|subject| &subject.rules).map(String::as_str)
+    }
+
+    /// Why a document of this name, or some of its rules, did not load.
+    pub fn refusal_of(&self, policy: &str) -> &str {
+        let own = self.refusals.iter().find(|(name, _)| name == policy);
+        own.map_or("the document of this name is no policy", |(_, why)| why)
     }
 
     /// Each policy sees the object as the mutators before it left it.
     pub fn judge(
         &self,
         object: &Value,
+        operation: Option<&str>,
         given: &Given,
         run: &Run,
     ) -> Result<Vec<Judged<'_>>, SuiteError> {
         let mut object = object.clone();
-        let mut judged = Vec::new();
-        for subject in &self.0 {
-            let request = given.request(&subject.origin, &object, run);
-            let request = request.map_err(|error| error.within(names(&object).join("/")))?;
+        let mut all = Vec::new();
+        for subject in &self.loaded {
+            let policy = &subject.origin;
             let context = given.objects(names(&object)[1]);
-            let mut report = subject.report(&request, &context).unwrap_or_else(Report::of_fault);
+            let request =
+                given.request(Occasion { policy, object: &object, operation }, &context, run);
+            let request = request.map_err(|error| error.within(names(&object).join("/")))?;
+            let mut report = subject.report(&request, &object, &context).unwrap_or_else(|fault| {
+                let results = vec![RuleResult::unnamed("error", fault.to_string())];
+                Report { results, object: Value::Null }
+            });
             // A failure quotes them.
             for RuleResult { message, .. } in &mut report.results {
                 *message = request.secrets().text(message).into();
@@ -112,63 +125,88 @@ impl Subjects {
             if subject.mutates && report.object.is_object() {
                 object = report.object;
             }
-            let policy = &subject.origin;
-            judged.push(Judged { policy, results: report.results, object: object.clone() });
+            let is_of_bindings = matches!(subject.judge, Judge::Binding(_));
+            let results = report.results;
+            add(&mut all, Judged { policy, results, object: object.clone(), is_of_bindings });
         }
-        Ok(judged)
+        Ok(all)
     }
 }
 
-/// A test's values stand for what its rules would look up, so those entries of each `context` go.
-fn remove_lookups(holder: &mut Value) {
-    if let Some(Value::Array(entries)) = holder.get_mut("context") {
-        entries.retain(|entry| LOOKUPS.iter().all(|source| entry[source].is_null()));
+/// A policy with several bindings has one result, which is the gravest of theirs.
+fn add<'a>(all: &mut Vec<Judged<'a>>, judged: Judged<'a>) {
+    let is_sibling = |it: &&mut Judged| it.is_of_bindings && it.policy == judged.policy;
+    match all.iter_mut().find(is_sibling).filter(|_| judged.is_of_bindings) {
+        Some(earlier) => {
+            let results = earlier.results.drain(..).chain(judged.results);
+            earlier.results = Vec::from_iter(results.max_by_key(RuleResult::gravity));
+            earlier.object = judged.object;
+        }
+        None => all.push(judged),
     }
-    for field in ["spec", "rules", "validate", "mutate", "foreach"] {
-        match holder.get_mut(field) {
-            Some(Value::Array(all)) => all.iter_mut().for_each(remove_lookups),
-            Some(one) => remove_lookups(one),
-            None => {}
+}
+
+/// The documents of each file, as the test is to run them.
+fn read(names: &[PathBuf], given: &Given, run: &mut Run) -> Result<Vec<Vec<Input>>, SuiteError> {
+    let mut by_file = names.iter().map(|name| run.inputs(name)).collect::<Result<Vec<_>, _>>()?;
+    let all = Vec::from_iter(by_file.iter().flatten());
+    let missing_from = |own: &Vec<Input>| {
+        Vec::from_iter(own.iter().filter_map(|input| bindings::missing_binding(input, &all)))
+    };
+    let missing = Vec::from_iter(by_file.iter().map(missing_from));
+    for (own, missing) in by_file.iter_mut().zip(missing) {
+        own.extend(missing);
+        for input in own {
+            given.stand_ins.settle_lookups(&mut input.value);
+            bindings::complete(input);
         }
     }
+    Ok(by_file)
+}
+
+/// A test names one of Kubernetes' policies, and not its bindings.
+fn origin(input: &Input) -> &str {
+    let bound = input.text("/spec/policyName").filter(|_| bindings::is_a_binding(input));
+    bound.unwrap_or(input.name())
 }
 
 impl Subject {
     fn load(
-        origin: &str,
+        input: &Input,
         mut policy: Translated,
-        inventory: &[LookupKind],
+        given: &Given,
         run: &mut Run,
     ) -> Result<Self, SuiteError> {
+        let origin = origin(input).to_owned();
+        let mutates = policy.spec["phase"] == "mutate";
+        if bindings::is_a_binding(input) {
+            let judge = Judge::Binding(Binding::load(policy, &given.stand_ins.objects, run)?);
+            return Ok(Self { origin, rules: vec![String::new()], mutates, judge });
+        }
         let settings = &mut policy.spec["settings"];
         settings["test"] = true.into();
-        // `resource.Get` names a plural, and the test has no CRD to say of which kind.
-        for LookupKind { api_version, kind } in inventory {
-            let plural = Model::default().resource(api_version, kind).plural;
-            settings["kinds"][resource_key(split(api_version).0, &plural)] = kind.as_str().into();
+        // `resource.Get` names a plural, and the test may have no CRD to say of which kind.
+        for Document { api_version, kind, .. } in given.objects("default") {
+            let plural = given.stand_ins.model.resource(&api_version, &kind).plural;
+            settings["kinds"][resource_key(split(&api_version).0, &plural)] = kind.into();
         }
         let name = |rule: &Value| rule["name"].as_str().unwrap_or_default().to_owned();
-        Ok(Self {
-            origin: origin.to_owned(),
-            rules: items(&settings["rules"]).iter().map(name).collect(),
-            mutates: policy.spec["phase"] == "mutate",
-            loaded: run.harness.load(policy)?,
-        })
+        let rules = items(&settings["rules"]).iter().map(name).collect();
+        Ok(Self { origin, rules, mutates, judge: Judge::Rules(run.harness.load(policy)?) })
     }
 
-    fn report(&self, request: &Request, context: &[Document]) -> Result<Report, Fault> {
-        let Some(verdict) = self.loaded.judge(request, context)? else {
-            return Ok(Report::default());
+    fn report(
+        &self,
+        request: &Request,
+        object: &Value,
+        context: &[Document],
+    ) -> Result<Report, Fault> {
+        let rules = match &self.judge {
+            Judge::Binding(binding) => return binding.report(request, object, context),
+            Judge::Rules(rules) => rules,
         };
+        let Some(verdict) = rules.judge(request, context)? else { return Ok(Report::default()) };
         json::tree(verdict.message.unwrap_or_default().as_bytes())
             .map_err(|_| Fault::Output("it is no Kyverno policy".into()))
-    }
-}
-
-impl Report {
-    fn of_fault(fault: Fault) -> Self {
-        let message = fault.to_string();
-        let result = RuleResult { rule: String::new(), result: "error".into(), message };
-        Self { results: vec![result], object: Value::Null }
     }
 }
