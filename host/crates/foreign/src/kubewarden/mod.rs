@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 use tollgate_api::config::PolicySpec;
 
 use self::spec::Spec;
+use crate::classification::classified;
 use crate::engine::{Context, Engine, Kinds, Library};
 use crate::resources::Resources;
 use crate::{Input, Part, Reason, Translated, fields, unsupported};
@@ -105,7 +106,7 @@ impl Library for Documents<'_> {
             return Ok(if is_used { Part::Used } else { Part::Unrelated });
         }
         fields::check_envelope(input)?;
-        match input.kind().trim_end_matches("Group") {
+        let part = match input.kind().trim_end_matches("Group") {
             ENTRY => {
                 let spec = Spec::of(&webhook::completed(input, self.inputs)?)?;
                 let origin = spec.namespaced_name.as_ref().map(|it| it.namespace.as_str());
@@ -123,8 +124,12 @@ impl Library for Documents<'_> {
                 }
             }
             "PolicyServer" => server::check(input).map(|()| Part::Used),
-            _ => unsupported("Tollgate has nothing like it"),
-        }
+            _ => unsupported(format!(
+                "{GROUP} has no such kind; it has AdmissionPolicy, ClusterAdmissionPolicy, \
+                 their groups and PolicyServer"
+            )),
+        };
+        Ok(classified(part?, input, "io.kubewarden.policy."))
     }
 }
 

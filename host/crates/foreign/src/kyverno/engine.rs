@@ -3,6 +3,7 @@
 use tollgate_api::config::PolicySpec;
 
 use super::suite::KyvernoTests;
+use crate::classification::classified;
 use crate::engine::{Context, Engine, Kinds, Library};
 use crate::suite::Suites;
 use crate::{Input, Part, Reason};
@@ -59,6 +60,12 @@ impl Engine for Kyverno {
 
 impl Library for super::Library<'_> {
     fn translate(&self, input: &Input) -> Result<Part, Reason> {
-        if super::is_kyverno(input) { self.translate(input) } else { Ok(Part::Unrelated) }
+        if !super::is_kyverno(input) {
+            Ok(Part::Unrelated)
+        } else if KyvernoTests.is_test(input.api_version(), input.kind()) {
+            Ok(Part::Used)
+        } else {
+            Ok(classified(self.translate(input)?, input, "policies.kyverno.io/"))
+        }
     }
 }
