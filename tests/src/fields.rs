@@ -147,7 +147,12 @@ fn import(variants: &[(usize, Vec<Value>)]) -> Vec<Imported> {
     let mut files: Vec<_> =
         fs::read_dir(out.path()).unwrap().map(|it| it.unwrap().path()).collect();
     files.sort();
-    let written: Vec<_> = files.iter().map(|path| fs::read_to_string(path).unwrap()).collect();
+    // The comment at the top has a checksum, which would make any two files differ.
+    let without_comment = |path| {
+        let text = fs::read_to_string(path).unwrap();
+        text.split_inclusive('\n').skip_while(|line| line.starts_with('#')).collect()
+    };
+    let written: Vec<String> = files.iter().map(without_comment).collect();
     let result = |(number, _): &(usize, _)| {
         let id = id(*number);
         let omissions = output.stderr.split("error: ").skip(1);

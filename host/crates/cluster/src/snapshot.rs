@@ -5,16 +5,12 @@ use std::collections::BTreeSet;
 use k8s_openapi::api::core::v1::Namespace;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::api::ApiResource;
-use serde_json::Value;
 use tollgate_api::json;
 use tollgate_kinds::Model;
 
-use crate::audit::Pages;
-use crate::client::{ClusterError, client};
+use crate::client::ClusterError;
 use crate::discovery::Fetched;
-
-/// It repeats the whole object.
-const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+use crate::stored::list;
 
 /// The JSON of each document: the APIModel, then the CRDs, then the Namespaces.
 pub async fn take() -> Result<Vec<Vec<u8>>, ClusterError> {
@@ -31,27 +27,4 @@ pub async fn take() -> Result<Vec<Vec<u8>>, ClusterError> {
 
     let objects = definitions.iter().chain(&namespaces).map(json::bytes);
     Ok([fetched.discovery().snapshot()].into_iter().chain(objects).collect())
-}
-
-/// Without what changes by itself, so that two snapshots differ only where the cluster does.
-async fn list(resource: &ApiResource) -> Result<Vec<Value>, ClusterError> {
-    let mut pages = Pages::new(&client().await?, resource, None, "");
-    let mut objects = Vec::new();
-    while let Some(page) = pages.next().await? {
-        for raw in page {
-            let mut object: Value = json::tree(&raw.document(resource))
-                .map_err(|error| tollgate_kinds::ModelError::Discovery(error.to_string()))?;
-            remove(&mut object, "", &["status"]);
-            remove(&mut object, "/metadata", &["managedFields", "resourceVersion"]);
-            remove(&mut object, "/metadata/annotations", &[LAST_APPLIED]);
-            objects.push(object);
-        }
-    }
-    Ok(objects)
-}
-
-fn remove(object: &mut Value, pointer: &str, keys: &[&str]) {
-    if let Some(fields) = object.pointer_mut(pointer).and_then(Value::as_object_mut) {
-        fields.retain(|key, _| !keys.contains(&key.as_str()));
-    }
 }
