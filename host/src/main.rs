@@ -86,7 +86,7 @@ enum Command {
     Push(transfer::PushArgs),
     /// Fetch a module or a bundle from a registry
     Pull(transfer::PullArgs),
-    /// Turn Kubernetes', Kubewarden's or Gatekeeper's policies into Policy documents
+    /// Turn Kubernetes', Kyverno's, Gatekeeper's or Kubewarden's policies into Policy documents
     Import(import::Args),
     #[command(hide = true)]
     Reference,

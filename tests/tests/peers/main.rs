@@ -7,9 +7,12 @@ mod gator;
 mod groups;
 mod host_calls;
 mod import;
+mod import_again;
+mod import_cluster;
 mod kubewarden;
 mod kyverno;
 mod kyverno_oracle;
+mod kyverno_suites;
 mod mutators;
 mod rego;
 

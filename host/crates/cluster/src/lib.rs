@@ -18,6 +18,7 @@ mod raw;
 pub mod report;
 pub mod resources;
 pub mod snapshot;
+pub mod stored;
 
 pub use caches::Caches;
 pub use client::ClusterError;

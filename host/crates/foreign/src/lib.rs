@@ -6,6 +6,7 @@
 //! Each engine is a folder that implements `engine::Engine`, and an entry of `engines::ENGINES`.
 
 mod admission;
+mod classification;
 mod engine;
 mod engines;
 mod fields;
@@ -25,6 +26,7 @@ mod translator;
 #[cfg(test)]
 mod tests;
 
+pub use admission::is_admission_kind;
 pub use engines::{
     fixtures, is_a_policy, is_imported, may_hold_exceptions, read, runs_once, suites,
 };

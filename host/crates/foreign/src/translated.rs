@@ -68,7 +68,7 @@ pub enum Reason {
 }
 
 impl Translated {
-    pub(crate) fn new(name: &str, spec: Value) -> Self {
+    pub fn new(name: &str, spec: Value) -> Self {
         Self {
             name: name.to_owned(),
             spec,
