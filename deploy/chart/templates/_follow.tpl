@@ -43,7 +43,9 @@
 {{- define "tollgate.followReadRules" -}}
 {{- $stages := include "tollgate.stages" . | fromJson }}
 {{- if $stages.kyverno }}
-- {apiGroups: [kyverno.io], resources: [clusterpolicies, policies, policyexceptions, globalcontextentries], verbs: [list, watch]}
+- apiGroups: [kyverno.io]
+  resources: [clusterpolicies, policies, policyexceptions, globalcontextentries, cleanuppolicies, clustercleanuppolicies]
+  verbs: [list, watch]
 - {apiGroups: [policies.kyverno.io], resources: ["*"], verbs: [list, watch]}
 {{- /* A Role would need Kyverno's namespace, which a cluster that never had Kyverno lacks. */}}
 - {apiGroups: [""], resources: [configmaps], resourceNames: [{{ include "tollgate.kyvernoConfig" . | base | quote }}], verbs: [list, watch]}
