@@ -47,8 +47,11 @@ pub struct TrialReport {
 
 #[derive(Clone, Serialize)]
 pub struct Difference {
+    /// Of the latest request, as are the details.
     pub time: Timestamp,
     pub change: Change,
+    /// How many requests of this kind and namespace had this change and this message.
+    pub count: u64,
     #[serde(flatten)]
     pub details: Option<Details>,
 }
@@ -61,6 +64,36 @@ pub struct Details {
     pub namespace: String,
     pub name: String,
     pub message: String,
+}
+
+impl TrialReport {
+    /// Counts equal differences together. When there are too many, the commonest sort gives way, so
+    /// that a rare one stays even if each message names its object.
+    fn add(&mut self, mut new: Difference) {
+        let differences = &mut self.differences;
+        let is_equal =
+            |old: &Difference| old.sort() == new.sort() && old.message() == new.message();
+        let equal = differences.iter().position(is_equal).and_then(|at| differences.remove(at));
+        new.count += equal.map_or(0, |equal| equal.count);
+        differences.push_front(new);
+        if differences.len() > KEPT_DIFFERENCES {
+            let alike = |at: &usize| {
+                differences.iter().filter(|other| other.sort() == differences[*at].sort()).count()
+            };
+            let oldest_of_commonest = (0..differences.len()).max_by_key(alike);
+            differences.remove(oldest_of_commonest.unwrap_or_default());
+        }
+    }
+}
+
+impl Difference {
+    fn sort(&self) -> (Change, Option<(&str, &str)>) {
+        (self.change, self.details.as_ref().map(|it| (it.kind.as_str(), it.namespace.as_str())))
+    }
+
+    fn message(&self) -> Option<&str> {
+        self.details.as_ref().map(|details| details.message.as_str())
+    }
 }
 
 impl Trial {
@@ -123,18 +156,12 @@ impl Trial {
             user: short(&attributes.user_info.username),
             kind: short(&attributes.kind.kind),
             namespace: short(&attributes.namespace),
-            name: short(&attributes.name),
+            name: short(&request.name()),
             message: short(&message),
         };
-        {
-            let differences = &mut lock(&self.report).differences;
-            differences.push_front(Difference {
-                time: Timestamp::now(),
-                change,
-                details: Some(details),
-            });
-            differences.truncate(KEPT_DIFFERENCES);
-        }
+        let difference =
+            Difference { time: Timestamp::now(), change, count: 1, details: Some(details) };
+        lock(&self.report).add(difference);
         match change {
             Change::NewDenial => self.count("new_denial", |report| &mut report.new_denials),
             Change::NewAllow => self.count("new_allow", |report| &mut report.new_allows),
