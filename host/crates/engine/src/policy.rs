@@ -17,10 +17,11 @@ use tollgate_plan::{Role, Version};
 use tollgate_sandbox::lookup::{Grants, Provider};
 use tollgate_sandbox::{Coverage, Models, Module};
 
+use crate::activity::Tally;
 use crate::findings::{Assessed, Assessment};
 use crate::guest::Guest;
 pub use crate::guest::PolicyError;
-use crate::metrics::{PolicyMetrics, Totals};
+use crate::metrics::PolicyMetrics;
 use crate::team::Team;
 
 pub struct Policy {
@@ -28,7 +29,7 @@ pub struct Policy {
     pub role: Role,
     pub loaded_at: Timestamp,
     /// None for a test or a shadow.
-    metrics: Option<PolicyMetrics>,
+    record: Option<Record>,
     shadow: Option<Arc<Policy>>,
     pub matcher: Matcher,
     /// None if the policy could not load, so that every evaluation faults.
@@ -41,6 +42,20 @@ pub struct Policy {
     pins: Mutex<Pins>,
     /// Its copies share this, so that all learn of a change in the model.
     assessed: Arc<Mutex<Assessed>>,
+}
+
+/// Where a policy that answers requests is counted.
+struct Record {
+    /// By its name, for Prometheus.
+    metrics: PolicyMetrics,
+    /// By its revision.
+    tally: Arc<Tally>,
+}
+
+impl Record {
+    fn of(version: &Version) -> Self {
+        Self { metrics: PolicyMetrics::new(&version.name), tally: Tally::of(version) }
+    }
 }
 
 pub type Pins = [Option<String>; 2];
@@ -69,21 +84,23 @@ impl Policy {
         conditions: Option<Guest>,
         purpose: Purpose,
     ) -> Self {
-        let (metrics, shadow) = match purpose {
-            Purpose::Live(shadow) => (Some(PolicyMetrics::new(&document.name)), shadow),
-            Purpose::Shadow => (None, None),
+        let is_live = matches!(purpose, Purpose::Live(_));
+        let shadow = match purpose {
+            Purpose::Live(shadow) => shadow,
+            Purpose::Shadow => None,
         };
         let modules =
             [Some(guest.module.digest), shadow.as_ref().and_then(|shadow| shadow.modules[0])];
         let guests = conditions.iter().chain([&guest]);
         let preconditions = guests.filter_map(|guest| guest.precondition.clone()).collect();
         let version = Version::with_preconditions(document, rules, modules, preconditions);
-        Self { metrics, shadow, conditions, ..Self::new(version, Some(guest)) }
+        let record = is_live.then(|| Record::of(&version));
+        Self { record, shadow, conditions, ..Self::new(version, Some(guest)) }
     }
 
     /// A policy that faults on every request that it is for.
     pub fn unavailable(version: Arc<Version>, role: Role) -> Self {
-        Self { role, metrics: Some(PolicyMetrics::new(&version.name)), ..Self::new(version, None) }
+        Self { role, record: Some(Record::of(&version)), ..Self::new(version, None) }
     }
 
     /// A copy of this policy in `role`, for a `version` that differs at most in its mode.
@@ -91,7 +108,7 @@ impl Policy {
         Self {
             role,
             loaded_at: self.loaded_at,
-            metrics: Some(PolicyMetrics::new(&self.name)),
+            record: Some(Record::of(&version)),
             shadow: self.shadow.clone().filter(|_| role == Role::Current),
             pins: self.pins().into(),
             assessed: self.assessed.clone(),
@@ -122,7 +139,7 @@ impl Policy {
             edits: reads.map(|reads| Reads::of_mutator(reads.iter().map(String::as_str))),
             role: Role::Current,
             loaded_at: Timestamp::now(),
-            metrics: None,
+            record: None,
             shadow: None,
             conditions: None,
             matcher,
@@ -169,8 +186,9 @@ impl Policy {
         self.shadow.as_ref()
     }
 
-    pub fn totals(&self) -> Totals {
-        self.metrics.as_ref().map(PolicyMetrics::totals).unwrap_or_default()
+    /// None for a test or a shadow.
+    pub fn tally(&self) -> Option<&Arc<Tally>> {
+        self.record.as_ref().map(|record| &record.tally)
     }
 
     pub fn module(&self) -> Option<&Arc<Module>> {
@@ -272,12 +290,35 @@ impl Policy {
     }
 
     pub fn is_off_the_record(&self) -> bool {
-        self.metrics.is_none()
+        self.record.is_none()
     }
 
     pub fn observe(&self, outcome: &Outcome, elapsed: Duration) {
-        if let Some(metrics) = &self.metrics {
+        if let Some(Record { metrics, tally }) = &self.record {
+            tally.add_time(elapsed);
             metrics.observe(outcome, self.enforces() && self.spec.member.is_none(), elapsed);
+        }
+    }
+
+    /// Adds an outcome to the counts of its revision.
+    pub(crate) fn count(&self, request: &Request, outcome: &Outcome) {
+        if let Some(tally) = self.tally() {
+            tally.count(self, outcome, request.is_dry_run());
+        }
+    }
+
+    /// What a user is told of a denial, a fault, or a patch that is not applied.
+    pub(crate) fn wording(&self, outcome: &Outcome) -> String {
+        let name = &self.name;
+        let reason = outcome.message().unwrap_or_default();
+        match outcome {
+            Outcome::Patched(_) => format!("{name}: would patch {}", outcome.paths().join(", ")),
+            Outcome::Fault(_) => format!("policy {name} failed: {reason}"),
+            _ => {
+                let advice = self.spec.message.as_ref().map(|text| format!(" ({text})"));
+                let text = reason + &advice.unwrap_or_default();
+                if self.names_itself() { text } else { format!("{name}: {text}") }
+            }
         }
     }
 

@@ -147,9 +147,6 @@ async fn admit(
     if let Some(trace) = trace {
         trace.end(&request, &decision);
     }
-    if server.options.expose_decisions {
-        server.refusals.note(&request, &decision);
-    }
     if decision.is_overloaded() {
         return Ok(reply::overloaded());
     }

@@ -7,6 +7,7 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tollgate_cluster::Caches;
+use tollgate_engine::activity::Incidents;
 use tollgate_engine::health::Health;
 use tollgate_engine::load::Watched;
 use tollgate_engine::rollout::{Recorder, Shadows};
@@ -15,7 +16,6 @@ use tollgate_plan::{Accepted, Neighbours};
 use tollgate_tls::Tls;
 
 use crate::body::BodyBudget;
-use crate::refusals::Refusals;
 use crate::traces::Traces;
 
 pub struct Server {
@@ -24,8 +24,6 @@ pub struct Server {
     pub tls: Arc<Tls>,
     pub options: Options,
     pub bodies: BodyBudget,
-    /// Filled only under `expose_decisions`.
-    pub refusals: Refusals,
     /// Cancelled when shutdown begins. The server still answers, but asks clients to disconnect.
     pub draining: CancellationToken,
     pub stopping: CancellationToken,
@@ -39,6 +37,7 @@ pub struct Options {
     pub max_connection_age: Duration,
     /// Whether the health port may show details of requests.
     pub expose_decisions: bool,
+    pub incidents: Arc<Incidents>,
     pub shadows: Shadows,
     pub recorder: Option<Recorder>,
     pub caches: Arc<Caches>,
@@ -73,7 +72,6 @@ impl Server {
             tls,
             options,
             bodies: BodyBudget::new(),
-            refusals: Refusals::default(),
             draining: CancellationToken::new(),
             stopping: CancellationToken::new(),
             connections: TaskTracker::new(),

@@ -33,6 +33,7 @@ pub enum Cover {
 pub struct TeamExemption {
     pub exemption: Exemption,
     pub namespace: String,
+    pub name: String,
     pub policies: Vec<String>,
     created: Option<Timestamp>,
 }
@@ -86,6 +87,7 @@ impl TeamExemption {
         Self {
             exemption,
             namespace: namespace.clone(),
+            name: name.clone(),
             policies: spec.policies.clone(),
             created: *created,
         }

@@ -269,3 +269,13 @@ pub fn pair(first: &Value, second: &Value) -> [Value; 2] {
     mark(shown_second, shown_first, [first, second]);
     shown
 }
+
+/// Whether a character breaks a line, steers a terminal, reorders text or is not allowed in XML.
+pub fn is_special(character: char) -> bool {
+    let is_separator = matches!(character, '\u{2028}' | '\u{2029}');
+    let reorders = matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    character.is_control()
+        || is_separator
+        || reorders
+        || matches!(character, '\u{fffe}' | '\u{ffff}')
+}

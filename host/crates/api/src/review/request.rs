@@ -64,6 +64,8 @@ pub struct Attributes {
     pub namespace: String,
     #[serde(default, deserialize_with = "or_default")]
     pub user_info: UserInfo,
+    #[serde(default, deserialize_with = "or_default")]
+    dry_run: bool,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -144,7 +146,7 @@ impl Request {
     }
 
     pub fn is_dry_run(&self) -> bool {
-        member(&self.envelope, "dryRun") == Some(b"true")
+        self.attributes.dry_run
     }
 
     /// The object's name. A collection delete has none in its request, and a controller's new pod

@@ -74,6 +74,7 @@ impl Chain {
             };
             policy.observe(&outcome, started.elapsed());
             if members.note(policy, &outcome) {
+                policy.count(&request, &outcome);
                 continue;
             }
             enforce::apply(policy, enforcement, &request, outcome, &mut decision);
@@ -163,14 +164,26 @@ async fn judge(
     let narrow = |reads| tollgate_sandbox::sized_work(size, || request.narrowed(Some(reads)));
     let narrowed = policy.edits().map(narrow);
     let request = narrowed.as_ref().unwrap_or(request);
-    let Verdict { allowed, message, code, reason, warnings, audit_annotations, patch, .. } =
-        match terms.holds.as_ref().filter(|_| policy.has_lookups()) {
-            Some(holds) => Box::pin(holds.admit(policy, request, deadline)).await?,
-            None => policy.admit(request, deadline).await?,
-        };
+    let Verdict {
+        allowed,
+        message,
+        code,
+        reason,
+        warnings,
+        mut audit_annotations,
+        patch,
+        violations,
+        ..
+    } = match terms.holds.as_ref().filter(|_| policy.has_lookups()) {
+        Some(holds) => Box::pin(holds.admit(policy, request, deadline)).await?,
+        None => policy.admit(request, deadline).await?,
+    };
+    let excepted = exempt::by_its_engine(policy, &mut audit_annotations);
     enforce::pass_on_notes(policy, &warnings, &audit_annotations, decision);
     if !allowed {
-        return Ok(Judgement::Unchanged(Outcome::denied(code, reason, message)));
+        return Ok(Judgement::Unchanged(
+            Outcome::denied(code, reason, message).with_violations(&violations),
+        ));
     }
     let patched = match patch.filter(|patch| !patch.is_empty() && policy.role != Role::Superseded) {
         Some(patch) => {
@@ -183,7 +196,8 @@ async fn judge(
         }
         None => None,
     };
-    Ok(patched.map_or(Judgement::Unchanged(Outcome::Allowed), Judgement::Patched))
+    let unchanged = || Judgement::Unchanged(excepted.map_or(Outcome::Allowed, Outcome::Excepted));
+    Ok(patched.map_or_else(unchanged, Judgement::Patched))
 }
 
 /// Whether the patches together leave the object as it was.

@@ -55,6 +55,9 @@ impl Chain {
             let outcome =
                 checked.as_ref().map_or_else(|f| Outcome::Fault(f.clone()), |_| Outcome::Allowed);
             policy.observe(&outcome, started.elapsed());
+            if let Some(tally) = policy.tally() {
+                tally.count(policy, &outcome, false);
+            }
             return checked.map_err(|fault| {
                 let secrets = Secrets::of(&before.kind, [object.get().as_bytes()]);
                 tracing::warn!(

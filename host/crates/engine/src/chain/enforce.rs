@@ -41,7 +41,6 @@ pub(super) fn apply(
 ) {
     let name = &policy.name;
     let mode = enforcement.mode(policy);
-    let reason = || outcome.message().unwrap_or_default();
     // The message for the user, with a status code if the outcome would deny under `enforce`.
     let finding = match &outcome {
         Outcome::Allowed => None,
@@ -50,20 +49,11 @@ pub(super) fn apply(
             None
         }
         Outcome::Patched(_) if mode == Mode::Enforce => None,
-        Outcome::Patched(_) => {
-            Some((format!("{name}: would patch {}", outcome.paths().join(", ")), None))
-        }
-        Outcome::Denied { code, .. } => {
-            let advice = policy.spec.message.as_ref().map(|text| format!(" ({text})"));
-            let text = reason() + &advice.unwrap_or_default();
-            Some((
-                if policy.names_itself() { text } else { format!("{name}: {text}") },
-                Some(*code),
-            ))
-        }
+        Outcome::Patched(_) => Some((policy.wording(&outcome), None)),
+        Outcome::Denied { code, .. } => Some((policy.wording(&outcome), Some(*code))),
         Outcome::Fault(_) => {
             let closed = enforcement == Enforcement::Strict || policy.denies_on_a_fault();
-            Some((format!("policy {name} failed: {}", reason()), closed.then_some(500)))
+            Some((policy.wording(&outcome), closed.then_some(500)))
         }
     };
     let denies = mode == Mode::Enforce && matches!(finding, Some((_, Some(_))));
@@ -79,6 +69,7 @@ pub(super) fn apply(
         (Mode::Audit, Some(_)) => {}
     }
     if !policy.is_off_the_record() {
+        policy.count(request, &outcome);
         log(policy, request, &outcome);
     }
     let applied = mode == Mode::Enforce && matches!(outcome, Outcome::Patched(_));

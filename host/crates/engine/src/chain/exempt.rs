@@ -7,6 +7,7 @@ use tollgate_api::matcher::{Cover, Lineage};
 use tollgate_api::review::Request;
 
 use super::Terms;
+use crate::activity::ENGINE_EXCEPTION;
 use crate::policy::Policy;
 
 /// The reason of the first exception that covers the request.
@@ -17,17 +18,35 @@ pub(super) async fn reason(policy: &Policy, request: &Request, terms: &Terms) ->
     });
     let mut all = Vec::from_iter(policy.matcher.exemptions());
     all.extend(honoured.map(|team| &team.exemption));
-    for exemption in all {
+    for (position, exemption) in all.into_iter().enumerate() {
         let is_covered = match exemption.covers(request, terms.is_audit) {
             None => false,
             Some(Cover::Itself) => true,
+            Some(Cover::Through(_)) if terms.is_expanded => true,
             Some(Cover::Through(lineage)) => Box::pin(holds(policy, request, &lineage)).await,
         };
         if is_covered {
+            if let Some(tally) = policy.tally().filter(|_| !request.is_dry_run()) {
+                tally.count_own_exception(position);
+            }
             return Some(exemption.reason.clone());
         }
     }
     None
+}
+
+/// Takes out the annotations by which `std:kyverno` names the exceptions that it has honoured, and
+/// makes a reason of them.
+pub(super) fn by_its_engine(
+    policy: &Policy,
+    annotations: &mut Vec<(String, String)>,
+) -> Option<String> {
+    if annotations.is_empty() || policy.spec.module != "std:kyverno" {
+        return None;
+    }
+    let honoured = annotations.extract_if(.., |(key, _)| key == "tollgate.dev/excepted");
+    let names: Vec<_> = honoured.map(|(_, name)| name).collect();
+    (!names.is_empty()).then(|| format!("{ENGINE_EXCEPTION}{}", names.join(", ")))
 }
 
 async fn holds(policy: &Policy, request: &Request, lineage: &Lineage) -> bool {

@@ -14,8 +14,8 @@ use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
 use tollgate_api::config::{LookupKind, Phase};
 
+pub use self::policy::PolicyMetrics;
 use self::policy::Users;
-pub use self::policy::{PolicyMetrics, Totals};
 
 pub const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
@@ -29,15 +29,13 @@ type Labels<const N: usize> = [(&'static str, String); N];
 
 pub struct Metrics {
     registry: Registry,
-    /// Total evaluation time for the status page, since a histogram cannot be read back. Not
-    /// exported.
-    nanoseconds: Family<Labels<1>, Counter>,
     decisions: Family<Labels<2>, Counter>,
     unenforced: Family<Labels<2>, Counter>,
     latency: Family<Labels<1>, Histogram, fn() -> Histogram>,
     faults: Family<Labels<2>, Counter>,
     shadows: Family<Labels<2>, Counter>,
     records: Family<[(&'static str, &'static str); 1], Counter>,
+    events: Family<[(&'static str, &'static str); 1], Counter>,
     reloads: Family<[(&'static str, &'static str); 2], Counter>,
     requests: Family<[(&'static str, u16); 1], Counter>,
     parts: Family<[(&'static str, &'static str); 1], Gauge>,
@@ -65,7 +63,6 @@ impl Metrics {
         let all = &mut registry;
         let histogram: fn() -> Histogram = || Histogram::new(LATENCY_BUCKETS);
         Self {
-            nanoseconds: Family::default(),
             decisions: register(
                 all,
                 "decisions",
@@ -95,6 +92,12 @@ impl Metrics {
                 all,
                 "records",
                 "Requests written to the recording, or dropped",
+                Family::default(),
+            ),
+            events: register(
+                all,
+                "event_occurrences",
+                "Refusals, would-be refusals and changes, and faults that were written to Events, or dropped",
                 Family::default(),
             ),
             reloads: register(all, "reloads", "Changes taken up or refused", Family::default()),
@@ -181,6 +184,12 @@ impl Metrics {
         self.records
             .get_or_create(&[("result", if written { "written" } else { "dropped" })])
             .inc_by(records);
+    }
+
+    pub fn told_in_events(&self, written: bool, occurrences: u64) {
+        self.events
+            .get_or_create(&[("result", if written { "written" } else { "dropped" })])
+            .inc_by(occurrences);
     }
 
     pub fn answered(&self, code: u16) {

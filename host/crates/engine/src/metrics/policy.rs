@@ -52,20 +52,6 @@ pub struct PolicyMetrics {
     would_deny: Counter,
     would_patch: Counter,
     latency: Histogram,
-    nanoseconds: Counter,
-}
-
-/// A policy's counts since it was first loaded.
-#[derive(Default)]
-pub struct Totals {
-    pub allowed: u64,
-    pub denied: u64,
-    pub patched: u64,
-    pub faults: u64,
-    /// What the mode held back, which is not in `denied` or `patched`.
-    pub would_deny: u64,
-    pub would_patch: u64,
-    pub mean_latency: Option<Duration>,
 }
 
 impl PolicyMetrics {
@@ -90,35 +76,12 @@ impl PolicyMetrics {
             patched: decisions("patched"),
             excepted: decisions("excepted"),
             fault: decisions("fault"),
-            nanoseconds: METRICS.nanoseconds.get_or_create_owned(&[label()]),
             latency: METRICS.latency.get_or_create_owned(&[label()]),
-        }
-    }
-
-    pub fn totals(&self) -> Totals {
-        let would_deny = self.would_deny.get();
-        let would_patch = self.would_patch.get();
-        let allowed = self.allowed.get() + self.excepted.get();
-        let denied = self.denied.get();
-        let patched = self.patched.get();
-        let faults = self.fault.get();
-        let mean = self.nanoseconds.get().checked_div(allowed + denied + patched + faults);
-        let denied = denied.saturating_sub(would_deny);
-        let patched = patched.saturating_sub(would_patch);
-        Totals {
-            allowed,
-            denied,
-            patched,
-            faults,
-            would_deny,
-            would_patch,
-            mean_latency: mean.map(Duration::from_nanos),
         }
     }
 
     pub fn observe(&self, outcome: &Outcome, is_enforced: bool, elapsed: Duration) {
         self.latency.observe(elapsed.as_secs_f64());
-        self.nanoseconds.inc_by(elapsed.as_nanos() as u64);
         match outcome {
             Outcome::Allowed => self.allowed.inc(),
             Outcome::Denied { .. } => self.denied.inc(),
@@ -153,7 +116,6 @@ impl Drop for PolicyMetrics {
                 family.remove(&[policy(), label.clone()]);
             }
         }
-        METRICS.nanoseconds.remove(&[policy()]);
         METRICS.latency.remove(&[policy()]);
     }
 }

@@ -1,0 +1,532 @@
+//! `Incidents` is a replica's table of recent incidents. Its page shows them, and each waits here
+//! for its turn to be written as an Event.
+//!
+//! The table has a fixed size. A busy namespace pushes out only its own rows, and a row whose
+//! occurrences are all in an Event goes before one that would lose some.
+
+use std::collections::HashMap;
+use std::hash::{BuildHasher, RandomState};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use jiff::Timestamp;
+use tokio::sync::Notify;
+use tokio::time::Instant;
+use tollgate_api::redact::Secrets;
+use tollgate_api::review::{Decision, Outcome, PolicyOutcome, Request, clip};
+
+use super::{Effect, History, Incident, Lane, Tally, Target, Workload, lock, now, workload};
+use crate::metrics::METRICS;
+use crate::policy::Policy;
+
+const ROWS_IN_A_LANE: usize = 1000;
+const ROWS_IN_A_NAMESPACE: usize = 250;
+const MAX_NAME_BYTES: usize = 400;
+const MAX_MESSAGE_BYTES: usize = 2000;
+/// The pauses between one row's writes. The last one repeats.
+const PAUSE_SECONDS: [u64; 4] = [2, 8, 30, 60];
+
+pub struct Incidents {
+    /// Whether the rows are written as Events, so that one that is pushed out may be a loss.
+    are_sent: bool,
+    hasher: RandomState,
+    tables: [Mutex<Table>; 2],
+    /// Woken when a row of that lane gets something to send.
+    news: [Notify; 2],
+}
+
+#[derive(Default)]
+struct Table {
+    namespaces: HashMap<String, Shelf>,
+    rows: usize,
+    pushed_out: u64,
+    /// How many rows have been taken to be written.
+    turns: u64,
+}
+
+/// The rows of one namespace, with the one that occurred last at the end.
+#[derive(Default)]
+struct Shelf {
+    rows: Vec<Row>,
+    last_turn: u64,
+}
+
+struct Row {
+    key: u64,
+    /// A hash of what `incident` has the words for, so that a repeat is not redacted again.
+    wording: u64,
+    incident: Incident,
+    target: Target,
+    tally: Arc<Tally>,
+    unsent: Option<Occurrences>,
+    writes: usize,
+    due: Instant,
+}
+
+/// What all the incidents of one request have in common.
+struct Subject {
+    workload: Workload,
+    target: Target,
+    request: String,
+    user: String,
+    is_an_event: bool,
+}
+
+struct Occurrences {
+    count: u64,
+    first: Timestamp,
+    history: History,
+}
+
+/// The occurrences of an incident that are in no Event yet. Unless it is written or put back, they
+/// are counted as dropped.
+pub struct Unsent {
+    pub incident: Incident,
+    pub target: Target,
+    key: u64,
+    tally: Arc<Tally>,
+}
+
+pub enum Due {
+    Now(Box<Unsent>),
+    At(Instant),
+    Nothing,
+}
+
+impl Incidents {
+    pub fn new(are_sent: bool) -> Self {
+        Self {
+            are_sent,
+            hasher: RandomState::new(),
+            tables: Default::default(),
+            news: Default::default(),
+        }
+    }
+
+    pub fn are_sent(&self) -> bool {
+        self.are_sent
+    }
+
+    /// Whether `note` could find anything in the decision.
+    pub fn may_be_in(request: &Request, decision: &Decision) -> bool {
+        let is_notable = |each: &PolicyOutcome| match each.outcome {
+            Outcome::Allowed | Outcome::Excepted(_) => false,
+            Outcome::Patched(_) => each.object.is_none(),
+            Outcome::Denied { .. } | Outcome::Fault(_) => true,
+        };
+        !request.is_dry_run() && decision.outcomes.iter().any(is_notable)
+    }
+
+    /// Notes the incidents in a decision that was made by some of `policies`.
+    pub fn note<'a>(
+        &self,
+        policies: impl Iterator<Item = &'a Arc<Policy>>,
+        request: &Request,
+        decision: &Decision,
+    ) {
+        let outcomes = decision.outcomes.iter();
+        let notable = outcomes.filter(|each| !matches!(each.outcome, Outcome::Allowed));
+        let mut notable: HashMap<_, _> = notable.map(|each| (&*each.policy, each)).collect();
+        let has_patches = notable.values().any(|it| matches!(it.outcome, Outcome::Patched(_)));
+        let mut secrets = None;
+        let mut subject = None;
+        for policy in policies {
+            let Some(each) = notable.get(&*policy.name) else { continue };
+            let Some(effect) = Effect::of(policy, &each.outcome) else { continue };
+            // A retiree has the name of its successor, and may have another mode.
+            if (effect.lane() == Lane::Refused) != each.denies {
+                continue;
+            }
+            let outcome = &each.outcome;
+            // A policy's message may quote the object, or what a mutator has added to it.
+            let message = |text: &str| {
+                if !has_patches {
+                    return storable(policy, outcome, text, request, request.secrets());
+                }
+                let secrets = secrets.get_or_insert_with(|| request.secrets_after(decision));
+                storable(policy, outcome, text, request, secrets)
+            };
+            let subject = subject.get_or_insert_with(|| Subject::of(request, policy));
+            self.add(policy, effect, subject, &policy.wording(outcome), message);
+            notable.remove(&*policy.name);
+        }
+    }
+
+    fn add(
+        &self,
+        policy: &Policy,
+        effect: Effect,
+        subject: &Subject,
+        text: &str,
+        message: impl FnOnce(&str) -> String,
+    ) {
+        let Some(tally) = policy.tally() else { return };
+        // A policy may match Events, and then each of Tollgate's would lead to another.
+        if subject.is_an_event && self.are_sent {
+            return tally.count_dropped(1);
+        }
+        let time = now();
+        let workload = subject.workload.clone();
+        let key = self.hasher.hash_one((&policy.name, &policy.revision, effect, &workload));
+        let wording = self.hasher.hash_one(text);
+        let table = &self.tables[effect.lane() as usize];
+        let known = lock(table)
+            .row(&workload.namespace, key)
+            .and_then(|row| (row.wording == wording).then(|| row.incident.message.clone()));
+        let mut history = History::default();
+        history.count(time);
+        let incident = Incident {
+            policy: policy.name.to_string(),
+            revision: policy.revision.clone(),
+            effect,
+            workload,
+            request: subject.request.clone(),
+            user: subject.user.clone(),
+            message: known.unwrap_or_else(|| message(text)),
+            count: 1,
+            first: time,
+            last: time,
+            history,
+        };
+        let row = Row {
+            key,
+            wording,
+            unsent: self.are_sent.then(|| Occurrences::of(&incident)),
+            incident,
+            target: subject.target.clone(),
+            tally: tally.clone(),
+            writes: 0,
+            due: Instant::now(),
+        };
+        if lock(table).insert(row) {
+            self.news[effect.lane() as usize].notify_one();
+        }
+    }
+
+    /// Every row, and how many occurrences were in rows that have been pushed out.
+    pub fn all(&self) -> (Vec<Incident>, u64) {
+        let mut all = Vec::new();
+        let mut pushed_out = 0;
+        for table in &self.tables {
+            let table = lock(table);
+            let rows = table.namespaces.values().flat_map(|shelf| shelf.rows.iter().rev());
+            all.extend(rows.map(|row| row.incident.clone()));
+            pushed_out += table.pushed_out;
+        }
+        (all, pushed_out)
+    }
+
+    /// Takes the next row to write, of those that are due by `time`. Namespaces take turns, and in
+    /// each a row that has no Event yet comes first.
+    pub fn take(&self, lane: Lane, time: Instant) -> Due {
+        let table = &mut *lock(&self.tables[lane as usize]);
+        let waiting = table.namespaces.values_mut().filter_map(|shelf| {
+            let unsent = shelf.rows.iter_mut().filter(|row| row.unsent.is_some());
+            let row = unsent.min_by_key(|row| (row.due.max(time), row.writes > 0, row.due))?;
+            Some((row, &mut shelf.last_turn))
+        });
+        let next = waiting.min_by_key(|(row, last_turn)| (row.due.max(time), **last_turn));
+        let Some((row, last_turn)) = next else { return Due::Nothing };
+        let Some(Occurrences { count, first, history }) = row.unsent.take_if(|_| row.due <= time)
+        else {
+            return Due::At(row.due);
+        };
+        table.turns += 1;
+        *last_turn = table.turns;
+        let pause = PAUSE_SECONDS[row.writes.min(PAUSE_SECONDS.len() - 1)];
+        row.due = time + Duration::from_secs(pause);
+        row.writes += 1;
+        Due::Now(Box::new(Unsent {
+            incident: Incident { count, first, history, ..row.incident.clone() },
+            target: row.target.clone(),
+            key: row.key,
+            tally: row.tally.clone(),
+        }))
+    }
+
+    /// Keeps what could not be written for the row's next turn.
+    pub fn put_back(&self, mut unsent: Unsent) {
+        let incident = &mut unsent.incident;
+        let mut table = lock(&self.tables[incident.effect.lane() as usize]);
+        if let Some(row) = table.row(&incident.workload.namespace, unsent.key) {
+            Occurrences::of(incident).add_to(&mut row.unsent);
+            incident.count = 0;
+        }
+    }
+
+    /// Returns once a row of the lane may have something new to send.
+    pub async fn news(&self, lane: Lane) {
+        self.news[lane as usize].notified().await;
+    }
+
+    /// Counts all that is unsent as dropped, since the replica is about to end.
+    pub fn abandon(&self) {
+        for table in &self.tables {
+            let mut table = lock(table);
+            table.namespaces.values_mut().flat_map(|shelf| &mut shelf.rows).for_each(Row::abandon);
+        }
+    }
+}
+
+impl Table {
+    fn row(&mut self, namespace: &str, key: u64) -> Option<&mut Row> {
+        self.namespaces.get_mut(namespace)?.rows.iter_mut().rfind(|row| row.key == key)
+    }
+
+    /// Adds one occurrence. Returns whether its row had nothing to send before.
+    fn insert(&mut self, new: Row) -> bool {
+        let namespace = new.incident.workload.namespace.clone();
+        let rows = &mut self.namespaces.entry(namespace.clone()).or_default().rows;
+        if let Some(position) = rows.iter().rposition(|row| row.key == new.key) {
+            let mut row = rows.remove(position);
+            let was_sent = row.unsent.is_none();
+            // After a quiet spell, a user who tries again should not wait a minute for the Event.
+            if was_sent && row.due + Duration::from_secs(60) < new.due {
+                row.writes = 0;
+            }
+            row.incident.add(&new.incident);
+            row.wording = new.wording;
+            row.target = new.target;
+            if let Some(occurrences) = new.unsent {
+                occurrences.add_to(&mut row.unsent);
+            }
+            rows.push(row);
+            return was_sent;
+        }
+        rows.push(new);
+        self.rows += 1;
+        if rows.len() > ROWS_IN_A_NAMESPACE {
+            self.push_out(&namespace);
+        } else if self.rows > ROWS_IN_A_LANE {
+            let age = |shelf: &Shelf| std::cmp::Reverse(shelf.rows.first().map(|row| row.due));
+            let fullest = self.namespaces.iter().max_by_key(|(_, it)| (it.rows.len(), age(it)));
+            let fullest = fullest.map(|(name, _)| name.clone()).unwrap_or_default();
+            self.push_out(&fullest);
+        }
+        true
+    }
+
+    fn push_out(&mut self, namespace: &str) {
+        let Some(Shelf { rows, .. }) = self.namespaces.get_mut(namespace) else { return };
+        let sent = rows.iter().position(|row| row.unsent.is_none());
+        let mut row = rows.remove(sent.unwrap_or_default());
+        row.abandon();
+        self.rows -= 1;
+        self.pushed_out += row.incident.count;
+        if rows.is_empty() {
+            self.namespaces.remove(namespace);
+        }
+    }
+}
+
+impl Row {
+    fn abandon(&mut self) {
+        if let Some(unsent) = self.unsent.take() {
+            self.tally.count_dropped(unsent.count);
+        }
+    }
+}
+
+impl Occurrences {
+    fn of(incident: &Incident) -> Self {
+        Self { count: incident.count, first: incident.first, history: incident.history.clone() }
+    }
+
+    fn add_to(mut self, others: &mut Option<Self>) {
+        if let Some(others) = others {
+            self.count += others.count;
+            self.first = self.first.min(others.first);
+            self.history.add(&others.history);
+        }
+        *others = Some(self);
+    }
+}
+
+impl Unsent {
+    pub fn written(mut self) {
+        METRICS.told_in_events(true, std::mem::take(&mut self.incident.count));
+    }
+}
+
+impl Drop for Unsent {
+    fn drop(&mut self) {
+        if self.incident.count > 0 {
+            self.tally.count_dropped(self.incident.count);
+        }
+    }
+}
+
+impl Subject {
+    fn of(request: &Request, policy: &Policy) -> Self {
+        let attributes = &request.attributes;
+        let (workload, target) = workload::of(request, policy);
+        let mut described =
+            format!("{} {} {}", attributes.operation, attributes.kind.kind, request.name());
+        if !attributes.sub_resource.is_empty() {
+            described += &format!("/{}", attributes.sub_resource);
+        }
+        Self {
+            workload,
+            target,
+            request: clip(&described, MAX_NAME_BYTES),
+            user: clip(&attributes.user_info.username, MAX_NAME_BYTES),
+            is_an_event: attributes.resource.resource == "events"
+                && matches!(attributes.resource.group.as_str(), "" | "events.k8s.io"),
+        }
+    }
+}
+
+/// The policy's `text` as it may be kept.
+fn storable(
+    policy: &Policy,
+    outcome: &Outcome,
+    text: &str,
+    request: &Request,
+    secrets: &Secrets,
+) -> String {
+    if !request.is_confidential() {
+        return clip(&secrets.text(text), MAX_MESSAGE_BYTES);
+    }
+    let result = match outcome {
+        Outcome::Fault(fault) => fault.cause(),
+        Outcome::Patched(_) => "would patch",
+        _ => "denied",
+    };
+    format!("{}: {result}; no message is kept for a Secret or a token", policy.name)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::fixtures::{patch, policy, request};
+
+    fn deny(incidents: &Incidents, policy: &Arc<Policy>, request: &Request, message: &str) {
+        let mut decision = Decision::default();
+        decision.outcomes.push(PolicyOutcome {
+            policy: policy.name.clone(),
+            outcome: Outcome::denied(None, None, Some(message.into())),
+            denies: policy.enforces(),
+            object: None,
+        });
+        incidents.note([policy].into_iter(), request, &decision);
+    }
+
+    fn pod(namespace: &str, metadata: Value) -> Request {
+        request("Pod", namespace, json!({"metadata": metadata}))
+    }
+
+    fn named(namespace: &str, number: usize) -> Request {
+        pod(namespace, json!({"name": format!("pod-{number}")}))
+    }
+
+    fn take_all(incidents: &Incidents, lane: Lane, time: Instant) -> Vec<Unsent> {
+        let next = || match incidents.take(lane, time) {
+            Due::Now(unsent) => Some(*unsent),
+            Due::At(_) | Due::Nothing => None,
+        };
+        std::iter::from_fn(next).collect()
+    }
+
+    fn dropped(policy: &Policy) -> u64 {
+        policy.tally().unwrap().total().counts.events_dropped
+    }
+
+    #[test]
+    fn ten_thousand_pods_of_a_deployment_in_100_seconds_are_one_row_and_five_writes() {
+        let incidents = Incidents::new(true);
+        let policy = policy("one-row", json!({}));
+        let owner = json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "web-1", "controller": true});
+        let start = Instant::now() + Duration::from_secs(1);
+        let mut writes = Vec::new();
+        for number in 0..=10_000 {
+            let metadata = json!({"name": format!("web-1-{number}"), "labels": {"pod-template-hash": "1"}, "ownerReferences": [owner]});
+            deny(&incidents, &policy, &pod("shop", metadata), &format!("no {number}"));
+            let time = start + Duration::from_millis(10 * number);
+            writes.extend(take_all(&incidents, Lane::Refused, time));
+        }
+        let counts: Vec<_> = writes.iter().map(|it| it.incident.count).collect();
+        assert_eq!(counts, [1, 200, 800, 3000, 6000]);
+        let (rows, _) = incidents.all();
+        assert_eq!(rows.len(), 1);
+        assert_eq!(rows[0].message, "one-row: no 10000");
+    }
+
+    #[test]
+    fn a_flood_pushes_out_neither_a_denial_nor_another_namespace_and_its_losses_are_counted() {
+        let incidents = Incidents::new(true);
+        let enforcing = policy("flood-enforced", json!({}));
+        let auditing = policy("flood-audited", json!({"mode": "audit"}));
+        deny(&incidents, &enforcing, &named("busy-0", 0), "no");
+        deny(&incidents, &auditing, &named("calm", 0), "no");
+        for number in 0..5000 {
+            deny(&incidents, &auditing, &named(&format!("busy-{}", number % 7), number), "no");
+        }
+        let refused = take_all(&incidents, Lane::Refused, Instant::now());
+        assert_eq!(refused.len(), 1);
+        let admitted = take_all(&incidents, Lane::Admitted, Instant::now());
+        assert!(admitted[..8].iter().any(|it| it.incident.workload.namespace == "calm"));
+        assert_eq!(admitted.len(), ROWS_IN_A_LANE);
+        assert_eq!([dropped(&enforcing), dropped(&auditing)], [0, 4001]);
+        assert_eq!(incidents.all().1, 4001);
+
+        // Those rows are all written now, so they give way with no loss.
+        (0..100).for_each(|number| deny(&incidents, &auditing, &named("late", number), "no"));
+        assert_eq!(dropped(&auditing), 4001);
+    }
+
+    #[test]
+    fn what_fails_to_be_written_is_sent_later_or_else_counted_as_dropped() {
+        let incidents = Incidents::new(true);
+        let policy = policy("put-back", json!({}));
+        deny(&incidents, &policy, &named("shop", 0), "no");
+        let failed = take_all(&incidents, Lane::Refused, Instant::now()).remove(0);
+        deny(&incidents, &policy, &named("shop", 0), "no");
+        incidents.put_back(failed);
+        let later = Instant::now() + Duration::from_secs(2);
+        let both = take_all(&incidents, Lane::Refused, later).remove(0);
+        assert_eq!(both.incident.count, 2);
+        both.written();
+        deny(&incidents, &policy, &named("shop", 0), "no");
+        incidents.abandon();
+        assert_eq!(dropped(&policy), 1);
+    }
+
+    #[test]
+    fn no_row_keeps_a_secret_that_a_mutator_added() {
+        let incidents = Incidents::new(true);
+        let policy = policy("after-patch", json!({}));
+        let variable = json!([{"name": "A", "value": "hunter2"}]);
+        let added = patch(json!([{"op": "add", "path": "/env", "value": variable}]));
+        let denied = Outcome::denied(None, None, Some("saw hunter2".into()));
+        let mut decision = Decision::default();
+        for (name, outcome, denies) in
+            [("mutator", Outcome::Patched(added), false), ("after-patch", denied, true)]
+        {
+            let each = PolicyOutcome { policy: name.into(), outcome, denies, object: None };
+            decision.outcomes.push(each);
+        }
+        incidents.note([&policy].into_iter(), &named("shop", 0), &decision);
+        assert_eq!(incidents.all().0[0].message, "after-patch: saw REDACTED");
+    }
+
+    #[test]
+    fn no_row_keeps_a_secret_or_is_about_an_event() {
+        let incidents = Incidents::new(true);
+        let policy = policy("secrets", json!({}));
+        let object = json!({"env": [{"name": "A", "value": "hunter2"}]});
+        for kind in ["Pod", "Secret", "Event"] {
+            deny(&incidents, &policy, &request(kind, "shop", object.clone()), "saw hunter2");
+        }
+        let messages: Vec<_> = incidents.all().0.into_iter().map(|it| it.message).collect();
+        assert_eq!(
+            messages,
+            [
+                "secrets: denied; no message is kept for a Secret or a token",
+                "secrets: saw REDACTED"
+            ]
+        );
+        assert_eq!(dropped(&policy), 1);
+    }
+}
