@@ -22,6 +22,9 @@ pub struct RolloutOptions {
     /// Show the names, users and messages of requests on the health port, which anyone can read
     #[arg(long, env = "TOLLGATE_EXPOSE_DECISIONS", value_parser = BoolishValueParser::new())]
     pub expose_decisions: bool,
+    /// Write no Event for a refusal, a would-be refusal or change, or a fault
+    #[arg(long, env = "TOLLGATE_NO_EVENTS", value_parser = BoolishValueParser::new())]
+    pub no_events: bool,
 }
 
 fn share(text: &str) -> Result<f64> {

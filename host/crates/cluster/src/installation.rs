@@ -13,7 +13,8 @@ use kube::api::ListParams;
 use kube::{Api, Client, ResourceExt};
 use tollgate_api::json;
 use tollgate_engine::harness::Cluster;
-use tollgate_plan::{Announcement, Service};
+use tollgate_engine::serving::Catalog;
+use tollgate_plan::{Announcement, MAX_ANNOUNCED_BYTES, Service};
 use tollgate_sandbox::Models;
 
 use crate::audit::learn_namespaces;
@@ -21,21 +22,51 @@ use crate::client::{ClusterError, client};
 use crate::controller::announcer::LABEL;
 use crate::controller::endpoints::{SERVICE_LABEL, ready_pods};
 use crate::controller::replicas::announced;
-use crate::report::Report;
+use crate::ledger::Ledger;
+use crate::report::{Launch, Report};
 
 /// The replicas behind one Service.
+#[derive(Default)]
 pub struct Installation {
     pub namespace: String,
     pub name: String,
     pub leader: Option<String>,
     /// Those whose Leases are current, or that the Service still leads to.
     pub replicas: Vec<Replica>,
+    /// Empty if no replica has counted yet.
+    pub ledger: Ledger,
 }
 
 pub struct Replica {
     pub pod: String,
     pub announcement: Announcement,
     pub report: Report,
+}
+
+impl Replica {
+    pub fn read(pod: String, announcement: Announcement) -> Self {
+        let report = json::typed(&announcement.report).unwrap_or_default();
+        Self { pod, announcement, report }
+    }
+
+    /// A replica with this catalog, as the others see it.
+    pub fn announcing(pod: &str, catalog: &Catalog) -> Self {
+        Self {
+            pod: pod.into(),
+            announcement: catalog.plan.announcement.clone().within(MAX_ANNOUNCED_BYTES),
+            report: Report::of(catalog, &Launch::default()),
+        }
+    }
+
+    /// The same with nothing left out for lack of room, and whether or not it is ready.
+    pub fn in_full(catalog: &Catalog) -> Self {
+        let stage = Default::default();
+        Self {
+            pod: String::new(),
+            announcement: Announcement { stage, ..catalog.plan.announcement.clone() },
+            report: Report::in_full(catalog, &Launch::default()),
+        }
+    }
 }
 
 impl Installation {
@@ -63,15 +94,16 @@ impl Installation {
                 if !is_current(lease, now) {
                     announcement = announcement.after_lapse(called.contains(&pod))?;
                 }
-                let report = json::typed(&announcement.report).unwrap_or_default();
-                Some(Replica { pod, announcement, report })
+                Some(Replica::read(pod, announcement))
             };
             let replicas = leases.into_iter().filter_map(replica).collect();
             let api = Api::<Lease>::namespaced(client.clone(), &namespace);
             let held =
                 api.get_opt(&format!("{name}-leader")).await?.filter(|it| is_current(it, now));
             let leader = held.and_then(|it| it.spec?.holder_identity).filter(|it| !it.is_empty());
-            found.push(Self { namespace, name, leader, replicas });
+            let counts = api.get_opt(&Ledger::lease_name(&name)).await?;
+            let ledger = counts.as_ref().map(Ledger::read).unwrap_or_default();
+            found.push(Self { namespace, name, leader, replicas, ledger });
         }
         Ok(found)
     }
@@ -122,7 +154,7 @@ async fn called_pods(client: &Client, namespace: &str, service: &str) -> BTreeSe
 }
 
 /// The API server's time, since a laptop's clock may be far from the replicas'.
-async fn cluster_time(client: &Client) -> Result<Timestamp, ClusterError> {
+pub(crate) async fn cluster_time(client: &Client) -> Result<Timestamp, ClusterError> {
     let request = http::Request::get("/version").body(Vec::new().into());
     let answer = client.send(request.map_err(kube::Error::HttpError)?).await?;
     let parse = |date| jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(date).ok();

@@ -26,6 +26,8 @@ pub struct Config {
     pub health_file: Option<(PathBuf, Duration)>,
     pub recording: Option<RecorderOptions>,
     pub expose_decisions: bool,
+    /// Whether to write incidents as Events. It takes a controller.
+    pub writes_events: bool,
 }
 
 /// Where the serving certificate comes from.

@@ -16,6 +16,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 use tollgate_cluster::controller::{Controller, InitTimeout};
 use tollgate_cluster::{Caches, ClusterError, installation};
+use tollgate_engine::activity::Incidents;
 use tollgate_engine::health::Health;
 use tollgate_engine::load::{Reloader, StartError};
 use tollgate_engine::rollout::{Recorder, RecorderOptions, Shadows};
@@ -79,10 +80,17 @@ pub async fn run(config: Config) -> Result<(), ServeError> {
     let pod = config.controller.as_ref().map(|options| options.pod.clone()).unwrap_or_default();
     let electing = config.controller.as_ref().filter(|options| options.election.is_some());
     let service = electing.and_then(|options| options.service.clone());
+    let incidents = Arc::new(Incidents::new(config.writes_events && config.controller.is_some()));
     let mut controller = None;
     if let Some(options) = config.controller {
-        let new =
-            Controller::new(options, catalog.clone(), tls.clone(), health.clone(), health_address);
+        let new = Controller::new(
+            options,
+            catalog.clone(),
+            tls.clone(),
+            health.clone(),
+            health_address,
+            incidents.clone(),
+        );
         controller = Some(new.await?);
     }
     let neighbours = controller
@@ -100,6 +108,7 @@ pub async fn run(config: Config) -> Result<(), ServeError> {
         accepted: controller.as_ref().and_then(Controller::accepted),
         max_connection_age: config.max_connection_age,
         expose_decisions: config.expose_decisions,
+        incidents,
         shadows: Shadows::start()?,
         recorder: config.recording.map(start_recorder).transpose()?,
         caches,

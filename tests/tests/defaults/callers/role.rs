@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use tollgate_tests::chart::{MUTATING, Release, SECRETS, VALIDATING, decode, helm};
 use tollgate_tests::cluster::Cluster;
 use tollgate_tests::documents::{Policy, rule};
+use tollgate_tests::review::pod_manifest;
 use tollgate_tests::{assert_contains, cli, tools, wait};
 
 const ACCOUNT: &str = "system:serviceaccount:tollgate:tollgate";
@@ -101,6 +102,17 @@ fn the_server_uses_each_default_right_and_is_refused_nothing() {
     }
     wait::until("both are back", || {
         [VALIDATING, MUTATING].iter().all(|each| !release.paths(each).is_empty())
+    });
+    // The second refusal of a Deployment's pod counts into the Event of the first.
+    release.enforce(&Policy::no_privileged());
+    let mut pod = pod_manifest("web-5d4f-a", true);
+    let owner = json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "web-5d4f", "uid": "1", "controller": true});
+    pod["metadata"]["ownerReferences"] = json!([owner]);
+    pod["metadata"]["labels"] = json!({"pod-template-hash": "5d4f"});
+    wait::until("an Event counts several refusals", || {
+        cluster.create("/api/v1/namespaces/default/pods", &pod).is(403);
+        let path = "/api/v1/namespaces/default/events?labelSelector=tollgate.dev/incident";
+        cluster.get(path).body["items"][0]["count"].as_u64() > Some(1)
     });
     let refused = calls(cluster).into_iter().filter(|(_, status)| *status == 403);
     assert_eq!(refused.collect::<Vec<_>>(), []);

@@ -59,8 +59,11 @@ pub async fn keep(context: &Context, term: &Term, pass: &mut Pass) {
             reason.into(),
             &message,
         );
-        let status =
-            ExceptionStatus { observed_generation: Some(generation), conditions: vec![ready] };
+        let status = ExceptionStatus {
+            observed_generation: Some(generation),
+            conditions: vec![ready],
+            usage: stored.usage.clone(),
+        };
         if status != stored && due.len() < MAX_WRITES_IN_A_PASS {
             due.push((tree, status));
         }

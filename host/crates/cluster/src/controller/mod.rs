@@ -1,5 +1,6 @@
-//! The controller does a replica's work in its cluster. Every replica announces itself and watches,
-//! and only the leader writes certificates, webhook configurations and statuses.
+//! The controller does a replica's work in its cluster. Every replica announces itself, watches,
+//! and writes its own Events and counts. Only the leader writes certificates, webhook
+//! configurations and statuses.
 //!
 //! The leader's loop reads the cluster and writes what differs, so a new leader needs no history.
 
@@ -7,11 +8,13 @@ mod additions;
 pub(crate) mod announcer;
 mod certificates;
 mod context;
+mod counting;
 mod draft;
 mod election;
 pub(crate) mod endpoints;
 mod enforced;
 mod error;
+mod events;
 mod exceptions;
 mod inject;
 mod isolation;
@@ -28,14 +31,17 @@ pub(crate) mod replicas;
 mod secrets;
 mod standby;
 mod status;
+mod telling;
 mod term;
 mod token;
 mod trust;
+mod usage;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use announcer::HEALTH_PART as REPLICA_HEALTH_PART;
 pub use certificates::CertificateOptions;
 pub use context::{ElectionOptions, Options, Standby};
 pub use enforced::wait_until_enforced;
@@ -44,6 +50,7 @@ use tokio::sync::watch;
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
+use tollgate_engine::activity::Incidents;
 use tollgate_engine::health::Health;
 use tollgate_engine::serving::Catalog;
 use tollgate_plan::{Accepted, Neighbours};
@@ -55,6 +62,7 @@ use self::election::Election;
 use self::leading::LEADER_CHECK;
 use self::neighbours::Configurations;
 use self::replicas::Replicas;
+use self::telling::Telling;
 use self::term::Term;
 use self::trust::TRUST_CHECK;
 use crate::client::{ClusterError, client};
@@ -71,6 +79,7 @@ pub struct Controller {
     configurations: Option<Configurations>,
     announcer: Option<Announcer>,
     announcing: Option<AbortOnDropHandle<()>>,
+    telling: Telling,
     _secret: Option<AbortOnDropHandle<()>>,
 }
 
@@ -82,6 +91,7 @@ impl Controller {
         tls: Arc<Tls>,
         health: Arc<Health>,
         health_listener: SocketAddr,
+        incidents: Arc<Incidents>,
     ) -> Result<Self, ClusterError> {
         let context = Arc::new(Context {
             options,
@@ -116,6 +126,7 @@ impl Controller {
         }
         let _secret = secrets::serve_from_secret(&context);
         Ok(Self {
+            telling: Telling::start(context.clone(), incidents),
             context,
             holder: Default::default(),
             election: None,
@@ -177,6 +188,7 @@ impl Controller {
             }
             None => Term::unlimited(),
         };
+        self.telling.start_counting(&self.replicas, &term);
         leading::run(&self.context, &self.replicas, term, self.holder.subscribe()).await
     }
 
@@ -188,8 +200,9 @@ impl Controller {
         }
     }
 
-    /// Tells the leader not to wait for this replica any more.
+    /// Writes the last Events and counts, and tells the leader not to wait for this replica any more.
     pub async fn leave(self) {
+        self.telling.finish().await;
         drop(self.announcing);
         if let Some(announcer) = self.announcer {
             timeout(LEAVING_TIMEOUT, announcer.withdraw()).await.ok();

@@ -258,6 +258,8 @@ fn status_of(
         conditions: vec![ready(&stored.conditions, generation.number, is_ready, reason, &message)],
         digest: serving.and_then(|policy| policy.modules[0]).map(|digest| digest.to_string()),
         last_good: serving.map(record_last_good).or_else(|| stored.last_good.clone()),
+        usage: (stored.usage.clone())
+            .filter(|usage| serving.is_some_and(|policy| policy.revision == usage.revision)),
     }
 }
 
