@@ -1,15 +1,17 @@
-//! `tollgate status` shows what the replicas in a cluster enforce, from their own announcements.
+//! `tollgate status` shows what the replicas in a cluster enforce, from their own announcements,
+//! and what each policy and exception has been used for.
 
-mod summary;
+mod usage;
 
 use std::io::{self, Write};
 
 use anyhow::{Context, Result};
 use clap::ValueEnum;
 use tollgate_cluster::installation::Installation;
+use tollgate_cluster::resources;
+use tollgate_cluster::summary::{State, Summary};
 use tollgate_plan::Service;
 
-use self::summary::{State, Summary};
 use super::Finding;
 use super::style::{self, BAD, GOOD, NOTE, plain};
 
@@ -36,7 +38,14 @@ pub async fn run(args: Args) -> Result<Finding> {
     let found = Installation::find(args.service.as_ref())
         .await
         .context("cannot find Tollgate's replicas")?;
-    let mut summaries: Vec<_> = found.iter().map(Summary::of).collect();
+    let now = tollgate_engine::activity::now();
+    let mut summaries: Vec<_> = found.iter().map(|it| Summary::of(it, now)).collect();
+    for (summary, installation) in summaries.iter_mut().zip(&found) {
+        let mut launches = installation.replicas.iter().filter_map(|it| it.report.launch.as_ref());
+        if let Some(launch) = launches.next() {
+            summary.unfollowed = resources::unfollowed(&launch.follow).await;
+        }
+    }
     for summary in summaries.iter_mut().filter(|_| args.strict) {
         summary.problems.append(&mut summary.findings);
     }
@@ -64,14 +73,8 @@ fn write(summary: &Summary, out: &mut dyn Write) -> io::Result<()> {
     for problem in &summary.problems {
         writeln!(out, "  {BAD}problem:{BAD:#} {}", plain(problem))?;
     }
-    for problem in &summary.team_problems {
-        writeln!(out, "  {NOTE}for its team:{NOTE:#} {}", plain(problem))?;
-    }
-    for finding in &summary.findings {
-        writeln!(out, "  {NOTE}finding:{NOTE:#} {}", plain(finding))?;
-    }
-    for awaited in &summary.awaited {
-        writeln!(out, "  {NOTE}waiting:{NOTE:#} {}", plain(awaited))?;
+    for (label, notice) in summary.notices() {
+        writeln!(out, "  {NOTE}{label}:{NOTE:#} {}", plain(&notice))?;
     }
     writeln!(out, "\nSTAGE     REPLICA")?;
     for replica in &summary.replicas {
@@ -88,11 +91,20 @@ fn write(summary: &Summary, out: &mut dyn Write) -> io::Result<()> {
         let name = plain(&policy.name);
         writeln!(out, "{style}{state:<13}{style:#} {mode:<8} {revision:<17} {count:<9} {name}")?;
     }
-    if summary.is_cut_short {
-        writeln!(out, "Some states and modes had no room in the report; see /policies")?;
+    for policy in &summary.inactive {
+        let state = policy.state.to_string();
+        writeln!(
+            out,
+            "{NOTE}{state:<13}{NOTE:#} {:<8} {:<17} {:<9} {}",
+            "-",
+            "-",
+            "-",
+            plain(&policy.name)
+        )?;
     }
-    if summary.unlisted > 0 {
-        writeln!(out, "{} more are too many to announce; see /policies", summary.unlisted)?;
+    for omission in summary.omissions() {
+        writeln!(out, "{omission}")?;
     }
+    usage::write(summary, out)?;
     writeln!(out)
 }
