@@ -5,9 +5,13 @@ use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 
+use base64::prelude::*;
 use serde_json::{Value, json};
 
-use crate::{folder::Folder, process::Process, tools, wait};
+use crate::{folder::Folder, paths, process::Process, tools, wait};
+
+pub const DESKTOP: u32 = 1280;
+pub const PHONE: u32 = 375;
 
 pub struct Browser {
     channel: BufReader<UnixStream>,
@@ -99,9 +103,52 @@ impl Browser {
         self.call("Input.insertText", json!({"text": text}));
     }
 
-    /// A PNG of the window, in base64.
-    pub fn screenshot(&mut self) -> String {
-        self.call("Page.captureScreenshot", json!({}))["data"].as_str().unwrap().to_owned()
+    /// Waits until a visible element has this text.
+    #[track_caller]
+    pub fn wait_for_text(&mut self, selector: &str, text: &str) {
+        wait::until(&format!("{selector} says {text:?}"), || {
+            self.texts(selector).iter().any(|seen| seen.contains(text))
+        });
+    }
+
+    /// Waits until the element is shown within the window, wherever that is scrolled to.
+    #[track_caller]
+    pub fn wait_until_in_view(&mut self, selector: &str) {
+        self.wait_for(&format!(
+            "(it => it.height > 0 && it.top >= 0 && it.bottom <= innerHeight + 1)\
+             (document.querySelector({selector:?}).getBoundingClientRect())"
+        ));
+    }
+
+    pub fn double_click(&mut self, selector: &str) {
+        let place = self.value(&format!(
+            "(it => (it.scrollIntoView(), it.getBoundingClientRect().toJSON()))(document.querySelector({selector:?}))"
+        ));
+        let [x, y] = ["left", "top"].map(|edge| place[edge].as_f64().unwrap() + 16.0);
+        for clicks in [1, 2] {
+            for kind in ["mousePressed", "mouseReleased"] {
+                let event =
+                    json!({"type": kind, "x": x, "y": y, "button": "left", "clickCount": clicks});
+                self.call("Input.dispatchMouseEvent", event);
+            }
+        }
+    }
+
+    /// Writes `target/NAME-WIDTH.png` for a phone and a desktop, on neither of which the page may be
+    /// wider than the window.
+    #[track_caller]
+    pub fn save_pictures(&mut self, name: &str) {
+        for width in [PHONE, DESKTOP] {
+            self.resize(width);
+            let fits = self.value("document.documentElement.scrollWidth <= innerWidth");
+            assert_eq!(fits, true, "at {width}");
+            let picture = self.call("Page.captureScreenshot", json!({}))["data"].take();
+            let picture = BASE64_STANDARD.decode(picture.as_str().unwrap()).unwrap();
+            std::fs::write(paths::root(&format!("target/{name}-{width}.png")), picture).unwrap();
+        }
+        let page = self.value("document.documentElement.outerHTML");
+        std::fs::write(paths::root(&format!("target/{name}.html")), page.as_str().unwrap())
+            .unwrap();
     }
 
     fn call(&mut self, method: &str, params: Value) -> Value {

@@ -69,6 +69,10 @@ fn a_replica_that_alone_is_cut_off_is_waited_for_until_it_has_left_the_service()
     assert_eq!(release.paths(VALIDATING).len(), 1);
     let status = Tollgate::new("status").env("KUBECONFIG", release.cluster.kubeconfig()).run();
     assert_contains!(status.exits(1).stdout, "replica b has lost the API server");
+    for replica in [&leader, &lost] {
+        let page = replica.server.probe("/ui").text().unwrap();
+        assert!(page.contains("replica b has lost the API server") && !page.contains("state good"));
+    }
 
     lost.server.wait_for_check("it has lost the API server, and replica a has not");
     assert!(!is_ready(&lost) && is_ready(&leader));

@@ -93,6 +93,10 @@ fn a_server_shows_secrets_only_to_its_caller() {
         server.policy("shadowed")["shadow"]["newDenials"] == 1
     });
 
+    wait::until("the page lists a refusal", || {
+        server.probe("/ui").text().unwrap().contains("result bad")
+    });
+
     for page in ["/ui", "/policies", "/health", "/metrics", "/readyz?verbose"] {
         let text = server.probe(page).text().unwrap();
         assert_clean(page, &text);

@@ -35,7 +35,7 @@ pub async fn policy_port(server: Arc<Server>, listener: TcpListener) {
     }
 }
 
-async fn accept(listener: &TcpListener) -> TcpStream {
+pub async fn accept(listener: &TcpListener) -> TcpStream {
     let mut reported = false;
     loop {
         match listener.accept().await {

@@ -1,74 +1,66 @@
-//! The top of the status page says whether all is well, what is not, and which replicas differ.
+//! The top of the status page says what it shows, whether all is well, and what is not.
 
-use std::collections::BTreeSet;
+use super::html::{cell, element, fact, paragraphs, second, table};
+use super::view::{Health, Scope, View};
 
-use tollgate_engine::serving::Catalog;
-use tollgate_plan::{Announcement, Stage};
+/// More would push the rest of the page out of sight.
+const MAX_NOTICES: usize = 10;
 
-use super::html::{cell, element, fact, second, table};
-use crate::problems;
-use crate::state::Server;
-
-const DIFFERENCES_NAMED: usize = 5;
-
-pub fn render(server: &Server, catalog: &Catalog) -> String {
-    let readiness = server.health.readiness();
-    let unready = readiness.checks.into_iter().filter_map(|(_, failure)| failure);
-    let problems: Vec<_> =
-        problems::by_part(server).into_values().flatten().chain(unready).collect();
-    let (class, state) = match () {
-        () if !readiness.ready => ("state bad", "Not ready"),
-        () if !catalog.plan.paused.is_empty() => ("state bad", "Paused"),
-        () if !problems.is_empty() => ("state warn", "Degraded"),
-        () => ("state good", "Ready"),
-    };
-    let (certificate_class, certificate) = match server.tls.identity() {
-        Some(identity) if identity.is_expired() => {
-            ("bad", format!("Expired {}", second(identity.not_after)))
+pub fn render(view: &View) -> String {
+    let time = second(view.time);
+    let scope = match &view.scope {
+        Scope::Cluster => format!("All replicas and all namespaces, as of {time}."),
+        Scope::Namespace(name) => format!("All replicas, in the namespace {name}, as of {time}."),
+        Scope::Replica(name) if name.is_empty() => {
+            format!("This page shows one replica, since it started, as of {time}.")
         }
-        Some(identity) => ("", format!("Expires {}", second(identity.not_after))),
-        None => ("bad", "None yet".to_owned()),
-    };
-    let leader = server.options.leader.as_ref().map(|leader| leader.borrow().clone());
-    let facts = [
-        fact("State", class, state),
-        fact(
-            "Leader",
-            "",
-            leader
-                .clone()
-                .map_or("No election".into(), |it| it.unwrap_or("None at present".into())),
+        Scope::Replica(name) => format!(
+            "This page shows one replica, {name}, since it started, as of {time}. Run tollgate ui \
+             to see them all."
         ),
-        fact("Certificate", certificate_class, certificate),
-        fact("Version", "", env!("CARGO_PKG_VERSION")),
-    ];
-    let problems: String = problems.iter().map(|problem| element("p", "error", problem)).collect();
-    let replicas =
-        leader.map(|leader| replicas(server, &catalog.plan.announcement, leader.as_deref()));
-    format!("<dl>{}</dl>{problems}{}", facts.concat(), replicas.unwrap_or_default())
+    };
+    let (class, state) = match view.health {
+        Health::Ready => ("state good", "Ready"),
+        Health::Degraded => ("state warn", "Degraded"),
+        Health::Paused => ("state bad", "Paused"),
+        Health::NotReady => ("state bad", "Not ready"),
+        Health::Unknown => ("state none", "Not known"),
+    };
+    let facts = view.facts.iter().map(|(name, class, value)| fact(name, class, value));
+    let (notices, more) = view.notices.split_at(view.notices.len().min(MAX_NOTICES));
+    let more = (!more.is_empty()).then(|| format!("{} more are in tollgate status.", more.len()));
+    format!(
+        "{}<dl>{}{}</dl>{}{}{}",
+        element("p", "scope", scope),
+        fact("State", class, state),
+        facts.collect::<String>(),
+        paragraphs("error", &view.problems),
+        paragraphs("notice", notices),
+        paragraphs("notice", more.as_slice()),
+    )
 }
 
-fn replicas(server: &Server, own: &Announcement, leader: Option<&str>) -> String {
-    let pod = &server.options.pod;
-    let neighbours = server.options.neighbours.borrow().clone();
-    let all = [(pod, own)].into_iter().chain(neighbours.peers.seen().into_iter().flatten());
-    let rows = all.map(|(name, replica)| {
-        let role = if leader == Some(name) { "leader" } else { "" };
-        let names: BTreeSet<_> = own.policies.keys().chain(replica.policies.keys()).collect();
-        let differing =
-            names.into_iter().filter(|it| own.policies.get(*it) != replica.policies.get(*it));
-        let differing: Vec<_> = differing.map(String::as_str).collect();
+pub fn replicas(view: &View) -> String {
+    const NAMED: usize = 5;
+    if view.replicas.is_empty() {
+        return String::new();
+    }
+    let rows = view.replicas.iter().map(|replica| {
+        let differing = &replica.differs_in;
+        let is_serving = replica.stage == tollgate_plan::Stage::Serving;
         [
-            cell("name", name).with_detail(role),
-            cell(if replica.stage == Stage::Serving { "" } else { "warn" }, replica.stage),
+            cell("name", &replica.name).with_detail(if replica.leads { "leader" } else { "" }),
+            match replica.is_cut_off {
+                true => cell("bad", "cut off"),
+                false => cell(if is_serving { "" } else { "warn" }, replica.stage),
+            },
             match differing.len() {
-                _ if name == pod => cell("none", "This replica"),
                 0 => cell("good", "The same"),
                 count => cell("warn", format!("Differs in {count}"))
-                    .with_detail(differing[..count.min(DIFFERENCES_NAMED)].join(", ")),
+                    .with_detail(differing[..count.min(NAMED)].join(", ")),
             },
         ]
     });
     element("h2", "", "Replicas")
-        + &table([("Replica", ""), ("Stage", "short"), ("Policies", "")], rows)
+        + &table(&[("Replica", ""), ("Stage", "short"), ("Policies", "")], rows)
 }

@@ -1,87 +1,81 @@
 //! The status page's table of policies, with those that need attention first.
 
-use tollgate_engine::policy::Policy;
-use tollgate_engine::serving::Catalog;
-use tollgate_plan::Progress;
+use jiff::Timestamp;
+use tollgate_cluster::summary::State;
 
-use super::html::{Cell, cell, second, table};
+use super::html::{Cell, cell, count_cell, element, minute, table, time_cell};
+use super::view::{PolicyLine, Scope, Standing, View};
 
 const COLUMNS: [(&str, &str); 10] = [
     ("Policy", ""),
     ("State", "medium"),
-    ("Revision", "short"),
-    ("Allowed", "number"),
+    ("Revision", "revision"),
+    ("Matched", "number"),
     ("Denied", "number"),
     ("Patched", "number"),
     ("Would deny", "number"),
     ("Would patch", "number"),
     ("Faults", "number"),
-    ("Mean time", "number"),
+    ("Last match", "short"),
 ];
 
-/// From the most urgent.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum State {
-    Broken,
-    Paused,
-    Stale,
-    Waiting,
-    Live,
-}
-
-pub fn render(catalog: &Catalog) -> String {
-    let mut policies: Vec<_> =
-        catalog.loaded.policies.iter().map(|it| (state(it, catalog), &**it)).collect();
-    policies.sort_by_key(|((state, _), policy)| (*state, &policy.name));
-    table(COLUMNS, policies.into_iter().map(|((state, detail), policy)| row(policy, state, detail)))
-}
-
-fn state(policy: &Policy, Catalog { plan, .. }: &Catalog) -> (State, String) {
-    let error = plan.selection.errors.get(&policy.name).cloned();
-    let progress = &plan.progress[&policy.name];
-    match (error, policy.check_lookups()) {
-        _ if plan.paused.contains(&policy.spec.phase) => {
-            (State::Paused, "no request is sent to it".into())
-        }
-        (error, _) if !policy.is_available() => (State::Broken, error.unwrap_or_default()),
-        (_, Err(error)) => (State::Broken, error.to_string()),
-        (Some(error), _) => (State::Stale, format!("an older version is serving: {error}")),
-        _ if matches!(progress, Progress::Live | Progress::Uncalled) => {
-            (State::Live, String::new())
-        }
-        _ => (State::Waiting, progress.to_string()),
+pub fn render(view: &View) -> String {
+    if view.policies.is_empty() {
+        return element("p", "none", "None is known.");
     }
+    let is_one_replica = matches!(view.scope, Scope::Replica(_));
+    let mut columns = COLUMNS;
+    if is_one_replica {
+        columns[COLUMNS.len() - 1] = ("Mean time", "number");
+    }
+    let mut lines: Vec<_> = view.policies.iter().collect();
+    lines.sort_by_key(|line| (line.standing, &line.name));
+    let rows = lines.into_iter().enumerate();
+    table(&columns, rows.map(|(rank, line)| row(line, rank, is_one_replica, view.time)))
 }
 
-fn row(policy: &Policy, state: State, detail: String) -> [Cell; 10] {
-    let (class, word) = match state {
-        State::Broken => ("wide bad", "Broken"),
-        State::Paused => ("wide bad", "Paused"),
-        State::Stale => ("wide warn", "Stale"),
-        State::Waiting => ("wide warn", "Waiting"),
-        State::Live => ("wide", "Live"),
+fn row(line: &PolicyLine, rank: usize, is_one_replica: bool, now: Timestamp) -> [Cell; 10] {
+    let (class, word) = match line.standing {
+        Standing::Unloaded => ("wide key bad", "Not loaded"),
+        Standing::Served(State::Paused) => ("wide key bad", "Paused"),
+        Standing::Served(State::Broken) => ("wide key bad", "Broken"),
+        Standing::Served(State::Unregistered) => ("wide key bad", "Unregistered"),
+        Standing::Served(State::Stale) => ("wide key warn", "Stale"),
+        Standing::Served(State::Differs) => ("wide key warn", "Differs"),
+        Standing::Served(State::Uncalled) => ("wide key warn", "Never called"),
+        Standing::Served(State::Waiting) => ("wide key warn", "Waiting"),
+        Standing::Served(State::Live) => ("wide key", "Live"),
+        Standing::Retiring => ("wide key none", "Retiring"),
+        Standing::Off => ("wide key none", "Off"),
+        Standing::Unknown => ("wide key none", "Not known"),
     };
-    let module = policy.module().map(|module| {
-        let version = module.metadata.version.as_deref().unwrap_or_default();
-        format!("module {version} {}, loaded {}", module.digest.short(), second(policy.loaded_at))
-    });
-    let totals = policy.totals();
-    let count = |count: u64, class| {
-        cell(if count > 0 { class } else { "number none" }, count).ordered_by(count)
+    let mode = line.mode.map(|mode| format!(", {mode}")).unwrap_or_default();
+    let activity = line.activity.as_ref();
+    let counts = activity.map(|it| it.counts).unwrap_or_default();
+    let count = |class, count| match activity {
+        Some(_) => count_cell(class, count),
+        None => cell("number none", "–").ordered_by(0_u8),
     };
-    let mean = totals.mean_latency.map_or("–".to_owned(), |mean| format!("{mean:.0?}"));
+    let since = activity.map(|it| format!("counted since {}", minute(it.since)));
+    let about = [since.unwrap_or_default(), line.module.clone()].join("\n");
+    let last = match (is_one_replica, line.mean_time) {
+        (true, Some(mean)) => cell("number", format!("{mean:.0?}")).ordered_by(mean.as_nanos()),
+        (true, None) => cell("number none", "–").ordered_by(0_u8),
+        (false, _) => {
+            let otherwise = if activity.is_some() { "never" } else { "–" };
+            time_cell(activity.and_then(|it| it.last_matched), now, otherwise)
+        }
+    };
     [
-        cell("wide name", &policy.name).with_detail(&policy.path),
-        cell(class, format!("{word}, {}", policy.spec.mode))
-            .with_detail(detail)
-            .ordered_by(state as u8),
-        cell("wide code", &policy.revision).with_detail(module.unwrap_or_default()),
-        count(totals.allowed, "number"),
-        count(totals.denied, "number"),
-        count(totals.patched, "number"),
-        count(totals.would_deny, "number warn"),
-        count(totals.would_patch, "number warn"),
-        count(totals.faults, "number bad"),
-        cell("number", mean).ordered_by(totals.mean_latency.unwrap_or_default().as_nanos()),
+        cell("wide name key", &line.name),
+        cell(class, format!("{word}{mode}")).with_detail(&line.detail).ordered_by(rank as u64),
+        cell("wide code digest", &line.revision).with_detail(about.trim()),
+        count("number", counts.matched),
+        count("number", counts.denied),
+        count("number", counts.patched),
+        count("number warn", counts.would_deny),
+        count("number warn", counts.would_patch),
+        count("number bad", counts.faults),
+        last,
     ]
 }
