@@ -32,6 +32,7 @@ mod style;
 mod teams;
 mod test;
 mod transfer;
+mod ui;
 mod wait;
 
 use std::process::ExitCode;
@@ -58,6 +59,8 @@ enum Command {
     Snapshot,
     /// Show what is enforced in a cluster, and what is paused, stale or broken
     Status(status::Args),
+    /// Serve a page of what a cluster refuses, and of which policies are safe to enforce
+    Ui(ui::Args),
     /// Print the webhook configurations for a set of policies
     Manifests(manifests::Args),
     /// Report what other policies would change about recorded requests
@@ -140,6 +143,7 @@ fn run(command: Command) -> Result<Finding> {
             Command::Check(args) => check::run(args).await,
             Command::Snapshot => snapshot::run().await,
             Command::Status(args) => status::run(args).await,
+            Command::Ui(args) => ui::run(args).await,
             Command::Manifests(args) => manifests::run(args).await,
             Command::Replay(args) => replay::run(args).await,
             Command::Compare(args) => compare::run(*args).await,

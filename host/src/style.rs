@@ -8,6 +8,7 @@ use std::fmt::{Display, Write};
 use anstyle::{AnsiColor, Style};
 use serde_json::Value;
 use tollgate_api::document;
+use tollgate_api::redact::is_special;
 
 pub const GOOD: Style = AnsiColor::Green.on_default();
 pub const BAD: Style = AnsiColor::Red.on_default();
@@ -94,16 +95,6 @@ fn escaped(text: &str, needs_escape: impl Fn(char) -> bool) -> String {
         }
     }
     safe
-}
-
-/// Whether a character breaks a line, steers a terminal, reorders text or is not allowed in XML.
-fn is_special(character: char) -> bool {
-    let is_separator = matches!(character, '\u{2028}' | '\u{2029}');
-    let reorders = matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    character.is_control()
-        || is_separator
-        || reorders
-        || matches!(character, '\u{fffe}' | '\u{ffff}')
 }
 
 /// GitHub Actions obeys a line such as `::notice::`, however far it is indented.

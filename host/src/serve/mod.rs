@@ -151,6 +151,7 @@ pub async fn run(args: Args) -> Result<Finding> {
         health_file: args.health_file.map(|path| (path, args.health_file_interval)),
         recording: args.rollout.recording(),
         expose_decisions: args.rollout.expose_decisions,
+        writes_events: !args.rollout.no_events,
     })
     .await?;
     Ok(Finding::Clean)

@@ -12,7 +12,7 @@ use tollgate_api::review::clip;
 use tollgate_engine::findings::Assessment;
 use tollgate_engine::load::followed::Follow;
 use tollgate_engine::serving::Catalog;
-use tollgate_plan::Progress;
+use tollgate_plan::{Origin, Plan, Progress};
 
 /// A report shares a Lease's 256 KiB with the rest of the announcement.
 const MAX_BYTES: usize = 56 << 10;
@@ -34,6 +34,9 @@ pub struct Report {
     /// The policies that no request can reach, and of those the ones that wait for a CRD.
     pub never_called: BTreeSet<String>,
     pub waiting: BTreeSet<String>,
+    /// The policies of which no version has loaded, and those whose feature gate is off.
+    pub unloaded: BTreeSet<String>,
+    pub gated_off: BTreeSet<String>,
     /// What the policies that serve cannot do, or wait for. A team's are in its own status.
     pub findings: Vec<String>,
     pub awaited: Vec<String>,
@@ -41,6 +44,10 @@ pub struct Report {
     pub problems: Vec<String>,
     /// The same for NamespacedPolicies.
     pub team_problems: Vec<String>,
+    /// How many of each followed engine's resources it has read.
+    pub followed: BTreeMap<String, usize>,
+    /// The rules of the cluster's followed resources that are left to their engine.
+    pub left: Vec<String>,
     /// Whether something was left out, for lack of room.
     pub is_cut_short: bool,
 }
@@ -67,7 +74,20 @@ impl Report {
         matches!(progress, Progress::Paused | Progress::Unregistered)
     }
 
-    pub(crate) fn of(Catalog { plan, loaded, .. }: &Catalog, launch: &Launch) -> Self {
+    pub(crate) fn of(catalog: &Catalog, launch: &Launch) -> Self {
+        Self::in_full(catalog, launch).bounded()
+    }
+
+    /// Leaves only names, since a message may quote a setting.
+    pub fn forget_messages(&mut self) {
+        self.findings.clear();
+        self.awaited.clear();
+        self.left.clear();
+        self.problems.clear();
+        self.team_problems.clear();
+    }
+
+    pub(crate) fn in_full(Catalog { plan, loaded, .. }: &Catalog, launch: &Launch) -> Self {
         let policies = || loaded.policies.iter();
         let names = |test: &dyn Fn(&Progress) -> bool| {
             plan.progress
@@ -81,7 +101,12 @@ impl Report {
         assessed.retain(|(_, assessment)| **assessment != Assessment::default());
         let never_called = || assessed.iter().filter(|(_, it)| it.is_never_called);
         let of_teams = plan.selection.failures.iter().filter(|(origin, _)| origin.is_of_a_team());
-        let report = Self {
+        let mut followed = BTreeMap::new();
+        for resource in &loaded.followed {
+            *followed.entry(resource.engine.to_owned()).or_default() += 1;
+        }
+        let followed_of_cluster = loaded.followed.iter().filter(|it| !it.origin().is_of_a_team());
+        Self {
             launch: Some(launch.clone()),
             modes: policies()
                 .filter(|it| !it.enforces())
@@ -98,6 +123,8 @@ impl Report {
                 .filter(|(_, it)| !it.awaited.is_empty())
                 .map(|(name, _)| name.to_string())
                 .collect(),
+            unloaded: unloaded(plan),
+            gated_off: loaded.gated_off.iter().cloned().collect(),
             findings: first(assessed.iter().flat_map(|(name, it)| {
                 it.findings.iter().map(move |it| format!("policy {name}: {}", it.headline()))
             })),
@@ -110,9 +137,12 @@ impl Report {
             team_problems: first(
                 of_teams.map(|(origin, failure)| format!("{origin}: {}", failure.message)),
             ),
+            followed,
+            left: first(followed_of_cluster.flat_map(|resource| {
+                resource.left.iter().map(|rule| format!("{}: {rule}", resource.origin()))
+            })),
             is_cut_short: false,
-        };
-        report.bounded()
+        }
     }
 
     /// Leaves out as much as it takes to fit: the teams' names, then the cluster's, then messages.
@@ -131,7 +161,9 @@ impl Report {
                 *names = take(std::mem::take(names), room);
             }
             self.modes = take(std::mem::take(&mut self.modes), room);
-            for messages in [&mut self.findings, &mut self.awaited, &mut self.problems] {
+            for messages in
+                [&mut self.findings, &mut self.awaited, &mut self.problems, &mut self.left]
+            {
                 *messages = take(std::mem::take(messages), room);
             }
             self.launch.take_if(|launch| json::bytes(launch).len() > room);
@@ -144,10 +176,22 @@ impl Report {
         self.name_sets().into_iter().for_each(|names| names.retain(&keep));
     }
 
-    fn name_sets(&mut self) -> [&mut BTreeSet<String>; 5] {
-        let Self { stale, paused, unregistered, never_called, waiting, .. } = self;
-        [stale, paused, unregistered, never_called, waiting]
+    fn name_sets(&mut self) -> [&mut BTreeSet<String>; 7] {
+        let Self {
+            stale, paused, unregistered, never_called, waiting, unloaded, gated_off, ..
+        } = self;
+        [stale, paused, unregistered, never_called, waiting, unloaded, gated_off]
     }
+}
+
+/// A resource that does not even parse has no policy to name, so it goes by its own name.
+fn unloaded(plan: &Plan) -> BTreeSet<String> {
+    let resources = plan.selection.failures.keys().filter_map(|origin| match origin {
+        Origin::Resource { name, .. } => Some(name),
+        _ => None,
+    });
+    let failing = plan.selection.errors.keys().chain(resources);
+    failing.filter(|name| !plan.progress.contains_key(*name)).map(|name| name.to_string()).collect()
 }
 
 /// The first items, for as long as they fit in this many bytes of JSON.

@@ -4,6 +4,7 @@
 //! Every command evaluates through this crate, so a laptop and a cluster agree. The crate neither
 //! serves HTTP nor calls an API server: `server` and `cluster` do that.
 
+pub mod activity;
 pub mod chain;
 pub mod compare;
 pub mod exemptions;

@@ -1,5 +1,6 @@
 //! This crate serves the HTTPS port for the API server and the plain port for probes and people,
-//! and runs the life cycle of the process. It is the only crate that names hyper.
+//! and runs the life cycle of the process. It also serves the page of `tollgate ui`. It is
+//! the only crate that names hyper.
 //!
 //! There is no web framework: routing is a `match` and a map look-up, which keeps a request cheap.
 
@@ -18,7 +19,6 @@ mod listen;
 mod pem_files;
 mod problems;
 mod read_ahead;
-mod refusals;
 mod reply;
 mod resume;
 mod state;
@@ -27,3 +27,4 @@ mod ui;
 
 pub use config::{Certificate, Config};
 pub use lifecycle::run;
+pub use ui::{LocalPage, PageError};

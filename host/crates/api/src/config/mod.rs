@@ -31,7 +31,7 @@ pub use names::{AUDIT_USER, SHARED_PATHS, TEAM_PATHS, is_shared_path, team_of};
 pub use policy::{PolicyDocument, PolicySpec};
 pub use resource::{API_VERSION, ConfigError};
 pub use rule::{Rule, RuleOperation, Scope};
-pub use status::{Condition, ExceptionStatus, PolicyStatus};
+pub use status::{Condition, Counts, ExceptionStatus, ExceptionUsage, PolicyStatus, PolicyUsage};
 pub use team::{CLUSTER_ADMINS, KEPT_FROM_TEAMS, TeamBounds, is_kept_from_teams};
 pub use team_exception::{Disallowed, ExceptionSpec, PolicyException};
 pub use test::{Case, Expectation, Input, PolicyTest};

@@ -82,6 +82,11 @@ impl ControllerError {
         self.code().is_some_and(|code| CONTENT_CODES.contains(&code))
     }
 
+    /// Whether a create failed because its namespace is gone, or is being deleted.
+    pub(super) fn is_about_a_missing_namespace(&self) -> bool {
+        self.code() == Some(404) || self.to_string().contains("because it is being terminated")
+    }
+
     pub(super) fn is_forbidden(&self) -> bool {
         self.code() == Some(403)
     }

@@ -33,6 +33,8 @@ pub struct Loaded {
     pub errors: Vec<String>,
     /// The same for the health port, with no setting quoted.
     pub outlines: Vec<String>,
+    /// The policies whose feature gate is off.
+    pub gated_off: Vec<String>,
     /// The generation of each Policy resource that this load read.
     pub generations: Vec<Generation>,
     /// What became of each resource of the engines that are followed.
@@ -117,6 +119,7 @@ impl Loaded {
             policies,
             errors: problems(|failure| &failure.message),
             outlines: problems(|failure| &failure.outline),
+            gated_off: candidates.units.iter().flat_map(|unit| unit.gated_off.clone()).collect(),
             first_file: first
                 .and_then(|origin| candidates.digests.get(origin))
                 .copied()
