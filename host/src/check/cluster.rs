@@ -12,6 +12,7 @@ use tollgate_cluster::report::Launch;
 use tollgate_cluster::{Caches, resources};
 use tollgate_engine::findings::Interception;
 use tollgate_engine::harness::Cluster;
+use tollgate_engine::load::followed::{Follow, Stage};
 use tollgate_engine::load::{Loader, Watched, load_what_works};
 use tollgate_engine::routes::Routes;
 use tollgate_engine::source::{ModuleRef, Source};
@@ -39,16 +40,31 @@ pub struct Served {
 }
 
 pub async fn find(options: &mut PolicyOptions, service: Option<&Service>) -> Result<Served> {
+    let installation = installation(service).await?;
+    let launch = launch(options, installation.as_ref());
+    served(options, installation, launch).await
+}
+
+async fn installation(service: Option<&Service>) -> Result<Option<Installation>> {
     let mut found = Installation::find(service).await.context("cannot find Tollgate's replicas")?;
     let names: Vec<_> = found.iter().map(|it| format!("{}/{}", it.namespace, it.name)).collect();
     ensure!(found.len() < 2, "choose one of {} with --service", names.join(", "));
     ensure!(service.is_none() || !found.is_empty(), "no replica serves that Service");
-    let installation = found.pop();
-    let replica = serving_replica(installation.as_ref());
+    Ok(found.pop())
+}
+
+/// A replica's arguments, or the chart's defaults.
+fn launch(options: &PolicyOptions, installation: Option<&Installation>) -> Launch {
     let unknown =
         Launch { watches_cluster: true, teams: options.load.teams.bounds(), ..Launch::default() };
-    let launch = replica.and_then(|it| it.report.launch.clone()).unwrap_or(unknown);
+    serving_replica(installation).and_then(|it| it.report.launch.clone()).unwrap_or(unknown)
+}
 
+async fn served(
+    options: &mut PolicyOptions,
+    installation: Option<Installation>,
+    launch: Launch,
+) -> Result<Served> {
     options.expand_chart_values()?;
     options.load.inherit_gates(launch.feature_gates.clone());
     options.load.trusted_exceptions.extend(launch.trusted_exceptions.iter().cloned());
@@ -85,7 +101,35 @@ pub async fn load(
     service: Option<&Service>,
     groups: &BTreeSet<String>,
 ) -> Result<Live> {
-    let Served { loader, sources, watched, launch, installation } = find(options, service).await?;
+    live(find(options, service).await?, groups).await
+}
+
+/// Like [`load`], but each followed resource has its own mode, whatever the stage. The engines of
+/// `also` are followed too, and Tollgate need not be installed.
+pub async fn load_as_written(
+    options: &mut PolicyOptions,
+    service: Option<&Service>,
+    groups: &BTreeSet<String>,
+    also: Follow,
+) -> Result<Live> {
+    let installation = installation(service).await?;
+    let mut launch = launch(options, installation.as_ref());
+    // With no installation, the cluster may well lack Tollgate's CRDs.
+    launch.watches_cluster &= installation.is_some();
+    match launch.follow.stages.is_empty() {
+        true => launch.follow = also,
+        false => launch.follow.stages.extend(also.stages),
+    }
+    launch.follow.stages.values_mut().for_each(|stage| *stage = Stage::Replace);
+    ensure!(
+        installation.is_some() || !launch.follow.stages.is_empty() || !options.sources.is_empty(),
+        "Tollgate is not installed in this cluster; name the policies with --follow or -p"
+    );
+    live(served(options, installation, launch).await?, groups).await
+}
+
+async fn live(served: Served, groups: &BTreeSet<String>) -> Result<Live> {
+    let Served { loader, sources, watched, launch, installation } = served;
     let models = loader.models().clone();
     let (routes, problems) = load_what_works(loader, &sources, watched.as_ref()).await?;
     ensure!(

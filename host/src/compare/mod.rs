@@ -10,9 +10,11 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::ValueEnum;
+use clap::builder::PossibleValuesParser;
 use tollgate_engine::chain::Enforcement;
 use tollgate_engine::compare::{Comparer, Peer, Registration, Setting, Webhook};
 use tollgate_engine::harness::Cluster;
+use tollgate_engine::load::followed::{FOLLOWABLE, Stage};
 use tollgate_plan::Service;
 
 use self::client::ClientOptions;
@@ -22,6 +24,7 @@ use super::check::cluster::{self, Live};
 use super::check::manifests::{self, RequestOptions};
 use super::check::stored::Stored;
 use super::options::PolicyOptions;
+use super::serve::follow::EngineOptions;
 use super::{Finding, input, style};
 
 #[derive(clap::Args)]
@@ -39,6 +42,9 @@ pub struct Args {
     /// Use the policies, namespaces and look-ups of the cluster in the kubeconfig, and with no FILE its objects
     #[arg(long, conflicts_with = "context")]
     cluster: bool,
+    /// Also use this engine's resources in the cluster, where Tollgate does not follow them yet
+    #[arg(long, value_name = "ENGINE", requires = "cluster", value_parser = engines())]
+    follow: Vec<String>,
     /// Tollgate's Service, if the cluster has several or you may read only its namespace
     #[arg(long, value_name = "NAMESPACE/NAME", requires = "cluster")]
     service: Option<Service>,
@@ -53,7 +59,13 @@ pub struct Args {
     #[command(flatten)]
     client: ClientOptions,
     #[command(flatten)]
+    engines: EngineOptions,
+    #[command(flatten)]
     policies: PolicyOptions,
+}
+
+fn engines() -> PossibleValuesParser {
+    PossibleValuesParser::new(FOLLOWABLE.iter().map(|engine| engine.name()))
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -113,7 +125,10 @@ async fn load(args: &mut Args, inputs: &Inputs) -> Result<(Live, Stored)> {
         return Ok((live, Stored::in_context(provider)));
     }
     let groups = manifests::groups(documents);
-    let live = cluster::load(&mut args.policies, args.service.as_ref(), &groups).await?;
+    let mut follow = args.engines.follow();
+    follow.stages.extend(args.follow.iter().map(|engine| (engine.clone(), Stage::Replace)));
+    let service = args.service.as_ref();
+    let live = cluster::load_as_written(&mut args.policies, service, &groups, follow).await?;
     Ok((manifests::knowing(live, documents)?, Stored::in_cluster()))
 }
 

@@ -36,7 +36,7 @@ pub struct Report {
     policies: BTreeMap<String, Tally>,
     has_called_the_peer: bool,
     keeps_reviews: bool,
-    /// What could not be listed.
+    /// What could not be listed, and each of the peer's resources that does not load here.
     pub problems: Vec<String>,
 }
 
@@ -127,7 +127,7 @@ impl Report {
             policies: admitting.map(|it| (it.name.to_string(), Tally::default())).collect(),
             has_called_the_peer: false,
             keeps_reviews,
-            problems: Vec::new(),
+            problems: routes.broken_resources.to_vec(),
         }
     }
 

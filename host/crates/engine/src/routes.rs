@@ -22,6 +22,8 @@ pub struct Routes {
     pub exemptions: Arc<Exemptions>,
     /// The names of the policies whose feature gates are off.
     pub gated_off: Arc<[String]>,
+    /// Each followed resource that does not load, with the cause. Only a single load sets this.
+    pub broken_resources: Arc<[String]>,
 }
 
 impl Routes {
