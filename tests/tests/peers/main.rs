@@ -15,6 +15,7 @@ mod kyverno_oracle;
 mod kyverno_suites;
 mod mutators;
 mod rego;
+mod servers;
 
 use std::fs;
 

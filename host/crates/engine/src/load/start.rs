@@ -67,7 +67,12 @@ pub async fn load_what_works(
         }
     }
     loaded.policies.retain(|policy| policy.is_available());
-    Ok((routes(loaded, gated_off)?, problems))
+    let broken =
+        loaded.followed.iter().filter_map(|it| Some(format!("{it}: {}", it.error.as_ref()?)));
+    let broken_resources = broken.collect();
+    let mut routes = routes(loaded, gated_off)?;
+    routes.broken_resources = broken_resources;
+    Ok((routes, problems))
 }
 
 fn routes(loaded: Loaded, gated_off: Vec<String>) -> Result<Routes, StartError> {
