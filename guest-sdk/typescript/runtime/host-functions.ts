@@ -16,4 +16,5 @@ export const HOST_FUNCTIONS = {
   "tollgate:policy/registry@1.0.0#manifest": 3,
   "tollgate:policy/registry@1.0.0#config": 5,
   "tollgate:policy/registry@1.0.0#verify": 3,
+  "tollgate:policy/http@1.0.0#send": 13,
 };

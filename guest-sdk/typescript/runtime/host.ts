@@ -1,4 +1,4 @@
-// Calls the interfaces of wit/policy.wit. A build puts this file in the place of src/host.ts.
+// Calls the interfaces of wit/. A build puts this file in the place of src/host.ts.
 
 import type * as standIn from "../src/host";
 import { stringify } from "../src/json";
@@ -9,15 +9,18 @@ export type Level = "debug" | "info" | "warn" | "error";
 
 const LEVELS: Level[] = ["debug", "info", "warn", "error"];
 const CHECK_SIZE = 32;
+const HEADER_SIZE = 2 * SLICE;
+const REPLY_SIZE = 24;
 
 /** The host writes a result to the address that is the call's last parameter. */
 function ask<T>(
   name: HostFunction,
   parameters: (writer: Writer) => number[],
   takeResult: (at: number) => T,
+  resultSize = OPTIONAL_SLICE,
 ): T {
   const writer = new Writer();
-  const result = writer.allocate(OPTIONAL_SLICE);
+  const result = writer.allocate(resultSize);
   callHost(name, ...parameters(writer), result);
   const value = takeResult(result);
   writer.free();
@@ -109,4 +112,32 @@ export const registryVerify: typeof standIn.registryVerify = (checks) =>
         engine.store(at + 28, check.fresh ? 1 : 0);
       }),
     (at) => takeList(at, OPTIONAL_SLICE, takeOptionalJson),
+  );
+
+function takeReply(at: number): standIn.HttpResponse | string {
+  if (engine.load(at) & 0xff) return takeText(at + 4);
+  const takeHeader = (item: number): [string, string] => [takeText(item), takeText(item + SLICE)];
+  return {
+    status: engine.load(at + 4) & 0xffff,
+    headers: takeList(at + 8, HEADER_SIZE, takeHeader),
+    body: takeText(at + 16),
+  };
+}
+
+export const httpSend: typeof standIn.httpSend = (call) =>
+  ask(
+    "tollgate:policy/http@1.0.0#send",
+    (writer) => [
+      call.method === "POST" ? 1 : 0,
+      ...writer.text(call.url),
+      ...writer.list(Object.entries(call.headers ?? {}), HEADER_SIZE, (at, [name, value]) => {
+        writer.storeText(at, name);
+        writer.storeText(at + SLICE, value);
+      }),
+      ...writer.text(call.body ?? ""),
+      ...writer.optionalText(call.caBundle),
+      ...(call.timeoutMs === undefined ? [0, 0] : [1, Math.trunc(call.timeoutMs)]),
+    ],
+    takeReply,
+    REPLY_SIZE,
   );

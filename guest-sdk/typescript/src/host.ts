@@ -11,6 +11,29 @@ export interface RegistryCheck {
   fresh?: boolean | undefined;
 }
 
+/** A request to a service. */
+export interface HttpCall {
+  /** With no userinfo, dot segment or fragment. */
+  url: string;
+  /** GET by default. */
+  method?: "GET" | "POST" | undefined;
+  /** Tollgate adds no credentials and no Content-Type. */
+  headers?: Record<string, string> | undefined;
+  /** Up to 4 MiB. */
+  body?: string | undefined;
+  /** PEM certificates to trust in place of the system's. */
+  caBundle?: string | undefined;
+  /** 10,000 by default, and at most 25,000. */
+  timeoutMs?: number | undefined;
+}
+
+export interface HttpResponse {
+  status: number;
+  /** Pairs of a name in lower case and a value. */
+  headers: [string, string][];
+  body: string;
+}
+
 let context: string[] = [];
 
 /** Sets the objects that look-ups find. */
@@ -77,3 +100,8 @@ export const registryDigests: (images: readonly string[]) => (string | undefined
 export const registryManifest: (image: string) => unknown = noRegistry;
 export const registryConfig: (image: string, platform: string) => unknown = noRegistry;
 export const registryVerify: (checks: readonly RegistryCheck[]) => unknown[] = noRegistry;
+
+/** A string says why no response came. */
+export function httpSend(_call: HttpCall): HttpResponse | string {
+  throw new Error("a native test has no network; give an HttpFixture in a PolicyTest");
+}

@@ -2,6 +2,7 @@
 
 export * as authorizer from "./authorizer";
 export * as cluster from "./cluster";
+export * as http from "./http";
 export { Image, ImagePrefix } from "./image";
 export type * from "./kubernetes";
 export * as lookup from "./lookup";

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"tollgate.dev/sdk/authorizer"
+	"tollgate.dev/sdk/http"
 	"tollgate.dev/sdk/lookup"
 	"tollgate.dev/sdk/registry"
 	"tollgate.dev/sdk/tollgate"
@@ -109,6 +110,14 @@ func act(request *tollgate.Request[Widget]) (tollgate.Verdict, error) {
 		if err != nil || !access.Allowed {
 			return tollgate.Denyf("%s may not approve", request.UserInfo.Username), err
 		}
+	case "call":
+		options := http.Options{Headers: [][2]string{{"Accept", "text/plain"}}, Timeout: time.Second}
+		response, err := http.Post("https://stock.example.com/"+request.Name, []byte(`{"count":1}`), options)
+		if err != nil {
+			return tollgate.Denyf("no stock: %v", err), nil
+		}
+		header := response.Headers[0]
+		return tollgate.Denyf("%d %s=%s %s", response.Status, header[0], header[1], response.Body), nil
 	case "annotate":
 		return tollgate.Deny("annotated").WithCode(422).WithWarning("one").WithWarning("two").
 			WithAuditAnnotation("key", "value"), nil

@@ -11,7 +11,7 @@ spec:
   lookups:
     - {apiVersion: v1, kind: ConfigMap}
     - {apiVersion: example.com/v1, kind: Widget}
-  capabilities: {authorizer: true, registries: [registry.example.com]}
+  capabilities: {authorizer: true, registries: [registry.example.com], urls: ["https://stock.example.com/*"]}
 ---
 apiVersion: tollgate.dev/v1
 kind: Policy
@@ -22,7 +22,7 @@ spec:
   rules:
     - {apiGroups: [example.com], resources: [widgets], operations: [CREATE, UPDATE, DELETE]}
   settings: {limit: 9007199254740993}
-  capabilities: {authorizer: true, registries: [registry.example.com]}
+  capabilities: {authorizer: true, registries: [registry.example.com], urls: ["https://stock.example.com/*"]}
 ---
 apiVersion: tollgate.dev/v1
 kind: Policy
@@ -30,4 +30,4 @@ metadata: {name: converter}
 spec:
   module: converter.wasm
   phase: convert
-  capabilities: {authorizer: true, registries: [registry.example.com]}
+  capabilities: {authorizer: true, registries: [registry.example.com], urls: ["https://stock.example.com/*"]}

@@ -157,6 +157,30 @@ spec:
         metadata: {name: a, namespace: shop}
         spec: {action: authorize}
       expect: {allowed: false, message: "bob may not approve"}
+    - name: calls a service
+      context:
+        - apiVersion: tollgate.dev/v1
+          kind: HttpFixture
+          spec:
+            url: https://stock.example.com/a
+            method: POST
+            request: {count: 1}
+            status: 409
+            headers: {Retry-After: "5"}
+            body: épuisé
+      object: &calling
+        apiVersion: example.com/v1
+        kind: Widget
+        metadata: {name: a, namespace: shop}
+        spec: {action: call}
+      expect: {allowed: false, message: "409 retry-after=5 épuisé"}
+    - name: is told that a service does not answer
+      context:
+        - apiVersion: tollgate.dev/v1
+          kind: HttpFixture
+          spec: {url: "https://stock.example.com/*", unreachable: true}
+      object: *calling
+      expect: {allowed: false, message: "no stock: the service does not answer"}
     - name: gets an image's digest
       object:
         apiVersion: example.com/v1

@@ -75,7 +75,7 @@ impl Suite {
             .with("settings", json!({"limit": 1}))
             .with(
                 "capabilities",
-                json!({"authorizer": true, "registries": ["registry.example.com"]}),
+                json!({"authorizer": true, "registries": ["registry.example.com"], "urls": ["https://stock.example.com/*"]}),
             )
     }
 

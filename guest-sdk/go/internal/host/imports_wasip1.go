@@ -1,6 +1,9 @@
 package host
 
-import "unsafe"
+import (
+	"errors"
+	"unsafe"
+)
 
 // The linker drops the imports that a policy never calls, so it needs no grant for those.
 
@@ -130,4 +133,35 @@ func Verify(checks []Check) ([]string, error) {
 	var out answer
 	verify(lowerWords(words), uint32(len(checks)), out.pointer())
 	return liftOptions(out[0], out[1]), nil
+}
+
+//go:wasmimport tollgate:policy/http@1.0.0 send
+func send(method, url, urlLength, headers, headerCount, body, bodyLength,
+	hasCA, ca, caLength, hasTimeout, timeout uint32, out unsafe.Pointer)
+
+// Send fails if the service gives no response.
+func Send(call Call) (Reply, error) {
+	defer release()
+	var texts []string
+	for _, header := range call.Headers {
+		texts = append(texts, header[:]...)
+	}
+	// A list of pairs of strings is laid out as a list of twice as many strings.
+	headers, _ := lowerStrings(texts)
+	url, urlLength := lowerString(call.URL)
+	body := hold(unsafe.Pointer(unsafe.SliceData(call.Body)))
+	hasCA, ca, caLength := lowerOption(call.CABundle)
+	var out [6]uint32
+	send(lowerBool(call.IsPost), url, urlLength, headers, uint32(len(call.Headers)),
+		body, uint32(len(call.Body)), hasCA, ca, caLength,
+		lowerBool(call.TimeoutMs != 0), call.TimeoutMs, unsafe.Pointer(&out))
+	if out[0]&0xff != 0 {
+		return Reply{}, errors.New(liftString(out[1], out[2]))
+	}
+	reply := Reply{Status: int(out[1] & 0xffff), Body: liftString(out[4], out[5])}
+	texts = liftStrings(out[2], 2*out[3])
+	for i := 0; i < len(texts); i += 2 {
+		reply.Headers = append(reply.Headers, [2]string{texts[i], texts[i+1]})
+	}
+	return reply, nil
 }

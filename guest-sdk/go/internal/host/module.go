@@ -55,3 +55,20 @@ var BeforeRequest []func()
 
 // Cluster holds the objects that look-ups find in a native test.
 var Cluster atomic.Pointer[[]codec.Node]
+
+// A Call is the `call` of the WIT's `http` interface. An empty CABundle or TimeoutMs is absent.
+type Call struct {
+	IsPost    bool
+	URL       string
+	Headers   [][2]string
+	Body      []byte
+	CABundle  string
+	TimeoutMs uint32
+}
+
+// A Reply is that interface's `response`.
+type Reply struct {
+	Status  int
+	Headers [][2]string
+	Body    string
+}

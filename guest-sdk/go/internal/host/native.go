@@ -101,3 +101,8 @@ func Manifest(string) (string, error) { return "", errNoRegistry }
 func Config(string, string) (string, error) { return "", errNoRegistry }
 
 func Verify([]Check) ([]string, error) { return nil, errNoRegistry }
+
+// Send fails, since a native test has no network.
+func Send(Call) (Reply, error) {
+	return Reply{}, errors.New("a native test has no network; give an HttpFixture in a PolicyTest")
+}

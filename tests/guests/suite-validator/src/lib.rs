@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::hint::black_box;
+use std::time::Duration;
 
 use tollgate_sdk::prelude::*;
-use tollgate_sdk::{Level, authorizer, lookup, registry};
+use tollgate_sdk::{Level, authorizer, http, lookup, registry};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -100,6 +101,7 @@ fn judge_image(image: &str) -> Result<Verdict> {
 fn act(request: &Request, action: &str) -> Result<Verdict> {
     match action {
         "authorize" => authorize(request),
+        "call" => call(request),
         "annotate" => Ok(deny!("annotated")
             .with_code(422)
             .with_warning("one")
@@ -113,6 +115,21 @@ fn act(request: &Request, action: &str) -> Result<Verdict> {
         "spin" => spin(),
         _ => Ok(allow()),
     }
+}
+
+fn call(request: &Request) -> Result<Verdict> {
+    let url = format!("https://stock.example.com/{}", request.envelope()?.name);
+    let call = http::Call {
+        headers: vec![("Accept".into(), "text/plain".into())],
+        timeout: Some(Duration::from_secs(1)),
+        ..http::Call::post(url, r#"{"count":1}"#)
+    };
+    Ok(match http::send(&call) {
+        Ok(http::Response { status, headers, body }) => {
+            deny!("{status} {}={} {}", headers[0].0, headers[0].1, String::from_utf8(body)?)
+        }
+        Err(why) => deny!("no stock: {why}"),
+    })
 }
 
 fn authorize(request: &Request) -> Result<Verdict> {

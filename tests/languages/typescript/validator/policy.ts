@@ -3,6 +3,7 @@ import {
   authorizer,
   type ConfigMap,
   deny,
+  http,
   type KubernetesObject,
   lookup,
   policy,
@@ -74,6 +75,8 @@ function act(request: Request<Widget>): Verdict {
   switch (request.object?.spec?.action) {
     case "authorize":
       return authorize(request);
+    case "call":
+      return call(request);
     case "annotate":
       return deny("annotated")
         .withCode(422)
@@ -102,6 +105,22 @@ function authorize({ envelope: { userInfo, namespace } }: Request<Widget>): Verd
     namespace,
   });
   return access.allowed ? allow() : deny(`${userInfo.username} may not approve`);
+}
+
+function call({ envelope: { name } }: Request<Widget>): Verdict {
+  try {
+    const { status, headers, body } = http.send({
+      method: "POST",
+      url: `https://stock.example.com/${name}`,
+      headers: { Accept: "text/plain" },
+      body: '{"count":1}',
+      timeoutMs: 1000,
+    });
+    return deny(`${status} ${headers[0]?.join("=")} ${body}`);
+  } catch (error) {
+    if (error instanceof http.NoResponse) return deny(`no stock: ${error.message}`);
+    throw error;
+  }
 }
 
 function explode(): never {
