@@ -23,6 +23,7 @@ fuzz document policies/no-privileged/*.yaml examples/cloud-controller/{deploymen
 fuzz record tests/stored/recording-v1.jsonl tests/fuzz/seeds/audit-event
 fuzz bundle tests/stored/bundle-v1/manifest.json
 fuzz registry tests/fuzz/seeds/registry
+fuzz url tests/fuzz/seeds/url
 fuzz term tests/fuzz/seeds/term/*
 fuzz quantity tests/fuzz/seeds/quantity
 fuzz image tests/fuzz/seeds/image

@@ -3,6 +3,7 @@
 use bytes::Bytes;
 use serde_json::Value;
 use tollgate_api::config::{PolicyDocument, PolicyTest};
+use tollgate_api::http::{Url, UrlPattern};
 use tollgate_api::json::{self, Reads};
 use tollgate_api::review::Request;
 use tollgate_engine::harness::Subject;
@@ -54,6 +55,15 @@ pub fn bundle(input: &[u8]) {
     for artifact in tollgate_oci::assemble_unfetched(input).iter() {
         let mut parts = artifact.names().into_iter().flat_map(std::path::Path::components);
         assert!(parts.all(|part| matches!(part, Component::Normal(_))));
+    }
+}
+
+/// A URL is read the same way a second time, and a grant of it covers it.
+pub fn url(input: &[u8]) {
+    let Ok(url) = String::from_utf8_lossy(input).parse::<Url>() else { return };
+    assert_eq!(url.as_str().parse(), Ok(url.clone()));
+    if let Ok(grant) = url.as_str().parse::<UrlPattern>() {
+        assert!(grant.covers(&url));
     }
 }
 

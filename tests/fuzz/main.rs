@@ -15,6 +15,7 @@ static TARGET: LazyLock<fn(&[u8])> =
         "patch" => host::patch,
         "document" => host::document,
         "record" => host::record,
+        "url" => host::url,
         "bundle" => host::bundle,
         "registry" => tollgate_oci::fuzz::registry,
         "term" => host::term,

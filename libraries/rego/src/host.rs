@@ -12,7 +12,15 @@ pub struct Kind {
     pub plural: String,
 }
 
-/// The log, the clock, the rare builtins and the cluster's objects.
+/// Where a provider of Gatekeeper's external data is.
+#[allow(missing_docs, reason = "as in the settings of `std:rego`")]
+pub struct Provider<'a> {
+    pub url: &'a str,
+    pub ca_bundle: Option<&'a str>,
+    pub timeout_seconds: Option<u32>,
+}
+
+/// The log, the clock, the rare builtins, the providers and the cluster's objects.
 ///
 /// A cluster-scoped object is in the namespace `""`.
 pub trait Host {
@@ -28,6 +36,9 @@ pub trait Host {
     /// Runs a rare builtin on an array of arguments. Both that and the result are as
     /// [`crate::Value::to_term`] writes them. None is undefined.
     fn call_builtin(&self, name: &str, arguments: &str) -> Option<String>;
+
+    /// The JSON that the WIT's `external-data.ask` returns, which tells of an outage too.
+    fn ask_provider(&self, provider: &Provider, keys: &[String]) -> String;
 
     /// The kinds that are granted.
     fn kinds(&self) -> Vec<Kind>;

@@ -27,6 +27,6 @@ pub mod fuzz;
 pub use compile::{Compiled, Modules, Place, Reads};
 pub use error::{Error, Source};
 pub use eval::evaluate;
-pub use host::{Host, Kind};
+pub use host::{Host, Kind, Provider};
 pub use syntax::Version;
 pub use value::{Array, Entry, Object, Set, Text, Value};

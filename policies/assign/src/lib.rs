@@ -1,29 +1,23 @@
 //! Sets one field as Gatekeeper's Assign, AssignMetadata, AssignImage and ModifySet do.
 
-mod change;
-mod settings;
-mod walk;
-
-use serde_json::Value;
+use tollgate_mutators::{Mutator, Origin};
 use tollgate_sdk::prelude::*;
-
-use crate::settings::Settings;
+use tollgate_sdk::{Envelope, Operation};
 
 #[policy(mutate, check = check, settings_schema = "settings.schema.json")]
-fn assign(request: &mut Request, settings: &Settings) -> Result<Verdict> {
-    let envelope = request.envelope()?;
-    if !settings.applies_to(&envelope) {
-        return Ok(allow());
-    }
-    let (steps, change) = settings.plan()?;
-    if let Some(object) = request.object_mut()? {
-        let name = object["metadata"]["name"].as_str().unwrap_or_default();
-        let change = change.knowing(Value::from(name), envelope.namespace.into());
-        walk::apply(object, &steps, &change)?;
+fn assign(request: &mut Request, mutator: &Mutator) -> Result<Verdict> {
+    let Envelope { kind, operation, namespace, .. } = request.envelope()?;
+    if mutator.applies_to(&kind.group, &kind.version, &kind.kind, operation == Operation::Create)
+        && let Some(object) = request.object_mut()?
+    {
+        mutator.plan()?.apply(object, Origin { namespace: &namespace, username: "" })?;
     }
     Ok(allow())
 }
 
-fn check(settings: &Settings) -> Result<()> {
-    settings.plan().map(drop)
+fn check(mutator: &Mutator) -> Result<()> {
+    match mutator.plan()?.provider {
+        Some(_) => Err("externalData needs the module std:assign-external".into()),
+        None => Ok(()),
+    }
 }

@@ -5,18 +5,19 @@
 #![cfg(target_arch = "wasm32")]
 
 use tollgate_rego::admission::{self, Request, Session};
-use tollgate_rego::{Host, Kind};
+use tollgate_rego::{Host, Kind, Provider};
 use tollgate_sdk::interpreter::{self, Checks, Interpreter, Mutation, Preparation, Verdict};
 use tollgate_sdk::serde_json::Value;
 use tollgate_sdk::{Level, Result};
 
-use self::bindings::tollgate::policy::{inventory, violations};
+use self::bindings::tollgate::policy::{external_data, inventory, violations};
 
 #[allow(clippy::undocumented_unsafe_blocks, reason = "generated bindings")]
 mod bindings {
     wit_bindgen::generate!({
         path: "../../wit",
         inline: "package tollgate:rego; world rego {
+            import tollgate:policy/external-data@1.0.0;
             import tollgate:policy/inventory@1.0.0;
             import tollgate:policy/violations@1.0.0;
         }",
@@ -90,6 +91,15 @@ impl Host for Imports {
 
     fn call_builtin(&self, name: &str, arguments: &str) -> Option<String> {
         tollgate_sdk::rego::call(name, arguments.as_bytes()).map(text)
+    }
+
+    fn ask_provider(&self, provider: &Provider, keys: &[String]) -> String {
+        let provider = external_data::Provider {
+            url: provider.url.into(),
+            ca_bundle: provider.ca_bundle.map(String::from),
+            timeout_ms: provider.timeout_seconds.map(|seconds| seconds.saturating_mul(1000)),
+        };
+        text(external_data::ask(&provider, keys, true))
     }
 
     fn kinds(&self) -> Vec<Kind> {

@@ -154,9 +154,10 @@ fn the_kinds_that_a_template_reads_become_lookups() {
         annotated,
         reading("Literal", r#"cluster["v1"].Namespace[_]"#),
         reading("Vague", "cluster[_]"),
+        reading("Versionless", r#"namespace[_][_]["HorizontalPodAutoscaler"][_]"#),
     ];
     documents.extend(
-        ["Annotated", "Literal", "Vague"]
+        ["Annotated", "Literal", "Vague", "Versionless"]
             .map(|kind| constraint(kind, &kind.to_lowercase(), json!({}))),
     );
     let (output, out) = import(&documents);
@@ -164,6 +165,8 @@ fn the_kinds_that_a_template_reads_become_lookups() {
     assert_contains!(written(&out, "literal"), "kind: Namespace");
     assert_contains!(written(&out, "annotated"), "apiVersion: networking.k8s.io/v1\n");
     assert!(!written(&out, "annotated").contains("v1beta1"));
+    assert_contains!(written(&out, "versionless"), "apiVersion: autoscaling/v2\n");
+    assert!(!written(&out, "versionless").contains("autoscaling/v1"));
 
     let synced = json!({"gvks": [{"group": "", "version": "v1", "kind": "Node"}]});
     documents.push(
@@ -204,7 +207,7 @@ fn what_cannot_be_carried_over_is_named_and_not_written() {
         "http.send",
         "must be of type",
         "orphan is not",
-        "Generated",
+        "generated is not imported",
         "`namespace`",
         "Assign assign"
     );

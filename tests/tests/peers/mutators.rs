@@ -5,7 +5,7 @@ use tollgate_tests::{assert_contains, cli::Tollgate, review::Review};
 
 use crate::import::{file_of, serve_as_they_are};
 
-fn mutator(kind: &str, name: &str, location: &str, parameters: Value) -> Value {
+pub fn mutator(kind: &str, name: &str, location: &str, parameters: Value) -> Value {
     let mut spec = json!({"location": location, "parameters": parameters});
     if kind != "AssignMetadata" {
         spec["applyTo"] = json!([{"groups": [""], "versions": ["v1"], "kinds": ["Pod"]}]);
@@ -115,7 +115,7 @@ fn a_mutator_that_gatekeeper_would_refuse_does_not_load() {
             "Assign",
             "spec.a",
             json!({"assign": {"externalData": {"provider": "p"}}}),
-            "externalData",
+            "its Provider p is not among the files",
         ),
         (
             "AssignMetadata",

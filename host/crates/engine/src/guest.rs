@@ -3,6 +3,7 @@
 //! This is where a module's stated needs meet the Policy. A module gets only what the Policy names.
 //! The exception is a standard interpreter, whose needs follow from the rules in the Policy itself.
 
+use std::cmp::Reverse;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,10 +15,11 @@ use tollgate_api::config::{
 use tollgate_api::http::UrlPattern;
 use tollgate_api::json;
 use tollgate_api::review::{Fault, clip};
-use tollgate_kinds::Finding;
+use tollgate_kinds::{Finding, Model};
 use tollgate_sandbox::lookup::{Grants, Provider, Rights};
 use tollgate_sandbox::{Allowance, Context, Models, Module, Needs, Sandbox, Tenant};
 
+use crate::expansion::Expander;
 use crate::team::Team;
 
 /// A step of loading may use this much CPU time, or the policy's own timeout if that is longer.
@@ -113,6 +115,8 @@ pub struct Guest {
     pub precondition: Option<String>,
     /// Whether it reads more of the request's Namespace than its name.
     pub reads_namespace: bool,
+    /// Makes what it judges, if that is not the request's own object.
+    pub(crate) expander: Option<Arc<Expander>>,
     duty: Duty,
 }
 
@@ -170,11 +174,18 @@ impl Draft {
                 let cause = "a namespaced policy cannot check access or read registries, or call a URL; make it cluster-wide";
                 return Err(ConfigError::field("spec.settings", cause).into());
             }
+            if spec.expansion.is_some() {
+                let cause = "a namespaced policy cannot have one; make it cluster-wide";
+                return Err(ConfigError::field("spec.expansion", cause).into());
+            }
             let rules = if spec.rules.is_empty() { &needs.rules } else { &spec.rules };
             bounds.check_reach(rules, &rights.lookups)?;
             rights.confined_to = Some(namespace.to_owned());
         }
-        let reads_namespace = rights.namespace && !needs.namespace_name_only;
+        let expansion = spec.expansion.as_ref().filter(|_| duty != Duty::Conditions);
+        let expander = expansion.map(Expander::new).transpose()?.map(Arc::new);
+        let reads_namespace = (rights.namespace && !needs.namespace_name_only)
+            || expander.as_ref().is_some_and(|it| it.reads_namespace());
         context.grants = Grants::open(provider, rights);
         context.coverage = needs.coverage.filter(|_| sandbox.measures_coverage()).map(Arc::new);
         // A team's denial must not pass for another policy's.
@@ -189,7 +200,8 @@ impl Draft {
             Phase::Mutate => needs.preconditions.of_envelope,
             Phase::Validate | Phase::Convert => needs.preconditions.of_request,
         };
-        let precondition = precondition.filter(|_| is_trusted);
+        // The API server does not see a generated object.
+        let precondition = precondition.filter(|_| is_trusted && expander.is_none());
         Ok(Self {
             guest: Guest {
                 module,
@@ -198,6 +210,7 @@ impl Draft {
                 author,
                 precondition,
                 reads_namespace,
+                expander,
                 duty,
             },
             timeout,
@@ -212,29 +225,22 @@ impl Draft {
 
     /// Fails if the module does not accept the settings. `wasm` is the module's own bytes.
     pub async fn finish(self, wasm: &[u8], is_shadow: bool) -> Result<Guest, Fault> {
-        let Guest {
-            module,
-            mut context,
-            names_itself,
-            author,
-            precondition,
-            reads_namespace,
-            duty,
-        } = self.guest;
-        module.check_settings(&context, loading_deadline(&context)).await?;
+        let mut guest = self.guest;
+        let Guest { module, context, author, duty, .. } = &mut guest;
+        module.check_settings(context, loading_deadline(context)).await?;
         // A team's policy gets no snapshot, since compiling one has no time limit.
         if author.team().is_none() {
-            context.snapshot = module.snapshot(&context, wasm).await;
+            context.snapshot = module.snapshot(context, wasm).await;
         }
         let tenant = match author.team() {
             Some(team) => Tenant::Team(team.share.clone()),
             None if is_shadow => Tenant::Shadow,
             None => Tenant::Cluster,
         };
-        context.shares = duty != Duty::Module && matches!(author, Author::Cluster) && !is_shadow;
+        context.shares = *duty != Duty::Module && matches!(author, Author::Cluster) && !is_shadow;
         let Allowance { policy, memory, .. } = &*context.allowance;
         context.allowance = Allowance::new(policy.clone(), self.timeout, *memory, tenant);
-        Ok(Guest { module, context, names_itself, author, precondition, reads_namespace, duty })
+        Ok(guest)
     }
 }
 
@@ -266,6 +272,18 @@ async fn needs(
         "rules": spec.rules,
         "lookups": spec.lookups,
     });
+    // Its expressions are checked against the kind that it is shown.
+    let expansion = spec.expansion.as_ref().filter(|_| duty != Duty::Conditions);
+    if let Some(last) = expansion.and_then(|it| it.templates.last()) {
+        let kind = &last.generated;
+        let plural = context.models.current().resource(&kind.api_version(), &kind.kind).plural;
+        usage["rules"] = json!([{
+            "apiGroups": [kind.group],
+            "apiVersions": [kind.version],
+            "resources": [plural],
+            "operations": ["CREATE"],
+        }]);
+    }
     if duty != Duty::Conditions && context.sandbox.measures_coverage() {
         usage["coverage"] = true.into();
     }
@@ -296,7 +314,29 @@ async fn needs(
         )
     });
     needs.findings = findings.map(|finding| finding.below(field)).collect();
+    for kind in &needs.lookups_in_any_version {
+        needs.lookups.extend(versions_of(kind, &context.models.current())?);
+    }
     Ok(needs)
+}
+
+/// The kind in each API group that has one of this name. A group gives only its newest stable
+/// version, since the others hold the same objects.
+fn versions_of(kind: &str, model: &Model) -> Result<Vec<LookupKind>, ConfigError> {
+    let stored = model.resources().filter(|it| it.kind == kind && it.sub_resource.is_empty());
+    let mut stored: Vec<_> = stored.collect();
+    stored.sort_by_key(|it| {
+        (&it.group, it.version.contains("alpha"), it.version.contains("beta"), Reverse(&it.version))
+    });
+    stored.dedup_by_key(|it| &it.group);
+    if stored.is_empty() {
+        let cause = format!(
+            "it reads {kind} in any version, and no such kind is known; add its CRD, list it in \
+             spec.lookups, or for a template add Gatekeeper's Config or SyncSet to the files"
+        );
+        return Err(ConfigError::field("spec.settings", cause));
+    }
+    Ok(stored.iter().map(|it| LookupKind::new(&it.group, &it.version, kind)).collect())
 }
 
 fn rights(spec: &PolicySpec, needs: &Needs, duty: Duty) -> Result<Rights, PolicyError> {

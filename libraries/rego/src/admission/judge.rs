@@ -3,6 +3,7 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use tollgate_json::order_text;
 
+use super::providers::WithProviders;
 use super::{Convention, NAMESPACE_FIELDS, Plan, inventory};
 use crate::error::Error;
 use crate::eval::evaluate;
@@ -105,6 +106,9 @@ fn run<'a>(
     data: Value<'a>,
     host: &dyn Host,
 ) -> Result<Option<Value<'a>>, Error> {
+    let with_providers =
+        (!plan.providers.is_empty()).then(|| WithProviders::new(host, plan.providers));
+    let host = with_providers.as_ref().map_or(host, |it| it as &dyn Host);
     if !plan.checks.is_empty()
         && let Ok(Some(held)) = evaluate(plan.checks, Some(input.clone()), data.clone(), host)
     {

@@ -5,6 +5,7 @@ mod inventory;
 mod judge;
 mod needs;
 mod prepare;
+mod providers;
 
 pub use checks::Check;
 pub use judge::{Request, Session, Verdict, judge};
@@ -43,6 +44,8 @@ struct Plan<'a> {
     given: &'a str,
     /// The JSON of the globs for namespaces that the inventory leaves out.
     unsynced: &'a str,
+    /// The JSON of the providers that it can ask. It is empty unless it calls `external_data`.
+    providers: &'a str,
     /// The program of `checks`. It is empty unless coverage is measured.
     checks: &'a [u8],
     program: &'a [u8],
@@ -55,6 +58,7 @@ impl<'a> Plan<'a> {
         let mut bytes = flags.map(u8::from).to_vec();
         write_section(self.given.as_bytes(), &mut bytes);
         write_section(self.unsynced.as_bytes(), &mut bytes);
+        write_section(self.providers.as_bytes(), &mut bytes);
         write_section(self.checks, &mut bytes);
         bytes.extend(self.program);
         bytes
@@ -67,6 +71,7 @@ impl<'a> Plan<'a> {
             if is_gatekeeper { Convention::Gatekeeper } else { Convention::AdmissionReview };
         let given = read_text(&mut rest)?;
         let unsynced = read_text(&mut rest)?;
+        let providers = read_text(&mut rest)?;
         let checks = read_section(&mut rest)?;
         Ok(Self {
             convention,
@@ -74,6 +79,7 @@ impl<'a> Plan<'a> {
             has_lookups,
             given,
             unsynced,
+            providers,
             checks,
             program: rest,
         })

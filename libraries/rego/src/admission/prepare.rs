@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 
 use super::checks::{self, Check};
-use super::{Convention, NAMESPACE_FIELDS, Plan, needs};
+use super::{Convention, NAMESPACE_FIELDS, Plan, needs, providers};
 use crate::compile::{Dialect, Modules, Reads};
 use crate::error::{Error, Problem, Source};
 use crate::syntax::{Module, Version};
 use crate::value::{Text, Value};
 
-const KEYS: [&str; 8] = [
+const KEYS: [&str; 9] = [
     "source",
     "libs",
     "version",
@@ -18,6 +18,7 @@ const KEYS: [&str; 8] = [
     "data",
     "syncedKinds",
     "unsyncedNamespaces",
+    "providers",
 ];
 
 /// Settings that have been compiled.
@@ -87,6 +88,33 @@ impl Settings {
             return Err(wrong("each of `unsyncedNamespaces` must be a string"));
         }
         Ok(Value::array(globs.to_vec()).to_json())
+    }
+
+    /// Those that the code can ask, and a finding for each that it names and that is not there.
+    fn providers(
+        &self,
+        asked: &BTreeSet<Option<String>>,
+    ) -> Result<(Vec<Value<'static>>, Vec<Value<'static>>), Error> {
+        let mut unknown: BTreeSet<_> = asked.iter().flatten().map(String::as_str).collect();
+        let mut reached = Vec::new();
+        for entry in self.list("providers")? {
+            let (name, _) = providers::read(entry).ok_or_else(|| {
+                wrong("each of `providers` has a name, a url, and optionally a caBundle and timeoutSeconds")
+            })?;
+            if unknown.remove(name) || asked.contains(&None) {
+                reached.push(entry.clone());
+            }
+        }
+        let finding = |name| {
+            let message = format!(
+                "external_data asks the provider {name:?}, and there is none of that name; add its Provider"
+            );
+            Value::object([
+                ("field".into(), "providers".into()),
+                ("message".into(), message.into()),
+            ])
+        };
+        Ok((reached, unknown.into_iter().map(finding).collect()))
     }
 
     fn synced_kinds(&self) -> Result<Vec<(&str, &str)>, Error> {
@@ -160,11 +188,20 @@ pub fn prepare(settings: &str, policy: &str) -> Result<Prepared, Error> {
     let pointers = needs::pointers(&compiled.reads, &["input", convention.request_key(), "object"]);
     let pointers =
         pointers.filter(|_| !mutates).map(|it| Value::array(it.into_iter().map(Value::from)));
-    let lookups =
-        if is_gatekeeper { lookups(&compiled.reads, &settings, has_lookups)? } else { vec![] };
+    let Lookups { exact, in_any_version } = match is_gatekeeper {
+        true => lookups(&compiled.reads, &settings, has_lookups)?,
+        false => Lookups::default(),
+    };
+    let (providers, findings) = settings.providers(&compiled.providers)?;
+    let urls = providers.iter().filter_map(|provider| provider.field("url").cloned());
+    let grants = under("urls", Value::array(urls));
+    let providers = (!compiled.providers.is_empty()).then(|| Value::array(providers).to_json());
     let needs = Value::object([
         ("reads".into(), pointers.unwrap_or_default()),
-        ("lookups".into(), Value::array(lookups)),
+        ("lookups".into(), Value::array(exact)),
+        ("lookupsInAnyVersion".into(), Value::array(in_any_version)),
+        ("grants".into(), grants),
+        ("findings".into(), Value::array(findings)),
         ("namespace".into(), reads_namespace.into()),
         ("regoBuiltins".into(), calls_rare_builtins.into()),
     ]);
@@ -174,6 +211,7 @@ pub fn prepare(settings: &str, policy: &str) -> Result<Prepared, Error> {
         has_lookups,
         given: &given.to_json(),
         unsynced: &settings.unsynced_namespaces()?,
+        providers: &providers.unwrap_or_default(),
         checks: checks.as_ref().map_or(&[], |checks| &checks.program),
         program: &compiled.program,
     };
@@ -221,17 +259,24 @@ fn outside_of_gatekeepers_data(keys: &[&str]) -> Option<String> {
     (!matches!(keys, ["lib" | "inventory", ..])).then_some(message)
 }
 
+#[derive(Default)]
+struct Lookups {
+    exact: Vec<Value<'static>>,
+    /// The names of kinds whose API versions the host is to find.
+    in_any_version: Vec<Value<'static>>,
+}
+
 /// The kinds that the Rego names, and those of `syncedKinds` that it may reach.
-fn lookups(
-    reads: &Reads,
-    settings: &Settings,
-    has_lookups: bool,
-) -> Result<Vec<Value<'static>>, Error> {
+fn lookups(reads: &Reads, settings: &Settings, has_lookups: bool) -> Result<Lookups, Error> {
     let synced = settings.synced_kinds()?;
     let mut kinds = BTreeSet::new();
+    let mut in_any_version = Vec::new();
     for pattern in needs::inventory_kinds(reads) {
         match pattern {
             (Some(version), Some(kind)) => _ = kinds.insert((version, kind)),
+            (None, Some(kind)) if synced.is_empty() && !has_lookups => {
+                in_any_version.push(kind.to_owned().into());
+            }
             _ if synced.is_empty() && !has_lookups => {
                 return Err(wrong(
                     "the Rego reads data.inventory and does not say which kinds; list them in \
@@ -245,5 +290,5 @@ fn lookups(
     }
     let entry = |key: &'static str, value: &str| (key.into(), value.to_owned().into());
     let kind = |(version, kind)| Value::object([entry("apiVersion", version), entry("kind", kind)]);
-    Ok(kinds.into_iter().map(kind).collect())
+    Ok(Lookups { exact: kinds.into_iter().map(kind).collect(), in_any_version })
 }

@@ -63,6 +63,8 @@ pub(crate) enum Body {
     Pure(for<'c, 'a> fn(&Call<'c, 'a>) -> Outcome<'a>),
     /// The host does, in the sandbox of the rare builtins.
     Rare,
+    /// Gatekeeper's `external_data`, which the host is given as it is a rare one.
+    ExternalData,
     Now,
 
     Print,

@@ -276,8 +276,9 @@ pub static BUILTINS: &[Builtin] = &[
     rare("yaml.is_valid", "s > b"),
     rare("yaml.marshal", "* > s"),
     rare("yaml.unmarshal", "s > *"),
+    // Gatekeeper's
+    special("external_data", "* > *", Body::ExternalData),
     // Refused at load
-    special("external_data", "o > o", NETWORKED),
     special("http.send", "o(s:*) > o", NETWORKED),
     special("net.lookup_ip_addr", "s > e(s)", NETWORKED),
     special("rand.intn", "s n > n", RANDOM),

@@ -24,6 +24,7 @@ pub(crate) use resolve::DataCheck;
 pub(crate) use types::Dialect;
 
 use std::cell::OnceCell;
+use std::collections::BTreeSet;
 
 use self::annotations::Annotations;
 use self::encode::Encoder;
@@ -34,7 +35,7 @@ use self::tree::{NodeId, Role, Tree};
 use self::types::Subject;
 use crate::builtins::{BUILTINS, Body};
 use crate::error::{Error, Position, Problem, Source, locate};
-use crate::syntax::{self, Kind, Module, Version};
+use crate::syntax::{self, Collection, Kind, Module, Version};
 use crate::value::Value;
 
 type Result<T> = std::result::Result<T, Problem>;
@@ -50,6 +51,8 @@ pub struct Compiled {
     pub reads: Reads,
     /// Whether it can call [`crate::Host::call_builtin`] or [`crate::Host::now_ns`].
     pub calls_rare_builtins: bool,
+    /// The provider of each call of `external_data`. None is one that is not known until then.
+    pub(crate) providers: BTreeSet<Option<String>>,
     /// The position of each rule that the entrypoint can need, whatever the settings.
     pub(crate) used_rules: Vec<Position>,
 }
@@ -141,6 +144,7 @@ impl<'s> Modules<'s> {
             program: Encoder::new(self.sources, &tree, &plans).program(entrypoint, patterns),
             reads,
             calls_rare_builtins,
+            providers: providers(&plans),
             used_rules,
         })
     }
@@ -226,6 +230,39 @@ fn builtins(plans: &[Plan]) -> impl Iterator<Item = (usize, usize)> {
         Replacement::Callee(Callee::Builtin(index)) => Some((*index, 0)),
         _ => None,
     }))
+}
+
+fn providers(plans: &[Plan]) -> BTreeSet<Option<String>> {
+    let is_external = |index: usize| matches!(BUILTINS[index].body, Body::ExternalData);
+    if !builtins(plans).any(|(index, _)| is_external(index)) {
+        return BTreeSet::new();
+    } else if replacements(plans).next().is_some() {
+        return [None].into();
+    }
+    let named = parts(plans).filter_map(|part| match part {
+        Part::Expr(Expr::Call(Callee::Builtin(index), arguments, _)) if is_external(*index) => {
+            Some(arguments.first().and_then(provider_of).map(String::from))
+        }
+        _ => None,
+    });
+    named.collect()
+}
+
+/// The `provider` of an object, if it and all the object's keys are constants.
+fn provider_of(request: &Expr) -> Option<&str> {
+    let members = match request {
+        Expr::Scalar(constant) => return constant.field("provider")?.as_str(),
+        Expr::Collection(Collection::Object, members) => members,
+        _ => return None,
+    };
+    let mut provider = None;
+    for member in members.chunks(2) {
+        let [Expr::Scalar(key), value] = member else { return None };
+        if key.as_str() == Some("provider") {
+            provider = if let Expr::Scalar(name) = value { name.as_str() } else { None };
+        }
+    }
+    provider
 }
 
 fn check_builtins(plans: &[Plan]) -> Result<()> {

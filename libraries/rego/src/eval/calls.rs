@@ -53,7 +53,7 @@ impl<'a> Machine<'_, 'a> {
         let call = Call { arguments: &arguments, patterns: &self.patterns };
         let result = match builtin.body {
             Body::Pure(run) => run(&call),
-            Body::Rare => {
+            Body::Rare | Body::ExternalData => {
                 let arguments = Value::array(call.to_vec()).to_term();
                 self.host.call_builtin(builtin.name, &arguments).and_then(Value::from_term)
             }

@@ -166,13 +166,72 @@ fn wrong_settings_and_what_gatekeeper_refuses_are_refused() {
         (source("unused := data.t.other"), "refuse data.t.other"),
         (violation("data[_]"), "refuse data;"),
         (violation("http.send({})"), "a policy has no network"),
-        (violation("external_data({})"), "a policy has no network"),
+        (with("providers", json!([{"name": "a", "uri": "b"}])), "each of `providers`"),
         (violation("data.inventory.cluster[_][_][_]"), "does not say which kinds"),
     ] {
         let error =
             admission::prepare(&settings.to_string(), "{}").err().expect(wanted).to_string();
         assert!(error.contains(wanted), "{error}");
     }
+}
+
+fn with_providers(body: &str) -> Json {
+    let mut settings = violation(body);
+    settings["parameters"] = json!({"provider": "b"});
+    settings["providers"] = json!([{"name": "a", "url": "A"}, {"name": "b", "url": "B"}]);
+    settings
+}
+
+#[test]
+fn only_the_providers_that_the_code_can_ask_are_granted() {
+    let asking = |provider: &str| {
+        format!(r#"external_data({{"provider": {provider}, "keys": [input.review.name]}})"#)
+    };
+    for (body, urls, findings) in [
+        ("true".into(), json!([]), 0),
+        (asking(r#""a""#), json!(["A"]), 0),
+        (r#"external_data({"provider": "b", "keys": ["k"]})"#.into(), json!(["B"]), 0),
+        (asking("input.parameters.provider"), json!(["B"]), 0),
+        (asking("input.review.namespace"), json!(["A", "B"]), 0),
+        (asking(r#""c""#), json!([]), 1),
+    ] {
+        let needs = needs(&with_providers(&body));
+        assert_eq!(needs["grants"]["urls"], urls, "{body}");
+        assert_eq!(needs["findings"].as_array().unwrap().len(), findings, "{body}");
+    }
+}
+
+#[test]
+fn external_data_has_gatekeepers_result_and_asks_once() {
+    let result = |responses, errors, status, error| json!({"responses": responses, "errors": errors, "status_code": status, "system_error": error});
+    let missing = "key is not found in provider cache";
+    for (provider, keys, expected, calls) in [
+        ("a", r#"{"bad", "k"}"#, result(json!([["k", "K"]]), json!([["bad", "no"]]), 200, ""), 1),
+        ("a", "[]", result(json!([]), json!([]), 0, ""), 0),
+        ("a", r#"["down"]"#, result(json!(null), json!(null), 500, "down"), 1),
+        ("c", r#"["k"]"#, result(json!(null), json!(null), 400, missing), 0),
+        ("a", "[1]", json!(null), 0),
+    ] {
+        let call = format!(r#"external_data({{"provider": "{provider}", "keys": {keys}}})"#);
+        let body = format!("r := {call}; r == {call}; msg := json.marshal(r)");
+        let cluster = cluster();
+        let message = messages(&with_providers(&body), &cluster).pop();
+        let found = message.map_or(Json::Null, |it| serde_json::from_str(&it).unwrap());
+        assert_eq!((found, cluster.asked.borrow().len()), (expected, calls), "{call}");
+    }
+}
+
+#[test]
+fn a_kind_in_any_version_is_left_to_the_host_unless_kinds_are_listed() {
+    let mut settings = violation(r#"data.inventory.namespace[_][_]["Ingress"][_]"#);
+    let needs = |settings: &Json| -> Json {
+        serde_json::from_str(&admission::prepare(&settings.to_string(), "{}").unwrap().needs)
+            .unwrap()
+    };
+    assert_eq!(needs(&settings)["lookupsInAnyVersion"], json!(["Ingress"]));
+    settings["syncedKinds"] = json!([{"apiVersion": "a/v1", "kind": "Ingress"}]);
+    assert_eq!(needs(&settings)["lookupsInAnyVersion"], json!([]));
+    assert_eq!(needs(&settings)["lookups"], settings["syncedKinds"]);
 }
 
 #[test]

@@ -92,6 +92,8 @@ pub struct Cluster {
     pub failures: RefCell<Vec<usize>>,
     /// The name of each call that read objects.
     pub calls: RefCell<Vec<&'static str>>,
+    /// Each call of a provider, as its URL and keys.
+    pub asked: RefCell<Vec<Json>>,
     /// Whether a call needed keys, and there was no binary to make it.
     pub needed_keys: Cell<bool>,
 }
@@ -153,6 +155,20 @@ impl Host for Cluster {
             }
         }
         result.unwrap_or_else(|fault| Some(Json::from(format!("a fault: {fault}")).to_string()))
+    }
+
+    /// It is down for the key `down`, has an error for `bad`, and gives any other in upper case.
+    fn ask_provider(&self, provider: &tollgate_rego::Provider, keys: &[String]) -> String {
+        self.asked.borrow_mut().push(json!([provider.url, keys]));
+        let item = |key: &String| match key.as_str() {
+            "bad" => json!({"key": key, "error": "no"}),
+            _ => json!({"key": key, "value": key.to_uppercase()}),
+        };
+        let response = match keys.iter().any(|key| key == "down") {
+            true => json!({"statusCode": 500, "hasFailed": true, "systemError": "down"}),
+            false => json!({"statusCode": 200, "items": Vec::from_iter(keys.iter().map(item))}),
+        };
+        response.to_string()
     }
 
     fn kinds(&self) -> Vec<Kind> {

@@ -1,5 +1,5 @@
 //! `Assigns` runs Gatekeeper's mutators as Gatekeeper does: all in order, again and again, until a
-//! pass leaves the object as it found it.
+//! pass leaves the object as it found it. Those with external data then run once.
 //!
 //! The API server calls a webhook at most twice, and these mutators may be in several entries. So
 //! the turn of any one of them runs them all, and later turns find nothing left to do.
@@ -11,7 +11,7 @@ use bytes::Bytes;
 use tokio::time::{Instant, timeout};
 use tollgate_api::json;
 use tollgate_api::review::{Decision, Fault, Labels, Outcome, Request};
-use tollgate_location::Target;
+use tollgate_mutators::Target;
 
 use super::terms::{Terms, Turn};
 use super::{Chain, enforce};
@@ -94,9 +94,13 @@ impl Assigns {
         let mut decision = Decision::default();
         // Each has the number of changes that the object had seen when it last ran.
         let mut running = Vec::new();
+        let mut external = Vec::new();
         for member in self.selected(original).await {
             match &member.set_aside {
                 Some(reason) => member.pass_over(reason, &request, terms, &mut decision),
+                None if member.policy().spec.module == "std:assign-external" => {
+                    external.push(member)
+                }
                 None => running.push((member, None)),
             }
         }
@@ -126,11 +130,8 @@ impl Assigns {
                 pass.outcomes.retain(|outcome| number == 0 || outcome.object.is_none());
             }
             decision.absorb(pass);
-            if !decision.allowed() {
-                decision.discard_mutation();
-                return decision;
-            } else if is_settled {
-                return decision;
+            if is_settled || !decision.allowed() {
+                return finish(&external, request, decision, deadline, terms).await;
             }
         }
         decision.discard_mutation();
@@ -167,6 +168,30 @@ impl Assigns {
         };
         self.members.iter().filter(is_selected).collect()
     }
+}
+
+/// Runs the mutators with external data on the object that the others have settled on.
+async fn finish(
+    external: &[&Member],
+    mut request: Request,
+    mut decision: Decision,
+    deadline: Instant,
+    terms: &Terms,
+) -> Decision {
+    for member in external {
+        if !decision.allowed() {
+            break;
+        }
+        let answer = member.chain.admit(&request, deadline, terms).await;
+        if let Some(object) = answer.mutated_object() {
+            request = with_own_labels(request.with_object(object.clone()));
+        }
+        decision.absorb(answer);
+    }
+    if !decision.allowed() {
+        decision.discard_mutation();
+    }
+    decision
 }
 
 impl Member {

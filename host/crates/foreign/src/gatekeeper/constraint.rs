@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 use serde_json::Value;
-use tollgate_api::config::{Mode, Scope};
+use tollgate_api::config::{GroupVersionKind, Mode, Scope};
 use tollgate_api::json::or_default;
 
 use crate::{Input, Reason, fields};
@@ -18,10 +18,10 @@ pub struct Constraint {
     scoped_enforcement_actions: Option<Vec<ScopedAction>>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Match {
-    kinds: Option<Vec<KindMatch>>,
+    pub kinds: Option<Vec<KindMatch>>,
     pub scope: Option<Scope>,
     pub name: Option<String>,
     pub namespaces: Option<Vec<String>>,
@@ -32,7 +32,7 @@ pub struct Match {
 }
 
 /// Whether an object was sent as it is, or made by expanding a workload.
-#[derive(PartialEq, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Deserialize)]
 pub enum Origin {
     All,
     Generated,
@@ -52,7 +52,7 @@ pub struct KindMatch {
 /// Ordered from weakest to strongest.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[serde(rename_all = "lowercase")]
-enum Action {
+pub enum Action {
     Scoped,
     Dryrun,
     Warn,
@@ -72,8 +72,8 @@ struct EnforcementPoint {
     name: Point,
 }
 
-#[derive(PartialEq, Deserialize)]
-enum Point {
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+pub enum Point {
     #[serde(rename = "audit.gatekeeper.sh")]
     Audit,
     #[serde(rename = "gator.gatekeeper.sh")]
@@ -85,6 +85,16 @@ enum Point {
 }
 
 impl Match {
+    /// Whether it matches objects of this origin, which is not `All`.
+    pub fn takes(&self, origin: Origin) -> bool {
+        self.source.is_none_or(|source| source == Origin::All || source == origin)
+    }
+
+    pub fn has_kind(&self, kind: &GroupVersionKind) -> bool {
+        let has = |list: &[String], item| list == ["*"] || list.contains(item);
+        self.kinds().iter().any(|it| has(&it.api_groups, &kind.group) && has(&it.kinds, &kind.kind))
+    }
+
     /// At least one entry, in which a list that matches anything is `["*"]`.
     pub fn kinds(&self) -> Vec<KindMatch> {
         let mut entries =
@@ -109,26 +119,24 @@ impl Constraint {
         Ok(constraint)
     }
 
-    /// The Policy's mode. None stands for the default, `enforce`.
-    pub fn mode(&self) -> Option<Mode> {
-        let admits = |point: &EnforcementPoint| matches!(point.name, Point::Admission | Point::Any);
-        let scoped = self.scoped_enforcement_actions.iter().flatten();
-        let at_admission = scoped.filter(|each| each.enforcement_points.iter().any(admits));
-        let action = match self.enforcement_action.unwrap_or(Action::Deny) {
-            Action::Scoped => at_admission.map(|each| each.action).max().unwrap_or(Action::Dryrun),
-            action => action,
-        };
-        match action {
-            Action::Deny => None,
-            Action::Warn => Some(Mode::Warn),
-            Action::Dryrun | Action::Scoped => Some(Mode::Audit),
+    /// The Policy's mode. None stands for the default, `enforce`. An ExpansionTemplate's action
+    /// replaces the Constraint's, if Gatekeeper runs the Constraint at admission at all.
+    pub fn mode(&self, replacement: Option<Action>) -> Option<Mode> {
+        match self.action_at(Point::Admission).map(|own| replacement.unwrap_or(own)) {
+            Some(Action::Deny) => None,
+            Some(Action::Warn) => Some(Mode::Warn),
+            Some(Action::Dryrun | Action::Scoped) | None => Some(Mode::Audit),
         }
     }
 
-    pub fn is_audited(&self) -> bool {
-        let mut points =
-            self.scoped_enforcement_actions.iter().flatten().flat_map(|it| &it.enforcement_points);
-        self.enforcement_action != Some(Action::Scoped)
-            || points.any(|it| matches!(it.name, Point::Audit | Point::Any))
+    /// The strongest action there. None if the Constraint is scoped to other points.
+    pub fn action_at(&self, point: Point) -> Option<Action> {
+        let is_there = |it: &EnforcementPoint| it.name == point || it.name == Point::Any;
+        let scoped = self.scoped_enforcement_actions.iter().flatten();
+        let there = scoped.filter(|each| each.enforcement_points.iter().any(is_there));
+        match self.enforcement_action.unwrap_or(Action::Deny) {
+            Action::Scoped => there.map(|each| each.action).max(),
+            action => Some(action),
+        }
     }
 }

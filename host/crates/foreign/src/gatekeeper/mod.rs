@@ -1,8 +1,11 @@
-//! This module makes a Policy of each Gatekeeper Constraint and mutator, from its template and any Config.
+//! This module makes a Policy of each Gatekeeper Constraint and mutator, from its template and any Config,
+//! Providers and ExpansionTemplates.
 
 mod config;
 mod constraint;
+mod expansion;
 mod mutator;
+mod provider;
 mod schema;
 mod selection;
 mod suite;
@@ -10,13 +13,14 @@ mod template;
 
 use std::sync::Arc;
 
-use serde_json::json;
-use tollgate_api::config::{Phase, PolicySpec, Rule, RuleOperation};
+use serde_json::{Value, json};
+use tollgate_api::config::{ExpansionTemplate, Phase, PolicySpec, Rule, RuleOperation};
 use tollgate_kinds::Finding;
-use tollgate_location::Target;
+use tollgate_mutators::Target;
 
 use self::config::{Config, Process};
-use self::constraint::{Constraint, Match, Origin};
+use self::constraint::{Constraint, KindMatch, Match, Origin, Point};
+use self::expansion::{Expander, Expanders};
 use self::selection::Selection;
 use self::suite::GatorSuites;
 use self::template::{Code, Template};
@@ -34,6 +38,10 @@ struct Documents<'a> {
     templates: Vec<&'a Input>,
     /// Where each mutator writes.
     targets: Vec<(&'a Input, Target)>,
+    /// In the order in which Gatekeeper runs them.
+    mutators: Vec<&'a Input>,
+    providers: Vec<&'a Input>,
+    expanders: Expanders,
     resources: Arc<Resources>,
     config: Config,
 }
@@ -52,6 +60,8 @@ impl Engine for Gatekeeper {
             ),
             (CONSTRAINTS, &[]),
             ("config.gatekeeper.sh/v1alpha1", &[]),
+            ("expansion.gatekeeper.sh/v1beta1", &["ExpansionTemplate"]),
+            ("externaldata.gatekeeper.sh/v1beta1", &[]),
         ]
     }
 
@@ -61,7 +71,13 @@ impl Engine for Gatekeeper {
 
     fn library<'a>(&self, context: &Context<'a>) -> Box<dyn Library + 'a> {
         let is_template = |it: &&Input| it.group() == "templates.gatekeeper.sh";
+        let is_mutator = |it: &&Input| it.group() == "mutations.gatekeeper.sh";
+        let mut mutators: Vec<_> = context.inputs.iter().filter(is_mutator).collect();
+        mutators.sort_by_key(|it| (it.kind(), it.name()));
         Box::new(Documents {
+            mutators,
+            providers: context.inputs.iter().filter(|it| provider::is_one(it)).collect(),
+            expanders: Expanders::of(context.inputs),
             templates: context.inputs.iter().filter(is_template).collect(),
             targets: context
                 .inputs
@@ -75,7 +91,7 @@ impl Engine for Gatekeeper {
 
     fn is_imported(&self, spec: &PolicySpec, abi: &str) -> bool {
         match spec.module.as_str() {
-            "std:assign" => true,
+            "std:assign" | "std:assign-external" => true,
             "std:rego" => {
                 spec.settings["entrypoint"] == "violation"
                     && spec.settings["version"].is_string()
@@ -116,13 +132,21 @@ impl Library for Documents<'_> {
 
     fn translate(&self, input: &Input) -> Result<Part, Reason> {
         match input.group().strip_suffix(".gatekeeper.sh") {
-            Some("constraints") => self.constraint(input).map(Part::from),
-            Some("mutations") => mutator::translate(input, self).map(Part::from),
+            Some("constraints") => self.constraint(input),
+            Some("mutations") => mutator::translate(input, self),
             Some("config" | "syncset") => config::check(input).map(|()| Part::Used),
+            _ if expansion::is_one(input) => self.expanders.check(input).map(|()| Part::Used),
+            _ if provider::is_one(input) => provider::settings(input).map(|_| Part::Used),
             // A template without a Constraint enforces nothing in Gatekeeper either.
             Some("templates" | "test") => Ok(Part::Used),
-            Some("connection" | "expansion" | "externaldata" | "status") => {
-                unsupported("Tollgate has nothing like it")
+            Some("connection") => unsupported(
+                "it exports Gatekeeper's violations; Tollgate writes those as Events and reports",
+            ),
+            Some("status") => {
+                unsupported("it is the status of one of Gatekeeper's pods, and no policy")
+            }
+            Some("expansion" | "externaldata") => {
+                unsupported("of its API group, only ExpansionTemplates and Providers are known")
             }
             None if config::is_webhook(input) => Ok(Part::Used),
             _ => Ok(Part::Unrelated),
@@ -131,7 +155,7 @@ impl Library for Documents<'_> {
 }
 
 impl Documents<'_> {
-    fn constraint(&self, input: &Input) -> Result<Translated, Reason> {
+    fn constraint(&self, input: &Input) -> Result<Part, Reason> {
         let defining =
             self.templates.iter().filter(|it| template::defined_kind(it) == input.kind());
         let Some(template) = input.closest(defining.copied()).pop() else {
@@ -142,31 +166,93 @@ impl Documents<'_> {
         let parameters = template.parameters(constraint.parameters.clone())?;
         let operations = template.operations(&self.config.operations);
         let matching = &constraint.matching;
-        let selection =
-            Selection::of(&matching.kinds(), matching.scope, &operations, &self.resources);
-        let mut translated = self.matching(
-            input.name(),
-            matching,
-            selection,
-            "spec.match.kinds",
-            config::VALIDATING,
-        )?;
-        let spec = &mut translated.spec;
-        spec["mode"] = json!(constraint.mode());
-        spec["audit"] = json!(Some(constraint.is_audited()).filter(|is_audited| !is_audited));
-        match &template.code {
+        let (module, settings) = match &template.code {
             Code::Cel(cel) => {
                 let metadata = json!({"name": input.name()});
                 let params = json!({"kind": input.kind(), "metadata": metadata, "spec": {"parameters": parameters}});
-                spec["module"] = "std:cel".into();
-                spec["settings"] = cel.settings(params);
+                ("std:cel", cel.settings(params))
             }
-            Code::Rego(code) => {
-                spec["module"] = "std:rego".into();
-                spec["settings"] = template.rego_settings(code, parameters, &self.config)?;
+            Code::Rego(code) => (
+                "std:rego",
+                template.rego_settings(code, parameters, &self.config, &self.providers)?,
+            ),
+        };
+        let is_audited = constraint.action_at(Point::Audit).is_some();
+        let judging = |mut translated: Translated, action| {
+            let spec = &mut translated.spec;
+            spec["mode"] = json!(constraint.mode(action));
+            spec["audit"] = json!((!is_audited).then_some(false));
+            spec["module"] = module.into();
+            spec["settings"] = settings.clone();
+            translated
+        };
+        let mut policies = Vec::new();
+        if matching.takes(Origin::Original) {
+            let selection =
+                Selection::of(&matching.kinds(), matching.scope, &operations, &self.resources);
+            let field = "spec.match.kinds";
+            let own = self.matching(input.name(), matching, selection, field, config::VALIDATING);
+            policies.push(judging(own, None));
+        }
+        // A generated object is always a new one.
+        if matching.takes(Origin::Generated) && operations.contains(&RuleOperation::Create) {
+            for last in self.expanders.iter().filter(|it| matching.has_kind(&it.template.generated))
+            {
+                policies.push(judging(self.implied(input, matching, last, &settings), last.action));
             }
         }
-        Ok(translated)
+        Ok(if policies.is_empty() { Part::Unbound } else { Part::Policies(policies) })
+    }
+
+    /// The Policy that is sent the workloads from which `last` generates what a Constraint matches.
+    /// `settings` are those of the Constraint's module.
+    fn implied(
+        &self,
+        input: &Input,
+        matching: &Match,
+        last: &Expander,
+        settings: &Value,
+    ) -> Translated {
+        let with_mutators = |it: &Expander| ExpansionTemplate {
+            mutators: mutator::of_generated(&it.template.generated, self),
+            ..it.template.clone()
+        };
+        let templates: Vec<_> =
+            self.expanders.path_to(last).into_iter().map(with_mutators).collect();
+        let workloads = templates.iter().flat_map(|template| &template.apply_to);
+        let workloads = workloads
+            .map(|it| KindMatch { api_groups: it.groups.clone(), kinds: it.kinds.clone() });
+        let operations = [RuleOperation::Create, RuleOperation::Update];
+        let selection =
+            Selection::of(&Vec::from_iter(workloads), matching.scope, &operations, &self.resources);
+        // The templates check the kind themselves.
+        let selection = Selection { is_too_wide: false, ..selection };
+        let name = format!("{}.{}", input.name(), last.template.name);
+        let field = "its ExpansionTemplates' applyTo";
+        // The name and the labels are those of the generated object, and the rest is the workload's.
+        let of_workload = Match { name: None, label_selector: None, ..matching.clone() };
+        let mut translated =
+            self.matching(&name, &of_workload, selection, field, config::VALIDATING);
+        let spec = &mut translated.spec;
+        spec["expansion"] = json!({"templates": templates});
+        if let Some(name) = matching.name.as_deref().filter(|name| !name.is_empty()) {
+            spec["expansion"]["objectName"] = name.into();
+        }
+        if let Some(selector) = &matching.label_selector {
+            spec["expansion"]["objectSelector"] = selector.clone();
+        }
+        let mutators = templates.iter().flat_map(|template| &template.mutators);
+        let mut urls: Vec<_> =
+            mutators.filter_map(|it| it.settings["provider"]["url"].as_str()).collect();
+        if !urls.is_empty() {
+            // A Policy that names URLs gets no others, so those of its Rego must be among them.
+            let of_rego = settings["providers"].as_array().into_iter().flatten();
+            urls.extend(of_rego.filter_map(|provider| provider["url"].as_str()));
+            urls.sort_unstable();
+            urls.dedup();
+            spec["capabilities"] = json!({"urls": urls});
+        }
+        translated
     }
 
     /// A Policy with the fields that say which requests are judged. Where the rules are too wide, a
@@ -178,11 +264,8 @@ impl Documents<'_> {
         selection: Selection,
         field: &str,
         processes: &[Process],
-    ) -> Result<Translated, Reason> {
+    ) -> Translated {
         let Selection { rules, is_too_wide, awaited, findings } = selection;
-        if matching.source == Some(Origin::Generated) {
-            return unsupported("match.source is Generated, and Tollgate expands no workloads");
-        }
         let (excluded, by_process) = self.config.exclusions(processes);
         let conditions = [
             ("kinds", is_too_wide.then(|| selection::kind_condition(&matching.kinds()))),
@@ -203,6 +286,6 @@ impl Documents<'_> {
         });
         let placed = |it: Finding| Finding::new(format!("{field}{}", it.field), it.message);
         let findings = findings.into_iter().map(placed).collect();
-        Ok(Translated { awaited, findings, takes_exceptions: true, ..Translated::new(name, spec) })
+        Translated { awaited, findings, takes_exceptions: true, ..Translated::new(name, spec) }
     }
 }

@@ -12,10 +12,11 @@ use tollgate_api::json::{self, or_default};
 use tollgate_api::kinds::split;
 use tollgate_api::review::{Operation, Request, Verdict, assemble};
 
+use super::constraint::{Constraint, Point};
 use crate::suite::{
     CaseResult, Failure, LoadedPolicy, Run, Submission, SuiteError, Suites, invalid, named_files,
 };
-use crate::{Input, Part, Reason};
+use crate::{Input, Part, Reason, Translated};
 
 pub struct GatorSuites;
 
@@ -75,6 +76,35 @@ struct Checked {
     is_unmatched: bool,
 }
 
+/// A test's Constraint, as the Policies that it becomes.
+struct Loaded {
+    /// Each with whether it judges generated objects.
+    policies: Vec<(Box<dyn LoadedPolicy>, bool)>,
+    /// False if its actions are scoped to other enforcement points than gator.
+    is_in_scope: bool,
+}
+
+impl Loaded {
+    /// None if nothing matches the request. gator expands a manifest, but not a review.
+    fn violations(
+        &self,
+        request: &Request,
+        is_review: bool,
+        inventory: &[Document],
+    ) -> Result<Option<Vec<String>>, SuiteError> {
+        if !self.is_in_scope {
+            return Ok(Some(Vec::new()));
+        }
+        let mut violations: Option<Vec<String>> = None;
+        for (policy, _) in self.policies.iter().filter(|(_, expands)| !(is_review && *expands)) {
+            if let Some(verdict) = policy.judge(request, inventory)? {
+                violations.get_or_insert_default().extend(messages(verdict));
+            }
+        }
+        Ok(violations)
+    }
+}
+
 impl Suites for GatorSuites {
     fn api_version(&self) -> &'static str {
         "test.gatekeeper.sh/v1alpha1"
@@ -93,9 +123,6 @@ impl Suites for GatorSuites {
         let suite: Suite = json::typed(suite)?;
         let mut results = Vec::new();
         for test in suite.tests.iter().filter(|test| !suite.skip && !test.skip) {
-            if test.expansion.is_some() {
-                return invalid(format!("test {}: Tollgate has no ExpansionTemplates", test.name));
-            }
             for check in test.checks() {
                 let name = check.name();
                 if !run.wants(&test.name, name) {
@@ -105,7 +132,7 @@ impl Suites for GatorSuites {
                 let checked = match check {
                     Check::Case(case) => test.case(case, run),
                     Check::IsInvalid => test.is_invalid(run),
-                    Check::Loads => test.policy(&[], run).map(|_| Checked::default()),
+                    Check::Loads => test.load(&[], run).map(|_| Checked::default()),
                 };
                 let Checked { failures, is_unmatched } =
                     checked.map_err(|error| error.within(format!("case {}/{name}", test.name)))?;
@@ -154,9 +181,10 @@ impl Test {
         for file in &case.inventory {
             inventory.extend(run.read(file, document::parse)?);
         }
-        let policy = self.policy(&inventory, run)?;
+        let loaded = self.load(&inventory, run)?;
         let request = request(object, &inventory, run)?;
-        let violations = policy.judge(&request, &inventory)?.map(messages);
+        let violations =
+            loaded.violations(&request, object.kind == "AdmissionReview", &inventory)?;
         let mut failures = Vec::new();
         for assertion in &case.assertions {
             failures.extend(assertion.failure(violations.as_deref().unwrap_or_default())?);
@@ -168,7 +196,7 @@ impl Test {
 
     /// Any other error than the Constraint's own, such as a missing file, makes the test unusable.
     fn is_invalid(&self, run: &mut Run) -> Result<Checked, SuiteError> {
-        let failures = match self.policy(&[], run) {
+        let failures = match self.load(&[], run) {
             Ok(_) => vec!["the Constraint loads".into()],
             Err(error) if blames_the_constraint(&error, &run.path(&self.constraint)) => Vec::new(),
             Err(error) => return Err(error),
@@ -176,14 +204,10 @@ impl Test {
         Ok(Checked { failures, is_unmatched: false })
     }
 
-    fn policy(
-        &self,
-        inventory: &[Document],
-        run: &mut Run,
-    ) -> Result<Box<dyn LoadedPolicy>, SuiteError> {
+    fn load(&self, inventory: &[Document], run: &mut Run) -> Result<Loaded, SuiteError> {
         let mut inputs = Vec::new();
         let mut files = Vec::new();
-        for name in [&self.template, &self.constraint] {
+        for name in [&self.template, &self.constraint].into_iter().chain(&self.expansion) {
             inputs.extend(run.inputs(name)?);
             files.resize(inputs.len(), run.path(name));
         }
@@ -196,13 +220,20 @@ impl Test {
                 policies.extend(own);
             }
         }
-        match <[_; 1]>::try_from(policies) {
-            Ok([policy]) => run.harness.load(policy),
-            Err(_) => {
-                let file = run.path(&self.constraint);
-                invalid(format!("{} must hold one Constraint", file.display()))
-            }
-        }
+        let judging: Vec<_> = inputs.iter().filter(|it| crate::is_a_policy(it)).collect();
+        let Some(Ok(constraint)) =
+            judging.first().filter(|_| judging.len() == 1).map(|it| Constraint::of(it))
+        else {
+            let file = run.path(&self.constraint);
+            return invalid(format!("{} must hold one Constraint", file.display()));
+        };
+        let is_in_scope = constraint.action_at(Point::Gator).is_some();
+        let load = |policy: Translated| {
+            let expands = policy.spec["expansion"].is_object();
+            Ok((run.harness.load(policy)?, expands))
+        };
+        let policies = policies.into_iter().map(load).collect::<Result<_, SuiteError>>()?;
+        Ok(Loaded { policies, is_in_scope })
     }
 }
 

@@ -8,6 +8,7 @@ use tollgate_api::config::{LookupKind, RuleOperation};
 use tollgate_api::json::{self, or_default};
 
 use super::config::{Config, Process};
+use super::provider;
 use super::schema::{self, Unlisted};
 use crate::fields::{self, only};
 use crate::{Input, Reason, unsupported};
@@ -172,12 +173,17 @@ impl<'a> Template<'a> {
         code: &Rego,
         parameters: Value,
         config: &Config,
+        providers: &[&Input],
     ) -> Result<Value, Reason> {
         let version = code.version.as_deref().filter(|version| !version.is_empty()).unwrap_or("v0");
         let mut settings =
             json!({"version": version, "entrypoint": "violation", "parameters": parameters});
-        // Any other template need not load again whenever the Config changes.
-        if code.libs.iter().chain([&code.rego]).any(|text| text.contains("inventory")) {
+        // Any other template need not load again whenever the Config or a Provider changes.
+        let mentions = |word| code.libs.iter().chain([&code.rego]).any(|text| text.contains(word));
+        if mentions("external_data") {
+            settings["providers"] = provider::all(self.input, providers).into();
+        }
+        if mentions("inventory") {
             let mut kinds = [self.required_kinds()?, config.synced.clone()].concat();
             kinds.sort();
             kinds.dedup();

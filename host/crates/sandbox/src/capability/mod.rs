@@ -31,6 +31,7 @@ use tollgate_api::config::LookupKind;
 use tollgate_api::document::Document;
 use tollgate_api::http::HttpCall;
 use tollgate_api::image::ImageQuestion;
+pub(crate) use urls::Destination;
 pub use urls::{KeysQuestion, ProviderCache};
 pub(crate) use watched::Watched;
 pub use watched::{Call, watch_calls};

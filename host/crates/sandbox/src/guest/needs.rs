@@ -18,6 +18,8 @@ pub struct Needs {
     /// The default for `spec.rules`.
     pub rules: Vec<Rule>,
     pub lookups: Vec<LookupKind>,
+    /// The names of more kinds, which it reads in whatever API version they have.
+    pub lookups_in_any_version: Vec<String>,
     /// Those of `lookups` that count as empty where there is neither a cluster nor a context.
     pub optional_lookups: Vec<LookupKind>,
     /// Whether it gets the Namespace that a request is in.

@@ -10,7 +10,7 @@ use tollgate_objects::{Field, LookupError, Object, Store};
 
 use super::inventory::{Inventory, Latest, Layout, building};
 use super::{NoContext, OfflineLookups, Provider};
-use crate::capability::{Answer, Answerer, Granted, Question, Watched};
+use crate::capability::{Answer, Answerer, Destination, Granted, Question, Watched};
 use crate::runtime::{Transcript, cpu};
 
 #[derive(Clone, Default)]
@@ -237,6 +237,19 @@ impl Grants {
     /// For the host itself, which matches a namespace selector. No guest reaches this.
     pub async fn namespace(&self, name: &str) -> Answer {
         self.0.answerer.answer(&Question::Object(LookupKind::namespaces(), name.into())).await
+    }
+
+    /// For the host itself, which runs Gatekeeper's mutators on a generated object. It needs the
+    /// same grant as a guest's call.
+    pub async fn ask_provider(
+        &self,
+        url: String,
+        ca_bundle: Option<String>,
+        timeout_ms: Option<u32>,
+        keys: Vec<String>,
+    ) -> Result<Bytes, Fault> {
+        let destination = Destination { url, ca_bundle, timeout_ms };
+        self.capabilities().ask_provider(destination, keys, false).await
     }
 
     fn check_place(&self, namespace: &str) -> Result<(), LookupError> {

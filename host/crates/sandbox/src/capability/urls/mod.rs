@@ -49,10 +49,10 @@ pub(super) fn terms() -> Terms {
 }
 
 /// Where a guest wants to call, as it wrote that.
-struct Destination {
-    url: String,
-    ca_bundle: Option<String>,
-    timeout_ms: Option<u32>,
+pub(crate) struct Destination {
+    pub url: String,
+    pub ca_bundle: Option<String>,
+    pub timeout_ms: Option<u32>,
 }
 
 impl Granted<'_> {
@@ -73,7 +73,7 @@ impl Granted<'_> {
         decode(&answer).ok_or_else(|| Fault::Unavailable(format!("{origin} gave no reply")))
     }
 
-    async fn ask_provider(
+    pub async fn ask_provider(
         self,
         destination: Destination,
         keys: Vec<String>,

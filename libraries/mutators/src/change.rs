@@ -1,12 +1,15 @@
 //! A `Change` is what happens to the value at the end of a location.
 
 use serde_json::Value;
-use tollgate_sdk::Result;
+
+use crate::Result;
+use crate::external::ExternalData;
 
 pub enum Change {
     Set(Value),
     SetToName,
     SetToNamespace,
+    External(ExternalData),
     /// The domain, the path and the tag of an image. An empty one stays as it is.
     Image([String; 3]),
     Merge(Vec<Value>),
@@ -14,18 +17,13 @@ pub enum Change {
 }
 
 impl Change {
-    pub fn knowing(self, name: Value, namespace: Value) -> Self {
-        match self {
-            Self::SetToName => Self::Set(name),
-            Self::SetToNamespace => Self::Set(namespace),
-            other => other,
-        }
-    }
-
     /// The new value, or None to leave it missing.
-    pub fn of(&self, old: Option<&Value>) -> Result<Option<Value>> {
+    pub fn of(&self, old: Option<&Value>, name: &str, namespace: &str) -> Result<Option<Value>> {
         Ok(match (self, old) {
             (Self::Set(value), _) => Some(value.clone()),
+            (Self::SetToName, _) => Some(name.into()),
+            (Self::SetToNamespace, _) => Some(namespace.into()),
+            (Self::External(_), _) => return Err("its provider has not been asked".into()),
             (Self::Image(parts), None) => Some(image(parts, "").into()),
             (Self::Image(parts), Some(Value::String(old))) => Some(image(parts, old).into()),
             (Self::Merge(values), None) => Some(values.clone().into()),

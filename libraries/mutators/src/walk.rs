@@ -1,10 +1,12 @@
 //! This module follows a location through an object, and makes what is missing on the way.
 
 use serde_json::{Map, Value};
-use tollgate_location::Node;
-use tollgate_sdk::Result;
 
-use crate::change::Change;
+use crate::Result;
+use crate::location::Node;
+
+/// Gives the new value at the end of a location from the old, or None to leave it as it is.
+pub type Change<'a> = dyn FnMut(Option<&Value>) -> Result<Option<Value>> + 'a;
 
 pub struct Step {
     pub node: Node,
@@ -19,7 +21,7 @@ impl Step {
 }
 
 /// Returns whether the end of the location was reached. What was made on the way stays only then.
-pub fn apply(current: &mut Value, steps: &[Step], change: &Change) -> Result<bool> {
+pub fn apply(current: &mut Value, steps: &[Step], change: &mut Change) -> Result<bool> {
     let Some((step, rest)) = steps.split_first() else { return Ok(false) };
     match (&step.node, current) {
         (Node::Field(name), Value::Object(members)) => {
@@ -27,7 +29,7 @@ pub fn apply(current: &mut Value, steps: &[Step], change: &Change) -> Result<boo
                 return Ok(false);
             }
             let Some(next) = rest.first() else {
-                members.extend(change.of(members.get(name))?.map(|value| (name.clone(), value)));
+                members.extend(change(members.get(name))?.map(|value| (name.clone(), value)));
                 return Ok(true);
             };
             if let Some(member) = members.get_mut(name) {
@@ -58,7 +60,7 @@ pub fn apply(current: &mut Value, steps: &[Step], change: &Change) -> Result<boo
             );
             for item in items.iter_mut().filter(|item| is_chosen(item)) {
                 if rest.is_empty() {
-                    *item = change.of(None)?.unwrap_or_default();
+                    *item = change(None)?.unwrap_or_default();
                     return Ok(true);
                 }
                 is_reached |= apply(item, rest, change)?;
@@ -66,11 +68,9 @@ pub fn apply(current: &mut Value, steps: &[Step], change: &Change) -> Result<boo
             items.truncate(items.len() - usize::from(!exists && !is_reached));
             Ok(is_reached)
         }
-        (Node::Field(name), _) => {
-            Err(format!("the location expects an object that holds {name}").into())
-        }
+        (Node::Field(name), _) => Err(format!("the location expects an object that holds {name}")),
         (Node::Item { key, .. }, _) => {
-            Err(format!("the location expects a list of items with a {key}").into())
+            Err(format!("the location expects a list of items with a {key}"))
         }
     }
 }

@@ -1,21 +1,25 @@
-//! The settings are a mutator's kind and spec, and are checked as Gatekeeper checks those.
+//! A `Mutator` is a mutator's kind and spec, which are checked as Gatekeeper checks those.
 
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
-use tollgate_location::{self as location, Node};
-use tollgate_sdk::{Envelope, Operation, Result};
 
+use crate::Result;
 use crate::change::{Change, split_image};
+use crate::external::{ExternalData, Provider};
+use crate::location::{self, Node};
+use crate::plan::Plan;
 use crate::walk::Step;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct Settings {
+pub struct Mutator {
     kind: Kind,
     #[serde(default)]
     apply_to: Vec<ApplyTo>,
     location: String,
     parameters: Parameters,
+    /// The one that `externalData` names.
+    provider: Option<Provider>,
 }
 
 #[derive(Clone, Copy, Deserialize, PartialEq)]
@@ -80,6 +84,7 @@ struct Assigned {
     #[serde(default, deserialize_with = "present")]
     value: Option<Value>,
     from_metadata: Option<FromMetadata>,
+    external_data: Option<ExternalData>,
 }
 
 #[derive(Deserialize)]
@@ -111,31 +116,32 @@ fn present<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Value>, 
 
 impl Assigned {
     fn change(&self) -> Result<Change> {
-        match (&self.value, self.from_metadata.as_ref().map(|it| it.field.as_str())) {
-            (Some(value), None) => Ok(Change::Set(value.clone())),
-            (None, Some("name")) => Ok(Change::SetToName),
-            (None, Some("namespace")) => Ok(Change::SetToNamespace),
-            (None, Some(_)) => Err("fromMetadata.field is name or namespace".into()),
-            _ => Err("assign needs either a value or fromMetadata".into()),
+        let field = self.from_metadata.as_ref().map(|it| it.field.as_str());
+        match (&self.value, field, &self.external_data) {
+            (Some(value), None, None) => Ok(Change::Set(value.clone())),
+            (None, Some("name"), None) => Ok(Change::SetToName),
+            (None, Some("namespace"), None) => Ok(Change::SetToNamespace),
+            (None, Some(_), None) => Err("fromMetadata.field is name or namespace".into()),
+            (None, None, Some(data)) => data.check().map(|()| Change::External(data.clone())),
+            _ => Err("assign needs either a value, fromMetadata or externalData".into()),
         }
     }
 }
 
-impl Settings {
-    pub fn applies_to(&self, Envelope { kind, operation, .. }: &Envelope) -> bool {
-        let operation =
-            if *operation == Operation::Create { Applied::Create } else { Applied::Update };
+impl Mutator {
+    pub fn applies_to(&self, group: &str, version: &str, kind: &str, is_new: bool) -> bool {
+        let operation = if is_new { Applied::Create } else { Applied::Update };
         let fits = |it: &ApplyTo| {
-            it.groups.contains(&kind.group)
-                && it.versions.contains(&kind.version)
-                && it.kinds.contains(&kind.kind)
+            it.groups.iter().any(|it| it == group)
+                && it.versions.iter().any(|it| it == version)
+                && it.kinds.iter().any(|it| it == kind)
                 && (it.operations.is_empty()
                     || it.operations.iter().any(|it| *it == Applied::Any || *it == operation))
         };
         self.apply_to.is_empty() || self.apply_to.iter().any(fits)
     }
 
-    pub fn plan(&self) -> Result<(Vec<Step>, Change)> {
+    pub fn plan(&self) -> Result<Plan> {
         let nodes = location::parse(&self.location)?;
         let change = self.change()?;
         self.check_location(&nodes, &change)?;
@@ -157,7 +163,11 @@ impl Settings {
         if let (Kind::AssignMetadata, Some(last)) = (self.kind, steps.last_mut()) {
             last.must_exist = Some(false);
         }
-        Ok((steps, change))
+        require(
+            self.provider.is_some() == matches!(change, Change::External(_)),
+            "externalData and a provider go together",
+        )?;
+        Ok(Plan { steps, change, provider: self.provider.clone() })
     }
 
     fn change(&self) -> Result<Change> {
@@ -200,6 +210,10 @@ impl Settings {
         if self.kind == Kind::AssignMetadata {
             let is_entry = matches!(nodes, [root, map, Node::Field(_)] if is(root, "metadata") && (is(map, "labels") || is(map, "annotations")));
             require(is_entry, "the location must be one label or annotation")?;
+            require(
+                !matches!(change, Change::External(data) if !data.is_by_username()),
+                "externalData.dataSource must be Username",
+            )?;
             return require(
                 !matches!(change, Change::Set(value) if !value.is_string()),
                 "the value must be a string",

@@ -3,13 +3,13 @@
 
 use serde_json::Value;
 
-use crate::path::{Node, parse};
+use crate::location::{Node, parse};
 
 /// Where one mutator writes, and in which kinds of object.
 pub struct Target {
     apply_to: Vec<Value>,
     nodes: Vec<Node>,
-    /// None for an Assign, which may write anything.
+    /// None for an Assign of a value, which may write anything.
     written: Option<Type>,
 }
 
@@ -26,6 +26,9 @@ impl Target {
     /// conflicts with nothing, or is malformed.
     pub fn of(kind: &str, spec: &Value) -> Option<Self> {
         let written = match kind {
+            "Assign" if spec["parameters"]["assign"]["externalData"].is_object() => {
+                Some(Type::Text)
+            }
             "Assign" => None,
             "AssignImage" => Some(Type::Text),
             "ModifySet" => Some(Type::Set),
