@@ -2,7 +2,10 @@
 
 mod admission;
 mod builtins;
+mod expansion;
+mod external_data;
 mod gatekeeper;
+mod gatekeeper_oracle;
 mod gator;
 mod groups;
 mod host_calls;
@@ -16,6 +19,7 @@ mod kyverno_suites;
 mod mutators;
 mod rego;
 mod servers;
+mod services;
 
 use std::fs;
 

@@ -8,6 +8,7 @@ pub mod activity;
 pub mod chain;
 pub mod compare;
 pub mod exemptions;
+mod expansion;
 pub mod findings;
 #[cfg(test)]
 mod fixtures;

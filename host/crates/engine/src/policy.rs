@@ -323,8 +323,11 @@ impl Policy {
     }
 
     pub async fn admit(&self, request: &Request, deadline: Instant) -> Result<Verdict, Fault> {
-        let Guest { module, context, .. } = self.guest()?;
-        module.admit(context, deadline, self.spec.phase, request).await
+        let Guest { module, context, expander, .. } = self.guest()?;
+        match expander {
+            None => module.admit(context, deadline, self.spec.phase, request).await,
+            Some(expander) => Box::pin(expander.admit(module, context, request, deadline)).await,
+        }
     }
 
     /// Like [`Self::admit`], in a cluster where these writes are done.
@@ -335,10 +338,13 @@ impl Policy {
         request: &Request,
         deadline: Instant,
     ) -> Result<Verdict, Fault> {
-        let guest = self.guest()?;
-        let mut context = guest.context.clone();
+        let Guest { module, context, expander, .. } = self.guest()?;
+        let mut context = context.clone();
         context.grants = context.grants.with_held(kind, writes);
-        guest.module.admit(&context, deadline, self.spec.phase, request).await
+        match expander {
+            None => module.admit(&context, deadline, self.spec.phase, request).await,
+            Some(expander) => Box::pin(expander.admit(module, &context, request, deadline)).await,
+        }
     }
 
     pub async fn convert(

@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    API_VERSION, AllowExceptions, Capabilities, ConfigError, Exception, FailurePolicy, Limits,
-    LookupKind, MatchCondition, Mode, Phase, Reinvocation, Rule, Selector, Severity, names,
+    API_VERSION, AllowExceptions, Capabilities, ConfigError, Exception, Expansion, FailurePolicy,
+    Limits, LookupKind, MatchCondition, Mode, Phase, Reinvocation, Rule, Selector, Severity, names,
     resource, team,
 };
 
@@ -70,6 +70,9 @@ pub struct PolicySpec {
     /// CEL conditions, for any module. One that is false skips the policy; an error is a fault.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub match_conditions: Vec<MatchCondition>,
+    /// Shows a validator what a workload would create, in place of the workload that it matches.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expansion: Option<Expansion>,
     /// Added to every denial.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
@@ -123,7 +126,7 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 impl PolicySpec {
     /// Whether it is one of Gatekeeper's mutators, which run together until they change nothing.
     pub fn runs_to_a_fixed_point(&self) -> bool {
-        self.module == "std:assign"
+        matches!(&*self.module, "std:assign" | "std:assign-external")
             && self.phase == Phase::Mutate
             && self.path.is_none()
             && self.tenant.is_none()
@@ -263,6 +266,7 @@ impl PolicyDocument {
             );
         }
         spec.capabilities.validate()?;
+        spec.expansion.iter().try_for_each(|expansion| expansion.validate(spec))?;
         for (index, exception) in spec.exceptions.iter().enumerate() {
             exception
                 .validate()
