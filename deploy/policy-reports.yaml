@@ -1,4 +1,4 @@
-# The least that `tollgate audit --write-reports` needs. Skip it if the cluster has these CRDs.
+# The least that `tollgate audit` needs to write reports. Skip it if the cluster has these CRDs.
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use tollgate_oci::{Access, Keyless, PrivateRegistry, Signers};
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Registries")]
 pub struct AccessOptions {
     /// Also trust this CA for registries, in PEM; repeat it for more
@@ -27,7 +27,7 @@ pub struct AccessOptions {
     pull_secret: Vec<PathBuf>,
 }
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Registries")]
 pub struct SignerOptions {
     /// Load only artifacts that cosign signed with this key; repeat it to accept any of several

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use clap::builder::BoolishValueParser;
 use tollgate_api::config::{LookupKind, TeamBounds, parse_bytes};
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 #[command(next_help_heading = "NamespacedPolicies")]
 pub struct TeamOptions {
     /// Globs of the modules that they may use

@@ -8,7 +8,7 @@ use reqwest::{Method, blocking::RequestBuilder};
 use serde_json::{Value, json};
 
 use crate::{
-    client::{Client, Endpoint},
+    client::{self, Client, Endpoint},
     folder::{Folder, Update},
     pki::{Authority, LOOPBACK},
     port::Port,
@@ -139,6 +139,22 @@ impl Cluster {
             })
         });
         self.api_server = Some(process);
+    }
+
+    /// Puts up to 128 objects straight into etcd, which is many times faster than creating them. Each
+    /// must be as the API server would store it.
+    pub fn store(&self, plural: &str, objects: &[Value]) {
+        let put = |object: &Value| {
+            let metadata = &object["metadata"];
+            let namespace = metadata["namespace"].as_str().unwrap();
+            let name = metadata["name"].as_str().unwrap();
+            let key = BASE64_STANDARD.encode(format!("/registry/{plural}/{namespace}/{name}"));
+            json!({"requestPut": {"key": key, "value": BASE64_STANDARD.encode(object.to_string())}})
+        };
+        let transaction = json!({"success": Vec::from_iter(objects.iter().map(put))});
+        let address = format!("http://{}/v3/kv/txn", self.ports.etcd.address());
+        let answer = client::builder("").build().unwrap().post(address).json(&transaction).send();
+        answer.unwrap().error_for_status().unwrap();
     }
 
     pub fn audit_log(&self) -> PathBuf {

@@ -1,22 +1,23 @@
-//! `tollgate audit` runs validators over the objects that are already in a cluster.
+//! `tollgate audit` runs policies over the objects that are already in a cluster.
 
+mod once;
 mod output;
+mod policies;
+mod rollouts;
+mod watch;
 
-use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
-use tollgate_api::config::Phase;
-use tollgate_cluster::audit::{Auditor, Reports, Target};
-use tollgate_cluster::{Caches, resources};
-use tollgate_engine::load::load_what_works;
-use tollgate_engine::routes::Routes;
+use tollgate_cluster::audit::{Auditor, Target};
 use tollgate_plan::Service;
 
-use self::output::{Format, Output};
-use super::options::PolicyOptions;
-use super::{Finding, check};
+use self::output::Format;
+use crate::Finding;
+use crate::options::PolicyOptions;
+use crate::serve::follow::FollowOptions;
+use crate::serve::interval;
 
 #[derive(clap::Args)]
 #[command(mut_arg("sources", |sources| sources.required(false)))]
@@ -24,8 +25,8 @@ pub struct Args {
     /// With -p, also use the cluster's Policy resources and exceptions
     #[arg(long)]
     cluster_policies: bool,
-    /// With no -p: Tollgate's Service, if the cluster has several or you may read only its namespace
-    #[arg(long, value_name = "NAMESPACE/NAME", conflicts_with = "sources")]
+    /// Tollgate's Service, if the cluster has several or you may read only its namespace
+    #[arg(long, value_name = "NAMESPACE/NAME")]
     service: Option<Service>,
     /// Audit only this namespace
     #[arg(short, long)]
@@ -33,6 +34,21 @@ pub struct Args {
     /// Keep one PolicyReport for each namespace, and remove stale ones
     #[arg(long)]
     write_reports: bool,
+    /// Keep the reports current as objects, policies and exceptions change, until stopped
+    #[arg(long, conflicts_with_all = ["namespace", "output", "exit_zero"])]
+    watch: bool,
+    /// With --watch: how often to judge everything again, for policies that ask a registry or the time
+    #[arg(long, value_name = "DURATION", default_value = "1h", value_parser = interval, requires = "watch")]
+    resync_interval: Duration,
+    /// With --watch: how often to ask a registry what a tag names
+    #[arg(long, value_name = "DURATION", default_value = "60s", value_parser = interval, requires = "watch")]
+    poll_interval: Duration,
+    /// Run mutators and validators on what each workload would make next, and list what would break by owner
+    #[arg(long, conflicts_with_all = ["watch", "write_reports"])]
+    rollouts: bool,
+    /// List only what -p breaks and these earlier policies do not; `cluster` stands for those served; repeatable
+    #[arg(long, value_name = "SOURCE", requires = "rollouts")]
+    against: Vec<String>,
     /// Exit 0 although there are violations, as a Job should
     #[arg(long)]
     exit_zero: bool,
@@ -41,122 +57,64 @@ pub struct Args {
     output: Format,
     #[command(flatten)]
     policies: PolicyOptions,
+    #[command(flatten)]
+    engines: FollowOptions,
 }
 
-struct Run {
-    auditor: Auditor,
-    output: Output,
-    reports: Option<Reports>,
-    progress: ProgressBar,
-}
-
-pub async fn run(mut args: Args) -> Result<Finding> {
+pub async fn run(args: Args) -> Result<Finding> {
     Auditor::check_connection().await?;
-    let mut is_namespace_unconfirmed = false;
-    if let Some(name) = &args.namespace {
-        let exists = Auditor::has_namespace(name).await.context("cannot reach the cluster")?;
-        ensure!(exists != Some(false), "the cluster has no namespace {name:?}");
-        is_namespace_unconfirmed = exists.is_none();
+    if args.watch {
+        return watch::run(args).await;
     }
-    let (validators, mut problems) = validators(&mut args).await?;
-    let (auditor, targets) =
-        Auditor::new(validators, &mut problems).await.context("cannot reach the cluster")?;
-    let style = ProgressStyle::with_template("{bar:30} {pos}/{len} {msg}")?;
-    let progress = ProgressBar::new(0).with_style(style);
-    let reports = args.write_reports.then(Reports::default);
-    let mut run = Run { auditor, output: Output::begin(args.output)?, reports, progress };
-
-    let namespace = args.namespace.as_deref();
-    let targets: Vec<_> =
-        targets.iter().filter(|target| target.namespaced || namespace.is_none()).collect();
-    for target in &targets {
-        if let Err(error) = run.audit(target, namespace).await {
-            problems.push(format!(
-                "{} of {}: {error:#}",
-                target.resource.kind, target.resource.api_version
-            ));
-        }
-    }
-    run.progress.finish_and_clear();
-    if is_namespace_unconfirmed && run.output.objects() == 0 {
-        problems.push(
-            "no object was found, and without the right to get the Namespace, a misspelt one \
-             cannot be told from an empty one"
-                .into(),
-        );
-    }
-    let violations = run.output.end(&problems)?;
-    if let Some(reports) = run.reports {
-        reports
-            .write(namespace, &problems)
-            .await
-            .context("cannot write the PolicyReports of wgpolicyk8s.io/v1alpha2")?;
-    }
-    ensure!(problems.is_empty(), "the audit is incomplete:\n{}", problems.join("\n"));
-    ensure!(
-        !targets.is_empty(),
-        "nothing was audited: no validating policy without `audit: false` has a rule for the \
-         CREATE of a {}kind that this cluster lists",
-        if namespace.is_some() { "namespaced " } else { "" }
-    );
+    let scope = Scope::of(&args).await?;
+    let violations = match args.rollouts {
+        true => rollouts::run(&args, &scope).await?,
+        false => once::run(&args, &scope).await?,
+    };
     Ok(Finding::adverse_if(violations > 0 && !args.exit_zero))
 }
 
-/// The policies of `-p`, and why any is missing.
-async fn given(args: &mut Args) -> Result<(Routes, Vec<String>)> {
-    args.policies.expand_chart_values()?;
-    let loader = args.policies.load.loader()?.with_lookups(Arc::new(Caches::default()));
-    let mut store = args.cluster_policies.then(resources::watch);
-    let mut unlisted = None;
-    if let Some(resources) = &store {
-        unlisted = resources.listed().await.err().map(|error| error.to_string());
+/// The part of the cluster that is audited, with the checks that something was.
+struct Scope<'a> {
+    namespace: Option<&'a str>,
+    /// Whether the user may not read the Namespace, so that it may not exist.
+    is_unconfirmed: bool,
+}
+
+impl<'a> Scope<'a> {
+    async fn of(args: &'a Args) -> Result<Self> {
+        let Some(name) = args.namespace.as_deref() else {
+            return Ok(Self { namespace: None, is_unconfirmed: false });
+        };
+        let exists = Auditor::has_namespace(name).await.context("cannot reach the cluster")?;
+        ensure!(exists != Some(false), "the cluster has no namespace {name:?}");
+        Ok(Self { namespace: Some(name), is_unconfirmed: exists.is_none() })
     }
-    store.take_if(|_| unlisted.is_some());
-    let (routes, mut problems) =
-        load_what_works(loader, &args.policies.sources, store.as_ref()).await?;
-    problems.extend(unlisted);
-    Ok((routes, problems))
-}
 
-/// Also returns why any policy is missing.
-async fn validators(args: &mut Args) -> Result<(Routes, Vec<String>)> {
-    let (routes, problems) = if args.policies.sources.is_empty() {
-        let live =
-            check::cluster::load(&mut args.policies, args.service.as_ref(), &BTreeSet::new())
-                .await?;
-        (live.routes, Vec::new())
-    } else {
-        given(args).await?
-    };
-    let validators = routes.policies().filter(|policy| policy.spec.phase == Phase::Validate);
-    ensure!(
-        validators.clone().next().is_some(),
-        "there is no validating policy to audit with{}",
-        problems.iter().map(|problem| format!("\n{problem}")).collect::<String>()
-    );
-    let audited = validators.filter(|policy| policy.spec.audit != Some(false));
-    let mut audited = Routes::new(audited.cloned())?;
-    audited.exemptions = routes.exemptions.clone();
-    Ok((audited, problems))
-}
+    fn narrow(&self, targets: &mut Vec<Target>) {
+        targets.retain(|target| target.namespaced || self.namespace.is_none());
+    }
 
-impl Run {
-    async fn audit(&mut self, target: &Target, namespace: Option<&str>) -> Result<()> {
-        self.progress.set_message(target.resource.plural.clone());
-        let mut pages = self.auditor.pages(target, namespace);
-        while let Some(page) = pages.next().await? {
-            self.progress
-                .set_length(self.progress.position() + page.len() as u64 + pages.remaining);
-            let mut judged = Vec::new();
-            for object in page {
-                judged.push(self.auditor.judge(&object, target).await?);
-                self.progress.inc(1);
-            }
-            if let Some(reports) = &mut self.reports {
-                judged.iter().for_each(|(object, decision)| reports.add(object, decision));
-            }
-            self.progress.suspend(|| self.output.add(&judged))?;
-        }
+    /// The problem with having found only this many objects, if there is one.
+    fn doubt(&self, objects: u64) -> Option<String> {
+        let doubt = "no object was found, and without the right to get the Namespace, a misspelt \
+                     one cannot be told from an empty one";
+        (self.is_unconfirmed && objects == 0).then(|| doubt.into())
+    }
+
+    fn ensure_complete(&self, targets: &[Target], problems: &[String]) -> Result<()> {
+        ensure!(problems.is_empty(), "the audit is incomplete:\n{}", problems.join("\n"));
+        ensure!(
+            !targets.is_empty(),
+            "nothing was audited: no validating policy without `audit: false` has a rule for the \
+             CREATE of a {}kind that this cluster lists",
+            if self.namespace.is_some() { "namespaced " } else { "" }
+        );
         Ok(())
     }
+}
+
+fn progress_bar() -> Result<ProgressBar> {
+    let style = ProgressStyle::with_template("{bar:30} {pos}/{len} {msg}")?;
+    Ok(ProgressBar::new(0).with_style(style))
 }

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use anyhow::Result;
 use clap::ValueEnum;
-use serde_json::json;
+use serde_json::{Value, json};
 use tollgate_api::review::{Decision, Outcome};
 use tollgate_cluster::audit::Audited;
 
@@ -57,10 +57,8 @@ impl Output {
     ) -> io::Result<()> {
         let Audited { kind, namespace, name, .. } = object;
         if self.format == Format::Sarif {
-            let path = format!("{namespace}/{kind}/{name}");
-            let path = path.trim_start_matches('/');
-            let location = json!({"logicalLocations": [{"name": name, "fullyQualifiedName": path, "kind": "resource"}]});
-            return self.sarif.add(path, &location, decision, out);
+            let (path, location) = sarif_location(namespace, kind, name);
+            return self.sarif.add(&path, &location, decision, out);
         }
         for each in &decision.outcomes {
             let Some(message) = each.outcome.message() else { continue };
@@ -100,6 +98,13 @@ impl Output {
         })?;
         Ok(violations)
     }
+}
+
+/// An object's full name, and its place for SARIF.
+pub fn sarif_location(namespace: &str, kind: &str, name: &str) -> (String, Value) {
+    let path = format!("{namespace}/{kind}/{name}").trim_start_matches('/').to_owned();
+    let location = json!({"name": name, "fullyQualifiedName": path, "kind": "resource"});
+    (path, json!({"logicalLocations": [location]}))
 }
 
 fn row(cells: [&str; 5], out: &mut dyn Write) -> io::Result<()> {

@@ -107,7 +107,7 @@ fn selectors_that_another_controller_adds_stay_and_are_named_in_the_status() {
 }
 
 #[test]
-fn the_audit_job_may_list_what_the_charts_policies_name() {
+fn the_audit_may_list_what_the_charts_policies_name() {
     let labels = |resource, audit: bool| {
         let rules = [rule("CREATE", "", resource)];
         let settings = json!({"labels": {"team": ""}});
@@ -120,11 +120,15 @@ fn the_audit_job_may_list_what_the_charts_policies_name() {
     let reports = paths::root("deploy/policy-reports.yaml");
     cluster.apply(&std::fs::read_to_string(reports).unwrap());
     cluster.wait_for_crds();
-    let job = cluster.get("/apis/batch/v1/namespaces/tollgate/cronjobs/tollgate-audit").body;
-    let pod = &job["spec"]["jobTemplate"]["spec"]["template"]["spec"];
-    let table = release.command("audit", pod).run().exits(0).stdout;
-    assert_contains!(table, "ConfigMap/tollgate");
-    assert!(!table.contains("Secret/"), "{table}");
+    let deployment =
+        cluster.get("/apis/apps/v1/namespaces/tollgate/deployments/tollgate-audit").is(200).body;
+    let running = release.command("audit", &deployment["spec"]["template"]["spec"]).spawn();
+    wait::until("the reports are current", || running.process.stdout().contains("are current"));
+    let report = "/apis/wgpolicyk8s.io/v1alpha2/namespaces/tollgate/policyreports/tollgate";
+    let report = cluster.get(report).is(200).body.to_string();
+    assert_contains!(report, r#""kind":"ConfigMap""#);
+    assert!(!report.contains("Secret") && !report.contains("incomplete"), "{report}");
+    assert_eq!(running.process.stderr(), "");
     let account = "--as=system:serviceaccount:tollgate:tollgate-audit";
     assert_eq!(
         cluster.kubectl(&["auth", "can-i", account, "list", "secrets"], "").stdout.trim(),

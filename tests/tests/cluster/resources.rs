@@ -160,7 +160,7 @@ fn a_new_replica_loads_the_pinned_digest_when_the_tag_has_gone_bad() {
 }
 
 #[test]
-fn the_charts_audit_job_writes_reports_with_its_own_account() {
+fn the_charts_audit_writes_reports_with_its_own_account() {
     let Some(release) = Release::install(values_with(json!({"audit": {"enabled": true}}))) else {
         return;
     };
@@ -176,22 +176,15 @@ fn the_charts_audit_job_writes_reports_with_its_own_account() {
             &tollgate_tests::review::pod_manifest("old", true),
         )
         .is(201);
+    let deployment = "/apis/apps/v1/namespaces/tollgate/deployments/tollgate-audit";
+    let template = release.cluster.get(deployment).is(200).body["spec"]["template"].take();
+    assert_eq!(template["metadata"]["labels"]["app.kubernetes.io/component"], "audit");
+    let _running = release.command("audit", &template["spec"]).spawn();
+    let report = "/apis/wgpolicyk8s.io/v1alpha2/namespaces/default/policyreports/tollgate";
+    let failures = || release.cluster.get(report).body["summary"]["fail"].take();
+    wait::until("the chart's policy is reported", || failures() == 1);
     release.apply(&images("other.example.com"));
-    let job = release
-        .cluster
-        .get("/apis/batch/v1/namespaces/tollgate/cronjobs/tollgate-audit")
-        .is(200)
-        .body;
-    release
-        .command("audit", &job["spec"]["jobTemplate"]["spec"]["template"]["spec"])
-        .run()
-        .exits(0);
-    let report = release
-        .cluster
-        .get("/apis/wgpolicyk8s.io/v1alpha2/namespaces/default/policyreports/tollgate")
-        .is(200)
-        .body;
-    assert_eq!(report["summary"]["fail"], 2);
+    wait::until("the resource is reported too", || failures() == 2);
 }
 
 #[test]

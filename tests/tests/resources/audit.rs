@@ -1,3 +1,6 @@
+mod rollouts;
+mod watch;
+
 use serde_json::{Value, json};
 use tollgate_tests::cli::Tollgate;
 use tollgate_tests::cluster::Cluster;

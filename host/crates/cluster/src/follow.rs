@@ -250,7 +250,7 @@ async fn list<F: Follower>(
     }
 }
 
-async fn within<T, E: Into<ClusterError>>(
+pub async fn within<T, E: Into<ClusterError>>(
     limit: Duration,
     call: impl Future<Output = Result<T, E>>,
 ) -> Result<T, ClusterError> {

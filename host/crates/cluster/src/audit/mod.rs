@@ -1,24 +1,38 @@
-//! An audit runs validators over the objects that a cluster already holds. It lists a page at a
-//! time, so its memory hardly grows with the cluster.
+//! An audit runs policies over the objects that a cluster already holds: once, for as long as it
+//! watches, or for what workloads would make next. It lists a page at a time, and keeps no object.
 
+mod constraints;
+mod ledger;
 mod pages;
+mod report;
 mod reports;
+mod results;
+mod rollouts;
 mod targets;
+mod watch;
 
 use k8s_openapi::api::core::v1::Namespace;
 use kube::api::ApiResource;
 use kube::{Api, Client};
-pub use reports::Reports;
 use serde::Serialize;
 use serde_json::json;
-pub use targets::Target;
+use tollgate_api::config::{AUDIT_USER, Phase};
 use tollgate_api::document::Document;
 use tollgate_api::review::{Decision, Outcome};
+use tollgate_api::workload::Owner;
 use tollgate_engine::chain::{Chain, Terms};
-use tollgate_engine::harness::{self, Circumstances, Cluster, Form, Subject};
+use tollgate_engine::harness::{self, Circumstances, Cluster, Form, Subject, SubjectError};
+use tollgate_engine::policy::Policy;
 use tollgate_engine::routes::Routes;
+use tollgate_plan::Conflict;
 
+pub use self::ledger::Ledger;
 pub(crate) use self::pages::Pages;
+pub use self::reports::{ReportError, write_reports};
+pub use self::results::Headings;
+pub use self::rollouts::{Breakage, Broken, RolloutError, Rollouts};
+pub use self::targets::Target;
+pub use self::watch::watch;
 use crate::client::{ClusterError, client};
 use crate::raw::Raw;
 
@@ -32,13 +46,26 @@ pub struct Audited {
     pub namespace: String,
     pub name: String,
     pub uid: Option<String>,
+    /// Its topmost owner. It is sought only if the object has a result other than a pass.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub owner: Option<Owner>,
 }
 
 pub struct Auditor {
     client: Client,
-    validators: Routes,
     cluster: Cluster,
     circumstances: Circumstances,
+}
+
+/// The policies of these phases that an audit runs, with their exceptions.
+pub fn audited(routes: &Routes, phases: &[Phase]) -> Result<Routes, Conflict> {
+    let mut audited = Routes::new(routes.policies().filter(|it| is_audited(it, phases)).cloned())?;
+    audited.exemptions = routes.exemptions.clone();
+    Ok(audited)
+}
+
+fn is_audited(policy: &Policy, phases: &[Phase]) -> bool {
+    phases.contains(&policy.spec.phase) && policy.spec.audit != Some(false)
 }
 
 impl Auditor {
@@ -62,27 +89,36 @@ impl Auditor {
     /// Also returns the kinds to list. What cannot be discovered or listed, such as an aggregated
     /// API that is down, is added to `problems`.
     pub async fn new(
-        mut validators: Routes,
+        mut routes: Routes,
         problems: &mut Vec<String>,
     ) -> Result<(Self, Vec<Target>), ClusterError> {
-        let client = client().await?;
-        let mut cluster = Cluster::default();
-        let selects_namespaces =
-            |chain: &Chain| !chain.members[0].spec.namespace_selector.is_empty();
-        if validators.chains().any(|(_, chain)| selects_namespaces(chain))
-            && let Err(error) = learn_namespaces(&client, &mut cluster).await
+        let mut auditor = Self::connect().await?;
+        auditor.learn_namespaces_for(&mut [&mut routes], problems).await;
+        let kinds = targets::discover(&auditor.client, &routes, problems).await?;
+        auditor.cluster.kinds = crate::discovery::model(&Default::default()).await?;
+        Ok((auditor, targets::targets(&kinds, &routes)))
+    }
+
+    /// One that knows nothing of the cluster yet.
+    async fn connect() -> Result<Self, ClusterError> {
+        let user_info = json!({"username": AUDIT_USER, "groups": []});
+        let circumstances =
+            Circumstances { user_info, form: Form::Stored, ..Circumstances::default() };
+        Ok(Self { client: client().await?, cluster: Cluster::default(), circumstances })
+    }
+
+    /// If the Namespaces cannot be listed, the policies that select by their labels are left out.
+    async fn learn_namespaces_for(&mut self, sets: &mut [&mut Routes], problems: &mut Vec<String>) {
+        let selects = |chain: &Chain| !chain.members[0].spec.namespace_selector.is_empty();
+        if sets.iter().flat_map(|routes| routes.chains()).any(|(_, chain)| selects(chain))
+            && let Err(error) = learn_namespaces(&self.client, &mut self.cluster).await
         {
             problems
                 .push(format!("Namespace of v1, for policies with a namespaceSelector: {error}"));
-            validators = validators.only(|_, chain| !selects_namespaces(chain));
+            for routes in sets {
+                **routes = routes.only(|_, chain| !selects(chain));
+            }
         }
-        let (targets, undiscovered) = targets::targets(&client, &validators).await?;
-        problems.extend(undiscovered);
-        cluster.kinds = crate::discovery::model(&Default::default()).await?;
-        let user_info = json!({"username": tollgate_api::config::AUDIT_USER, "groups": []});
-        let circumstances =
-            Circumstances { user_info, form: Form::Stored, ..Circumstances::default() };
-        Ok((Self { client, validators, cluster, circumstances }, targets))
     }
 
     pub fn pages(&self, target: &Target, namespace: Option<&str>) -> Pages {
@@ -95,21 +131,22 @@ impl Auditor {
         &self,
         object: &Raw,
         target: &Target,
-    ) -> Result<(Audited, Decision), harness::SubjectError> {
-        let subject =
-            Subject::new(&document(object, &target.resource), &self.circumstances, &self.cluster)?;
-        let routes = self.validators.only(|path, _| target.paths.iter().any(|own| own == path));
-        let audited = Audited {
-            api_version: target.resource.api_version.clone(),
-            kind: target.resource.kind.clone(),
+    ) -> Result<(Audited, Decision), SubjectError> {
+        let document = document(object, &target.resource);
+        let subject = Subject::new(&document, &self.circumstances, &self.cluster)?;
+        let mut audited = Audited {
+            api_version: document.api_version,
+            kind: document.kind,
             namespace: object.namespace().to_owned(),
             name: object.name().to_owned(),
             uid: object.metadata.uid.clone(),
+            owner: None,
         };
         let terms = Terms { is_audit: true, ..Terms::default() };
-        let mut decision = harness::dispatch(&routes, &self.cluster, &subject, terms).await;
+        let mut decision = harness::dispatch(&target.routes, &self.cluster, &subject, terms).await;
         if decision.outcomes.iter().any(|each| !matches!(each.outcome, Outcome::Allowed)) {
             decision = decision.redacted(subject.request.secrets());
+            audited.owner = Owner::topmost(&document.json);
         }
         Ok((audited, decision))
     }
@@ -119,12 +156,16 @@ pub(crate) async fn learn_namespaces(
     client: &Client,
     cluster: &mut Cluster,
 ) -> Result<(), ClusterError> {
-    let resource = ApiResource::erase::<Namespace>(&());
+    let resource = namespaces();
     let mut pages = Pages::new(client, &resource, None, "");
     while let Some(page) = pages.next().await? {
         page.iter().for_each(|namespace| cluster.learn(&document(namespace, &resource)));
     }
     Ok(())
+}
+
+fn namespaces() -> ApiResource {
+    ApiResource::erase::<Namespace>(&())
 }
 
 fn document(object: &Raw, resource: &ApiResource) -> Document {

@@ -1,5 +1,8 @@
 //! This module discovers which kinds an audit must list, and in which API version.
 
+use std::collections::HashSet;
+use std::fmt;
+
 use kube::Client;
 use kube::api::ApiResource;
 use tollgate_api::kinds;
@@ -8,27 +11,40 @@ use tollgate_engine::routes::Routes;
 
 use crate::ClusterError;
 
+/// One version of a kind whose objects can be made and listed.
+#[derive(Clone, PartialEq)]
+pub struct Listable {
+    pub resource: ApiResource,
+    pub namespaced: bool,
+}
+
 pub struct Target {
     pub resource: ApiResource,
     pub namespaced: bool,
-    /// The paths of the chains that judge this kind in this version.
-    pub paths: Vec<String>,
+    /// The chains that judge this kind in this version.
+    pub routes: Routes,
 }
 
-/// Also returns what could not be discovered, such as an aggregated API that is down.
-pub async fn targets(
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} of {}", self.resource.kind, self.resource.api_version)
+    }
+}
+
+/// The kinds of the groups that the policies name, with each group's versions in order of
+/// preference. What cannot be discovered, such as an aggregated API that is down, goes to `problems`.
+pub async fn discover(
     client: &Client,
-    validators: &Routes,
-) -> Result<(Vec<Target>, Vec<String>), ClusterError> {
+    routes: &Routes,
+    problems: &mut Vec<String>,
+) -> Result<Vec<Listable>, ClusterError> {
     let mut api_versions = vec!["v1".to_owned()];
     for group in client.list_api_groups().await?.groups {
-        if validators.policies().any(|policy| policy.matcher.covers_group(&group.name)) {
-            // The API server lists a group's versions in order of preference.
+        if routes.policies().any(|policy| policy.matcher.covers_group(&group.name)) {
             api_versions.extend(group.versions.into_iter().map(|version| version.group_version));
         }
     }
-    let mut targets = Vec::<Target>::new();
-    let mut problems = Vec::new();
+    let mut found = Vec::new();
     for api_version in api_versions {
         let (group, version) = kinds::split(&api_version);
         let listed = match group {
@@ -39,41 +55,42 @@ pub async fn targets(
             problems.push(format!("{api_version}: {}", ClusterError::from(error)))
         });
         for each in listed.into_iter().flat_map(|list| list.resources) {
-            if !each.verbs.iter().any(|verb| verb == "list")
-                || !each.verbs.iter().any(|verb| verb == "create")
-            {
-                continue;
-            }
-            let resource = ApiResource {
-                group: group.into(),
-                version: version.into(),
-                api_version: api_version.clone(),
-                kind: each.kind,
-                plural: each.name,
-            };
-            let has_it = |path: &str| {
-                let same = |target: &&Target| {
-                    (&target.resource.group, &target.resource.plural)
-                        == (&resource.group, &resource.plural)
+            if ["list", "create"].iter().all(|verb| each.verbs.iter().any(|own| own == verb)) {
+                let resource = ApiResource {
+                    group: group.into(),
+                    version: version.into(),
+                    api_version: api_version.clone(),
+                    kind: each.kind,
+                    plural: each.name,
                 };
-                targets.iter().filter(same).any(|target| target.paths.iter().any(|own| own == path))
-            };
-            let wanting = validators
-                .chains()
-                .filter(|(path, chain)| wants(chain, &resource, each.namespaced) && !has_it(path));
-            let paths: Vec<_> = wanting.map(|(path, _)| path.to_owned()).collect();
-            if !paths.is_empty() {
-                targets.push(Target { resource, namespaced: each.namespaced, paths });
+                found.push(Listable { resource, namespaced: each.namespaced });
             }
         }
     }
-    Ok((targets, problems))
+    Ok(found)
 }
 
-fn wants(chain: &Chain, resource: &ApiResource, namespaced: bool) -> bool {
-    let ApiResource { group, version, plural, .. } = resource;
-    chain
-        .members
-        .iter()
-        .any(|policy| policy.matcher.covers_creating(group, version, plural, namespaced))
+/// Each chain judges a kind in the first of its versions that it wants.
+pub fn targets(kinds: &[Listable], routes: &Routes) -> Vec<Target> {
+    let mut taken = HashSet::new();
+    let mut targets = Vec::new();
+    for kind in kinds {
+        let Listable { resource, namespaced } = kind;
+        let wanting = routes.chains().filter(|(_, chain)| wants(chain, kind));
+        let paths: HashSet<_> = wanting
+            .map(|(path, _)| path)
+            .filter(|path| taken.insert((&resource.group, &resource.plural, *path)))
+            .collect();
+        if !paths.is_empty() {
+            let routes = routes.only(|path, _| paths.contains(path));
+            targets.push(Target { resource: resource.clone(), namespaced: *namespaced, routes });
+        }
+    }
+    targets
+}
+
+fn wants(chain: &Chain, kind: &Listable) -> bool {
+    let ApiResource { group, version, plural, .. } = &kind.resource;
+    let mut matchers = chain.members.iter().map(|policy| &policy.matcher);
+    matchers.any(|matcher| matcher.covers_creating(group, version, plural, kind.namespaced))
 }
