@@ -135,8 +135,9 @@ service:
 
 audit:
   enabled: false
-  schedule: "0 * * * *"
-  # What it may list, beside what the rules of `policies` name. Add the rules of other validators.
+  # How often it judges everything again, although it has seen no change.
+  resyncInterval: 1h
+  # What it may list and watch, beside what the rules of `policies` name. Add the rules of other validators.
   resources:
     - {apiGroups: [""], resources: [pods, services, replicationcontrollers, podtemplates]}
     - {apiGroups: [apps], resources: [deployments, statefulsets, daemonsets, replicasets]}

@@ -26,7 +26,7 @@ pub const REGO_BUILTINS: Option<&[u8]> = include!(concat!(env!("OUT_DIR"), "/reg
 
 const MAX_VALUES_BYTES: u64 = 16 << 20;
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub struct StateOptions {
     /// Where compiled code, artifacts and the development CA are kept [default: the user's cache directory]
     #[arg(long, env = "TOLLGATE_STATE_DIR", value_name = "DIR")]
@@ -57,7 +57,7 @@ impl StateOptions {
     }
 }
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Loading")]
 pub struct LoadOptions {
     #[command(flatten)]
@@ -129,7 +129,7 @@ impl LoadOptions {
 }
 
 /// The policies of an offline command.
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub struct PolicyOptions {
     /// A file or directory of policies, the chart's values file, a module or an oci:// bundle; repeat it for more
     #[arg(short = 'p', long = "policy", value_name = "SOURCE", required = true)]

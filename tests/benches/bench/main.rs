@@ -22,6 +22,7 @@ mod measure;
 mod mutators;
 mod overload;
 mod policies;
+mod reports;
 mod rollout;
 mod servers;
 mod sets;
@@ -57,6 +58,7 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("replay", rollout::replay),
     ("cluster", cluster::run),
     ("lookups", lookups::run),
+    ("reports", reports::run),
     ("check", check::run),
     ("soak", soak::run),
 ];
