@@ -1,8 +1,10 @@
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 use tollgate_tests::{assert_contains, chart::Release, fleet::Fleet, wait};
 
 use super::{
-    apply, install_crds, namespace, try_pod, until_privileged_gets, until_problem, until_recorded,
+    RECORDS, apply, install_crds, namespace, try_pod, until_privileged_gets, until_problem,
+    until_recorded,
 };
 
 const GUARD: &str = "gatekeeper.ignore-label";
@@ -103,4 +105,42 @@ fn constraints_come_and_go_with_their_kind_and_outlast_a_broken_template() {
     release.cluster.kubectl(&["delete", "crd", "safe.constraints.gatekeeper.sh"], "").exits(0);
     until_privileged_gets(release, "default", 201);
     fleet.replicas[0].wait_for_health(200);
+}
+
+#[test]
+fn a_mutator_outlasts_its_provider_on_a_new_replica_too() {
+    let Some(mut fleet) = Fleet::install(json!({"follow": {"gatekeeper": "enforce"}})) else {
+        return;
+    };
+    install_crds(&fleet.release, "gatekeeper");
+    fleet.grow();
+    fleet.wait_until_live(&[GUARD]);
+    // No request of this test is for a ReplicationController, so the Provider is never asked.
+    let provider = json!({
+        "apiVersion": "externaldata.gatekeeper.sh/v1beta1", "kind": "Provider", "metadata": {"name": "tags"},
+        "spec": {"url": "https://127.0.0.1:1/", "caBundle": BASE64_STANDARD.encode(fleet.release.ca_bundle())},
+    });
+    let mutator = json!({
+        "apiVersion": "mutations.gatekeeper.sh/v1", "kind": "Assign", "metadata": {"name": "pin"},
+        "spec": {
+            "applyTo": [{"groups": [""], "versions": ["v1"], "kinds": ["ReplicationController"]}],
+            "location": "spec.template.spec.containers[name:*].image",
+            "parameters": {"assign": {"externalData": {"provider": "tags"}}},
+        },
+    });
+    apply(&fleet.release, &provider);
+    apply(&fleet.release, &mutator);
+    fleet.wait_until_live(&[GUARD, "assign.pin"]);
+    until_recorded(&fleet.release, "127.0.0.1:1");
+    until_recorded(&fleet.release, "ReplicationController");
+
+    fleet.release.cluster.kubectl(&["delete", "provider", "tags"], "").exits(0);
+    until_problem(&fleet.replicas[0], "Assign pin");
+    fleet.restart();
+    fleet.wait_until_live(&[GUARD, "assign.pin"]);
+
+    fleet.release.cluster.kubectl(&["delete", "assign", "pin"], "").exits(0);
+    wait::until("the Provider's record goes with the last policy that needs it", || {
+        fleet.release.cluster.get(RECORDS).body["items"] == json!([])
+    });
 }

@@ -23,12 +23,12 @@ impl Turns {
         let (own, _) = self.namespaces.entry(namespace.to_owned()).or_default();
         let message = if *own >= bounds.in_a_namespace {
             format!(
-                "a namespace may have {} NamespacedPolicies (--team-policies)",
+                "a namespace may have {} namespaced policies (--team-policies)",
                 bounds.in_a_namespace
             )
         } else if self.count >= bounds.in_all {
             format!(
-                "the cluster may have {} NamespacedPolicies (--team-policies-in-all)",
+                "the cluster may have {} namespaced policies (--team-policies-in-all)",
                 bounds.in_all
             )
         } else {

@@ -1,6 +1,6 @@
 //! `FollowedTranslator` turns one engine's resources into the policies that a replica serves.
 
-use serde_json::json;
+use serde_json::{Value, json};
 use tollgate_api::config::{PolicyDocument, Selector};
 use tollgate_api::digest::Digest;
 
@@ -19,13 +19,14 @@ pub struct FollowedTranslator<'a> {
 }
 
 /// What one resource becomes.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Translation {
     pub policies: Vec<FollowedPolicy>,
     /// What it asks for that is not admission, and so is left to the engine.
     pub left: Vec<String>,
 }
 
+#[derive(Clone)]
 pub struct FollowedPolicy {
     /// As it is to be served.
     pub document: PolicyDocument,
@@ -101,6 +102,27 @@ impl<'a> FollowedTranslator<'a> {
         document.spec.mode = self.stage.mode(document.spec.phase, document.spec.mode);
         Ok(document)
     }
+}
+
+impl Translation {
+    /// None if it has none.
+    pub fn without_tenants_exceptions(&self) -> Option<Self> {
+        let lists = self.policies.iter().map(|it| &it.document.spec.settings["exceptions"]);
+        lists.filter_map(Value::as_array).flatten().find(|it| is_a_tenants(it))?;
+        let mut without = self.clone();
+        for policy in &mut without.policies {
+            let list = policy.document.spec.settings.get_mut("exceptions");
+            if let Some(list) = list.and_then(Value::as_array_mut) {
+                list.retain(|exception| !is_a_tenants(exception));
+            }
+        }
+        Some(without)
+    }
+}
+
+/// `std:kyverno` confines such an exception to its namespace, and takes it as optional.
+fn is_a_tenants(exception: &Value) -> bool {
+    exception["namespace"].is_string() && exception["optional"] == true
 }
 
 /// Holds a tenant's policy to all that a NamespacedPolicy is held to.

@@ -29,8 +29,12 @@ pub(super) struct Translated {
     pub newest: Attempt,
     /// In order of preference.
     pub earlier: Vec<Attempt>,
+    /// The same attempts without the tenants' exceptions, if they have any. Those may each be
+    /// sound, and yet together be more than a policy can load.
+    pub last_resorts: Vec<Attempt>,
 }
 
+#[derive(Clone)]
 pub(super) struct Attempt {
     pub documents: Good,
     /// Whether it was made with the last good configuration, and not the newest.
@@ -63,61 +67,32 @@ struct Inputs {
     sources: HashMap<Digest, usize>,
 }
 
+/// Makes attempts with one set of [`Inputs`].
+struct Attempter<'a> {
+    translator: FollowedTranslator<'a>,
+    sources: &'a HashMap<Digest, usize>,
+}
+
 impl Translating<'_> {
     pub fn all(&self) -> Vec<Translated> {
         let mut known = self.known();
         self.refuse_exceptions_past_bounds(&mut known);
-        self.refuse_broken_configuration(&mut known);
-        let is_reconfigured = known.iter().any(Known::is_new_configuration);
+        self.refuse_broken(&mut known, Known::is_new_configuration);
+        self.refuse_broken(&mut known, Known::is_new_policy);
+        let is_reconfigured =
+            known.iter().any(|it| it.is_new_configuration() || it.document.is_deleted);
         let newest = Inputs::of(&known, false);
         let as_before = is_reconfigured.then(|| Inputs::of(&known, true));
-        let mut translator = self.translator(&newest);
-        let mut translator_as_before = as_before.as_ref().map(|it| (self.translator(it), it));
-
-        let mut all = Vec::new();
-        for each in &known {
-            let documents = Good {
-                resource: each.document.text.clone(),
-                template: each.template.clone(),
-                pins: BTreeMap::new(),
-            };
-            let mut earlier = Vec::new();
-            if each.document.resource.role == Role::Policy {
-                for documents in each.alternatives(&documents, &known) {
-                    earlier.push(newest.attempt(&mut translator, documents));
-                }
-                if let Some(((translator, inputs), good)) =
-                    translator_as_before.as_mut().zip(each.last_good.clone())
-                {
-                    let attempt = inputs.attempt(translator, good);
-                    earlier.push(Attempt { is_configured_as_before: true, ..attempt });
-                }
-            }
-            let had_a_template = each.last_good.as_ref().is_some_and(|it| it.template.is_some());
-            let lacks_its_template = had_a_template && each.template.is_none();
-            let refusal = each
-                .refusal
-                .clone()
-                .or_else(|| lacks_its_template.then(|| "its template has been deleted".to_owned()));
-            let attempt = match refusal {
-                Some(why) => {
-                    Attempt { documents, is_configured_as_before: false, translation: Err(why) }
-                }
-                None => newest.attempt(&mut translator, documents),
-            };
-            all.push(Translated {
-                document: each.document.clone(),
-                seen: each.seen,
-                last_good: each.last_good.clone(),
-                newest: attempt,
-                earlier,
-            });
-        }
-        all
+        let mut newest = self.attempter(&newest);
+        let mut as_before = as_before.as_ref().map(|inputs| self.attempter(inputs));
+        known.iter().map(|it| it.translated(&known, &mut newest, as_before.as_mut())).collect()
     }
 
-    fn translator<'a>(&'a self, inputs: &'a Inputs) -> FollowedTranslator<'a> {
-        FollowedTranslator::new(self.engine, &inputs.all, &self.documents.follow, (self.options)())
+    fn attempter<'a>(&'a self, inputs: &'a Inputs) -> Attempter<'a> {
+        let follow = &self.documents.follow;
+        let translator =
+            FollowedTranslator::new(self.engine, &inputs.all, follow, (self.options)());
+        Attempter { translator, sources: &inputs.sources }
     }
 
     fn known(&self) -> Vec<Known> {
@@ -173,13 +148,15 @@ impl Translating<'_> {
         }
     }
 
-    fn refuse_broken_configuration(&self, known: &mut [Known]) {
-        if !known.iter().any(Known::is_new_configuration) {
+    /// Keeps a broken edit out of the other resources' translations. A policy can be part of those
+    /// too, as one of Gatekeeper's mutators is of an expansion.
+    fn refuse_broken(&self, known: &mut [Known], is_new: fn(&Known) -> bool) {
+        if !known.iter().any(is_new) {
             return;
         }
         let inputs = Inputs::of(known, false);
-        let mut translator = self.translator(&inputs);
-        for each in known.iter_mut().filter(|it| it.is_new_configuration()) {
+        let mut translator = self.attempter(&inputs).translator;
+        for each in known.iter_mut().filter(|it| is_new(it)) {
             let translation = translator.translate(&each.document.text.input());
             each.refusal = translation.err().map(|why| why.to_string());
         }
@@ -187,11 +164,66 @@ impl Translating<'_> {
 }
 
 impl Known {
+    /// `as_before` has the last good configuration, if that differs from the newest.
+    fn translated(
+        &self,
+        all: &[Self],
+        attempter: &mut Attempter,
+        as_before: Option<&mut Attempter>,
+    ) -> Translated {
+        let newest = self.newest_attempt(attempter);
+        let mut earlier = Vec::new();
+        if self.document.resource.role == Role::Policy {
+            for documents in self.alternatives(&newest.documents, all) {
+                // Most resources are their own last good version.
+                earlier.push(match documents.has_the_texts_of(&newest.documents) {
+                    true => Attempt { documents, ..newest.clone() },
+                    false => attempter.attempt(documents),
+                });
+            }
+            if let Some((as_before, good)) = as_before.zip(self.last_good.clone()) {
+                earlier.push(Attempt { is_configured_as_before: true, ..as_before.attempt(good) });
+            }
+        }
+        let others = earlier.iter().filter(|it| it.documents != newest.documents);
+        let last_resorts = [&newest].into_iter().chain(others);
+        let last_resorts = last_resorts.filter_map(Attempt::without_tenants_exceptions).collect();
+        Translated {
+            document: self.document.clone(),
+            seen: self.seen,
+            last_good: self.last_good.clone(),
+            newest,
+            earlier,
+            last_resorts,
+        }
+    }
+
+    fn newest_attempt(&self, attempter: &mut Attempter) -> Attempt {
+        let documents = Good {
+            resource: self.document.text.clone(),
+            template: self.template.clone(),
+            pins: BTreeMap::new(),
+        };
+        let had_a_template = self.last_good.as_ref().is_some_and(|it| it.template.is_some());
+        let why = match &self.refusal {
+            _ if had_a_template && self.template.is_none() => "its template has been deleted",
+            Some(why) => why,
+            None => return attempter.attempt(documents),
+        };
+        Attempt { documents, is_configured_as_before: false, translation: Err(why.to_owned()) }
+    }
+
     /// Whether it is configuration that differs from a version that worked.
     fn is_new_configuration(&self) -> bool {
         self.document.resource.role == Role::Configuration
             && self.refusal.is_none()
             && self.last_good.as_ref().is_some_and(|good| good.resource != self.document.text)
+    }
+
+    /// Whether it is a policy that is not known to work as it is now.
+    fn is_new_policy(&self) -> bool {
+        self.document.resource.role == Role::Policy
+            && self.last_good.as_ref().is_none_or(|good| good.resource != self.document.text)
     }
 
     /// The other pairs of this resource and its template. The last is the last good version itself.
@@ -215,13 +247,13 @@ impl Known {
 impl Inputs {
     fn of(known: &[Known], is_configured_as_before: bool) -> Self {
         let mut inputs = Self { all: Vec::new(), sources: HashMap::new() };
-        for each in known {
-            let is_configuration = each.document.resource.role == Role::Configuration;
-            let earlier =
-                each.last_good.as_ref().filter(|_| is_configuration).map(|it| &it.resource);
-            let text = match each.refusal {
-                Some(_) => earlier,
-                None => earlier.filter(|_| is_configured_as_before).or(Some(&each.document.text)),
+        for each in known.iter().filter(|it| is_configured_as_before || !it.document.is_deleted) {
+            let newest = Some(&each.document.text).filter(|_| each.refusal.is_none());
+            let earlier = each.last_good.as_ref().map(|it| &it.resource);
+            let text = match each.document.resource.role {
+                Role::Configuration if is_configured_as_before => earlier.or(newest),
+                Role::Configuration | Role::Policy => newest.or(earlier),
+                Role::Exception | Role::Template => newest,
             };
             inputs.all.extend(text.map(Text::input));
         }
@@ -237,11 +269,25 @@ impl Inputs {
         }
         inputs
     }
+}
 
-    fn attempt(&self, translator: &mut FollowedTranslator, documents: Good) -> Attempt {
+impl Attempter<'_> {
+    fn attempt(&mut self, documents: Good) -> Attempt {
         let source = documents.template.as_ref().and_then(|it| self.sources.get(&it.digest));
         let input = Input { source: source.copied().unwrap_or(0), ..documents.resource.input() };
-        let translation = translator.translate(&input).map_err(|why| why.to_string());
+        let translation = self.translator.translate(&input).map_err(|why| why.to_string());
         Attempt { documents, is_configured_as_before: false, translation }
+    }
+}
+
+impl Attempt {
+    /// None if it has none.
+    fn without_tenants_exceptions(&self) -> Option<Self> {
+        let translation = self.translation.as_ref().ok()?.without_tenants_exceptions()?;
+        Some(Self {
+            documents: self.documents.clone(),
+            is_configured_as_before: self.is_configured_as_before,
+            translation: Ok(translation),
+        })
     }
 }

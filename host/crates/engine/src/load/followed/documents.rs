@@ -39,6 +39,9 @@ pub(super) struct Document {
     pub text: Text,
     /// None if it is known only from a record.
     pub object: Option<Object>,
+    /// Whether it is configuration that has been deleted. It counts only for a policy that does not
+    /// load without it, as a mutator does not without its Provider.
+    pub is_deleted: bool,
 }
 
 /// A ControllerRevision.
@@ -94,7 +97,7 @@ impl Documents {
                 let is_same =
                     |it: &&Arc<Document>| it.object.as_ref().is_some_and(|it| it.is(object));
                 let known = self.all.get(&key).filter(is_same).cloned();
-                let read = || Document::read(key.clone(), object, &next.follow);
+                let read = || Document::read(key.clone(), object, &next.follow).map(Arc::new);
                 next.all.extend(known.or_else(read).map(|it| (key.clone(), it)));
             }
         }
@@ -106,14 +109,20 @@ impl Documents {
         next
     }
 
-    /// Adds from the records what cannot be listed, and an engine's setup that has been deleted.
+    /// Adds from the records what cannot be listed, and configuration that has been deleted.
     fn recall(&mut self, remembered: &Records, is_unread: impl Fn(&Key) -> bool) {
         for record in self.stored.values().chain(remembered.values()) {
             let Record { key, good: Some(good), .. } = &**record else { continue };
-            if !self.all.contains_key(key) && (is_unread(key) || is_setup(key, &self.follow)) {
-                let recalled =
-                    Document::new(key.clone(), good.resource.clone(), None, &self.follow);
-                self.all.extend(recalled.map(|it| (key.clone(), it)));
+            if self.all.contains_key(key) {
+                continue;
+            }
+            let text = good.resource.clone();
+            let Some(document) = Document::new(key.clone(), text, None, &self.follow) else {
+                continue;
+            };
+            let is_deleted = !is_unread(key) && !is_setup(key, &self.follow);
+            if !is_deleted || document.resource.role == Role::Configuration {
+                self.all.insert(key.clone(), Arc::new(Document { is_deleted, ..document }));
             }
         }
     }
@@ -139,6 +148,7 @@ impl Documents {
         let is_alike = |(one, two): (&Arc<Document>, &Arc<Document>)| {
             one.text == two.text
                 && one.object.is_some() == two.object.is_some()
+                && one.is_deleted == two.is_deleted
                 && (self.stored.get(&one.key) == other.stored.get(&one.key)
                     || !has_failed(&one.resource))
         };
@@ -183,7 +193,7 @@ impl Revision {
 }
 
 impl Document {
-    fn read(key: Key, object: &Object, follow: &Follow) -> Option<Arc<Self>> {
+    fn read(key: Key, object: &Object, follow: &Follow) -> Option<Self> {
         // One that is nested too deeply has no spec, and so is refused by its translation.
         let mut value: Value = json::tree(object).unwrap_or_else(|_| {
             let member = |name| json::member(object, name).and_then(|it| json::tree::<Value>(it).ok());
@@ -198,7 +208,7 @@ impl Document {
     }
 
     /// None if its engine is not followed, or would pass it over.
-    fn new(key: Key, text: Text, object: Option<Object>, follow: &Follow) -> Option<Arc<Self>> {
+    fn new(key: Key, text: Text, object: Option<Object>, follow: &Follow) -> Option<Self> {
         let engine = followable(&key.engine)?;
         let stage = follow.stage(&key.engine)?;
         let of_setup = || is_setup(&key, follow).then_some(Role::Configuration);
@@ -222,7 +232,7 @@ impl Document {
             error: None,
             left: Vec::new(),
         };
-        Some(Arc::new(Self { key, resource, text, object }))
+        Some(Self { key, resource, text, object, is_deleted: false })
     }
 }
 

@@ -86,7 +86,7 @@ impl Gatherer<'_> {
     }
 
     async fn followed_resource(&mut self, translated: Translated) {
-        let Translated { document, seen, last_good, newest, earlier } = translated;
+        let Translated { document, seen, last_good, newest, earlier, last_resorts } = translated;
         let origin = document.resource.origin();
         let mut gathered =
             Gathered { document, seen, last_good, loaded: Vec::new(), is_within_bounds: true };
@@ -101,7 +101,10 @@ impl Gatherer<'_> {
             }
             _ => {
                 let started = Instant::now();
-                let unit = self.attempts(origin, newest, earlier, &mut gathered.loaded).await;
+                let mode = strictest_mode(&newest);
+                let loaded = &mut gathered.loaded;
+                let mut unit = self.attempts(origin, newest, earlier, loaded).await;
+                self.last_resort(&mut unit, last_resorts, mode, loaded).await;
                 team.iter().for_each(|team| self.turns.spend(team, started.elapsed()));
                 unit
             }
@@ -135,19 +138,16 @@ impl Gatherer<'_> {
         loaded: &mut Vec<LoadedAttempt>,
     ) -> Unit {
         let documents = newest.documents.clone();
-        // An edit that only frees the cluster must do so even if it is broken otherwise.
-        let policies = newest.translation.iter().flat_map(|it| &it.policies);
-        let mode = policies.map(|it| it.document.spec.mode).min().unwrap_or(Mode::Enforce);
+        let mode = strictest_mode(&newest);
         self.load.needs_caches = self.options.occasion != Occasion::Command;
         let mut unit = self.attempt(&origin, newest, Mode::Enforce, loaded).await;
         let has_loaded = unit.failure.is_none();
-        if has_loaded && !self.refuses_a_finding(&mut unit) {
-            let is_newest =
-                |it: &Good| it.resource == documents.resource && it.template == documents.template;
-            if earlier.iter().any(|it| is_newest(&it.documents)) {
-                unit.fallback = Fallback::Rebuilt(unit.versions.clone());
-                return unit;
-            }
+        if has_loaded
+            && !self.refuses_a_finding(&mut unit)
+            && earlier.iter().any(|it| it.documents.has_the_texts_of(&documents))
+        {
+            unit.fallback = Fallback::Rebuilt(unit.versions.clone());
+            return unit;
         }
         if earlier.is_empty() {
             unit.fallback = Fallback::Rebuilt(Vec::new());
@@ -164,6 +164,27 @@ impl Gatherer<'_> {
             }
         }
         unit
+    }
+
+    /// If no version of a refused unit has loaded, it falls back on the first of these that does.
+    async fn last_resort(
+        &mut self,
+        unit: &mut Unit,
+        attempts: Vec<Attempt>,
+        mode: Mode,
+        loaded: &mut Vec<LoadedAttempt>,
+    ) {
+        let is_refused = unit.failure.as_ref().is_some_and(|it| it.cause != Cause::Pending);
+        if !is_refused || !loaded.is_empty() {
+            return;
+        }
+        for attempt in attempts {
+            let other = self.attempt(&unit.origin, attempt, mode, loaded).await;
+            if other.failure.is_none() {
+                unit.fallback = Fallback::Rebuilt(other.versions);
+                return;
+            }
+        }
     }
 
     /// No policy of the unit is stricter than `mode`.
@@ -243,6 +264,13 @@ impl Gatherer<'_> {
         };
         pulled.filter_map(pin).collect()
     }
+}
+
+/// No earlier version may be stricter than this. An edit that frees the cluster must do so even if it
+/// is broken otherwise.
+fn strictest_mode(newest: &Attempt) -> Mode {
+    let policies = newest.translation.iter().flat_map(|it| &it.policies);
+    policies.map(|it| it.document.spec.mode).min().unwrap_or(Mode::Enforce)
 }
 
 fn definition(

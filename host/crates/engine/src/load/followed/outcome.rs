@@ -38,9 +38,15 @@ impl Outcome {
                 resource.role == Role::Configuration && unsettled.contains(&resource.engine);
             let good = serving.filter(|_| !is_unsettled).map(|it| it.documents.clone());
             let good = good.or_else(|| each.last_good.clone());
+            // No bound holds a tenant's policy that serves nothing, so no copy of it is kept.
+            let is_unbounded = resource.role == Role::Policy
+                && resource.is_of_a_tenant()
+                && serving.is_some_and(|it| it.versions.is_empty());
+            let good = good.filter(|_| !is_unbounded);
+            let is_obsolete = each.document.is_deleted && !is_unsettled;
             // An exception that is refused does not count, and nor does its last version.
             let is_void = resource.role == Role::Exception && resource.error.is_some();
-            if each.is_within_bounds && !is_void {
+            if each.is_within_bounds && !is_void && !is_obsolete {
                 let key = each.document.key.clone();
                 let record =
                     Record { key: key.clone(), uid: resource.uid.clone(), seen: each.seen, good };
@@ -50,6 +56,9 @@ impl Outcome {
         }
         outcome.link_templates(gathered, &serving);
         outcome.link_exceptions(selection, pool);
+        let resources = outcome.resources.into_iter().zip(gathered);
+        let existing = resources.filter(|(_, each)| !each.document.is_deleted);
+        outcome.resources = existing.map(|(resource, _)| resource).collect();
         outcome
     }
 

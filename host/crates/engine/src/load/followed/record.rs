@@ -75,6 +75,13 @@ impl PartialEq for Text {
     }
 }
 
+impl Good {
+    /// Whatever its modules were pinned to.
+    pub fn has_the_texts_of(&self, other: &Self) -> bool {
+        self.resource == other.resource && self.template == other.template
+    }
+}
+
 impl Record {
     /// Two short digests: one of which resource it is about, and one of all that it says.
     pub fn identity(&self) -> [String; 2] {
