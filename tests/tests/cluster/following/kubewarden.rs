@@ -27,7 +27,7 @@ fn a_new_replica_runs_the_recorded_digest_when_the_tag_has_gone_bad() {
     fleet.wait_until_live(&["clusteradmissionpolicy.stamped"]);
     until_recorded(&fleet.release, &good);
 
-    registry.push_module(b"\0asm\x01\0\0\0".to_vec(), "stamped:live");
+    registry.push_module(b"\0asm\x01\0\0\0", "stamped:live");
     until_problem(&fleet.replicas[0], "ClusterAdmissionPolicy stamped");
     fleet.restart();
     assert_contains!(try_pod(&fleet.release, "default", false).message(), &stamp(1));
