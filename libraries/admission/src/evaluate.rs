@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use tollgate_cel::Arena;
+use tollgate_cel::{Arena, POLICY_BUDGET};
 
 use crate::conditions::{self, Match};
 use crate::error::Fault;
@@ -33,6 +33,18 @@ impl<'a> Policy<'a> {
     /// Evaluates only the `matchConditions`. Neither `failurePolicy` nor `paramRef` is applied.
     pub fn matches(self, review: Review) -> Result<Match, Fault> {
         with_scratch(|arena| conditions::check(self.inputs(review, arena)?))
+    }
+
+    /// The JSON of what the settings' `auxiliaries` has at this place, or why that erred.
+    pub fn auxiliary(self, review: Review, index: usize) -> Result<Result<String, String>, Fault> {
+        with_scratch(|arena| {
+            let inputs = self.inputs(review, arena)?;
+            let value = inputs.session(POLICY_BUDGET).evaluate(inputs.plan.auxiliary(index));
+            match value.and_then(|value| value.to_json()) {
+                Ok(json) => Ok(Ok(json)),
+                Err(error) => Ok(Err(Fault::unless_ordinary(error)?.to_string())),
+            }
+        })
     }
 
     fn inputs(self, review: Review<'a>, arena: &'a Arena) -> Result<Inputs<'a>, Fault> {

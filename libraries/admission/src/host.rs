@@ -47,9 +47,21 @@ pub trait Host: Lookups {
     fn authorize(&self, access: &Access) -> Result<Answer, String>;
 }
 
+/// The names that another engine adds to the language.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Dialect {
+    /// See [`tollgate_cel::Scope::extensions`].
+    pub functions: &'static [(&'static str, usize)],
+    /// Those that [`Extensions::input`] answers for.
+    pub inputs: &'static [&'static str],
+}
+
 /// What another engine adds, when it runs a policy as one of its rules.
 pub trait Extensions {
-    /// Runs one of the functions that [`crate::prepare_extended`] was told of.
+    /// The value of one of the [`Dialect`]'s inputs.
+    fn input<'a>(&self, name: &str, arena: &'a Arena) -> Result<Value<'a>, Error>;
+
+    /// Runs one of its functions.
     fn call<'a>(
         &self,
         name: &str,

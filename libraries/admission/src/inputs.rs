@@ -115,7 +115,7 @@ impl<'a> tollgate_cel::Host<'a> for Inputs<'a> {
             "namespaceObject" => remembered(self.namespace, || self.namespace_object()),
             "authorizer" if self.has_authorizer => Ok(Value::authorizer(arena)),
             "authorizer.requestResource" if self.has_authorizer => self.request_resource(),
-            _ => Err(Error::unbound(name)),
+            _ => self.extensions.ok_or_else(|| Error::unbound(name))?.input(name, arena),
         }
     }
 

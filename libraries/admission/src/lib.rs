@@ -10,10 +10,11 @@
 // Each module imports only from those above it.
 mod error;
 mod host;
-mod plan;
-mod settings;
 mod verdict;
 
+mod settings;
+
+mod plan;
 mod review;
 
 mod inputs;
@@ -22,15 +23,16 @@ mod params;
 mod conditions;
 mod prepare;
 
-mod mutate;
 mod validate;
+
+mod mutate;
 
 mod evaluate;
 
 pub use conditions::Match;
 pub use error::{Fault, SettingsError};
 pub use evaluate::{Policy, evaluate, matches};
-pub use host::{Answer, Extensions, Host, Request};
+pub use host::{Answer, Dialect, Extensions, Host, Request};
 pub use mutate::apply_patch;
 pub use prepare::{Prepared, prepare, prepare_extended};
 pub use review::{Document, Review, with_scratch};

@@ -1,12 +1,14 @@
 //! The prepared form of a policy: a short header, and then one CEL program.
 //!
 //! The program's first roots are the policy's [`Text`]s. After them each [`Rule`] takes five, and
-//! the header says where each [`Section`] of rules ends. So a request finds everything by index.
+//! the header says where each [`Section`] of rules ends. The auxiliary expressions come last. So a request
+//! finds everything by index.
 
 use tollgate_cel::{Program, Session, Value};
 use tollgate_stack::{Frame, within};
 
 use crate::error::Fault;
+use crate::settings::{FailurePolicy, Settings};
 
 /// Changes whenever this layout does.
 const VERSION: u32 = 1;
@@ -44,6 +46,8 @@ pub struct Plan<'a> {
     pub ignores_errors: bool,
     /// Whether a denial has a line for each failed validation, and not only the first.
     pub tells_every_failure: bool,
+    /// Whether an apply configuration may replace what is atomic.
+    pub replaces_atomic: bool,
     ends: [u32; 4],
 }
 
@@ -59,15 +63,12 @@ pub struct Rule<'a> {
 }
 
 /// `counts` are the number of rules in each section.
-pub fn write(
-    counts: [usize; 4],
-    [ignores_errors, every_failure]: [bool; 2],
-    program: &[u8],
-) -> Vec<u8> {
+pub fn write(counts: [usize; 4], settings: &Settings, program: &[u8]) -> Vec<u8> {
     let ends = (1..=4).map(|sections| counts[..sections].iter().sum::<usize>() as u32);
-    let header = [VERSION, u32::from(ignores_errors) | u32::from(every_failure) << 1]
-        .into_iter()
-        .chain(ends);
+    let flags = u32::from(settings.failure_policy == FailurePolicy::Ignore)
+        | u32::from(settings.every_failure) << 1
+        | u32::from(settings.use_server_side_apply) << 2;
+    let header = [VERSION, flags].into_iter().chain(ends);
     header.flat_map(u32::to_le_bytes).chain(program.iter().copied()).collect()
 }
 
@@ -85,6 +86,7 @@ impl<'a> Plan<'a> {
             program,
             ignores_errors: flags & 1 != 0,
             tells_every_failure: flags & 2 != 0,
+            replaces_atomic: flags & 4 != 0,
             ends,
         })
     }
@@ -101,6 +103,11 @@ impl<'a> Plan<'a> {
             section,
             index: index - start,
         })
+    }
+
+    /// The root of the auxiliary expression at this place.
+    pub fn auxiliary(self, index: usize) -> usize {
+        TEXTS + ROOTS_PER_RULE * self.ends[3] as usize + index
     }
 
     pub fn has(self, section: Section) -> bool {

@@ -23,6 +23,10 @@ pub struct Settings {
     pub every_failure: bool,
     pub policy_name: String,
     pub binding_name: String,
+    /// Only for another engine. An apply configuration may then replace what is atomic.
+    pub use_server_side_apply: bool,
+    /// Only for another engine, which evaluates each when it needs the value.
+    pub auxiliaries: Vec<String>,
 }
 
 #[derive(Deserialize)]

@@ -32,12 +32,9 @@ struct Findings<'a> {
 
 impl Findings<'_> {
     /// For an error that voids the whole run.
-    fn only(plan: Plan, message: String) -> Self {
+    fn only(is_ignored: bool, message: String) -> Self {
         let failure = Failure { index: 0, message, reason: Reason::Invalid };
-        Self {
-            failures: Vec::from_iter((!plan.ignores_errors).then_some(failure)),
-            ..Self::default()
-        }
+        Self { failures: Vec::from_iter((!is_ignored).then_some(failure)), ..Self::default() }
     }
 }
 
@@ -52,7 +49,7 @@ pub fn validate<'a>(
         let findings = match conditions::check(inputs)? {
             Match::Yes => run(inputs)?,
             Match::No(_) => continue,
-            Match::Error(message) => Findings::only(plan, message),
+            Match::Error(message) => Findings::only(plan.ignores_errors, message),
         };
         for failure in &findings.failures {
             act(plan, failure, &mut verdict)?;
@@ -77,6 +74,11 @@ pub fn denial(plan: Plan, text: &str, reason: Reason) -> Result<Denial, Fault> {
     Ok(Denial { message: plan.denial_message(NOUN, text)?, code: reason.code(), reason })
 }
 
+/// In Kyverno, `Ignore` forgives only an error in a match condition.
+fn ignores_errors(inputs: Inputs) -> bool {
+    inputs.plan.ignores_errors && inputs.extensions.is_none()
+}
+
 fn run(inputs: Inputs) -> Result<Findings, Fault> {
     let plan = inputs.plan;
     let mut findings = Findings::default();
@@ -94,8 +96,10 @@ fn run(inputs: Inputs) -> Result<Findings, Fault> {
                 rule,
                 Some(format!("got {}, expected bool", other.type_name())),
             )),
+            // Kyverno stops at the first failure, so nothing after one may undo it.
+            Err(_) if inputs.extensions.is_some() && !denied.is_empty() => break,
             Err(error) if error.kind() == ErrorKind::Budget => {
-                return Ok(Findings::only(plan, error.to_string()));
+                return Ok(Findings::only(ignores_errors(inputs), error.to_string()));
             }
             Err(error) => {
                 denied.push((index, rule, Some(Fault::unless_ordinary(error)?.to_string())))
@@ -108,7 +112,7 @@ fn run(inputs: Inputs) -> Result<Findings, Fault> {
     }
     for (index, rule, error) in denied {
         let (message, reason) = match error {
-            Some(_) if plan.ignores_errors => continue,
+            Some(_) if ignores_errors(inputs) => continue,
             Some(why) => (rule.failure(&why)?, Reason::Invalid),
             None => (message(rule, &mut session)?, Reason::named(rule.tag()?)),
         };
@@ -133,6 +137,14 @@ fn message(rule: Rule, session: &mut Session) -> Result<String, Fault> {
     })
 }
 
+/// The audit annotations of a mutating policy, or the first error among them.
+pub fn annotations(inputs: Inputs) -> Result<Result<Vec<(String, String)>, String>, Fault> {
+    let Findings { failures, errors, annotations } = annotate(inputs, Findings::default())?;
+    let error = failures.into_iter().map(|failure| failure.message).chain(errors).next();
+    let owned = annotations.iter().map(|&(key, value)| (key.into(), value.into())).collect();
+    Ok(error.map_or(Ok(owned), Err))
+}
+
 fn annotate<'a>(inputs: Inputs<'a>, mut findings: Findings<'a>) -> Result<Findings<'a>, Fault> {
     let mut session = inputs.session(POLICY_BUDGET);
     for rule in inputs.plan.rules(Section::Annotations) {
@@ -150,11 +162,11 @@ fn annotate<'a>(inputs: Inputs<'a>, mut findings: Findings<'a>) -> Result<Findin
                 other.type_name()
             )),
             Err(error) if error.kind() == ErrorKind::Budget => {
-                return Ok(Findings::only(inputs.plan, error.to_string()));
+                return Ok(Findings::only(ignores_errors(inputs), error.to_string()));
             }
             Err(error) => {
                 let message = rule.failure(&Fault::unless_ordinary(error)?)?;
-                findings.errors.extend((!inputs.plan.ignores_errors).then_some(message));
+                findings.errors.extend((!ignores_errors(inputs)).then_some(message));
             }
         }
     }

@@ -11,4 +11,6 @@ pub mod document;
 mod interpreter;
 
 #[cfg(feature = "interpreter")]
-pub use interpreter::{Error, Host, Prepared, Usage, evaluate, fuzz, judge, prepare, search};
+pub use interpreter::{
+    EXCEPTED, Error, Host, Prepared, Usage, evaluate, fuzz, judge, prepare, search,
+};

@@ -1,6 +1,6 @@
 //! Merges an apply configuration as server-side apply does, with no owners and no deletion.
 //!
-//! A configuration may hold nothing atomic, since that would silently drop what the object had.
+//! Unless it is told to, it replaces nothing atomic, since that would silently drop what the object had.
 //! The object is visited only where the configuration leads, and so are the schemas.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -10,11 +10,16 @@ use tollgate_kubernetes::Place;
 
 const BAD_PATCH: &str = "failed to convert patch object to typed object";
 
-pub fn apply(object: Json, patch: Json, root: &Place) -> Result<Json, String> {
+pub fn apply(
+    object: Json,
+    patch: Json,
+    root: &Place,
+    replaces_atomic: bool,
+) -> Result<Json, String> {
     check(&patch, root, "").map_err(|why| format!("{BAD_PATCH}: {why}"))?;
     let mut atomic = Vec::new();
     find_atomic(&patch, root, "", &mut atomic);
-    if !atomic.is_empty() {
+    if !atomic.is_empty() && !replaces_atomic {
         let paths = atomic.join(", ");
         return Err(format!(
             "invalid ApplyConfiguration: may not mutate atomic arrays, maps or structs: {paths}"

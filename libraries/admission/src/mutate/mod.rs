@@ -16,6 +16,7 @@ use crate::conditions::{self, Match};
 use crate::error::Fault;
 use crate::inputs::Inputs;
 use crate::plan::{JSON_PATCH, Plan, Rule, Section};
+use crate::validate;
 use crate::verdict::{Denial, Reason, Verdict};
 
 /// Applies a JSON Patch as the API server does. None means that a `test` failed.
@@ -46,6 +47,7 @@ pub fn mutate<'a>(
 ) -> Result<Verdict, Fault> {
     let Some(object) = object else { return Ok(Verdict::default()) };
     let mut progress = None::<Progress>;
+    let mut audit_annotations = Vec::new();
     for mut inputs in runs {
         if let Some(progress) = &mut progress {
             progress.show(&mut inputs)?;
@@ -64,7 +66,12 @@ pub fn mutate<'a>(
             match apply(inputs, rule, progress.object()) {
                 Ok(None) => {}
                 Ok(Some(next)) => progress.advance(next),
-                Err(Failure::Error(_) | Failure::Misfit(_)) if plan.ignores_errors => {}
+                Err(Failure::Error(_) | Failure::Misfit(_)) if plan.ignores_errors => {
+                    // Kubernetes passes over the one mutation, and Kyverno over the whole policy.
+                    if inputs.extensions.is_some() {
+                        return Ok(Verdict::default());
+                    }
+                }
                 Err(Failure::Error(text)) => return denied(plan, &text),
                 Err(Failure::Misfit(misfit)) => {
                     return Err(Fault::Unavailable(format!(
@@ -74,9 +81,18 @@ pub fn mutate<'a>(
                 Err(Failure::Fault(fault)) => return Err(fault),
             }
         }
+        if plan.has(Section::Annotations) {
+            progress.show(&mut inputs)?;
+            match validate::annotations(inputs)? {
+                Ok(found) => audit_annotations = found,
+                Err(_) if plan.ignores_errors => return Ok(Verdict::default()),
+                Err(text) => return denied(plan, &text),
+            }
+        }
     }
     let difference = progress.map(Progress::difference).filter(|it| !it.is_empty());
-    Ok(Verdict { patch: difference.map(|it| text(&it)).transpose()?, ..Verdict::default() })
+    let patch = difference.map(|it| text(&it)).transpose()?;
+    Ok(Verdict { patch, audit_annotations, ..Verdict::default() })
 }
 
 pub fn denial(plan: Plan, text: &str, reason: Reason) -> Result<Denial, Fault> {
@@ -139,7 +155,7 @@ fn apply(inputs: Inputs, rule: Rule, object: &Json) -> Result<Option<Json>, Fail
         .into_iter()
         .for_each(|it| it.retain(|key, _| key != "apiVersion" && key != "kind"));
     let root = root().ok_or_else(|| unknown_kind(inputs, object))?;
-    let merged = merge::apply(object.clone(), configuration, &root);
+    let merged = merge::apply(object.clone(), configuration, &root, inputs.plan.replaces_atomic);
     merged.map(Some).map_err(|why| Failure::Error(format!("error applying patch: {why}")))
 }
 

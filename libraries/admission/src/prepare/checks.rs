@@ -18,13 +18,17 @@ fn refuse(condition: bool, field: &str, why: &str) -> Checked {
     if condition { Err(SettingsError::invalid(field, why)) } else { Ok(()) }
 }
 
-pub fn check(settings: &Settings) -> Checked {
+pub fn check(settings: &Settings, is_extended: bool) -> Checked {
     let Settings { match_conditions, variables, validations, audit_annotations, mutations, .. } =
         settings;
     let validates = !validations.is_empty() || !audit_annotations.is_empty();
     let idle = !validates && mutations.is_empty() && match_conditions.is_empty();
     refuse(idle, "", "needs `validations`, `auditAnnotations` or `mutations`")?;
-    let mixed = !mutations.is_empty() && (validates || settings.validation_actions.is_some());
+    refuse(!is_extended && settings.use_server_side_apply, "useServerSideApply", "is Kyverno's")?;
+    refuse(!is_extended && !settings.auxiliaries.is_empty(), "auxiliaries", "is not a setting")?;
+    // Kyverno's mutating policies may have audit annotations.
+    let judges = if is_extended { !validations.is_empty() } else { validates };
+    let mixed = !mutations.is_empty() && (judges || settings.validation_actions.is_some());
     refuse(
         mixed,
         "mutations",

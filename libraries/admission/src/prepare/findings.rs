@@ -4,6 +4,7 @@ use tollgate_cel::{Checker, Type, Wanted};
 use tollgate_kubernetes::{Finding, Kind, Kinds};
 
 use super::Prepared;
+use crate::host::Dialect;
 use crate::settings::Settings;
 
 impl Prepared {
@@ -11,13 +12,13 @@ impl Prepared {
     /// may be anything.
     pub fn findings(&self, model: &dyn Kinds, kinds: Option<&[Kind]>) -> Vec<Finding> {
         let settings = super::read(&self.settings);
-        settings.map(|it| check(&it, self.is_extended, model, kinds)).unwrap_or_default()
+        settings.map(|it| check(&it, self.dialect, model, kinds)).unwrap_or_default()
     }
 }
 
 fn check(
     settings: &Settings,
-    is_extended: bool,
+    dialect: Option<Dialect>,
     model: &dyn Kinds,
     kinds: Option<&[Kind]>,
 ) -> Vec<Finding> {
@@ -29,6 +30,10 @@ fn check(
         Type::either(&kinds.iter().map(schema_of).collect::<Vec<_>>())
     });
     let mut checker = Checker::new(model);
+    let is_extended = dialect.is_some();
+    for (function, _) in dialect.iter().flat_map(|it| it.functions) {
+        checker.extend(function);
+    }
     checker.declare("object", object.clone());
     checker.declare("oldObject", object.clone());
     checker.declare("request", request());

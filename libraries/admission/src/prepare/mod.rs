@@ -7,9 +7,10 @@ use serde::Serialize;
 use tollgate_cel::{Compiled, Compiler, Scope};
 
 use crate::error::SettingsError;
+use crate::host::Dialect;
 use crate::inputs::TEMPLATES;
 use crate::plan::{self, JSON_PATCH};
-use crate::settings::{Action, FailurePolicy, Mutation, PatchType, Settings};
+use crate::settings::{Action, Mutation, PatchType, Settings};
 
 /// In an order that lets each scope be a range: a message has no authorizer, and `params` exists
 /// only where the settings give it a source.
@@ -52,23 +53,24 @@ pub struct Prepared {
     pub has_param_objects: bool,
     /// The JSON that it was prepared from, for [`Self::findings`].
     settings: Vec<u8>,
-    is_extended: bool,
+    dialect: Option<Dialect>,
 }
 
 /// Checks and compiles the JSON of a policy's settings.
 pub fn prepare(settings: &[u8]) -> Result<Prepared, SettingsError> {
-    prepare_extended(settings, &[])
+    prepare_in(settings, None)
 }
 
-/// The same with [more functions](Scope::extensions), which [`crate::Extensions::call`] runs. As in Kyverno,
-/// match conditions then see all that validations do.
-pub fn prepare_extended(
-    json: &[u8],
-    extensions: &[(&str, usize)],
-) -> Result<Prepared, SettingsError> {
+/// The same with more names, which [`crate::Extensions`] answer for. As in Kyverno, match conditions
+/// then see all that validations do.
+pub fn prepare_extended(settings: &[u8], dialect: Dialect) -> Result<Prepared, SettingsError> {
+    prepare_in(settings, Some(dialect))
+}
+
+fn prepare_in(json: &[u8], dialect: Option<Dialect>) -> Result<Prepared, SettingsError> {
     let settings = read(json)?;
-    checks::check(&settings)?;
-    let compiled = compile(&settings, extensions)?;
+    checks::check(&settings, dialect.is_some())?;
+    let compiled = compile(&settings, dialect)?;
     let Settings { match_conditions, validations, audit_annotations, mutations, .. } = &settings;
     let counts =
         [match_conditions.len(), validations.len(), audit_annotations.len(), mutations.len()];
@@ -76,11 +78,7 @@ pub fn prepare_extended(
     let param_kind =
         param_kind.filter(|_| settings.param_objects.is_none() || settings.with_cluster_params);
     Ok(Prepared {
-        bytes: plan::write(
-            counts,
-            [settings.failure_policy == FailurePolicy::Ignore, settings.every_failure],
-            &compiled.bytes,
-        ),
+        bytes: plan::write(counts, &settings, &compiled.bytes),
         reads: reads(&compiled).filter(|_| mutations.is_empty()),
         validates: !validations.is_empty() || !audit_annotations.is_empty(),
         mutates: !mutations.is_empty(),
@@ -94,7 +92,7 @@ pub fn prepare_extended(
         param_kind: param_kind.map(|it| (it.api_version.clone(), it.kind.clone())),
         has_param_objects: settings.param_objects.is_some(),
         settings: json.into(),
-        is_extended: !extensions.is_empty(),
+        dialect,
     })
 }
 
@@ -114,13 +112,15 @@ fn json(value: Option<impl Serialize>) -> String {
     value.and_then(|value| serde_json::to_string(&value).ok()).unwrap_or_default()
 }
 
-fn compile(settings: &Settings, extensions: &[(&str, usize)]) -> Result<Compiled, SettingsError> {
+fn compile(settings: &Settings, dialect: Option<Dialect>) -> Result<Compiled, SettingsError> {
     let has_params = settings.params.is_some() || settings.param_kind.is_some();
-    let inputs = &INPUTS[..INPUTS.len() - usize::from(!has_params)];
+    let own_inputs = &INPUTS[..INPUTS.len() - usize::from(!has_params)];
+    let inputs = &[own_inputs, dialect.map_or(&[], |it| it.inputs)].concat();
+    let extensions = dialect.map_or(&[][..], |it| it.functions);
     let mutations = !settings.mutations.is_empty();
     let scope = Scope { inputs, nulls: &[], variables: true, mutations, lookups: true, extensions };
     let of_message = Scope { inputs: &inputs[2..], ..scope };
-    let of_condition = if extensions.is_empty() {
+    let of_condition = if dialect.is_none() {
         Scope { nulls: &["namespaceObject"], variables: false, ..scope }
     } else {
         scope
@@ -173,6 +173,9 @@ fn compile(settings: &Settings, extensions: &[(&str, usize)]) -> Result<Compiled
         let why = "needs either `jsonPatch` or `applyConfiguration`, as its `patchType` says";
         let (tag, name, source) = patch(it).ok_or_else(|| SettingsError::invalid(&field, why))?;
         out.rule(["", tag, source], format!("{field}.{name}.expression"), scope)?;
+    }
+    for source in &settings.auxiliaries {
+        out.expression(source, format!("the expression {:?}", source.trim()), scope)?;
     }
     Ok(out.0.finish())
 }

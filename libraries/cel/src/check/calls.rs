@@ -42,6 +42,10 @@ impl Checker<'_> {
                 arguments if library::named(&qualified).is_some() => {
                     return self.call(expr, &qualified, arguments);
                 }
+                arguments if self.extensions.contains(&qualified.as_str()) => {
+                    arguments.iter().for_each(|argument| _ = self.infer(argument));
+                    return Type::any();
+                }
                 _ => {}
             }
         }

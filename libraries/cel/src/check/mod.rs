@@ -52,6 +52,7 @@ pub struct Checker<'k> {
     /// The inputs, and each `variables.NAME`.
     names: BTreeMap<String, Type>,
     narrowed_to: Option<Vec<String>>,
+    extensions: Vec<&'k str>,
     /// Each with the field, if any, that makes it void by being in `tested`.
     findings: Vec<(Finding, Option<String>)>,
     /// The names of the fields whose presence any expression tests.
@@ -76,6 +77,7 @@ impl<'k> Checker<'k> {
             schemas: BTreeMap::new(),
             names: BTreeMap::new(),
             narrowed_to: None,
+            extensions: Vec::new(),
             findings: Vec::new(),
             steps_left: MAX_STEPS,
             source: Rc::default(),
@@ -90,6 +92,11 @@ impl<'k> Checker<'k> {
     /// Gives an input its type, for the expressions that follow.
     pub fn declare(&mut self, name: &str, of: Type) {
         self.names.insert(name.into(), of);
+    }
+
+    /// Names one of the embedder's functions, so that `regex.replace` is not taken for a method.
+    pub fn extend(&mut self, function: &'k str) {
+        self.extensions.push(function);
     }
 
     /// Says that the expressions may be written for more kinds than these, as when a binding narrows

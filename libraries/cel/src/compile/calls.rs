@@ -5,6 +5,7 @@
 
 use tollgate_go::regex;
 
+use super::ANY_NUMBER;
 use super::lower::{Lowered, Lowering};
 use super::reads::Origins;
 use crate::Arena;
@@ -55,7 +56,8 @@ impl Lowering<'_> {
     }
 
     fn is_extension(&self, name: &str, count: usize) -> bool {
-        self.scope.extensions.contains(&(name, count))
+        let takes = |wanted| wanted == count || (wanted == ANY_NUMBER && count > 0);
+        self.scope.extensions.iter().any(|(own, wanted)| *own == name && takes(*wanted))
     }
 
     fn call(&mut self, expr: &Expr, name: &str, arguments: &[Expr]) -> Located<Lowered> {
@@ -64,6 +66,10 @@ impl Lowering<'_> {
                 return self.bind(expr, arguments);
             }
             let mut lowered = self.all(arguments)?;
+            if self.scope.extensions.contains(&(name, ANY_NUMBER)) {
+                self.consume(&lowered);
+                lowered = vec![self.node(Op::List, [0, 0], &lowered)];
+            }
             lowered.insert(0, self.text(Op::String, name.as_bytes()));
             return self.apply(expr, "@extension", &[], lowered);
         }

@@ -18,6 +18,9 @@ use self::reads::Reads;
 use crate::code::{Op, Writer};
 use crate::syntax::{self, CompileError};
 
+/// The number of arguments of an extension that takes one or more. It gets them as one list.
+pub const ANY_NUMBER: usize = usize::MAX;
+
 /// What an expression may refer to.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Scope<'s> {

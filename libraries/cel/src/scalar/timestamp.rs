@@ -13,15 +13,19 @@ const DAY: i64 = 86_400;
 const FIRST_SECOND: i64 = -62_135_596_800;
 const LAST_SECOND: i64 = 253_402_300_799;
 
+/// An instant.
 #[derive(Clone, Copy, Debug)]
 pub struct Timestamp {
+    /// Since 1970.
     pub seconds: i64,
+    /// Past that second.
     pub nanos: u32,
     /// The seconds east of UTC in which it was written. It shows only when printed.
     offset: i32,
 }
 
 /// The fields of a wall clock. Months and days count from 1.
+#[allow(missing_docs, reason = "the names say it")]
 pub struct Civil {
     pub year: i64,
     pub month: i64,
@@ -32,6 +36,7 @@ pub struct Civil {
 }
 
 impl Timestamp {
+    /// Fails outside the years 1 to 9999.
     pub fn from_seconds(seconds: i64) -> Result<Self> {
         if !(FIRST_SECOND..=LAST_SECOND).contains(&seconds) {
             return Err(invalid!("timestamp overflow"));
@@ -39,6 +44,7 @@ impl Timestamp {
         Ok(Self { seconds, nanos: 0, offset: 0 })
     }
 
+    /// The nanoseconds since 1970.
     pub fn unix_nanos(&self) -> i128 {
         i128::from(self.seconds) * i128::from(SECOND) + i128::from(self.nanos)
     }
@@ -59,6 +65,7 @@ impl Timestamp {
         valid.then(|| days_to_year(year) + before + day - 1)
     }
 
+    /// Reads RFC 3339.
     pub fn parse(text: &str) -> Option<Self> {
         let (date, rest) = text.split_once('T')?;
         let (time, rest) = rest.split_at_checked(8)?;
@@ -87,6 +94,20 @@ impl Timestamp {
     pub fn in_zone(&self, zone: &str) -> Result<Civil> {
         let offset = self.offset_in(zone).ok_or_else(|| invalid!("unknown time zone {zone}"))?;
         Ok(Civil::at(self.seconds + offset))
+    }
+
+    /// The wall clock at the offset in which it was written.
+    pub fn as_written(&self) -> Civil {
+        Civil::at(self.seconds + i64::from(self.offset))
+    }
+
+    /// Rounds down to a multiple of `nanos` since the year 1, as Go does.
+    pub fn truncated(&self, nanos: i64) -> Result<Self> {
+        if nanos <= 0 {
+            return Ok(*self);
+        }
+        let elapsed = self.unix_nanos() - i128::from(FIRST_SECOND) * i128::from(SECOND);
+        self.shifted(-1, (elapsed % i128::from(nanos)) as i64)
     }
 
     fn offset_in(&self, zone: &str) -> Option<i64> {
@@ -157,8 +178,7 @@ impl Civil {
 
 impl fmt::Display for Timestamp {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let Civil { year, month, day, second_of_day: time, .. } =
-            Civil::at(self.seconds + i64::from(self.offset));
+        let Civil { year, month, day, second_of_day: time, .. } = self.as_written();
         let hour = time / 3600;
         let minute = time / 60 % 60;
         let second = time % 60;

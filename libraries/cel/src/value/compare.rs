@@ -13,7 +13,7 @@ impl Value<'_> {
     }
 
     /// CEL's `<` and its kin.
-    pub(crate) fn compare(self, other: Value) -> Result<Ordering> {
+    pub fn compare(self, other: Value) -> Result<Ordering> {
         use Value::*;
         Ok(match (self, other) {
             (Bool(a), Bool(b)) => a.cmp(&b),

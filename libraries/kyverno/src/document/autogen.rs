@@ -118,6 +118,17 @@ pub fn copies(rule: &Rule, workloads: &[KindSelector]) -> Vec<(&'static Family, 
     copies
 }
 
+/// The copy of a rule for Pods that is run on the pod templates within these custom workloads.
+pub fn custom_copy(rule: &Rule, workloads: &[KindSelector]) -> Option<Rule> {
+    if workloads.is_empty() || !rule.r#match.kinds().any(KindSelector::is_pod) {
+        return None;
+    }
+    let mut copy = rule.clone();
+    copy.name.insert_str(0, FAMILIES[0].prefix);
+    retarget(&mut copy.r#match, workloads);
+    Some(copy)
+}
+
 fn retarget(block: &mut Match, workloads: &[KindSelector]) {
     if block.resources.kinds.iter().any(KindSelector::is_pod) {
         block.resources.kinds = workloads.to_vec();

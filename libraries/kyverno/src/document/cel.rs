@@ -2,9 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::values::{Inert, LabelSelector};
+use super::values::{Inert, Json, LabelSelector};
 
-/// The sections of a ValidatingPolicy or a MutatingPolicy, named as `std:cel` names them.
+/// The sections of a policy of one of the CEL kinds, named as `std:cel` names them.
 #[derive(Clone, Default, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub struct Cel {
@@ -16,6 +16,13 @@ pub struct Cel {
     pub failure_policy: Option<String>,
     pub param_kind: Option<ParamKind>,
     pub param_ref: Option<ParamRef>,
+    pub use_server_side_apply: bool,
+    /// What only an ImageValidatingPolicy has. It is read as a [`super::ImageValidation`].
+    #[serde(skip_serializing)]
+    pub image_validation: Option<Json>,
+    /// The expressions within that, which the prepare step takes out.
+    #[serde(skip_deserializing)]
+    pub auxiliaries: Vec<String>,
 }
 
 /// A ClusterPolicy's `validate.cel`.
@@ -121,6 +128,7 @@ impl Cel {
                 all.push(&mut patch.expression);
             }
         }
+        all.extend(&mut self.auxiliaries);
         all
     }
 }

@@ -1,5 +1,7 @@
 //! A PolicyException, in Kyverno's two forms and as `std:kyverno` takes it.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use super::cel::Named;
@@ -37,10 +39,21 @@ pub struct RulesRef {
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct CelExceptionSpec {
     pub policy_refs: Vec<PolicyRef>,
+    #[serde(default)]
     pub match_conditions: Vec<Named>,
-    /// How it shows in Kyverno's reports.
+    #[serde(default)]
+    pub images: Vec<String>,
+    #[serde(default)]
+    pub allowed_values: Vec<String>,
+    pub expires_at: Option<String>,
+    // These two are for Kyverno's reports.
     #[serde(default)]
     pub report_result: Inert<String>,
+    #[serde(default)]
+    pub properties: Inert<BTreeMap<String, String>>,
+    /// Kyverno goes by the policies that it names, whatever this says.
+    #[serde(default)]
+    pub evaluation_mode: Inert<String>,
 }
 
 #[derive(Deserialize)]
@@ -54,6 +67,10 @@ pub struct PolicyRef {
 #[derive(Clone, Default, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub struct Exception {
+    /// What a verdict calls it.
+    pub name: Option<String>,
+    /// Whether it is left out if it cannot run. Otherwise that refuses its policy.
+    pub optional: bool,
     /// Globs of the rules' names, autogen's too. An exception within a rule needs none.
     pub rule_names: Vec<String>,
     /// The only namespace in which it counts. None means everywhere.
@@ -64,6 +81,20 @@ pub struct Exception {
     pub pod_security: Vec<Exclusion>,
     /// If there are any, they decide in place of `match` and `conditions`.
     pub match_conditions: Vec<Named>,
+    /// Whether they decide even if there are none, so that it covers every request.
+    pub is_cel: bool,
+    /// If it has any of these or of `allowed_values`, the policy still runs, and is told them.
+    pub images: Vec<String>,
+    pub allowed_values: Vec<String>,
+    /// In RFC 3339.
+    pub expires_at: Option<String>,
+}
+
+impl Exception {
+    /// Whether it frees a request from the whole of a rule.
+    pub fn is_whole(&self) -> bool {
+        self.pod_security.is_empty() && self.images.is_empty() && self.allowed_values.is_empty()
+    }
 }
 
 impl ExceptionSpec {

@@ -1,6 +1,7 @@
 //! `verifyImages`, and `imageExtractors`.
 
 use std::collections::BTreeMap;
+use std::mem::take;
 
 use serde::{Deserialize, Serialize};
 
@@ -10,6 +11,9 @@ use super::reader::{Refusal, check_each, exactly_one};
 use super::validation::Action;
 use super::values::Inert;
 
+/// Begins a key that is the name of a Secret, as `k8s://NAMESPACE/NAME`.
+pub const SECRET_SCHEME: &str = "k8s://";
+
 /// One entry of `verifyImages`.
 #[derive(Clone, Default, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
@@ -17,6 +21,11 @@ pub struct Verification {
     pub image_references: Vec<String>,
     /// The older way to write one of `imageReferences`.
     pub image: Option<String>,
+    // The older way to write one attestor.
+    pub key: String,
+    pub issuer: String,
+    pub subject: String,
+    pub additional_extensions: BTreeMap<String, String>,
     pub skip_image_references: Vec<String>,
     pub attestors: Vec<AttestorSet>,
     pub attestations: Vec<Attestation>,
@@ -46,6 +55,7 @@ pub struct Attestation {
     pub r#type: Option<String>,
     /// The older name of `type`.
     pub predicate_type: Option<String>,
+    #[serde(default)]
     pub attestors: Vec<AttestorSet>,
     #[serde(default)]
     pub conditions: Vec<Conditions>,
@@ -73,9 +83,19 @@ pub struct Attestor {
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub struct Keys {
     pub public_keys: String,
+    pub secret: Option<SecretReference>,
+    /// Only the name of a Secret, after [`SECRET_SCHEME`].
+    pub kms: String,
     pub signature_algorithm: Option<String>,
     pub rekor: Rekor,
     pub ctlog: CtLog,
+}
+
+#[derive(Clone, Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
+pub struct SecretReference {
+    pub name: String,
+    pub namespace: String,
 }
 
 #[derive(Clone, Default, Deserialize, Serialize)]
@@ -125,6 +145,32 @@ pub struct ImageExtractor {
 impl Verification {
     pub fn patterns(&self) -> impl Iterator<Item = &String> {
         self.image_references.iter().chain(&self.image)
+    }
+
+    /// Turns its older fields into an attestor, and each way to name a key into `publicKeys`.
+    pub fn normalize(&mut self) {
+        if let Some(attestor) = self.take_short_form() {
+            let set = AttestorSet { count: None, entries: vec![attestor] };
+            self.attestations.iter_mut().for_each(|it| it.attestors.push(set.clone()));
+            self.attestors.extend(self.attestations.is_empty().then_some(set));
+        }
+        let of_attestations = self.attestations.iter_mut().flat_map(|it| &mut it.attestors);
+        self.attestors.iter_mut().chain(of_attestations).for_each(AttestorSet::normalize);
+    }
+
+    fn take_short_form(&mut self) -> Option<Attestor> {
+        if !self.key.is_empty() {
+            let keys = Keys { public_keys: take(&mut self.key), ..Keys::default() };
+            return Some(Attestor { keys: Some(keys), ..Attestor::default() });
+        }
+        let keyless = Keyless {
+            issuer: Some(take(&mut self.issuer)),
+            subject: Some(take(&mut self.subject)),
+            additional_extensions: take(&mut self.additional_extensions),
+            ..Keyless::default()
+        };
+        let is_given = keyless.issuer.iter().chain(&keyless.subject).any(|it| !it.is_empty());
+        is_given.then(|| Attestor { keyless: Some(keyless), ..Attestor::default() })
     }
 
     /// Whether it names any signer. One that does not only asks for digests, or that another verified.
@@ -197,6 +243,29 @@ impl AttestorSet {
         all
     }
 
+    /// Each attestor's keys, within nested sets too.
+    pub fn keys(&self) -> Vec<&Keys> {
+        let mut all = Vec::new();
+        for entry in &self.entries {
+            all.extend(&entry.keys);
+            all.extend(entry.attestor.iter().flat_map(Self::keys));
+        }
+        all
+    }
+
+    fn normalize(&mut self) {
+        for entry in &mut self.entries {
+            entry.attestor.iter_mut().for_each(Self::normalize);
+            // As in Kyverno, the first of the three that is given counts.
+            if let Some(keys) = entry.keys.as_mut().filter(|keys| keys.public_keys.is_empty()) {
+                keys.public_keys = match keys.secret.take() {
+                    Some(secret) => format!("{SECRET_SCHEME}{}/{}", secret.namespace, secret.name),
+                    None => take(&mut keys.kms),
+                };
+            }
+        }
+    }
+
     fn each(&self, check: fn(&Attestor) -> Result<(), Refusal>) -> Result<(), Refusal> {
         check_each("entries", &self.entries, |entry| {
             check(entry)?;
@@ -226,12 +295,20 @@ impl Attestor {
         check_algorithm(&self.signature_algorithm)?;
         if let Some(keys) = &self.keys {
             check_algorithm(&keys.signature_algorithm)
+                .and_then(|()| check_kms(&keys.kms))
                 .and_then(|()| check_roots(&keys.rekor, &keys.ctlog))
                 .map_err(|refusal| refusal.below("keys"))?;
         }
         let Some(Keyless { rekor, ctlog, .. }) = &self.keyless else { return Ok(()) };
         check_roots(rekor, ctlog).map_err(|refusal| refusal.below("keyless"))
     }
+}
+
+pub(super) fn check_kms(address: &str) -> Result<(), Refusal> {
+    if address.is_empty() || address.starts_with(SECRET_SCHEME) {
+        return Ok(());
+    }
+    Err(Refusal::new("kms", "is not supported; put the public key in the policy or in a Secret"))
 }
 
 fn check_algorithm(algorithm: &Option<String>) -> Result<(), Refusal> {
@@ -248,7 +325,12 @@ fn check_roots(rekor: &Rekor, ctlog: &CtLog) -> Result<(), Refusal> {
         ("ctlog.pubkey", &ctlog.pubkey),
         ("ctlog.tsaCertChain", &ctlog.tsa_cert_chain),
     ];
-    match roots.into_iter().find(|(_, root)| !root.is_empty()) {
+    refuse_roots(&roots)
+}
+
+/// Refuses the first of these fields that is not empty.
+pub(super) fn refuse_roots(roots: &[(&str, &String)]) -> Result<(), Refusal> {
+    match roots.iter().find(|(_, root)| !root.is_empty()) {
         Some((field, _)) => {
             Err(Refusal::new(field, "is not supported; move it to the server's --trusted-root"))
         }

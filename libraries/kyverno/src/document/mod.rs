@@ -16,8 +16,10 @@ mod mutation;
 mod validation;
 
 mod exception;
+mod global;
 mod images;
 
+mod image_validation;
 mod rule;
 
 pub mod autogen;
@@ -27,15 +29,17 @@ mod policy;
 
 pub use cel::{Cel, CelMutation, CelValidation, ClassicCel, Named};
 pub use conditions::{Condition, Conditions, Operator};
-pub use context::{ApiCall, ContextEntry, Method, Source};
+pub use context::{ApiCall, ContextEntry, Method, Service, Source, has_whole_host, map_of};
 pub use exception::{CelExceptionSpec, Exception, ExceptionSpec};
-pub use images::{Attestor, AttestorSet, ImageExtractor, Keyless, Verification};
+pub use global::{GlobalCall, GlobalEntry, GlobalSource};
+pub use image_validation::{CertifiedName, Cosign, Identities, ImageValidation};
+pub use images::{Attestor, AttestorSet, ImageExtractor, Keyless, SECRET_SCHEME, Verification};
 pub use matching::{KindSelector, Match, Resources, Subject, SubjectKind};
 pub use mutation::{Change, MutateEach, Mutation, Order};
 pub use policy::{CelPolicySpec, ClusterPolicySpec, Document, FailurePolicy, ValidationAction};
 pub use reader::{Refusal, read};
 pub use rule::{Body, Rule};
-pub use settings::{ApplyRules, Settings, resource_key};
+pub use settings::{ApplyRules, Settings, Skip, resource_key};
 pub use validation::{
     Action, ActionOverride, Check, Exclusion, PodSecurity, ValidateEach, Validation,
 };

@@ -59,7 +59,7 @@ pub enum FailurePolicy {
     Ignore,
 }
 
-/// That of a ValidatingPolicy or a MutatingPolicy, or of their namespaced forms.
+/// That of a policy of one of the CEL kinds, apart from an [`ImageValidation`](super::ImageValidation).
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub struct CelPolicySpec {
@@ -76,6 +76,8 @@ pub struct CelPolicySpec {
     pub autogen: Autogen,
     /// Refused, since it names existing objects to mutate.
     pub target_match_constraints: Option<Json>,
+    /// These are about those objects too.
+    pub target_match_conditions: Inert<Vec<Named>>,
     /// Kyverno runs a policy once, whatever this says.
     pub reinvocation_policy: Inert<Reinvocation>,
     pub webhook_configuration: Inert<WebhookTimeout>,
@@ -106,6 +108,8 @@ pub struct Evaluation {
     pub admission: Switch,
     pub background: Switch,
     pub mutate_existing: Switch,
+    pub use_server_side_apply: bool,
+    pub skip_background_requests: Inert<bool>,
     pub mode: Inert<Mode>,
 }
 

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::cel::{Cel, Named};
 use super::conditions::Conditions;
-use super::context::ContextEntry;
+use super::context::{ContextEntry, Service};
 use super::exception::Exception;
 use super::images::{ImageExtractor, Verification};
 use super::matching::Match;
@@ -77,6 +77,11 @@ impl Rule {
         entries
     }
 
+    /// See [`Verification::normalize`]. This comes before the checks.
+    pub fn normalize(&mut self) {
+        self.verify_images.iter_mut().flatten().for_each(Verification::normalize);
+    }
+
     /// Settles `failure_action` and its overrides. The rule's own win over the policy's, given here.
     pub fn inherit(&mut self, action: Action, overrides: &[ActionOverride]) {
         if self.mutate.is_some() {
@@ -104,7 +109,8 @@ impl Rule {
 
     /// Why Tollgate cannot run it, although Kyverno can. A policy's other rules do not depend on it.
     pub fn unsupported(&self) -> Option<&'static str> {
-        let entries = self.entries();
+        let calls = self.entries().into_iter().flat_map(|entry| &entry.api_call);
+        let mut services = calls.flat_map(|call| &call.service);
         let validation = self.validate.as_deref();
         Some(if self.generate.is_some() {
             "it generates objects, which is a controller's work"
@@ -114,10 +120,8 @@ impl Rule {
             "Tollgate does not verify signed manifests"
         } else if validation.is_some_and(|it| it.assert.is_some()) {
             "Tollgate has no assertion trees, which validate.assert needs"
-        } else if entries.iter().any(|it| it.global_reference.is_some()) {
-            "Tollgate has no global context for a globalReference; read the objects with an apiCall"
-        } else if entries.iter().flat_map(|it| &it.api_call).any(|it| it.service.is_some()) {
-            "it calls another service, and a policy has no network"
+        } else if services.any(Service::has_open_host) {
+            "a variable chooses the host of a service that it calls, so no grant could name it"
         } else {
             return None;
         })

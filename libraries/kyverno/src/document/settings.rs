@@ -8,13 +8,19 @@ use super::exception::Exception;
 use super::matching::KindSelector;
 use super::rule::Rule;
 use super::validation::{Action, ActionOverride};
+use super::values::Json;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub struct Settings {
     pub rules: Vec<Rule>,
     pub autogen: Vec<KindSelector>,
+    /// Custom workloads. The CEL of a rule for Pods is also run on each pod template within one.
+    pub custom_autogen: Vec<KindSelector>,
     pub exceptions: Vec<Exception>,
+    /// The specs of GlobalContextEntries by name. Each is read only if a rule names it.
+    pub global_context: BTreeMap<String, Json>,
+    pub skip: Skip,
     pub failure_action: Option<Action>,
     pub failure_action_overrides: Vec<ActionOverride>,
     pub action: Option<Action>,
@@ -22,6 +28,28 @@ pub struct Settings {
     pub namespace: Option<String>,
     pub kinds: BTreeMap<String, String>,
     pub test: bool,
+}
+
+/// The requests that Kyverno's own configuration keeps from every policy.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct Skip {
+    pub resources: Vec<ResourceFilter>,
+    // Globs. A request that fits one after `!` is not skipped for any of the four.
+    pub users: Vec<String>,
+    pub groups: Vec<String>,
+    pub roles: Vec<String>,
+    pub cluster_roles: Vec<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ResourceFilter {
+    pub kind: KindSelector,
+    #[serde(default)]
+    pub namespace: String,
+    #[serde(default)]
+    pub name: String,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]

@@ -75,6 +75,20 @@ impl<'a> Cluster<'a> {
     }
 
     /// The empty namespace is that of a cluster-scoped object.
+    pub fn find(
+        self,
+        api_version: &str,
+        resource: &str,
+        namespace: &str,
+        name: &str,
+    ) -> Result<Option<Value<'a>>> {
+        let kind = self.known_kind(api_version, resource)?;
+        let namespace = Some(namespace).filter(|it| !it.is_empty());
+        let found = self.host.get(api_version, kind, namespace, name).map_err(fault)?;
+        found.map(|found| json::read_copy(&found, self.arena)).transpose()
+    }
+
+    /// The same, where it is an error that there is no such object.
     pub fn get(
         self,
         api_version: &str,
@@ -82,11 +96,17 @@ impl<'a> Cluster<'a> {
         namespace: &str,
         name: &str,
     ) -> Result<Value<'a>> {
-        let kind = self.known_kind(api_version, resource)?;
-        let namespace = Some(namespace).filter(|it| !it.is_empty());
-        let found = self.host.get(api_version, kind, namespace, name).map_err(fault)?;
-        let found = found.ok_or_else(|| invalid(format!("{resource} {name:?} not found")))?;
-        json::read_copy(&found, self.arena)
+        let found = self.find(api_version, resource, namespace, name)?;
+        found.ok_or_else(|| invalid(format!("{resource} {name:?} not found")))
+    }
+
+    /// The object or the list at a `urlPath`.
+    pub fn read(self, url_path: &str) -> Result<Value<'a>> {
+        let path = ApiPath::parse(url_path).map_err(fault)?;
+        match path.name {
+            Some(name) => self.get(&path.api_version, path.resource, path.namespace, name),
+            None => self.list(&path),
+        }
     }
 
     pub fn list(self, path: &ApiPath) -> Result<Value<'a>> {

@@ -116,6 +116,8 @@ operations! {
     ImageRegistryEntry,
     GetEntry,
     PostEntry,
+    ServiceEntry,
+    GlobalEntry,
 
     // What a rule does.
     Validate,

@@ -2,14 +2,13 @@
 
 use tollgate_cel::{Arena, Value};
 
-use super::api_path::ApiPath;
 use super::code::{Node, Op, Writer, corrupt};
-use super::error::{Result, fault, forgiven, invalid};
-use super::image;
+use super::error::{Result, forgiven, invalid};
 use super::json::{self, Json};
 use super::scope::{Scope, write_query};
 use super::variables::{fill, fill_text, without_variables, write_json, write_text};
-use crate::document::{ContextEntry, Method, Source};
+use super::{global, image, service};
+use crate::document::{self, ApiCall, ContextEntry, Method, Source, map_of};
 
 pub fn write(writer: &mut Writer, entries: &[ContextEntry], arena: &Arena) {
     writer.node(Op::Group, |writer| entries.iter().for_each(|it| write_entry(writer, it, arena)));
@@ -20,6 +19,8 @@ fn write_entry(writer: &mut Writer, entry: &ContextEntry, arena: &Arena) {
     let op = match source {
         Source::ConfigMap(_) => Op::ConfigMapEntry,
         Source::ImageRegistry(_) => Op::ImageRegistryEntry,
+        Source::Global(_) => Op::GlobalEntry,
+        Source::ApiCall(call) if call.service.is_some() => Op::ServiceEntry,
         Source::ApiCall(call) if call.method == Method::Post => Op::PostEntry,
         Source::ApiCall(_) => Op::GetEntry,
         Source::Variable(_) => Op::VariableEntry,
@@ -35,12 +36,12 @@ fn write_entry(writer: &mut Writer, entry: &ContextEntry, arena: &Arena) {
                 write_text(writer, &source.reference, arena);
                 write_path(writer, &source.jmes_path, arena);
             }
+            Source::Global(source) => {
+                writer.text(&source.name);
+                write_path(writer, &source.jmes_path, arena);
+            }
             Source::ApiCall(call) => {
-                let spec = call.data.iter().find(|datum| datum.key == "spec");
-                match call.method {
-                    Method::Get => write_text(writer, &call.url_path, arena),
-                    Method::Post => write_json(writer, spec.map(|datum| &datum.value), arena),
-                }
+                write_question(writer, call, arena);
                 write_path(writer, &call.jmes_path, arena);
                 let default = writer.unless_failed(json::open(call.default.as_ref(), arena));
                 writer.constant(default.unwrap_or(Value::Null));
@@ -56,6 +57,22 @@ fn write_entry(writer: &mut Writer, entry: &ContextEntry, arena: &Arena) {
             }
         }
     });
+}
+
+/// Writes a service with any `body`, the path of a GET, or the spec of a SubjectAccessReview.
+fn write_question(writer: &mut Writer, call: &ApiCall, arena: &Arena) {
+    if let Some(service) = &call.service {
+        let mut question = service.tree();
+        if call.method == Method::Post {
+            question["body"] = map_of(&call.data);
+        }
+        return write_json(writer, Some(&document::Json::new(&question)), arena);
+    }
+    let spec = call.data.iter().find(|datum| datum.key == "spec");
+    match call.method {
+        Method::Get => write_text(writer, &call.url_path, arena),
+        Method::Post => write_json(writer, spec.map(|datum| &datum.value), arena),
+    }
 }
 
 /// Writes a `jmesPath` as a query, or as a template if it is empty or has variables.
@@ -93,13 +110,27 @@ fn load<'a>(scope: Scope<'a>, entry: Node<'a>) -> Result<Value<'a>> {
             let found = image::fetch(fill_text(scope, reference)?)?;
             narrowed(path, json::from_tree(&found, scope.arena())?)
         }
-        Op::GetEntry | Op::PostEntry => {
+        Op::GlobalEntry => {
+            let [_, reference, path] = entry.parts();
+            let (name, projection) = global::split(reference.text());
+            let found = global::get(scope, name, projection)?;
+            let absent = || invalid(format!("there is no GlobalContextEntry {name}"));
+            narrowed(path, found.ok_or_else(absent)?.value)
+        }
+        Op::GetEntry | Op::PostEntry | Op::ServiceEntry => {
             let [_, question, path, default] = entry.parts();
+            let cluster = *scope.cluster;
             let answer = match entry.op {
-                Op::PostEntry => fill(scope, question).and_then(|spec| scope.cluster.review(spec)),
-                _ => get(scope, question),
+                Op::GetEntry => fill_text(scope, question).and_then(|path| cluster.read(path)),
+                Op::PostEntry => fill(scope, question).and_then(|spec| cluster.review(spec)),
+                _ => fill(scope, question)
+                    .and_then(|it| service::call(cluster, it, it.field("body"))),
             };
-            narrowed(path, or_default(answer, default.constant(scope.arena())?)?)
+            // The default stands for what the `jmesPath` would have given.
+            match answer {
+                Ok(answer) => narrowed(path, answer),
+                failed => or_default(failed, default.constant(scope.arena())?),
+            }
         }
         Op::VariableEntry => {
             let [_, value, path, default] = entry.parts();
@@ -127,14 +158,6 @@ fn query_of<'a>(scope: Scope<'a>, path: Node<'a>) -> Result<Option<Node<'a>>> {
     }
     let expression = Some(fill_text(scope, path)?).filter(|it| !it.is_empty());
     expression.map(|expression| scope.compiled(expression)).transpose()
-}
-
-fn get<'a>(scope: Scope<'a>, url_path: Node<'a>) -> Result<Value<'a>> {
-    let path = ApiPath::parse(fill_text(scope, url_path)?).map_err(fault)?;
-    match path.name {
-        Some(name) => scope.cluster.get(&path.api_version, path.resource, path.namespace, name),
-        None => scope.cluster.list(&path),
-    }
 }
 
 fn or_default<'a>(found: Result<Value<'a>>, default: Value<'a>) -> Result<Value<'a>> {

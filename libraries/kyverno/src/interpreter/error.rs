@@ -23,6 +23,11 @@ impl From<Refusal> for Error {
 }
 
 impl Error {
+    /// Kyverno goes by the text, so this holds even after [`Self::during`].
+    pub(crate) fn mentions_a_missing_key(&self) -> bool {
+        self.to_string().contains("Unknown key")
+    }
+
     /// Says what was being done. The result no longer counts as a missing key.
     pub(crate) fn during(self, what: impl std::fmt::Display) -> Self {
         match self {
@@ -34,6 +39,11 @@ impl Error {
 
 pub fn invalid(why: impl ToString) -> Error {
     Error::Invalid(why.to_string())
+}
+
+/// For a CEL function that is given types which it does not take.
+pub fn no_overload(function: &str) -> Error {
+    invalid(format!("no such overload: {}", function.trim_start_matches('.')))
 }
 
 pub fn fault(why: impl ToString) -> Error {

@@ -2,10 +2,11 @@
 
 use serde_json::json;
 use tollgate_admission::{Denial, Document, Match, Reason, Request, Review, Verdict, with_scratch};
-use tollgate_cel::{Arena, Value};
+use tollgate_cel::{Arena, Timestamp, Value};
 use tollgate_kubernetes::wildcard;
 use tollgate_stack::{Frame, within};
 
+use super::cel::Program;
 use super::cluster::Cluster;
 use super::code::{Op, corrupt};
 use super::error::{Error, Result, fault, forgiven};
@@ -16,8 +17,13 @@ use super::plan::{Details, Header, Row, Tables};
 use super::rule::Rule;
 use super::scope::{Scope, View};
 use super::status::Status;
-use super::{cel, conditions, context, matching, mutate, validate, verify};
+use super::{
+    conditions, context, image_policy, matching, mutate, skip, templates, validate, verify,
+};
 use crate::document::{Action, ApplyRules, Exception, Exclusion, autogen};
+
+/// The key of an audit annotation that names an exception, where exceptions freed a request.
+pub const EXCEPTED: &str = "tollgate.dev/excepted";
 
 /// Judges a review by the policy that [`crate::prepare`] gave these bytes for. The verdict does not
 /// depend on the policies that judged the review before it.
@@ -34,6 +40,7 @@ fn judge_in(arena: &Arena, prepared: &[u8], review: Review, host: &dyn Host) -> 
     let mut parts = Row(prepared);
     let header: Header = parts.decode()?;
     let tables = Tables(Row(parts.take_one()));
+    let skipped = parts.take_one();
     let cluster = Cluster { arena, host, header: &header, tables };
     let envelope = review.envelope.value().map_err(fault)?;
     let kind = Kind::of(&cluster, envelope);
@@ -42,6 +49,9 @@ fn judge_in(arena: &Arena, prepared: &[u8], review: Review, host: &dyn Host) -> 
         if kind.is_among(row.take_one())? {
             rows.push((row.take_one(), Details::decode(row.take_one())?, row));
         }
+    }
+    if !skipped.is_empty() && !rows.is_empty() && skip::holds(skipped, cluster, &kind, envelope)? {
+        rows.clear();
     }
 
     let original = review.object.value().map_err(fault)?;
@@ -55,6 +65,7 @@ fn judge_in(arena: &Arena, prepared: &[u8], review: Review, host: &dyn Host) -> 
         is_changed: false,
         annotations: Vec::new(),
         verified: Vec::new(),
+        excepted_by: Vec::new(),
     };
     let mut results = Vec::new();
     for (code, details, programs) in &rows {
@@ -62,7 +73,10 @@ fn judge_in(arena: &Arena, prepared: &[u8], review: Review, host: &dyn Host) -> 
         let rule = &*arena.alloc(Rule::read(code, details, *programs)?);
         // The one rule of a ValidatingPolicy or a MutatingPolicy has no name.
         let frame = || Frame::named(format!("rule {}", rule.name).trim_end());
-        let result = within(frame, || run.rule(rule));
+        let result = within(frame, || match details.is_for_templates {
+            true => run.on_templates(rule),
+            false => run.rule(rule),
+        });
         if let Ok(Status::Changed(object)) = result {
             run.object = object;
             run.is_changed = true;
@@ -98,6 +112,8 @@ struct Run<'a> {
     annotations: Vec<(String, String)>,
     /// The images that a `verifyImages` has verified, or was told to skip.
     verified: Vec<&'a str>,
+    /// The names of the exceptions that covered the request.
+    excepted_by: Vec<&'a str>,
 }
 
 impl<'a> Run<'a> {
@@ -120,9 +136,62 @@ impl<'a> Run<'a> {
         if !self.is_changed {
             return Ok(self.review);
         }
+        Ok(Review { object: self.document(self.object)?, ..self.review })
+    }
+
+    fn document(&self, value: Value) -> Result<Document<'a>> {
         let arena = self.cluster.arena;
-        let json = arena.alloc_str(&self.object.to_json().map_err(fault)?);
-        Ok(Review { object: Document::new(Some(json.as_bytes()), arena), ..self.review })
+        let json = arena.alloc_str(&value.to_json().map_err(fault)?);
+        Ok(Document::new((!value.is_null()).then_some(json.as_bytes()), arena))
+    }
+
+    fn program<'p>(&self, scope: Scope<'a>, prepared: &'p [u8]) -> Result<Program<'a, 'p>>
+    where
+        'a: 'p,
+    {
+        let review = self.current_review()?;
+        Ok(Program { scope, prepared, review, exceptions: &[], images: None })
+    }
+
+    /// Runs the rule on each pod within a custom workload, until one fails.
+    fn on_templates(&mut self, rule: &'a Rule<'a>) -> Result<Status<'a>> {
+        let arena = self.cluster.arena;
+        let new = templates::pods(self.object, self.envelope, arena);
+        let old = templates::pods(self.old_object, self.envelope, arena);
+        let envelope = templates::envelope(self.envelope, arena)?;
+        let places = if self.object.is_null() { &old } else { &new };
+        if places.is_empty() {
+            return Ok(Status::Fail("no pod template was found in its spec".into()));
+        }
+        let mut status = Status::Skip;
+        for (place, _) in places {
+            let [object, old_object] = [&new, &old].map(|pods| {
+                pods.iter().find(|(own, _)| own == place).map_or(Value::Null, |(_, pod)| *pod)
+            });
+            let review = Review {
+                envelope: self.document(envelope)?,
+                object: self.document(object)?,
+                old_object: self.document(old_object)?,
+            };
+            let mut run = Run {
+                review,
+                envelope,
+                object,
+                old_object,
+                annotations: Vec::new(),
+                verified: Vec::new(),
+                excepted_by: Vec::new(),
+                ..*self
+            };
+            match run.rule(rule)? {
+                Status::Fail(why) => return Ok(Status::Fail(format!("{why} (at {place})"))),
+                Status::Pass => status = Status::Pass,
+                _ => {}
+            }
+            self.annotations = run.annotations;
+            self.excepted_by.append(&mut run.excepted_by);
+        }
+        Ok(status)
     }
 
     fn rule(&mut self, rule: &'a Rule<'a>) -> Result<Status<'a>> {
@@ -141,19 +210,29 @@ impl<'a> Run<'a> {
         if !conditions::hold(scope, rule.preconditions)? {
             return Ok(Status::Skip);
         }
-        let mut excepted = Vec::new();
+        let mut covering = Vec::new();
         for (exception, program) in rule.details.exceptions.iter().zip(programs) {
             // A tenant must not learn what the rule looks up from whether its exception holds.
             let visible = if exception.namespace.is_some() { outer } else { scope };
             if !self.is_covered(visible, exception, program)? {
                 continue;
-            } else if exception.pod_security.is_empty() {
+            } else if exception.is_whole() {
+                self.excepted_by.extend(exception.name.as_deref());
                 return Ok(Status::Skip);
+            } else if rule.details.image_validation.is_none() {
+                self.excepted_by.extend(exception.name.as_deref());
+                covering.push(exception);
             }
-            excepted.extend(&exception.pod_security);
         }
+        let excepted = Vec::from_iter(covering.iter().flat_map(|it| &it.pod_security));
         match rule.body.op {
-            Op::Cel => cel::run(scope, program, self.current_review()?, &mut self.annotations),
+            Op::Cel => {
+                let program = Program { exceptions: &covering, ..self.program(scope, program)? };
+                match &rule.details.image_validation {
+                    Some(sections) => image_policy::run(program, sections, &mut self.annotations),
+                    None => program.run(&mut self.annotations),
+                }
+            }
             Op::VerifyImages => verify::run(scope, &mut self.verified),
             Op::Mutate if scope.object.is_null() => Ok(Status::Silent),
             Op::Mutate => mutate::run(scope, rule.body),
@@ -179,10 +258,17 @@ impl<'a> Run<'a> {
         exception: &'a Exception,
         program: &[u8],
     ) -> Result<bool> {
-        if exception.namespace.as_ref().is_some_and(|own| !matching::is_within(scope, own)) {
+        let is_past = |time: &str| {
+            Timestamp::parse(time).is_none_or(|it| self.cluster.host.now() >= it.seconds)
+        };
+        if exception.namespace.as_ref().is_some_and(|own| !matching::is_within(scope, own))
+            || exception.expires_at.as_deref().is_some_and(is_past)
+        {
             return Ok(false);
         } else if !program.is_empty() {
-            return Ok(cel::matches(scope, program, self.current_review()?)? == Match::Yes);
+            return Ok(self.program(scope, program)?.matches()? == Match::Yes);
+        } else if exception.is_cel {
+            return Ok(true);
         }
         Ok(matching::selects(scope, &exception.r#match, false)?
             && forgiven(conditions::hold_written(scope, &exception.conditions))? == Some(true))
@@ -211,19 +297,32 @@ impl<'a> Run<'a> {
             return Err(Error::Invalid(joined(errors)));
         } else if self.is_changed {
             verdict.patch = Some(mutate::patch(original, self.object, self.cluster.arena)?);
+        } else if errors.is_empty() {
+            for name in self.excepted_by {
+                let annotation = (EXCEPTED.into(), name.into());
+                if !verdict.audit_annotations.contains(&annotation) {
+                    verdict.audit_annotations.push(annotation);
+                }
+            }
         }
         Ok(Verdict { warnings: errors, ..verdict })
     }
 }
 
-/// Whether the old object, taken as a CREATE, fails the rule too.
+/// Whether the old object, taken as a CREATE by nobody, fails the rule too. In Kyverno it never does
+/// under a rule that has preconditions, or one that is for a subresource.
 fn failed_before<'a>(outer: Scope<'a>, excepted: &[&'a Exclusion]) -> Result<bool> {
+    let sub_resource = outer.envelope.at("subResource").text();
+    if !outer.rule.preconditions.is_empty() || !["", "ephemeralcontainers"].contains(&sub_resource)
+    {
+        return Ok(false);
+    }
+    let anonymous = outer.envelope.members().filter(|(field, _)| *field != "userInfo");
+    let envelope = json::map(anonymous, outer.arena());
     let view =
         View { object: outer.old_object, old_object: Value::Null, operation: "CREATE", ..*outer };
-    let before = Scope::new(view);
-    let scope = context::enter(before, outer.rule.context);
-    Ok(matching::applies(before)?
-        && conditions::hold(scope, outer.rule.preconditions)?
+    let scope = context::enter(Scope::new(view), outer.rule.context);
+    Ok(matching::applies(Scope::new(View { envelope, ..view }))?
         && matches!(validate::run(scope, outer.rule.body, excepted)?, Status::Fail(_)))
 }
 

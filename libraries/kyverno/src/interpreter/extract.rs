@@ -14,7 +14,7 @@ pub const CONTAINER_LISTS: [&str; 3] = ["initContainers", "containers", "ephemer
 /// One place where an object names an image.
 pub struct Site<'a> {
     /// With `key`, its place in the variable `images`.
-    group: &'a str,
+    pub group: &'a str,
     key: &'a str,
     pub pointer: &'a str,
     /// The text that is there.

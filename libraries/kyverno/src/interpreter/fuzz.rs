@@ -1,7 +1,8 @@
 //! Entry points for `make fuzz`. Each asserts only that nothing panics, unless it says more.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::json;
-use tollgate_cel::Value;
+use tollgate_cel::{Arena, Value};
 use tollgate_kubernetes::NoKinds;
 
 use super::prepare::{Usage, prepare};
@@ -9,12 +10,19 @@ use super::template::{Piece, masked, pieces, variables};
 
 const DOCUMENT: &[u8] = br#"{"a": [{"b": 1}, {"b": "1Gi"}, [2.5, null]], "c": {"d": "2024-02-29T00:00:00Z"}, "e": "1h"}"#;
 
-/// Takes the input as JMESPath, as a text with variables, a pattern's leaf, a kind, a URL and CEL.
+/// Takes the input as a certificate, as JMESPath, as a text with variables, a pattern's leaf, a kind,
+/// a glob, a URL and CEL.
 pub fn expression(input: &[u8]) {
+    for label in ["CERTIFICATE", "CERTIFICATE REQUEST"] {
+        let pem = format!("-----BEGIN {label}-----{}-----END ", BASE64_STANDARD.encode(input));
+        super::x509::decode(&pem, &Arena::new()).ok();
+    }
     let Ok(text) = str::from_utf8(input) else { return };
     crate::search(text, DOCUMENT, 0).ok();
     super::pattern::scalar::fits(Value::String("2Gi"), Value::String(text));
     crate::document::KindSelector::parse(text);
+    super::image_policy::glob::matches(text, "a.example/b:1").ok();
+    super::image_policy::glob::widened(text);
     super::api_path::ApiPath::parse(text).ok();
     assert_eq!(masked(text).len(), text.len());
     for variable in variables(text) {

@@ -132,6 +132,22 @@ pub fn merged<'a>(base: Value<'a>, over: Value<'a>, arena: &'a Arena) -> Value<'
     )
 }
 
+/// The value as Go decodes JSON of no known type, where every number is a double.
+pub fn with_doubles<'a>(value: Value<'a>, arena: &'a Arena) -> Value<'a> {
+    match value {
+        Value::List(items) => list(items.iter().map(|item| with_doubles(*item, arena)), arena),
+        Value::Map(_) => {
+            map(value.members().map(|(key, it)| (key, with_doubles(it, arena))), arena)
+        }
+        other => other.as_number().map_or(other, Value::Double),
+    }
+}
+
+/// A copy that lives in another arena.
+pub fn copied<'a>(value: Value, arena: &'a Arena) -> Result<Value<'a>> {
+    read_copy(value.to_json().map_err(fault)?.as_bytes(), arena)
+}
+
 pub fn to_tree(value: Value) -> Result<Tree> {
     serde_json::from_str(&value.to_json().map_err(fault)?).map_err(fault)
 }
@@ -145,10 +161,15 @@ pub fn printed(value: Value<'_>) -> Result<Cow<'_, str>> {
     if let (Value::String(_) | Value::Int(_), Some(text)) = (value, scalar_text(value)) {
         return Ok(text);
     }
+    marshaled(value).map(Cow::Owned)
+}
+
+/// As Go writes JSON.
+pub fn marshaled(value: Value) -> Result<String> {
     let mut tree = to_tree(value)?;
     tree.sort_all_objects();
     let json = tree.to_string();
-    Ok(json.replace('&', "\\u0026").replace('<', "\\u003c").replace('>', "\\u003e").into())
+    Ok(json.replace('&', "\\u0026").replace('<', "\\u003c").replace('>', "\\u003e"))
 }
 
 /// The text of a string, a number or a boolean.

@@ -7,7 +7,7 @@ use tollgate_kubernetes::wildcard;
 use super::cluster::Cluster;
 use super::error::{Result, fault};
 use super::json::Json;
-use crate::document::Match;
+use crate::document::{KindSelector, Match};
 
 /// The kind of a request, as a rule names it.
 pub struct Kind<'a> {
@@ -51,6 +51,20 @@ impl<'a> Kind<'a> {
         sub_resource.is_empty() && same_bytes(name, kind.as_bytes())
     }
 
+    /// Whether the selector that [`filter`] gave these bytes for has all four parts of it.
+    pub fn is_filtered(&self, filter: &[u8]) -> Result<bool> {
+        let Some((listed, selector)) = filter.split_first_chunk() else { return Ok(false) };
+        if u64::from_le_bytes(*listed) & self.bits != self.bits {
+            return Ok(false);
+        }
+        let mut pairs = str::from_utf8(selector).map_err(fault)?.split('/').zip(self.parts);
+        Ok(pairs.all(|(pattern, part)| wildcard::matches(pattern, part)))
+    }
+
+    pub fn is_namespace(&self) -> bool {
+        self.parts[..3] == ["", "v1", "Namespace"]
+    }
+
     /// Whether it is among the kinds that [`list`] gave these bytes for.
     pub fn is_among(&self, kinds: &[u8]) -> Result<bool> {
         let Some((listed, selectors)) = kinds.split_first_chunk() else { return Ok(true) };
@@ -72,10 +86,19 @@ pub fn list(block: &Match) -> Vec<u8> {
     if block.takes_any_kind() {
         return Vec::new();
     }
-    let names = block.kinds().map(|selector| selector.parts()[2]);
-    let bits = names.map(|name| if wildcard::has_any(name) { u64::MAX } else { bits(name) });
+    let bits = block.kinds().map(bits_of);
     let lines = Vec::from_iter(block.kinds().map(|selector| selector.as_str())).join("\n");
     [&bits.fold(0, |all, bit| all | bit).to_le_bytes(), lines.as_bytes()].concat()
+}
+
+/// The same for one selector.
+pub fn filter(selector: &KindSelector) -> Vec<u8> {
+    [&bits_of(selector).to_le_bytes(), selector.as_str().as_bytes()].concat()
+}
+
+fn bits_of(selector: &KindSelector) -> u64 {
+    let name = selector.parts()[2];
+    if wildcard::has_any(name) { u64::MAX } else { bits(name) }
 }
 
 /// A Bloom filter's bits for a name, by which a request passes over most rules for other kinds in

@@ -12,6 +12,7 @@ mod units;
 mod code;
 mod image;
 mod typed;
+mod x509;
 
 mod jmespath;
 mod pattern;
@@ -22,7 +23,10 @@ mod extract;
 mod kind;
 mod operators;
 mod scope;
+mod service;
 
+mod global;
+mod skip;
 mod status;
 mod variables;
 
@@ -36,13 +40,16 @@ mod pod_security;
 mod validate;
 mod verify;
 
+mod image_policy;
+mod templates;
+
 mod evaluate;
 mod prepare;
 
 pub mod fuzz;
 
 pub use error::Error;
-pub use evaluate::{evaluate, judge};
+pub use evaluate::{EXCEPTED, evaluate, judge};
 pub use host::Host;
 pub use jmespath::search;
 pub use prepare::{Prepared, Usage, prepare};

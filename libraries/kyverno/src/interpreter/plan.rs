@@ -1,8 +1,9 @@
 //! The prepared form of a policy is a row of byte strings, each after its length.
 //!
-//! The first is the [`Header`], and the second the [`Tables`]. Each later one is a rule, and is
-//! itself such a row: the kinds that it can match, its [code](super::code), its [`Details`], its
-//! compiled CEL, and that of each exception. A request reads only the rules for its kind.
+//! The first three are the [`Header`], the [`Tables`] and what is [skipped](super::skip). Each later
+//! one is a rule, and is itself such a row: the kinds that it can match, its [code](super::code), its
+//! [`Details`], its compiled CEL, and that of each exception. A request reads only the rules for its
+//! kind.
 
 use std::collections::BTreeMap;
 
@@ -10,7 +11,8 @@ use serde::{Deserialize, Serialize};
 
 use super::error::{Result, fault};
 use crate::document::{
-    Action, ActionOverride, ApplyRules, Exception, ImageExtractor, Match, PodSecurity, Verification,
+    Action, ActionOverride, ApplyRules, Exception, ImageExtractor, Json, Match, PodSecurity,
+    Verification, resource_key,
 };
 
 /// What holds for all the rules.
@@ -21,8 +23,10 @@ pub struct Header {
     pub apply_rules: ApplyRules,
     /// That of a namespaced policy.
     pub namespace: Option<String>,
-    /// The kind of each resource that the rules read, after its [`resource_key`](crate::document::resource_key).
+    /// The kind of each resource that the rules read, after its [`resource_key`].
     pub kinds: Vec<(String, String)>,
+    /// The spec of each GlobalContextEntry that the rules name.
+    pub globals: Vec<(String, Json)>,
     pub is_test: bool,
     pub mutates: bool,
     /// Whether a rule that errs gives only a warning.
@@ -40,6 +44,9 @@ pub struct Details {
     pub image_extractors: BTreeMap<String, Vec<ImageExtractor>>,
     pub verifications: Vec<Verification>,
     pub pod_security: Option<PodSecurity>,
+    pub image_validation: Option<Json>,
+    /// Whether it is run on each pod template within the object.
+    pub is_for_templates: bool,
 }
 
 impl Details {
@@ -51,6 +58,8 @@ impl Details {
         image_extractors: BTreeMap::new(),
         verifications: Vec::new(),
         pod_security: None,
+        image_validation: None,
+        is_for_templates: false,
     };
 
     pub fn encode(&self) -> Result<Vec<u8>> {
@@ -87,6 +96,18 @@ impl<'a> Tables<'a> {
 
 pub fn group_of(api_version: &str) -> &str {
     api_version.rsplit_once('/').map_or("", |(group, _)| group)
+}
+
+/// The plural of a kind, if it is among these. Each is after its [`resource_key`].
+pub fn plural_among<'k>(
+    mut kinds: impl Iterator<Item = (&'k String, &'k String)>,
+    api_version: &str,
+    kind: &str,
+) -> Option<&'k str> {
+    kinds.find_map(|(key, own)| {
+        let plural = key.split('.').next()?;
+        (own == kind && *key == resource_key(group_of(api_version), plural)).then_some(plural)
+    })
 }
 
 pub fn encode(value: &impl Serialize) -> Result<Vec<u8>> {

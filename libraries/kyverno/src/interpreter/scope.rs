@@ -268,7 +268,8 @@ impl<'a> Scope<'a> {
         if let Some(known) = self.frame.images.get() {
             return Ok(known);
         }
-        let sites = extract::sites(*self.cluster, self.rule.details, self.resource())?;
+        // As in Kyverno, a DELETE has none.
+        let sites = extract::sites(*self.cluster, self.rule.details, self.object)?;
         let images = match sites.is_empty() {
             true => Value::Null,
             false => extract::variable(&sites, self.arena())?,

@@ -3,7 +3,7 @@
 use tollgate_cel::{Arena, Value};
 
 use super::code::{Node, Op, Writer, corrupt};
-use super::error::{Result, forgiven, invalid};
+use super::error::{Error, Result, forgiven, invalid};
 use super::json::{self, Json};
 use super::pattern::{self, Checker, Outcome};
 use super::scope::{Scope, write_query};
@@ -128,21 +128,28 @@ impl<'a> Validator<'a, '_> {
         Ok(Status::Fail([&message, &paths, ")"].concat()))
     }
 
-    /// As in Kyverno, a list that cannot be evaluated is passed over, and so is an error before the
-    /// last item.
+    /// As in Kyverno, it passes over a list that is missing, and an item whose preconditions err. A
+    /// list that errs in another way counts only if no item of any list was judged.
     fn each(&self, scope: Scope<'a>, loops: Node<'a>, subject: Value<'a>) -> Result<Status<'a>> {
         let inner = Self { nesting: self.nesting + 1, ..*self };
         let mut status = Status::Silent;
+        let mut list_error = None;
         for each in loops.children() {
             let [list, element_scope, entries, preconditions, check] = each.parts();
             let turn = |scope, subject| {
                 let scope = context::enter(scope, entries);
-                if !conditions::hold(scope, preconditions)? {
+                if forgiven(conditions::hold(scope, preconditions))? != Some(true) {
                     return Ok(Status::Skip);
                 }
                 inner.check(scope, check, subject)
             };
-            let elements = forgiven(scope.elements(list))?.unwrap_or_default();
+            let elements = match scope.elements(list) {
+                Err(error @ Error::Invalid(_)) if !error.mentions_a_missing_key() => {
+                    list_error = Some(error.during("the list of a foreach"));
+                    continue;
+                }
+                other => forgiven(other)?.unwrap_or_default(),
+            };
             for (index, &element) in elements.iter().enumerate().filter(|(_, it)| !it.is_null()) {
                 let subject = match (element_scope.op, element) {
                     (Op::False, _) => subject,
@@ -150,16 +157,17 @@ impl<'a> Validator<'a, '_> {
                     (Op::True, _) => return Err(invalid("elementScope needs items that are maps")),
                     _ => subject,
                 };
-                let outcome = turn(scope.at_element(element, index, self.nesting), subject);
-                let is_last = index + 1 == elements.len();
-                match if is_last { Some(outcome?) } else { forgiven(outcome)? } {
-                    Some(failure @ Status::Fail(_)) => return Ok(failure),
-                    Some(Status::Pass) => status = Status::Pass,
+                match turn(scope.at_element(element, index, self.nesting), subject)? {
+                    failure @ Status::Fail(_) => return Ok(failure),
+                    Status::Pass => status = Status::Pass,
                     _ => {}
                 }
             }
         }
-        Ok(status)
+        match (status, list_error) {
+            (Status::Silent, Some(error)) => Err(error),
+            (status, _) => Ok(status),
+        }
     }
 
     /// The rule's message, and then those of its conditions.

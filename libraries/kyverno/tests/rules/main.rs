@@ -1,7 +1,11 @@
 //! Rules, prepared and evaluated natively against a small cluster.
 
+mod exceptions;
 mod fields;
+mod images;
+mod libraries;
 mod needs;
+mod outside;
 mod prepared;
 mod verdicts;
 
@@ -11,6 +15,8 @@ use serde_json::{Value, json};
 use tollgate_admission::{Access, Answer, Lookups, Request, Verdict};
 use tollgate_kubernetes::{Kinds, NoKinds};
 use tollgate_kyverno::{Prepared, Usage};
+use tollgate_sdk::http::{Call, Response};
+use tollgate_sdk::registry::{Check, Evidence};
 
 fn yaml(text: &str) -> Value {
     let mut value = Value::Null;
@@ -31,6 +37,26 @@ fn one_rule(fields: Value) -> Value {
     let rule = merged(json!({"name": "r", "match": {"resources": {"kinds": ["Pod"]}}}), &fields);
     let kinds = json!({"configmaps": "ConfigMap", "secrets": "Secret"});
     json!({"rules": [rule], "kinds": kinds})
+}
+
+/// Settings with the one rule of a policy of a CEL kind, which has these sections.
+fn cel_kind(sections: Value) -> Value {
+    one_rule(json!({"name": "", "cel": sections}))
+}
+
+/// The same, with one validation.
+fn validating(expression: &str) -> Value {
+    cel_kind(json!({"validations": [{"expression": expression, "message": "it is false"}]}))
+}
+
+/// None if it is allowed.
+fn denial(settings: &Value, changes: Value) -> Option<String> {
+    let verdict = judge(&prepare(settings, false).unwrap(), &request(&changes)).unwrap();
+    verdict.denial.map(|denial| denial.message)
+}
+
+fn refusal(settings: &Value) -> String {
+    prepare(settings, false).err().expect("it is refused")
 }
 
 fn prepare(settings: &Value, mutates: bool) -> Result<Prepared, String> {
@@ -81,6 +107,7 @@ struct Cluster {
     objects: Vec<Value>,
     model: Option<prepared::PodModel>,
     rng: RefCell<fastrand::Rng>,
+    calls: RefCell<Vec<Call>>,
 }
 
 impl Cluster {
@@ -102,7 +129,12 @@ impl Cluster {
 ",
         );
         let objects = objects.as_array().unwrap().clone();
-        Self { objects, model: None, rng: fastrand::Rng::with_seed(26).into() }
+        Self {
+            objects,
+            model: None,
+            rng: fastrand::Rng::with_seed(26).into(),
+            calls: RefCell::default(),
+        }
     }
 
     fn select(&self, kind: &str, keep: impl Fn(&Value) -> bool) -> Vec<Vec<u8>> {
@@ -153,5 +185,18 @@ impl tollgate_kyverno::Host for Cluster {
 
     fn random(&self) -> u64 {
         self.rng.borrow_mut().u64(..)
+    }
+
+    fn digests(&self, images: &[&str]) -> tollgate_sdk::Result<Vec<Option<String>>> {
+        Ok(images.iter().map(|image| images::digest(image)).collect())
+    }
+
+    fn verify(&self, checks: &[Check]) -> tollgate_sdk::Result<Vec<Option<Evidence>>> {
+        Ok(checks.iter().map(images::evidence).collect())
+    }
+
+    fn send(&self, call: &Call) -> tollgate_sdk::Result<Response> {
+        self.calls.borrow_mut().push(call.clone());
+        outside::answer(call)
     }
 }

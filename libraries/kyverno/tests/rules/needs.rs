@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::{merged, one_rule, prepare};
+use crate::{merged, one_rule, prepare, refusal};
 
 fn needs(fields: Value) -> Value {
     prepare(&one_rule(fields), false).unwrap().needs
@@ -14,10 +14,6 @@ fn in_cel(expression: &str) -> Value {
 
 fn with_entry(source: Value) -> Value {
     json!({"context": [merged(json!({"name": "found"}), &source)], "validate": {"deny": {}}})
-}
-
-fn refusal(settings: &Value) -> String {
-    prepare(settings, false).err().expect("it is refused")
 }
 
 #[test]
@@ -62,7 +58,7 @@ fn registries_are_the_hosts_of_the_patterns() {
 #[test]
 fn what_cannot_be_granted_is_refused_at_load() {
     let call = |call: Value| with_entry(json!({"apiCall": call}));
-    let nested = "{{ x509_decode('{{ request.name }}') }}";
+    let nested = "{{ is_external_url('{{ request.name }}') }}";
     for (fields, cause) in [
         (in_cel("resource.List('v1', request.name, '') != null"), "literally"),
         (in_cel("resource.Post('v1', 'pods', {}) != null"), "SubjectAccessReview"),
@@ -71,7 +67,7 @@ fn what_cannot_be_granted_is_refused_at_load() {
         (call(json!({"urlPath": "/api/v1/{{ request.name }}"})), "literally"),
         (call(json!({"urlPath": "/api/v1/secrets?watch=true"})), "has watch"),
         (call(json!({"urlPath": "/healthz"})), "neither an object nor a list"),
-        (json!({"validate": {"pattern": {"a": nested}}}), "no function x509_decode"),
+        (json!({"validate": {"pattern": {"a": nested}}}), "no function is_external_url"),
     ] {
         let refusal = refusal(&one_rule(fields));
         assert!(refusal.starts_with("rule r: ") && refusal.contains(cause), "{refusal}");

@@ -2,13 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::{judge, merged, one_rule, prepare, request};
-
-/// None if it is allowed.
-fn denial(settings: &Value, changes: Value) -> Option<String> {
-    let verdict = judge(&prepare(settings, false).unwrap(), &request(&changes)).unwrap();
-    verdict.denial.map(|denial| denial.message)
-}
+use crate::{denial, judge, merged, one_rule, prepare, request};
 
 fn shown(text: &str, context: Value) -> String {
     let settings = one_rule(json!({"context": context, "validate": {"message": text, "deny": {}}}));
@@ -125,4 +119,47 @@ fn no_mix_of_tokens_and_wide_characters_panics() {
         tollgate_kyverno::fuzz::expression(format!("{{{{{text}}}}}").as_bytes());
         tollgate_kyverno::fuzz::expression(text.as_bytes());
     }
+}
+
+#[test]
+fn an_update_may_go_on_failing_only_where_kyverno_judges_the_old_object() {
+    let always = json!([{"key": 1, "operator": "Equals", "value": 1}]);
+    let robots = json!([{"kind": "Group", "name": "robots"}]);
+    let update = json!({"operation": "UPDATE", "oldObject": request(&json!({}))["object"]});
+    for (fields, is_allowed) in [
+        (json!({}), true),
+        (json!({"preconditions": always}), false),
+        (json!({"match": {"subjects": robots}}), false),
+    ] {
+        let settings = one_rule(merged(json!({"validate": {"deny": {}}}), &fields));
+        assert_eq!(denial(&settings, update.clone()).is_none(), is_allowed, "{fields}");
+    }
+}
+
+#[test]
+fn a_loop_passes_over_only_a_missing_list_and_an_error_in_preconditions() {
+    let containers = "request.object.spec.containers";
+    // It errs for the first container alone.
+    let erring = "{{ element.name == 'b' || abs(element.name) }}";
+    let erring = json!([{"key": erring, "operator": "Equals", "value": false}]);
+    for (each, errs) in [
+        (json!({"list": "request.object.spec.absent", "deny": {}}), false),
+        (json!({"list": "abs(request.namespace)", "deny": {}}), true),
+        (json!({"list": containers, "preconditions": erring, "deny": {}}), false),
+        (json!({"list": containers, "deny": {"conditions": erring}}), true),
+    ] {
+        let prepared = prepare(&one_rule(json!({"validate": {"foreach": [each]}})), false).unwrap();
+        let verdict = judge(&prepared, &request(&json!({})));
+        assert_eq!(verdict.map(|it| it.denial.is_none()).ok(), (!errs).then_some(true), "{each}");
+    }
+}
+
+#[test]
+fn a_delete_has_no_images() {
+    let each = json!({"list": "images.containers.*", "deny": {}});
+    let settings = one_rule(json!({"validate": {"foreach": [each]}}));
+    let pod = request(&json!({}))["object"].take();
+    assert!(denial(&settings, json!({})).is_some());
+    let delete = json!({"operation": "DELETE", "object": null, "oldObject": pod});
+    assert_eq!(denial(&settings, delete), None);
 }

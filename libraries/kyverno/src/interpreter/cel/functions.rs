@@ -1,24 +1,65 @@
-//! The functions that Kyverno adds to CEL.
+//! The functions that Kyverno adds to CEL. The larger libraries have modules of their own.
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::json;
-use tollgate_cel::Arena;
-use tollgate_cel::Value::{self, Bool, Bytes, Double, Int, List, String};
+use tollgate_cel::Value::{self, Duration, List, Null, String, Timestamp};
+use tollgate_cel::{ANY_NUMBER, Arena, Civil};
 
-use crate::interpreter::api_path::ApiPath;
-use crate::interpreter::cluster::{Cluster, service_account};
-use crate::interpreter::error::{Result, fault, invalid};
-use crate::interpreter::image::{self, Image};
+use super::{encodings, http, images, math, patterns, resources};
+use crate::interpreter::cluster::service_account;
+use crate::interpreter::error::{Result, invalid, no_overload};
+use crate::interpreter::global;
 use crate::interpreter::jmespath::{Ambient, Evaluator};
 use crate::interpreter::json::{self, Json};
+use crate::interpreter::scope::Scope;
 
 /// Each with a number of arguments that it takes.
 pub const ALL: &[(&str, usize)] = &[
     ("cel.bind", 3),
+    ("resource.Get", 2),
+    ("resource.Get", 3),
     ("resource.Get", 4),
+    ("resource.get", 2),
+    ("resource.get", 3),
+    ("resource.get", 4),
+    ("resource.List", 1),
+    ("resource.List", 2),
     ("resource.List", 3),
+    ("resource.List", 4),
+    ("resource.list", 1),
+    ("resource.list", 2),
+    ("resource.list", 3),
+    ("resource.list", 4),
     ("resource.Post", 3),
+    ("resource.Post", 4),
+    ("resource.post", 3),
+    ("resource.post", 4),
+    ("resource.ToGVR", 2),
+    ("resource.toGVR", 2),
+    ("globalContext.Get", 1),
+    ("globalContext.Get", 2),
+    ("globalContext.get", 1),
+    ("globalContext.get", 2),
+    ("http.Get", 1),
+    ("http.Get", 2),
+    ("http.get", 1),
+    ("http.get", 2),
+    ("http.Post", 2),
+    ("http.Post", 3),
+    ("http.post", 2),
+    ("http.post", 3),
+    (".Get", 2),
+    (".Get", 3),
+    (".get", 2),
+    (".get", 3),
+    (".Post", 3),
+    (".Post", 4),
+    (".post", 3),
+    (".post", 4),
+    ("http.Client", 1),
+    ("http.client", 1),
     ("image.GetMetadata", 1),
+    ("image.getMetadata", 1),
+    ("getImageData", 1),
     ("image", 1),
     ("parseImageReference", 1),
     ("isImage", 1),
@@ -28,99 +69,165 @@ pub const ALL: &[(&str, usize)] = &[
     (".tag", 1),
     (".digest", 1),
     (".identifier", 1),
+    (".identifierWithSeparator", 1),
+    ("verifyImageSignatures", 2),
+    ("extractPayload", 2),
+    ("verifyAttestationSignatures", 3),
     ("parseServiceAccount", 1),
+    ("user.parseServiceAccount", 1),
     ("time.now", 0),
+    ("time.toCron", 1),
+    ("time.truncate", 2),
+    ("random", 0),
+    ("random", 1),
+    ("random.random", 0),
+    ("random.random", 1),
+    ("listObjToMap", 4),
+    ("transform.listObjToMap", 4),
     ("json.unmarshal", 1),
+    ("json.marshal", 1),
+    ("json.encode", 1),
     ("yaml.parse", 1),
     ("md5", 1),
     ("sha1", 1),
     ("sha256", 1),
+    ("hash.md5", 1),
+    ("hash.sha1", 1),
+    ("hash.sha256", 1),
     ("base64.encode", 1),
     ("base64.decode", 1),
+    ("gzip.compress", 1),
+    ("gzip.decompress", 1),
+    ("x509.decode", 1),
+    ("regex.extract", 2),
+    ("regex.extractAll", 2),
+    ("regex.replace", 3),
+    ("regex.replace", 4),
     ("math.abs", 1),
+    ("math.sign", 1),
     ("math.ceil", 1),
     ("math.floor", 1),
-    ("math.round", 1),
     ("math.trunc", 1),
-    ("math.greatest", 1),
-    ("math.greatest", 2),
-    ("math.greatest", 3),
-    ("math.least", 1),
-    ("math.least", 2),
-    ("math.least", 3),
+    ("math.sqrt", 1),
+    ("math.isInf", 1),
+    ("math.isNaN", 1),
+    ("math.isFinite", 1),
+    ("math.bitNot", 1),
+    ("math.round", 1),
+    ("math.round", 2),
+    ("math.bitAnd", 2),
+    ("math.bitOr", 2),
+    ("math.bitXor", 2),
+    ("math.bitShiftLeft", 2),
+    ("math.bitShiftRight", 2),
+    ("math.greatest", ANY_NUMBER),
+    ("math.least", ANY_NUMBER),
 ];
 
-pub fn call<'a>(
-    cluster: Cluster,
-    test: Value,
+/// Those that go by an ImageValidatingPolicy's attestors and attestations.
+pub const OF_IMAGE_POLICIES: [&str; 3] =
+    ["verifyImageSignatures", "verifyAttestationSignatures", "extractPayload"];
+
+const DEFAULT_RANDOM: &str = "[0-9a-z]{8}";
+
+/// Kyverno 1.18 gave most functions a second name. This gives the first.
+pub fn canonical(name: &str) -> &str {
+    match name {
+        "resource.get" => "resource.Get",
+        "resource.list" => "resource.List",
+        "resource.post" => "resource.Post",
+        "resource.toGVR" => "resource.ToGVR",
+        "globalContext.get" => "globalContext.Get",
+        "http.get" => "http.Get",
+        "http.post" => "http.Post",
+        "http.client" => "http.Client",
+        ".get" => ".Get",
+        ".post" => ".Post",
+        "image.getMetadata" | "getImageData" => "image.GetMetadata",
+        "parseImageReference" => "image",
+        _ => match name.split_once('.') {
+            Some(("hash" | "random" | "transform" | "user", bare)) => bare,
+            _ => name,
+        },
+    }
+}
+
+/// `name` is canonical.
+pub fn call<'v>(
+    scope: Scope,
     name: &str,
-    arguments: &[Value<'a>],
-    arena: &'a Arena,
-) -> Result<Value<'a>> {
-    let copied = |found: Value| json::read_copy(found.to_json().map_err(fault)?.as_bytes(), arena);
-    let shared =
-        |name, argument| Evaluator { arena, ambient: Ambient::NONE }.apply(name, &[argument]);
-    Ok(match (name, arguments) {
-        ("resource.Get", [String(version), String(resource), String(namespace), String(name)]) => {
-            copied(cluster.get(version, resource, namespace, name)?)?
+    arguments: &[Value<'v>],
+    arena: &'v Arena,
+) -> Result<Value<'v>> {
+    match name.split_once('.').unwrap_or((name, "")) {
+        ("resource", _) => resources::call(*scope.cluster, name, arguments, arena),
+        ("http", _) | ("", "Get" | "Post") => {
+            http::call(scope.cluster.host, name, arguments, arena)
         }
-        ("resource.List", [String(version), String(resource), String(namespace)]) => {
-            copied(cluster.list(&ApiPath::list(version, resource, namespace))?)?
+        ("image" | "isImage" | "", _) => images::call(scope.test, name, arguments, arena),
+        ("math", _) => math::call(name, arguments),
+        ("regex", _) => patterns::call(name, arguments, arena),
+        ("base64" | "gzip" | "json" | "yaml" | "x509" | "md5" | "sha1" | "sha256", _) => {
+            encodings::call(name, arguments, arena)
         }
-        ("resource.Post", [_, String("subjectaccessreviews"), review]) => {
-            copied(cluster.review(review.at("spec"))?)?
-        }
-        ("image.GetMetadata", [String(image)]) if test.is_null() => {
-            let mut data = image::fetch(image)?;
-            let whole = data["configData"].take();
-            json_patch::merge(&mut data, &whole);
-            data["imageIndex"] = data["manifestList"].take();
-            json::from_tree(&data, arena)?
-        }
-        ("image.GetMetadata", [image]) => {
-            let given = test.at("images").items().iter().find(|it| it.at("image").same(*image));
-            copied(*given.ok_or_else(|| invalid("the test's context lacks the image"))?)?
-        }
-        ("image" | "parseImageReference", [String(text)]) => {
-            json::from_tree(&Image::parse(text)?.described(), arena)?
-        }
-        ("isImage", [String(text)]) => Bool(Image::parse(text).is_ok()),
-        (".containsDigest", [image]) if let Some(String(digest)) = image.field("digest") => {
-            Bool(!digest.is_empty())
-        }
-        (_, [image])
-            if let Some(part) = name.strip_prefix('.').and_then(|name| image.field(name)) =>
-        {
-            part
+        _ => call_other(scope, name, arguments, arena),
+    }
+}
+
+fn call_other<'v>(
+    scope: Scope,
+    name: &str,
+    arguments: &[Value<'v>],
+    arena: &'v Arena,
+) -> Result<Value<'v>> {
+    let host = scope.cluster.host;
+    match (name, arguments) {
+        ("globalContext.Get", [String(entry)]) => of_global(scope, entry, "", arena),
+        ("globalContext.Get", [String(entry), String(projection)]) => {
+            of_global(scope, entry, projection, arena)
         }
         ("parseServiceAccount", [String(user)]) => {
-            let account = service_account(user).unwrap_or_default();
-            json::from_tree(&json!({"Namespace": account.0, "Name": account.1}), arena)?
+            let (namespace, name) = service_account(user).unwrap_or_default();
+            json::from_tree(&json!({"Namespace": namespace, "Name": name}), arena)
         }
-        ("time.now", []) => Value::timestamp(cluster.host.now(), arena).map_err(invalid)?,
-        ("json.unmarshal", [text]) => shared("parse_json", *text)?,
-        ("yaml.parse", [text]) => shared("parse_yaml", *text)?,
-        ("md5" | "sha1" | "sha256", [text]) => shared(name, *text)?,
-        ("base64.encode", [Bytes(bytes)]) => json::string(&BASE64_STANDARD.encode(bytes), arena),
-        ("base64.decode", [String(text)]) => {
-            Bytes(arena.alloc_slice_copy(&BASE64_STANDARD.decode(text).map_err(invalid)?))
+        ("time.now", []) => Value::timestamp(host.now(), arena).map_err(invalid),
+        ("time.truncate", [Timestamp(time), Duration(step)]) => {
+            Ok(Timestamp(arena.alloc(time.truncated(*step).map_err(invalid)?)))
         }
-        ("math.abs", [Int(number)]) => {
-            Int(number.checked_abs().ok_or_else(|| invalid("integer overflow"))?)
+        ("time.toCron", [Timestamp(time)]) => {
+            let Civil { month, day, days_since_sunday, second_of_day, .. } = time.as_written();
+            let hour = second_of_day / 3600;
+            let minute = second_of_day / 60 % 60;
+            Ok(json::string(&format!("{minute} {hour} {day} {month} {days_since_sunday}"), arena))
         }
-        ("math.abs", [Double(number)]) => Double(number.abs()),
-        ("math.ceil", [Double(number)]) => Double(number.ceil()),
-        ("math.floor", [Double(number)]) => Double(number.floor()),
-        ("math.round", [Double(number)]) => Double(number.round()),
-        ("math.trunc", [Double(number)]) => Double(number.trunc()),
-        ("math.greatest" | "math.least", _) => {
-            let numbers = if let [numbers @ List(_)] = arguments {
-                *numbers
-            } else {
-                json::list(arguments.iter().copied(), arena)
-            };
-            shared(if name == "math.least" { "min" } else { "max" }, numbers)?
+        ("random", [] | [String(_)]) => {
+            let pattern = arguments.first().copied().unwrap_or(String(DEFAULT_RANDOM));
+            let ambient = Ambient { random: &|| host.random(), ..Ambient::NONE };
+            Evaluator { arena, ambient }.apply("random", &[pattern])
         }
-        _ => return Err(invalid(format!("no such overload: {name}"))),
-    })
+        ("listObjToMap", [List(keys), List(values), String(key), String(value)]) => {
+            if keys.len() != values.len() {
+                return Err(invalid("listObjToMap must take lists of equal length"));
+            }
+            let mut members = Vec::new();
+            for (named, valued) in keys.iter().zip(*values) {
+                let no_key = || invalid(format!("listObjToMap needs a string under {key}"));
+                members.push((named.at(key).as_text().ok_or_else(no_key)?, valued.at(value)));
+            }
+            Ok(json::map(members, arena))
+        }
+        _ => Err(no_overload(name)),
+    }
+}
+
+/// As in Kyverno, an entry that does not exist is null.
+fn of_global<'v>(
+    scope: Scope,
+    name: &str,
+    projection: &str,
+    arena: &'v Arena,
+) -> Result<Value<'v>> {
+    let Some(data) = global::get(scope, name, projection)? else { return Ok(Null) };
+    let value = json::copied(data.value, arena)?;
+    Ok(if data.is_decoded { json::with_doubles(value, arena) } else { value })
 }

@@ -39,7 +39,7 @@ pub fn code(rule: &Rule, webhook_rules: &serde_json::Value, model: &dyn Kinds) -
     writer.finish()
 }
 
-pub fn details(rule: Rule) -> Details {
+pub fn details(rule: Rule, is_for_templates: bool) -> Details {
     let is_plain = only_operations(&rule).is_some();
     let matching = Matching { r#match: rule.r#match, exclude: rule.exclude };
     Details {
@@ -49,6 +49,8 @@ pub fn details(rule: Rule) -> Details {
         image_extractors: rule.image_extractors,
         verifications: rule.verify_images.unwrap_or_default(),
         pod_security: rule.validate.and_then(|validation| validation.pod_security),
+        image_validation: rule.cel.and_then(|cel| cel.image_validation),
+        is_for_templates,
     }
 }
 

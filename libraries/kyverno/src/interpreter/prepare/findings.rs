@@ -24,11 +24,25 @@ pub struct Findings<'a> {
     model: &'a dyn Kinds,
     of_written: Vec<Finding>,
     of_copies: Vec<Finding>,
+    others: Vec<Finding>,
 }
 
 impl<'a> Findings<'a> {
     pub fn new(webhook_rules: &'a serde_json::Value, model: &'a dyn Kinds) -> Self {
-        Self { webhook_rules, model, of_written: Vec::new(), of_copies: Vec::new() }
+        Self {
+            webhook_rules,
+            model,
+            of_written: Vec::new(),
+            of_copies: Vec::new(),
+            others: Vec::new(),
+        }
+    }
+
+    /// Adds one that is not about types, unless it is there already.
+    pub fn add(&mut self, finding: Finding) {
+        if !self.others.contains(&finding) {
+            self.others.push(finding);
+        }
     }
 
     /// `index` is the place in the settings of the rule, or of the one that it is a copy of.
@@ -51,7 +65,9 @@ impl<'a> Findings<'a> {
     /// Autogen's copies repeat each mistake of their original, in words that nobody wrote. So their
     /// findings count only where the originals have none.
     pub fn finish(self) -> Vec<Finding> {
-        if self.of_written.is_empty() { self.of_copies } else { self.of_written }
+        let mut all = if self.of_written.is_empty() { self.of_copies } else { self.of_written };
+        all.extend(self.others);
+        all
     }
 }
 

@@ -9,21 +9,25 @@ mod sites;
 mod compile;
 mod redirect;
 
-use std::collections::BTreeMap;
+mod expand;
+
 use std::mem::take;
 
 use serde_json::json;
-use tollgate_kubernetes::{Kinds, wildcard};
+use tollgate_cel::Timestamp;
+use tollgate_kubernetes::{Finding, Kinds};
 
+use self::expand::{Expanded, expand, title};
 use self::findings::Findings;
 use self::grants::Grants;
 use self::reads::Reads;
 use super::cluster::{BINDING_KINDS, RBAC};
 use super::error::{Result, invalid};
+use super::image_policy::glob;
 use super::plan::{self, Header};
-use super::{cel, kind, pod_security};
+use super::{cel, kind, pod_security, skip};
 use crate::document::{
-    self, Action, ApplyRules, Cel, Exception, Rule, Settings, Verification, autogen,
+    self, ApplyRules, Cel, Exception, ImageValidation, Rule, Settings, Verification, autogen,
 };
 
 /// How the Policy uses its module.
@@ -46,38 +50,41 @@ pub struct Prepared {
 pub fn prepare(settings: &[u8], usage: Usage, model: &dyn Kinds) -> Result<Prepared> {
     let tree = serde_json::from_slice(settings).map_err(invalid)?;
     let mut settings: Settings = document::read(&tree)?;
-    let rules = expand(&mut settings)?;
-    let mut planner = Planner {
-        usage,
-        model,
-        is_test: settings.test,
-        reads: Reads::new(),
-        grants: Grants::new(model, settings.namespace.as_deref(), take(&mut settings.kinds)),
-        findings: Findings::new(usage.webhook_rules, model),
-    };
+    let written = take(&mut settings.rules);
+    let mut planner = Planner::new(usage, model, &settings);
+    let exceptions = planner.usable_exceptions();
     let mut rows = Vec::new();
     let mut last_rows = Vec::new();
-    for (index, rule) in rules {
+    for Expanded { index, rule, is_for_templates } in
+        expand(written, &exceptions, &settings, usage.mutates)?
+    {
         // Such a rule runs last, so that it knows what the others have verified.
         let waits = rule.verifications().iter().any(Verification::needs_another)
             && settings.apply_rules == ApplyRules::All;
         let title = title(&rule);
-        let row = planner.row(index, rule).map_err(|error| error.during(title))?;
+        let row =
+            planner.row(index, rule, is_for_templates).map_err(|error| error.during(title))?;
         if waits { &mut last_rows } else { &mut rows }.push(row);
     }
 
-    let Planner { reads, mut grants, findings, .. } = planner;
-    if reads.roles && !settings.test {
+    let Planner { reads, mut grants, mut findings, .. } = planner;
+    for name in grants.absent_globals.iter().filter(|_| !settings.test) {
+        findings.add(Finding::new("", format!("there is no GlobalContextEntry {name}")));
+    }
+    let skips_roles = !settings.skip.roles.is_empty() || !settings.skip.cluster_roles.is_empty();
+    if (reads.roles || skips_roles) && !settings.test {
         if settings.namespace.is_some() {
             return Err(invalid("a namespaced policy cannot read a user's roles or clusterRoles"));
         }
         BINDING_KINDS.iter().for_each(|kind| grants.add_lookup(RBAC, kind));
     }
+    let capabilities = grants.capabilities();
     let header = Header {
         action: settings.action,
         apply_rules: settings.apply_rules,
         namespace: settings.namespace.clone(),
         kinds: grants.kinds.into_iter().collect(),
+        globals: grants.globals,
         is_test: settings.test,
         mutates: usage.mutates,
         ignores_errors: usage.ignores_errors,
@@ -89,89 +96,91 @@ pub fn prepare(settings: &[u8], usage: Usage, model: &dyn Kinds) -> Result<Prepa
         "reads": (!is_whole).then_some(reads.pointers),
         "namespace": reads.namespace,
         "lookups": Vec::from_iter(lookups),
-        "grants": {"authorizer": grants.authorizer, "registries": grants.registries},
+        "grants": capabilities,
         "findings": findings.finish(),
     });
-    let parts = [plan::encode(&header)?, compile::tables(&reads.patterns)]
-        .into_iter()
-        .chain(rows)
-        .chain(last_rows);
+    let parts =
+        [plan::encode(&header)?, compile::tables(&reads.patterns), skip::encode(&settings.skip)]
+            .into_iter()
+            .chain(rows)
+            .chain(last_rows);
     Ok(Prepared { bytes: plan::join(parts), needs })
-}
-
-fn title(rule: &Rule) -> String {
-    match autogen::original_name(&rule.name) {
-        "" => "its CEL".into(),
-        _ => format!("rule {}", rule.name),
-    }
-}
-
-/// The rules and then autogen's copies, each with its action and its exceptions. The number is the
-/// place in the settings of the rule that it comes from.
-fn expand(settings: &mut Settings) -> Result<Vec<(usize, Rule)>> {
-    if settings.rules.is_empty() {
-        return Err(invalid("it has no rules"));
-    }
-    let mut rules = Vec::new();
-    let mut copies = Vec::new();
-    for (index, mut rule) in take(&mut settings.rules).into_iter().enumerate() {
-        let checked = match rule.unsupported() {
-            Some(why) => Err(invalid(why)),
-            None => rule.check().map_err(invalid),
-        };
-        checked.map_err(|error| error.during(title(&rule)))?;
-        let action = settings.failure_action.unwrap_or(Action::Enforce);
-        rule.inherit(action, &settings.failure_action_overrides);
-        let is_a_cel_kind = rule.cel.is_some();
-        if let Some(validation) = rule.validate.take_if(|validation| validation.cel.is_some()) {
-            let conditions = take(&mut rule.cel_preconditions);
-            let sections =
-                validation.cel.map(|it| it.into_sections(&validation.message, conditions));
-            rule.cel = sections.map(Box::new);
-        }
-        for (family, mut copy) in autogen::copies(&rule, &settings.autogen) {
-            redirect::rule(&mut copy, family.template, is_a_cel_kind);
-            copies.push((index, copy));
-        }
-        rules.push((index, rule));
-    }
-    rules.append(&mut copies);
-    for (_, rule) in &mut rules {
-        for exception in &settings.exceptions {
-            if wildcard::any_matches(exception.rule_names.iter().map(String::as_str), &rule.name) {
-                rule.exceptions.push(Exception { rule_names: Vec::new(), ..exception.clone() });
-            }
-        }
-    }
-    Ok(rules)
 }
 
 struct Planner<'a> {
     usage: Usage<'a>,
     model: &'a dyn Kinds,
-    is_test: bool,
+    settings: &'a Settings,
     reads: Reads,
     grants: Grants<'a>,
     findings: Findings<'a>,
 }
 
-impl Planner<'_> {
-    fn row(&mut self, index: usize, mut rule: Rule) -> Result<Vec<u8>> {
+impl<'a> Planner<'a> {
+    fn new(usage: Usage<'a>, model: &'a dyn Kinds, settings: &'a Settings) -> Self {
+        Self {
+            usage,
+            model,
+            settings,
+            reads: Reads::new(),
+            grants: Grants::new(model, settings),
+            findings: Findings::new(usage.webhook_rules, model),
+        }
+    }
+
+    /// Leaves out each optional exception that cannot run, so that it does not stop its policy.
+    fn usable_exceptions(&mut self) -> Vec<&'a Exception> {
+        let mut usable = Vec::new();
+        for (index, exception) in self.settings.exceptions.iter().enumerate() {
+            match exception.optional.then(|| self.try_out(exception)) {
+                None | Some(Ok(())) => usable.push(exception),
+                Some(Err(why)) => {
+                    let name = exception.name.as_deref().unwrap_or("with no name");
+                    let message = format!("PolicyException {name} is left out: {why}");
+                    self.findings.add(Finding::new(format!("exceptions[{index}]"), message));
+                }
+            }
+        }
+        usable
+    }
+
+    fn try_out(&self, exception: &Exception) -> Result<()> {
+        let mut scratch = Self::new(self.usage, self.model, self.settings);
+        scratch.exception(&mut exception.clone())?;
+        let is_confined = exception.namespace.is_some() || self.settings.namespace.is_some();
+        if scratch.reads.roles && is_confined {
+            return Err(invalid("it cannot read a user's roles or clusterRoles from a namespace"));
+        }
+        Ok(())
+    }
+
+    /// `index` is the place in the settings of the rule, or of the one that it is a copy of.
+    fn row(&mut self, index: usize, mut rule: Rule, is_for_templates: bool) -> Result<Vec<u8>> {
         let has_mutations = rule.cel.as_ref().is_some_and(|cel| !cel.mutations.is_empty());
         let mutates = rule.mutate.is_some() || has_mutations;
-        if mutates != self.usage.mutates && rule.verify_images.is_none() {
+        let may_pin = rule.verify_images.is_some()
+            || rule.cel.as_ref().is_some_and(|cel| cel.image_validation.is_some());
+        if mutates != self.usage.mutates && !may_pin {
             return Err(invalid(
                 "a Policy runs rules that mutate under `phase: mutate`, and the others without it",
             ));
         }
         self.note_reads(&mut rule)?;
+        if is_for_templates {
+            self.reads.pointer("");
+        }
         self.grants.rule(&rule, self.usage.mutates)?;
 
         // Each program takes the place of its source, which no request needs.
         let mut programs = vec![Vec::new()];
         if let Some(cel) = rule.cel.as_deref_mut() {
-            let prepared = self.compile(&mut take(cel))?;
-            self.findings.check_rule(index, &rule, &prepared);
+            let mut source = take(cel);
+            let prepared = self.compile(&mut source)?;
+            cel.image_validation = source.image_validation;
+            // Such a copy is the same as its original, which is checked against a Pod.
+            if !is_for_templates {
+                self.findings.check_rule(index, &rule, &prepared);
+            }
             programs[0] = prepared.bytes;
         }
         let is_copy = autogen::is_copy(&rule.name);
@@ -186,7 +195,7 @@ impl Planner<'_> {
 
         let kinds = kind::list(&rule.r#match);
         let code = compile::code(&rule, self.usage.webhook_rules, self.model)?;
-        let details = compile::details(rule).encode()?;
+        let details = compile::details(rule, is_for_templates).encode()?;
         Ok(plan::join([kinds, code, details].into_iter().chain(programs)))
     }
 
@@ -217,6 +226,13 @@ impl Planner<'_> {
     fn exception(&mut self, exception: &mut Exception) -> Result<Option<cel::Prepared>> {
         exception.r#match.check().map_err(|refusal| refusal.below("match"))?;
         exception.pod_security.iter().try_for_each(pod_security::check_exclusion)?;
+        if let Some(time) =
+            exception.expires_at.as_ref().filter(|it| Timestamp::parse(it).is_none())
+        {
+            return Err(invalid(format!(
+                "expiresAt is {time:?}, and not a time such as 2030-01-31T00:00:00Z"
+            )));
+        }
         self.reads.block(&exception.r#match);
         for site in sites::of_conditions(&mut exception.conditions) {
             self.reads.site(&site)?;
@@ -229,10 +245,10 @@ impl Planner<'_> {
         let prepared = self.compile(&mut cel)?;
         // A tenant's expression must neither widen the policy's grants nor use them.
         if let Some(namespace) = &exception.namespace {
-            let mut own = Grants::new(self.model, None, BTreeMap::new());
-            let reaches_out = own.cel(&mut cel, &prepared).is_err()
-                || !(own.lookups.is_empty() && own.registries.is_empty())
-                || own.authorizer
+            let blank = Settings::default();
+            let mut own = Grants::new(self.model, &blank);
+            let reaches_out = own.cel(&mut cel, &prepared, None).is_err()
+                || own.reach_out()
                 || prepared.uses_lookup;
             if reaches_out {
                 return Err(invalid(format!(
@@ -252,10 +268,33 @@ impl Planner<'_> {
             _ => self.reads.pointer(""),
         }
         self.reads.namespace |= prepared.uses_namespace_object;
-        match self.grants.cel(cel, &prepared) {
+        let images = expand::image_validation(cel)?;
+        let verifies = match self.grants.cel(cel, &prepared, images.as_ref()) {
             // A test need supply only the kinds that its cases reach.
-            Err(error) if !self.is_test => Err(error),
-            _ => Ok(prepared),
+            Err(_) if self.settings.test => true,
+            granted => granted?,
+        };
+        if let Some(policy) = &images {
+            self.image_validation(policy, verifies)?;
         }
+        Ok(prepared)
+    }
+
+    /// `verifies` is whether the policy's CEL checks any signature.
+    fn image_validation(&mut self, policy: &ImageValidation, verifies: bool) -> Result<()> {
+        self.reads.images();
+        for each in &policy.match_image_references {
+            glob::matches(&each.glob, "")?;
+        }
+        if verifies || self.usage.mutates {
+            return self.grants.image_validation(policy, self.usage.mutates);
+        }
+        if policy.validation_configurations.required != Some(false) {
+            let message = "it requires its images to be verified and verifies none, so it refuses \
+                           them all; another policy's check does not count, so verify them here \
+                           or set validationConfigurations.required to false";
+            self.findings.add(Finding::new("", message));
+        }
+        Ok(())
     }
 }

@@ -15,6 +15,19 @@ use crate::interpreter::template::{masked, variables};
 const OBJECTS: [&str; 2] = ["object", "oldObject"];
 const FIELDS: [&str; 2] = ["spec", "metadata"];
 
+/// Of the metadata, a MutatingPolicy's copy reads only the template's labels and annotations.
+const KEPT_BY_MUTATIONS: [&str; 9] = [
+    "creationTimestamp",
+    "deletionTimestamp",
+    "finalizers",
+    "generateName",
+    "generation",
+    "name",
+    "namespace",
+    "ownerReferences",
+    "uid",
+];
+
 /// CEL for the operation `it` of a JSON Patch, with `PREFIX` before its paths.
 const PREFIXED_OPERATION: &str = "has(it.value) \
     ? JSONPatch{op: it.op, path: PREFIX + it.path, value: it.value} : has(it.from) \
@@ -22,10 +35,13 @@ const PREFIXED_OPERATION: &str = "has(it.value) \
     : JSONPatch{op: it.op, path: PREFIX + it.path}";
 
 /// `template` is the keys that lead to the pod. The rule's `validate.cel` must have been moved to
-/// `cel` by now. `keeps_namespace` leaves `object.metadata.namespace` there alone, as Kyverno does
-/// for its CEL kinds from 1.19.
-pub fn rule(rule: &mut Rule, template: &[&str], keeps_namespace: bool) {
-    let template = Template { keys: template, dotted: template.join("."), keeps_namespace };
+/// `cel` by now.
+pub fn rule(rule: &mut Rule, template: &[&str], is_a_cel_kind: bool) {
+    let mut kept: &[&str] = if is_a_cel_kind { &["namespace"] } else { &[] };
+    if rule.cel.as_ref().is_some_and(|cel| !cel.mutations.is_empty()) {
+        kept = &KEPT_BY_MUTATIONS;
+    }
+    let template = Template { keys: template, dotted: template.join("."), kept };
     for site in sites::of_rule(rule) {
         match site {
             Site::Query(query) => *query = template.in_query(query),
@@ -50,7 +66,8 @@ pub fn rule(rule: &mut Rule, template: &[&str], keeps_namespace: bool) {
 struct Template<'t> {
     keys: &'t [&'t str],
     dotted: String,
-    keeps_namespace: bool,
+    /// The fields of `object.metadata` that CEL still reads from the workload itself.
+    kept: &'t [&'t str],
 }
 
 impl Template<'_> {
@@ -110,10 +127,10 @@ impl Template<'_> {
 
     fn is_of_pod(&self, names: &[String]) -> bool {
         let [object, field, rest @ ..] = names else { return false };
-        let is_namespace = field == "metadata" && rest.first().is_some_and(|it| it == "namespace");
+        let is_kept = rest.first().is_some_and(|it| self.kept.contains(&it.as_str()));
         OBJECTS.contains(&object.as_str())
             && FIELDS.contains(&field.as_str())
-            && !(is_namespace && self.keeps_namespace)
+            && !(field == "metadata" && is_kept)
     }
 
     /// Each expression is followed by a line break, which ends any comment in it.
@@ -180,7 +197,7 @@ mod tests {
     const KEYS: [&str; 2] = ["spec", "template"];
 
     fn template() -> Template<'static> {
-        Template { keys: &KEYS, dotted: KEYS.join("."), keeps_namespace: true }
+        Template { keys: &KEYS, dotted: KEYS.join("."), kept: &["namespace"] }
     }
 
     /// `^` marks where the template's path must come.

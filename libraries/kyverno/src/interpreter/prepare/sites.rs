@@ -91,6 +91,14 @@ impl<'r> Sites<'r> {
                 self.0.push(Site::Text(&mut call.url_path));
                 self.query(&mut call.jmes_path);
                 call.data.iter_mut().for_each(|datum| self.0.push(Site::Value(&mut datum.value)));
+                if let Some(service) = &mut call.service {
+                    self.texts([&mut service.url, &mut service.ca_bundle]);
+                    let values = service.headers.iter_mut().map(|header| &mut header.value);
+                    self.0.extend(values.map(Site::Value));
+                }
+            }
+            if let Some(reference) = &mut entry.global_reference {
+                self.query(&mut reference.jmes_path);
             }
             if let Some(registry) = &mut entry.image_registry {
                 self.0.push(Site::Text(&mut registry.reference));

@@ -2,8 +2,8 @@
 
 mod signers;
 
+pub use signers::{has_extensions, split_keys};
 use tollgate_kubernetes::wildcard::any_matches;
-use tollgate_sdk::registry;
 
 use super::error::{Result, fault};
 use super::extract::{self, Site};
@@ -76,11 +76,16 @@ fn pin<'a>(scope: Scope<'a>, sites: &[Site<'a>]) -> Result<Status<'a>> {
             }
             let digest = match wanted.has_signers() {
                 true => signers::verify(scope, wanted, site.image)?.ok(),
-                false => registry::digests(&[site.image]).map_err(fault)?.pop().flatten(),
+                false => scope.cluster.host.digests(&[site.image]).map_err(fault)?.pop().flatten(),
             };
             pinned.extend(digest.map(|it| (site.pointer, format!("{}@{it}", site.written))));
         }
     }
+    with_images(scope, pinned)
+}
+
+/// The object with another image at each of these pointers.
+pub fn with_images<'a>(scope: Scope<'a>, pinned: Vec<(&str, String)>) -> Result<Status<'a>> {
     if pinned.is_empty() {
         return Ok(Status::Silent);
     }

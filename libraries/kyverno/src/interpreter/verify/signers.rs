@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use tollgate_go::regex::Regex;
 use tollgate_kubernetes::wildcard::matches;
-use tollgate_sdk::registry::{self, Check, Evidence, Identity, Statement, Trust};
+use tollgate_sdk::registry::{Check, Evidence, Identity, Statement, Trust};
 
 use crate::document::{Attestor, AttestorSet, Conditions, Keyless, Verification};
 use crate::interpreter::conditions;
@@ -46,7 +46,8 @@ pub fn verify<'a>(
         Some(fill_written(scope, &wanted.repository)?.to_owned()).filter(|it| !it.is_empty());
     check.fresh = wanted.use_cache == Some(false);
     loop {
-        let found = registry::verify(std::slice::from_ref(&check)).map_err(fault)?.pop().flatten();
+        let found = scope.cluster.host.verify(std::slice::from_ref(&check));
+        let found = found.map_err(fault)?.pop().flatten();
         let Some(evidence) = found else { return Ok(Err("is not in its registry".into())) };
         let judge = Judge { scope, keys: &check.trust.keys, annotations: &annotations };
         let lack = demands.iter().find_map(|demand| judge.lack(&evidence, demand).transpose());
@@ -82,7 +83,11 @@ fn demands<'a>(scope: Scope<'a>, wanted: &'a Verification) -> Result<Vec<Demand<
 
 /// Each key in a `publicKeys` counts as an entry of its own.
 fn keys(entry: &Attestor) -> impl Iterator<Item = String> {
-    let text = entry.keys.as_ref().map_or("", |keys| &keys.public_keys);
+    split_keys(entry.keys.as_ref().map_or("", |keys| &keys.public_keys))
+}
+
+/// Each key in PEM, or the name of the Secret that holds one.
+pub fn split_keys(text: &str) -> impl Iterator<Item = String> {
     text.split_inclusive("-----END PUBLIC KEY-----")
         .map(|block| block.trim().lines().map(str::trim).collect::<Vec<_>>().join("\n"))
         .filter(|block| !block.is_empty())
@@ -188,10 +193,12 @@ fn regex(pattern: &Option<String>) -> Result<Regex> {
 }
 
 fn is_named(keyless: &Keyless, identity: &Identity) -> bool {
-    let mut extensions = keyless.additional_extensions.iter();
     keyless.issuer.iter().all(|pattern| matches(pattern, &identity.issuer))
         && keyless.subject.iter().all(|pattern| matches(pattern, &identity.subject))
-        && extensions.all(|(key, pattern)| {
-            identity.extensions.get(key).is_some_and(|own| matches(pattern, own))
-        })
+        && has_extensions(identity, &keyless.additional_extensions)
+}
+
+pub fn has_extensions(identity: &Identity, patterns: &BTreeMap<String, String>) -> bool {
+    let own = &identity.extensions;
+    patterns.iter().all(|(key, pattern)| own.get(key).is_some_and(|it| matches(pattern, it)))
 }

@@ -8,6 +8,7 @@ use tollgate_yaml::Duplicates;
 use super::{Call, Run};
 use crate::interpreter::error::{Result, invalid};
 use crate::interpreter::json::{self, Json};
+use crate::interpreter::x509;
 
 pub fn named(name: &str) -> Option<(usize, Run)> {
     Some(match name {
@@ -24,6 +25,7 @@ pub fn named(name: &str) -> Option<(usize, Run)> {
             json::from_tree(&serde_json::from_str(call.text(0)?).map_err(invalid)?, call.arena)
         }),
         "parse_yaml" => (1, |call| json::from_tree(&yaml(call.text(0)?)?, call.arena)),
+        "x509_decode" => (1, |call| x509::decode(call.text(0)?, call.arena)),
         "label_match" => (2, |call| {
             let labels = call.object(1)?;
             Ok(Bool(
