@@ -13,6 +13,13 @@ pub fn policy(name: &str, fields: Value) -> Value {
     json!({"apiVersion": "kyverno.io/v1", "kind": "ClusterPolicy", "metadata": {"name": name}, "spec": spec})
 }
 
+/// A policy of one of the CEL kinds, for the creation of a core resource, that has these fields too.
+pub fn cel_policy(kind: &str, name: &str, resource: &str, mut spec: Value) -> Value {
+    let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": [resource]});
+    spec["matchConstraints"]["resourceRules"] = json!([rule]);
+    json!({"apiVersion": "policies.kyverno.io/v1", "kind": kind, "metadata": {"name": name}, "spec": spec})
+}
+
 pub fn pattern(spec: Value) -> Value {
     json!({"validate": {"message": "it is not allowed", "pattern": {"spec": spec}}})
 }

@@ -1,5 +1,7 @@
 //! Kyverno's policies get Kyverno's verdicts, and a tenant's stay in its namespace.
 
+mod outside;
+
 use serde_json::{Value, json};
 use tollgate_tests::cli::Tollgate;
 use tollgate_tests::folder::Folder;
@@ -10,9 +12,12 @@ use tollgate_tests::{assert_contains, paths};
 tollgate_tests::cases! {
     "tests/tests/defaults/kyverno/cases":
     apicall_limit,
+    autogen_namespace_selector,
     cel_paramkind,
     digest_rule_needs_no_registry,
+    kyverno_cel_functions,
     kyverno_mutates_twice,
+    mutating_audit_annotations,
     mutatingpolicy_twice,
     non_string_annotation_loads,
     octal_in_kyverno_yaml,
@@ -20,7 +25,9 @@ tollgate_tests::cases! {
     pss_exclusion_volume_values,
     pss_host_path_two_controls,
     registry_underscore,
+    use_server_side_apply,
     verify_required_no_attestors,
+    verifyimages_old_fields,
 }
 
 fn merged(mut base: Value, changes: Value) -> Value {

@@ -1,5 +1,7 @@
 //! What Kyverno's CLI cannot show: actions, updates, look-ups, exceptions and refusals.
 
+mod server;
+
 use serde_json::{Value, json};
 use tollgate_tests::assert_contains;
 use tollgate_tests::cli::Tollgate;
@@ -166,7 +168,7 @@ fn what_is_not_admission_is_refused_by_rule_name_and_import_writes_the_rest() {
         ("changes", json!({"mutate": {"targets": [{"kind": "Secret"}]}})),
         (
             "calls",
-            json!({"context": [{"name": "a", "apiCall": {"service": {"url": "http://a"}}}], "validate": {"deny": {}}}),
+            json!({"context": [{"name": "a", "apiCall": {"service": {"url": "http://{{ request.name }}/a"}}}], "validate": {"deny": {}}}),
         ),
     ];
     for (name, fields) in refused {

@@ -10,12 +10,9 @@ use tollgate_kyverno::document::{
 };
 
 use super::kinds::{self, Registration};
-use super::{Library, namespaces, spec_of};
+use super::{Library, PIN_ORDER, namespaces, spec_of};
 use crate::translated::not_admission;
 use crate::{Input, Part, Reason, Translated, unsupported};
-
-/// Images are pinned after every other mutation, as in Kyverno.
-const PIN_ORDER: i32 = 1000;
 
 /// The rules that go into one Policy.
 #[derive(Clone, Copy, PartialEq)]
@@ -99,9 +96,12 @@ fn acts_at_admission(rule: &Rule) -> bool {
 
 /// The rule, with the action that it inherits from its policy.
 fn read_rule(written: &Value, spec: &ClusterPolicySpec) -> Result<Rule, Reason> {
-    let read = document::read(written).and_then(|rule: Rule| match rule.unsupported() {
-        Some(_) => Ok(rule),
-        None => rule.check_document().map(|()| rule),
+    let read = document::read(written).and_then(|mut rule: Rule| {
+        if rule.unsupported().is_none() {
+            rule.normalize();
+            rule.check_document()?;
+        }
+        Ok(rule)
     });
     let name = written["name"].as_str().unwrap_or("with no name");
     let mut rule = read.or_else(|refusal| unsupported(format!("rule {name}: {refusal}")))?;

@@ -6,7 +6,18 @@ use tollgate_kyverno::document::{CelExceptionSpec, ExceptionSpec};
 
 use super::{CLASSIC, MODERN, namespace_of, namespaces, refused, remove_blanks, spec_of};
 use crate::engine::Context;
-use crate::{Input, Reason, unsupported};
+use crate::{Input, Reason};
+
+/// The fields of a spec that go into the setting as they were written.
+const COPIED: [&str; 7] = [
+    "match",
+    "conditions",
+    "podSecurity",
+    "matchConditions",
+    "images",
+    "allowedValues",
+    "expiresAt",
+];
 
 /// The valid exceptions among all the documents. An invalid one is refused in its own turn.
 pub struct Exceptions<'a>(Vec<Exception<'a>>);
@@ -41,11 +52,7 @@ fn read(input: &Input) -> Result<Spec, Reason> {
         spec.check().map_err(|refusal| refused(refusal.below("spec")))?;
         return Ok(Spec::Classic(spec.into()));
     }
-    let spec: CelExceptionSpec = spec_of(input)?;
-    if spec.match_conditions.is_empty() {
-        return unsupported("spec.matchConditions is empty");
-    }
-    Ok(Spec::Cel(spec))
+    spec_of(input).map(Spec::Cel)
 }
 
 impl<'a> Exceptions<'a> {
@@ -106,8 +113,19 @@ impl Exception<'_> {
     }
 
     fn setting(&self, rule_names: &[&str]) -> Value {
-        let mut setting = json!({"ruleNames": rule_names, "namespace": self.confined_to});
-        for field in ["match", "conditions", "podSecurity", "matchConditions"] {
+        let name = match namespace_of(self.input) {
+            Some(namespace) => format!("{namespace}/{}", self.input.name()),
+            None => self.input.name().to_owned(),
+        };
+        let mut setting = json!({
+            "name": name,
+            "ruleNames": rule_names,
+            "namespace": self.confined_to,
+            // A tenant's mistake must not stop the policy that it names.
+            "optional": self.confined_to.is_some().then_some(true),
+            "isCel": matches!(self.spec, Spec::Cel(_)).then_some(true),
+        });
+        for field in COPIED {
             setting[field] = self.input.value["spec"][field].clone();
         }
         remove_blanks(&mut setting);

@@ -77,6 +77,11 @@ impl<'a> Registration<'a> {
         }
     }
 
+    /// Adds the webhook rule for a resource that is known by its plural.
+    pub fn add_resource(&mut self, group: &str, plural: &str, operations: &[&str]) {
+        self.push(webhook_rule(group, &[plural.into()], operations));
+    }
+
     /// They are only `*` where nothing narrower is sure to cover the kind.
     fn plurals(&mut self, group: &str, kind: &str) -> BTreeSet<String> {
         let mut plurals = self.resources.plurals(group, kind);

@@ -5,8 +5,11 @@
 //! works out what they need.
 
 mod exceptions;
+mod globals;
 mod kinds;
 mod namespaces;
+
+mod workloads;
 
 mod classic;
 mod modern;
@@ -25,18 +28,22 @@ use tollgate_kyverno::document::{self, Document, Refusal};
 
 pub use self::engine::Kyverno;
 use self::exceptions::Exceptions;
+use self::globals::Globals;
 use self::kinds::Registration;
 use crate::engine::Context;
 use crate::resources::Resources;
 use crate::translated::not_admission;
-use crate::{Dependence, Input, Part, Reason, Translated, unsupported};
+use crate::{Dependence, Input, Part, Reason, Translated};
 
 const CLASSIC: &str = "kyverno.io";
 const MODERN: &str = "policies.kyverno.io";
+/// Images are pinned after every other mutation, as in Kyverno.
+const PIN_ORDER: i32 = 1000;
 
 /// What a policy's translation needs of the other documents.
 pub struct Library<'a> {
     exceptions: Exceptions<'a>,
+    globals: Globals<'a>,
     resources: Arc<Resources>,
     default_namespace: String,
 }
@@ -45,6 +52,7 @@ impl<'a> Library<'a> {
     pub fn of(context: &Context<'a>) -> Self {
         Self {
             exceptions: Exceptions::of(context),
+            globals: Globals::among(context.inputs),
             resources: context.resources.clone(),
             default_namespace: context.default_namespace().to_owned(),
         }
@@ -53,10 +61,16 @@ impl<'a> Library<'a> {
     pub fn translate(&self, input: &Input) -> Result<Part, Reason> {
         match (input.group(), input.kind().trim_start_matches("Namespaced")) {
             (CLASSIC, "ClusterPolicy" | "Policy") => classic::translate(input, self),
-            (MODERN, "ValidatingPolicy" | "MutatingPolicy") => modern::translate(input, self),
+            (MODERN, "ValidatingPolicy" | "MutatingPolicy" | "ImageValidatingPolicy") => {
+                modern::translate(input, self)
+            }
             (CLASSIC | MODERN, "PolicyException") => exceptions::check(input).map(|()| Part::Used),
-            (MODERN, "ImageValidatingPolicy") => {
-                unsupported("write it as a Policy on std:verify-images")
+            (CLASSIC, globals::KIND) => globals::check(input).map(|()| Part::Used),
+            (MODERN, "GeneratingPolicy") => {
+                Err(not_admission("it generates objects, which is a controller's work"))
+            }
+            (CLASSIC, "CleanupPolicy" | "ClusterCleanupPolicy") | (MODERN, "DeletingPolicy") => {
+                Err(not_admission("it deletes objects on a schedule, which is a controller's work"))
             }
             (CLASSIC | MODERN, _) => Err(not_admission("it is not for admission")),
             _ => Ok(Part::Used),
@@ -77,6 +91,7 @@ impl<'a> Library<'a> {
         if spec["phase"] == "mutate" {
             spec["reinvocationPolicy"] = "Never".into();
         }
+        let mut depends_on = Dependence::Nothing;
         if let Some(namespace) = self.tenant_of(input) {
             spec["tenant"] = namespace.into();
             spec["namespaces"] = json!([namespace]);
@@ -84,10 +99,13 @@ impl<'a> Library<'a> {
             for rule in spec["rules"].as_array_mut().into_iter().flatten() {
                 rule["scope"] = "Namespaced".into();
             }
+        } else if let Some(entries) = self.globals.for_settings(&spec["settings"]) {
+            spec["settings"]["globalContext"] = entries.into();
+            depends_on = Dependence::AnySource;
         }
         remove_blanks(&mut spec["settings"]);
         Translated {
-            depends_on: Dependence::Nothing,
+            depends_on,
             takes_exceptions: true,
             awaited: sent.awaited.into_iter().collect(),
             ..Translated::new(name, spec)

@@ -1,16 +1,20 @@
-//! This module translates a ValidatingPolicy or a MutatingPolicy, whose rules are CEL.
+//! This module translates a policy whose rules are CEL: a ValidatingPolicy, a MutatingPolicy or an
+//! ImageValidatingPolicy. The last becomes two Policies, of which one pins images to their digests.
 
 use serde_json::{Value, json};
 use tollgate_api::json;
-use tollgate_kyverno::document::{CelPolicySpec, KindSelector, ValidationAction, autogen};
+use tollgate_kyverno::document::{
+    self, CelPolicySpec, Document, ImageValidation, ValidationAction,
+};
 
 use super::kinds::Registration;
-use super::{Library, remove_blanks, spec_of};
+use super::workloads::Workloads;
+use super::{Library, PIN_ORDER, refused, remove_blanks};
 use crate::admission::matching::Matching;
 use crate::translated::not_admission;
-use crate::{Input, Part, Reason, unsupported};
+use crate::{Input, Part, Reason, Translated, unsupported};
 
-/// The fields of the spec that are the rule's `cel`.
+/// The fields of the spec that are the rule's `cel`. Pinning needs only the first two.
 const SECTIONS: [&str; 6] = [
     "matchConditions",
     "variables",
@@ -20,49 +24,119 @@ const SECTIONS: [&str; 6] = [
     "failurePolicy",
 ];
 
+struct Translation<'a> {
+    input: &'a Input,
+    library: &'a Library<'a>,
+    matching: Matching,
+    workloads: Workloads<'a>,
+    exceptions: Vec<Value>,
+}
+
 pub fn translate(input: &Input, library: &Library) -> Result<Part, Reason> {
-    let spec: CelPolicySpec = spec_of(input)?;
+    check_mode(input)?;
+    let (spec, images) = read(input)?;
     let mutates = input.kind().ends_with("MutatingPolicy");
     check(&spec, mutates)?;
     let constraints = json::typed(&spec.match_constraints)
         .or_else(|why| unsupported(format!("spec.matchConstraints: {why}")))?;
-    let matching = Matching::of(constraints, None, mutates, &library.resources)?;
+    let translation = Translation {
+        input,
+        library,
+        matching: Matching::of(constraints, None, mutates, &library.resources)?,
+        workloads: Workloads::of(&spec, &library.resources),
+        exceptions: library.exceptions.to(input, library.tenant_of(input)).settings,
+    };
 
-    let mut sent = Registration::new(&library.resources);
-    sent.rules.extend(matching.rules.iter().map(|rule| json!(rule)));
-    let has_autogen = is_for_pods_alone(&spec.match_constraints);
-    let workloads = if has_autogen { workloads(&spec) } else { Vec::new() };
-    let operations = spec.match_constraints["resourceRules"][0]["operations"].as_array();
-    let operations: Vec<_> = operations.into_iter().flatten().filter_map(Value::as_str).collect();
-    for workload in &workloads {
-        sent.add(workload, &operations, false);
+    let mode = mode(&spec.validation_actions);
+    let mut cel = translation.sections(&SECTIONS);
+    if spec.evaluation.use_server_side_apply {
+        cel["useServerSideApply"] = true.into();
     }
-
-    let mut cel: Value =
-        SECTIONS.into_iter().map(|field| (field, input.value["spec"][field].clone())).collect();
-    remove_blanks(&mut cel);
-    let kind = if has_autogen { "/*/Pod/" } else { "*/*/*/*" };
-    let exceptions = library.exceptions.to(input, library.tenant_of(input));
+    if images.is_some() {
+        cel["imageValidation"] = translation.sections(&ImageValidation::FIELDS);
+    }
     let fields = json!({
         "phase": mutates.then_some("mutate"),
-        "mode": mode(&spec.validation_actions),
+        "mode": mode,
         "failurePolicy": spec.failure_policy,
         "audit": (spec.evaluation.background.enabled == Some(false) && !mutates).then_some(false),
-        "namespaceSelector": matching.namespace_selector,
-        "objectSelector": matching.object_selector,
-        "matchConditions": if has_autogen { Vec::new() } else { matching.conditions },
-        "settings": {
-            "autogen": workloads,
-            "rules": [{"match": {"resources": {"kinds": [kind]}}, "cel": cel}],
-            "exceptions": exceptions.settings,
-        },
     });
-    let policy = library.policy(input.name(), input, fields, sent);
-    if spec.evaluation.mutate_existing.enabled == Some(true) {
-        let why = "mutateExisting is a controller's work";
-        return Ok(Part::Partly(vec![policy], not_admission(why)));
+    let mut first = translation.policy(input.name(), fields, cel);
+    first.findings.clone_from(&translation.workloads.findings);
+    let mut policies = vec![first];
+
+    if images.is_some_and(|it| it.pins()) {
+        // Kyverno pins under every action. Only a policy that denies may block a request for it.
+        let failure_policy = mode.map_or(json!(spec.failure_policy), |_| "Ignore".into());
+        let mut cel = translation.sections(&SECTIONS[..2]);
+        cel["imageValidation"] = translation.sections(&["matchImageReferences"]);
+        let fields =
+            json!({"phase": "mutate", "order": PIN_ORDER, "failurePolicy": failure_policy});
+        policies.push(translation.policy(&format!("{}-pin", input.name()), fields, cel));
     }
-    Ok(policy.into())
+    if spec.evaluation.mutate_existing.enabled == Some(true) {
+        return Ok(Part::Partly(policies, not_admission("mutateExisting is a controller's work")));
+    }
+    Ok(Part::Policies(policies))
+}
+
+impl Translation<'_> {
+    /// These fields of the spec, as they were written.
+    fn sections(&self, fields: &[&str]) -> Value {
+        let spec = &self.input.value["spec"];
+        let mut sections = fields.iter().map(|field| (*field, spec[field].clone())).collect();
+        remove_blanks(&mut sections);
+        sections
+    }
+
+    /// `spec` has what is the Policy's own, and gains what it matches and its settings.
+    fn policy(&self, name: &str, mut spec: Value, cel: Value) -> Translated {
+        let Self { matching, workloads, .. } = self;
+        let mut sent = Registration::new(&self.library.resources);
+        sent.rules.extend(matching.rules.iter().map(|rule| json!(rule)));
+        workloads.register_built_in(&mut sent);
+        // Kyverno only validates custom workloads.
+        let custom = (spec["phase"] != "mutate").then(|| workloads.register_custom(&mut sent));
+        let kind = if workloads.has_autogen { "/*/Pod/" } else { "*/*/*/*" };
+        let conditions = if workloads.has_autogen { &[] } else { &matching.conditions[..] };
+        spec["namespaceSelector"] = json!(matching.namespace_selector);
+        spec["objectSelector"] = json!(matching.object_selector);
+        spec["matchConditions"] = json!(conditions);
+        spec["settings"] = json!({
+            "autogen": workloads.built_in,
+            "customAutogen": custom,
+            "rules": [{"match": {"resources": {"kinds": [kind]}}, "cel": cel}],
+            "exceptions": self.exceptions,
+        });
+        self.library.policy(name, self.input, spec, sent)
+    }
+}
+
+/// This comes first, since a policy in another mode lacks what one for admission must have.
+fn check_mode(input: &Input) -> Result<(), Reason> {
+    let what = match input.text("/spec/evaluation/mode") {
+        Some("Envoy") => "an Envoy policy, which authorizes a proxy's requests",
+        Some("HTTP") => "an HTTP policy, which authorizes a server's requests",
+        Some("JSON") => "a JSON policy, which judges JSON payloads",
+        _ => return Ok(()),
+    };
+    Err(not_admission(&format!("it is {what} and is not for admission")))
+}
+
+/// The spec, and apart from it the sections that only an ImageValidatingPolicy has.
+fn read(input: &Input) -> Result<(CelPolicySpec, Option<ImageValidation>), Reason> {
+    let mut whole = input.value.clone();
+    let mut images = None;
+    if input.kind().ends_with("ImageValidatingPolicy")
+        && let Some(spec) = whole.get_mut("spec").and_then(Value::as_object_mut)
+    {
+        let taken = ImageValidation::FIELDS.map(|it| (it, spec.remove(it).unwrap_or_default()));
+        let sections = document::read(&Value::from_iter(taken))
+            .and_then(|sections: ImageValidation| sections.check().map(|()| sections));
+        images = Some(sections.map_err(|refusal| refused(refusal.below("spec")))?);
+    }
+    let whole: Document<CelPolicySpec> = document::read(&whole).map_err(refused)?;
+    Ok((whole.spec, images))
 }
 
 fn check(spec: &CelPolicySpec, mutates: bool) -> Result<(), Reason> {
@@ -77,6 +151,7 @@ fn check(spec: &CelPolicySpec, mutates: bool) -> Result<(), Reason> {
         ("validations", mutates && !spec.validations.is_empty()),
         ("validationActions", mutates && !spec.validation_actions.is_empty()),
         ("mutations", !mutates && !spec.mutations.is_empty()),
+        ("evaluation.useServerSideApply", !mutates && spec.evaluation.use_server_side_apply),
     ];
     match misplaced.into_iter().find(|(_, is_misplaced)| *is_misplaced) {
         Some((field, _)) => unsupported(format!("spec.{field} is not a field of this kind")),
@@ -93,33 +168,4 @@ fn mode(actions: &[ValidationAction]) -> Option<&'static str> {
     } else {
         Some("audit")
     }
-}
-
-/// Unlike a ClusterPolicy's, they leave out ReplicationControllers.
-fn workloads(spec: &CelPolicySpec) -> Vec<KindSelector> {
-    let chosen = spec.autogen.pod_controllers.controllers.as_ref();
-    autogen::workloads()
-        .filter(|it| it.kind != "ReplicationController")
-        .filter(|it| chosen.is_none_or(|plurals| plurals.iter().any(|plural| plural == it.plural)))
-        .map(|it| KindSelector::new([it.group, "v1", it.kind, ""]))
-        .collect()
-}
-
-/// Only such a policy has autogen.
-fn is_for_pods_alone(constraints: &Value) -> bool {
-    let Some([rule]) = constraints["resourceRules"].as_array().map(Vec::as_slice) else {
-        return false;
-    };
-    let narrowings = [
-        &rule["resourceNames"],
-        &constraints["excludeResourceRules"],
-        &constraints["namespaceSelector"]["matchLabels"],
-        &constraints["namespaceSelector"]["matchExpressions"],
-        &constraints["objectSelector"]["matchLabels"],
-        &constraints["objectSelector"]["matchExpressions"],
-    ];
-    rule["apiGroups"] == json!([""])
-        && rule["apiVersions"] == json!(["v1"])
-        && rule["resources"] == json!(["pods"])
-        && narrowings.into_iter().all(|it| [json!(null), json!({}), json!([])].contains(it))
 }

@@ -69,4 +69,22 @@ metadata: {name: modern}
 spec:
   policyRefs: [{name: validating, kind: ValidatingPolicy}]
   matchConditions: [{name: a, expression: "true"}]
+  images: [a]
+  allowedValues: [a]
+  expiresAt: "2030-01-01T00:00:00Z"
   reportResult: pass
+---
+apiVersion: policies.kyverno.io/v1
+kind: ImageValidatingPolicy
+metadata: {name: images}
+spec:
+  matchConstraints:
+    resourceRules: [{apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}]
+  matchImageReferences: [{glob: "*"}]
+  images: [{name: a, expression: "[]"}]
+  attestors:
+    - {name: a, cosign: {key: {data: a}, source: {repository: a}, ctlog: {insecureIgnoreTlog: true}}}
+    - {name: b, cosign: {keyless: {identities: [{issuer: a, subject: a}]}, trustedRoot: {value: a}}}
+  attestations: [{name: a, intoto: {type: a}}]
+  validationConfigurations: {required: false}
+  validations: [{expression: "false"}]

@@ -171,6 +171,77 @@ fn an_exception_counts_in_its_own_namespace_unless_that_is_trusted() {
     }
 }
 
+/// A policy of one of the CEL kinds for new Pods, with these changes to its spec.
+fn for_pods(kind: &str, changes: Value) -> Value {
+    let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods"], "operations": ["CREATE"]});
+    let mut spec = json!({"matchConstraints": {"resourceRules": [rule]}});
+    json_patch::merge(&mut spec, &changes);
+    document("policies.kyverno.io/v1", kind, spec)
+}
+
+#[test]
+fn images_are_pinned_under_every_action_and_only_a_denying_policy_blocks_for_that() {
+    for (changes, expected) in [
+        (json!({}), json!([["p", null, null], ["p-pin", null, null]])),
+        (
+            json!({"validationActions": ["Audit"]}),
+            json!([["p", "audit", null], ["p-pin", null, "Ignore"]]),
+        ),
+        (json!({"validationConfigurations": {"mutateDigest": false}}), json!([["p", null, null]])),
+    ] {
+        let policies = translate(&[for_pods("ImageValidatingPolicy", changes)], &[]).unwrap();
+        let summary = |it: &Translated| json!([it.name, it.spec["mode"], it.spec["failurePolicy"]]);
+        assert_eq!(Value::from_iter(policies.iter().map(summary)), expected);
+    }
+}
+
+#[test]
+fn a_custom_workload_is_registered_before_its_crd_arrives_and_a_slip_is_a_finding() {
+    let names = ["jobsets.v1.sets.example", "replicationcontrollers", "Deployment", "none"];
+    let changes = json!({"autogen": {"podControllers": {"controllers": names}}});
+    let policy = translate(&[for_pods("ValidatingPolicy", changes)], &[]).unwrap().remove(0);
+    let rules = policy.spec["rules"].as_array().unwrap().iter();
+    let registered = Vec::from_iter(rules.map(|rule| &rule["resources"][0]));
+    assert_eq!(registered, ["pods", "jobsets", "replicationcontrollers"]);
+    assert_eq!(policy.awaited, ["jobsets.sets.example"]);
+    let [finding] = &policy.findings[..] else { panic!("{:?}", policy.findings) };
+    assert!(finding.message.ends_with("did you mean deployments?"), "{finding}");
+}
+
+#[test]
+fn a_policy_gets_only_the_entries_that_it_may_name_and_a_tenants_gets_none() {
+    let entry = |name: &str| {
+        let spec = json!({"kubernetesResource": {"version": "v1", "resource": name}});
+        let mut entry = document("kyverno.io/v2", "GlobalContextEntry", spec);
+        entry["metadata"]["name"] = name.into();
+        entry
+    };
+    let reading = json!({"validations": [{"expression": "globalContext.Get('nodes') != null"}]});
+    for (kind, expected) in [
+        ("ValidatingPolicy", json!({"nodes": entry("nodes")["spec"]})),
+        ("NamespacedValidatingPolicy", Value::Null),
+    ] {
+        let documents = [for_pods(kind, reading.clone()), entry("nodes"), entry("secrets")];
+        let policies = translate(&documents, &[]).unwrap();
+        assert_eq!(policies[0].spec["settings"]["globalContext"], expected);
+    }
+}
+
+#[test]
+fn a_policy_for_something_other_than_admission_says_what_it_is() {
+    let in_mode = |mode| ("ValidatingPolicy", json!({"evaluation": {"mode": mode}}));
+    for ((kind, spec), cause) in [
+        (in_mode("Envoy"), "it is an Envoy policy"),
+        (in_mode("HTTP"), "it is an HTTP policy"),
+        (in_mode("JSON"), "it is a JSON policy"),
+        (("NamespacedGeneratingPolicy", json!({})), "it generates objects"),
+        (("DeletingPolicy", json!({})), "it deletes objects"),
+    ] {
+        let refusal = translate(&[document("policies.kyverno.io/v1", kind, spec)], &[]).err();
+        assert!(refusal.unwrap().starts_with(cause), "{cause}");
+    }
+}
+
 #[test]
 fn a_field_that_would_be_passed_over_is_refused_by_name() {
     let with = |field: &str, value: Value| {
