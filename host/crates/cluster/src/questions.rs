@@ -23,6 +23,7 @@ impl Answerer for ApiServer {
                 Question::Object(kind, name) => object(kind, name).await,
                 Question::Workload(kind, namespace, name) => workload(kind, namespace, name).await,
                 Question::Latest(kind, namespace, name) => latest(kind, namespace, name).await,
+                Question::Secret(namespace, name) => secret(namespace, name).await,
                 _ => return Err("the API server does not know that".into()),
             };
             answer.map_err(|error| error.to_string())
@@ -88,6 +89,21 @@ async fn latest(
         .list(&ListParams::default().fields(&fields))
         .await?;
     Ok(found.items.first().map(|it| it.document(&resource)))
+}
+
+/// It takes only `get`, which a Role can limit to some names.
+async fn secret(namespace: &str, name: &str) -> Result<Option<Bytes>, ClusterError> {
+    if !is_name(namespace) || !is_name(name) {
+        return Ok(None);
+    }
+    let resource = ApiResource::from_gvk(&GroupVersionKind::gvk("", "v1", "Secret"));
+    let api = Api::<Raw>::namespaced_with(client::client().await?, namespace, &resource);
+    match api.get_opt(name).await {
+        Err(kube::Error::Api(status)) if status.code == 403 => {
+            Ok(Some(Bytes::from_static(b"null")))
+        }
+        found => Ok(found?.map(|it| it.document(&resource))),
+    }
 }
 
 /// Whether the text can go into a URL as it is.

@@ -4,10 +4,12 @@
 //! types, so the host that was granted is the host that is called.
 
 mod evidence;
+mod logins;
 mod name;
 
 use bytes::Bytes;
 pub use evidence::{Evidence, Identity, Statement, Trust};
+pub use logins::PodLogins;
 pub use name::{ImageName, NameError, Repository, Version};
 
 use crate::digest::Digest;
@@ -20,6 +22,9 @@ pub struct ImageQuestion {
     /// chosen by whoever wrote the image, so it is kept from private addresses. This is part of the
     /// question so that no cached answer crosses from one case to the other.
     pub is_named: bool,
+    /// They are tried before the server's own. They are part of the question so that nobody is
+    /// given a cached answer that only another's password could get.
+    pub logins: PodLogins,
     pub topic: Topic,
 }
 

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use docker_credential::{CredentialRetrievalError, DockerCredential, get_credential_from_reader};
 use serde_json::{Map, Value, json};
-use tollgate_api::image::Repository;
+use tollgate_api::image::{PodLogins, Repository};
 use tollgate_kubernetes::image::{DOCKER_HUB, host_matches, is_docker_hub};
 
 use super::Access;
@@ -40,7 +40,9 @@ pub(crate) struct Logins {
 }
 
 impl Logins {
-    pub fn new(access: &Access, repository: &Repository) -> Self {
+    pub fn new(access: &Access, repository: &Repository, of_pod: &PodLogins) -> Self {
+        // As to the kubelet, a pod's secret that is malformed holds no login.
+        let of_pod = of_pod.0.iter().filter_map(|it| parse(it, Rule::Kubelet, repository).ok());
         let docker = std::env::var_os("DOCKER_CONFIG")
             .map(PathBuf::from)
             .or_else(|| Some(dirs::home_dir()?.join(".docker")))
@@ -49,7 +51,7 @@ impl Logins {
         Self {
             repository: repository.clone(),
             files: secrets.chain(docker).collect(),
-            found: VecDeque::new(),
+            found: of_pod.flatten().collect(),
             has_tried: false,
             failure: None,
         }
@@ -97,8 +99,13 @@ fn read(file: &Path, rule: Rule, repository: &Repository) -> Result<Vec<Login>, 
     let file = if file.is_dir() { file.join(".dockerconfigjson") } else { file.to_owned() };
     let failed = |cause: String| RegistryError::Credentials { file: file.clone(), cause };
     let contents = std::fs::read(&file).map_err(|error| failed(error.to_string()))?;
-    let config: Map<_, _> = serde_json::from_str(&encoding_rs::UTF_8.decode(&contents).0)
-        .map_err(|_| failed(MALFORMED.into()))?;
+    parse(&contents, rule, repository).map_err(failed)
+}
+
+/// Only Docker's rule runs a helper.
+fn parse(contents: &[u8], rule: Rule, repository: &Repository) -> Result<Vec<Login>, String> {
+    let config: Map<_, _> =
+        serde_json::from_str(&encoding_rs::UTF_8.decode(contents).0).map_err(|_| MALFORMED)?;
     let config = Value::from(config);
 
     // Docker files its own registry under this name.
@@ -130,7 +137,7 @@ fn read(file: &Path, rule: Rule, repository: &Repository) -> Result<Vec<Login>, 
         }
     }
     match failure {
-        Some(cause) if logins.is_empty() => Err(failed(cause)),
+        Some(cause) if logins.is_empty() => Err(cause),
         _ => Ok(logins),
     }
 }

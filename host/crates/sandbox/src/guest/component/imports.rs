@@ -13,7 +13,7 @@ use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 
 use self::bindings::tollgate::policy::{coverage, log, status, violations};
 pub use self::bindings::tollgate::policy::{kinds, preparer, types};
-use crate::capability::{self, Asker, Granted};
+use crate::capability::{self, Asker, Granted, PullSecrets};
 use crate::guest::builtins::Session;
 use crate::guest::{Context, Coverage};
 use crate::lookup::{Grants, Home};
@@ -50,6 +50,8 @@ pub struct Imports {
     pub(super) grants: Grants,
     pub(super) models: Models,
     pub(super) home: Option<Home>,
+    /// Those of the request's object, if the policy is granted them.
+    pull_secrets: Option<PullSecrets>,
     pub(super) has_asked: bool,
     pub(super) builtins: Session,
     /// What the guest is paging through, the most recent first.
@@ -82,6 +84,7 @@ impl Imports {
             grants: context.grants.clone(),
             models: context.models.clone(),
             home: None,
+            pull_secrets: None,
             has_asked: false,
             builtins: Session::default(),
             listings: Vec::new(),
@@ -92,7 +95,12 @@ impl Imports {
     }
 
     pub fn judging(context: &Context, request: &Request) -> Self {
-        Self { home: context.grants.home(request), ..Self::new(context) }
+        let uses_pull_secrets = context.grants.rights().capabilities.pull_secrets;
+        Self {
+            home: context.grants.home(request),
+            pull_secrets: uses_pull_secrets.then(|| PullSecrets::of(request)).flatten(),
+            ..Self::new(context)
+        }
     }
 
     /// Serves the next policy in the same store. Only the instance of Rego's builtins stays, since a
@@ -145,7 +153,7 @@ impl log::Host for Host {
 
 impl Asker for Imports {
     fn granted(&self) -> Granted<'_> {
-        self.grants.capabilities()
+        self.grants.capabilities().with_pull_secrets(self.pull_secrets.as_ref())
     }
 
     fn note_question(&mut self) {
