@@ -178,6 +178,10 @@ impl Draft {
                 let cause = "a namespaced policy cannot have one; make it cluster-wide";
                 return Err(ConfigError::field("spec.expansion", cause).into());
             }
+            if spec.capabilities.pull_secrets || !spec.capabilities.key_secrets.is_empty() {
+                let cause = "a namespaced policy cannot use Secrets; make it cluster-wide";
+                return Err(ConfigError::field("spec.capabilities", cause).into());
+            }
             let rules = if spec.rules.is_empty() { &needs.rules } else { &spec.rules };
             bounds.check_reach(rules, &rights.lookups)?;
             rights.confined_to = Some(namespace.to_owned());
@@ -373,10 +377,14 @@ fn rights(spec: &PolicySpec, needs: &Needs, duty: Duty) -> Result<Rights, Policy
     })
 }
 
-/// Adds what is needed to what is granted. Registries or URLs that the Policy names are not added to.
+/// Adds what is needed to what is granted. A list that the Policy has is not added to.
 pub fn widen(granted: &mut Capabilities, needed: &Capabilities) {
     granted.authorizer |= needed.authorizer;
     granted.dns |= needed.dns;
+    granted.pull_secrets |= needed.pull_secrets;
+    if granted.key_secrets.is_empty() {
+        granted.key_secrets.clone_from(&needed.key_secrets);
+    }
     if granted.registries.is_empty() {
         granted.registries.clone_from(&needed.registries);
     }

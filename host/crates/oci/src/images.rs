@@ -51,7 +51,8 @@ impl Images {
 
     async fn ask(&self, question: &ImageQuestion) -> Result<Option<Bytes>, RegistryError> {
         let client = self.client(question.is_named).await?;
-        let remote = Remote::new(client, question.repository.clone())?;
+        let remote =
+            Remote::with_logins(client, question.repository.clone(), question.logins.clone())?;
         let answer = match &question.topic {
             Topic::Tag(tag) => found(remote.resolve(tag).await)?.map(|it| it.to_string().into()),
             Topic::Manifest(digest) => manifest(&remote, *digest).await?.map(|it| json::bytes(&it)),

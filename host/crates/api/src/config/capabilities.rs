@@ -4,12 +4,13 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tollgate_kubernetes::image::{canonical_host, host_matches, is_host_pattern};
+use tollgate_kubernetes::wildcard;
 
 use super::ConfigError;
 use crate::http::{Url, UrlPattern};
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Capabilities {
     /// Whether it may check anyone's access, with SubjectAccessReviews.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -20,6 +21,12 @@ pub struct Capabilities {
     /// The hosts whose images' manifests and signatures it may read, such as `*.corp.example.com`, or `*` for all.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub registries: Vec<String>,
+    /// Whether the host logs in to those registries with the `imagePullSecrets` of the request's object.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub pull_secrets: bool,
+    /// The Secrets whose `cosign.pub` it may name as a key, each as `NAMESPACE/NAME` with any `*`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub key_secrets: Vec<String>,
     /// The URLs that it may call. One that ends in `*`, after its host, stands for all that start with it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub urls: Vec<String>,
@@ -39,6 +46,7 @@ impl Capabilities {
     pub fn example(name: &str) -> String {
         let value = match name {
             "registries" => "[HOST]",
+            "keySecrets" => "[NAMESPACE/NAME]",
             "urls" => "[URL]",
             _ => "true",
         };
@@ -58,6 +66,11 @@ impl Capabilities {
         self.registries.iter().any(|grant| canonical_host(grant) == host)
     }
 
+    /// Whether the Secret at this `NAMESPACE/NAME` is granted as a key.
+    pub fn has_key_in(&self, secret: &str) -> bool {
+        wildcard::any_matches(self.key_secrets.iter().map(String::as_str), secret)
+    }
+
     pub fn may_call(&self, url: &Url) -> bool {
         self.urls.iter().any(|grant| grant.parse::<UrlPattern>().is_ok_and(|it| it.covers(url)))
     }
@@ -66,6 +79,10 @@ impl Capabilities {
         for (index, grant) in self.urls.iter().enumerate() {
             let field = format!("spec.capabilities.urls[{index}]");
             grant.parse::<UrlPattern>().map_err(|error| ConfigError::field(field, error))?;
+        }
+        if let Some(bad) = self.key_secrets.iter().find(|it| !it.contains('/')) {
+            let cause = format!("{bad:?} is not NAMESPACE/NAME");
+            return Err(ConfigError::field("spec.capabilities.keySecrets", cause));
         }
         let Some(bad) = self.registries.iter().find(|it| *it != "*" && !is_host_pattern(it)) else {
             return Ok(());

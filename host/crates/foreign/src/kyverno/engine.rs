@@ -26,6 +26,7 @@ impl Engine for Kyverno {
                     "NamespacedValidatingPolicy",
                     "NamespacedMutatingPolicy",
                     "ImageValidatingPolicy",
+                    "NamespacedImageValidatingPolicy",
                 ],
             ),
         ]

@@ -9,7 +9,7 @@ use bytes::Bytes;
 use http::header::{ACCEPT, AUTHORIZATION, CONTENT_LENGTH, CONTENT_TYPE, LOCATION};
 use http::{HeaderValue, Method};
 use reqwest::{Certificate, Response, redirect};
-use tollgate_api::image::Repository;
+use tollgate_api::image::{PodLogins, Repository};
 use url::{Host, Position, Url};
 
 use super::Access;
@@ -70,7 +70,8 @@ pub(crate) struct Client {
     guarded: Option<(Guard, reqwest::Client)>,
     pub(super) purpose: Purpose,
     pub(super) access: Access,
-    sessions: Mutex<HashMap<Repository, Session>>,
+    /// A token that one pod's password got must not serve another pod.
+    sessions: Mutex<HashMap<(Repository, PodLogins), Session>>,
 }
 
 impl Client {
@@ -102,12 +103,12 @@ impl Client {
         Ok(Self { http: builder().build()?, guarded, purpose, access, sessions: Mutex::default() })
     }
 
-    pub(super) fn session(&self, repository: &Repository) -> Session {
+    pub(super) fn session(&self, repository: &Repository, of_pod: &PodLogins) -> Session {
         let mut sessions = self.sessions.lock().unwrap_or_else(PoisonError::into_inner);
         if sessions.len() >= MAX_SESSIONS {
             sessions.clear();
         }
-        sessions.entry(repository.clone()).or_default().clone()
+        sessions.entry((repository.clone(), of_pod.clone())).or_default().clone()
     }
 
     /// `authorization` goes only to the scheme, host and port of `owner`.

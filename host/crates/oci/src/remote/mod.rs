@@ -25,7 +25,7 @@ use http::Method;
 use indicatif::ProgressBar;
 use reqwest::Response;
 use tollgate_api::digest::Digest;
-use tollgate_api::image::Repository;
+use tollgate_api::image::{PodLogins, Repository};
 use tollgate_kubernetes::image::{DOCKER_HUB, DOCKER_HUB_API};
 use url::Url;
 
@@ -37,6 +37,7 @@ pub(crate) const MAX_MANIFEST_BYTES: u64 = 4 << 20;
 pub(crate) struct Remote {
     client: Arc<Client>,
     repository: Repository,
+    of_pod: PodLogins,
     /// `SCHEME://HOST/v2/PATH/`.
     base: Url,
     session: Session,
@@ -44,12 +45,21 @@ pub(crate) struct Remote {
 
 impl Remote {
     pub fn new(client: Arc<Client>, repository: Repository) -> Result<Self, RegistryError> {
+        Self::with_logins(client, repository, PodLogins::default())
+    }
+
+    /// It tries a pod's logins before the server's own.
+    pub fn with_logins(
+        client: Arc<Client>,
+        repository: Repository,
+        of_pod: PodLogins,
+    ) -> Result<Self, RegistryError> {
         let Repository { host, path } = &repository;
         let scheme = if client.access.is_insecure(host) { "http" } else { "https" };
         let host = if host == DOCKER_HUB { DOCKER_HUB_API } else { host };
         let base = Url::parse(&format!("{scheme}://{host}/v2/{path}/"))
             .map_err(|error| RegistryError::Unreachable(error.to_string()))?;
-        Ok(Self { session: client.session(&repository), client, repository, base })
+        Ok(Self { session: client.session(&repository, &of_pod), client, repository, of_pod, base })
     }
 
     /// The digest that the tag names now.
@@ -136,7 +146,7 @@ impl Remote {
         }
         let challenge = login::Challenge::of(response.headers());
         let challenge = challenge.ok_or(RegistryError::Unauthorized)?;
-        let mut logins = Logins::new(&self.client.access, &self.repository);
+        let mut logins = Logins::new(&self.client.access, &self.repository, &self.of_pod);
         while let Some(login) = logins.next().await {
             let answer = challenge.answer(&self.client, &self.base, &self.repository, login);
             let Some(authorization) = answer.await? else { continue };

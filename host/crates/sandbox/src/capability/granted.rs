@@ -3,18 +3,24 @@
 use tollgate_api::config::Capabilities;
 use wasmtime::component::Linker;
 
-use super::{Answerer, Answering, Question};
+use super::{Answerer, Answering, PullSecrets, Question};
 use crate::runtime::State;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Granted<'a> {
     pub(super) capabilities: &'a Capabilities,
     answerer: &'a dyn Answerer,
+    pub(super) pull_secrets: Option<&'a PullSecrets>,
 }
 
 impl<'a> Granted<'a> {
     pub fn new(capabilities: &'a Capabilities, answerer: &'a dyn Answerer) -> Self {
-        Self { capabilities, answerer }
+        Self { capabilities, answerer, pull_secrets: None }
+    }
+
+    /// The same, while it judges an object that names these.
+    pub fn with_pull_secrets(self, pull_secrets: Option<&'a PullSecrets>) -> Self {
+        Self { pull_secrets, ..self }
     }
 
     /// The caller has checked the grant.

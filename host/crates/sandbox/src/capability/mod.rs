@@ -25,7 +25,7 @@ pub use authorizer::AccessQuestion;
 use bytes::Bytes;
 pub use flights::Flights;
 pub(crate) use granted::{Asker, Granted, Interface};
-pub(crate) use registries::Registries;
+pub(crate) use registries::{PullSecrets, Registries};
 use terms::Terms;
 use tollgate_api::config::LookupKind;
 use tollgate_api::document::Document;
@@ -55,6 +55,9 @@ pub enum Question {
     Workload(LookupKind, String, String),
     /// Answered by the object of this kind, namespace and name as it is now, if there is one.
     Latest(LookupKind, String, String),
+    /// Answered by the Secret of this namespace and name, if there is one. Where the server may not
+    /// get it, the answer is `null`, so that a refusal is kept as an answer is.
+    Secret(String, String),
 }
 
 impl Question {
@@ -64,7 +67,7 @@ impl Question {
             Self::Addresses(_) => dns::TERMS,
             Self::Http(_) | Self::Keys(_) => urls::terms(),
             Self::Image(question) => registries::terms(question),
-            Self::Object(..) => Terms::of("lookup"),
+            Self::Object(..) | Self::Secret(..) => Terms::of("lookup"),
             // A rollout changes a Deployment a moment before its new pods are made.
             Self::Workload(..) | Self::Latest(..) => Terms::of("lookup").never_kept(),
         }
@@ -83,7 +86,7 @@ impl Question {
                     .into())
             }),
             Self::Image(question) => registries::answer_from(documents, question),
-            Self::Object(..) | Self::Workload(..) | Self::Latest(..) => {
+            Self::Object(..) | Self::Workload(..) | Self::Latest(..) | Self::Secret(..) => {
                 Err("a look-up is answered by manifests, and not by fixtures".into())
             }
         }

@@ -129,6 +129,11 @@ impl Answerer for OfflineLookups {
                     objects.get(namespace, name).or(objects.get("", name)).map(Bytes::from)
                 })
             }
+            Question::Secret(namespace, name) => {
+                let kind = LookupKind { api_version: "v1".into(), kind: "Secret".into() };
+                let secrets = self.objects(&kind).map_err(unreadable);
+                secrets.map(|secrets| secrets.get(namespace, name).map(Bytes::from))
+            }
             capability => capability.answer_from(&self.documents),
         }))
     }

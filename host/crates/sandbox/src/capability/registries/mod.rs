@@ -5,12 +5,14 @@
 
 mod fixtures;
 mod interface;
+mod secrets;
 
 use std::time::Duration;
 
 use bytes::Bytes;
 pub(super) use fixtures::answer_from;
 pub(super) use interface::interface;
+pub(crate) use secrets::PullSecrets;
 use tollgate_api::digest::Digest;
 use tollgate_api::image::{ImageName, ImageQuestion, NameError, Repository, Topic, Version};
 use tollgate_api::review::Fault;
@@ -25,7 +27,8 @@ const BY_DIGEST: Duration = Duration::from_secs(300);
 const MAX_TRUST_BYTES: usize = 256 << 10;
 const MAX_PLATFORM_BYTES: usize = 64;
 
-pub(super) fn terms(ImageQuestion { topic, .. }: &ImageQuestion) -> Terms {
+pub(super) fn terms(ImageQuestion { topic, logins, .. }: &ImageQuestion) -> Terms {
+    let trust_bytes = if let Topic::Evidence(_, trust) = topic { trust.len() } else { 0 };
     Terms {
         capability: NAME,
         is_for_the_api_server: false,
@@ -34,7 +37,7 @@ pub(super) fn terms(ImageQuestion { topic, .. }: &ImageQuestion) -> Terms {
         fresh_for: BRIEFLY,
         // An image takes several calls, and what one request gave up on is ready for its retry.
         timeout: Duration::from_secs(25),
-        bytes: if let Topic::Evidence(_, trust) = topic { trust.len() } else { 0 },
+        bytes: trust_bytes + logins.0.iter().map(Bytes::len).sum::<usize>(),
     }
 }
 
@@ -76,6 +79,7 @@ impl Registries<'_> {
         if trust.len() > MAX_TRUST_BYTES {
             return Err(Fault::Output("the keys and trusted root are over 256 KiB".into()));
         }
+        let trust = secrets::with_keys(self.0, trust).await?;
         let holder = holder.map(|name| name.parse()).transpose().map_err(misnamed)?;
         let Some((own, digest)) = self.resolve(&image).await? else { return Ok(None) };
         self.ask(holder.unwrap_or(own), Topic::Evidence(digest, trust.into()), fresh).await
@@ -108,10 +112,20 @@ impl Registries<'_> {
             )));
         }
         let is_named = self.0.capabilities.names(&repository.host);
-        let question =
-            Question::Image(ImageQuestion { repository: repository.clone(), is_named, topic });
-        let answer = self.0.ask(&question, fresh);
-        answer.await.map_err(|why| Fault::Unavailable(format!("cannot read {repository}: {why}")))
+        let of_pod = match self.0.pull_secrets {
+            Some(secrets) => secrets.read(self.0).await,
+            None => &secrets::Read::default(),
+        };
+        let logins = of_pod.logins.clone();
+        let question = ImageQuestion { repository: repository.clone(), is_named, logins, topic };
+        let hint = match of_pod.lacks_some {
+            true => {
+                "; Tollgate could not get the pod's imagePullSecrets, for which it needs a Role"
+            }
+            false => "",
+        };
+        let answer = self.0.ask(&Question::Image(question), fresh).await;
+        answer.map_err(|why| Fault::Unavailable(format!("cannot read {repository}: {why}{hint}")))
     }
 }
 
