@@ -125,6 +125,19 @@ fn a_template_gets_its_crd_and_a_constraint_keeps_its_violations() {
     apply(cluster, &[documents::constraint("Forbid", "rego")]);
     wait_for_status(cluster, constraint, "/byPod/0/enforced", true);
     assert_refused(&fleet.release, "rego");
+
+    // Gatekeeper calls these two enforced, although no request reaches either by itself.
+    let mut early = documents::constraint("Forbid", "early");
+    early["spec"]["match"]["kinds"] = json!([{"apiGroups": ["example.com"], "kinds": ["Widget"]}]);
+    let mut of_generated = documents::gatekeeper_mutator("generated");
+    of_generated["spec"]["match"]["source"] = "Generated".into();
+    apply(cluster, &[early, of_generated]);
+    let early = constraint.replace("rego", "early");
+    let early = wait_for_status(cluster, &early, "/byPod/0/enforced", true);
+    assert_contains!(early["status"].to_string(), "waiting for the CRD");
+    let of_generated = "/apis/mutations.gatekeeper.sh/v1/assignmetadata/generated";
+    wait_for_status(cluster, of_generated, "/byPod/0/enforced", true);
+
     let stale =
         json!({"status": {"totalViolations": 7, "byPod": [{"id": "old"}, {"id": "older"}]}});
     cluster.merge_patch(&format!("{constraint}/status"), &stale).is(200);
@@ -154,7 +167,7 @@ fn a_template_gets_its_crd_and_a_constraint_keeps_its_violations() {
 #[test]
 fn kubewardens_policy_is_active_once_its_webhooks_are_gone_and_can_be_deleted() {
     let Some(registry) = Registry::start() else { return };
-    registry.push(paths::guest("kubewarden-wapc"), "forbid:v1");
+    registry.push(paths::guest("kubewarden/kubewarden-wapc"), "forbid:v1");
     let values = json!({"registry": {"insecure": [registry.address().to_string()]}});
     let Some(fleet) = replacing("kubewarden", values) else { return };
     let cluster = &fleet.release.cluster;

@@ -65,6 +65,10 @@ impl<'a> Standings<'a> {
             return outcome;
         }
         let versions = plan.selection.of(&origin);
+        if versions.is_empty() && resource.left.is_empty() {
+            // It runs within other resources' policies, as a mutator of generated objects does.
+            return Outcome::Enforced;
+        }
         if versions.is_empty() {
             let nothing = "no part of it acts at admission".to_owned();
             return Outcome::Failed([vec![nothing], std::mem::take(notes)].concat().join("; "));
@@ -88,7 +92,12 @@ impl<'a> Standings<'a> {
                 notes.push(note);
             }
         }
-        if policies.iter().all(|policy| policy.assessment().is_never_called) {
+        // One that only waits for a CRD will judge the first object of that kind, so it is ready.
+        let is_useless = |policy: &&Policy| {
+            let assessment = policy.assessment();
+            assessment.is_never_called && assessment.awaited.is_empty()
+        };
+        if policies.iter().all(is_useless) {
             let uncalled = "the API server never calls it".to_owned();
             return Outcome::Failed([vec![uncalled], std::mem::take(notes)].concat().join("; "));
         }
