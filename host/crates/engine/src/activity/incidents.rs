@@ -25,6 +25,8 @@ const MAX_NAME_BYTES: usize = 400;
 const MAX_MESSAGE_BYTES: usize = 2000;
 /// The pauses between one row's writes. The last one repeats.
 const PAUSE_SECONDS: [u64; 4] = [2, 8, 30, 60];
+/// A row that has had nothing to write for this long starts again with the first pause.
+const QUIET: Duration = Duration::from_secs(60);
 
 pub struct Incidents {
     /// Whether the rows are written as Events, so that one that is pushed out may be a loss.
@@ -166,40 +168,30 @@ impl Incidents {
             return tally.count_dropped(1);
         }
         let time = now();
-        let workload = subject.workload.clone();
-        let key = self.hasher.hash_one((&policy.name, &policy.revision, effect, &workload));
+        let namespace = &subject.workload.namespace;
+        let key = self.hasher.hash_one((&policy.name, &policy.revision, effect, &subject.workload));
         let wording = self.hasher.hash_one(text);
-        let table = &self.tables[effect.lane() as usize];
-        let known = lock(table)
-            .row(&workload.namespace, key)
-            .and_then(|row| (row.wording == wording).then(|| row.incident.message.clone()));
-        let mut history = History::default();
-        history.count(time);
-        let incident = Incident {
-            policy: policy.name.to_string(),
-            revision: policy.revision.clone(),
-            effect,
-            workload,
-            request: subject.request.clone(),
-            user: subject.user.clone(),
-            message: known.unwrap_or_else(|| message(text)),
-            count: 1,
-            first: time,
-            last: time,
-            history,
-        };
-        let row = Row {
-            key,
-            wording,
-            unsent: self.are_sent.then(|| Occurrences::of(&incident)),
-            incident,
-            target: subject.target.clone(),
-            tally: tally.clone(),
-            writes: 0,
-            due: Instant::now(),
-        };
-        if lock(table).insert(row) {
-            self.news[effect.lane() as usize].notify_one();
+        let lane = effect.lane() as usize;
+        let mut table = lock(&self.tables[lane]);
+        let mut new_message = None;
+        if table.row(namespace, key).is_none_or(|row| row.wording != wording) {
+            // Redacting may take long, so other requests must not wait for it.
+            drop(table);
+            new_message = Some(message(text));
+            table = lock(&self.tables[lane]);
+        }
+        let new_row = || Row::new(key, policy, effect, &subject.workload, tally.clone(), time);
+        let row = table.move_last(namespace, key, new_row);
+        if let Some(message) = new_message {
+            row.incident.message = message;
+            row.wording = wording;
+        }
+        row.count(subject, time);
+        let is_news = self.are_sent && row.count_unsent(time);
+        table.make_room(namespace);
+        drop(table);
+        if is_news {
+            self.news[lane].notify_one();
         }
     }
 
@@ -273,37 +265,30 @@ impl Table {
         self.namespaces.get_mut(namespace)?.rows.iter_mut().rfind(|row| row.key == key)
     }
 
-    /// Adds one occurrence. Returns whether its row had nothing to send before.
-    fn insert(&mut self, new: Row) -> bool {
-        let namespace = new.incident.workload.namespace.clone();
-        let rows = &mut self.namespaces.entry(namespace.clone()).or_default().rows;
-        if let Some(position) = rows.iter().rposition(|row| row.key == new.key) {
-            let mut row = rows.remove(position);
-            let was_sent = row.unsent.is_none();
-            // After a quiet spell, a user who tries again should not wait a minute for the Event.
-            if was_sent && row.due + Duration::from_secs(60) < new.due {
-                row.writes = 0;
+    /// Makes the row the latest of its namespace. It is made if there is none.
+    fn move_last(&mut self, namespace: &str, key: u64, new: impl FnOnce() -> Row) -> &mut Row {
+        let rows = &mut self.namespaces.entry(namespace.into()).or_default().rows;
+        match rows.iter().rposition(|row| row.key == key) {
+            Some(position) => rows[position..].rotate_left(1),
+            None => {
+                rows.push(new());
+                self.rows += 1;
             }
-            row.incident.add(&new.incident);
-            row.wording = new.wording;
-            row.target = new.target;
-            if let Some(occurrences) = new.unsent {
-                occurrences.add_to(&mut row.unsent);
-            }
-            rows.push(row);
-            return was_sent;
         }
-        rows.push(new);
-        self.rows += 1;
-        if rows.len() > ROWS_IN_A_NAMESPACE {
-            self.push_out(&namespace);
+        let last = rows.len() - 1;
+        &mut rows[last]
+    }
+
+    /// Pushes a row out if the last one, which was of this namespace, was one too many.
+    fn make_room(&mut self, namespace: &str) {
+        if self.namespaces[namespace].rows.len() > ROWS_IN_A_NAMESPACE {
+            self.push_out(namespace);
         } else if self.rows > ROWS_IN_A_LANE {
             let age = |shelf: &Shelf| std::cmp::Reverse(shelf.rows.first().map(|row| row.due));
             let fullest = self.namespaces.iter().max_by_key(|(_, it)| (it.rows.len(), age(it)));
             let fullest = fullest.map(|(name, _)| name.clone()).unwrap_or_default();
             self.push_out(&fullest);
         }
-        true
     }
 
     fn push_out(&mut self, namespace: &str) {
@@ -320,6 +305,66 @@ impl Table {
 }
 
 impl Row {
+    /// A row with no occurrence yet.
+    fn new(
+        key: u64,
+        policy: &Policy,
+        effect: Effect,
+        workload: &Workload,
+        tally: Arc<Tally>,
+        time: Timestamp,
+    ) -> Self {
+        let incident = Incident {
+            policy: policy.name.to_string(),
+            revision: policy.revision.clone(),
+            effect,
+            workload: workload.clone(),
+            request: String::new(),
+            user: String::new(),
+            message: String::new(),
+            count: 0,
+            first: time,
+            last: time,
+            history: History::default(),
+        };
+        Self {
+            key,
+            wording: 0,
+            incident,
+            target: Target::default(),
+            tally,
+            unsent: None,
+            writes: 0,
+            due: Instant::now(),
+        }
+    }
+
+    fn count(&mut self, subject: &Subject, time: Timestamp) {
+        let incident = &mut self.incident;
+        incident.request.clone_from(&subject.request);
+        incident.user.clone_from(&subject.user);
+        incident.count += 1;
+        incident.last = incident.last.max(time);
+        incident.history.count(time);
+        if self.target != subject.target {
+            self.target = subject.target.clone();
+        }
+    }
+
+    /// Returns whether the row had nothing to send before.
+    fn count_unsent(&mut self, time: Timestamp) -> bool {
+        let is_news = self.unsent.is_none();
+        // After a quiet spell, a user who tries again should not wait a minute for the Event.
+        if is_news && self.due.elapsed() > QUIET {
+            self.writes = 0;
+        }
+        let none = Occurrences { count: 0, first: time, history: History::default() };
+        let unsent = self.unsent.get_or_insert(none);
+        unsent.count += 1;
+        unsent.history.count(time);
+        is_news
+    }
+
     fn abandon(&mut self) {
         if let Some(unsent) = self.unsent.take() {
             self.tally.count_dropped(unsent.count);

@@ -4,7 +4,7 @@
 //! another name in the same namespace. An exception needs proof, and has `Lineage` for it.
 
 use serde_json::Value;
-use tollgate_api::json::{self, member};
+use tollgate_api::json::{self, Cursor, SyntaxError};
 use tollgate_api::review::{Operation, Request, clip};
 use tollgate_api::workload::Owner;
 
@@ -49,17 +49,57 @@ impl Reference {
     }
 }
 
+/// The few fields of an object that are needed, still as JSON. They are found in one pass, since
+/// every denial pays for it.
+#[derive(Default)]
+struct Fields<'a> {
+    api_version: Option<&'a [u8]>,
+    uid: Option<&'a [u8]>,
+    generate_name: Option<&'a [u8]>,
+    labels: Option<&'a [u8]>,
+    owner_references: Option<&'a [u8]>,
+}
+
+impl<'a> Fields<'a> {
+    /// An object of another shape has none.
+    fn of(object: &'a [u8]) -> Self {
+        let mut fields = Self::default();
+        let scanned = Cursor::over_valid(object).members(|key, cursor| {
+            if key.is("metadata") {
+                return fields.read_metadata(cursor);
+            }
+            let value = cursor.value()?;
+            if key.is("apiVersion") {
+                fields.api_version = Some(value);
+            }
+            Ok(())
+        });
+        scanned.map(|()| fields).unwrap_or_default()
+    }
+
+    fn read_metadata(&mut self, cursor: &mut Cursor<'a>) -> Result<(), SyntaxError> {
+        cursor.members(|key, cursor| {
+            let value = Some(cursor.value()?);
+            match &*key.decoded() {
+                b"uid" => self.uid = value,
+                b"generateName" => self.generate_name = value,
+                b"labels" => self.labels = value,
+                b"ownerReferences" => self.owner_references = value,
+                _ => {}
+            }
+            Ok(())
+        })
+    }
+}
+
 pub(super) fn of(request: &Request, policy: &Policy) -> (Workload, Target) {
     let attributes = &request.attributes;
-    let object = request.objects().next().unwrap_or(b"{}");
-    let metadata = member(object, "metadata").unwrap_or(b"{}");
-    let target = owners(metadata).unwrap_or_else(|| Target {
-        nearest: itself(request, policy, object, metadata),
-        above: None,
-    });
+    let fields = request.objects().next().map(Fields::of).unwrap_or_default();
+    let target = owners(&fields)
+        .unwrap_or_else(|| Target { nearest: itself(request, policy, &fields), above: None });
     let top = target.above.as_ref().unwrap_or(&target.nearest);
     // Each try of a user with `generateName` has another name.
-    let prefix = text(metadata, "generateName").filter(|prefix| {
+    let prefix = text(fields.generate_name).filter(|prefix| {
         attributes.operation == Operation::Create
             && top.kind == attributes.kind.kind
             && !prefix.is_empty()
@@ -73,30 +113,30 @@ pub(super) fn of(request: &Request, policy: &Policy) -> (Workload, Target) {
     (workload, target)
 }
 
-fn text(object: &[u8], name: &str) -> Option<String> {
-    serde_json::from_slice(member(object, name)?).ok()
+fn text(field: Option<&[u8]>) -> Option<String> {
+    serde_json::from_slice(field?).ok()
 }
 
-fn owners(metadata: &[u8]) -> Option<Target> {
+fn owners(fields: &Fields) -> Option<Target> {
     // The rest of the metadata, such as `managedFields`, is too large to parse for each pod.
     let parts: [&[u8]; 5] = [
-        br#"{"metadata":{"ownerReferences":"#,
-        member(metadata, "ownerReferences")?,
+        br#"{"ownerReferences":"#,
+        fields.owner_references?,
         br#","labels":"#,
-        member(metadata, "labels").unwrap_or(b"null"),
-        b"}}",
+        fields.labels.unwrap_or(b"null"),
+        b"}",
     ];
-    let object = parts.concat();
-    let nearest = Owner::of(&json::tree::<Value>(&object).ok()?["metadata"])?;
-    let above = Owner::topmost(&object).filter(|topmost| *topmost != nearest);
+    let metadata: Value = json::tree(&parts.concat()).ok()?;
+    let nearest = Owner::of(&metadata)?;
+    let above = nearest.above(&metadata);
     let reference = |it: Owner| Reference::new(&it.api_version, &it.kind, &it.name, &it.uid);
     Some(Target { nearest: reference(nearest), above: above.map(reference) })
 }
 
-fn itself(request: &Request, policy: &Policy, object: &[u8], metadata: &[u8]) -> Reference {
+fn itself(request: &Request, policy: &Policy, fields: &Fields) -> Reference {
     let attributes = &request.attributes;
     let name = request.name();
-    let uid = text(metadata, "uid").unwrap_or_default();
+    let uid = text(fields.uid).unwrap_or_default();
     // The object of `exec` or `scale` is of another kind than what the user knows.
     if !attributes.sub_resource.is_empty() {
         let model = policy.model().unwrap_or_default();
@@ -108,7 +148,7 @@ fn itself(request: &Request, policy: &Policy, object: &[u8], metadata: &[u8]) ->
             return Reference::new(&parent.api_version(), &parent.kind, &name, &uid);
         }
     }
-    let api_version = text(object, "apiVersion").unwrap_or_default();
+    let api_version = text(fields.api_version).unwrap_or_default();
     Reference::new(&api_version, &attributes.kind.kind, &name, &uid)
 }
 
