@@ -75,10 +75,15 @@ impl Owner {
     pub fn topmost(object: &[u8]) -> Option<Self> {
         let metadata: Value = json::tree(json::member(object, "metadata")?).ok()?;
         let parent = Self::of(&metadata)?;
-        if parent.kind == "Job" && !ends_in_a_time(&parent.name) {
-            return Some(parent);
+        Some(parent.above(&metadata).unwrap_or(parent))
+    }
+
+    /// As `named_after`, but a Job that was numbered by hand is not taken for a CronJob's.
+    pub fn above(&self, child: &Value) -> Option<Self> {
+        if self.kind == "Job" && !ends_in_a_time(&self.name) {
+            return None;
         }
-        Some(parent.named_after(&metadata).unwrap_or(parent))
+        self.named_after(child)
     }
 
     /// The Deployment or CronJob that this owner's name points to. `child` is the metadata of the
