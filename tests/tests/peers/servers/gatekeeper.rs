@@ -78,9 +78,17 @@ fn samples(template: &Path) -> Vec<PathBuf> {
     library::files_under(&template.with_file_name("samples"))
 }
 
+/// Two objects from each folder of tests in Kyverno's library, if that is named.
+fn other_objects() -> Vec<Vec<Value>> {
+    let files = Library::named_by("KYVERNO_LIBRARY").map(|it| it.files("")).unwrap_or_default();
+    let folders = files.chunk_by(|one, other| one.parent() == other.parent());
+    folders.map(|files| library::objects(files).into_iter().take(2).collect()).collect()
+}
+
 /// Also stores the samples' inventory.
 fn prepare_reviews(cluster: &Cluster, templates: &[PathBuf]) -> Vec<Value> {
-    let objects: Vec<_> = templates.iter().map(|it| library::objects(&samples(it))).collect();
+    let mut objects: Vec<_> = templates.iter().map(|it| library::objects(&samples(it))).collect();
+    objects.extend(other_objects());
     let mut requests = Requests::for_objects(cluster, &Vec::from_iter(objects.iter().flatten()));
     let limit = library::objects_for_each_policy();
     let reviews = objects.iter().flat_map(|objects| requests.reviews(objects, limit)).collect();
@@ -112,7 +120,7 @@ fn mutators(library: &Library) -> Vec<Value> {
     mutators.retain(|it| text(it, "/apiVersion").starts_with("mutations."));
     for (index, mutator) in mutators.iter_mut().enumerate() {
         mutator["metadata"] =
-            json!({"name": format!("{}-{index}", text(mutator, "/metadata/name"))});
+            json!({"name": format!("{}-{index}", text(mutator, "/metadata/name").to_lowercase())});
     }
     mutators
 }
