@@ -60,7 +60,7 @@ pub struct Args {
     client: ClientOptions,
     #[command(flatten)]
     engines: EngineOptions,
-    #[command(flatten)]
+    #[command(flatten, next_help_heading = "Policies")]
     policies: PolicyOptions,
 }
 

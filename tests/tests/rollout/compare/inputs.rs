@@ -3,11 +3,11 @@
 use std::fs;
 
 use serde_json::{Value, json};
-use tollgate_tests::assert_contains;
 use tollgate_tests::cluster::Cluster;
 use tollgate_tests::documents::Policy;
 use tollgate_tests::review::{Review, pod_manifest};
 use tollgate_tests::server::Server;
+use tollgate_tests::{assert_contains, kyverno};
 
 use super::*;
 use crate::record::{files, recording};
@@ -87,4 +87,28 @@ fn with_no_file_the_clusters_objects_are_compared() {
     assert_eq!(report(comparing(&no_privileged()), 0)["inputs"]["agreeing"], 2);
     let report = report(comparing(&peer(|_, _| allow())), 1);
     assert_eq!(differences(&report), ["bad no-privileged only_tollgate_denies"]);
+}
+
+#[test]
+fn an_engines_resources_are_compared_where_tollgate_is_not_installed() {
+    let Some(cluster) = Cluster::start() else { return };
+    cluster.apply(&Tollgate::new("crd").flag("--for", "kyverno").run().exits(0).stdout);
+    cluster.wait_for_crds();
+    cluster.apply(&kyverno::no_privileged("pods").to_string());
+    let peer = no_privileged();
+    let comparing = || {
+        let compare = Tollgate::new("compare").arg("--cluster");
+        let compare = compare.flag("--with", format!("http://{}/v", peer.address));
+        with_pods(compare.env("KUBECONFIG", cluster.kubeconfig()))
+    };
+    assert_contains!(comparing().run().exits(2).stderr, "--follow or -p");
+    let following = || comparing().flag("--follow", "kyverno");
+    assert_eq!(report(following(), 0)["policies"]["clusterpolicy.pods"]["denied"], 1);
+
+    let mut broken = kyverno::no_privileged("broken");
+    broken["spec"]["rules"][0]["validate"]["patern"] = json!({});
+    cluster.apply(&broken.to_string());
+    let report = report(following(), 2);
+    assert_eq!(report["inputs"]["agreeing"], 2);
+    assert_contains!(report["problems"][0].as_str().unwrap(), "ClusterPolicy broken", "patern");
 }

@@ -115,6 +115,14 @@ fn mutators_agree_by_their_objects_and_validators_see_the_result() {
 }
 
 #[test]
+fn a_change_to_an_object_that_the_peer_denies_proves_nothing_of_the_mutator() {
+    let label = for_pods(Policy::inject("label", json!({"labels": {"team": "a"}})));
+    let policies = [label, for_pods(Policy::cel("all", "false"))];
+    let report = report(with_pods(compare(&policies, &peer(|_, _| deny("no")), &["/v"])), 0);
+    assert_eq!(report["unreached"], json!(["label"]));
+}
+
+#[test]
 fn a_failing_peer_agrees_with_no_denial() {
     fn review(request: &Value, mut response: Value) -> Reply {
         response["uid"] = request["uid"].clone();

@@ -81,7 +81,7 @@ impl Ours<'_> {
 
     pub fn differences(&self, theirs: &Answer, objects: &Pair) -> Vec<Difference> {
         let mut differences = self.of_denials(theirs);
-        if theirs.is_mutation_whole && !self.has_stopped_early {
+        if self.compares_objects(theirs) {
             differences.extend(self.of_objects(objects));
         }
         // Some servers drop their warnings when they deny.
@@ -91,7 +91,17 @@ impl Ours<'_> {
         differences
     }
 
-    pub fn effects(&self, differences: &[Difference], is_doubted: bool) -> Vec<(Arc<str>, Effect)> {
+    fn compares_objects(&self, theirs: &Answer) -> bool {
+        theirs.is_mutation_whole && !self.has_stopped_early
+    }
+
+    /// A change that was not compared shows nothing of its policy, and is left out.
+    pub fn effects(
+        &self,
+        theirs: &Answer,
+        differences: &[Difference],
+        is_doubted: bool,
+    ) -> Vec<(Arc<str>, Effect)> {
         let effect = |each: &PolicyOutcome| match &each.outcome {
             _ if differences.iter().any(|it| it.policy.as_deref() == Some(&each.policy)) => {
                 Effect::Differs
@@ -103,7 +113,9 @@ impl Ours<'_> {
             Outcome::Denied { .. } | Outcome::Patched(_) => Effect::Audited,
             _ => Effect::Allowed,
         };
-        self.decision.outcomes.iter().map(|each| (each.policy.clone(), effect(each))).collect()
+        let effects = self.decision.outcomes.iter().map(|each| (each.policy.clone(), effect(each)));
+        let compares_objects = self.compares_objects(theirs);
+        effects.filter(|(_, effect)| compares_objects || *effect != Effect::Changed).collect()
     }
 
     fn mode(&self, policy: &str) -> Mode {

@@ -157,7 +157,8 @@ impl Comparer {
                 comparison.doubt = redaction(request);
             }
         }
-        comparison.effects = ours.effects(&comparison.differences, comparison.doubt.is_some());
+        comparison.effects =
+            ours.effects(&answer, &comparison.differences, comparison.doubt.is_some());
         if comparison.doubt.is_some() || !comparison.differences.is_empty() {
             let secrets = subject.request.secrets_after(&decision).and_patch(&answer.patch);
             comparison.redact(&subject.request, &secrets);
