@@ -1,4 +1,4 @@
-# Build it from the root of the checkout: docker build -f deploy/Dockerfile -t tollgate:0.1.0 .
+# Build it from the root of the checkout: docker build -f deploy/Dockerfile -t tollgate:0.2.0 .
 FROM rust:1-bookworm AS build
 WORKDIR /src
 COPY . .

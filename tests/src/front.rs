@@ -28,6 +28,12 @@ pub struct Reply {
     body: Vec<u8>,
 }
 
+impl Call {
+    pub fn header(&self, name: &str) -> Option<&str> {
+        header(&self.head, name)
+    }
+}
+
 impl Reply {
     pub fn status(status: u16) -> Self {
         Self { status, headers: String::new(), body: Vec::new() }
@@ -94,17 +100,18 @@ fn read(client: &TcpStream) -> Option<Call> {
     let mut reader = BufReader::new(client);
     let lines = reader.by_ref().lines().map_while(Result::ok);
     let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
-    let header = |name: &str| {
-        let mut headers = head.iter().filter_map(|line| line.split_once(": "));
-        headers.find(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, value)| value.to_owned())
-    };
-    let mut body = vec![0; header("content-length").map_or(Some(0), |it| it.parse().ok())?];
+    let mut body = vec![0; header(&head, "content-length").map_or(Some(0), |it| it.parse().ok())?];
     reader.read_exact(&mut body).ok()?;
     let mut words = head.first()?.split(' ').map(String::from);
     let method = words.next()?;
     let path = words.next()?;
-    let authorization = header("authorization");
+    let authorization = header(&head, "authorization").map(String::from);
     Some(Call { method, path, authorization, body, head })
+}
+
+fn header<'a>(head: &'a [String], name: &str) -> Option<&'a str> {
+    let mut headers = head.iter().filter_map(|line| line.split_once(": "));
+    headers.find(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, value)| value)
 }
 
 fn respond(

@@ -39,6 +39,7 @@ pub mod sigstore;
 pub mod throttle;
 pub mod tools;
 mod traffic;
+pub mod tuf;
 pub mod wait;
 
 /// Asserts that a text contains each of the fragments.

@@ -37,6 +37,9 @@ type Evidence struct {
 	Attestations []Statement `json:"attestations"`
 	// Refused says why each of the others does not count.
 	Refused []string `json:"refused"`
+	// Unverifiable is set if one of those is from a log or an authority that the trusted root does
+	// not know. It may be a good one, so fail with this text rather than call the image unsigned.
+	Unverifiable string `json:"unverifiable"`
 }
 
 // A Statement is a signature or an attestation. It has a key, an identity or both.

@@ -59,6 +59,9 @@ pub struct Evidence {
     pub attestations: Vec<Statement>,
     /// Why each of the others does not count.
     pub refused: Vec<String>,
+    /// Set if one of those is from a log or an authority that the trusted root does not know. It
+    /// may be a good one, so fail with this text rather than call the image unsigned.
+    pub unverifiable: Option<String>,
 }
 
 /// A signature or an attestation. It has a key, an identity or both.

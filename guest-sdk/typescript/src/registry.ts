@@ -61,6 +61,11 @@ export interface Evidence {
   attestations: Statement[];
   /** Why each of the others does not count. */
   refused: string[];
+  /**
+   * Set if one of those is from a log or an authority that the trusted root does not know. It may
+   * be a good one, so throw this text rather than call the image unsigned.
+   */
+  unverifiable?: string;
 }
 
 /** A signature or an attestation. It has a key, an identity or both. */

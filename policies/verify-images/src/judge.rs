@@ -97,7 +97,8 @@ fn rules_for<'a>(settings: &'a Settings, written: &str, takes_tags: bool) -> Res
 fn verify(settings: &Settings, program: &[u8], candidates: &mut [Candidate]) -> Result<()> {
     let check = |image: String, rule: &Rule, fresh| {
         let mut check = Check::new(image, settings.trust(rule));
-        (check.signature_repository, check.fresh) = (rule.signature_repository.clone(), fresh);
+        check.signature_repository = rule.signature_repository.clone();
+        check.fresh = fresh;
         check
     };
     let pairs: Vec<_> = (candidates.iter().enumerate())
@@ -123,7 +124,11 @@ fn verify(settings: &Settings, program: &[u8], candidates: &mut [Candidate]) -> 
     }
     for ((index, rule), evidence) in doubtful.into_iter().zip(ask(again)?) {
         let evidence = evidence.ok_or("the host gave no evidence for a digest")?;
-        candidates[index].shortfalls.extend(shortfalls(rule, program, &evidence)?);
+        let lacking = shortfalls(rule, program, &evidence)?;
+        if let Some(cause) = evidence.unverifiable.filter(|_| !lacking.is_empty()) {
+            return Err(format!("cannot verify {:?}: {cause}", candidates[index].written).into());
+        }
+        candidates[index].shortfalls.extend(lacking);
     }
     Ok(())
 }

@@ -59,7 +59,7 @@ fn an_older_signature_with_only_a_timestamp_names_its_signer() {
     admit(&server, host, "app:other").assert_denied(&format!(
         r#"1 of ["https://git.example.com/team/*" from "{ISSUER}"], but has ["https://git.example.com/team-b/ci" from "{ISSUER}"]"#
     ));
-    admit(&server, host, "app:forged").assert_denied("certificate");
+    admit(&server, host, "app:forged").assert_fault("signed", "certificate authority");
     admit(&server, host, "app:undated").assert_denied("no readable timestamp");
 
     for (repository, is_allowed) in [("team/*", true), ("team/cart", false)] {

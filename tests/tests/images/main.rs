@@ -9,6 +9,7 @@ mod logged;
 mod offline;
 mod protocol;
 mod reach;
+mod rotation;
 mod sdk;
 mod signing;
 

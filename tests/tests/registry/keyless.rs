@@ -37,11 +37,13 @@ fn assert_only_that_identity_passes(registry: &Registry, fulcio: &Fulcio, eviden
     for (check, reason) in [
         (checking(ISSUER, "intern@example.com", root()), "identity"),
         (checking("https://other.example.com", SUBJECT, root()), "issuer"),
-        (checking(ISSUER, SUBJECT, Fulcio::default().trusted_root(evidence)), "certificate"),
-        (checking(ISSUER, SUBJECT, fulcio.trusted_root(&json!({}))), "no signature"),
     ] {
         assert_contains!(check.run().exits(2).stderr.to_lowercase(), "no signature", reason);
     }
+    let stale = checking(ISSUER, SUBJECT, Fulcio::default().trusted_root(evidence)).run().exits(2);
+    assert_contains!(stale.stderr, "cannot verify", "certificate authority", "does not know");
+    let undated = checking(ISSUER, SUBJECT, fulcio.trusted_root(&json!({}))).run().exits(2);
+    assert_contains!(undated.stderr, "timestamp");
 }
 
 #[test]
@@ -111,4 +113,12 @@ fn the_older_format_with_a_logs_promise() {
     ]);
 
     assert_only_that_identity_passes(&registry, &fulcio, &rekor.evidence());
+
+    let of_another_log = fulcio.trusted_root(&Rekor::default().evidence());
+    let stale = check(&registry, "stamped:v1")
+        .flag("--verify-issuer", ISSUER)
+        .flag("--verify-subject", SUBJECT)
+        .arg("--trusted-root")
+        .file("root.json", of_another_log);
+    assert_contains!(stale.run().exits(2).stderr, "transparency log", "does not know");
 }

@@ -1,6 +1,7 @@
 //! Policies from registries, with a real registry, oras and cosign.
 
 mod bundles;
+mod clouds;
 mod credentials;
 mod image;
 mod keyless;

@@ -26,3 +26,4 @@ pub mod source;
 mod team;
 
 pub use guest::INTERPRETERS;
+pub use tollgate_oci::CurrentRoot;

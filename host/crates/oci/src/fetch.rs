@@ -11,7 +11,7 @@ use tollgate_api::digest::Digest;
 
 use super::artifact::{self, Artifact};
 use super::remote::{Client, MAX_MANIFEST_BYTES, Purpose, Remote};
-use super::signature::Gathered;
+use super::signature::{CurrentRoot, Gathered, Proof};
 use super::store::Store;
 use super::{Access, OciRef, RegistryError, Signers, signature};
 
@@ -20,7 +20,8 @@ const LONGEST: Duration = Duration::from_secs(600);
 
 pub struct Fetcher {
     pub(super) access: Access,
-    pub(super) signers: Signers,
+    signers: Arc<Signers>,
+    pub(super) root: Arc<CurrentRoot>,
     pub(super) store: Store,
 }
 
@@ -31,8 +32,9 @@ impl Fetcher {
         directory: PathBuf,
     ) -> Result<Self, RegistryError> {
         access.certificates()?;
-        signers.check_files()?;
-        Ok(Self { access, signers, store: Store(directory) })
+        signers.check_keys()?;
+        let root = Arc::new(CurrentRoot::new(&signers, &access, &directory)?);
+        Ok(Self { access, signers: Arc::new(signers), root, store: Store(directory) })
     }
 
     /// Returns `held` if the reference still names it.
@@ -72,12 +74,22 @@ impl Fetcher {
         block_in_place(|| {
             let manifest =
                 artifact::plan(&self.store.read(digest, MAX_MANIFEST_BYTES).ok()?).ok()?;
-            self.signers.verify(digest, &self.store.proofs(digest)).ok()?;
+            self.signers.verify(&self.root, digest, &self.store.proofs(digest)).ok()?;
             let is_here =
                 |layer| artifact::digest_of(layer).is_ok_and(|blob| self.store.holds(blob));
             manifest.layers.iter().all(is_here).then_some(())?;
             Artifact::assemble(digest, &manifest, self.store.clone()).ok().map(Arc::new)
         })
+    }
+
+    async fn verify(&self, digest: Digest, proofs: Vec<Proof>) -> Result<(), RegistryError> {
+        let signers = self.signers.clone();
+        let verify = move |root: &CurrentRoot| signers.verify(root, digest, &proofs);
+        let unknown_in = |result: &Result<(), _>| match result {
+            Err(RegistryError::Unverifiable { cause, .. }) => Some(cause.clone()),
+            _ => None,
+        };
+        self.root.verifying(verify, unknown_in).await
     }
 
     async fn download(
@@ -89,7 +101,9 @@ impl Fetcher {
         let raw = remote.manifest(digest).await?;
         if !self.signers.is_empty() {
             let Gathered { proofs, unread } = signature::gather(remote, digest, &[]).await?;
-            self.signers.verify(digest, &proofs).map_err(|refusal| unread.unwrap_or(refusal))?;
+            self.verify(digest, proofs.clone())
+                .await
+                .map_err(|refusal| unread.unwrap_or(refusal))?;
             self.store.write_proofs(digest, &proofs)?;
         }
         let manifest = artifact::plan(&raw)?;

@@ -11,7 +11,7 @@ use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep, timeout_at};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Artifact, Fetcher, Images, OciRef, RegistryError, Services};
+use super::{Artifact, CurrentRoot, Fetcher, Images, OciRef, RegistryError, Services};
 
 /// How long a reload waits for a new reference before it goes on without.
 const BRIEFLY: Duration = Duration::from_secs(1);
@@ -67,7 +67,11 @@ impl Registry {
 
     /// Answers questions about images, with the same credentials and trusted root.
     pub fn images(&self) -> Images {
-        Images::new(self.fetcher.access.clone(), self.fetcher.signers.trusted_root.clone())
+        Images::new(self.fetcher.access.clone(), self.trusted_root())
+    }
+
+    pub fn trusted_root(&self) -> Arc<CurrentRoot> {
+        self.fetcher.root.clone()
     }
 
     /// Names the directory with the certificate to show to providers of external data.

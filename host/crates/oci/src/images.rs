@@ -1,7 +1,6 @@
 //! `Images` answers policies' questions from the registries. It caches no answer, and the caller
 //! has checked the grant.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -9,16 +8,16 @@ use serde_json::{Value, json};
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 use tollgate_api::digest::Digest;
-use tollgate_api::image::{ImageQuestion, Topic, Trust};
+use tollgate_api::image::{Evidence, ImageQuestion, Topic, Trust};
 use tollgate_api::json;
 
 use crate::remote::{CLIENT_LIFE, Client, MAX_MANIFEST_BYTES, Purpose, Remote, found};
-use crate::signature::{self, Gathered, Verifier};
+use crate::signature::{self, CurrentRoot, Gathered, Verifier};
 use crate::{Access, RegistryError};
 
 pub struct Images {
     access: Access,
-    trusted_root: Option<PathBuf>,
+    root: Arc<CurrentRoot>,
     /// For the registries that a grant names.
     named: HeldClient,
     /// For those that only fit a grant's pattern.
@@ -29,8 +28,8 @@ pub struct Images {
 type HeldClient = Mutex<Option<(Arc<Client>, Instant)>>;
 
 impl Images {
-    pub(crate) fn new(access: Access, trusted_root: Option<PathBuf>) -> Self {
-        Self { access, trusted_root, named: Mutex::default(), unnamed: Mutex::default() }
+    pub(crate) fn new(access: Access, root: Arc<CurrentRoot>) -> Self {
+        Self { access, root, named: Mutex::default(), unnamed: Mutex::default() }
     }
 
     /// None if the registry has no such tag or manifest.
@@ -41,7 +40,9 @@ impl Images {
         self.ask(question).await.map_err(|error| {
             let told = match error {
                 RegistryError::Unreachable(_) => RegistryError::UnreachableForPolicy,
-                RegistryError::Credentials { .. } => RegistryError::Unauthorized,
+                RegistryError::Credentials { .. } | RegistryError::Identity { .. } => {
+                    RegistryError::Unauthorized
+                }
                 other => return other,
             };
             tracing::warn!(repository = %question.repository, %error, "cannot read an image");
@@ -88,18 +89,26 @@ impl Images {
             .map_err(|error| RegistryError::Trust("trust".into(), error.to_string()))?;
         let Gathered { proofs, unread } =
             signature::gather(remote, digest, &trust.predicate_types).await?;
-        let root = self.trusted_root.clone();
-        let verifying = tokio::task::spawn_blocking(move || {
-            let verifier = Verifier::for_policy(&trust, root.as_deref())?;
-            let mut evidence = verifier.evidence(digest, &proofs, &trust.predicate_types);
-            match unread {
-                Some(error) if evidence.signatures.is_empty() => return Err(error),
-                Some(_) => evidence.refused.push("the referrers could not be read".into()),
-                None => {}
-            }
-            Ok(json::bytes(&evidence))
-        });
-        verifying.await.map_err(|error| RegistryError::Failed(error.to_string()))?
+        let uses_our_root = trust.trusted_root.is_none();
+        let checked = Arc::new((trust, proofs));
+        let verify = move |root: &CurrentRoot| {
+            let (trust, proofs) = &*checked;
+            Ok(Verifier::for_policy(trust, Some(root))?.evidence(
+                digest,
+                proofs,
+                &trust.predicate_types,
+            ))
+        };
+        let unknown_in = |result: &Result<Evidence, _>| {
+            result.as_ref().ok()?.unverifiable.clone().filter(|_| uses_our_root)
+        };
+        let mut evidence = self.root.verifying(verify, unknown_in).await?;
+        match unread {
+            Some(error) if evidence.signatures.is_empty() => return Err(error),
+            Some(_) => evidence.refused.push("the referrers could not be read".into()),
+            None => {}
+        }
+        Ok(json::bytes(&evidence))
     }
 }
 

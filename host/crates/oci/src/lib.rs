@@ -5,6 +5,7 @@
 //! Artifacts are kept in the state directory, so a server can restart while its registry is down.
 
 mod artifact;
+mod cloud;
 mod fetch;
 mod follow;
 #[cfg(feature = "fuzz")]
@@ -22,6 +23,7 @@ use std::io;
 use std::path::PathBuf;
 
 pub use artifact::{Artifact, MAX_BUNDLE_BYTES};
+pub use cloud::WorkloadIdentity;
 pub use fetch::Fetcher;
 pub use follow::{Fetched, Registry, Wait};
 pub use images::Images;
@@ -29,7 +31,7 @@ pub use push::push;
 pub use reference::{OciRef, SCHEME};
 pub use remote::{Access, PrivateRegistry};
 pub use services::Services;
-pub use signature::{Keyless, Signers};
+pub use signature::{CurrentRoot, Keyless, Signers, TufSource};
 use tollgate_api::digest::Digest;
 
 #[derive(Debug, thiserror::Error)]
@@ -47,8 +49,12 @@ pub enum RegistryError {
         "cannot reach the registry, and Tollgate's log says why; a private address needs --private-registry, a private CA --registry-ca, and plain HTTP --insecure-registry"
     )]
     UnreachableForPolicy,
-    #[error("the registry refuses access; check `docker login` or --pull-secret")]
+    #[error(
+        "the registry refuses access; check `docker login`, --pull-secret or --workload-identity"
+    )]
     Unauthorized,
+    #[error("cannot log in by --workload-identity {cloud}: {cause}")]
+    Identity { cloud: &'static str, cause: String },
     #[error("the registry has no such artifact")]
     NotFound,
     #[error("the registry failed: {0}")]
@@ -61,10 +67,16 @@ pub enum RegistryError {
     TooMany(usize, &'static str),
     #[error("the policy's {0} is unusable: {1}")]
     Trust(String, String),
-    #[error("keyless signatures need --trusted-root, or a trusted root from the policy")]
+    #[error("keyless signatures need --trusted-root or --tuf, or a trusted root from the policy")]
     NoRoot,
+    #[error("TUF has given no trusted root yet, and /health and the log say why")]
+    NoRootYet,
+    #[error("cannot refresh the trusted root by TUF: {0}; check --tuf-mirror and --tuf-root")]
+    Tuf(String),
+    #[error("cannot verify {digest}: {cause}")]
+    Unverifiable { digest: Digest, cause: String },
     #[error(
-        "the policy wants signatures to be in a transparency log; give --trusted-root with one"
+        "the policy wants signatures to be in a transparency log; give --tuf, or --trusted-root with one"
     )]
     NoLog,
     #[error("blob {0} does not match its digest: it is corrupt or was cut short")]

@@ -71,6 +71,8 @@ pub async fn run(config: Config) -> Result<(), ServeError> {
     health.fail_check("policies", "loading");
     health.report("policies", vec!["loading".into()]);
     let caches = Arc::new(Caches::new(config.controller.is_some()));
+    let trusted_root = config.loader.trusted_root();
+    tokio::spawn(trusted_root.clone().follow());
     let loader = config.loader.with_lookups(caches.clone());
     let mut reloader =
         Reloader::new(loader, config.sources, config.resources.clone(), config.tolerance);
@@ -112,6 +114,7 @@ pub async fn run(config: Config) -> Result<(), ServeError> {
         shadows: Shadows::start()?,
         recorder: config.recording.map(start_recorder).transpose()?,
         caches,
+        trusted_root,
         resources: config.resources,
         leader: controller.as_ref().and_then(Controller::leader),
         pod,

@@ -23,6 +23,7 @@ pub fn by_part(server: &Server) -> BTreeMap<&'static str, Vec<String>> {
     let listed_only_while_down = [
         ("lookups", stores.iter().filter_map(|store| store.problem()).collect()),
         ("resources", unfollowed_resources(server)),
+        ("sigstore", server.options.trusted_root.problems()),
         ("registration", catalog.stale_paths()),
         ("enforcement", catalog.plan.paused.iter().map(paused).collect()),
     ];

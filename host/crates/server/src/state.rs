@@ -7,6 +7,7 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tollgate_cluster::Caches;
+use tollgate_engine::CurrentRoot;
 use tollgate_engine::activity::Incidents;
 use tollgate_engine::health::Health;
 use tollgate_engine::load::Watched;
@@ -41,6 +42,7 @@ pub struct Options {
     pub shadows: Shadows,
     pub recorder: Option<Recorder>,
     pub caches: Arc<Caches>,
+    pub trusted_root: Arc<CurrentRoot>,
     /// The cluster's own policies and exceptions, if they are followed.
     pub resources: Option<Watched>,
     /// Who leads, if there is an election.

@@ -33,6 +33,9 @@ pub struct Evidence {
     pub attestations: Vec<Statement>,
     /// Why each of the other signatures and attestations does not count.
     pub refused: Vec<String>,
+    /// Set if one of those is from a log or an authority that the trusted root does not know.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unverifiable: Option<String>,
 }
 
 /// A signature or attestation of the digest. It has a key, an identity or both.

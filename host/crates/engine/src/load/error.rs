@@ -102,7 +102,8 @@ impl From<LoadError> for Failure {
 
 fn cause_of(error: &SourceError) -> Cause {
     use RegistryError::{
-        Corrupt, Credentials, Failed, NotFound, Pending, Unauthorized, Unreachable,
+        Corrupt, Credentials, Failed, Identity, NoRootYet, NotFound, Pending, Throttled,
+        Unauthorized, Unreachable,
     };
     match error {
         SourceError::Registry(error) | SourceError::HeldUp { outage: error, .. } => match **error {
@@ -111,7 +112,10 @@ fn cause_of(error: &SourceError) -> Cause {
             | Unauthorized
             | NotFound
             | Failed(_)
+            | Throttled(_)
             | Corrupt(_)
+            | NoRootYet
+            | Identity { .. }
             | Credentials { .. } => Cause::Unreachable,
             _ => Cause::Invalid,
         },

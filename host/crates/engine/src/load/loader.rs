@@ -12,6 +12,7 @@ use std::sync::{Arc, Weak};
 use tollgate_api::config::{FeatureGates, PolicyDocument, TeamBounds};
 use tollgate_api::digest::Digest;
 use tollgate_kinds::Model;
+use tollgate_oci::CurrentRoot;
 use tollgate_oci::Registry;
 use tollgate_plan::Registration;
 use tollgate_sandbox::lookup::{Grants, NoContext, Provider};
@@ -86,6 +87,10 @@ impl Loader {
         self.setting.model = lookups.model();
         self.assessor.models = Models::new(lookups.discoverer(), self.setting.model.clone());
         Self { lookups: Arc::new(WithRegistries::new(lookups, &self.registry)), ..self }
+    }
+
+    pub fn trusted_root(&self) -> Arc<CurrentRoot> {
+        self.registry.trusted_root()
     }
 
     /// Gives it the CRDs and snapshots that are not among the sources.

@@ -8,7 +8,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::header::{ACCEPT, AUTHORIZATION, CONTENT_LENGTH, CONTENT_TYPE, LOCATION};
 use http::{HeaderValue, Method};
-use reqwest::{Certificate, Response, redirect};
+use reqwest::{Response, redirect};
 use tollgate_api::image::{PodLogins, Repository};
 use url::{Host, Position, Url};
 
@@ -83,24 +83,18 @@ impl Client {
     }
 
     fn build(access: Access, purpose: Purpose) -> Result<Self, RegistryError> {
-        let authorities = (access.certificates()?.iter())
-            .map(|der| Certificate::from_der(der))
-            .collect::<Result<Vec<_>, _>>()?;
+        let read_timeout = if purpose == Purpose::Push { UPLOAD_TIMEOUT } else { TIMEOUT };
         let builder = || {
-            reqwest::Client::builder()
-                .tls_certs_merge(authorities.clone())
-                .redirect(redirect::Policy::none())
-                .connect_timeout(TIMEOUT)
-                .read_timeout(if purpose == Purpose::Push { UPLOAD_TIMEOUT } else { TIMEOUT })
-                .user_agent(USER_AGENT)
+            let builder = access.client_builder()?.redirect(redirect::Policy::none());
+            Ok::<_, RegistryError>(builder.connect_timeout(TIMEOUT).read_timeout(read_timeout))
         };
         let guarded = if purpose == Purpose::GuardedPull {
             let guard = access.guard();
-            Some((guard.clone(), builder().no_proxy().dns_resolver(guard).build()?))
+            Some((guard.clone(), builder()?.no_proxy().dns_resolver(guard).build()?))
         } else {
             None
         };
-        Ok(Self { http: builder().build()?, guarded, purpose, access, sessions: Mutex::default() })
+        Ok(Self { http: builder()?.build()?, guarded, purpose, access, sessions: Mutex::default() })
     }
 
     pub(super) fn session(&self, repository: &Repository, of_pod: &PodLogins) -> Session {

@@ -1,4 +1,5 @@
-//! This module finds a repository's credentials in files of Docker's format.
+//! This module finds a repository's credentials in files of Docker's format, and last asks the
+//! cloud that it belongs to.
 //!
 //! The files are read anew for each login, so a rotated secret needs no restart. Each is read only
 //! once those before it have been refused, so a helper runs only when it is needed.
@@ -16,10 +17,11 @@ use super::client::TIMEOUT;
 use crate::RegistryError;
 
 /// Azure issues identity tokens, and accepts one as the password of this user.
-const TOKEN_USER: &str = "00000000-0000-0000-0000-000000000000";
+pub(crate) const TOKEN_USER: &str = "00000000-0000-0000-0000-000000000000";
 const MALFORMED: &str = "it is not JSON in the form of Docker's config.json";
 
 /// A user and a password.
+#[derive(Clone)]
 pub(crate) struct Login(pub String, pub String);
 
 /// Whose rule says which keys of a file fit a repository.
@@ -34,6 +36,8 @@ pub(crate) struct Logins {
     repository: Repository,
     files: VecDeque<(PathBuf, Rule)>,
     found: VecDeque<Login>,
+    /// None once the clouds have been asked.
+    for_clouds: Option<Access>,
     has_tried: bool,
     /// Why the first file that could not be used could not.
     failure: Option<RegistryError>,
@@ -52,6 +56,7 @@ impl Logins {
             repository: repository.clone(),
             files: secrets.chain(docker).collect(),
             found: of_pod.flatten().collect(),
+            for_clouds: Some(access.clone()),
             has_tried: false,
             failure: None,
         }
@@ -67,6 +72,15 @@ impl Logins {
             match read_in_time(file, rule, self.repository.clone()).await {
                 Ok(logins) => self.found = logins.into(),
                 Err(error) => self.failure = self.failure.take().or(Some(error)),
+            }
+        }
+        if self.found.is_empty()
+            && let Some(access) = self.for_clouds.take()
+        {
+            match access.clouds.login(&access, &self.repository.host).await {
+                Some(Ok(login)) => self.found.push_back(login),
+                Some(Err(error)) => self.failure = Some(error),
+                None => {}
             }
         }
         let login = self.found.pop_front();

@@ -55,7 +55,7 @@ impl Remote {
         of_pod: PodLogins,
     ) -> Result<Self, RegistryError> {
         let Repository { host, path } = &repository;
-        let scheme = if client.access.is_insecure(host) { "http" } else { "https" };
+        let scheme = client.access.scheme(host);
         let host = if host == DOCKER_HUB { DOCKER_HUB_API } else { host };
         let base = Url::parse(&format!("{scheme}://{host}/v2/{path}/"))
             .map_err(|error| RegistryError::Unreachable(error.to_string()))?;

@@ -3,6 +3,7 @@
 //! One `Verifier` serves artifacts and images. It says who signed what, and leaves it to `Signers`
 //! or to a policy to say whether that is enough.
 
+mod current;
 mod gather;
 mod key;
 mod older;
@@ -10,17 +11,19 @@ mod proof;
 mod refusal;
 mod root;
 mod signers;
+mod tuf;
 
-use std::path::Path;
-
+pub use current::CurrentRoot;
 pub(crate) use gather::{Gathered, gather};
 use jiff::Timestamp;
 use key::Key;
 pub use proof::Proof;
+use refusal::Refusal;
 use root::Root;
 pub use signers::{Keyless, Signers};
 use tollgate_api::digest::Digest;
 use tollgate_api::image::{Evidence, Trust};
+pub use tuf::TufSource;
 
 use crate::RegistryError;
 
@@ -32,11 +35,13 @@ pub(crate) struct Verifier {
     root: Option<Root>,
     /// Whether a key's signature must be in one of the root's logs.
     demands_log: bool,
+    /// Whether a certificate could count, so that it matters when the root cannot judge one.
+    is_keyless: bool,
 }
 
 impl Verifier {
-    /// `root_file` is the server's, which a root from the policy replaces.
-    pub fn for_policy(trust: &Trust, root_file: Option<&Path>) -> Result<Self, RegistryError> {
+    /// `current` is the server's root, which a root from the policy replaces.
+    pub fn for_policy(trust: &Trust, current: Option<&CurrentRoot>) -> Result<Self, RegistryError> {
         if trust.keys.len() > MAX_KEYS {
             return Err(RegistryError::TooMany(MAX_KEYS, "keys in one check"));
         }
@@ -44,16 +49,24 @@ impl Verifier {
             Key::parse(pem).map_err(|cause| RegistryError::Trust(format!("keys[{index}]"), cause))
         });
         let unusable = |cause| RegistryError::Trust("trusted root".into(), cause);
-        let root = match (&trust.trusted_root, root_file) {
-            (Some(json), _) => Some(Root::parse(json).map_err(unusable)?),
-            (None, Some(file)) => Some(Root::read(file)?),
-            (None, None) if trust.keyless => return Err(RegistryError::NoRoot),
-            (None, None) => None,
+        let root = match &trust.trusted_root {
+            Some(json) => Some(Root::parse(json).map_err(unusable)?),
+            None => current.map(CurrentRoot::read).transpose()?.flatten(),
         };
+        match current.map_or(RegistryError::NoRoot, CurrentRoot::lacking) {
+            RegistryError::NoRoot if !trust.keyless => {}
+            lacking if root.is_none() && (trust.keyless || trust.logged) => return Err(lacking),
+            _ => {}
+        }
         if trust.logged && !root.as_ref().is_some_and(Root::has_log) {
             return Err(RegistryError::NoLog);
         }
-        Ok(Self { keys: keys.collect::<Result<_, _>>()?, root, demands_log: trust.logged })
+        Ok(Self {
+            keys: keys.collect::<Result<_, _>>()?,
+            root,
+            demands_log: trust.logged,
+            is_keyless: trust.keyless,
+        })
     }
 
     /// Attestations of types other than `predicate_types` are passed over.
@@ -66,6 +79,8 @@ impl Verifier {
         let mut signatures = Vec::new();
         let mut attestations = Vec::new();
         let mut refused = Vec::new();
+        // Each with its predicate type, which is empty for a signature.
+        let mut unknown = Vec::new();
         for proof in proofs {
             let Some(claim) = proof.covering(digest) else {
                 refused.push("it signs something else".to_owned());
@@ -84,28 +99,40 @@ impl Verifier {
                 self.root.as_ref().filter(|_| self.demands_log).zip(statement.key)
                 && let Err(why) = root.check_log(digest, proof, &self.keys[key].der)
             {
-                refused.push(format!("{:.300}", why.to_string()));
+                unknown.extend(why.unknown().map(|text| (statement.predicate_type, text)));
+                refused.push(why.summary());
                 continue;
             }
             let identity = match &self.root {
-                _ if !proof.has_certificate() => Err("it was made with another key".to_owned()),
-                None => {
-                    Err("it was made with another key, or is keyless and no root is trusted".into())
-                }
-                Some(root) => {
-                    root.verify(digest, proof).map_err(|why| format!("{:.300}", why.to_string()))
-                }
+                _ if !proof.has_certificate() => Err(Refusal::OtherKey),
+                None => Err(Refusal::NoRoot),
+                Some(root) => root.verify(digest, proof),
             };
             match identity {
                 Ok(identity) => statement.identity = Some(identity),
                 Err(why) if statement.key.is_none() => {
-                    refused.push(why);
+                    let text = why.unknown().filter(|_| self.is_keyless);
+                    unknown.extend(text.map(|text| (statement.predicate_type, text)));
+                    refused.push(why.summary());
                     continue;
                 }
                 Err(_) => {}
             }
             list.push(statement);
         }
-        Evidence { digest, checked_at: Timestamp::now(), signatures, attestations, refused }
+        // Beside one that verifies, it is another Sigstore's, and no sign that the root is stale.
+        let is_alone = |kind: &str| {
+            !signatures.iter().chain(&attestations).any(|it| it.predicate_type == kind)
+        };
+        let unverifiable =
+            unknown.into_iter().find(|(kind, _)| is_alone(kind)).map(|(_, text)| text);
+        Evidence {
+            digest,
+            checked_at: Timestamp::now(),
+            signatures,
+            attestations,
+            refused,
+            unverifiable,
+        }
     }
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use tollgate_api::digest::Digest;
 use tollgate_api::image::Identity;
 
-use super::{Key, Proof, Root, Verifier};
+use super::{CurrentRoot, Key, Proof, TufSource, Verifier};
 use crate::RegistryError;
 
 /// An artifact needs a signature from any one signer, or none if there are none.
@@ -15,6 +15,8 @@ pub struct Signers {
     pub keyless: Option<Keyless>,
     /// It also serves for images, so it may be given with no signer.
     pub trusted_root: Option<PathBuf>,
+    /// Where a newer trusted root comes from.
+    pub tuf: Option<TufSource>,
 }
 
 pub struct Keyless {
@@ -27,20 +29,21 @@ impl Signers {
         self.keys.is_empty() && self.keyless.is_none()
     }
 
-    /// Fails if a key file or the trusted root is unusable. Each verification reads them anew.
-    pub fn check_files(&self) -> Result<(), RegistryError> {
-        self.verifier().map(drop)
+    /// Fails if a key file is unusable. Each verification reads them anew.
+    pub fn check_keys(&self) -> Result<(), RegistryError> {
+        self.read_keys().map(drop)
     }
 
-    fn verifier(&self) -> Result<Verifier, RegistryError> {
-        Ok(Verifier {
-            keys: self.keys.iter().map(|file| read_key(file)).collect::<Result<_, _>>()?,
-            root: self.trusted_root.as_deref().map(Root::read).transpose()?,
-            demands_log: false,
-        })
+    fn read_keys(&self) -> Result<Vec<Key>, RegistryError> {
+        self.keys.iter().map(|file| read_key(file)).collect()
     }
 
-    pub(crate) fn verify(&self, digest: Digest, proofs: &[Proof]) -> Result<(), RegistryError> {
+    pub(crate) fn verify(
+        &self,
+        current: &CurrentRoot,
+        digest: Digest,
+        proofs: &[Proof],
+    ) -> Result<(), RegistryError> {
         if self.is_empty() {
             return Ok(());
         }
@@ -48,7 +51,13 @@ impl Signers {
             (self.keyless.as_ref())
                 .is_some_and(|it| it.issuer == found.issuer && it.subject == found.subject)
         };
-        let evidence = self.verifier()?.evidence(digest, proofs, &[]);
+        let verifier = Verifier {
+            keys: self.read_keys()?,
+            root: current.read()?,
+            demands_log: false,
+            is_keyless: self.keyless.is_some(),
+        };
+        let evidence = verifier.evidence(digest, proofs, &[]);
         let mut reasons = evidence.refused;
         for signature in evidence.signatures {
             if signature.key.is_some() || signature.identity.as_ref().is_some_and(is_wanted) {
@@ -57,6 +66,12 @@ impl Signers {
             reasons.extend(signature.identity.map(|Identity { issuer, subject, .. }| {
                 format!("its identity is {subject:?} from the issuer {issuer:?}")
             }));
+        }
+        if verifier.is_keyless && verifier.root.is_none() {
+            return Err(current.lacking());
+        }
+        if let Some(cause) = evidence.unverifiable {
+            return Err(RegistryError::Unverifiable { digest, cause });
         }
         reasons.dedup();
         Err(match reasons.is_empty() {
