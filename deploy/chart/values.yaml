@@ -14,6 +14,9 @@ replicas: 2
 # Policy specs by name. Changing them restarts no pod.
 #   restricted-pods: {module: "std:pod-security", settings: {level: restricted}}
 policies: {}
+# PolicyOverlay specs by name, which change the policies of `sources` for this cluster.
+#   staging: {policies: ["replica-*"], mode: audit}
+overlays: {}
 # PolicyTest specs by name, which every new version must pass.
 policyTests: {}
 # More sources, such as oci://registry.example.com/policies:v1.

@@ -5,13 +5,18 @@ use std::io::{self, Write};
 
 use clap::{Arg, Command};
 use serde_json::Value;
-use tollgate_api::config::PolicySpec;
+use tollgate_api::config::{OverlaySpec, PolicySpec};
 use tollgate_cluster::crd;
 
 pub fn write(mut program: Command, out: &mut dyn Write) -> io::Result<()> {
     writeln!(out, "# Reference\n\n`make generated` writes this page from the code.\n")?;
     writeln!(out, "## Policy fields\n\n| Field of `spec` | Type | Meaning |\n|---|---|---|")?;
     fields("", &crd::schema::<PolicySpec>(), out)?;
+    writeln!(
+        out,
+        "\n## PolicyOverlay fields\n\n| Field of `spec` | Type | Meaning |\n|---|---|---|"
+    )?;
+    fields("", &crd::schema::<OverlaySpec>(), out)?;
     program.build();
     let is_listed = |command: &&mut Command| !command.is_hide_set() && command.get_name() != "help";
     for command in program.get_subcommands_mut().filter(is_listed) {

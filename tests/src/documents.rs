@@ -80,6 +80,14 @@ impl Policy {
         }))
     }
 
+    /// A PolicyOverlay for the policies that one glob names.
+    pub fn overlay(name: &str, policies: &str) -> Self {
+        let spec = json!({"policies": [policies]});
+        Self(
+            json!({"apiVersion": "tollgate.dev/v1", "kind": "PolicyOverlay", "metadata": {"name": name}, "spec": spec}),
+        )
+    }
+
     pub fn name(&self) -> &str {
         self.0["metadata"]["name"].as_str().unwrap()
     }

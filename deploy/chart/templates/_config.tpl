@@ -4,7 +4,7 @@
 {{- end }}
 {{- /* An empty file is an error, so that a botched write drops no check. This one is empty on purpose. */}}
 {{- $none := dict "none" (dict "module" "std:no-privileged" "gate" "NeverOn") }}
-{{- range $kind, $specs := dict "Policy" (default $none .Values.policies) "PolicyTest" .Values.policyTests }}
+{{- range $kind, $specs := dict "Policy" (default $none .Values.policies) "PolicyOverlay" .Values.overlays "PolicyTest" .Values.policyTests }}
 {{- range $name, $spec := $specs }}
 ---
 {{ dict "apiVersion" "tollgate.dev/v1" "kind" $kind "metadata" (dict "name" $name) "spec" $spec | toPrettyJson }}

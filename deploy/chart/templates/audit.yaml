@@ -19,7 +19,7 @@ rules:
   - {apiGroups: [{{ $group }}], resources: [{{ $resources }}], resourceNames: [tollgate], verbs: [create, patch, delete]}
   {{- end }}
   {{- if .Values.watchCluster }}
-  - {apiGroups: [tollgate.dev], resources: [policies], verbs: [list, watch]}
+  - {apiGroups: [tollgate.dev], resources: [policies, policyoverlays], verbs: [list, watch]}
   {{- end }}
   {{- if include "tollgate.hasTeams" . }}
   - {apiGroups: [tollgate.dev], resources: [namespacedpolicies, policyexceptions], verbs: [list, watch]}

@@ -76,8 +76,8 @@ rules:
   - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
   {{- end }}
   {{- if .Values.watchCluster }}
-  - {apiGroups: [tollgate.dev], resources: [policies], verbs: [list, watch]}
-  - {apiGroups: [tollgate.dev], resources: [policies/status], verbs: [update]}
+  - {apiGroups: [tollgate.dev], resources: [policies, policyoverlays], verbs: [list, watch]}
+  - {apiGroups: [tollgate.dev], resources: [policies/status, policyoverlays/status], verbs: [update]}
   {{- end }}
   {{- if include "tollgate.hasTeams" . }}
   - {apiGroups: [tollgate.dev], resources: [namespacedpolicies, policyexceptions], verbs: [list, watch]}

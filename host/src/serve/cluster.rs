@@ -19,7 +19,7 @@ pub struct ClusterOptions {
     /// The Service through which the API server reaches this server; the port defaults to 443
     #[arg(long, env = "TOLLGATE_SERVICE", value_name = "NAMESPACE/NAME[:PORT]")]
     service: Option<Service>,
-    /// Also serve the cluster's Policies, NamespacedPolicies and PolicyExceptions
+    /// Also serve the cluster's Policies, NamespacedPolicies, PolicyExceptions and PolicyOverlays
     #[arg(long, env = "TOLLGATE_WATCH_CLUSTER", value_parser = BoolishValueParser::new())]
     pub watch_cluster: bool,
     /// Elect one replica to reconcile, on the Lease NAME-leader

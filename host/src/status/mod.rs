@@ -89,7 +89,11 @@ fn write(summary: &Summary, out: &mut dyn Write) -> io::Result<()> {
         let count = format!("{}/{}", policy.replicas.len(), summary.replicas.len());
         let revision = plain(&policy.revision);
         let name = plain(&policy.name);
-        writeln!(out, "{style}{state:<13}{style:#} {mode:<8} {revision:<17} {count:<9} {name}")?;
+        let notes = policy.notes.as_ref().map(|it| format!(" ({})", plain(it))).unwrap_or_default();
+        writeln!(
+            out,
+            "{style}{state:<13}{style:#} {mode:<8} {revision:<17} {count:<9} {name}{notes}"
+        )?;
     }
     for policy in &summary.inactive {
         let state = policy.state.to_string();

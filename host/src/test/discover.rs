@@ -5,9 +5,11 @@
 
 use std::collections::HashSet;
 use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use tollgate_api::config::API_VERSION;
+use tollgate_api::config::PolicyOverlay;
 use tollgate_api::document::{self, MAX_FILE_BYTES};
 use tollgate_api::kinds;
 use tollgate_engine::exemptions::Exemptions;
@@ -25,6 +27,7 @@ use super::foreign::ForeignTest;
 pub struct Folder {
     pub definitions: Vec<Definition>,
     pub tests: Vec<TestDocument>,
+    pub overlays: Vec<Arc<PolicyOverlay>>,
     pub exemptions: Exemptions,
     /// The CRDs and snapshots beside the policies.
     pub model: Model,
@@ -40,6 +43,7 @@ impl Folder {
     fn add(&mut self, unit: Contents) -> Option<(String, SourceError)> {
         self.definitions.extend(unit.definitions);
         self.tests.extend(unit.tests);
+        self.overlays.extend(unit.overlays);
         self.exemptions.extend(unit.exemptions);
         Some((unit.origin, unit.error?))
     }

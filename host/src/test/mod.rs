@@ -291,7 +291,13 @@ async fn policy(
 ) -> Result<Arc<Policy>> {
     let mut named = folder.definitions.iter().filter(|definition| definition.document.name == name);
     match (named.next(), named.next()) {
-        (Some(definition), None) => Ok(loader.policy(definition, load).await?),
+        (Some(as_written), None) => {
+            let mut definition = as_written.clone();
+            for overlay in folder.overlays.iter().filter(|overlay| overlay.names(name)) {
+                overlay.apply(&mut definition.document);
+            }
+            Ok(loader.overlaid_policy(&definition, Some(as_written), load).await?)
+        }
         (None, _) => bail!("no Policy named {name} is in the test's directory"),
         (Some(_), Some(_)) => {
             bail!("two policies in the test's directory are named {name}; rename one")

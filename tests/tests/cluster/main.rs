@@ -13,6 +13,7 @@ mod leadership;
 mod monitoring;
 mod mutations;
 mod on_call;
+mod overlays;
 mod page;
 mod providers;
 mod readiness;

@@ -27,7 +27,7 @@ const HOUR: Duration = Duration::from_secs(3600);
 #[derive(Clone, Copy, Debug)]
 enum Identity {
     ServiceAccountRole,
-    PodIdentity,
+    PodAssociation,
     Google,
     Azure,
 }
@@ -81,7 +81,7 @@ impl Cloud {
                     tollgate.env("AWS_ROLE_ARN", role).env("AWS_WEB_IDENTITY_TOKEN_FILE", token),
                 )
             }
-            Identity::PodIdentity => {
+            Identity::PodAssociation => {
                 let agent = format!("{url}/v1/credentials");
                 let tollgate = tollgate.env("AWS_CONTAINER_CREDENTIALS_FULL_URI", agent);
                 ("aws", tollgate.env("AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE", token))
@@ -225,7 +225,7 @@ fn hmac(mut key: Vec<u8>, text: &str) -> Vec<u8> {
 }
 
 const ALL: [Identity; 4] =
-    [Identity::ServiceAccountRole, Identity::PodIdentity, Identity::Google, Identity::Azure];
+    [Identity::ServiceAccountRole, Identity::PodAssociation, Identity::Google, Identity::Azure];
 
 #[test]
 fn each_cloud_logs_in_with_one_exchange_or_says_why_not() {

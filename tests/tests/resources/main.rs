@@ -5,6 +5,7 @@ mod descendants;
 mod exceptions;
 mod lookups;
 mod odd_bytes;
+mod overlays;
 mod staleness;
 mod team_exceptions;
 mod team_policies;

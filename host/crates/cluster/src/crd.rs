@@ -3,12 +3,14 @@
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde_json::{Value, json};
-use tollgate_api::config::{ExceptionSpec, ExceptionStatus, PolicySpec, PolicyStatus};
+use tollgate_api::config::{
+    ExceptionSpec, ExceptionStatus, OverlaySpec, OverlayStatus, PolicySpec, PolicyStatus,
+};
 
-use super::resources::{EXCEPTION, POLICY, TEAM_POLICY, api_resource};
+use super::resources::{EXCEPTION, OVERLAY, POLICY, TEAM_POLICY, api_resource};
 
-/// The definitions of Policy, NamespacedPolicy and PolicyException.
-pub fn definitions() -> [Value; 3] {
+/// The definitions of Policy, NamespacedPolicy, PolicyException and PolicyOverlay.
+pub fn definitions() -> [Value; 4] {
     let column = |name: &str, kind: &str, path: &str, priority: u8| json!({"name": name, "type": kind, "jsonPath": path, "priority": priority});
     let state = [
         column("Ready", "string", ".status.conditions[?(@.type==\"Ready\")].status", 0),
@@ -45,10 +47,20 @@ pub fn definitions() -> [Value; 3] {
         &state,
     ]
     .concat();
+    let overlay = json!({"spec": schema::<OverlaySpec>(), "status": schema::<OverlayStatus>()});
+    let overlay_columns = [
+        &[
+            column("Policies", "string", ".spec.policies", 0),
+            column("Mode", "string", ".spec.mode", 0),
+        ][..],
+        &state,
+    ]
+    .concat();
     [
         definition(POLICY, "tgp", &policy, &policy_columns),
         definition(TEAM_POLICY, "tgnp", &policy, &policy_columns),
         definition(EXCEPTION, "tgex", &exception, &exception_columns),
+        definition(OVERLAY, "tgo", &overlay, &overlay_columns),
     ]
 }
 
@@ -63,7 +75,7 @@ fn definition(kind: &str, short_name: &str, properties: &Value, columns: &[Value
         "metadata": {"name": format!("{}.{}", resource.plural, resource.group)},
         "spec": {
             "group": resource.group,
-            "scope": if kind == POLICY { "Cluster" } else { "Namespaced" },
+            "scope": if [POLICY, OVERLAY].contains(&kind) { "Cluster" } else { "Namespaced" },
             "names": {"kind": kind, "plural": resource.plural, "singular": kind.to_lowercase(), "shortNames": [short_name]},
             "versions": [{
                 "name": resource.version,

@@ -25,6 +25,8 @@ pub struct Report {
     pub launch: Option<Launch>,
     /// The policies that are not in `enforce` mode.
     pub modes: BTreeMap<String, Mode>,
+    /// Each policy's other modes and its overlays, in words, if it has any.
+    pub notes: BTreeMap<String, String>,
     /// The policies of which an older version serves, since the newer does not load.
     pub stale: BTreeSet<String>,
     /// The policies whose webhook configuration is paused.
@@ -109,8 +111,12 @@ impl Report {
         Self {
             launch: Some(launch.clone()),
             modes: policies()
-                .filter(|it| !it.enforces())
+                .filter(|it| it.spec.mode != Mode::Enforce)
                 .map(|it| (it.name.to_string(), it.spec.mode))
+                .collect(),
+            notes: policies()
+                .map(|it| (it.name.to_string(), it.spec.local_notes().join("; ")))
+                .filter(|(_, notes)| !notes.is_empty())
                 .collect(),
             stale: policies()
                 .filter(|it| it.is_available() && plan.selection.errors.contains_key(&it.name))
@@ -160,6 +166,7 @@ impl Report {
             for names in self.name_sets() {
                 *names = take(std::mem::take(names), room);
             }
+            self.notes = take(std::mem::take(&mut self.notes), room);
             self.modes = take(std::mem::take(&mut self.modes), room);
             for messages in
                 [&mut self.findings, &mut self.awaited, &mut self.problems, &mut self.left]

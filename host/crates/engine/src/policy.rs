@@ -7,7 +7,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use jiff::Timestamp;
 use tokio::time::Instant;
-use tollgate_api::config::{LookupKind, Phase, PolicyDocument, PolicySpec, Rule};
+use tollgate_api::config::{LookupKind, Mode, Phase, PolicyDocument, PolicySpec, Rule};
 use tollgate_api::json::Reads;
 use tollgate_api::matcher::Matcher;
 use tollgate_api::review::{Attributes, Fault, Labels, Outcome, Request, Verdict};
@@ -229,6 +229,7 @@ impl Policy {
     /// Whether its verdict can depend on more of a namespace than its name.
     pub fn reads_namespaces(&self) -> bool {
         self.spec.namespace_selector.keys().any(|key| key != Labels::NAMESPACE_NAME)
+            || self.spec.has_modes_by_label()
             || self.reads_namespace_object()
     }
 
@@ -293,17 +294,17 @@ impl Policy {
         self.record.is_none()
     }
 
-    pub fn observe(&self, outcome: &Outcome, elapsed: Duration) {
+    pub fn observe(&self, outcome: &Outcome, mode: Mode, elapsed: Duration) {
         if let Some(Record { metrics, tally }) = &self.record {
             tally.add_time(elapsed);
-            metrics.observe(outcome, self.enforces() && self.spec.member.is_none(), elapsed);
+            metrics.observe(outcome, mode == Mode::Enforce && self.spec.member.is_none(), elapsed);
         }
     }
 
     /// Adds an outcome to the counts of its revision.
-    pub(crate) fn count(&self, request: &Request, outcome: &Outcome) {
+    pub(crate) fn count(&self, request: &Request, mode: Mode, outcome: &Outcome) {
         if let Some(tally) = self.tally() {
-            tally.count(self, outcome, request.is_dry_run());
+            tally.count(self, mode, outcome, request.is_dry_run());
         }
     }
 

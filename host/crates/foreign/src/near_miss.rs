@@ -10,7 +10,8 @@ use crate::engines::ENGINES;
 use crate::input::Input;
 
 /// The kinds of Tollgate's own documents, which need no translation.
-pub const OWN_KINDS: [&str; 4] = ["Policy", "NamespacedPolicy", "PolicyException", "PolicyTest"];
+pub const OWN_KINDS: [&str; 5] =
+    ["Policy", "NamespacedPolicy", "PolicyException", "PolicyOverlay", "PolicyTest"];
 
 /// Other projects have kinds of these names too.
 const COMMON_KINDS: [&str; 3] = ["Policy", "ClusterPolicy", "Assign"];

@@ -152,5 +152,12 @@ fn own_resources() -> Vec<Served> {
         namespaced,
         verbs: ["create", "update", "delete"].map(String::from).into(),
     };
-    [("Policy", false), ("NamespacedPolicy", true), ("PolicyException", true)].map(own).into()
+    [
+        ("Policy", false),
+        ("NamespacedPolicy", true),
+        ("PolicyException", true),
+        ("PolicyOverlay", false),
+    ]
+    .map(own)
+    .into()
 }

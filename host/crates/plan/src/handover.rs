@@ -316,7 +316,7 @@ impl Retiree {
             && step.now < self.needed_at.max(called_at.unwrap_or_default()) + GRACE_PERIOD;
         let successors = self.successors.iter().filter(|_| is_in_grace_period);
         let mode = strictest_mode(awaited.iter().chain(successors), step)?;
-        self.version = self.version.with_mode(mode.max(self.version.spec.mode));
+        self.version = self.version.no_stricter_than(mode);
         Some(Retiring {
             version: self.version.clone(),
             path: self.path.clone(),
@@ -334,7 +334,7 @@ pub(crate) fn strictest_mode<'a>(
 ) -> Option<Mode> {
     let mode = |name: &Arc<str>| match step.selection.loading.contains(name) {
         true => Some(Mode::Enforce),
-        false => step.current.get(name).map(|placement| placement.version.spec.mode),
+        false => step.current.get(name).map(|placement| placement.version.spec.strictest_mode()),
     };
     names.filter_map(mode).min()
 }

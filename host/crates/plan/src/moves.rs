@@ -105,8 +105,9 @@ impl Moves {
             let mode = strictest_mode(own.held.iter(), step).unwrap_or(any_successor);
             for (version, _) in &mut own.kept {
                 let current = step.current.get(&version.name);
-                let mode = current.map_or(mode, |placement| placement.version.spec.mode);
-                *version = version.with_mode(mode.max(version.spec.mode));
+                let mode =
+                    current.map_or(mode, |placement| placement.version.spec.strictest_mode());
+                *version = version.no_stricter_than(mode);
             }
             step.can_detour() && !has_changed_over(owner)
         });

@@ -127,8 +127,8 @@ fn add_detours(routes: &mut Routes, step: &Step, retiring: &[Retiring], detours:
                     add(routes, path, &current.version, Role::Current);
                 }
                 current => {
-                    let mode = current.map_or(version.spec.mode, |it| it.version.spec.mode);
-                    let weakened = version.with_mode(mode.max(version.spec.mode));
+                    let mode = current.map_or(version, |it| &it.version).spec.strictest_mode();
+                    let weakened = version.no_stricter_than(mode);
                     add(routes, path, &weakened, Role::Retiring);
                 }
             }

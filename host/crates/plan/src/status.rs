@@ -40,7 +40,9 @@ pub fn readiness(
     let versions = plan.selection.of(origin).iter();
     let all = versions.map(|version| readiness_of(version, plan, peers, refusals));
     let worst = all.min_by_key(|(reason, _)| *reason == Reason::Enforced);
-    worst.unwrap_or_else(|| (Reason::GatedOff, "its feature gate is off".into()))
+    worst.unwrap_or_else(|| {
+        (Reason::GatedOff, "its feature gate or a PolicyOverlay turns it off".into())
+    })
 }
 
 fn paused() -> (Reason, String) {

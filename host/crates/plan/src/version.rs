@@ -91,6 +91,23 @@ impl Version {
         Self::with_preconditions(document, &self.rules, self.modules, self.preconditions.clone())
     }
 
+    /// The same, with each of its modes weakened to this one if it is stricter.
+    pub fn no_stricter_than(self: &Arc<Self>, mode: Mode) -> Arc<Self> {
+        if self.spec.strictest_mode() >= mode {
+            return self.clone();
+        }
+        let mut document = self.document();
+        document.spec.mode = document.spec.mode.max(mode);
+        document.spec.modes.iter_mut().for_each(|entry| entry.mode = entry.mode.max(mode));
+        Self::with_preconditions(document, &self.rules, self.modules, self.preconditions.clone())
+    }
+
+    pub fn differs_only_in_modes(&self, other: &Self) -> bool {
+        let PolicySpec { mode, modes, .. } = &other.spec;
+        let spec = PolicySpec { mode: *mode, modes: modes.clone(), ..self.spec.clone() };
+        self.name == other.name && Self::revision_of(&spec, self.modules) == other.revision
+    }
+
     /// Its namespace, if it is a NamespacedPolicy. Nothing outside that namespace waits for one.
     pub fn team(&self) -> Option<&str> {
         team_of(&self.name)
@@ -108,8 +125,9 @@ impl Version {
         self.modules[0].is_some()
     }
 
+    /// Whether it does so in any namespace.
     pub fn enforces(&self) -> bool {
-        self.spec.mode == Mode::Enforce
+        self.spec.strictest_mode() == Mode::Enforce
     }
 
     pub fn denies_on_a_fault(&self) -> bool {

@@ -89,6 +89,8 @@ fn policies(server: &Server) -> Reply {
                 },
                 "phase": policy.spec.phase,
                 "mode": policy.spec.mode,
+                "modes": policy.spec.modes,
+                "overlays": policy.spec.overlays,
                 "digest": policy.module().map(|module| module.digest),
                 "revision": policy.revision,
                 "loadedAt": policy.loaded_at,

@@ -6,8 +6,8 @@ use serde_json::Value;
 
 use super::{
     API_VERSION, AllowExceptions, Capabilities, ConfigError, Exception, Expansion, FailurePolicy,
-    Limits, LookupKind, MatchCondition, Mode, Phase, Reinvocation, Rule, Selector, Severity, names,
-    resource, team,
+    Limits, LookupKind, MatchCondition, Mode, Phase, Reinvocation, Rule, ScopedMode, Selector,
+    Severity, modes, names, resource, team,
 };
 
 const SERVER_PATHS: [&str; 8] =
@@ -46,6 +46,9 @@ pub struct PolicySpec {
     /// `enforce` (default), `warn` or `audit`.
     #[serde(default)]
     pub mode: Mode,
+    /// Other modes for some namespaces. The first entry that fits wins.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub modes: Vec<ScopedMode>,
     /// Whether a fault denies (`Fail`, default) or allows with a warning (`Ignore`). Under `IgnoreOutage` it denies, but a failed call to the server allows.
     #[serde(default)]
     pub failure_policy: FailurePolicy,
@@ -106,6 +109,10 @@ pub struct PolicySpec {
     /// A candidate that runs on the same requests after they are answered.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub shadow: Option<Shadow>,
+    /// The PolicyOverlays that have changed it. Only `status.lastGood` has this written out.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(skip)]
+    pub overlays: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
@@ -228,11 +235,13 @@ impl PolicyDocument {
             );
         }
         if spec.phase == Phase::Convert
-            && (spec.mode != Mode::Enforce || spec.failure_policy != FailurePolicy::Fail)
+            && (spec.mode != Mode::Enforce
+                || !spec.modes.is_empty()
+                || spec.failure_policy != FailurePolicy::Fail)
         {
             return fail(
                 "spec.phase",
-                "a conversion cannot be skipped; remove mode and failurePolicy".into(),
+                "a conversion cannot be skipped; remove mode, modes and failurePolicy".into(),
             );
         }
         if spec.phase != Phase::Mutate && spec.reinvocation_policy == Reinvocation::Never {
@@ -265,6 +274,7 @@ impl PolicyDocument {
                 format!("{kind} is no kind; write one such as Ingress of networking.k8s.io/v1"),
             );
         }
+        modes::validate(&spec.modes)?;
         spec.capabilities.validate()?;
         spec.expansion.iter().try_for_each(|expansion| expansion.validate(spec))?;
         for (index, exception) in spec.exceptions.iter().enumerate() {

@@ -9,10 +9,11 @@ use serde_json::{Map, Value, json};
 
 use super::resource::UNREAD_METADATA;
 use super::test::TestSpec;
-use super::{API_VERSION, ExceptionSpec, PolicySpec};
+use super::{API_VERSION, ExceptionSpec, OverlaySpec, PolicySpec};
 
 /// The fields that a NamespacedPolicy cannot have, whatever their values.
-const NOT_FOR_TEAMS: [&str; 5] = ["allowExceptions", "excludeNamespaces", "gate", "path", "shadow"];
+const NOT_FOR_TEAMS: [&str; 6] =
+    ["allowExceptions", "excludeNamespaces", "gate", "modes", "path", "shadow"];
 
 /// A module that a Policy may name.
 pub struct KnownModule {
@@ -60,6 +61,7 @@ pub fn of_documents(modules: &[KnownModule]) -> Value {
         ("Policy", policy, false),
         ("NamespacedPolicy", team_policy, true),
         ("PolicyException", exception, true),
+        ("PolicyOverlay", spec::<OverlaySpec>(), false),
         ("PolicyTest", spec::<TestSpec>(), false),
     ];
     let names: Vec<_> = kinds.iter().map(|(kind, ..)| *kind).collect();

@@ -78,6 +78,7 @@ pub(super) fn confine(policy: &mut PolicyDocument, namespace: &str) -> Result<()
             !spec.namespace_selector.is_empty() && spec.namespace_selector != selector,
         ),
         ("allowExceptions", spec.allow_exceptions.is_some()),
+        ("modes", !spec.modes.is_empty()),
         ("gate", spec.gate.is_some()),
         ("shadow", spec.shadow.is_some()),
         ("phase", spec.phase == Phase::Convert),

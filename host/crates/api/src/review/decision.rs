@@ -10,6 +10,7 @@ use json_patch::PatchOperation;
 use serde::Serialize;
 
 use super::Fault;
+use crate::config::Mode;
 
 const MAX_MESSAGE_BYTES: usize = 64 << 10;
 const MAX_NOTE_BYTES: usize = 16 << 10;
@@ -36,6 +37,9 @@ pub struct Decision {
 pub struct PolicyOutcome {
     pub policy: Arc<str>,
     pub outcome: Outcome,
+    /// The mode that the policy had for this request. For an outcome that no mode changes, such as
+    /// an allow, it is `spec.mode`.
+    pub mode: Mode,
     /// Whether this outcome denied the request.
     pub denies: bool,
     /// The object after this policy's patch, if the patch was applied.

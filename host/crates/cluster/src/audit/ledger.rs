@@ -384,7 +384,13 @@ pub(super) mod tests {
         let mut decision = Decision::default();
         for (policy, outcome) in ["a", "b"].into_iter().zip(outcomes) {
             let policy = policy.into();
-            decision.outcomes.push(PolicyOutcome { policy, outcome, denies: false, object: None });
+            decision.outcomes.push(PolicyOutcome {
+                policy,
+                outcome,
+                mode: Default::default(),
+                denies: false,
+                object: None,
+            });
         }
         decision
     }

@@ -109,7 +109,7 @@ impl Auditor {
 
     /// If the Namespaces cannot be listed, the policies that select by their labels are left out.
     async fn learn_namespaces_for(&mut self, sets: &mut [&mut Routes], problems: &mut Vec<String>) {
-        let selects = |chain: &Chain| !chain.members[0].spec.namespace_selector.is_empty();
+        let selects = |chain: &Chain| chain.members.iter().any(|it| it.spec.selects_namespaces());
         if sets.iter().flat_map(|routes| routes.chains()).any(|(_, chain)| selects(chain))
             && let Err(error) = learn_namespaces(&self.client, &mut self.cluster).await
         {

@@ -21,6 +21,7 @@ mod isolation;
 mod leading;
 mod neighbours;
 mod observe;
+mod overlays;
 mod owners;
 mod pass;
 mod reconcile;

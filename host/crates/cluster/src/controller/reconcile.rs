@@ -163,6 +163,7 @@ impl<'a> Reconciler<'a> {
         super::records::keep(self.context, &self.term, pass).await;
         self.replacements.keep(&self.term, peers, &omissions, pass).await;
         exceptions::keep(self.context, &self.term, pass).await;
+        super::overlays::keep(self.context, &self.term, peers, pass).await;
         pass.note(self.replicas.remove_dead(&self.term).await);
     }
 

@@ -217,6 +217,11 @@ impl Facts {
             let message = format!("its look-ups are stale on {pod}, which has lost the API server");
             readiness = (Reason::Faulting, message);
         }
+        if let Some(spec) = serving.map(|policy| &policy.spec).filter(|it| !it.overlays.is_empty())
+        {
+            readiness.1 +=
+                &format!("; its mode is {}; {}", spec.mode, spec.local_notes().join("; "));
+        }
         let chain = serving.and_then(|policy| plan.selection.layout.chain(&policy.path));
         let mut paths = chain.into_iter().flat_map(Chain::paths);
         if let Some(added) = paths.find_map(|path| omissions.additions.get(path)) {

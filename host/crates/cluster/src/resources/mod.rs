@@ -20,6 +20,7 @@ use crate::report::Launch;
 pub(crate) const POLICY: &str = "Policy";
 pub(crate) const TEAM_POLICY: &str = "NamespacedPolicy";
 pub(crate) const EXCEPTION: &str = "PolicyException";
+pub(crate) const OVERLAY: &str = "PolicyOverlay";
 
 pub(crate) fn api_resource(kind: &str) -> ApiResource {
     let (group, version) = kinds::split(API_VERSION);
@@ -58,6 +59,7 @@ fn stores(watches_own: bool, followed: Followed) -> Watched {
         policies: follow(POLICY, Need::Required),
         team_policies: follow(TEAM_POLICY, Need::Optional),
         exceptions: follow(EXCEPTION, Need::Optional),
+        overlays: follow(OVERLAY, Need::Optional),
         followed,
     }
 }

@@ -72,6 +72,9 @@ pub struct PolicyRow {
     pub name: String,
     pub state: State,
     pub mode: Mode,
+    /// Its other modes and its overlays, in words.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub notes: Option<String>,
     pub revision: String,
     pub replicas: Vec<String>,
     /// What this revision has done on all replicas. None if it is not counted.
@@ -331,6 +334,7 @@ fn policies(replicas: &[&Replica], ledger: &Ledger) -> Vec<PolicyRow> {
                 .find(|(_, holds)| *holds)
                 .map_or(State::Live, |(state, _)| state),
             mode: serving[0].report.modes.get(name).copied().unwrap_or_default(),
+            notes: serving[0].report.notes.get(name).cloned(),
             revision: revision.clone(),
             usage: ledger.policy(name, revision).cloned(),
             replicas: serving.iter().map(|it| it.pod.clone()).collect(),

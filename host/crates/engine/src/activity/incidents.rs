@@ -134,7 +134,7 @@ impl Incidents {
         let mut subject = None;
         for policy in policies {
             let Some(each) = notable.get(&*policy.name) else { continue };
-            let Some(effect) = Effect::of(policy, &each.outcome) else { continue };
+            let Some(effect) = Effect::of(policy, each.mode, &each.outcome) else { continue };
             // A retiree has the name of its successor, and may have another mode.
             if (effect.lane() == Lane::Refused) != each.denies {
                 continue;
@@ -452,6 +452,7 @@ mod tests {
         decision.outcomes.push(PolicyOutcome {
             policy: policy.name.clone(),
             outcome: Outcome::denied(None, None, Some(message.into())),
+            mode: policy.spec.mode,
             denies: policy.enforces(),
             object: None,
         });
@@ -549,7 +550,13 @@ mod tests {
         for (name, outcome, denies) in
             [("mutator", Outcome::Patched(added), false), ("after-patch", denied, true)]
         {
-            let each = PolicyOutcome { policy: name.into(), outcome, denies, object: None };
+            let each = PolicyOutcome {
+                policy: name.into(),
+                outcome,
+                mode: Default::default(),
+                denies,
+                object: None,
+            };
             decision.outcomes.push(each);
         }
         incidents.note([&policy].into_iter(), &named("shop", 0), &decision);

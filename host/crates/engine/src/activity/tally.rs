@@ -11,6 +11,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tollgate_api::config::Counts;
+use tollgate_api::config::Mode;
 use tollgate_api::digest::Digest;
 use tollgate_api::review::{Fault, Outcome};
 use tollgate_plan::Version;
@@ -132,7 +133,7 @@ impl Tally {
         self.nanoseconds.fetch_add(elapsed.as_nanos() as u64, Relaxed);
     }
 
-    pub(crate) fn count(&self, version: &Version, outcome: &Outcome, is_dry_run: bool) {
+    pub(crate) fn count(&self, version: &Version, mode: Mode, outcome: &Outcome, is_dry_run: bool) {
         if is_dry_run {
             self.dry_runs.fetch_add(1, Relaxed);
             return;
@@ -140,8 +141,10 @@ impl Tally {
         self.matched.fetch_add(1, Relaxed);
         match outcome {
             Outcome::Allowed => {}
-            Outcome::Patched(_) if version.enforces() => drop(self.patched.fetch_add(1, Relaxed)),
-            _ => lock(&self.rest).count(version, outcome),
+            Outcome::Patched(_) if mode == Mode::Enforce => {
+                self.patched.fetch_add(1, Relaxed);
+            }
+            _ => lock(&self.rest).count(version, mode, outcome),
         }
     }
 
@@ -197,14 +200,14 @@ impl Tally {
 }
 
 impl Rest {
-    fn count(&mut self, version: &Version, outcome: &Outcome) {
+    fn count(&mut self, version: &Version, mode: Mode, outcome: &Outcome) {
         let counts = &mut self.total.counts;
         if let Outcome::Excepted(reason) = outcome {
             counts.excepted += 1;
             self.uses_since.count(reason);
         }
         counts.faults += u64::from(matches!(outcome, Outcome::Fault(_)));
-        let Some(effect) = Effect::of(version, outcome) else { return };
+        let Some(effect) = Effect::of(version, mode, outcome) else { return };
         match effect {
             // The answer is then a 429, and the API server asks again.
             Effect::FaultDenied if matches!(outcome, Outcome::Fault(Fault::Overloaded)) => {}
@@ -256,8 +259,8 @@ mod tests {
         ] {
             let version = version("modes", json!({"mode": mode, "failurePolicy": failure_policy}));
             let tally = Tally::of(&version);
-            tally.count(&version, outcome, false);
-            tally.count(&version, outcome, true);
+            tally.count(&version, version.spec.mode, outcome, false);
+            tally.count(&version, version.spec.mode, outcome, true);
             expected["matched"] = 1.into();
             assert_eq!(json!(tally.total().counts), expected, "{mode} {outcome:?}");
         }
@@ -267,7 +270,7 @@ mod tests {
     fn copies_of_a_revision_count_together_and_each_count_is_taken_once() {
         let first = version("copies", json!({}));
         let tally = Tally::of(&first);
-        Tally::of(&first).count(&first, &Outcome::denied(None, None, None), false);
+        Tally::of(&first).count(&first, first.spec.mode, &Outcome::denied(None, None, None), false);
         assert_eq!(Tally::of(&version("copies", json!({"order": 1}))).total().counts.matched, 0);
         let (taken, _) = tally.take();
         assert!(taken.counts.denied == 1 && !taken.history.is_empty());

@@ -57,11 +57,16 @@ impl Chain {
                     Box::pin(noted(journal, policy, shown, deadline, terms, &mut decision)).await
                 }
             };
+            let can_matter = !matches!(
+                judged,
+                Judgement::Unmet(_) | Judgement::Unchanged(Outcome::Allowed | Outcome::Excepted(_))
+            );
+            let mode = enforcement.mode(policy, &request, can_matter).await;
             let outcome = match judged {
                 Judgement::Unmet(_) => continue,
                 Judgement::Unchanged(outcome) => outcome,
                 Judgement::Patched(Patched { operations, json }) => {
-                    if enforcement.mode(policy) == Mode::Enforce {
+                    if mode == Mode::Enforce {
                         if position + 1 < self.members.len() {
                             defaults.note(&request, &operations, || policy.model());
                         }
@@ -72,12 +77,12 @@ impl Chain {
                     Outcome::Patched(operations)
                 }
             };
-            policy.observe(&outcome, started.elapsed());
+            policy.observe(&outcome, mode, started.elapsed());
             if members.note(policy, &outcome) {
-                policy.count(&request, &outcome);
+                policy.count(&request, mode, &outcome);
                 continue;
             }
-            enforce::apply(policy, enforcement, &request, outcome, &mut decision);
+            enforce::apply(policy, mode, enforcement, &request, outcome, &mut decision);
             if self.phase == Phase::Mutate && !decision.allowed() {
                 break;
             }

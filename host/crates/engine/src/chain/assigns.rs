@@ -8,17 +8,15 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
-use tokio::time::{Instant, timeout};
+use tokio::time::Instant;
 use tollgate_api::json;
 use tollgate_api::review::{Decision, Fault, Labels, Outcome, Request};
 use tollgate_mutators::Target;
 
+use super::modes::namespace_labels;
 use super::terms::{Terms, Turn};
 use super::{Chain, enforce};
 use crate::policy::Policy;
-
-/// How long a request waits for its namespace's labels.
-const LABELS_PATIENCE: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Default)]
 pub struct Assigns {
@@ -141,8 +139,10 @@ impl Assigns {
                 self.max_passes
             ));
             let mut failure = Decision::default();
+            let mode = terms.enforcement.mode(policy, original, true).await;
             enforce::apply(
                 policy,
+                mode,
                 terms.enforcement,
                 original,
                 Outcome::Fault(fault),
@@ -213,8 +213,9 @@ impl Member {
                 calls: Vec::new(),
             });
         }
-        self.policy().observe(&outcome, Duration::ZERO);
-        enforce::apply(self.policy(), terms.enforcement, request, outcome, decision);
+        let mode = self.policy().spec.mode;
+        self.policy().observe(&outcome, mode, Duration::ZERO);
+        enforce::apply(self.policy(), mode, terms.enforcement, request, outcome, decision);
     }
 }
 
@@ -234,17 +235,6 @@ fn conflict(policy: &Policy, all: &[(&Policy, Target)]) -> Option<String> {
             ))
         },
     )
-}
-
-async fn namespace_labels(policy: &Policy, request: &Request) -> Option<Labels> {
-    let name = &request.attributes.namespace;
-    match timeout(LABELS_PATIENCE, policy.grants()?.namespace(name)).await {
-        Ok(Ok(found)) => Labels::of(&found?),
-        Ok(Err(_)) | Err(_) => {
-            tracing::debug!(namespace = name, "its labels are not known to Gatekeeper's mutators");
-            None
-        }
-    }
 }
 
 /// A Namespace is selected by its own labels, which a mutator may have changed.

@@ -54,9 +54,9 @@ impl Chain {
             let checked = converted.and_then(|json| check(json, &before, desired_api_version));
             let outcome =
                 checked.as_ref().map_or_else(|f| Outcome::Fault(f.clone()), |_| Outcome::Allowed);
-            policy.observe(&outcome, started.elapsed());
+            policy.observe(&outcome, policy.spec.mode, started.elapsed());
             if let Some(tally) = policy.tally() {
-                tally.count(policy, &outcome, false);
+                tally.count(policy, policy.spec.mode, &outcome, false);
             }
             return checked.map_err(|fault| {
                 let secrets = Secrets::of(&before.kind, [object.get().as_bytes()]);

@@ -15,8 +15,15 @@ pub enum Enforcement {
 }
 
 impl Enforcement {
-    pub(super) fn mode(self, policy: &Policy) -> Mode {
-        if self == Self::Strict { Mode::Enforce } else { policy.spec.mode }
+    /// The mode in which an outcome applies. One that no mode changes is worth no look-up.
+    pub(super) async fn mode(self, policy: &Policy, request: &Request, can_matter: bool) -> Mode {
+        match self {
+            Self::Strict => Mode::Enforce,
+            Self::Configured if can_matter && !policy.spec.modes.is_empty() => {
+                super::modes::in_force(policy, request).await
+            }
+            Self::Configured => policy.spec.mode,
+        }
     }
 }
 
@@ -34,13 +41,13 @@ pub(super) fn pass_on_notes(
 
 pub(super) fn apply(
     policy: &Policy,
+    mode: Mode,
     enforcement: Enforcement,
     request: &Request,
     outcome: Outcome,
     decision: &mut Decision,
 ) {
     let name = &policy.name;
-    let mode = enforcement.mode(policy);
     // The message for the user, with a status code if the outcome would deny under `enforce`.
     let finding = match &outcome {
         Outcome::Allowed => None,
@@ -69,21 +76,21 @@ pub(super) fn apply(
         (Mode::Audit, Some(_)) => {}
     }
     if !policy.is_off_the_record() {
-        policy.count(request, &outcome);
-        log(policy, request, &outcome);
+        policy.count(request, mode, &outcome);
+        log(policy, mode, request, &outcome);
     }
     let applied = mode == Mode::Enforce && matches!(outcome, Outcome::Patched(_));
     let object = decision.mutated_object().filter(|_| applied).cloned();
-    decision.outcomes.push(PolicyOutcome { policy: name.clone(), outcome, denies, object });
+    decision.outcomes.push(PolicyOutcome { policy: name.clone(), outcome, mode, denies, object });
 }
 
-fn log(policy: &Policy, whole: &Request, outcome: &Outcome) {
+fn log(policy: &Policy, mode: Mode, whole: &Request, outcome: &Outcome) {
     let request = &whole.attributes;
     macro_rules! event {
         ($level:ident, $cause:expr) => {
             tracing::$level!(
                 policy = &*policy.name,
-                mode = %policy.spec.mode,
+                %mode,
                 uid = request.uid,
                 user = request.user_info.username,
                 kind = request.kind.kind,
@@ -132,7 +139,9 @@ mod tests {
     ) -> String {
         let policy = policy("p", json!({"mode": mode, "failurePolicy": failure_policy}));
         let mut decision = Decision::default();
-        apply(&policy, enforcement, &pod("shop"), outcome.clone(), &mut decision);
+        let mode =
+            if enforcement == Enforcement::Strict { Mode::Enforce } else { policy.spec.mode };
+        apply(&policy, mode, enforcement, &pod("shop"), outcome.clone(), &mut decision);
         assert_eq!(decision.outcomes[0].denies, !decision.allowed());
         let code = decision.denial().map(|(code, _)| code.to_string());
         let warning = decision.warnings().iter().map(|_| "warning".to_owned());
@@ -172,7 +181,7 @@ mod tests {
         let policy = policy("p", json!({"message": "ask the platform team"}));
         let mut decision = Decision::default();
         let denied = Outcome::denied(None, None, Some("no".into()));
-        apply(&policy, Enforcement::Configured, &pod("shop"), denied, &mut decision);
+        apply(&policy, Mode::Enforce, Enforcement::Configured, &pod("shop"), denied, &mut decision);
         assert_eq!(decision.denial(), Some((403, "p: no (ask the platform team)")));
     }
 

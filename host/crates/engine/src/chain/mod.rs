@@ -12,6 +12,7 @@ mod exempt;
 mod fit;
 mod holds;
 mod members;
+mod modes;
 mod rounds;
 mod terms;
 

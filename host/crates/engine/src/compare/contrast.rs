@@ -12,7 +12,6 @@ use super::names::Names;
 use super::objects::Pair;
 use super::peer::Answer;
 use super::{Cause, Doubt};
-use crate::chain::Enforcement;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Difference {
@@ -50,7 +49,6 @@ pub struct Ours<'a> {
     pub decision: &'a Decision,
     /// Whether a mutator's denial kept the request from the validators.
     pub has_stopped_early: bool,
-    pub enforcement: Enforcement,
     pub names: &'a Names,
 }
 
@@ -118,16 +116,8 @@ impl Ours<'_> {
         effects.filter(|(_, effect)| compares_objects || *effect != Effect::Changed).collect()
     }
 
-    fn mode(&self, policy: &str) -> Mode {
-        match (self.enforcement, self.names.policy(policy)) {
-            (Enforcement::Configured, Some(policy)) => policy.spec.mode,
-            _ => Mode::Enforce,
-        }
-    }
-
     fn warns(&self, each: &PolicyOutcome) -> bool {
-        self.mode(&each.policy) == Mode::Warn
-            && !matches!(each.outcome, Outcome::Allowed | Outcome::Excepted(_))
+        each.mode == Mode::Warn && !matches!(each.outcome, Outcome::Allowed | Outcome::Excepted(_))
     }
 
     fn of_denials(&self, theirs: &Answer) -> Vec<Difference> {
@@ -150,7 +140,7 @@ impl Ours<'_> {
         let warning: Vec<_> = outcomes.iter().filter(|each| self.warns(each)).collect();
         // An ignored fault has a warning of Tollgate's own, which is not the policy's.
         let is_ignored_fault = |each: &&PolicyOutcome| {
-            matches!(each.outcome, Outcome::Fault(_)) && self.mode(&each.policy) == Mode::Enforce
+            matches!(each.outcome, Outcome::Fault(_)) && each.mode == Mode::Enforce
         };
         let explained = warning.len() + outcomes.iter().filter(is_ignored_fault).count();
         let warnings = self.decision.warnings();
@@ -289,6 +279,13 @@ mod tests {
             decision.outcomes.push(PolicyOutcome {
                 policy: policy.into(),
                 outcome,
+                mode: if denies {
+                    Mode::Enforce
+                } else if policy == "w" {
+                    Mode::Warn
+                } else {
+                    Mode::Audit
+                },
                 denies,
                 object: None,
             });
@@ -306,8 +303,7 @@ mod tests {
     }
 
     fn differences(decision: &Decision, theirs: &Answer, objects: &Pair) -> String {
-        let enforcement = Enforcement::Configured;
-        let ours = Ours { decision, has_stopped_early: false, enforcement, names: &names() };
+        let ours = Ours { decision, has_stopped_early: false, names: &names() };
         let show = |it: Difference| format!("{:?} {}", it.kind, it.policy.unwrap_or("?".into()));
         Vec::from_iter(ours.differences(theirs, objects).into_iter().map(show)).join(", ")
     }
@@ -351,6 +347,7 @@ mod tests {
             decision.outcomes.push(PolicyOutcome {
                 policy: policy.into(),
                 outcome,
+                mode: Mode::Enforce,
                 denies: false,
                 object,
             });
@@ -376,13 +373,7 @@ mod tests {
         ] {
             let mut decision = objecting("a");
             decision.outcomes[0].outcome = Outcome::Fault(fault);
-            let enforcement = Enforcement::Configured;
-            let ours = Ours {
-                decision: &decision,
-                has_stopped_early: false,
-                enforcement,
-                names: &names(),
-            };
+            let ours = Ours { decision: &decision, has_stopped_early: false, names: &names() };
             assert_eq!(ours.doubt().is_some(), is_doubted);
         }
     }

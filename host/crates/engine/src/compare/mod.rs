@@ -136,12 +136,8 @@ impl Comparer {
         if mutated.allowed() {
             decision.absorb(self.dispatch(&self.validators, &subject.validated(object)).await);
         }
-        let ours = Ours {
-            decision: &decision,
-            has_stopped_early: !mutated.allowed(),
-            enforcement: self.setting.enforcement,
-            names: &self.names,
-        };
+        let ours =
+            Ours { decision: &decision, has_stopped_early: !mutated.allowed(), names: &self.names };
         let doubt = match answer.doubt.clone().or_else(|| ours.doubt()) {
             None => self.guess(&input, &decision).await.map(|it| Doubt::new(Cause::Guess, it)),
             doubt => doubt,

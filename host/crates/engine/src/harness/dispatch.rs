@@ -89,7 +89,7 @@ fn with_namespace(chain: &Chain, cluster: Option<&Cluster>, mut request: Request
         request.namespace_object = cluster.and_then(|cluster| cluster.namespace_object(&request));
     }
     // One of Gatekeeper's mutators runs the others too, whatever their selectors.
-    if chain.converges() || chain.members.iter().any(|it| !it.spec.namespace_selector.is_empty()) {
+    if chain.converges() || chain.members.iter().any(|it| it.spec.selects_namespaces()) {
         request.namespace_labels =
             cluster.and_then(|cluster| cluster.namespace_labels(&request)).map(Into::into);
     }

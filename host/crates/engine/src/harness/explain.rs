@@ -12,7 +12,6 @@ use super::cluster::Cluster;
 use super::dispatch::{dispatch, prepared};
 use super::subject::Subject;
 use crate::chain::{Journal, Terms, Turn};
-use crate::policy::Policy;
 use crate::routes::Routes;
 
 #[derive(Serialize)]
@@ -102,12 +101,17 @@ fn of_turns(turns: &[Turn], decision: &Decision) -> Explanation {
         outcome: Some(said.outcome.name()),
         patch: if let Outcome::Patched(patch) = &said.outcome { patch.clone() } else { Vec::new() },
         microseconds: Some(turns.iter().map(|turn| turn.elapsed.as_micros()).sum()),
-        ..Explanation::unrun(&policy.name, true, in_words(policy, &said.outcome, said.denies))
+        ..Explanation::unrun(
+            &policy.name,
+            true,
+            [vec![in_words(said.mode, &said.outcome, said.denies)], policy.spec.local_notes()]
+                .concat()
+                .join("; "),
+        )
     }
 }
 
-fn in_words(policy: &Policy, outcome: &Outcome, denies: bool) -> String {
-    let mode = policy.spec.mode;
+fn in_words(mode: Mode, outcome: &Outcome, denies: bool) -> String {
     let message = outcome.message().unwrap_or_default();
     match (outcome, mode == Mode::Enforce) {
         (Outcome::Allowed, _) => "allowed".into(),

@@ -5,7 +5,9 @@
 
 use std::collections::BTreeSet;
 
+use crate::chain::Enforcement;
 use serde_json::json;
+use tollgate_api::config::Mode;
 use tollgate_api::config::{Phase, Rule};
 use tollgate_api::document::Document;
 use tollgate_api::kinds;
@@ -90,11 +92,14 @@ impl Judged<'_> {
             }
             _ => request.clone(),
         };
-        let terms =
+        let mut terms =
             Terms { exemptions: self.cluster.exemptions.of(&request).to_vec(), ..Terms::default() };
+        if policy.spec.mode_in(&request.attributes.namespace, None) == Err(Mode::Enforce) {
+            terms.enforcement = Enforcement::Strict;
+        }
         let (decision, calls) = watch_calls(call_all(&own, None, &request, terms)).await;
-        let selects_by_labels =
-            policy.spec.namespace_selector.keys().any(|key| key != Labels::NAMESPACE_NAME);
+        let selects_by_labels = policy.spec.mode_in(&request.attributes.namespace, None).is_err()
+            || policy.spec.namespace_selector.keys().any(|key| key != Labels::NAMESPACE_NAME);
         let has_effect = !decision.allowed() || !decision.patch().is_empty();
         let has_asked = calls.iter().any(|call| call.is_for_a_namespace);
         (has_asked && policy.reads_namespace_object()) || (selects_by_labels && has_effect)

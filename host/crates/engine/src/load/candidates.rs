@@ -9,6 +9,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use serde_json::json;
+use tollgate_api::config::{Mode, PolicyDocument};
 use tollgate_api::digest::Digest;
 use tollgate_api::matcher::TeamExemption;
 use tollgate_files::{Doubt, Files};
@@ -20,6 +21,7 @@ use super::error::LoadError;
 use super::followed::{Documents, Gathered, Records};
 use super::last_good::LastGood;
 use super::loader::Loader;
+use super::overlays::{self, Holder, Overlays};
 use super::pool::KnownPolicies;
 use super::resources::{self, Generation, Resource, Resources, Settled};
 use super::turns::Turns;
@@ -76,6 +78,7 @@ pub(super) struct Candidates {
     pub exemptions: BTreeMap<Origin, Vec<Arc<TeamExemption>>>,
     /// Whether some team's policy was left for the next load.
     pub has_backlog: bool,
+    pub overlays: Overlays,
     pub files: Files,
 }
 
@@ -104,6 +107,7 @@ impl Candidates {
         loader: &mut Loader,
         sources: &[Source],
         Stored { resources, followed, remembered }: Stored<'_>,
+        overlays: overlays::Reading<'_>,
         options: Options,
         pool: KnownPolicies,
         files: Files,
@@ -129,6 +133,7 @@ impl Candidates {
             found: Self { pool, ..Self::default() },
         };
         let units = gatherer.loader.read(sources, &mut gatherer.load).await;
+        gatherer.found.overlays = overlays.gather(&units, resources, &gatherer.load.reading.files);
         for (position, units) in units.into_iter().enumerate() {
             gatherer.source(position, units).await;
         }
@@ -187,7 +192,10 @@ impl Gatherer<'_> {
         for contents in units {
             let origin = Origin::Source { source: position, name: contents.origin.as_str().into() };
             self.load.needs_caches = self.options.occasion == Occasion::Reload;
+            let standing = self.found.overlays.by_holder.get(&Holder::Unit(origin.clone()));
+            let refusal = standing.and_then(|standing| standing.refusal.clone());
             let mut unit = self.unit(origin, contents).await;
+            unit.failure = unit.failure.or(refusal);
             if self.options.tolerance == Tolerance::Everything
                 || unit.failure.as_ref().is_some_and(|each| each.cause != Cause::Invalid)
             {
@@ -206,7 +214,9 @@ impl Gatherer<'_> {
         {
             return self.found.units.push(Unit::unloaded(origin, failure, true).into());
         }
-        if let Some(unit) = self.settled_unit(resource).await {
+        // What is settled does not say under which overlays it was.
+        let is_overlaid = self.found.overlays.of(&resource.generation.name).next().is_some();
+        if !is_overlaid && let Some(unit) = self.settled_unit(resource).await {
             return self.found.units.push(unit);
         }
         self.edition = self.loader.assessor.edition();
@@ -237,17 +247,13 @@ impl Gatherer<'_> {
                 self.load.needs_caches = self.options.occasion != Occasion::Command;
                 unit = self.unit(unit.origin, resource.contents()).await;
             }
-            unit.fallback = Fallback::LastGood {
-                version,
-                is_current: resource.is_status_current(),
-                mode: resource.mode(),
-            };
+            unit.fallback = self.fallback_of(resource, version);
         }
         team.into_iter().for_each(|team| self.turns.spend(team, started.elapsed()));
         let is_invalid =
             unit.failure.as_ref().is_some_and(|failure| failure.cause == Cause::Invalid);
         let unit = Arc::new(unit);
-        if let Some(policy) = self.settled(&unit) {
+        if let Some(policy) = self.settled(&unit).filter(|_| !is_overlaid) {
             resource.settle(Settled {
                 unit: unit.clone(),
                 policies: vec![policy],
@@ -266,6 +272,28 @@ impl Gatherer<'_> {
             });
         }
         self.found.units.push(unit);
+    }
+
+    /// The last good version takes the modes of the failing generation and of its overlays, so that
+    /// `mode: audit` always frees a cluster.
+    fn fallback_of(&self, resource: &Resource, last_good: Option<Arc<Version>>) -> Fallback {
+        let overlays = || self.found.overlays.of(&resource.generation.name).map(|it| &it.spec);
+        let mode = overlays().filter_map(|it| it.mode).last().or(resource.mode());
+        let modes = overlays().filter_map(|it| it.modes.clone()).last().or(resource.modes());
+        let strictest = mode
+            .zip(modes)
+            .map(|(mode, modes)| modes.iter().map(|it| it.mode).fold(mode, Mode::min));
+        let weakened = |version: Arc<Version>| match strictest {
+            Some(strictest) if !version.spec.modes.is_empty() => {
+                version.no_stricter_than(strictest)
+            }
+            _ => version,
+        };
+        Fallback::LastGood {
+            version: last_good.map(weakened),
+            is_current: resource.is_status_current(),
+            mode,
+        }
     }
 
     /// What an earlier load made of the resource, unless it must be loaded again.
@@ -309,9 +337,12 @@ impl Gatherer<'_> {
             contents;
         self.found.exemptions.extend((!origin.is_resource()).then(|| (origin.clone(), exemptions)));
         self.found.digests.extend(digest.map(|digest| (origin.clone(), digest)));
-        let salvaged = salvaged.into_iter().filter(|document| self.loader.is_wanted(document));
+        let salvaged = salvaged
+            .into_iter()
+            .filter_map(|mut document| self.overlay(&origin, &mut document).then_some(document));
+        let versions = salvaged.map(|document| Version::unavailable(document, &[])).collect();
         let mut unit = Unit {
-            versions: salvaged.map(|document| Version::unavailable(document, &[])).collect(),
+            versions,
             tests: tests
                 .into_iter()
                 .enumerate()
@@ -323,12 +354,18 @@ impl Gatherer<'_> {
             fallback: Fallback::Running,
             origin,
         };
-        for definition in definitions {
-            if !self.loader.is_wanted(&definition.document) {
+        for mut definition in definitions {
+            let mut overlays = self.found.overlays.of(&definition.document.name);
+            let as_written =
+                overlays.any(|it| it.spec.settings.is_some()).then(|| definition.clone());
+            drop(overlays);
+            if !self.overlay(&unit.origin, &mut definition.document) {
                 unit.gated_off.push(definition.document.name);
                 continue;
             }
-            let version = match self.loader.policy(&definition, &mut self.load).await {
+            let loading =
+                self.loader.overlaid_policy(&definition, as_written.as_ref(), &mut self.load);
+            let version = match loading.await {
                 Ok(policy) => {
                     self.found.pool.extend([&policy]);
                     policy.version.clone()
@@ -336,7 +373,11 @@ impl Gatherer<'_> {
                 Err(error) => {
                     // An invalid unit is reported as invalid, even if it also has a temporary
                     // failure.
-                    let failures = unit.failure.take().into_iter().chain([Failure::from(error)]);
+                    let failures = unit
+                        .failure
+                        .take()
+                        .into_iter()
+                        .chain([failure_of(error, &definition.document)]);
                     unit.failure = failures.min_by_key(|failure| failure.cause != Cause::Invalid);
                     let rules = self
                         .load
@@ -357,6 +398,16 @@ impl Gatherer<'_> {
             unit.versions.push(version);
         }
         unit
+    }
+
+    /// Applies the overlays, and says whether the policy is to load. A followed resource has none,
+    /// since its engine's stage decides its mode.
+    fn overlay(&mut self, origin: &Origin, document: &mut PolicyDocument) -> bool {
+        let is_gate_open = self.loader.is_wanted(document);
+        if matches!(origin, Origin::Followed { .. }) {
+            return is_gate_open;
+        }
+        self.found.overlays.apply(document).unwrap_or(is_gate_open)
     }
 
     fn test(&mut self, id: String, document: TestDocument) -> Test {
@@ -408,4 +459,15 @@ impl Gatherer<'_> {
         }
         Some(Version::unavailable(definition.document, &rules))
     }
+}
+
+/// Names the policy's overlays, since the file that the error points to may not hold the mistake.
+fn failure_of(error: LoadError, document: &PolicyDocument) -> Failure {
+    let mut failure = Failure::from(error);
+    for overlay in &document.spec.overlays {
+        let note = format!(" (changed by PolicyOverlay {overlay})");
+        failure.message += &note;
+        failure.outline += &note;
+    }
+    failure
 }

@@ -15,6 +15,7 @@ pub mod followed;
 mod last_good;
 mod loader;
 pub mod outline;
+pub mod overlays;
 mod pool;
 mod reload;
 mod resources;

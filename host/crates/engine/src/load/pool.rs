@@ -23,12 +23,11 @@ impl KnownPolicies {
         {
             return same.clone();
         }
-        let policy = Arc::new(
-            match known.iter().find(|each| each.version.with_mode(version.spec.mode) == *version) {
+        let policy =
+            Arc::new(match known.iter().find(|each| each.differs_only_in_modes(version)) {
                 Some(alike) => alike.serving(version.clone(), role),
                 None => Policy::unavailable(version.clone(), role),
-            },
-        );
+            });
         known.push(policy.clone());
         policy
     }

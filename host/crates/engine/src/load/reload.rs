@@ -23,6 +23,7 @@ use super::Watched;
 use super::candidates::{Candidates, Occasion, Options, Stored};
 use super::followed::{Documents, FollowedResource};
 use super::loader::Loader;
+use super::overlays::Inputs;
 use super::resources::{self, Generation, Resources};
 use super::select::Loaded;
 use super::start::{self, StartError, Tolerance};
@@ -149,7 +150,9 @@ impl Reloader {
         let mut _discarded = None;
         loop {
             // Any failure may be temporary, so all of them are retried.
-            let is_failing = has_panicked || !self.loaded.borrow().selection.failures.is_empty();
+            let is_failing = has_panicked
+                || !self.loaded.borrow().selection.failures.is_empty()
+                || self.loaded.borrow().overlays.has_refusals();
             retry = tokio::select! {
                 () = watcher.changed(&self.files) => FIRST_RETRY,
                 () = self.resources_changed() => FIRST_RETRY,
@@ -197,23 +200,20 @@ impl Reloader {
         }
         let occasion = if is_starting { Occasion::Start } else { Occasion::Reload };
         let options = Options { wait, occasion, tolerance: self.tolerance };
-        let files = self.files.for_next_load();
-        let mut candidates = Candidates::gather(
-            &mut self.loader,
-            &self.sources,
-            Stored {
+        let inputs = Inputs {
+            sources: &self.sources,
+            stored: Stored {
                 resources: &self.read,
                 followed: &self.followed,
                 remembered: &serving.records,
             },
+            overlays: self.resources.as_ref().map(|watched| watched.overlays.last_known()),
+            exemptions: &self.stored,
             options,
-            serving.pool(),
-            files,
-        )
-        .await;
-        candidates.hold_back_unfinished_files(&serving.selection);
-        let loaded =
-            serving.next(&mut candidates, self.stored.clone(), &self.followed, is_starting).await;
+            serving: &serving,
+            files: &|| self.files.for_next_load(),
+        };
+        let (mut candidates, loaded) = inputs.load(&mut self.loader).await;
         self.has_backlog = candidates.has_backlog;
         self.files = std::mem::take(&mut candidates.files);
         (candidates, loaded)
@@ -246,6 +246,10 @@ impl Reloader {
                     .exceptions
                     .read(Objects::version)
                     .is_ok_and(|now| now != self.stored.version)
+                || watched
+                    .overlays
+                    .read(Objects::version)
+                    .is_ok_and(|now| now != serving.overlays.version)
             {
                 return;
             }
@@ -262,7 +266,12 @@ impl Reloader {
             candidates.artifacts.iter().partition(|(origin, _)| has_failed(origin));
         let mut passed: HashSet<_> =
             refused.iter().map(|(_, fetched)| &fetched.reference).collect();
-        for (_, fetched) in used.iter().filter(|(_, fetched)| passed.insert(&fetched.reference)) {
+        // Nor while an overlay names a policy that is gone, since a replica may not start with that.
+        let is_sound = loaded.overlays.by_holder.values().all(|it| it.shortfall.is_none())
+            || self.resources.is_some();
+        for (_, fetched) in
+            used.iter().filter(|(_, fetched)| is_sound && passed.insert(&fetched.reference))
+        {
             self.loader.registry.keep(fetched);
         }
         for (origin, digest) in candidates.digests.iter().filter(|(origin, _)| !has_failed(origin))

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Instant;
 
 use serde_json::Value;
-use tollgate_api::config::{ConfigError, Mode, PolicyDocument, team_of};
+use tollgate_api::config::{ConfigError, Mode, PolicyDocument, ScopedMode, team_of};
 use tollgate_api::digest::Digest;
 use tollgate_api::json;
 use tollgate_objects::Object;
@@ -177,6 +177,13 @@ impl Resource {
 
     pub fn mode(&self) -> Option<Mode> {
         json::typed(&self.document["spec"]["mode"]).ok()
+    }
+
+    /// Its `modes`, or None if they are not valid.
+    pub fn modes(&self) -> Option<Vec<ScopedMode>> {
+        json::typed::<Option<_>>(&self.document["spec"]["modes"])
+            .ok()
+            .map(Option::unwrap_or_default)
     }
 
     pub fn is_status_current(&self) -> bool {

@@ -13,6 +13,7 @@ use tollgate_plan::{
 use super::candidates::Candidates;
 use super::followed::{self, Documents, FollowedResource, Outcome, Records};
 use super::outline;
+use super::overlays::Overlays;
 use super::pool::KnownPolicies;
 use super::resources::Generation;
 use crate::exemptions::Exemptions;
@@ -33,7 +34,7 @@ pub struct Loaded {
     pub errors: Vec<String>,
     /// The same for the health port, with no setting quoted.
     pub outlines: Vec<String>,
-    /// The policies whose feature gate is off.
+    /// The policies that a feature gate or an overlay turns off.
     pub gated_off: Vec<String>,
     /// The generation of each Policy resource that this load read.
     pub generations: Vec<Generation>,
@@ -46,6 +47,7 @@ pub struct Loaded {
     /// The digest of the first file of the sources, as last loaded.
     pub(crate) first_file: Option<Digest>,
     pub exemptions: Arc<Exemptions>,
+    pub overlays: Overlays,
     /// Those of the exemptions that come from files and bundles.
     written: BTreeMap<Origin, Vec<Arc<TeamExemption>>>,
     /// The tests in force, by id.
@@ -129,6 +131,7 @@ impl Loaded {
             records: followed.records,
             has_all_records: documents.is_complete,
             exemptions: stored.into(),
+            overlays: Overlays::default(),
             written,
             tests: tests
                 .map(|test| (test.id.clone(), candidates.tests[&test.id].clone()))

@@ -1,18 +1,16 @@
 //! This module checks the first load. No old version exists yet to fall back on, so a broken source
 //! ends the process unless its failure is tolerated.
 
-use std::sync::Arc;
-
 use tollgate_files::Files;
 use tollgate_oci::Wait;
 use tollgate_plan::{Cause, Conflict, Failure};
 
 use super::Watched;
 pub use super::candidates::Tolerance;
-use super::candidates::{Candidates, Occasion, Options, Stored};
+use super::candidates::{Occasion, Options, Stored};
 use super::followed::{Documents, Records};
 use super::loader::Loader;
-use super::pool::KnownPolicies;
+use super::overlays::Inputs;
 use super::resources::Resources;
 use super::select::Loaded;
 use crate::exemptions::Exemptions;
@@ -53,6 +51,9 @@ pub async fn load_what_works(
     check(&loader, &loaded, Tolerance::Everything, true)?;
     for warning in &followed.warnings {
         tracing::warn!("{warning}");
+    }
+    for problem in loaded.overlays.problems(|failure| &failure.message) {
+        tracing::warn!("{problem}");
     }
     let mut problems = followed.unlisted;
     for (origin, Failure { message, .. }) in &loaded.selection.failures {
@@ -95,13 +96,16 @@ async fn load(
     let stored = watched.map(|watched| Exemptions::stored(&watched.exceptions.last_known()));
     let options = Options { wait: Wait::UntilFetched, occasion: Occasion::Command, tolerance };
     loader.models().describe(&[]).await;
-    let known = KnownPolicies::default();
-    let files = Files::default();
-    let read = Stored { resources: &resources, followed, remembered: &Records::new() };
-    let mut candidates = Candidates::gather(loader, sources, read, options, known, files).await;
-    candidates.units.iter_mut().for_each(|unit| Arc::make_mut(unit).tests.clear());
-    let loaded =
-        Loaded::default().next(&mut candidates, stored.unwrap_or_default(), followed, true).await;
+    let inputs = Inputs {
+        sources,
+        stored: Stored { resources: &resources, followed, remembered: &Records::new() },
+        overlays: watched.map(|watched| watched.overlays.last_known()),
+        exemptions: &stored.unwrap_or_default(),
+        options,
+        serving: &Loaded::default(),
+        files: &Files::default,
+    };
+    let (candidates, loaded) = inputs.load(loader).await;
     (loaded, candidates.units.iter().flat_map(|unit| unit.gated_off.clone()).collect())
 }
 

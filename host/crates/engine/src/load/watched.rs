@@ -15,6 +15,7 @@ pub struct Watched {
     pub policies: Arc<Store>,
     pub team_policies: Arc<Store>,
     pub exceptions: Arc<Store>,
+    pub overlays: Arc<Store>,
     pub followed: Followed,
 }
 
@@ -23,8 +24,8 @@ pub struct Watched {
 pub struct PolicyObjects([Objects; 2]);
 
 impl Watched {
-    pub fn stores(&self) -> [&Arc<Store>; 3] {
-        [&self.policies, &self.team_policies, &self.exceptions]
+    pub fn stores(&self) -> [&Arc<Store>; 4] {
+        [&self.policies, &self.team_policies, &self.exceptions, &self.overlays]
     }
 
     /// Waits for the first list of each kind, and fails if one of `tollgate.dev` does.

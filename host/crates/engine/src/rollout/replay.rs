@@ -253,7 +253,13 @@ mod tests {
             decision.deny(403, None, "no");
         }
         warnings.iter().for_each(|warning| decision.warn(warning));
-        decision.outcomes.push(PolicyOutcome { policy: "p".into(), outcome, denies, object: None });
+        decision.outcomes.push(PolicyOutcome {
+            policy: "p".into(),
+            outcome,
+            mode: Default::default(),
+            denies,
+            object: None,
+        });
         decision
     }
 

@@ -75,6 +75,7 @@ pub(super) fn merge(fetched: &Fetched, units: Vec<Contents>) -> Contents {
         match unit.error {
             None => {
                 whole.definitions.extend(unit.definitions);
+                whole.overlays.extend(unit.overlays);
                 whole.tests.extend(unit.tests);
                 whole.exemptions.extend(unit.exemptions);
             }

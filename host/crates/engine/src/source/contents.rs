@@ -7,7 +7,8 @@ use std::sync::Arc;
 use bytes::Bytes;
 use serde_json::Value;
 use tollgate_api::config::{
-    API_VERSION, ConfigError, PolicyDocument, PolicyException, PolicySpec, PolicyTest, Reinvocation,
+    API_VERSION, ConfigError, PolicyDocument, PolicyException, PolicyOverlay, PolicySpec,
+    PolicyTest, Reinvocation,
 };
 use tollgate_api::digest::Digest;
 use tollgate_api::document::{self, Document, DocumentError};
@@ -33,6 +34,7 @@ pub struct Contents {
     pub definitions: Vec<Definition>,
     pub tests: Vec<TestDocument>,
     pub exemptions: Vec<Arc<TeamExemption>>,
+    pub overlays: Vec<Arc<PolicyOverlay>>,
     /// The valid parts of the unit's invalid Policy documents.
     pub salvaged: Vec<PolicyDocument>,
     pub error: Option<SourceError>,
@@ -50,6 +52,7 @@ pub struct Contents {
     pub has_namesake: bool,
 }
 
+#[derive(Clone)]
 pub struct Definition {
     pub document: PolicyDocument,
     pub module: ModuleRef,
@@ -196,6 +199,9 @@ impl Contents {
             }),
             Some("PolicyException") => PolicyException::parse(value)
                 .map(|exception| self.exemptions.push(TeamExemption::new(&exception).into())),
+            Some("PolicyOverlay") => {
+                PolicyOverlay::parse(value).map(|overlay| self.overlays.push(overlay.into()))
+            }
             _ => self.define(value, path.parent().unwrap_or(path), &place),
         };
         added.map_err(|cause| SourceError::Config { line: place.of_field(&cause), cause })
@@ -209,6 +215,12 @@ impl Contents {
     ) -> Result<(), ConfigError> {
         let document = PolicyDocument::parse(value)
             .inspect_err(|_| self.salvaged.extend(PolicyDocument::salvage(value)))?;
+        if !document.spec.overlays.is_empty() {
+            return Err(ConfigError::field(
+                "spec.overlays",
+                "a PolicyOverlay names its policies; remove this",
+            ));
+        }
         self.definitions.push(Definition {
             place: Some(place.clone()),
             ..Definition::new(document, directory)
@@ -226,6 +238,7 @@ impl Contents {
         !self.has_own_documents()
             && !self.is_used
             && self.exemptions.is_empty()
+            && self.overlays.is_empty()
             && self.unbound.is_empty()
     }
 }

@@ -63,6 +63,7 @@ impl Directory {
         let counts = |unit: &Contents| {
             !unit.definitions.is_empty()
                 || !unit.exemptions.is_empty()
+                || !unit.overlays.is_empty()
                 || unit.error.is_some()
                 || (are_others && unit.is_used)
         };

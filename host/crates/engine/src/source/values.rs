@@ -16,6 +16,8 @@ pub struct ChartValues {
     #[serde(default, deserialize_with = "or_default")]
     policy_tests: Map<String, Value>,
     #[serde(default, deserialize_with = "or_default")]
+    overlays: Map<String, Value>,
+    #[serde(default, deserialize_with = "or_default")]
     pub sources: Vec<String>,
     #[serde(default, deserialize_with = "or_default")]
     pub feature_gates: FeatureGates,
@@ -42,6 +44,7 @@ impl ChartValues {
     pub(super) fn documents(&self) -> impl Iterator<Item = (Vec<String>, Value)> {
         let kinds = [
             ("Policy", ("policies", &self.policies)),
+            ("PolicyOverlay", ("overlays", &self.overlays)),
             ("PolicyTest", ("policyTests", &self.policy_tests)),
         ];
         kinds.into_iter().flat_map(|(kind, (key, specs))| {

@@ -12,7 +12,8 @@ use http::{Request, Response};
 use reqsign_aws_v4::{
     AssumeRoleWithWebIdentityCredentialProvider, ECSCredentialProvider, RequestSigner,
 };
-use reqsign_core::{Context, CryptoProvider, Error, FileRead, HttpSend, OsEnv, Signer};
+use reqsign_core::crypto::CryptoProvider;
+use reqsign_core::{Context, Error, FileRead, HttpSend, OsEnv, Signer};
 use serde::Deserialize;
 use tollgate_api::digest::Digest;
 

@@ -29,6 +29,29 @@ pub struct Rights {
     pub confined_to: Option<String>,
 }
 
+impl Rights {
+    /// Whether they reach no kind, registry, Secret or service that the others do not.
+    pub fn are_within(&self, others: &Self) -> bool {
+        let Capabilities {
+            authorizer,
+            dns,
+            registries,
+            pull_secrets,
+            key_secrets,
+            urls,
+            detected: _,
+        } = &self.capabilities;
+        let granted = &others.capabilities;
+        self.lookups.iter().all(|kind| others.lookups.contains(kind))
+            && (!authorizer || granted.authorizer)
+            && (!dns || granted.dns)
+            && registries.iter().all(|host| granted.registries.contains(host))
+            && (!pull_secrets || granted.pull_secrets)
+            && key_secrets.iter().all(|secret| granted.key_secrets.contains(secret))
+            && urls.iter().all(|url| granted.urls.contains(url))
+    }
+}
+
 #[derive(Clone)]
 pub struct Grants(Arc<Opened>);
 

@@ -109,7 +109,7 @@ impl PolicyLine {
                 State::Differs => format!("only on {}", row.replicas.join(", ")),
                 State::Uncalled => "no request can reach it".into(),
                 State::Waiting => "it waits for a CRD".into(),
-                State::Live => String::new(),
+                State::Live => row.notes.clone().unwrap_or_default(),
             },
             mode: Some(row.mode),
             revision: row.revision.clone(),
@@ -120,7 +120,7 @@ impl PolicyLine {
             let (standing, detail) = match row.state {
                 Inactivity::Unloaded => (Standing::Unloaded, "no version of it has loaded"),
                 Inactivity::Retiring => (Standing::Retiring, "an earlier version still judges"),
-                Inactivity::Off => (Standing::Off, "its feature gate is off"),
+                Inactivity::Off => (Standing::Off, "its feature gate or an overlay turns it off"),
             };
             Self { name: row.name.clone(), standing, detail: detail.into(), ..Self::default() }
         });

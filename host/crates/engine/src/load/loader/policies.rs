@@ -5,10 +5,11 @@ use std::borrow::Cow;
 use std::path::Path;
 use std::sync::{Arc, Weak};
 
-use tollgate_api::config::{Phase, PolicyDocument, team_of};
+use tollgate_api::config::{ConfigError, Phase, PolicyDocument, PolicySpec, team_of};
 use tollgate_kinds::Model;
 use tollgate_plan::{Version, WebhookError};
 use tollgate_sandbox::Module;
+use tollgate_sandbox::lookup::Rights;
 
 use super::Loader;
 use crate::findings::Assessed;
@@ -44,6 +45,32 @@ impl Loader {
             }
         }
         Ok(policy)
+    }
+
+    /// Like [`Self::policy`]. An interpreter's grants follow from its settings, so if an overlay has
+    /// changed those, they must need no more than the policy does `as_written`.
+    pub async fn overlaid_policy(
+        &mut self,
+        definition: &Definition,
+        as_written: Option<&Definition>,
+        load: &mut Load,
+    ) -> Result<Arc<Policy>, LoadError> {
+        let policy = self.policy(definition, load).await?;
+        let rights_of = |policy: &Policy| policy.grants().map(|grants| grants.rights().clone());
+        let Some((as_written, needed)) = as_written.zip(rights_of(&policy)) else {
+            return Ok(policy);
+        };
+        let PolicySpec { lookups, capabilities, .. } = as_written.document.spec.clone();
+        let stated = Rights { lookups, capabilities, ..Rights::default() };
+        if needed.are_within(&stated) || policy.spec.settings == as_written.document.spec.settings {
+            return Ok(policy);
+        }
+        let original = self.reuse_or_build(as_written, load).await.ok();
+        if original.and_then(|it| rights_of(&it)).is_some_and(|it| needed.are_within(&it)) {
+            return Ok(policy);
+        }
+        let cause = "they need a look-up or a capability that the policy lacks, and an overlay cannot add one";
+        Err(LoadError::policy(&policy.name, ConfigError::field("spec.settings", cause)))
     }
 
     /// Brings the findings of a resource up to date. Returns whether it has new ones.

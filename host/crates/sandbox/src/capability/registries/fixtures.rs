@@ -108,7 +108,7 @@ impl Fixture {
         let signatures = verified(self.signatures);
         let attestations = verified(self.attestations);
         let checked_at = self.checked_at.unwrap_or_else(Timestamp::now);
-        Evidence { digest, checked_at, signatures, attestations, refused }
+        Evidence { digest, checked_at, signatures, attestations, refused, unverifiable: None }
     }
 }
 
