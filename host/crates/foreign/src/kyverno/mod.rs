@@ -72,7 +72,10 @@ impl<'a> Library<'a> {
             (CLASSIC, "CleanupPolicy" | "ClusterCleanupPolicy") | (MODERN, "DeletingPolicy") => {
                 Err(not_admission("it deletes objects on a schedule, which is a controller's work"))
             }
-            (CLASSIC | MODERN, _) => Err(not_admission("it is not for admission")),
+            (CLASSIC | MODERN, _) => Err(not_admission(
+                "it is none of Kyverno's kinds for admission, such as ClusterPolicy, \
+                 ValidatingPolicy or PolicyException; check how its kind is spelt",
+            )),
             _ => Ok(Part::Used),
         }
     }
