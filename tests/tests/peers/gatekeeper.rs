@@ -11,7 +11,8 @@ use tollgate_tests::{
 use crate::import::{file_of, import, names, serve_as_they_are, written};
 
 pub fn template(kind: &str, target: Value) -> Value {
-    let schema = json!({"properties": {"word": {"type": "string", "default": "no"}}});
+    let word = json!({"type": "string", "default": "no"});
+    let schema = json!({"type": "object", "properties": {"word": word}});
     json!({
         "apiVersion": "templates.gatekeeper.sh/v1", "kind": "ConstraintTemplate",
         "metadata": {"name": kind.to_lowercase()},

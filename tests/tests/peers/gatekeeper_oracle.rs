@@ -75,7 +75,14 @@ fn generated_objects_get_gatekeepers_denials_and_warnings() {
         let ours = (violations(denials, ": ["), violations(warnings, ": ["));
         assert_eq!(ours.0.len() + ours.1.len(), count, "{result}");
         // Gatekeeper takes up its mutators and templates one by one.
-        wait::until(&format!("Gatekeeper says {ours:?}"), || theirs(&review) == ours);
+        let mut last = None;
+        wait::until(&format!("Gatekeeper says {ours:?}"), || {
+            let said = theirs(&review);
+            if last.replace(said.clone()).as_ref() != Some(&said) {
+                println!("Gatekeeper says {said:?}");
+            }
+            said == ours
+        });
     }
 }
 

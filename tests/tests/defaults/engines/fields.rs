@@ -1,5 +1,6 @@
 //! Every field of these engines' documents is honoured or refused by name.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 use tollgate_tests::fields::Sample;
 
@@ -71,7 +72,7 @@ fn of_a_template_with_cel_and_its_constraint() {
             // There is only one target, and only Gatekeeper generates admission policies.
             "0/spec/targets/0/target",
             "0/spec/targets/0/code/0/source/generateVAP",
-            // Every object that Tollgate judges is an original.
+            // With no ExpansionTemplate, every object is an original.
             "1/spec/match/source",
         ],
         is_global: false,
@@ -118,6 +119,35 @@ fn of_gatekeepers_mutators() {
     let open = &["0/spec/match/*/matchLabels"];
     Sample { documents: &documents, open, inert: &["0/spec/match/source"], is_global: false }
         .check();
+}
+
+#[test]
+fn of_an_expansion_template_and_a_provider() {
+    let documents = |id: &str| {
+        let expansion = json!({
+            "applyTo": [{"groups": ["apps"], "versions": ["v1"], "kinds": ["Deployment"]}],
+            "templateSource": "spec.template", "enforcementAction": "warn",
+            "generatedGVK": {"group": "batch", "version": "v1", "kind": "Job"},
+        });
+        let ca_bundle = BASE64_STANDARD.encode("-----BEGIN CERTIFICATE-----\n");
+        let provider = json!({"url": "https://a.example/", "timeout": 3, "caBundle": ca_bundle});
+        let data = json!({
+            "provider": id, "dataSource": "Username", "failurePolicy": "UseDefault", "default": "a",
+        });
+        let label = json!({
+            "match": {"source": "Generated"}, "location": "metadata.labels.a",
+            "parameters": {"assign": {"externalData": data}},
+        });
+        let rego = "package p\nviolation[{\"msg\": \"no\"}] { true }";
+        vec![
+            template(id, json!({"rego": rego})),
+            constraint(id, json!({"match": {"source": "Generated"}})),
+            document("expansion.gatekeeper.sh/v1beta1", "ExpansionTemplate", id, expansion),
+            document("externaldata.gatekeeper.sh/v1beta1", "Provider", id, provider),
+            document("mutations.gatekeeper.sh/v1", "AssignMetadata", id, label),
+        ]
+    };
+    Sample { documents: &documents, open: &[], inert: &[SCHEMA], is_global: true }.check();
 }
 
 #[test]
