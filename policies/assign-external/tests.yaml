@@ -8,7 +8,8 @@ spec:
       kind: ProviderFixture
       spec:
         url: https://digests.providers:8443/resolve
-        values: {"web:1": "web:1.4.2"}
+        # A test runs its mutators twice, so the new value is asked for too.
+        values: {"web:1": "web:1.4.2", "web:1.4.2": "web:1.4.2"}
         errors: {"gone:1": no such image}
   cases:
     - name: each image gets its value, and one with an error stays
