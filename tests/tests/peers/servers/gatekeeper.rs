@@ -1,4 +1,5 @@
-//! Every sample Constraint of gatekeeper-library at once, and then its mutators as well.
+//! Every sample Constraint of gatekeeper-library at once, then its mutators as well, and then
+//! all of those on the pods that workloads generate.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -13,6 +14,7 @@ use super::library::{self, Library};
 use super::requests::Requests;
 use super::tally::Tally;
 use super::{compare, text, webhook_paths, webhooks};
+use crate::expansion::{deployments, expanding};
 
 const WEBHOOKS: [&str; 2] =
     ["gatekeeper-validating-webhook-configuration", "gatekeeper-mutating-webhook-configuration"];
@@ -65,6 +67,9 @@ fn the_library_gets_the_verdicts_of_gatekeepers_server() {
     let mutators = mutators(&library);
     enforce(&cluster, &mut peer, &mutators);
     tally.add(&compare(&cluster, &peer, &webhooks, &reviews));
+
+    expand(&cluster);
+    tally.add(&compare(&cluster, &peer, &webhooks, &workloads(&reviews)));
     println!(
         "{} templates, {} Constraints, {} mutators",
         templates.len(),
@@ -123,6 +128,53 @@ fn mutators(library: &Library) -> Vec<Value> {
             json!({"name": format!("{}-{index}", text(mutator, "/metadata/name").to_lowercase())});
     }
     mutators
+}
+
+/// Makes Gatekeeper expand Deployments to Pods, and CronJobs to Jobs and those to Pods.
+fn expand(cluster: &Cluster) {
+    const TEMPLATES: &str = "/apis/expansion.gatekeeper.sh/v1beta1/expansiontemplate";
+    for template in [
+        deployments(),
+        expanding("crons", ["batch", "CronJob"], "spec.jobTemplate", ["batch", "Job"]),
+        expanding("jobs", ["batch", "Job"], "spec.template", ["", "Pod"]),
+    ] {
+        cluster.create(TEMPLATES, &template).is(201);
+        let path = format!("{TEMPLATES}/{}", text(&template, "/metadata/name"));
+        wait::until(&format!("Gatekeeper has {path}"), || {
+            cluster.get(&path).body["status"]["byPod"][0]["observedGeneration"] == 1
+        });
+    }
+}
+
+/// Each write of a pod, as that of a Deployment or a CronJob which would create it.
+fn workloads(reviews: &[Value]) -> Vec<Value> {
+    let mut reviews = reviews.to_vec();
+    reviews.retain(|review| review["request"]["object"]["kind"] == "Pod");
+    for (index, review) in reviews.iter_mut().enumerate() {
+        let (group, kind) = [("apps", "Deployment"), ("batch", "CronJob")][index % 2];
+        let request = &mut review["request"];
+        for field in ["kind", "requestKind"] {
+            request[field] = json!({"group": group, "version": "v1", "kind": kind});
+        }
+        for field in ["resource", "requestResource"] {
+            let resource = kind.to_lowercase() + "s";
+            request[field] = json!({"group": group, "version": "v1", "resource": resource});
+        }
+        for field in ["object", "oldObject"] {
+            let pod = request[field].take();
+            if pod.is_null() {
+                continue;
+            }
+            let spec = json!({"template": {"metadata": pod["metadata"], "spec": pod["spec"]}});
+            request[field] = json!({
+                "apiVersion": format!("{group}/v1"),
+                "kind": kind,
+                "metadata": {"name": pod["metadata"]["name"], "namespace": pod["metadata"]["namespace"]},
+                "spec": if kind == "CronJob" { json!({"jobTemplate": {"spec": spec}}) } else { spec },
+            });
+        }
+    }
+    reviews
 }
 
 /// Creates Constraints or mutators, and waits until Gatekeeper enforces them all.

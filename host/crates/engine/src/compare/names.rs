@@ -66,6 +66,10 @@ fn aliases(policy: &Policy) -> Vec<String> {
         _ => &["-audit"],
     };
     aliases.extend(suffixes.iter().filter_map(|it| name.strip_suffix(it)).map(String::from));
+    // The Policy that judges what an ExpansionTemplate generates is `CONSTRAINT.TEMPLATE`.
+    if let Some(template) = policy.spec.expansion.as_ref().and_then(|it| it.templates.last()) {
+        aliases.extend(name.strip_suffix(&format!(".{}", template.name)).map(String::from));
+    }
     let ids: Vec<_> = aliases.iter().flat_map(|it| messages::kubewarden_ids(team, it)).collect();
     aliases.extend(ids);
     aliases
@@ -80,7 +84,15 @@ mod tests {
 
     #[test]
     fn a_policy_is_known_by_the_name_that_its_engine_gives_it() {
+        let template = json!({
+            "name": "jobs",
+            "applyTo": [],
+            "templateSource": "spec.template",
+            "generatedGVK": {"version": "v1", "kind": "Pod"},
+        });
         for (ours, spec, theirs, expected) in [
+            ("labels.jobs", json!({"expansion": {"templates": [template]}}), "labels", true),
+            ("labels.jobs", json!({}), "labels", false),
             ("labels", json!({}), "labels", true),
             ("labels", json!({}), "label", false),
             ("clusterpolicy.labels", json!({}), "labels", true),
