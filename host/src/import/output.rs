@@ -90,7 +90,7 @@ impl Output<'_> {
         for (name, Imported { origin, yaml }) in self.files {
             let path = self.directory.join(name);
             let new = stamp(name, &origin.seen_from(&root), yaml);
-            let old = fs::read_to_string(&path).unwrap_or_default();
+            let old = text_of(&path);
             let stamped = Stamped::read(name, &old);
             // Earlier releases wrote no comment.
             let is_equal = stamped.as_ref().map_or(&*old, |it| it.yaml) == yaml;
@@ -130,7 +130,7 @@ impl Output<'_> {
                 continue;
             }
             let path = entry.path();
-            let contents = fs::read_to_string(&path).unwrap_or_default();
+            let contents = text_of(&path);
             if let Some(Stamped { origin, is_edited, .. }) = Stamped::read(&name, &contents)
                 && self.extent.covers(&origin, &root)
             {
@@ -140,6 +140,11 @@ impl Output<'_> {
         leftovers.sort_by(|one, other| one.path.cmp(&other.path));
         Ok(leftovers)
     }
+}
+
+/// Empty if it cannot be read. Git on Windows changes the ends of lines, which is no edit.
+fn text_of(path: &Path) -> String {
+    fs::read_to_string(path).unwrap_or_default().replace("\r\n", "\n")
 }
 
 /// A server may be watching the directory, and a full disk must not cost the old file.

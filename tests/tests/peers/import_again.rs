@@ -130,7 +130,9 @@ fn a_project_can_move_and_may_hold_what_an_earlier_release_wrote() {
     let bare: String = stamped.split_inclusive('\n').filter(|it| !it.starts_with('#')).collect();
     top.write("old/out/b.yaml", bare);
     import("old").exits(0);
+    assert_eq!(fs::read_to_string(top.join("old/out/b.yaml")).unwrap(), stamped);
 
+    top.write("old/out/b.yaml", stamped.replace('\n', "\r\n"));
     fs::rename(top.join("old"), top.join("new")).unwrap();
     top.write("new/in/all.yaml", file_of(&[policy("a")]));
     import("new").exits(0);
