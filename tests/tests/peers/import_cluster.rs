@@ -41,7 +41,7 @@ fn kyvernos() -> Vec<Value> {
     let exception =
         json!({"exceptions": [{"policyName": "privileged", "ruleNames": ["r"]}], "match": pods});
     let in_cel = json!({
-        "matchConstraints": {"resourceRules": [rule("CREATE", "", "secrets")]},
+        "matchConstraints": {"resourceRules": [rule("CREATE", "", "configmaps")]},
         "validations": [{"expression": "true"}],
     });
     let settings = json!({
