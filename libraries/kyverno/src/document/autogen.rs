@@ -99,7 +99,9 @@ fn turns_it_off(rule: &Rule) -> bool {
 pub fn copies(rule: &Rule, workloads: &[KindSelector]) -> Vec<(&'static Family, Rule)> {
     let excludes_others =
         rule.exclude.kinds().next().is_some() && !rule.exclude.kinds().any(KindSelector::is_pod);
-    if excludes_others || !rule.r#match.kinds().any(KindSelector::is_pod) {
+    // A signature is of one whole object, and says nothing of a template within another.
+    let is_of_manifests = rule.validate.as_ref().is_some_and(|it| it.manifests.is_some());
+    if excludes_others || is_of_manifests || !rule.r#match.kinds().any(KindSelector::is_pod) {
         return Vec::new();
     }
     let mut copies = Vec::new();

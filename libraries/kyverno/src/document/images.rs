@@ -243,6 +243,12 @@ impl AttestorSet {
         all
     }
 
+    /// `votes` says of each signer whether it has signed. A set with no signers is never met.
+    pub fn is_met_by(&self, votes: &[bool]) -> bool {
+        let needed = self.count.filter(|count| *count > 0).map_or(votes.len(), |it| it as usize);
+        votes.iter().filter(|vote| **vote).count() >= needed.max(1)
+    }
+
     /// Each attestor's keys, within nested sets too.
     pub fn keys(&self) -> Vec<&Keys> {
         let mut all = Vec::new();

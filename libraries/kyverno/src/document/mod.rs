@@ -20,6 +20,8 @@ mod global;
 mod images;
 
 mod image_validation;
+mod manifests;
+
 mod rule;
 
 pub mod autogen;
@@ -34,6 +36,7 @@ pub use exception::{CelExceptionSpec, Exception, ExceptionSpec};
 pub use global::{GlobalCall, GlobalEntry, GlobalSource};
 pub use image_validation::{CertifiedName, Cosign, Identities, ImageValidation};
 pub use images::{Attestor, AttestorSet, ImageExtractor, Keyless, SECRET_SCHEME, Verification};
+pub use manifests::{IgnoredFields, Manifests, ObjectPattern};
 pub use matching::{KindSelector, Match, Resources, Subject, SubjectKind};
 pub use mutation::{Change, MutateEach, Mutation, Order};
 pub use policy::{CelPolicySpec, ClusterPolicySpec, Document, FailurePolicy, ValidationAction};

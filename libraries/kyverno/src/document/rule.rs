@@ -9,6 +9,7 @@ use super::conditions::Conditions;
 use super::context::{ContextEntry, Service};
 use super::exception::Exception;
 use super::images::{ImageExtractor, Verification};
+use super::manifests::Manifests;
 use super::matching::Match;
 use super::mutation::Mutation;
 use super::reader::{Refusal, check_each, exactly_one};
@@ -112,12 +113,14 @@ impl Rule {
         let calls = self.entries().into_iter().flat_map(|entry| &entry.api_call);
         let mut services = calls.flat_map(|call| &call.service);
         let validation = self.validate.as_deref();
+        let manifests = validation.and_then(|it| it.manifests.as_ref());
+        let manifests = manifests.and_then(|it| Manifests::read(&it.tree()).ok());
         Some(if self.generate.is_some() {
             "it generates objects, which is a controller's work"
         } else if self.mutate.as_ref().is_some_and(|it| it.targets.is_some()) {
             "it mutates existing objects in mutate.targets, which is a controller's work"
-        } else if validation.is_some_and(|it| it.manifests.is_some()) {
-            "Tollgate does not verify signed manifests"
+        } else if let Some(why) = manifests.as_ref().and_then(Manifests::unsupported) {
+            why
         } else if validation.is_some_and(|it| it.assert.is_some()) {
             "Tollgate has no assertion trees, which validate.assert needs"
         } else if services.any(Service::has_open_host) {

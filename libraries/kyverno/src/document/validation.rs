@@ -21,7 +21,7 @@ pub struct Validation {
     pub foreach: Option<Vec<ValidateEach>>,
     pub pod_security: Option<PodSecurity>,
     pub cel: Option<Box<ClassicCel>>,
-    /// Refused, by [`super::Rule::unsupported`].
+    /// Read by [`super::Manifests::read`].
     pub manifests: Option<Json>,
     /// Refused, by [`super::Rule::unsupported`].
     pub assert: Option<Json>,
@@ -49,6 +49,7 @@ pub enum Check<'a> {
     Deny(&'a Conditions),
     Each(&'a [ValidateEach]),
     PodSecurity(&'a PodSecurity),
+    Manifests(&'a Json),
     Cel,
 }
 
@@ -111,9 +112,10 @@ impl Validation {
             self.deny.as_ref().map(|deny| Check::Deny(&deny.conditions)),
             self.foreach.as_deref().map(Check::Each),
             self.pod_security.as_ref().map(Check::PodSecurity),
+            self.manifests.as_ref().map(Check::Manifests),
             self.cel.as_ref().map(|_| Check::Cel),
         ];
-        exactly_one(alternatives, "pattern, anyPattern, deny, foreach, podSecurity, cel")
+        exactly_one(alternatives, "pattern, anyPattern, deny, foreach, podSecurity, manifests, cel")
     }
 
     pub(super) fn check(&self) -> Result<(), Refusal> {

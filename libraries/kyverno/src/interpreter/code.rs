@@ -124,6 +124,7 @@ operations! {
     Deny,
     Patterns,
     PodSecurity,
+    Manifests,
     Each,
     Mutate,
     Merge,

@@ -11,12 +11,13 @@ use super::template::{Piece, masked, pieces, variables};
 const DOCUMENT: &[u8] = br#"{"a": [{"b": 1}, {"b": "1Gi"}, [2.5, null]], "c": {"d": "2024-02-29T00:00:00Z"}, "e": "1h"}"#;
 
 /// Takes the input as a certificate, as JMESPath, as a text with variables, a pattern's leaf, a kind,
-/// a glob, a URL and CEL.
+/// a glob, a URL, CEL and an archive of signed manifests.
 pub fn expression(input: &[u8]) {
     for label in ["CERTIFICATE", "CERTIFICATE REQUEST"] {
         let pem = format!("-----BEGIN {label}-----{}-----END ", BASE64_STANDARD.encode(input));
         super::x509::decode(&pem, &Arena::new()).ok();
     }
+    super::manifests::read_archive(input);
     let Ok(text) = str::from_utf8(input) else { return };
     crate::search(text, DOCUMENT, 0).ok();
     super::pattern::scalar::fits(Value::String("2Gi"), Value::String(text));

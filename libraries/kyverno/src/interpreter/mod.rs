@@ -37,11 +37,13 @@ mod matching;
 mod cel;
 mod mutate;
 mod pod_security;
-mod validate;
 mod verify;
 
 mod image_policy;
+mod manifests;
 mod templates;
+
+mod validate;
 
 mod evaluate;
 mod prepare;

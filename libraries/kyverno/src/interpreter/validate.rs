@@ -1,4 +1,4 @@
-//! A validation by `pattern`, `anyPattern`, `deny`, `foreach` or `podSecurity`.
+//! A validation by `pattern`, `anyPattern`, `deny`, `foreach`, `podSecurity` or `manifests`.
 
 use tollgate_cel::{Arena, Value};
 
@@ -8,12 +8,14 @@ use super::json::{self, Json};
 use super::pattern::{self, Checker, Outcome};
 use super::scope::{Scope, write_query};
 use super::status::Status;
-use super::{conditions, context, pod_security, variables};
+use super::{conditions, context, manifests, pod_security, variables};
 use crate::document::{self, Check, Exclusion, Refusal, ValidateEach, Validation};
 
 pub fn write(writer: &mut Writer, validation: &Validation, arena: &Arena) {
     writer.node(Op::Validate, |writer| {
-        writer.flag(validation.allow_existing_violations);
+        // As in Kyverno, an object that was never signed cannot be updated.
+        let is_of_manifests = validation.manifests.is_some();
+        writer.flag(is_of_manifests.then_some(false).or(validation.allow_existing_violations));
         write_check(writer, validation.body(), arena);
         variables::write_message(writer, &validation.message, arena);
     });
@@ -31,6 +33,7 @@ fn write_check(writer: &mut Writer, check: Result<Check, Refusal>, arena: &Arena
             writer.node(Op::Patterns, |it| all.iter().for_each(|one| write_pattern(it, one, arena)))
         }
         Some(Check::PodSecurity(_)) => writer.mark(Op::PodSecurity),
+        Some(Check::Manifests(written)) => writer.node(Op::Manifests, |it| it.text(written.text())),
         // A rule's CEL has been taken out by now, and compiled apart.
         Some(Check::Cel) | None => writer.mark(Op::Corrupt),
     }
@@ -87,7 +90,10 @@ impl<'a> Validator<'a, '_> {
                 None => Status::Pass,
             }),
             Op::Each => self.each(scope, check, subject),
-            Op::Patterns | Op::PodSecurity if subject.is_null() => Ok(Status::Silent),
+            Op::Patterns | Op::PodSecurity | Op::Manifests if subject.is_null() => {
+                Ok(Status::Silent)
+            }
+            Op::Manifests => manifests::run(subject, check.children().take_one().text()),
             Op::Patterns => self.patterns(scope, check, subject),
             Op::PodSecurity => {
                 let check = scope.rule.details.pod_security.as_ref().ok_or_else(corrupt)?;

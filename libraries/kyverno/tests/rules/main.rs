@@ -4,6 +4,7 @@ mod exceptions;
 mod fields;
 mod images;
 mod libraries;
+mod manifests;
 mod needs;
 mod outside;
 mod prepared;

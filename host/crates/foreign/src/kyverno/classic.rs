@@ -198,9 +198,10 @@ fn operations(rule: &Rule, filter: &Match, selector: &KindSelector) -> Vec<&'sta
     }
     // The other rules say nothing of a DELETE, so the API server need not ask.
     let judges_deletes = match rule.body() {
-        Ok(Body::Validate(validation)) => {
-            !matches!(validation.body(), Ok(Check::Patterns(_) | Check::PodSecurity(_)))
-        }
+        Ok(Body::Validate(validation)) => !matches!(
+            validation.body(),
+            Ok(Check::Patterns(_) | Check::PodSecurity(_) | Check::Manifests(_))
+        ),
         _ => false,
     };
     let has_sub_resource = !selector.parts()[3].is_empty();

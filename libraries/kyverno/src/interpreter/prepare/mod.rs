@@ -25,7 +25,7 @@ use super::cluster::{BINDING_KINDS, RBAC};
 use super::error::{Result, invalid};
 use super::image_policy::glob;
 use super::plan::{self, Header};
-use super::{cel, kind, pod_security, skip};
+use super::{cel, kind, manifests, pod_security, skip};
 use crate::document::{
     self, ApplyRules, Cel, Exception, ImageValidation, Rule, Settings, Verification, autogen,
 };
@@ -212,6 +212,10 @@ impl<'a> Planner<'a> {
             reads.pointer("");
         } else if rule.verify_images.is_some() {
             reads.images();
+        }
+        if let Some(written) = rule.validate.as_ref().and_then(|it| it.manifests.as_ref()) {
+            manifests::check(written)?;
+            reads.pointer("");
         }
         if let Some(check) = rule.validate.as_ref().and_then(|it| it.pod_security.as_ref()) {
             pod_security::settings(check).map_err(|error| error.during("podSecurity"))?;

@@ -182,8 +182,7 @@ impl<'a> Judge<'a, '_> {
                 }
             }
         }
-        let needed = set.count.filter(|count| *count > 0).map_or(votes.len(), |it| it as usize);
-        Ok(votes.iter().filter(|vote| **vote).count() >= needed.max(1))
+        Ok(set.is_met_by(&votes))
     }
 }
 
