@@ -42,8 +42,8 @@ fn a_broken_setting_is_named_by_file_line_and_field_and_only_the_log_quotes_it()
             "policy a: spec.settings.validations[0].expression is refused",
         ),
         (cel("pod.spec.hunter2"), "line 8: policy a: spec.settings.validations[0].expression has"),
-        (with_field("mode: hunter2"), "line 6: spec.mode is refused"),
-        (with_field("limits: {timeout: hunter2}"), "line 6: spec.limits is refused"),
+        (with_field("mode: hunter2"), "line 6: policy a: spec.mode is refused"),
+        (with_field("limits: {timeout: hunter2}"), "line 6: policy a: spec.limits is refused"),
         (with_field("settings: {hunter2: 1, hunter2: 2}"), "line 6: it does not parse"),
         (
             with_field("matchConditions: [{name: b, expression: \"'hunter2' +\"}]"),

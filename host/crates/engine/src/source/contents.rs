@@ -193,6 +193,7 @@ impl Contents {
     }
 
     fn add(&mut self, path: &Path, value: &Value, place: Place) -> Result<(), SourceError> {
+        let salvaged_before = self.salvaged.len();
         let added = match value["kind"].as_str() {
             Some("PolicyTest") => PolicyTest::parse(value).map(|test| {
                 self.tests.push(TestDocument { file: path.to_owned(), line: place.line, test });
@@ -204,7 +205,11 @@ impl Contents {
             }
             _ => self.define(value, path.parent().unwrap_or(path), &place),
         };
-        added.map_err(|cause| SourceError::Config { line: place.of_field(&cause), cause })
+        added.map_err(|cause| SourceError::Config {
+            line: place.of_field(&cause),
+            policy: self.salvaged.get(salvaged_before).map(|policy| policy.name.clone()),
+            cause,
+        })
     }
 
     fn define(

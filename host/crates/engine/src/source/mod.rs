@@ -57,8 +57,8 @@ pub enum SourceError {
     Read(#[from] ReadError),
     #[error(transparent)]
     Document(#[from] DocumentError),
-    #[error("line {line}: {cause}")]
-    Config { line: usize, cause: ConfigError },
+    #[error("{}: {cause}", line_and_policy(*line, policy.as_deref()))]
+    Config { line: usize, policy: Option<String>, cause: ConfigError },
     #[error("line {line}: {title}: {cause}")]
     Untranslated { line: usize, title: String, cause: tollgate_foreign::Reason },
     /// The unit may load once a registry gives another source's bundle.
@@ -84,6 +84,14 @@ pub enum SourceError {
     NoMember(Vec<String>),
     #[error("that policy takes its module from another bundle; name {0} itself")]
     Indirect(String),
+}
+
+/// Where a mistake is, in a file that may hold hundreds of policies.
+pub(crate) fn line_and_policy(line: usize, policy: Option<&str>) -> String {
+    match policy {
+        Some(policy) => format!("line {line}: policy {policy}"),
+        None => format!("line {line}"),
+    }
 }
 
 impl From<&str> for Source {
