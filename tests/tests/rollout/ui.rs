@@ -136,6 +136,25 @@ fn two_hundred_long_names_can_be_read_filtered_and_sorted_and_a_refresh_moves_no
     browser.wait_until_in_view("#lost");
 }
 
+#[test]
+fn in_audit_mode_a_fault_is_a_would_be_denial_and_a_mutator_shows_its_object_and_path() {
+    let server = exposing(&[
+        Policy::validator("broken", json!({"act": {"fail": "as scripted"}})).with("mode", "audit"),
+        Policy::inject("labels", json!({"labels": {"added": "yes"}})).with("mode", "audit"),
+    ]);
+    for path in ["/validate/broken", "/mutate/labels"] {
+        assert!(server.admit(path, &Review::pod().in_namespace("shop").named("web")).allowed);
+    }
+    wait::until("both are listed", || page(&server).matches("result warn").count() == 2);
+    assert_contains!(
+        page(&server),
+        "Fault, would deny",
+        "it would refuse 1 request",
+        "Pod shop/web",
+        "labels: would patch /metadata/labels"
+    );
+}
+
 fn page(server: &Server) -> String {
     server.probe("/ui").text().unwrap()
 }

@@ -24,8 +24,9 @@ pub fn render(view: &View) -> String {
             () => cell("", "In use"),
         };
         [
-            cell("wide name", &activity.name),
-            state.with_detail(format!("counted since {}", minute(activity.since))),
+            cell("wide name", &activity.name)
+                .with_detail(format!("counted since {}", minute(activity.since))),
+            state,
             count_cell("number", activity.uses),
             time_cell(activity.last_used, view.time, "never"),
             time_cell(activity.expires, view.time, "never"),

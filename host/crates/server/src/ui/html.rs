@@ -82,6 +82,11 @@ pub fn count_cell(class: &'static str, count: u64) -> Cell {
     cell(if count > 0 { class } else { "number none" }, count).ordered_by(count)
 }
 
+/// For a number that is not known, which is not the same as zero.
+pub fn unknown_cell() -> Cell {
+    cell("number none", "–").ordered_by(0_u8)
+}
+
 pub fn time_cell(time: Option<Timestamp>, now: Timestamp, otherwise: &str) -> Cell {
     let Some(time) = time else { return cell("none", otherwise).ordered_by(0_u8) };
     let order = u64::try_from(time.as_second()).unwrap_or_default();

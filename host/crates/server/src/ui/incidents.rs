@@ -17,6 +17,8 @@ const COLUMNS: [(&str, &str); 6] = [
     ("User", "narrow"),
     ("Cause", "long"),
 ];
+const NAMELESS_COLUMNS: [(&str, &str); 3] =
+    [("Result", "short"), ("Last", "short"), ("Policy", "")];
 /// The most rows of those that refused, and of the others.
 const MAX_ROWS: usize = 1000;
 
@@ -51,7 +53,7 @@ pub fn render(view: &View) -> String {
     let served: HashSet<_> = view.policies.iter().map(|it| (&it.name, &it.revision)).collect();
     let shown = refused.into_iter().take(MAX_ROWS).chain(admitted.into_iter().take(MAX_ROWS));
     let rows = shown.map(|it| row(it, served.contains(&(&it.policy, &it.revision)), view));
-    let columns = if view.shows_requests { &COLUMNS[..] } else { &COLUMNS[..3] };
+    let columns = if view.shows_requests { &COLUMNS[..] } else { &NAMELESS_COLUMNS };
     format!("{notes}<div class=\"bounded\">{}</div>", table(columns, rows))
 }
 

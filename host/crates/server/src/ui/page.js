@@ -61,7 +61,8 @@ function search(section) {
   }
   const shown = new Set(found);
   for (const item of items) item.hidden = !shown.has(item);
-  section.querySelector('output').value = query === '' ? '' : `${found.length} of ${items.length}`;
+  const total = items.length > 0 ? `${items.length} in all` : '';
+  section.querySelector('output').value = query === '' ? total : `${found.length} of ${items.length}`;
 }
 
 function sort(table) {

@@ -33,10 +33,11 @@ pub fn render(history: &History, start: Timestamp, end: Timestamp, caption: &str
         minutes @ ..=128 => format!("{minutes} minutes"),
         minutes => format!("{} hours", (minutes + 30) / 60),
     };
+    let most = if peak == 0 { "none".into() } else { format!("at most {peak} in {each}") };
     format!(
         "<figure>{}<svg viewBox=\"0 0 {} {HEIGHT}\" preserveAspectRatio=\"none\" role=\"img\" \
          aria-label=\"Bars over time\">{}</svg><div>{}{}</div></figure>",
-        element("figcaption", "", format!("{caption}: at most {peak} in {each}")),
+        element("figcaption", "", format!("{caption}: {most}")),
         bars.len() * WIDTH - 2,
         bars.iter().enumerate().map(bar).collect::<String>(),
         element("small", "", minute(first)),

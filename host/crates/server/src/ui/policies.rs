@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use tollgate_cluster::summary::State;
 
-use super::html::{Cell, cell, count_cell, element, minute, table, time_cell};
+use super::html::{Cell, cell, count_cell, element, minute, table, time_cell, unknown_cell};
 use super::view::{PolicyLine, Scope, Standing, View};
 
 const COLUMNS: [(&str, &str); 10] = [
@@ -54,13 +54,13 @@ fn row(line: &PolicyLine, rank: usize, is_one_replica: bool, now: Timestamp) -> 
     let counts = activity.map(|it| it.counts).unwrap_or_default();
     let count = |class, count| match activity {
         Some(_) => count_cell(class, count),
-        None => cell("number none", "–").ordered_by(0_u8),
+        None => unknown_cell(),
     };
-    let since = activity.map(|it| format!("counted since {}", minute(it.since)));
+    let since = activity.map(|it| format!("since {}", minute(it.since)));
     let about = [since.unwrap_or_default(), line.module.clone()].join("\n");
     let last = match (is_one_replica, line.mean_time) {
         (true, Some(mean)) => cell("number", format!("{mean:.0?}")).ordered_by(mean.as_nanos()),
-        (true, None) => cell("number none", "–").ordered_by(0_u8),
+        (true, None) => unknown_cell(),
         (false, _) => {
             let otherwise = if activity.is_some() { "never" } else { "–" };
             time_cell(activity.and_then(|it| it.last_matched), now, otherwise)

@@ -9,7 +9,7 @@ use tollgate_api::config::Mode;
 use tollgate_cluster::overview::Existing;
 use tollgate_engine::activity::{History, Incident, Workload};
 
-use super::html::{Cell, cell, count_cell, element, fact, folding, table, time_cell};
+use super::html::{Cell, cell, count_cell, element, fact, folding, table, time_cell, unknown_cell};
 use super::incidents::workload_cell;
 use super::plot;
 use super::safety::{self, Assessment, Safety};
@@ -117,11 +117,11 @@ fn workloads(line: &PolicyLine, incidents: &[&Incident], view: &View) -> String 
     let listed: u64 = affected.iter().filter_map(|(_, it)| Some(it.existing?.objects)).sum();
     let is_cut = more > 0 || judged.is_some_and(|it| it.fail.saturating_add(it.error) > listed);
     let note = is_cut.then(|| element("p", "notice", "There are more. Name a namespace with -n."));
-    let rows = affected.iter().map(|(workload, it)| row(workload, it, view.time));
+    let rows = affected.iter().map(|(workload, it)| row(workload, it, judged.is_some(), view.time));
     format!("<div class=\"bounded\">{}</div>{}", table(&COLUMNS, rows), note.unwrap_or_default())
 }
 
-fn row(workload: &Workload, affected: &Affected, now: Timestamp) -> [Cell; 6] {
+fn row(workload: &Workload, affected: &Affected, is_reported: bool, now: Timestamp) -> [Cell; 6] {
     let incident = affected.incident.as_ref();
     let existing = affected.existing;
     let firsts = incident.map(|it| it.first).into_iter().chain(existing.and_then(|it| it.since));
@@ -129,7 +129,10 @@ fn row(workload: &Workload, affected: &Affected, now: Timestamp) -> [Cell; 6] {
     [
         workload_cell(workload),
         count_cell("number warn", incident.map_or(0, |it| it.count)),
-        count_cell("number warn", existing.map_or(0, |it| it.objects)),
+        match is_reported {
+            true => count_cell("number warn", existing.map_or(0, |it| it.objects)),
+            false => unknown_cell(),
+        },
         time_cell(firsts.min(), now, "–"),
         time_cell(incident.map(|it| it.last), now, "–"),
         cell("wide text key", message.map_or("", String::as_str)),

@@ -153,6 +153,7 @@ fn stored(line: &PolicyLine, judged: Option<&Judged>, view: &View) -> String {
     let Some(judged @ Judged { pass, fail, error, skip, .. }) = judged else {
         return match reported.reports {
             0 => "There are no reports. tollgate audit --watch keeps them.".into(),
+            _ if reported.is_incomplete => "The reports are incomplete, and none names it.".into(),
             _ => {
                 "No report names it: it mutates, matches no stored object, or is new. Ask tollgate \
                   audit --rollouts."
