@@ -9,7 +9,7 @@ use tollgate_tests::fleet::Fleet;
 use tollgate_tests::process::{Output, Process};
 use tollgate_tests::review::{Review, pod_manifest};
 use tollgate_tests::server::Server;
-use tollgate_tests::{assert_contains, tools, wait};
+use tollgate_tests::{assert_contains, kyverno, tools, wait};
 
 /// A policy for new pods alone, so that their workloads are stored.
 pub fn for_pods(policy: Policy) -> Policy {
@@ -258,4 +258,52 @@ fn events_that_cannot_be_written_are_counted_and_the_cause_is_shown() {
     let dropped = [("result", "dropped")];
     assert_eq!(unentitled.metrics().sum("tollgate_event_occurrences_total", &dropped), 2.0);
     assert!(events(&release, "default").is_empty());
+}
+
+#[test]
+fn status_names_each_engine_the_rules_left_to_it_and_its_unused_exceptions() {
+    let values =
+        json!({"follow": {"kyverno": "observe"}, "leaseDuration": "6s", "shutdownDelay": "0s"});
+    let Some(release) = Release::install(values) else { return };
+    let cluster = &release.cluster;
+    for engine in ["kyverno", "kubewarden"] {
+        cluster.apply(&Tollgate::new("crd").flag("--for", engine).run().exits(0).stdout);
+    }
+    cluster.wait_for_crds();
+    let pods = |name: &str| json!({"any": [{"resources": {"kinds": ["Pod"], "names": [name]}}]});
+    let mut safe = kyverno::no_privileged("safe");
+    let generate = json!({"apiVersion": "v1", "kind": "ConfigMap", "name": "a", "data": {}});
+    let copy = json!({"name": "copy", "match": pods("*"), "generate": generate});
+    safe["spec"]["rules"].as_array_mut().unwrap().push(copy);
+    cluster.create("/apis/kyverno.io/v1/clusterpolicies", &safe).is(201);
+    for name in ["used", "spare"] {
+        let exception = json!({
+            "apiVersion": "kyverno.io/v2", "kind": "PolicyException", "metadata": {"name": name},
+            "spec": {"exceptions": [{"policyName": "safe", "ruleNames": ["*"]}], "match": pods(name)},
+        });
+        cluster
+            .create("/apis/kyverno.io/v2/namespaces/default/policyexceptions", &exception)
+            .is(201);
+    }
+    let other = json!({
+        "apiVersion": "policies.kubewarden.io/v1", "kind": "ClusterAdmissionPolicy",
+        "metadata": {"name": "other"}, "spec": {"module": "other.wasm", "rules": [], "mutating": false},
+    });
+    cluster.create("/apis/policies.kubewarden.io/v1/clusteradmissionpolicies", &other).is(201);
+    let [server] = release.start(["a"]);
+    let reviews =
+        ["used", "web"].map(|name| Review::privileged_pod().in_namespace("default").named(name));
+    send(&release, &server, "validate/clusterpolicy.safe", reviews);
+
+    event_with(&release, "default", "CREATE Pod web would be denied");
+    wait::until("both are counted", || usage(&release, "clusterpolicy.safe")["matched"] == 2);
+    let text = status(&release, "text").stdout;
+    assert_contains!(
+        text,
+        "following: kyverno, in the stage observe",
+        "left to its engine: ClusterPolicy safe: rule copy",
+        "not followed: the cluster holds 1 kubewarden policy",
+        "PolicyException default/spare of kyverno.io/v2 has covered no request"
+    );
+    assert!(!text.contains("default/used"), "{text}");
 }

@@ -186,7 +186,7 @@ fn both_pages_say_what_status_says_and_every_policy_has_a_row() {
             pages.iter().all(|page| fragments.iter().all(|fragment| page.contains(fragment)))
         })
     };
-    both_say(&["state good\">Ready", ">gated<", "its feature gate is off"]);
+    both_say(&["state good\">Ready", ">gated<", "turns it off"]);
     assert_contains!(fleet.replicas[1].probe("/ui").text().unwrap(), "shows one replica, pod-2");
     for (header, value) in [("host", "example.com"), ("origin", "https://example.com")] {
         let answer = get(&url).header(header, value).send().unwrap();

@@ -2,8 +2,7 @@
 //! refusal, a would-be refusal or change, or a fault.
 
 use jiff::Timestamp;
-use tollgate_api::config::FailurePolicy;
-use tollgate_api::config::Mode;
+use tollgate_api::config::{FailurePolicy, Mode};
 use tollgate_api::review::Outcome;
 use tollgate_plan::Version;
 
@@ -57,7 +56,10 @@ impl Effect {
     /// None for an outcome that is no incident.
     pub(super) fn of(version: &Version, mode: Mode, outcome: &Outcome) -> Option<Self> {
         // A member of a group only informs the policy that decides.
-        let is_enforced = mode == Mode::Enforce && version.spec.member.is_none();
+        if version.spec.member.is_some() {
+            return None;
+        }
+        let is_enforced = mode == Mode::Enforce;
         let fails_closed = version.spec.failure_policy.on_a_fault() == FailurePolicy::Fail;
         match outcome {
             Outcome::Denied { .. } if is_enforced => Some(Self::Denied),
@@ -65,7 +67,7 @@ impl Effect {
             Outcome::Fault(_) if !fails_closed => Some(Self::FaultIgnored),
             Outcome::Fault(_) if is_enforced => Some(Self::FaultDenied),
             Outcome::Fault(_) => Some(Self::FaultWouldDeny),
-            Outcome::Patched(_) if mode != Mode::Enforce => Some(Self::WouldPatch),
+            Outcome::Patched(_) if !is_enforced => Some(Self::WouldPatch),
             Outcome::Patched(_) | Outcome::Allowed | Outcome::Excepted(_) => None,
         }
     }

@@ -10,13 +10,12 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use tollgate_api::config::Counts;
-use tollgate_api::config::Mode;
+use tollgate_api::config::{Counts, Mode};
 use tollgate_api::digest::Digest;
 use tollgate_api::review::{Fault, Outcome};
 use tollgate_plan::Version;
 
-use super::{Effect, History, lock, now};
+use super::{Effect, History, Lane, lock, now};
 use crate::metrics::METRICS;
 
 /// Only a server that counts in a cluster ever empties the map of reasons.
@@ -57,11 +56,12 @@ pub struct Activity {
     pub since: Timestamp,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_matched: Option<Timestamp>,
+    /// When a request last passed only because of the mode or the failure policy.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_incident: Option<Timestamp>,
     #[serde(flatten)]
     pub counts: Counts,
-    /// When its incidents happened.
+    /// When it would have refused or changed a request.
     #[serde(skip_serializing_if = "History::is_empty")]
     pub history: History,
 }
@@ -216,10 +216,15 @@ impl Rest {
             Effect::WouldPatch => counts.would_patch += 1,
             Effect::FaultIgnored => {}
         }
+        if effect.lane() == Lane::Refused {
+            return;
+        }
         let time = now();
         self.total.last_incident = Some(time);
-        self.total.history.count(time);
-        self.history_since.count(time);
+        if effect != Effect::FaultIgnored {
+            self.total.history.count(time);
+            self.history_since.count(time);
+        }
     }
 }
 
@@ -270,10 +275,10 @@ mod tests {
     fn copies_of_a_revision_count_together_and_each_count_is_taken_once() {
         let first = version("copies", json!({}));
         let tally = Tally::of(&first);
-        Tally::of(&first).count(&first, first.spec.mode, &Outcome::denied(None, None, None), false);
+        Tally::of(&first).count(&first, Mode::Audit, &Outcome::denied(None, None, None), false);
         assert_eq!(Tally::of(&version("copies", json!({"order": 1}))).total().counts.matched, 0);
         let (taken, _) = tally.take();
-        assert!(taken.counts.denied == 1 && !taken.history.is_empty());
+        assert!(taken.counts.would_deny == 1 && !taken.history.is_empty());
         let (again, _) = tally.take();
         assert!(again.counts == Counts::default() && again.history.is_empty());
         assert_eq!(tally.total().counts, taken.counts);

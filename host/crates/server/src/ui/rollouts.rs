@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, HashMap};
 use jiff::Timestamp;
 use tollgate_api::config::Mode;
 use tollgate_cluster::overview::Existing;
-use tollgate_engine::activity::{History, Incident, Workload};
+use tollgate_engine::activity::{History, Incident, Lane, Workload};
 
 use super::html::{Cell, cell, count_cell, element, fact, folding, table, time_cell, unknown_cell};
 use super::incidents::workload_cell;
@@ -36,13 +36,15 @@ struct Affected<'a> {
 
 pub fn render(view: &View) -> String {
     let mut by_revision = HashMap::<_, Vec<&Incident>>::new();
-    for incident in &view.incidents {
+    for incident in view.incidents.iter().filter(|it| it.effect.lane() == Lane::Admitted) {
         by_revision.entry((&incident.policy, &incident.revision)).or_default().push(incident);
     }
-    let lines = view.policies.iter().filter(|it| it.mode.is_some_and(|mode| mode != Mode::Enforce));
-    let assessed = lines.map(|line| {
+    let assessed = view.policies.iter().filter_map(|line| {
         let incidents = by_revision.remove(&(&line.name, &line.revision)).unwrap_or_default();
-        (safety::assess(line, &incidents, view), line, incidents)
+        // A policy in `enforce` mode may have another mode in some namespaces.
+        let holds_back = line.mode.is_some_and(|mode| mode != Mode::Enforce)
+            || safety::held_back(line.activity.as_ref(), &incidents) != (0, 0);
+        holds_back.then(|| (safety::assess(line, &incidents, view), line, incidents))
     });
     let mut assessed: Vec<_> = assessed.collect();
     if assessed.is_empty() {
@@ -137,4 +139,40 @@ fn row(workload: &Workload, affected: &Affected, is_reported: bool, now: Timesta
         time_cell(incident.map(|it| it.last), now, "–"),
         cell("wide text key", message.map_or("", String::as_str)),
     ]
+}
+
+#[cfg(test)]
+mod tests {
+    use tollgate_engine::activity::Effect;
+
+    use super::*;
+
+    fn incident(effect: Effect, namespace: &str) -> Incident {
+        Incident {
+            policy: "staged".into(),
+            revision: String::new(),
+            effect,
+            workload: Workload { namespace: namespace.into(), ..Workload::default() },
+            request: String::new(),
+            user: String::new(),
+            message: String::new(),
+            count: 1,
+            first: Timestamp::UNIX_EPOCH,
+            last: Timestamp::UNIX_EPOCH,
+            history: History::default(),
+        }
+    }
+
+    #[test]
+    fn a_policy_that_is_enforced_in_some_namespaces_is_assessed_by_the_others() {
+        let line =
+            PolicyLine { name: "staged".into(), mode: Some(Mode::Enforce), ..Default::default() };
+        let mut view = View { policies: vec![line], shows_requests: true, ..View::default() };
+        view.incidents.push(incident(Effect::Denied, "canary"));
+        assert!(!render(&view).contains("staged"));
+        view.incidents.push(incident(Effect::WouldDeny, "shop"));
+        let page = render(&view);
+        assert!(page.contains("it would refuse 1 request") && page.contains("shop/"), "{page}");
+        assert!(!page.contains("canary"), "{page}");
+    }
 }

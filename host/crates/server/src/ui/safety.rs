@@ -34,7 +34,7 @@ pub struct Assessment {
     pub dropped: String,
 }
 
-/// `incidents` are those of the policy's revision.
+/// `incidents` are those of the policy's revision in which the request passed.
 pub fn assess(line: &PolicyLine, incidents: &[&Incident], view: &View) -> Assessment {
     let judged = view.reported.as_ref().and_then(|reported| reported.policies.get(&line.name));
     let (safety, reason) = decide(line, incidents, judged, view);
@@ -49,7 +49,7 @@ pub fn assess(line: &PolicyLine, incidents: &[&Incident], view: &View) -> Assess
 
 /// The occurrences that would have been refused, and those that would have been changed. Events are
 /// written sooner than counts, and counts last longer.
-fn held_back(activity: Option<&Activity>, incidents: &[&Incident]) -> (u64, u64) {
+pub fn held_back(activity: Option<&Activity>, incidents: &[&Incident]) -> (u64, u64) {
     let sum = |effects: &[Effect]| {
         let matching = incidents.iter().filter(|it| effects.contains(&it.effect));
         matching.map(|it| it.count).sum::<u64>()
