@@ -10,7 +10,7 @@ use tollgate_foreign::Reason;
 use tollgate_kinds::Finding;
 
 use crate::policy::PolicyError;
-use crate::source::SourceError;
+use crate::source::{SourceError, line_and_policy};
 
 /// Ends each outline that leaves something out.
 pub(super) const WHY: &str = "the log or the resource's status says why";
@@ -20,7 +20,9 @@ pub(super) fn of_source(error: &SourceError) -> String {
     match error {
         SourceError::Document(error) if quotes_nothing(&error.cause) => error.to_string(),
         SourceError::Document(error) => format!("line {}: it does not parse; {WHY}", error.line),
-        SourceError::Config { line, cause } => format!("line {line}: {}", of_config(cause)),
+        SourceError::Config { line, policy, cause } => {
+            format!("{}: {}", line_and_policy(*line, policy.as_deref()), of_config(cause))
+        }
         SourceError::Resource(cause) => of_config(cause),
         SourceError::Untranslated { cause: Reason::Missing(_), .. } => error.to_string(),
         SourceError::Untranslated { line, title, cause } => {
