@@ -103,6 +103,60 @@ spec:
                 - audit
                 description: "`enforce` (default), `warn` or `audit`."
                 default: enforce
+              modes:
+                type: array
+                items:
+                  type: object
+                  properties:
+                    namespaces:
+                      description: Globs of the namespaces.
+                      type: array
+                      items:
+                        type: string
+                    namespaceSelector:
+                      description: Matches the labels of the namespace. With `namespaces`, both must fit.
+                      type: object
+                      properties:
+                        matchLabels:
+                          description: Labels that must all be present with these values.
+                          type: object
+                          additionalProperties:
+                            type: string
+                        matchExpressions:
+                          description: Requirements that must all hold.
+                          type: array
+                          items:
+                            type: object
+                            properties:
+                              key:
+                                description: The label's key.
+                                type: string
+                              operator:
+                                description: "`In`, `NotIn`, `Exists` or `DoesNotExist`."
+                                type: string
+                                enum:
+                                - In
+                                - NotIn
+                                - Exists
+                                - DoesNotExist
+                              values:
+                                description: For `In` and `NotIn`.
+                                type: array
+                                items:
+                                  type: string
+                            required:
+                            - key
+                            - operator
+                    mode:
+                      description: "`enforce`, `warn` or `audit`."
+                      type: string
+                      enum:
+                      - enforce
+                      - warn
+                      - audit
+                  required:
+                  - mode
+                description: Other modes for some namespaces. The first entry that fits wins.
               failurePolicy:
                 type: string
                 enum:
@@ -263,9 +317,234 @@ spec:
                 description: >-
                   CEL conditions, for any module. One that is false skips the policy; an error is
                   a fault.
+              expansion:
+                type: object
+                description: >-
+                  Shows a validator what a workload would create, in place of the workload that
+                  it matches.
+                properties:
+                  templates:
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        name:
+                          description: Each violation starts with `[Implied by NAME]`.
+                          type: string
+                        applyTo:
+                          description: The kinds that it expands.
+                          type: array
+                          items:
+                            type: object
+                            properties:
+                              groups:
+                                description: With no wildcard. The core group is `""`.
+                                type: array
+                                items:
+                                  type: string
+                              versions:
+                                description: With no wildcard.
+                                type: array
+                                items:
+                                  type: string
+                              kinds:
+                                description: With no wildcard.
+                                type: array
+                                items:
+                                  type: string
+                            required:
+                            - groups
+                            - versions
+                            - kinds
+                        templateSource:
+                          description: The field that holds the object, such as `spec.template`.
+                          type: string
+                        generatedGVK:
+                          description: The kind of that object.
+                          type: object
+                          properties:
+                            group:
+                              description: Default the core group.
+                              type: string
+                              default: ""
+                            version:
+                              description: Such as `v1`.
+                              type: string
+                            kind:
+                              description: Such as `Pod`.
+                              type: string
+                          required:
+                          - version
+                          - kind
+                        mutators:
+                          description: They run on that object in this order, until it stays the same.
+                          type: array
+                          items:
+                            type: object
+                            properties:
+                              name:
+                                description: For messages.
+                                type: string
+                              settings:
+                                description: As for `std:assign` or `std:assign-external`.
+                                x-kubernetes-preserve-unknown-fields: true
+                              objectName:
+                                description: A glob of the generated object's name.
+                                type: string
+                              scope:
+                                description: Whether the object must be in a namespace, or in none.
+                                type: string
+                                enum:
+                                - Cluster
+                                - Namespaced
+                                - "*"
+                                - null
+                              objectSelector:
+                                description: Matches the labels of the generated object.
+                                type: object
+                                properties:
+                                  matchLabels:
+                                    description: Labels that must all be present with these values.
+                                    type: object
+                                    additionalProperties:
+                                      type: string
+                                  matchExpressions:
+                                    description: Requirements that must all hold.
+                                    type: array
+                                    items:
+                                      type: object
+                                      properties:
+                                        key:
+                                          description: The label's key.
+                                          type: string
+                                        operator:
+                                          description: "`In`, `NotIn`, `Exists` or `DoesNotExist`."
+                                          type: string
+                                          enum:
+                                          - In
+                                          - NotIn
+                                          - Exists
+                                          - DoesNotExist
+                                        values:
+                                          description: For `In` and `NotIn`.
+                                          type: array
+                                          items:
+                                            type: string
+                                      required:
+                                      - key
+                                      - operator
+                              namespaceSelector:
+                                description: Matches the labels of its namespace.
+                                type: object
+                                properties:
+                                  matchLabels:
+                                    description: Labels that must all be present with these values.
+                                    type: object
+                                    additionalProperties:
+                                      type: string
+                                  matchExpressions:
+                                    description: Requirements that must all hold.
+                                    type: array
+                                    items:
+                                      type: object
+                                      properties:
+                                        key:
+                                          description: The label's key.
+                                          type: string
+                                        operator:
+                                          description: "`In`, `NotIn`, `Exists` or `DoesNotExist`."
+                                          type: string
+                                          enum:
+                                          - In
+                                          - NotIn
+                                          - Exists
+                                          - DoesNotExist
+                                        values:
+                                          description: For `In` and `NotIn`.
+                                          type: array
+                                          items:
+                                            type: string
+                                      required:
+                                      - key
+                                      - operator
+                              namespaces:
+                                description: Globs of the namespaces in which it runs. Default all.
+                                type: array
+                                items:
+                                  type: string
+                              excludeNamespaces:
+                                description: Globs of the namespaces in which it does not.
+                                type: array
+                                items:
+                                  type: string
+                            required:
+                            - name
+                            - settings
+                      required:
+                      - name
+                      - applyTo
+                      - templateSource
+                      - generatedGVK
+                    description: >-
+                      Each is applied to the request's object and to what those before it made. What
+                      the last makes is judged.
+                  objectName:
+                    type: string
+                    description: >-
+                      A glob of the generated object's name, which is that of its parent, `-` and its
+                      kind in lower case.
+                  objectSelector:
+                    type: object
+                    description: Matches the labels of the generated object.
+                    properties:
+                      matchLabels:
+                        type: object
+                        description: Labels that must all be present with these values.
+                        additionalProperties:
+                          type: string
+                      matchExpressions:
+                        type: array
+                        items:
+                          type: object
+                          properties:
+                            key:
+                              description: The label's key.
+                              type: string
+                            operator:
+                              description: "`In`, `NotIn`, `Exists` or `DoesNotExist`."
+                              type: string
+                              enum:
+                              - In
+                              - NotIn
+                              - Exists
+                              - DoesNotExist
+                            values:
+                              description: For `In` and `NotIn`.
+                              type: array
+                              items:
+                                type: string
+                          required:
+                          - key
+                          - operator
+                        description: Requirements that must all hold.
+                required:
+                - templates
               message:
                 type: string
                 description: Added to every denial.
+              severity:
+                type: string
+                enum:
+                - critical
+                - high
+                - medium
+                - low
+                - info
+                - null
+                description: "How grave a violation is, in reports: `critical`, `high`, `medium`, `low` or `info`."
+              category:
+                type: string
+                description: Groups its results in reports, such as `Pod Security`.
               limits:
                 type: object
                 description: What one evaluation may use.
@@ -315,6 +594,25 @@ spec:
                     description: >-
                       The hosts whose images' manifests and signatures it may read, such as
                       `*.corp.example.com`, or `*` for all.
+                  pullSecrets:
+                    type: boolean
+                    description: >-
+                      Whether the host logs in to those registries with the `imagePullSecrets` of the
+                      request's object.
+                  keySecrets:
+                    type: array
+                    items:
+                      type: string
+                    description: >-
+                      The Secrets whose `cosign.pub` it may name as a key, each as `NAMESPACE/NAME`
+                      with any `*`.
+                  urls:
+                    type: array
+                    items:
+                      type: string
+                    description: >-
+                      The URLs that it may call. One that ends in `*`, after its host, stands for all
+                      that start with it.
                   detected:
                     type: boolean
                     description: >-
@@ -414,6 +712,57 @@ spec:
                   The last spec that loaded, its module pinned by digest, for replicas that start
                   later.
                 x-kubernetes-preserve-unknown-fields: true
+              usage:
+                type: object
+                properties:
+                  revision:
+                    type: string
+                    description: The revision that the counts are about.
+                  since:
+                    type: string
+                    description: When counting began.
+                  lastMatched:
+                    type: string
+                    description: About when it last matched a request.
+                  matched:
+                    type: integer
+                    format: int64
+                    description: All the requests that it matched.
+                  denied:
+                    type: integer
+                    format: int64
+                    description: Those that it denied, by its verdict or by a fault.
+                  patched:
+                    type: integer
+                    format: int64
+                    description: Those that it changed.
+                  wouldDeny:
+                    type: integer
+                    format: int64
+                    description: Those that it would have denied in mode enforce, by its verdict or by a fault.
+                  wouldPatch:
+                    type: integer
+                    format: int64
+                    description: Those that it would have changed in mode enforce.
+                  excepted:
+                    type: integer
+                    format: int64
+                    description: Those that an exception covered.
+                  faults:
+                    type: integer
+                    format: int64
+                    description: Those on which it failed to decide.
+                  eventsDropped:
+                    type: integer
+                    format: int64
+                    description: Those that should be in an Event, and are in none.
+                required:
+                - revision
+                - since
+                - lastMatched
+                description: >-
+                  What the revision that is serving has done, on all replicas. Absent until it
+                  matches a request.
             description: What is being served for this Policy.
             default:
               observedGeneration: -1
@@ -523,6 +872,60 @@ spec:
                 - audit
                 description: "`enforce` (default), `warn` or `audit`."
                 default: enforce
+              modes:
+                type: array
+                items:
+                  type: object
+                  properties:
+                    namespaces:
+                      description: Globs of the namespaces.
+                      type: array
+                      items:
+                        type: string
+                    namespaceSelector:
+                      description: Matches the labels of the namespace. With `namespaces`, both must fit.
+                      type: object
+                      properties:
+                        matchLabels:
+                          description: Labels that must all be present with these values.
+                          type: object
+                          additionalProperties:
+                            type: string
+                        matchExpressions:
+                          description: Requirements that must all hold.
+                          type: array
+                          items:
+                            type: object
+                            properties:
+                              key:
+                                description: The label's key.
+                                type: string
+                              operator:
+                                description: "`In`, `NotIn`, `Exists` or `DoesNotExist`."
+                                type: string
+                                enum:
+                                - In
+                                - NotIn
+                                - Exists
+                                - DoesNotExist
+                              values:
+                                description: For `In` and `NotIn`.
+                                type: array
+                                items:
+                                  type: string
+                            required:
+                            - key
+                            - operator
+                    mode:
+                      description: "`enforce`, `warn` or `audit`."
+                      type: string
+                      enum:
+                      - enforce
+                      - warn
+                      - audit
+                  required:
+                  - mode
+                description: Other modes for some namespaces. The first entry that fits wins.
               failurePolicy:
                 type: string
                 enum:
@@ -683,9 +1086,234 @@ spec:
                 description: >-
                   CEL conditions, for any module. One that is false skips the policy; an error is
                   a fault.
+              expansion:
+                type: object
+                description: >-
+                  Shows a validator what a workload would create, in place of the workload that
+                  it matches.
+                properties:
+                  templates:
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        name:
+                          description: Each violation starts with `[Implied by NAME]`.
+                          type: string
+                        applyTo:
+                          description: The kinds that it expands.
+                          type: array
+                          items:
+                            type: object
+                            properties:
+                              groups:
+                                description: With no wildcard. The core group is `""`.
+                                type: array
+                                items:
+                                  type: string
+                              versions:
+                                description: With no wildcard.
+                                type: array
+                                items:
+                                  type: string
+                              kinds:
+                                description: With no wildcard.
+                                type: array
+                                items:
+                                  type: string
+                            required:
+                            - groups
+                            - versions
+                            - kinds
+                        templateSource:
+                          description: The field that holds the object, such as `spec.template`.
+                          type: string
+                        generatedGVK:
+                          description: The kind of that object.
+                          type: object
+                          properties:
+                            group:
+                              description: Default the core group.
+                              type: string
+                              default: ""
+                            version:
+                              description: Such as `v1`.
+                              type: string
+                            kind:
+                              description: Such as `Pod`.
+                              type: string
+                          required:
+                          - version
+                          - kind
+                        mutators:
+                          description: They run on that object in this order, until it stays the same.
+                          type: array
+                          items:
+                            type: object
+                            properties:
+                              name:
+                                description: For messages.
+                                type: string
+                              settings:
+                                description: As for `std:assign` or `std:assign-external`.
+                                x-kubernetes-preserve-unknown-fields: true
+                              objectName:
+                                description: A glob of the generated object's name.
+                                type: string
+                              scope:
+                                description: Whether the object must be in a namespace, or in none.
+                                type: string
+                                enum:
+                                - Cluster
+                                - Namespaced
+                                - "*"
+                                - null
+                              objectSelector:
+                                description: Matches the labels of the generated object.
+                                type: object
+                                properties:
+                                  matchLabels:
+                                    description: Labels that must all be present with these values.
+                                    type: object
+                                    additionalProperties:
+                                      type: string
+                                  matchExpressions:
+                                    description: Requirements that must all hold.
+                                    type: array
+                                    items:
+                                      type: object
+                                      properties:
+                                        key:
+                                          description: The label's key.
+                                          type: string
+                                        operator:
+                                          description: "`In`, `NotIn`, `Exists` or `DoesNotExist`."
+                                          type: string
+                                          enum:
+                                          - In
+                                          - NotIn
+                                          - Exists
+                                          - DoesNotExist
+                                        values:
+                                          description: For `In` and `NotIn`.
+                                          type: array
+                                          items:
+                                            type: string
+                                      required:
+                                      - key
+                                      - operator
+                              namespaceSelector:
+                                description: Matches the labels of its namespace.
+                                type: object
+                                properties:
+                                  matchLabels:
+                                    description: Labels that must all be present with these values.
+                                    type: object
+                                    additionalProperties:
+                                      type: string
+                                  matchExpressions:
+                                    description: Requirements that must all hold.
+                                    type: array
+                                    items:
+                                      type: object
+                                      properties:
+                                        key:
+                                          description: The label's key.
+                                          type: string
+                                        operator:
+                                          description: "`In`, `NotIn`, `Exists` or `DoesNotExist`."
+                                          type: string
+                                          enum:
+                                          - In
+                                          - NotIn
+                                          - Exists
+                                          - DoesNotExist
+                                        values:
+                                          description: For `In` and `NotIn`.
+                                          type: array
+                                          items:
+                                            type: string
+                                      required:
+                                      - key
+                                      - operator
+                              namespaces:
+                                description: Globs of the namespaces in which it runs. Default all.
+                                type: array
+                                items:
+                                  type: string
+                              excludeNamespaces:
+                                description: Globs of the namespaces in which it does not.
+                                type: array
+                                items:
+                                  type: string
+                            required:
+                            - name
+                            - settings
+                      required:
+                      - name
+                      - applyTo
+                      - templateSource
+                      - generatedGVK
+                    description: >-
+                      Each is applied to the request's object and to what those before it made. What
+                      the last makes is judged.
+                  objectName:
+                    type: string
+                    description: >-
+                      A glob of the generated object's name, which is that of its parent, `-` and its
+                      kind in lower case.
+                  objectSelector:
+                    type: object
+                    description: Matches the labels of the generated object.
+                    properties:
+                      matchLabels:
+                        type: object
+                        description: Labels that must all be present with these values.
+                        additionalProperties:
+                          type: string
+                      matchExpressions:
+                        type: array
+                        items:
+                          type: object
+                          properties:
+                            key:
+                              description: The label's key.
+                              type: string
+                            operator:
+                              description: "`In`, `NotIn`, `Exists` or `DoesNotExist`."
+                              type: string
+                              enum:
+                              - In
+                              - NotIn
+                              - Exists
+                              - DoesNotExist
+                            values:
+                              description: For `In` and `NotIn`.
+                              type: array
+                              items:
+                                type: string
+                          required:
+                          - key
+                          - operator
+                        description: Requirements that must all hold.
+                required:
+                - templates
               message:
                 type: string
                 description: Added to every denial.
+              severity:
+                type: string
+                enum:
+                - critical
+                - high
+                - medium
+                - low
+                - info
+                - null
+                description: "How grave a violation is, in reports: `critical`, `high`, `medium`, `low` or `info`."
+              category:
+                type: string
+                description: Groups its results in reports, such as `Pod Security`.
               limits:
                 type: object
                 description: What one evaluation may use.
@@ -735,6 +1363,25 @@ spec:
                     description: >-
                       The hosts whose images' manifests and signatures it may read, such as
                       `*.corp.example.com`, or `*` for all.
+                  pullSecrets:
+                    type: boolean
+                    description: >-
+                      Whether the host logs in to those registries with the `imagePullSecrets` of the
+                      request's object.
+                  keySecrets:
+                    type: array
+                    items:
+                      type: string
+                    description: >-
+                      The Secrets whose `cosign.pub` it may name as a key, each as `NAMESPACE/NAME`
+                      with any `*`.
+                  urls:
+                    type: array
+                    items:
+                      type: string
+                    description: >-
+                      The URLs that it may call. One that ends in `*`, after its host, stands for all
+                      that start with it.
                   detected:
                     type: boolean
                     description: >-
@@ -834,6 +1481,57 @@ spec:
                   The last spec that loaded, its module pinned by digest, for replicas that start
                   later.
                 x-kubernetes-preserve-unknown-fields: true
+              usage:
+                type: object
+                properties:
+                  revision:
+                    type: string
+                    description: The revision that the counts are about.
+                  since:
+                    type: string
+                    description: When counting began.
+                  lastMatched:
+                    type: string
+                    description: About when it last matched a request.
+                  matched:
+                    type: integer
+                    format: int64
+                    description: All the requests that it matched.
+                  denied:
+                    type: integer
+                    format: int64
+                    description: Those that it denied, by its verdict or by a fault.
+                  patched:
+                    type: integer
+                    format: int64
+                    description: Those that it changed.
+                  wouldDeny:
+                    type: integer
+                    format: int64
+                    description: Those that it would have denied in mode enforce, by its verdict or by a fault.
+                  wouldPatch:
+                    type: integer
+                    format: int64
+                    description: Those that it would have changed in mode enforce.
+                  excepted:
+                    type: integer
+                    format: int64
+                    description: Those that an exception covered.
+                  faults:
+                    type: integer
+                    format: int64
+                    description: Those on which it failed to decide.
+                  eventsDropped:
+                    type: integer
+                    format: int64
+                    description: Those that should be in an Event, and are in none.
+                required:
+                - revision
+                - since
+                - lastMatched
+                description: >-
+                  What the revision that is serving has done, on all replicas. Absent until it
+                  matches a request.
             description: What is being served for this Policy.
             default:
               observedGeneration: -1
@@ -939,6 +1637,210 @@ spec:
                 items:
                   x-kubernetes-preserve-unknown-fields: true
                 description: Ready is true while every policy that it names honours it.
+              usage:
+                type: object
+                properties:
+                  since:
+                    type: string
+                    description: When counting began.
+                  lastUsed:
+                    type: string
+                    description: About when it last covered a request.
+                  uses:
+                    type: integer
+                    format: int64
+                    description: How many times a policy has passed over a request because of it.
+                required:
+                - since
+                - lastUsed
+                - uses
+                description: How much it has been used, on all replicas. Absent until it covers a request.
             description: Whether this PolicyException counts.
+            default:
+              observedGeneration: -1
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: policyoverlays.tollgate.dev
+spec:
+  group: tollgate.dev
+  scope: Cluster
+  names:
+    kind: PolicyOverlay
+    plural: policyoverlays
+    singular: policyoverlay
+    shortNames:
+    - tgo
+  versions:
+  - name: v1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Policies
+      type: string
+      jsonPath: .spec.policies
+      priority: 0
+    - name: Mode
+      type: string
+      jsonPath: .spec.mode
+      priority: 0
+    - name: Ready
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].status
+      priority: 0
+    - name: Reason
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      priority: 0
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+      priority: 0
+    schema:
+      openAPIV3Schema:
+        type: object
+        required:
+        - spec
+        properties:
+          spec:
+            type: object
+            properties:
+              policies:
+                type: array
+                items:
+                  type: string
+                description: Globs of the policies' names. One that names no policy is an error.
+              mode:
+                type: string
+                enum:
+                - enforce
+                - warn
+                - audit
+                - null
+                description: Replaces their `mode`.
+              modes:
+                type: array
+                items:
+                  type: object
+                  properties:
+                    namespaces:
+                      description: Globs of the namespaces.
+                      type: array
+                      items:
+                        type: string
+                    namespaceSelector:
+                      description: Matches the labels of the namespace. With `namespaces`, both must fit.
+                      type: object
+                      properties:
+                        matchLabels:
+                          description: Labels that must all be present with these values.
+                          type: object
+                          additionalProperties:
+                            type: string
+                        matchExpressions:
+                          description: Requirements that must all hold.
+                          type: array
+                          items:
+                            type: object
+                            properties:
+                              key:
+                                description: The label's key.
+                                type: string
+                              operator:
+                                description: "`In`, `NotIn`, `Exists` or `DoesNotExist`."
+                                type: string
+                                enum:
+                                - In
+                                - NotIn
+                                - Exists
+                                - DoesNotExist
+                              values:
+                                description: For `In` and `NotIn`.
+                                type: array
+                                items:
+                                  type: string
+                            required:
+                            - key
+                            - operator
+                    mode:
+                      description: "`enforce`, `warn` or `audit`."
+                      type: string
+                      enum:
+                      - enforce
+                      - warn
+                      - audit
+                  required:
+                  - mode
+                description: Replaces their `modes`. An empty list removes them.
+              enabled:
+                type: boolean
+                description: Turns them off, or on whatever their feature gates say.
+              settings:
+                description: A JSON merge patch of their settings.
+                x-kubernetes-preserve-unknown-fields: true
+              exceptions:
+                type: array
+                items:
+                  description: Requests that the policy passes over. Every list that is given must match.
+                  type: object
+                  properties:
+                    namespaces:
+                      description: Globs of namespaces.
+                      type: array
+                      items:
+                        type: string
+                    objects:
+                      description: Globs of object names, each `NAME` or `KIND/NAME`.
+                      type: array
+                      items:
+                        type: string
+                    descendants:
+                      description: >-
+                        Whether `objects` also covers what Kubernetes' controllers make from those
+                        workloads.
+                      type: boolean
+                    users:
+                      description: Globs of user names.
+                      type: array
+                      items:
+                        type: string
+                    groups:
+                      description: Globs of the user's groups.
+                      type: array
+                      items:
+                        type: string
+                    reason:
+                      description: Why, for the log and the audit annotation.
+                      type: string
+                    expires:
+                      description: "When it ends: an RFC 3339 time, or a date, which means its start in UTC."
+                      type: string
+                  required:
+                  - reason
+                description: Added to their exceptions.
+            required:
+            - policies
+            description: Changes to policies that are defined elsewhere.
+          status:
+            type: object
+            properties:
+              observedGeneration:
+                type: integer
+                format: int64
+                description: The generation that this status is about.
+              conditions:
+                type: array
+                items:
+                  x-kubernetes-preserve-unknown-fields: true
+                description: Ready is true once every replica serves its policies as that generation says.
+              lastGood:
+                type: string
+                description: >-
+                  The last spec under which its policies loaded, as JSON, for replicas that start
+                  later.
+            description: Whether this PolicyOverlay is in force.
             default:
               observedGeneration: -1
