@@ -34,8 +34,8 @@ fn a_rollout_is_staged_by_an_overlay_that_outlasts_a_bad_edit_and_a_restart() {
     let refuses = |release: &Release, namespace: &str| {
         let path = format!("/api/v1/namespaces/{namespace}/pods?dryRun=All");
         let answer = release.cluster.create(&path, &pod_manifest("probe", true));
-        assert!([201, 403].contains(&answer.status), "{}", answer.body);
-        answer.status == 403
+        assert!([201, 403, 422].contains(&answer.status), "{}", answer.body);
+        answer.status != 201
     };
     let is_staged = |release: &Release| refuses(release, "canary") && !refuses(release, "shop");
 

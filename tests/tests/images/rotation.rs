@@ -11,7 +11,7 @@ use tollgate_tests::registry::{Format, Registry};
 use tollgate_tests::server::Server;
 use tollgate_tests::sigstore::{self, Fulcio, ISSUER, TimeAuthority};
 use tollgate_tests::tuf::{Files, Repository};
-use tollgate_tests::{assert_contains, paths, process, wait};
+use tollgate_tests::{assert_contains, process, wait};
 
 use crate::{admit, policy, serving};
 
@@ -22,7 +22,8 @@ struct Rotation {
     registry: Registry,
     old_root: String,
     new_root: String,
-    state: Folder,
+    /// What one server leaves to the next of its state directory.
+    kept: Folder,
 }
 
 impl Rotation {
@@ -44,9 +45,7 @@ impl Rotation {
             process::run(sign).exits(0);
             fulcio.trusted_root(&evidence)
         });
-        let state = Folder::default();
-        symlink(paths::root("target/test-cache"), state.join("compiled")).unwrap();
-        Some(Self { registry, old_root, new_root, state })
+        Some(Self { registry, old_root, new_root, kept: Folder::default() })
     }
 
     fn serve(&self) -> Tollgate {
@@ -56,7 +55,8 @@ impl Rotation {
     }
 
     fn following(&self, repository: &Repository) -> Server {
-        let serve = self.serve().env("TOLLGATE_STATE_DIR", self.state.path());
+        let serve = self.serve();
+        symlink(self.kept.path(), serve.state.join("registry")).unwrap();
         let serve = serve.flag("--tuf-mirror", repository.url());
         Server::start(serve.arg("--tuf-root").file("root.json", &repository.first_root))
     }

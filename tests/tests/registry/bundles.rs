@@ -4,12 +4,13 @@ use serde_json::{Value, json};
 use tollgate_tests::{
     assert_contains,
     cli::{self, Tollgate},
-    documents::{Policy, digest, stamped, yaml},
+    documents::{Policy, digest, stamp, stamped, yaml},
     folder::Folder,
     paths,
     registry::Registry,
     review::Review,
     server::Server,
+    wait,
 };
 
 use crate::{assert_stamp, bundle, cached, check, load, serve, wait_for_stamp};
@@ -186,4 +187,21 @@ fn what_is_too_large_is_refused_before_it_is_stored() {
 
     push_layer(&registry, &stamped(1), titled("a.wasm"));
     assert_stamp(check(&registry, "bundle:v1"), 1);
+}
+
+#[test]
+fn a_local_overlay_holds_for_each_version_of_a_shared_bundle() {
+    let Some(registry) = Registry::start() else { return };
+    registry.push(bundle(1, 1).path().to_owned(), "shared:v1");
+    let overlay = Policy::overlay("staging", "stamp*").with("mode", "warn");
+    let server =
+        Server::start(serve(&registry, "shared:v1").file("local.yaml", overlay.0.to_string()));
+    server.admit(crate::PATH, &Review::pod()).assert_warned(&[&stamp(1)]);
+
+    registry.push(bundle(2, 2).path().to_owned(), "shared:v1");
+    wait::until("the next version warns", || {
+        let answer = server.admit(crate::PATH, &Review::pod());
+        assert!(answer.allowed, "{answer:?}");
+        answer.warnings.iter().any(|warning| warning.contains(&stamp(2)))
+    });
 }
