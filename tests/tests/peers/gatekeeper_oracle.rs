@@ -38,7 +38,9 @@ fn generated_objects_get_gatekeepers_denials_and_warnings() {
     }
     let Some(cluster) = Cluster::start() else { return };
     let provider = Provider::start(None);
-    let mut pinned = labelling("pinned", json!({"source": "Generated"}));
+    // While a label waits for its provider, Gatekeeper's selectors see no labels at all. So this is
+    // kept from the pod that the mutator `a` must select.
+    let mut pinned = labelling("pinned", json!({"source": "Generated", "name": "web-job-pod"}));
     let data = json!({"provider": "pins", "dataSource": "Username"});
     pinned["spec"]["parameters"]["assign"] = json!({"externalData": data});
     let tier = |tier: &str| json!({"namespaceSelector": {"matchLabels": {"tier": tier}}});

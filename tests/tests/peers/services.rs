@@ -2,16 +2,19 @@
 
 use std::net::TcpListener;
 
-use serde_json::json;
+use serde_json::{Value, json};
 use tollgate_tests::{
     assert_contains,
     cli::{self, Tollgate},
     documents::Policy,
     front::{Front, Reply},
+    kyverno,
     port::Port,
     review::Review,
     server::Server,
 };
+
+use crate::import::{file_of, serve_as_they_are};
 
 /// It answers every call itself, so its backend is never reached.
 fn service(nowhere: &Port) -> Front {
@@ -114,4 +117,54 @@ fn only_the_cluster_grants_a_url_and_never_with_an_open_host() {
     let rego = Policy::new("p", "std:rego").with("settings", settings).for_everything();
     let pods = json!([tollgate_tests::documents::rule("CREATE", "", "pods")]);
     assert_contains!(refusal(rego.with("rules", pods).of_team("shop")), "make it cluster-wide");
+}
+
+/// A ClusterPolicy that refuses a pod if the service at `base` has no stock of its name.
+fn asking_for_stock(base: &str) -> Value {
+    let call = json!({
+        "method": "POST",
+        "data": [{"key": "in", "value": "{{ request.namespace }}"}],
+        "service": {"url": format!("{base}/{{{{ request.name }}}}")},
+    });
+    let rule = json!({
+        "context": [{"name": "stock", "apiCall": call}],
+        "validate": kyverno::deny("{{ stock.left }}", "Equals", 0),
+    });
+    kyverno::policy("classic", rule)
+}
+
+#[test]
+fn kyvernos_service_calls_reach_only_what_the_policy_names() {
+    let nowhere = Port::reserve();
+    let service = Front::start(nowhere.address(), |call| {
+        Some(Reply::ok(json!({"left": u8::from(call.path == "/stock/web")}).to_string()))
+    });
+    let base = format!("http://{}/stock", service.address);
+    let expression = format!("http.Get('{base}/' + request.name).left > 0");
+    let validations = json!({"validations": [{"expression": expression}]});
+    let modern = kyverno::cel_policy("ValidatingPolicy", "modern", "pods", validations);
+    let server = serve_as_they_are(&[asking_for_stock(&base), modern]);
+    for policy in ["classic", "modern"] {
+        let path = format!("/validate/{policy}");
+        let admit = |name: &str| server.admit(&path, &Review::pod().with("name", name));
+        admit("web").assert_passed();
+        admit("gpu").assert_denied(policy);
+        admit("../other").assert_fault(policy, "`..` segment");
+    }
+    let calls = service.calls();
+    let seen = Vec::from_iter(calls.iter().map(|it| format!("{} {}", it.method, it.path)));
+    assert_eq!(seen, ["POST /stock/web", "POST /stock/gpu", "GET /stock/web", "GET /stock/gpu"]);
+    assert_eq!(serde_json::from_slice::<Value>(&calls[0].body).unwrap(), json!({"in": "demo"}));
+    assert!(calls.iter().all(|call| call.authorization.is_none()));
+}
+
+#[test]
+fn a_tenants_kyverno_policy_gains_no_url() {
+    let closed = Port::reserve();
+    let mut policy = asking_for_stock(&format!("http://{}", closed.address()));
+    policy["kind"] = "Policy".into();
+    policy["metadata"]["namespace"] = "demo".into();
+    let check = Tollgate::new("check").arg("-p").file("in.yaml", file_of(&[policy]));
+    let refused = check.file("in.json", Review::pod().0.to_string()).run();
+    assert_contains!(refused.exits(2).stderr, "a namespaced policy cannot call a service");
 }
