@@ -10,6 +10,7 @@ const WASI: &str = include_str!("wasi.wit");
 /// All that an SDK may import. The component imports only the functions that its module does.
 pub const IMPORTS: &str = "
     import tollgate:policy/authorizer@1.0.0;
+    import tollgate:policy/http@1.0.0;
     import tollgate:policy/index@1.0.0;
     import tollgate:policy/kinds@1.0.0;
     import tollgate:policy/log@1.0.0;

@@ -45,7 +45,7 @@ impl Suite {
 
     fn assert_passes(&self) {
         let passed = projects::test(self.0.path()).exits(0);
-        assert_contains!(passed.stdout, "30 passed");
+        assert_contains!(passed.stdout, "32 passed");
     }
 
     /// Returns the report, for what only some languages show.
