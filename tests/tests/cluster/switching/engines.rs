@@ -21,7 +21,7 @@ spec: {template: {spec: {restartPolicy: Never, containers: [{name: hook, image: 
 
 /// As it is once the guide's upgrade has run. Its chart takes exceptions only when told to.
 const KYVERNO_FLAGS: &[&str] =
-    &["--forceFailurePolicyIgnore", "--enablePolicyException", "--exceptionNamespace=*"];
+    &["--forceFailurePolicyIgnore=true", "--enablePolicyException", "--exceptionNamespace=*"];
 
 pub struct Engines {
     pub kyverno: Option<Peer>,
