@@ -157,7 +157,10 @@ impl Release {
             };
             tollgate = tollgate.arg(on_loopback.replace("/etc/tollgate", "etc/tollgate"));
         }
-        let Some(account) = pod["serviceAccountName"].as_str() else { return tollgate };
+        let has_token = pod["automountServiceAccountToken"] != false;
+        let Some(account) = pod["serviceAccountName"].as_str().filter(|_| has_token) else {
+            return tollgate;
+        };
         let tokens = format!("/api/v1/namespaces/tollgate/serviceaccounts/{account}/token");
         let token = self.cluster.create(&tokens, &json!({"spec": {}})).is(201).body;
         tollgate.env(
@@ -168,7 +171,7 @@ impl Release {
 
     /// Brings the pod's files up to date with their ConfigMaps and Secrets.
     pub fn mount_volumes(&self, pod: &Value, root: &Folder) {
-        for mount in pod["containers"][0]["volumeMounts"].as_array().unwrap() {
+        for mount in pod["containers"][0]["volumeMounts"].as_array().into_iter().flatten() {
             let mut volumes = pod["volumes"].as_array().unwrap().iter();
             let volume = volumes.find(|volume| volume["name"] == mount["name"]).unwrap();
             self.project(volume, root, &mount["mountPath"].as_str().unwrap()[1..]);

@@ -5,6 +5,7 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::process::Command;
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
@@ -38,6 +39,8 @@ pub struct Deployer {
     _controllers: Process,
     pub release: Release,
     pub chart: PathBuf,
+    /// What Helm 4 passes the manifests through, as Flux does.
+    pub kustomization: Option<Value>,
     helm: &'static str,
 }
 
@@ -73,6 +76,7 @@ impl Deployer {
             _controllers: Process::spawn(controllers),
             release,
             chart: paths::root("deploy/chart"),
+            kustomization: None,
             helm,
         })
     }
@@ -86,6 +90,9 @@ impl Deployer {
         let mut command =
             helm_command(self.helm, &self.chart, &[verb, "--wait"], &values, kubeconfig, &home);
         command.args((verb == "install").then_some("--create-namespace"));
+        if let Some(kustomization) = self.kustomization.as_ref().filter(|_| verb != "uninstall") {
+            add_post_renderer(&mut command, kustomization, &home);
+        }
         let mut helm = Process::spawn(command);
         wait::within(HELM_PATIENCE, &format!("helm {verb} ends"), || {
             helm.status().or_else(|| {
@@ -223,6 +230,25 @@ impl Deployer {
         }
         self.endpoints = ready;
     }
+}
+
+/// Helm 4 takes a post-renderer only as a plugin.
+fn add_post_renderer(helm: &mut Command, kustomization: &Value, home: &Folder) {
+    let mut kustomization = kustomization.clone();
+    kustomization["resources"] = json!(["rendered.yaml"]);
+    home.write("kustomize/kustomization.yaml", kustomization.to_string());
+    let script = home.write("render.sh", r#"cat >"$2/rendered.yaml" && "$1" kustomize "$2""#);
+    let arguments = [script, tools::path("kubectl"), home.join("kustomize")];
+    let plugin = json!({
+        "apiVersion": "v1",
+        "name": "kustomize",
+        "version": "1.0.0",
+        "type": "postrenderer/v1",
+        "runtime": "subprocess",
+        "runtimeConfig": {"platformCommand": [{"command": "sh", "args": arguments}]},
+    });
+    home.write("plugins/kustomize/plugin.yaml", plugin.to_string());
+    helm.env("HELM_PLUGINS", home.join("plugins")).arg("--post-renderer=kustomize");
 }
 
 /// Whether the Service's port leads to the one that the pod serves policies on.

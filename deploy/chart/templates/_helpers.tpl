@@ -47,9 +47,29 @@ labels:
 {{- if and .Values.watchCluster (default dict .Values.teams).enabled }}true{{ end }}
 {{- end -}}
 
-{{/* Empty only if the value is false. An upgrade with --reuse-values may lack it. */}}
+{{/* Takes a value that is on by default. An upgrade with --reuse-values may lack it. */}}
+{{- define "tollgate.isOn" -}}
+{{- if ne (toString .) "false" }}true{{ end }}
+{{- end -}}
+
 {{- define "tollgate.writesEvents" -}}
-{{- if ne (toString .Values.events) "false" }}true{{ end }}
+{{- include "tollgate.isOn" .Values.events }}
+{{- end -}}
+
+{{/* Those of every ServiceAccount, as JSON. */}}
+{{- define "tollgate.accountAnnotations" -}}
+{{- default dict (default dict .Values.serviceAccount).annotations | toJson }}
+{{- end -}}
+
+{{/* Takes the root and a suffix for the name. */}}
+{{- define "tollgate.account" -}}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "tollgate.metadata" . | nindent 2 }}
+  {{- with include "tollgate.accountAnnotations" (index . 0) | fromJson }}
+  annotations: {{ toJson . }}
+  {{- end }}
 {{- end -}}
 
 {{/* To check a pod's owners, if the values have or allow an exception with `descendants`. */}}

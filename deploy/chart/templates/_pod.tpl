@@ -28,6 +28,21 @@ imagePullSecrets:
 {{- end }}
 {{- end -}}
 
+{{/* For a Deployment's pods, as JSON. */}}
+{{- define "tollgate.podAnnotations" -}}
+{{- $annotations := merge (dict) (default dict .Values.podAnnotations) }}
+{{- /* A cloud gives a pod its identity when the pod is made, so a new identity needs new pods. */}}
+{{- with include "tollgate.accountAnnotations" . | fromJson }}
+{{- $_ := set $annotations "tollgate.dev/account" (toJson . | sha256sum | trunc 16) }}
+{{- end }}
+{{- toJson $annotations }}
+{{- end -}}
+
+{{- define "tollgate.jobMetadata" -}}
+{{- $labels := merge (dict) (default dict .Values.jobPodLabels) (default dict .Values.podLabels) -}}
+metadata: {labels: {{ toJson $labels }}}
+{{- end -}}
+
 {{- define "tollgate.jobPod" -}}
 {{ include "tollgate.pod" . }}
 securityContext: {{ include "tollgate.securityContext" . }}
@@ -37,7 +52,8 @@ affinity: {{ toJson . }}
 restartPolicy: Never
 {{- end -}}
 
-{{- define "tollgate.container" -}}
+{{/* For a Job that loads no policies, and so needs no volume. */}}
+{{- define "tollgate.bareContainer" -}}
 {{- $image := .Values.image -}}
 name: tollgate
 image: {{ printf "%s:%s%s" $image.repository (default .Chart.AppVersion $image.tag) (ternary "" (printf "@%s" $image.digest) (empty $image.digest)) | quote }}
@@ -56,11 +72,21 @@ env:
   {{- range .Values.env }}
   - {{ toJson . }}
   {{- end }}
+{{- end -}}
+
+{{- define "tollgate.container" -}}
+{{ include "tollgate.bareContainer" . }}
 volumeMounts:
   - {name: state, mountPath: /var/lib/tollgate}
   - {name: config, mountPath: /etc/tollgate/config, readOnly: true}
   {{- range $index, $_ := .Values.registry.pullSecrets }}
   - {name: pull-{{ $index }}, mountPath: /etc/tollgate/pull-{{ $index }}, readOnly: true}
+  {{- end }}
+  {{- if .Values.providerIdentitySecret }}
+  - {name: provider-identity, mountPath: /etc/tollgate/provider-identity, readOnly: true}
+  {{- end }}
+  {{- range .Values.extraVolumeMounts }}
+  - {{ toJson . }}
   {{- end }}
 {{- end -}}
 
@@ -75,12 +101,22 @@ volumeMounts:
 - name: pull-{{ $index }}
   secret: {secretName: {{ $name | quote }}}
 {{- end }}
+{{- with $root.Values.providerIdentitySecret }}
+- name: provider-identity
+  secret: {secretName: {{ . | quote }}}
+{{- end }}
+{{- range $root.Values.extraVolumes }}
+- {{ toJson . }}
+{{- end }}
 {{- end -}}
 
 {{- define "tollgate.loadArgs" -}}
 - --state-dir=/var/lib/tollgate
 {{- range $gate, $isOn := .Values.featureGates }}
 - {{ printf "--feature-gates=%s=%t" $gate $isOn | quote }}
+{{- end }}
+{{- if .Values.providerIdentitySecret }}
+- --provider-identity=/etc/tollgate/provider-identity
 {{- end }}
 {{- range .Values.trustedExceptions }}
 - {{ printf "--trusted-exceptions=%s" . | quote }}

@@ -23,8 +23,11 @@ spec:
   backoffLimit: 0
   activeDeadlineSeconds: 600
   template:
+    {{- include "tollgate.jobMetadata" . | nindent 4 }}
     spec:
       {{- include "tollgate.jobPod" . | nindent 6 }}
+      {{- /* The account is there for a cloud's identity. The check needs no API server. */}}
+      serviceAccountName: {{ include "tollgate.fullname" . }}-jobs
       automountServiceAccountToken: false
       containers:
         - {{ include "tollgate.container" . | nindent 10 | trim }}

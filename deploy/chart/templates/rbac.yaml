@@ -8,10 +8,7 @@
 {{- $secrets = append $secrets (printf "%s-token" $name) }}
 {{- end }}
 {{- /* The leader creates by an apply, which RBAC can limit by name. That takes create and patch. */}}
-apiVersion: v1
-kind: ServiceAccount
-metadata:
-  {{- include "tollgate.metadata" (list . "") | nindent 2 }}
+{{ include "tollgate.account" (list . "") }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

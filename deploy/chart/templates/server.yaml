@@ -44,7 +44,7 @@ spec:
   template:
     metadata:
       labels: {{ merge (include "tollgate.selector" . | fromYaml) (dict "tollgate.dev/active" "true") .Values.podLabels | toJson }}
-      {{- with .Values.podAnnotations }}
+      {{- with include "tollgate.podAnnotations" . | fromJson }}
       annotations: {{ toJson . }}
       {{- end }}
     spec:

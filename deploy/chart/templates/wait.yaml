@@ -6,21 +6,21 @@ metadata:
   {{- include "tollgate.metadata" (list . "-wait-see-logs") | nindent 2 }}
   annotations:
     helm.sh/hook: post-install,post-upgrade,post-rollback
+    helm.sh/hook-weight: "2"
     helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
     helm.sh/hook-output-log-policy: hook-failed
 spec:
   backoffLimit: 0
   template:
+    {{- include "tollgate.jobMetadata" . | nindent 4 }}
     spec:
       {{- include "tollgate.jobPod" . | nindent 6 }}
       serviceAccountName: {{ include "tollgate.fullname" . }}
       containers:
-        - {{ include "tollgate.container" . | nindent 10 | trim }}
+        - {{ include "tollgate.bareContainer" . | nindent 10 | trim }}
           args:
             - wait
             - --service={{ .Release.Namespace }}/{{ include "tollgate.fullname" . }}
             - --digest=sha256:{{ get (include "tollgate.config" . | printf "%s\n" | fromYaml) "policies.yaml" | sha256sum }}
             - --timeout={{ .Values.waitForPolicies.timeout }}
-      volumes:
-        {{- include "tollgate.volumes" (list . "" (dict "emptyDir" dict)) | nindent 8 }}
 {{- end }}

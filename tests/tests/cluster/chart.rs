@@ -30,7 +30,7 @@ fn everything() -> Value {
 fn rendered(values: &Value) -> Vec<Value> {
     let yaml = helm(&["template"], values, None).exits(0).stdout;
     assert_eq!(yaml, helm(&["template"], values, None).stdout);
-    assert!(!yaml.contains("tollgate.dev/paused:"), "applying it would pause the webhooks");
+    assert!(!yaml.contains("pre-delete"), "applying it would pause the webhooks");
     let restricted = Policy::new("restricted", "std:pod-security")
         .with("settings", json!({"level": "restricted"}));
     let check = cli::check(&[restricted]).flag("-o", "json").arg("--show-secrets");
@@ -145,11 +145,9 @@ fn new_policies_are_checked_by_the_hook_and_change_no_pod() {
     let Some(release) = Release::install(json!({})) else { return };
     let check = |policies: &Value| {
         release.cluster.kubectl(&["delete", "job", "--all", "-n", "tollgate"], "").exits(0);
-        release.cluster.apply(&release.render_with(
-            "policies",
-            policies.clone(),
-            "templates/check.yaml",
-        ));
+        for template in ["templates/jobs-account.yaml", "templates/check.yaml"] {
+            release.cluster.apply(&release.render_with("policies", policies.clone(), template));
+        }
         let job = release
             .cluster
             .get("/apis/batch/v1/namespaces/tollgate/jobs/tollgate-check-see-logs")

@@ -8,14 +8,16 @@ use tollgate_tests::{
     documents::rule,
 };
 
+use crate::hooks::{make_crds_stale, stale_crds};
 use crate::{load, tls_secret, values_with};
+
+const JOBS_ROLE: &str = "/apis/rbac.authorization.k8s.io/v1/clusterroles/tollgate-jobs";
 
 fn deployer(helm: &'static str, more: Value) -> Option<Deployer> {
     Deployer::start(helm, values_with(more))
 }
 
-fn lives_its_whole_life_under(helm: &'static str) {
-    let Some(mut deployer) = deployer(helm, json!({})) else { return };
+fn lives_its_whole_life(deployer: &mut Deployer) {
     let harmless = load(&deployer.release, false, &[201]);
     deployer.helm("install", json!({})).exits(0);
     deployer.release.try_pod(true).is(403);
@@ -29,32 +31,43 @@ fn lives_its_whole_life_under(helm: &'static str) {
         let maps = "/api/v1/namespaces/default/configmaps?dryRun=All";
         deployer.release.cluster.create(maps, &json!({"metadata": {"name": "bare"}})).status
     };
+    make_crds_stale(&deployer.release.cluster);
     deployer.helm("upgrade", labelled(json!({"labels": {"team": ""}}))).exits(0);
-    assert_eq!(create_map(&deployer), 403);
+    assert_eq!(create_map(deployer), 403);
+    assert_eq!(stale_crds(&deployer.release.cluster), [""; 0]);
     assert!(deployer.servers().all(|server| server.policy("labels")["state"] == "live"));
 
+    make_crds_stale(&deployer.release.cluster);
     let refused = deployer.helm("upgrade", labelled(json!({"lables": {}}))).exits(1);
     assert_contains!(refused.stderr, "tollgate-check-see-logs");
     assert_contains!(deployer.job_logs.last().unwrap(), "policy labels", "lables");
-    assert_eq!(create_map(&deployer), 403);
+    assert_eq!(create_map(deployer), 403);
+    assert_eq!(stale_crds(&deployer.release.cluster), ["policies", "policyexceptions"]);
     traffic.finish();
 
     deployer.helm("uninstall", Value::Null).exits(0);
     deployer.until("the pods have gone", |deployer| deployer.servers().next().is_none());
     harmless.finish();
-    for configuration in [VALIDATING, MUTATING] {
-        deployer.release.cluster.get(configuration).is(404);
+    for path in [VALIDATING, MUTATING, JOBS_ROLE] {
+        deployer.release.cluster.get(path).is(404);
     }
 }
 
 #[test]
-fn helm_4_returns_once_the_policies_are_enforced_and_no_request_fails() {
-    lives_its_whole_life_under("helm");
+fn helm_4_with_a_post_renderer_returns_once_the_policies_are_enforced_and_no_request_fails() {
+    let Some(mut deployer) = deployer("helm", json!({})) else { return };
+    deployer.kustomization = Some(json!({"commonAnnotations": {"rendered-by": "kustomize"}}));
+    lives_its_whole_life(&mut deployer);
+    // An uninstall leaves the Job that failed. It shows that the hooks were post-rendered too.
+    let job = "/apis/batch/v1/namespaces/tollgate/jobs/tollgate-check-see-logs";
+    let job = deployer.release.cluster.get(job).is(200).body;
+    assert_eq!(job["metadata"]["annotations"]["rendered-by"], "kustomize");
 }
 
 #[test]
 fn helm_3_returns_once_the_policies_are_enforced_and_no_request_fails() {
-    lives_its_whole_life_under("helm3");
+    let Some(mut deployer) = deployer("helm3", json!({})) else { return };
+    lives_its_whole_life(&mut deployer);
 }
 
 #[test]

@@ -8,6 +8,7 @@ use tollgate_tests::review::Review;
 use tollgate_tests::server::Server;
 use tollgate_tests::{assert_contains, paths};
 
+use crate::hooks::stale_crds;
 use crate::values;
 
 #[test]
@@ -33,7 +34,9 @@ fn helm_upgrades_the_last_release_and_goes_back_with_no_gap() {
 
     deployer.release.binary = paths::binary();
     deployer.chart = chart;
+    assert!(!stale_crds(&deployer.release.cluster).is_empty());
     deployer.helm("upgrade", json!({})).exits(0);
+    assert_eq!(stale_crds(&deployer.release.cluster), [""; 0]);
     deployer.until("both new replicas have all three live", |it| {
         let live =
             |policy: &serde_json::Value| policy["state"] == "live" && policy["findings"].is_array();

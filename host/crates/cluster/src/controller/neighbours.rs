@@ -19,7 +19,7 @@ use super::observe::{self, Observer, observe};
 use super::replicas::Replicas;
 use crate::follow::Filter;
 
-const PAUSED: &str = "tollgate.dev/paused";
+pub const PAUSED: &str = "tollgate.dev/paused";
 
 /// The watches of the validating and the mutating configuration.
 #[derive(Clone)]
