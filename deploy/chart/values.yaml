@@ -45,6 +45,8 @@ kyvernoConfig: kyverno/kyverno
 gatekeeperNamespace: gatekeeper-system
 # Globs of the other namespaces that may be given the label admission.gatekeeper.sh/ignore.
 gatekeeperExemptNamespaces: []
+# A Secret of type kubernetes.io/tls, whose certificate is shown to providers of external data.
+providerIdentitySecret: ""
 # The namespaces whose Kyverno PolicyExceptions count in every namespace, or ["*"].
 trustedExceptions: []
 # Write an Event for each refusal, would-be refusal or change, and fault, in the object's namespace.
@@ -55,6 +57,10 @@ featureGates: {}
 checkBeforeUpgrade: true
 # End an install, an upgrade or a rollback with a Job that waits until the policies are enforced.
 waitForPolicies: {enabled: true, timeout: 4m}
+# Bring Tollgate's CRDs up to date in a Job, before an upgrade and after an install.
+upgradeCrds: true
+# Pause the webhooks in a Job before an uninstall, so that no request fails meanwhile.
+pauseBeforeUninstall: true
 
 # all, or leader-only for active and standby.
 readiness: all
@@ -68,6 +74,12 @@ log: {format: json, level: info}
 extraArgs: []
 # More variables for every pod, such as HTTPS_PROXY and NO_PROXY.
 env: []
+# More volumes and their mounts, for every pod that loads policies.
+extraVolumes: []
+extraVolumeMounts: []
+serviceAccount:
+  # For each of the chart's accounts, such as {eks.amazonaws.com/role-arn: ...}.
+  annotations: {}
 
 # The pods' own ports. A private GKE cluster's control plane can reach only 443 and 10250.
 ports: {webhook: 8443, health: 9440}
@@ -180,7 +192,10 @@ stateVolume:
 podSecurityContext: {runAsUser: 65532, runAsGroup: 65532, fsGroup: 65532}
 priorityClassName: ""
 podAnnotations: {}
+# For every pod, such as {azure.workload.identity/use: "true"}.
 podLabels: {}
+# These take precedence on the Jobs' pods, such as {sidecar.istio.io/inject: "false"}.
+jobPodLabels: {}
 nodeSelector: {}
 tolerations: []
 affinity: {}

@@ -9,6 +9,7 @@ mod compare;
 mod compile;
 mod crd;
 mod guests;
+mod hooks;
 mod import;
 mod input;
 mod inspect;
@@ -33,7 +34,6 @@ mod teams;
 mod test;
 mod transfer;
 mod ui;
-mod wait;
 
 use std::process::ExitCode;
 
@@ -93,8 +93,8 @@ enum Command {
     Import(import::Args),
     #[command(hide = true)]
     Reference,
-    #[command(hide = true)]
-    Wait(wait::Args),
+    #[command(flatten)]
+    Hook(hooks::Hook),
     /// Print a completion script for a shell
     Completions {
         /// The shell
@@ -159,7 +159,7 @@ fn run(command: Command) -> Result<Finding> {
             Command::Push(args) => transfer::push(args).await,
             Command::Pull(args) => transfer::pull(args).await,
             Command::Import(args) => import::run(args).await,
-            Command::Wait(args) => wait::run(args).await,
+            Command::Hook(hook) => hooks::run(hook).await,
             Command::Reference => {
                 print(|out| reference::write(Cli::command(), out)).map(|()| Finding::Clean)
             }

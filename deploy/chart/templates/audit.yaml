@@ -1,9 +1,6 @@
 {{- if .Values.audit.enabled }}
 {{- $name := printf "%s-audit" (include "tollgate.fullname" .) }}
-apiVersion: v1
-kind: ServiceAccount
-metadata:
-  {{- include "tollgate.metadata" (list . "-audit") | nindent 2 }}
+{{ include "tollgate.account" (list . "-audit") }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -92,7 +89,7 @@ spec:
   template:
     metadata:
       labels: {{ merge (dict) $selector .Values.podLabels | toJson }}
-      {{- with .Values.podAnnotations }}
+      {{- with include "tollgate.podAnnotations" . | fromJson }}
       annotations: {{ toJson . }}
       {{- end }}
     spec:

@@ -9,6 +9,7 @@ mod events;
 mod fallback;
 mod following;
 mod helm;
+mod hooks;
 mod leadership;
 mod monitoring;
 mod mutations;

@@ -12,6 +12,7 @@ pub mod crd;
 pub mod discovery;
 mod events;
 mod follow;
+pub mod hooks;
 pub mod installation;
 pub mod ledger;
 mod mirror;

@@ -19,7 +19,7 @@ mod exceptions;
 mod inject;
 mod isolation;
 mod leading;
-mod neighbours;
+pub(crate) mod neighbours;
 mod observe;
 mod overlays;
 mod owners;
