@@ -272,6 +272,20 @@ fn mocked_responses_answer_calls_to_a_service_and_to_the_api_server() {
 }
 
 #[test]
+fn cel_finds_a_mocked_response_under_body() {
+    let url = "https://names.example/allowed";
+    let expression = format!("http.Get('{url}').body.name == object.metadata.name");
+    let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods"], "operations": ["CREATE"]});
+    let policy = json!({
+        "apiVersion": "policies.kyverno.io/v1", "kind": "ValidatingPolicy", "metadata": {"name": "p"},
+        "spec": {"matchConstraints": {"resourceRules": [rule]}, "validations": [{"expression": expression}]},
+    });
+    let mock = json!({"url": url, "response": {"body": {"name": "good"}}});
+    let fields = json!({"apiCallResponses": [mock], "results": good_and_bad()});
+    Suite::new(&[policy], &["good", "bad"].map(pod), fields).holds();
+}
+
+#[test]
 fn global_context_entries_answer_references() {
     let reference = json!({"globalReference": {"name": "pods", "jmesPath": "[0].metadata.name"}});
     let entry = json!({"name": "pods", "resourceFiles": ["existing.yaml"]});

@@ -6,7 +6,7 @@ use tollgate_api::document::Document;
 use tollgate_api::json;
 use tollgate_api::review::Request;
 
-use super::stand_ins::StandIns;
+use super::stand_ins::{StandIns, wrap_answer};
 use crate::suite::{Run, Submission, SuiteError};
 
 pub struct Given {
@@ -62,9 +62,12 @@ fn take_of_request(values: &mut Value, field: &str) -> Option<Value> {
 
 impl Given {
     /// The objects that look-ups find. Every namespace exists.
-    pub fn objects(&self, namespace: &str) -> Vec<Document> {
+    pub fn objects(&self, namespace: &str, is_for_cel: bool) -> Vec<Document> {
         let namespace_with = |metadata: &Value| json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata});
         let mut objects = self.stand_ins.objects.clone();
+        if is_for_cel {
+            objects.iter_mut().for_each(wrap_answer);
+        }
         objects.extend_from_slice(items(&self.context["spec"]["resources"]));
         objects.extend(items(&self.values["namespaceSelector"]).iter().map(namespace_with));
         let whole = items(&self.values["namespaces"]).iter();

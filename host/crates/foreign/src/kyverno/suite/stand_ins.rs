@@ -14,6 +14,7 @@ use crate::suite::{Run, SuiteError, invalid};
 /// A mocked call to the API server becomes a call to this service, so that one kind of fixture
 /// answers both. No test makes a connection.
 const API_SERVER: &str = "https://api-server.invalid";
+const FIXTURE: &str = "HttpFixture";
 
 #[derive(Default)]
 pub struct StandIns {
@@ -112,8 +113,7 @@ impl StandIns {
             if !call.method.is_empty() {
                 spec["method"] = call.method.to_uppercase().into();
             }
-            self.objects
-                .push(json!({"apiVersion": API_VERSION, "kind": "HttpFixture", "spec": spec}));
+            self.objects.push(json!({"apiVersion": API_VERSION, "kind": FIXTURE, "spec": spec}));
         }
         Ok(())
     }
@@ -187,6 +187,14 @@ impl StandIns {
         } else {
             entry["imageRegistry"].is_null()
         }
+    }
+}
+
+/// Kyverno's CLI gives CEL a mocked answer under the key `body`, although its server does that only
+/// with one that is no map.
+pub fn wrap_answer(object: &mut Value) {
+    if object["apiVersion"] == API_VERSION && object["kind"] == FIXTURE {
+        object["spec"]["body"] = json!({"body": object["spec"]["body"].take()});
     }
 }
 

@@ -12,6 +12,7 @@ use tollgate_kyverno::document::resource_key;
 use super::bindings::{self, Binding};
 use super::expected::{Report, RuleResult, names};
 use super::given::{Given, Occasion, items};
+use crate::kyverno::MODERN;
 use crate::suite::{LoadedPolicy, Run, SuiteError};
 use crate::{Input, Part, Translated};
 
@@ -28,6 +29,8 @@ struct Subject {
     origin: String,
     rules: Vec<String>,
     mutates: bool,
+    /// Whether it is of one of Kyverno's CEL kinds.
+    is_cel: bool,
     judge: Judge,
 }
 
@@ -110,7 +113,7 @@ impl Subjects {
         let mut all = Vec::new();
         for subject in &self.loaded {
             let policy = &subject.origin;
-            let context = given.objects(names(&object)[1]);
+            let context = given.objects(names(&object)[1], subject.is_cel);
             let request =
                 given.request(Occasion { policy, object: &object, operation }, &context, run);
             let request = request.map_err(|error| error.within(names(&object).join("/")))?;
@@ -179,20 +182,21 @@ impl Subject {
     ) -> Result<Self, SuiteError> {
         let origin = origin(input).to_owned();
         let mutates = policy.spec["phase"] == "mutate";
+        let is_cel = input.group() == MODERN;
         if bindings::is_a_binding(input) {
             let judge = Judge::Binding(Binding::load(policy, &given.stand_ins.objects, run)?);
-            return Ok(Self { origin, rules: vec![String::new()], mutates, judge });
+            return Ok(Self { origin, rules: vec![String::new()], mutates, is_cel, judge });
         }
         let settings = &mut policy.spec["settings"];
         settings["test"] = true.into();
         // `resource.Get` names a plural, and the test may have no CRD to say of which kind.
-        for Document { api_version, kind, .. } in given.objects("default") {
+        for Document { api_version, kind, .. } in given.objects("default", is_cel) {
             let plural = given.stand_ins.model.resource(&api_version, &kind).plural;
             settings["kinds"][resource_key(split(&api_version).0, &plural)] = kind.into();
         }
         let name = |rule: &Value| rule["name"].as_str().unwrap_or_default().to_owned();
         let rules = items(&settings["rules"]).iter().map(name).collect();
-        Ok(Self { origin, rules, mutates, judge: Judge::Rules(run.harness.load(policy)?) })
+        Ok(Self { origin, rules, mutates, is_cel, judge: Judge::Rules(run.harness.load(policy)?) })
     }
 
     fn report(
