@@ -1,7 +1,7 @@
 //! This module reads the manifests that a command line names: files, directories, or `-`.
 
 use std::io::Read;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
@@ -28,21 +28,31 @@ pub fn each_file(
     mut take: impl FnMut(&Arc<str>, &[u8]) -> Result<(), DocumentError>,
 ) -> Result<()> {
     let mut files = Files::default();
-    let mut pending: Vec<_> = paths.iter().rev().cloned().collect();
-    while let Some(path) = pending.pop() {
-        if path.is_dir() {
-            let mut entries = files.list(&path)?;
-            entries.extend(files.subdirectories(&path)?);
-            entries.sort();
-            pending.extend(entries.into_iter().rev());
-            continue;
-        }
+    for path in walk(paths, |_| false)? {
         let name: Arc<str> = path.to_string_lossy().into();
         let contents =
             if &*name == "-" { standard_input()? } else { files.read(&path, MAX_FILE_BYTES)? };
         take(&name, &contents).with_context(|| name.clone())?;
     }
     Ok(())
+}
+
+/// The files in and below these paths, in order. A directory that `is_whole` is given as it is.
+pub fn walk(paths: &[PathBuf], is_whole: impl Fn(&Path) -> bool) -> Result<Vec<PathBuf>> {
+    let mut files = Files::default();
+    let mut found = Vec::new();
+    let mut pending: Vec<_> = paths.iter().rev().cloned().collect();
+    while let Some(path) = pending.pop() {
+        if path.is_dir() && !is_whole(&path) {
+            let mut entries = files.list(&path)?;
+            entries.extend(files.subdirectories(&path)?);
+            entries.sort();
+            pending.extend(entries.into_iter().rev());
+        } else {
+            found.push(path);
+        }
+    }
+    Ok(found)
 }
 
 /// The cluster that the `--context` files describe.
@@ -68,7 +78,7 @@ pub fn teach<'a>(cluster: &mut Cluster, documents: impl IntoIterator<Item = &'a 
     objects.for_each(|document| cluster.learn(document));
 }
 
-fn standard_input() -> Result<Vec<u8>> {
+pub fn standard_input() -> Result<Vec<u8>> {
     let mut contents = Vec::new();
     std::io::stdin().take(MAX_FILE_BYTES + 1).read_to_end(&mut contents)?;
     let limit = MAX_FILE_BYTES >> 20;

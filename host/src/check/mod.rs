@@ -1,7 +1,9 @@
 //! `tollgate check` runs manifests or AdmissionReviews through policies, and writes nothing.
 
+mod ci;
 pub mod cluster;
 pub mod manifests;
+mod render;
 mod report;
 mod sarif;
 mod shown;
@@ -26,10 +28,11 @@ use tollgate_sandbox::{GuestReport, watch_guests};
 use self::cluster::Live;
 use self::manifests::RequestOptions;
 pub use self::manifests::load_offline;
+use self::render::{Manifests, RenderOptions};
 use self::shown::Shown;
 use self::stored::Stored;
+use super::Finding;
 use super::options::PolicyOptions;
-use super::{Finding, input};
 
 /// More objects at once would wait for a policy's instances.
 const MAX_SIDE_BY_SIDE: usize = 8;
@@ -37,7 +40,7 @@ const MAX_SIDE_BY_SIDE: usize = 8;
 #[derive(clap::Args)]
 #[command(mut_arg("sources", |sources| sources.required(false).required_unless_present("cluster")))]
 pub struct Args {
-    /// Manifests or AdmissionReviews: YAML or JSON files, directories, or - for standard input
+    /// Manifests or AdmissionReviews: YAML or JSON files, directories, charts, kustomizations, or - for standard input
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
     /// The form of the output; yaml prints the mutated manifests
@@ -64,6 +67,8 @@ pub struct Args {
     #[arg(long)]
     show_secrets: bool,
     #[command(flatten)]
+    rendering: RenderOptions,
+    #[command(flatten, next_help_heading = "Policies")]
     policies: PolicyOptions,
 }
 
@@ -73,12 +78,17 @@ enum Format {
     Json,
     Yaml,
     Sarif,
+    Github,
+    Gitlab,
+    Junit,
 }
 
 /// One input object, with the decision on it.
 struct Checked {
     file: Arc<str>,
     line: usize,
+    /// The kustomization that was rendered, if the file is one of a base.
+    rendered_by: Option<Arc<str>>,
     subject: Subject,
     decision: Decision,
     /// None without `--explain`.
@@ -105,7 +115,8 @@ struct Checker {
 }
 
 pub async fn run(mut args: Args) -> Result<Finding> {
-    let documents = input::read(&args.files)?;
+    let Manifests { documents, rendered_by } =
+        args.rendering.read(&args.files, &args.requests.namespace)?;
     ensure!(!documents.is_empty(), "there is no object to check in the files given");
     args.policies.default_namespace = Some(args.requests.namespace.clone());
     let (live, mut stored) = load(&mut args, &documents).await?;
@@ -138,6 +149,7 @@ pub async fn run(mut args: Args) -> Result<Finding> {
         })
     });
     let mut judging = judging.buffered(side_by_side);
+    let mut rendered_by = rendered_by.into_iter();
     let mut seen = HashSet::new();
     let mut guesses = Vec::new();
     while let Some(judged) = judging.next().await {
@@ -160,7 +172,8 @@ pub async fn run(mut args: Args) -> Result<Finding> {
         }
         // The decision is copied so that this thread allocates it, and can reuse the memory that it
         // freed after parsing the files.
-        results.push(Checked { decision: decision.clone(), ..checked });
+        let decision = decision.clone();
+        results.push(Checked { decision, rendered_by: rendered_by.next().flatten(), ..checked });
     }
     if !args.allow_guesses && !guesses.is_empty() {
         bail!(
@@ -180,6 +193,9 @@ pub async fn run(mut args: Args) -> Result<Finding> {
         })?,
         Format::Json => super::print(|out| report::json(shown, out))?,
         Format::Sarif => super::print(|out| sarif::write(shown, out))?,
+        Format::Github => super::print(|out| ci::github(shown, routes, out))?,
+        Format::Gitlab => super::print(|out| ci::gitlab(shown, routes, out))?,
+        Format::Junit => super::print(|out| ci::junit(shown, routes, out))?,
         Format::Yaml => {
             super::print(|out| report::yaml(&results, out))?;
             report::text(shown, false, &mut anstream::stderr())?;
@@ -212,6 +228,7 @@ impl Checker {
         let Self { live, circumstances, plurals, explains } = self;
         let Live { routes, cluster, exempt_namespaces } = live;
         let line = document.line;
+        let rendered_by = None;
         let subject = manifests::subject(document, old, circumstances, cluster);
         let subject = subject.with_context(|| format!("{file}: line {line}"))?;
         if exempt_namespaces.contains(&subject.request.attributes.namespace) {
@@ -221,7 +238,10 @@ impl Checker {
             let explanation = explains.then(|| routes.policies().map(unsent).collect());
             let decision = Decision::default();
             let guests = Vec::new();
-            return Ok((Checked { file, line, subject, decision, explanation, guests }, None));
+            return Ok((
+                Checked { file, line, rendered_by, subject, decision, explanation, guests },
+                None,
+            ));
         }
         let judging = async {
             if *explains {
@@ -246,6 +266,6 @@ impl Checker {
         // It judges requests that the user did not make, so what guests say of those is dropped.
         let (guess, _) = Box::pin(watch_guests(judged.guess())).await;
         let decision = subject.with_patches_as_written(&decision);
-        Ok((Checked { file, line, subject, decision, explanation, guests }, guess))
+        Ok((Checked { file, line, rendered_by, subject, decision, explanation, guests }, guess))
     }
 }

@@ -30,15 +30,17 @@ impl<'a> Shown<'a> {
         shown
     }
 
-    /// Such as `Pod demo/web`.
+    /// Such as `Pod demo/web`, or `Pod demo/web of overlays/prod`.
     pub fn title(&self) -> String {
         let attributes = &self.checked.subject.request.attributes;
         let kind = &attributes.kind.kind;
         let name = &self.checked.subject.name;
+        let whole = self.checked.rendered_by.as_ref().map(|it| format!(" of {it}"));
+        let whole = whole.unwrap_or_default();
         if attributes.is_namespaced() {
-            format!("{kind} {}/{name}", attributes.namespace)
+            format!("{kind} {}/{name}{whole}", attributes.namespace)
         } else {
-            format!("{kind} {name}")
+            format!("{kind} {name}{whole}")
         }
     }
 
