@@ -16,8 +16,9 @@ use super::{compare, items, text, webhooks};
 
 const WEBHOOKS: [&str; 2] =
     ["kyverno-resource-validating-webhook-cfg", "kyverno-resource-mutating-webhook-cfg"];
+const UNTHROTTLED: [&str; 2] = ["--clientRateLimitQPS=5000", "--clientRateLimitBurst=5000"];
 /// Why a policy is left out, and how to tell from its `spec`.
-const LEFT_OUT: [(&str, &str); 3] = [
+const LEFT_OUT: [(&str, &str); 4] = [
     (
         "is a controller's work",
         r#""(generate|targets|targetMatchConstraints)":|"mutateExisting":\{"enabled":true"#,
@@ -27,9 +28,10 @@ const LEFT_OUT: [(&str, &str); 3] = [
         r#""(verifyImages|imageRegistry|service|manifests)":|GetMetadata|http\."#,
     ),
     ("reads the clock or a random number", r"random\(|time_now|time_since|now\(\)"),
+    ("reads /version, which Tollgate refuses", r#""urlPath":"/version""#),
 ];
 /// The differences that docs/conformance.md explains.
-const KNOWN: [&str; 0] = [];
+const KNOWN: [&str; 1] = ["policy clusterpolicy.check-linkerd-authorizationpolicy"];
 
 struct Sample {
     policy: Value,
@@ -63,7 +65,7 @@ fn run(name: &str, batch_size: usize, is_wanted: fn(&Value) -> bool) {
     let mut samples = Vec::new();
     let reasons = LEFT_OUT.map(|(reason, pattern)| (reason, Regex::new(pattern).unwrap()));
     for file in library.files("") {
-        let Some(policy) = policy_in(&file).filter(is_wanted) else { continue };
+        let Some(policy) = policy_in(&file, samples.len()).filter(is_wanted) else { continue };
         let spec = policy["spec"].to_string();
         match reasons.iter().find(|(_, pattern)| pattern.is_match(&spec)) {
             Some((reason, _)) => *left_out.entry(*reason).or_default() += 1,
@@ -79,7 +81,7 @@ fn run(name: &str, batch_size: usize, is_wanted: fn(&Value) -> bool) {
     // The policies must not judge this test's own writes.
     let excluded = json!({"data": {"excludeGroups": "system:nodes,system:masters"}});
     cluster.merge_patch("/api/v1/namespaces/kyverno/configmaps/kyverno", &excluded).is(200);
-    let mut peer = Engine::Kyverno.start(&cluster, Options::default());
+    let mut peer = Engine::Kyverno.start(&cluster, Options { flags: &UNTHROTTLED, cpus: None });
     let mut tally = Tally::new(name);
     let mut compared = 0;
     for batch in samples.chunks(batch_size) {
@@ -101,16 +103,15 @@ fn run(name: &str, batch_size: usize, is_wanted: fn(&Value) -> bool) {
     tally.assert_agreement(&KNOWN);
 }
 
-/// A policy's file has the name of its folder. The policy is set to deny, and named for its place,
+/// A policy's file has the name of its folder. The policy is set to deny, and numbered,
 /// since the library has several of one name.
-fn policy_in(file: &Path) -> Option<Value> {
-    let folder = file.parent().filter(|folder| folder.file_name() == file.file_stem())?;
+fn policy_in(file: &Path, number: usize) -> Option<Value> {
+    let name = file.parent()?.file_name().filter(|it| Some(*it) == file.file_stem())?.to_str()?;
     let kinds = ["ClusterPolicy", "ValidatingPolicy", "MutatingPolicy"];
     let documents = library::documents(file);
     let mut policy = documents.into_iter().find(|it| kinds.contains(&text(it, "/kind")))?;
-    let [own, set] = [folder, folder.parent()?].map(|it| it.file_name().unwrap().to_string_lossy());
-    let name = format!("{own:.44}-in-{set:.15}").to_lowercase();
-    policy["metadata"]["name"] = name.trim_end_matches('-').into();
+    // A ClusterPolicy's name has at most 63 characters.
+    policy["metadata"]["name"] = format!("{name:.58}-{number}").to_lowercase().into();
     if policy["kind"] == "ValidatingPolicy" {
         policy["spec"]["validationActions"] = json!(["Deny"]);
     } else if policy["kind"] == "ClusterPolicy" {
