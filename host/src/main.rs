@@ -13,6 +13,7 @@ mod hooks;
 mod import;
 mod input;
 mod inspect;
+mod junit;
 mod log_queue;
 mod logging;
 mod manifests;

@@ -1,32 +1,20 @@
-//! This module renders test results as JUnit XML, for CI systems.
+//! This module renders test results as JUnit XML, with a suite for each test.
 
 use anyhow::Result;
-use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
 use super::{Ran, report};
-use crate::style::plain;
+use crate::junit::{self, Case, Status};
 
 pub fn render(results: &[Ran]) -> Result<String> {
-    let mut report = Report::new("tollgate");
-    for cases in results.chunk_by(|a, b| (&a.file, &a.test) == (&b.file, &b.test)) {
-        let mut suite = TestSuite::new(plain(&cases[0].test));
-        suite.add_test_cases(cases.iter().map(case));
-        report.add_test_suite(suite);
-    }
-    Ok(report.to_string()?)
+    let tests = results.chunk_by(|a, b| (&a.file, &a.test) == (&b.file, &b.test));
+    junit::render(tests.map(|cases| (cases[0].test.clone(), cases.iter().map(case).collect())))
 }
 
-fn case(ran: &Ran) -> TestCase {
-    let mut status = match ran.is_unmatched {
-        true => TestCaseStatus::skipped(),
-        false => TestCaseStatus::success(),
+fn case(ran: &Ran) -> Case {
+    let (status, details) = match ran.failures.first() {
+        Some(first) => (Status::Failed(first.to_string()), report::details(ran)),
+        None if ran.is_unmatched => (Status::Skipped, Vec::new()),
+        None => (Status::Passed, Vec::new()),
     };
-    if let Some(first) = ran.failures.first() {
-        let lines: Vec<_> = report::details(ran).iter().map(|line| plain(line)).collect();
-        status = TestCaseStatus::non_success(NonSuccessKind::Failure);
-        status.set_message(plain(&first.to_string())).set_description(lines.join("\n"));
-    }
-    let mut case = TestCase::new(plain(&ran.case), status);
-    case.set_classname(plain(&ran.test)).set_time(ran.elapsed);
-    case
+    Case { name: ran.case.clone(), status, details, time: Some(ran.elapsed) }
 }

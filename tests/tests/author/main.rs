@@ -14,6 +14,7 @@ mod manual;
 mod mutators;
 mod pitfalls;
 mod pod_security;
+mod pull_requests;
 mod reads;
 mod scaffold;
 mod schema;
