@@ -44,6 +44,11 @@ impl Cluster {
             self.create_pod();
         }
         self.rest()?;
+        // A switch is mostly made with nothing else going on. Other changes of stage come in bursts.
+        if follows {
+            self.change_stage();
+            self.rest()?;
+        }
         for _ in 0..self.rng.usize(1..=2) {
             editor.begin(&self.wanted);
             self.burst(&mut editor, has_restarts)?;
@@ -115,7 +120,6 @@ impl Cluster {
                 4..=9 if has_restarts => self.restart(),
                 10 if !self.is_by_hand => self.toggle_pause(),
                 11 | 12 if !self.is_by_hand => self.cut_off_some(),
-                13..=16 if self.rollout.stage.is_some() => self.change_stage(),
                 _ => {
                     editor.edit(&mut self.wanted, &mut self.rng);
                     self.publish();
@@ -203,6 +207,7 @@ impl Cluster {
             0 => self.crash(id, false),
             1 | 2 => self.crash(id, true),
             3 => self.evict(id),
+            _ if self.rollout.stage.is_some() => self.change_stage(),
             kind => self.roll_out(kind == 4),
         }
     }
