@@ -25,8 +25,12 @@ fn safe() -> Value {
 
 fn broken() -> Value {
     let mut broken = safe();
-    broken["spec"]["rules"][0]["validate"]["message"] = "{{ request.object.[ }}".into();
+    broken["spec"]["rules"][0]["preconditions"] = malformed_conditions();
     broken
+}
+
+fn malformed_conditions() -> Value {
+    json!({"all": [{"key": "{{ a.[ }}", "operator": "Equals", "value": 1}]})
 }
 
 fn labelling() -> Value {
@@ -142,8 +146,7 @@ fn a_tenant_holds_up_only_itself_and_the_config_map_outlasts_its_deletion() {
     mixed["spec"]["rules"].as_array_mut().unwrap().push(generate);
     apply(release, &mixed);
     let mut refused = exception("lab", "refused");
-    refused["spec"]["conditions"] =
-        json!({"all": [{"key": "{{ a.[ }}", "operator": "Equals", "value": 1}]});
+    refused["spec"]["conditions"] = malformed_conditions();
     apply(release, &refused);
     apply(release, &exception("shop", "own"));
     let mut trusted = exception("platform", "for-vendor");
@@ -206,7 +209,8 @@ fn a_list_that_is_forbidden_is_reported_and_removes_no_policy() {
     rules.as_array_mut().unwrap().retain(|rule| rule["apiGroups"] != json!(["kyverno.io"]));
     fleet.release.cluster.merge_patch(path, &json!({"rules": rules})).is(200);
     fleet.restart();
-    assert_contains!(problems(&fleet.replicas[0]), "kyverno's clusterpolicies", "forbidden");
+    until_problem(&fleet.replicas[0], "kyverno's clusterpolicies");
+    assert_contains!(problems(&fleet.replicas[0]), "forbidden");
     fleet.wait_until_live(&[SERVED]);
     traffic.finish();
 }

@@ -4,13 +4,18 @@ use serde_json::{Value, json};
 use tollgate_api::config::{Mode, PolicyDocument};
 use tollgate_kinds::Model;
 
-use super::{Follow, FollowedTranslator, Stage, StageError, followable};
+use super::{Follow, FollowedTranslator, Stage, StageError, Translation, followable};
 use crate::{Input, Options, Purpose};
 
 type Served = (Vec<PolicyDocument>, Vec<String>);
 
 /// What the last resource becomes, and what is left to the engine.
 fn served(engine: &str, stage: Stage, resources: &[Value]) -> Result<Served, String> {
+    let translation = translation(engine, stage, resources)?;
+    Ok((translation.policies.into_iter().map(|it| it.document).collect(), translation.left))
+}
+
+fn translation(engine: &str, stage: Stage, resources: &[Value]) -> Result<Translation, String> {
     let follow = Follow { stages: [(engine.to_owned(), stage)].into(), ..Follow::default() };
     let inputs: Vec<_> = resources.iter().map(|it| Input::new(0, it.clone())).collect();
     let options = Options {
@@ -18,12 +23,11 @@ fn served(engine: &str, stage: Stage, resources: &[Value]) -> Result<Served, Str
         purpose: Purpose::Load,
         model: Model::default(),
         namespace: None,
-        trusted_exceptions: Vec::new(),
+        trusted_exceptions: vec!["platform".into()],
     };
     let engine = followable(engine).unwrap();
     let mut translator = FollowedTranslator::new(engine, &inputs, &follow, options);
-    let translation = translator.translate(inputs.last().unwrap()).map_err(|it| it.to_string())?;
-    Ok((translation.policies.into_iter().map(|it| it.document).collect(), translation.left))
+    translator.translate(inputs.last().unwrap()).map_err(|it| it.to_string())
 }
 
 fn rule(name: &str, mut body: Value) -> Value {
@@ -70,6 +74,27 @@ fn only_a_rule_that_is_not_admission_is_left_to_the_engine() {
     assert!(left.len() == 1 && left[0].starts_with("rule copy: "), "{left:?}");
     let refusal = with(rule("signed", json!({"validate": {"manifests": {}}}))).unwrap_err();
     assert!(refusal.starts_with("rule signed: "), "{refusal}");
+}
+
+#[test]
+fn a_policy_can_do_without_the_tenants_exceptions_and_keep_the_trusted_ones() {
+    let exception = |namespace: &str| {
+        json!({
+            "apiVersion": "kyverno.io/v2", "kind": "PolicyException",
+            "metadata": {"name": "e", "namespace": namespace},
+            "spec": {
+                "exceptions": [{"policyName": "p", "ruleNames": ["*"]}],
+                "match": {"any": [{"resources": {"kinds": ["Pod"]}}]},
+            },
+        })
+    };
+    let resources =
+        [exception("shop"), exception("platform"), cluster_policy(json!([validating()]))];
+    let whole = translation("kyverno", Stage::Enforce, &resources).unwrap();
+    let without = whole.without_tenants_exceptions().unwrap();
+    let kept = without.policies[0].document.spec.settings["exceptions"].as_array().unwrap();
+    assert_eq!(Vec::from_iter(kept.iter().map(|it| &it["name"])), ["platform/e"]);
+    assert!(without.without_tenants_exceptions().is_none());
 }
 
 #[test]

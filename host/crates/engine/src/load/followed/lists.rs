@@ -65,18 +65,27 @@ impl Followed {
         lists.kinds.iter().find(|it| it.holds(&resource.api_version, &resource.kind)).cloned()
     }
 
-    /// Waits until a replica may start. One that enforces must first have heard from the API server.
-    /// A list that still fails then is taken from the records, and is reported.
+    /// Waits until a replica may start. A list that fails is then taken from the records, and is
+    /// reported. A replica that enforces goes on waiting for one that is only slow, and for one that
+    /// fails while the records do too, since it would allow what its policies refuse.
     pub(in crate::load) async fn filled(&self) {
-        if self.follow.stages.values().any(|stage| *stage != Stage::Observe) {
+        self.filled_within(PATIENCE).await;
+    }
+
+    async fn filled_within(&self, patience: Duration) {
+        let is_filled = |store: &Store| store.read(|_| ()).is_ok();
+        let has_lists = |lists: &Lists| lists.kinds.iter().all(|it| is_filled(&it.store));
+        let has_records = || self.records.as_deref().is_none_or(is_filled);
+        let enforces = self.follow.stages.values().any(|stage| *stage != Stage::Observe);
+        if enforces {
             self.until(|lists| lists.is_discovered).await;
         }
-        let is_filled = |store: &Store| store.read(|_| ()).is_ok();
-        let are_all_filled = |lists: &Lists| {
-            let stores = lists.kinds.iter().map(|it| &it.store).chain(&self.records);
-            lists.is_discovered && stores.into_iter().all(|store| is_filled(store))
-        };
-        timeout(PATIENCE, self.until(are_all_filled)).await.ok();
+        let has_all = |lists: &Lists| lists.is_discovered && has_lists(lists) && has_records();
+        timeout(patience, self.until(has_all)).await.ok();
+        if enforces {
+            self.settled().await;
+            self.until(|lists| has_lists(lists) || has_records()).await;
+        }
     }
 
     /// Waits until each list has arrived or failed.
@@ -91,6 +100,52 @@ impl Followed {
     async fn until(&self, holds: impl Fn(&Lists) -> bool) {
         if !self.follow.stages.is_empty() {
             self.lists.subscribe().wait_for(holds).await.ok();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tollgate_api::config::LookupKind;
+    use tollgate_objects::Objects;
+
+    use super::*;
+
+    fn store(change: fn(&Store)) -> Arc<Store> {
+        let store = Store::new(LookupKind { api_version: "a/v1".into(), kind: "A".into() });
+        change(&store);
+        store.into()
+    }
+
+    #[tokio::test]
+    async fn a_replica_that_enforces_starts_only_once_it_knows_its_policies() {
+        let slow: fn(&Store) = |_| {};
+        let failing: fn(&Store) = |store| store.fail("forbidden".into());
+        let filled: fn(&Store) = |store| store.fill(Objects::default());
+        for (stage, list, records, starts) in [
+            (Stage::Enforce, slow, filled, false),
+            (Stage::Enforce, failing, slow, false),
+            (Stage::Enforce, failing, failing, false),
+            (Stage::Enforce, failing, filled, true),
+            (Stage::Enforce, filled, failing, true),
+            (Stage::Observe, slow, slow, true),
+        ] {
+            let followed = Followed {
+                follow: Follow { stages: [("kyverno".into(), stage)].into(), ..Follow::default() },
+                records: Some(store(records)),
+                ..Followed::default()
+            };
+            followed.lists.send_modify(|lists| {
+                lists.is_discovered = true;
+                lists.kinds.push(List {
+                    engine: "kyverno",
+                    plural: "as".into(),
+                    store: store(list),
+                });
+            });
+            let limit = Duration::from_millis(if starts { 60_000 } else { 50 });
+            let started = timeout(limit, followed.filled_within(Duration::ZERO)).await;
+            assert_eq!(started.is_ok(), starts);
         }
     }
 }
