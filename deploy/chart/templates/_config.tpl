@@ -22,8 +22,14 @@ registry-ca.pem: {{ . | quote }}
 {{- range $index, $key := .verifyKeys }}
 cosign-{{ $index }}.pub: {{ $key | quote }}
 {{- end }}
-{{- if or .keyless.issuer .keyless.trustedRoot }}
-trusted-root.json: {{ required "registry.keyless needs a trustedRoot" .keyless.trustedRoot | quote }}
+{{- if and .keyless.issuer (not (or .keyless.tuf .keyless.tufMirror .keyless.trustedRoot)) }}
+{{- fail "registry.keyless needs tuf, a tufMirror or a trustedRoot" }}
+{{- end }}
+{{- with .keyless.trustedRoot }}
+trusted-root.json: {{ . | quote }}
+{{- end }}
+{{- with .keyless.tufRoot }}
+tuf-root.json: {{ . | quote }}
 {{- end }}
 {{- end }}
 {{- end -}}

@@ -142,6 +142,9 @@ volumeMounts:
 {{- range $index, $_ := .pullSecrets }}
 - --pull-secret=/etc/tollgate/pull-{{ $index }}/.dockerconfigjson
 {{- end }}
+{{- range .workloadIdentity }}
+- {{ printf "--workload-identity=%s" . | quote }}
+{{- end }}
 {{- range .insecure }}
 - {{ printf "--insecure-registry=%s" . | quote }}
 {{- end }}
@@ -160,6 +163,14 @@ volumeMounts:
 {{- end }}
 {{- if .keyless.trustedRoot }}
 - --trusted-root=/etc/tollgate/config/trusted-root.json
+{{- end }}
+{{- if or .keyless.tufMirror .keyless.tufRoot }}
+- {{ printf "--tuf-mirror=%s" (required "registry.keyless.tufRoot needs a tufMirror" .keyless.tufMirror) | quote }}
+{{- else if .keyless.tuf }}
+- --tuf
+{{- end }}
+{{- if .keyless.tufRoot }}
+- --tuf-root=/etc/tollgate/config/tuf-root.json
 {{- end }}
 {{- end }}
 {{- end -}}

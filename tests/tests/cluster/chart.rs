@@ -91,6 +91,9 @@ fn wrong_values_are_refused() {
         (json!({"replica": 3}), "replica"),
         (json!({"policies": {"a": {"settings": {}}}}), "module"),
         (json!({"certificates": {"source": "acme"}}), "source"),
+        (json!({"registry": {"workloadIdentity": ["ecr"]}}), "workloadIdentity"),
+        (json!({"registry": {"keyless": {"issuer": "a", "subject": "b"}}}), "needs tuf"),
+        (json!({"registry": {"keyless": {"tufRoot": "{}"}}}), "needs a tufMirror"),
         (json!({"watchCluster": false}), "nothing to serve"),
         (json!({"ports": {"webhook": 9440}}), "must differ"),
         (json!({"hostNetwork": true, "ports": {"webhook": 10250}}), "the kubelet has 10250"),
@@ -181,4 +184,25 @@ fn a_trusted_root_may_be_given_for_images_alone() {
     let yaml = helm(&["template"], &values, None).exits(0).stdout;
     assert!(yaml.contains("--trusted-root=") && yaml.contains("trusted-root.json: "));
     assert!(!yaml.contains("--verify-"));
+}
+
+#[test]
+fn a_clouds_identity_and_tuf_become_flags() {
+    if tools::skip_without(&["helm"]) {
+        return;
+    }
+    let render =
+        |registry: Value| helm(&["template"], &json!({"registry": registry}), None).exits(0).stdout;
+    let keyless = json!({"issuer": "a", "subject": "b", "tuf": true});
+    let public = render(json!({"workloadIdentity": ["aws"], "keyless": keyless}));
+    assert_contains!(public, "--workload-identity=aws", "- --tuf\n", "--verify-issuer=a");
+    assert!(!public.contains("trusted-root"));
+    let private =
+        render(json!({"keyless": {"tufMirror": "https://tuf.example.com", "tufRoot": "{}"}}));
+    assert_contains!(
+        private,
+        "--tuf-mirror=https://tuf.example.com",
+        "--tuf-root=/etc/tollgate/config/tuf-root.json",
+        "tuf-root.json: "
+    );
 }
