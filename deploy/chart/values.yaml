@@ -110,6 +110,8 @@ registry:
   pollInterval: 60s
   # Names of Secrets of type kubernetes.io/dockerconfigjson.
   pullSecrets: []
+  # The clouds whose registries take the pod's identity: aws, google, azure, or CLOUD=HOST.
+  workloadIdentity: []
   # In PEM.
   ca: ""
   # HOST:PORT of those that speak plain HTTP.
@@ -118,9 +120,18 @@ registry:
   private: []
   # cosign's public keys, in PEM.
   verifyKeys: []
-  # trustedRoot is the text of Sigstore's trusted_root.json; use --set-file. Alone, it serves only
-  # policies that verify images.
-  keyless: {issuer: "", subject: "", trustedRoot: ""}
+  keyless:
+    # Who must have signed a bundle or a module. Without these, the trusted root serves only
+    # policies that verify images.
+    issuer: ""
+    subject: ""
+    # Keep the trusted root up to date from the public Sigstore, or from the URL in tufMirror.
+    tuf: false
+    tufMirror: ""
+    # The text of that repository's root.json, unless it mirrors the public Sigstore.
+    tufRoot: ""
+    # The text of Sigstore's trusted_root.json; use --set-file.
+    trustedRoot: ""
 
 rbac:
   # The names of the objects annotated tollgate.dev/inject, whose caBundles the leader may write.

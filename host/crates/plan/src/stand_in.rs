@@ -6,7 +6,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use tollgate_api::config::{Phase, is_shared_path};
+use tollgate_api::config::{Mode, Phase, is_shared_path};
 
 use crate::announcement::{Stage, of_the_cluster};
 use crate::api_versions;
@@ -92,8 +92,8 @@ impl<'a> Newcomer<'a, '_> {
                 || (may_wait && has_ready_peer && !occupied.contains(entry.usual_path()))
         };
         let of_cluster = current.values().filter(|each| each.version.team().is_none());
-        let moving = of_cluster.filter(|each| !self.is_in_place(each)).map(|each| &*each.version);
-        moving.into_iter().find(|version| {
+        let moving = of_cluster.filter(|each| !self.is_in_place(each) && !self.is_covered(each));
+        moving.map(|each| &*each.version).find(|version| {
             let mut entries = entries.iter().filter(|entry| entry.team().is_none());
             entries.any(|entry| may_have_left(version, entry) && !self.can_judge(version, entry))
         })
@@ -114,6 +114,21 @@ impl<'a> Newcomer<'a, '_> {
         phase == Phase::Convert
             || step.neighbours.paused.contains(&phase)
             || (step.has_entry_for(placement, self.detours) && step.peers.iter().all(has_it_there))
+    }
+
+    /// Whether it stands in on an entry that sends it all its requests. It then misses none, whatever
+    /// else has moved. So it is when only its mode has changed, as between the stages of `--follow`.
+    fn is_covered(&self, placement: &Placement) -> bool {
+        let version = &placement.version;
+        // Whether the entry fails closed matters only when no replica answers.
+        let sends =
+            |entry: &Entry| self.step.sends(&entry.path, &version.no_stricter_than(Mode::Audit));
+        self.step.entries.iter().any(|entry| {
+            !placement.answers_on(entry.usual_path())
+                && self.is_on_a_peer(version, entry)
+                && self.can_judge(version, entry)
+                && sends(entry)
+        })
     }
 
     fn is_on_a_peer(&self, version: &Version, entry: &Entry) -> bool {

@@ -252,6 +252,27 @@ fn it_waits_where_a_policy_may_have_moved_and_cannot_stand_in() {
 }
 
 #[test]
+fn it_does_not_wait_where_each_policy_stands_in_on_an_entry_that_sends_all_its_requests() {
+    let selective = |name: &str, mode: &str, resource: &str| {
+        let selector = json!({"matchLabels": {name: "yes"}});
+        let rules = [rule("", resource)];
+        policy(name, json!({"mode": mode, "namespaceSelector": selector, "rules": rules}))
+    };
+    let a = selective("a", "audit", "pods");
+    let b = selective("b", "audit", "pods");
+    let old_path = entries(&[&a]).remove(0).path;
+    let enforced = selective("a", "enforce", "pods");
+    let replica =
+        start_beside(&[&enforced, &selective("b", "enforce", "pods")], &[&a, &b], "other");
+    assert_eq!(replica.obstacle(), JOINING);
+    assert_eq!(replica.on(&old_path), ["a~"]);
+
+    let elsewhere = selective("b", "enforce", "services");
+    let replica = start_beside(&[&enforced, &elsewhere], &[&a, &b], "other");
+    assert_eq!(replica.obstacle(), "policy b may have moved, and is not live in its new place yet");
+}
+
+#[test]
 fn a_vacated_entry_is_no_reason_to_wait_for_a_policy_that_has_its_entry_or_needs_none() {
     let mutator = mutator_at("m", "/m");
     let vacated = at("gone", "/gone");
