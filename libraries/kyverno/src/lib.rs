@@ -6,7 +6,8 @@
 
 #![forbid(unsafe_code)]
 
-pub mod document;
+pub use tollgate_kyverno_document as document;
+
 #[cfg(feature = "interpreter")]
 mod interpreter;
 

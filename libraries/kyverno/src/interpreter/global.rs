@@ -8,7 +8,7 @@ use super::error::{Result, invalid};
 use super::json::{self, Json};
 use super::scope::Scope;
 use super::service;
-use crate::document::{self, GlobalCall, GlobalEntry, GlobalSource, Method, map_of};
+use crate::document::{GlobalCall, GlobalEntry, GlobalSource, Method, map_of};
 
 pub struct Data<'a> {
     pub value: Value<'a>,
@@ -32,7 +32,7 @@ pub fn get<'a>(scope: Scope<'a>, name: &str, projection: &str) -> Result<Option<
     let Some((_, spec)) = cluster.header.globals.iter().find(|(own, _)| own == name) else {
         return Ok(None);
     };
-    let entry: GlobalEntry = document::read(&spec.tree())?;
+    let entry = GlobalEntry::read(&spec.tree())?;
     let whole = match entry.source()? {
         GlobalSource::Resource(it) => cluster
             .list(&ApiPath::list(&it.api_version(), &it.resource, &it.namespace))?

@@ -149,7 +149,7 @@ pub fn copied<'a>(value: Value, arena: &'a Arena) -> Result<Value<'a>> {
 }
 
 pub fn to_tree(value: Value) -> Result<Tree> {
-    serde_json::from_str(&value.to_json().map_err(fault)?).map_err(fault)
+    serde_json::from_slice(value.to_json().map_err(fault)?.as_bytes()).map_err(fault)
 }
 
 pub fn from_tree<'a>(tree: &Tree, arena: &'a Arena) -> Result<Value<'a>> {

@@ -139,7 +139,7 @@ fn among(key: Value, value: Value) -> Option<Found> {
 
 /// The strings of a list that is written as JSON. Text that is no JSON is one string itself.
 fn listed_in(text: &str) -> Option<Vec<Cow<'_, str>>> {
-    let Ok(tree) = serde_json::from_str::<serde_json::Value>(text) else {
+    let Ok(tree) = serde_json::from_slice::<serde_json::Value>(text.as_bytes()) else {
         return Some(vec![text.into()]);
     };
     tree.as_array()?.iter().map(|item| Some(item.as_str()?.to_owned().into())).collect()
@@ -167,7 +167,7 @@ fn any_not_among(key: Value, value: Value) -> bool {
 fn is_in(key: Value, value: Value) -> Option<bool> {
     let listed = || match value {
         List(items) => items.iter().map(|item| item.as_text().map(String::from)).collect(),
-        _ => serde_json::from_str::<Vec<String>>(value.as_text()?).ok(),
+        _ => serde_json::from_slice::<Vec<String>>(value.as_text()?.as_bytes()).ok(),
     };
     match (key, value) {
         (List([only]), Value::String(_)) if only.same(value) => Some(true),

@@ -153,6 +153,17 @@ fn it_is_granted_its_registries_and_the_secrets_that_it_names() {
 }
 
 #[test]
+fn a_rules_key_in_a_kms_is_refused_unless_it_names_a_secret() {
+    let with_key = |kms: &str| {
+        let attestors = json!([{"entries": [{"keys": {"kms": kms}}]}]);
+        one_rule(json!({"verifyImages": [{"image": "*", "attestors": attestors}]}))
+    };
+    assert!(refusal(&with_key("awskms://a")).contains("keys.kms is not supported"));
+    let needs = prepare(&with_key("k8s://keys/team"), false).unwrap().needs;
+    assert_eq!(needs["grants"]["keySecrets"], json!(["keys/team"]));
+}
+
+#[test]
 fn an_attestor_that_cannot_be_checked_in_full_is_refused_by_name() {
     for (attestor, cause) in [
         ("{notary: {certs: {value: a}}}", "notary"),

@@ -11,7 +11,7 @@ mod functions;
 
 pub use functions::{OF_IMAGE_POLICIES, canonical};
 pub use tollgate_admission::Prepared;
-use tollgate_admission::{Dialect, Extensions, Match, Policy, Review};
+use tollgate_admission::{Dialect, Extensions, Match, Policy, Review, apply_patch};
 use tollgate_cel::{Arena, Value};
 
 use super::error::{Error, Result, fault, invalid};
@@ -29,7 +29,7 @@ pub fn prepare(cel: &mut Cel) -> Result<Prepared> {
         Some(_) => &["images", "attestors", "attestations", "ref"],
         None => &["exceptions"],
     };
-    let mut settings = serde_json::to_value(&*cel).map_err(fault)?;
+    let mut settings = cel.tree().map_err(fault)?;
     remove_nulls(&mut settings);
     let dialect = Dialect { functions: functions::ALL, inputs };
     tollgate_admission::prepare_extended(settings.to_string().as_bytes(), dialect).map_err(invalid)
@@ -87,9 +87,13 @@ impl<'a> Program<'a, '_> {
             (Some(denial), _) => Status::Fail(denial.message),
             (None, None) => Status::Pass,
             (None, Some(patch)) => {
-                let mut object = json::to_tree(scope.object)?;
-                let patch = serde_json::from_slice::<json_patch::Patch>(&patch).map_err(fault)?;
-                json_patch::patch(&mut object, &patch).map_err(fault)?;
+                let Ok(serde_json::Value::Array(operations)) = serde_json::from_slice(&patch)
+                else {
+                    return Err(fault("a mutation's patch is no list"));
+                };
+                let object =
+                    apply_patch(json::to_tree(scope.object)?, operations).map_err(fault)?;
+                let object = object.ok_or_else(|| fault("a mutation's patch does not apply"))?;
                 Status::Changed(json::from_tree(&object, scope.arena())?)
             }
         })

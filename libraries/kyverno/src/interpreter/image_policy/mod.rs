@@ -34,7 +34,7 @@ pub fn run<'a>(
         // The program knows what its failure policy makes of that.
         Match::Error(_) => return program.run(annotations),
     }
-    let policy = &document::read::<ImageValidation>(&sections.tree())?;
+    let policy = &ImageValidation::read(&sections.tree())?;
     let library = Library { program, policy, images: None, reference: None, attempts: None };
     if program.scope.cluster.header.mutates {
         return pin(library);

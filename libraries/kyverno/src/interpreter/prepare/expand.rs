@@ -6,7 +6,7 @@ use tollgate_kubernetes::wildcard;
 
 use super::redirect;
 use crate::document::{
-    self, Action, Cel, CelValidation, Exception, ImageValidation, Rule, Settings, autogen,
+    Action, Cel, CelValidation, Exception, ImageValidation, Rule, Settings, autogen,
 };
 use crate::interpreter::error::{Result, invalid};
 
@@ -66,7 +66,7 @@ pub fn expand(
 /// The sections of an ImageValidatingPolicy, if the CEL is one's.
 pub fn image_validation(cel: &Cel) -> Result<Option<ImageValidation>> {
     let Some(sections) = &cel.image_validation else { return Ok(None) };
-    let policy: ImageValidation = document::read(&sections.tree())?;
+    let policy = ImageValidation::read(&sections.tree())?;
     policy.check()?;
     Ok(Some(policy))
 }

@@ -27,7 +27,7 @@ use super::image_policy::glob;
 use super::plan::{self, Header};
 use super::{cel, kind, manifests, pod_security, skip};
 use crate::document::{
-    self, ApplyRules, Cel, Exception, ImageValidation, Rule, Settings, Verification, autogen,
+    ApplyRules, Cel, Exception, ImageValidation, Rule, Settings, Verification, autogen,
 };
 
 /// How the Policy uses its module.
@@ -49,7 +49,7 @@ pub struct Prepared {
 
 pub fn prepare(settings: &[u8], usage: Usage, model: &dyn Kinds) -> Result<Prepared> {
     let tree = serde_json::from_slice(settings).map_err(invalid)?;
-    let mut settings: Settings = document::read(&tree)?;
+    let mut settings = Settings::read(&tree)?;
     let written = take(&mut settings.rules);
     let mut planner = Planner::new(usage, model, &settings);
     let exceptions = planner.usable_exceptions();

@@ -22,7 +22,10 @@ pub fn named(name: &str) -> Option<(usize, Run)> {
         "sha1" => (1, |call| call.string(hex::encode(sha1::Sha1::digest(call.text(0)?)))),
         "sha256" => (1, |call| call.string(hex::encode(sha2::Sha256::digest(call.text(0)?)))),
         "parse_json" => (1, |call| {
-            json::from_tree(&serde_json::from_str(call.text(0)?).map_err(invalid)?, call.arena)
+            json::from_tree(
+                &serde_json::from_slice(call.text(0)?.as_bytes()).map_err(invalid)?,
+                call.arena,
+            )
         }),
         "parse_yaml" => (1, |call| json::from_tree(&yaml(call.text(0)?)?, call.arena)),
         "x509_decode" => (1, |call| x509::decode(call.text(0)?, call.arena)),

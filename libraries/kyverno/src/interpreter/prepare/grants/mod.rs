@@ -11,7 +11,7 @@ use tollgate_kubernetes::Kinds;
 use tollgate_kubernetes::image::grants_for;
 
 use crate::document::{
-    self, ApiCall, GlobalEntry, GlobalSource, ImageValidation, Json, Method, Rule, SECRET_SCHEME,
+    ApiCall, GlobalEntry, GlobalSource, ImageValidation, Json, Method, Rule, SECRET_SCHEME,
     Settings, Source, Verification, has_whole_host, resource_key,
 };
 use crate::interpreter::api_path::ApiPath;
@@ -185,7 +185,7 @@ impl<'a> Grants<'a> {
     }
 
     fn global_entry(&mut self, spec: &Json, projection: Option<&str>) -> Result<()> {
-        let entry: GlobalEntry = document::read(&spec.tree())?;
+        let entry = GlobalEntry::read(&spec.tree())?;
         for each in &entry.projections {
             jmespath::parse(&each.jmes_path, &Default::default())
                 .map_err(|error| error.during(format_args!("projection {}", each.name)))?;

@@ -111,6 +111,12 @@ impl ClassicCel {
 }
 
 impl Cel {
+    /// As the settings of `std:cel`, with a null for each field that is absent.
+    #[inline(never)]
+    pub fn tree(&self) -> serde_json::Result<serde_json::Value> {
+        serde_json::to_value(self)
+    }
+
     pub fn expressions(&mut self) -> Vec<&mut String> {
         let mut all = Vec::new();
         for named in self.match_conditions.iter_mut().chain(&mut self.variables) {

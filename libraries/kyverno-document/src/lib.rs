@@ -1,7 +1,13 @@
 //! Kyverno's documents and the settings of `std:kyverno`, as types.
 //!
-//! The host links this module alone. It holds every expression as opaque text, so that the host can
-//! translate a document's envelope without reading one. A field that no type has is refused by name.
+//! Every expression is opaque text here, so that the host can translate a document's envelope
+//! without reading one. A field that no type has is refused by name.
+//!
+//! This is a crate of its own so that a guest can compile it for size, and the interpreter for
+//! speed. A generic function is compiled in its caller's crate, so each type that the interpreter
+//! reads has a `read` that is not generic.
+
+#![forbid(unsafe_code)]
 
 // Each module imports only from those above it.
 mod reader;

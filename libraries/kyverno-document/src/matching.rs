@@ -84,7 +84,7 @@ impl Match {
         !(self.subjects.is_empty() && self.roles.is_empty() && self.cluster_roles.is_empty())
     }
 
-    pub(crate) fn check(&self) -> Result<(), Refusal> {
+    pub fn check(&self) -> Result<(), Refusal> {
         let is_flat = |filter: &Self| match (&filter.any[..], &filter.all[..]) {
             ([], []) => Ok(()),
             ([], _) => Err(Refusal::new("all", "cannot stand within another filter")),

@@ -151,6 +151,12 @@ impl ImageValidation {
         "credentials",
     ];
 
+    /// Reads a map of those fields.
+    #[inline(never)]
+    pub fn read(value: &serde_json::Value) -> Result<Self, Refusal> {
+        super::read(value)
+    }
+
     pub fn pins(&self) -> bool {
         self.validation_configurations.mutate_digest != Some(false)
     }

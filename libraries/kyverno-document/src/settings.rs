@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::exception::Exception;
 use super::matching::KindSelector;
+use super::reader::Refusal;
 use super::rule::Rule;
 use super::validation::{Action, ActionOverride};
 use super::values::Json;
@@ -28,6 +29,14 @@ pub struct Settings {
     pub namespace: Option<String>,
     pub kinds: BTreeMap<String, String>,
     pub test: bool,
+}
+
+impl Settings {
+    /// Reads them, and checks no rule.
+    #[inline(never)]
+    pub fn read(value: &serde_json::Value) -> Result<Self, Refusal> {
+        super::read(value)
+    }
 }
 
 /// The requests that Kyverno's own configuration keeps from every policy.

@@ -266,7 +266,9 @@ impl AttestorSet {
             if let Some(keys) = entry.keys.as_mut().filter(|keys| keys.public_keys.is_empty()) {
                 keys.public_keys = match keys.secret.take() {
                     Some(secret) => format!("{SECRET_SCHEME}{}/{}", secret.namespace, secret.name),
-                    None => take(&mut keys.kms),
+                    None if keys.kms.starts_with(SECRET_SCHEME) => take(&mut keys.kms),
+                    // Any other `kms` stays, to be refused.
+                    None => String::new(),
                 };
             }
         }
@@ -285,6 +287,9 @@ impl Attestor {
     fn check(&self) -> Result<(), Refusal> {
         let given = [self.keys.is_some(), self.keyless.is_some(), self.attestor.is_some()];
         exactly_one(given.map(|is_given| is_given.then_some(())), "keys, keyless, attestor")?;
+        if let Some(keys) = &self.keys {
+            check_kms(&keys.kms).map_err(|refusal| refusal.below("keys"))?;
+        }
         let Some(keyless) = &self.keyless else { return Ok(()) };
         let has_any = |fields: [&Option<String>; 2]| {
             fields.into_iter().flatten().any(|text| !text.is_empty())
@@ -301,7 +306,6 @@ impl Attestor {
         check_algorithm(&self.signature_algorithm)?;
         if let Some(keys) = &self.keys {
             check_algorithm(&keys.signature_algorithm)
-                .and_then(|()| check_kms(&keys.kms))
                 .and_then(|()| check_roots(&keys.rekor, &keys.ctlog))
                 .map_err(|refusal| refusal.below("keys"))?;
         }

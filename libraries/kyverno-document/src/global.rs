@@ -52,6 +52,12 @@ pub struct Projection {
 }
 
 impl GlobalEntry {
+    /// Reads an entry's spec.
+    #[inline(never)]
+    pub fn read(value: &serde_json::Value) -> Result<Self, Refusal> {
+        super::read(value)
+    }
+
     pub fn source(&self) -> Result<GlobalSource<'_>, Refusal> {
         if let Some(call) = &self.api_call {
             check_target(&call.url_path, call.service.as_ref())?;

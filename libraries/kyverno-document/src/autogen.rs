@@ -59,6 +59,7 @@ pub fn template_of(kind: &str) -> Option<&'static [&'static str]> {
     family.map(|family| family.template).or((kind == "Pod").then_some(&[]))
 }
 
+#[inline]
 pub fn is_copy(rule_name: &str) -> bool {
     rule_name.starts_with(FAMILIES[0].prefix)
 }
