@@ -12,8 +12,9 @@
 {{- end }}
 {{- end -}}
 
+{{/* The file has no last newline. Post-rendering would drop it, and so change the digest. */}}
 {{- define "tollgate.config" -}}
-policies.yaml: |
+policies.yaml: |-
   {{- include "tollgate.policies" . | trim | nindent 2 }}
 {{- with .Values.registry }}
 {{- with .ca }}
