@@ -1,17 +1,22 @@
 //! This module loads an audit's policies: those that the command line gives, or else all that the
 //! cluster's replicas serve.
+//!
+//! A rollout meets a followed resource as it is written, since its engine applies it until Tollgate
+//! does. So `--rollouts` takes every engine as replaced, and that engine's mutators mend.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
+use tollgate_cluster::installation::Installation;
 use tollgate_cluster::report::Launch;
 use tollgate_cluster::{Caches, resources};
+use tollgate_engine::load::followed::{Follow, Stage};
 use tollgate_engine::load::load_what_works;
 use tollgate_engine::routes::Routes;
 
 use super::Args;
-use crate::check;
+use crate::check::cluster::{self, load_as_written};
 use crate::options::PolicyOptions;
 
 pub struct Policies {
@@ -37,11 +42,15 @@ pub fn are_given(args: &Args) -> Result<bool> {
 pub fn launch(args: &Args, options: &PolicyOptions) -> Result<Launch> {
     let system = (!options.load.include_kube_system).then(|| "kube-system".to_owned());
     let own = args.service.as_ref().map(|service| service.namespace.clone());
+    let mut follow = args.engines.follow()?;
+    if args.rollouts {
+        follow.stages.values_mut().for_each(|stage| *stage = Stage::Replace);
+    }
     Ok(Launch {
         watches_cluster: args.cluster_policies,
         teams: options.load.teams.bounds(),
         exempt_namespaces: system.into_iter().chain(own).collect(),
-        follow: args.engines.follow()?,
+        follow,
         service: args.service.as_ref().map(ToString::to_string),
         ..Launch::default()
     })
@@ -64,7 +73,13 @@ pub async fn given(args: &Args, mut options: PolicyOptions) -> Result<Policies> 
 }
 
 pub async fn served(args: &Args, mut options: PolicyOptions) -> Result<Policies> {
-    let live = check::cluster::load(&mut options, args.service.as_ref(), &BTreeSet::new()).await?;
+    let service = args.service.as_ref();
+    let groups = BTreeSet::new();
+    let found = Installation::find(service).await.context("cannot find Tollgate's replicas")?;
+    let live = match args.rollouts && !found.is_empty() {
+        true => load_as_written(&mut options, service, &groups, Follow::default()).await?,
+        false => cluster::load(&mut options, service, &groups).await?,
+    };
     Ok(Policies {
         routes: live.routes,
         problems: Vec::new(),

@@ -124,7 +124,7 @@ fn write_table(rollouts: &Rollouts, has_baseline: bool, out: &mut dyn Write) -> 
 }
 
 fn mode(breakage: &Breakage) -> String {
-    if breakage.is_shadow { "shadow".into() } else { breakage.mode.to_string() }
+    if breakage.is_shadow { "shadow".into() } else { breakage.verdict.mode.to_string() }
 }
 
 fn to_json(rollouts: &Rollouts, problems: &[String]) -> Value {

@@ -145,6 +145,19 @@ fn what_a_mutator_or_the_api_server_would_mend_does_not_break() {
     assert_eq!(with(of_pods), [""; 0]);
     assert_eq!(with(of_deployments), [""; 0]);
 
+    // While Kyverno is only observed, its own webhook still mutates.
+    cluster.apply(&Tollgate::new("crd").flag("--for", "kyverno").run().exits(0).stdout);
+    cluster.wait_for_crds();
+    let mutate = json!({"patchStrategicMerge": {"metadata": {"labels": {"team": "a"}}}});
+    let pods = json!({"any": [{"resources": {"kinds": ["Pod"]}}]});
+    let of_kyverno = json!({
+        "apiVersion": "kyverno.io/v1", "kind": "ClusterPolicy", "metadata": {"name": "label"},
+        "spec": {"rules": [{"name": "label", "match": pods, "mutate": mutate}]},
+    });
+    cluster.apply(&of_kyverno.to_string());
+    let following = audit(&cluster, &[labelled]).flag("--follow", "kyverno=observe");
+    assert_eq!(broken(following), [""; 0]);
+
     let as_sent = "object.spec.serviceAccountName == 'default' \
         && request.userInfo.username.endsWith(':replicaset-controller') \
         && object.spec.containers.all(c, has(c.resources.limits) && 'memory' in c.resources.limits)";
@@ -175,6 +188,9 @@ fn against_earlier_policies_or_under_a_shadow_it_lists_only_what_is_new() {
     assert_eq!(against(&before, &after), [""; 0]);
     let auditing = before.clone().with("mode", "audit");
     assert_eq!(against(&before, &auditing), ["Deployment/old ban enforce Pod"]);
+    let first_here =
+        auditing.clone().with("modes", json!([{"namespaces": ["default"], "mode": "enforce"}]));
+    assert_eq!(against(&first_here, &auditing), ["Deployment/old ban enforce Pod"]);
 
     let shadowed = before.clone().with("shadow", json!({"settings": after.0["spec"]["settings"]}));
     assert_eq!(

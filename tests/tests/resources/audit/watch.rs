@@ -198,7 +198,7 @@ fn results_have_kyvernos_fields_in_both_apis_and_others_reports_stay() {
     };
     let policies = [
         Policy::no_privileged()
-            .with("mode", "audit")
+            .with("modes", json!([{"namespaces": ["default"], "mode": "audit"}]))
             .with("severity", "high")
             .with("category", "Pods"),
         Policy(json!({

@@ -143,7 +143,7 @@ impl Ledger {
         let mut findings = Vec::new();
         for each in &decision.outcomes {
             let Some(heading) = headings.get(each) else { continue };
-            let own = heading.findings(&each.outcome, is_confidential);
+            let own = heading.findings(each, is_confidential);
             passed.extend(own.is_empty().then(|| heading.clone()));
             findings.extend(own.into_iter().map(|finding| self.findings.share(finding)));
         }

@@ -76,7 +76,7 @@ fn result(namespace: &str, Entry { key, record, finding }: &Entry, now: i64) -> 
     });
     let properties = json!({
         "policy": heading.policy,
-        "mode": heading.mode,
+        "mode": finding.mode,
         "owner": identity.map(|it| &it.owner),
     });
     let mut result = without_blanks(json!({

@@ -19,7 +19,6 @@ pub struct Heading {
     pub revision: String,
     /// The name by which its author knows it.
     pub title: String,
-    pub mode: String,
     pub severity: Option<Severity>,
     pub category: Option<String>,
     /// The named rules of one of Kyverno's policies.
@@ -31,6 +30,8 @@ pub struct Heading {
 pub struct Finding {
     pub heading: Arc<Heading>,
     pub status: Status,
+    /// The policy's mode in the object's namespace.
+    pub mode: String,
     pub rule: String,
     pub message: String,
     /// The parts of the message, where the module gave several.
@@ -92,7 +93,6 @@ impl Heading {
             policy: name.clone(),
             revision: version.revision.clone(),
             title: name_in_kyverno(name).filter(|_| is_kyverno).unwrap_or_else(|| name.to_string()),
-            mode: spec.mode.to_string(),
             severity: spec.severity,
             category: spec.category.as_deref().map(|text| clip(text, MAX_NAME_BYTES)),
             rules: rules.map(str::to_owned).collect(),
@@ -100,7 +100,12 @@ impl Heading {
     }
 
     /// None for a pass. With `is_confidential`, they have no message.
-    pub fn findings(self: &Arc<Self>, outcome: &Outcome, is_confidential: bool) -> Vec<Finding> {
+    pub fn findings(
+        self: &Arc<Self>,
+        judged: &PolicyOutcome,
+        is_confidential: bool,
+    ) -> Vec<Finding> {
+        let PolicyOutcome { outcome, mode, .. } = judged;
         let (status, violations) = match outcome {
             Outcome::Allowed | Outcome::Patched(_) => return Vec::new(),
             Outcome::Denied { violations, .. } => (Status::Fail, &violations[..]),
@@ -117,6 +122,7 @@ impl Heading {
         let finding = |(rule, text)| Finding {
             heading: self.clone(),
             status,
+            mode: mode.to_string(),
             rule: clip(rule, MAX_NAME_BYTES),
             message: shown(text),
             violations: violations.iter().map(|text| shown(text)).collect(),
@@ -174,6 +180,7 @@ mod tests {
     use tollgate_api::config::PolicyDocument;
 
     use super::*;
+    use crate::audit::ledger::tests::{decision, denied};
 
     fn heading(name: &str, module: &str) -> Arc<Heading> {
         let rules = json!([{"name": "team"}, {"name": "the owner"}]);
@@ -183,7 +190,7 @@ mod tests {
     }
 
     fn rules_of(heading: &Arc<Heading>, message: &str) -> Vec<String> {
-        let findings = heading.findings(&Outcome::denied(None, None, Some(message.into())), false);
+        let findings = heading.findings(&decision([denied(message)]).outcomes[0], false);
         findings.iter().map(|each| format!("{}={}", each.rule, each.message)).collect()
     }
 

@@ -1,14 +1,12 @@
 //! A `Breakage` is one policy's objection to an owner's next rollout. This module also says which of
 //! them a change would bring.
 
-use tollgate_api::config::Mode;
 use tollgate_api::review::PolicyOutcome;
 
 #[derive(Clone)]
 pub struct Breakage {
     /// A denial or a fault, about the first of `kinds`.
     pub verdict: PolicyOutcome,
-    pub mode: Mode,
     /// Whether it is the policy's shadow that objects.
     pub is_shadow: bool,
     /// The stored object that the rollout starts from, as `KIND/NAME`.
@@ -53,7 +51,7 @@ mod tests {
         verdict.policy = policy.into();
         verdict.denies = denies;
         let object = "Pod/web".into();
-        Breakage { verdict, mode: Mode::Enforce, is_shadow: false, object, kinds: Vec::new() }
+        Breakage { verdict, is_shadow: false, object, kinds: Vec::new() }
     }
 
     #[test]

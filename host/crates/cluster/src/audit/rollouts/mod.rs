@@ -227,7 +227,6 @@ impl Rollouts {
                 let mut verdict = each.clone();
                 verdict.outcome = each.outcome.redacted(&subject.request.secrets_after(&decision));
                 let breakage = Breakage {
-                    mode: policies.get(&each.policy).map(|it| it.spec.mode).unwrap_or_default(),
                     verdict,
                     is_shadow: false,
                     object: object.clone(),
