@@ -82,8 +82,9 @@ impl<'a> Newcomer<'a, '_> {
         let retiring: Vec<_> =
             unlike.flat_map(|peer| of_the_cluster(&peer.announcement.retiring)).collect();
         let has_ready_peer = peers.iter().any(|peer| peer.announcement.stage != Stage::Joining);
-        let occupied: HashSet<_> =
-            current.values().flat_map(Placement::paths).map(String::as_str).collect();
+        let own_paths = current.values().flat_map(Placement::paths).map(String::as_str);
+        let covering = current.values().filter_map(|each| self.covering_entry(each));
+        let occupied: HashSet<_> = own_paths.chain(covering.map(Entry::usual_path)).collect();
         let may_have_left = |version: &Version, entry: &Entry| {
             let names = departed.get(entry.usual_path()).into_iter().flatten().copied();
             let mut names = names.chain(retiring.iter().map(|name| name.as_str()));
@@ -92,7 +93,8 @@ impl<'a> Newcomer<'a, '_> {
                 || (may_wait && has_ready_peer && !occupied.contains(entry.usual_path()))
         };
         let of_cluster = current.values().filter(|each| each.version.team().is_none());
-        let moving = of_cluster.filter(|each| !self.is_in_place(each) && !self.is_covered(each));
+        let moving = of_cluster
+            .filter(|each| !self.is_in_place(each) && self.covering_entry(each).is_none());
         moving.map(|each| &*each.version).find(|version| {
             let mut entries = entries.iter().filter(|entry| entry.team().is_none());
             entries.any(|entry| may_have_left(version, entry) && !self.can_judge(version, entry))
@@ -116,14 +118,14 @@ impl<'a> Newcomer<'a, '_> {
             || (step.has_entry_for(placement, self.detours) && step.peers.iter().all(has_it_there))
     }
 
-    /// Whether it stands in on an entry that sends it all its requests. It then misses none, whatever
-    /// else has moved. So it is when only its mode has changed, as between the stages of `--follow`.
-    fn is_covered(&self, placement: &Placement) -> bool {
+    /// An entry on which it stands in, and that sends it all its requests. It then misses none, whatever
+    /// else has moved. There is one when only its mode has changed, as between the stages of `--follow`.
+    fn covering_entry(&self, placement: &Placement) -> Option<&'a Entry> {
         let version = &placement.version;
         // Whether the entry fails closed matters only when no replica answers.
         let sends =
             |entry: &Entry| self.step.sends(&entry.path, &version.no_stricter_than(Mode::Audit));
-        self.step.entries.iter().any(|entry| {
+        self.step.entries.iter().find(|entry| {
             !placement.answers_on(entry.usual_path())
                 && self.is_on_a_peer(version, entry)
                 && self.can_judge(version, entry)

@@ -267,9 +267,14 @@ fn it_does_not_wait_where_each_policy_stands_in_on_an_entry_that_sends_all_its_r
     assert_eq!(replica.obstacle(), JOINING);
     assert_eq!(replica.on(&old_path), ["a~"]);
 
+    // An entry that is in such use is no sign that a new policy has come from there.
+    let added = selective("c", "enforce", "pods");
+    assert_eq!(start_beside(&[&enforced, &added], &[&a], "other").obstacle(), JOINING);
+
+    // It is one if it no longer sends its policy all that the policy is for.
     let elsewhere = selective("b", "enforce", "services");
-    let replica = start_beside(&[&enforced, &elsewhere], &[&a, &b], "other");
-    assert_eq!(replica.obstacle(), "policy b may have moved, and is not live in its new place yet");
+    let replica = start_beside(&[&enforced, &elsewhere, &added], &[&a, &b], "other");
+    assert_eq!(replica.obstacle(), "policy c may have moved, and is not live in its new place yet");
 }
 
 #[test]
