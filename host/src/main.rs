@@ -78,9 +78,9 @@ enum Command {
     Test(test::Args),
     /// Measure each policy's time and memory, or profile it
     Bench(bench::Args),
-    /// Start a policy in CEL or Rust
+    /// Start a policy in CEL, Go, TypeScript or Rust
     New(new::Args),
-    /// Build a policy in Rust into a component
+    /// Build a policy in Go, TypeScript or Rust into a module
     Build(compile::Args),
     /// Show a module's metadata, imports and settings schema
     Inspect(inspect::Args),
