@@ -39,9 +39,10 @@ impl ConstraintCrd {
 
         let mut crd = definition.document();
         for version in crd["spec"]["versions"].as_array_mut().into_iter().flatten() {
+            let properties = &mut version["schema"]["openAPIV3Schema"]["properties"];
             // Gatekeeper puts a Constraint's name in a label.
-            version["schema"]["openAPIV3Schema"]["properties"]["metadata"] =
-                closed(json!({"name": {"type": "string", "maxLength": 63}}));
+            properties["metadata"] = closed(json!({"name": {"type": "string", "maxLength": 63}}));
+            properties["status"] = json!({KEEP_UNKNOWN: true});
         }
         crd["metadata"]["labels"] =
             metadata["labels"].as_object().cloned().unwrap_or_default().into();
