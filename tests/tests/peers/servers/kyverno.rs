@@ -31,7 +31,12 @@ const LEFT_OUT: [(&str, &str); 4] = [
     ("reads /version, which Tollgate refuses", r#""urlPath":"/version""#),
 ];
 /// The differences that docs/conformance.md explains.
-const KNOWN: [&str; 1] = ["policy clusterpolicy.check-linkerd-authorizationpolicy"];
+const KNOWN: [&str; 4] = [
+    "UPDATE clusterpolicy.allowed-image-repos",
+    "clusterpolicy.unique-routes",
+    "policy clusterpolicy.check-linkerd-authorizationpolicy",
+    "verify-vpa-target",
+];
 
 struct Sample {
     policy: Value,

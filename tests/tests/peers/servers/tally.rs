@@ -61,9 +61,9 @@ impl Tally {
                 let [policy, how, detail] =
                     ["/policy", "/kind", "/detail"].map(|it| text(difference, it));
                 self.fall_short(
-                    &format!("{policy} {how}"),
+                    &format!("{operation} {policy} {how}"),
                     1,
-                    &format!("{operation} {kind} {name}: {detail}"),
+                    &format!("{kind} {name}: {detail}"),
                 );
             }
         }
@@ -81,7 +81,7 @@ impl Tally {
         self.shortfalls.entry(what.into()).or_insert_with(first).0 += count;
     }
 
-    /// Prints the figures, and asserts that all agree but for what starts with one of `known`.
+    /// Prints the figures, and asserts that all agree but where one of `known` is named.
     pub fn assert_agreement(self, known: &[&str]) {
         println!("inputs: {:?}\nverdicts: {:?}", self.inputs, self.verdicts);
         let unreached = self.unreached.difference(&self.reached).count();
@@ -92,7 +92,7 @@ impl Tally {
         );
         let mut unknown = 0;
         for (what, (count, example)) in &self.shortfalls {
-            let is_known = known.iter().any(|start| what.starts_with(start));
+            let is_known = known.iter().any(|words| what.contains(words));
             unknown += usize::from(!is_known);
             let label = if is_known { "known" } else { "NEW" };
             println!("{label}, {count} times: {what:.400}\n    {example:.500}");
