@@ -125,7 +125,9 @@ fn check_keeps_secrets_only_in_yaml_and_where_asked_to() {
         let check = cli::check(&policies).file("input.json", &input);
         flags.iter().fold(check, Tollgate::arg).run().exits(1)
     };
-    for flags in [&[][..], &["--explain"], &["-o", "json", "--explain"], &["-o", "sarif"]] {
+    let for_ci = ["sarif", "github", "gitlab", "junit"].map(|format| ["-o", format]);
+    let others = [&[][..], &["--explain"], &["-o", "json", "--explain"]];
+    for flags in others.into_iter().chain(for_ci.iter().map(|flags| &flags[..])) {
         assert_redacted(&format!("check {flags:?}"), &check(flags));
     }
     for flags in [&["-o", "yaml"][..], &["-o", "json", "--show-secrets"]] {
