@@ -33,6 +33,13 @@ fn wrong(message: impl Into<String>) -> Error {
     Error::Settings(message.into())
 }
 
+/// Fails if this entry of `providers` is malformed.
+fn name_of<'v>(provider: &'v Value) -> Result<&'v str, Error> {
+    let problem = "each of `providers` needs a name and a url; \
+                   the fields are name, url, caBundle, timeoutSeconds";
+    providers::read(provider).map(|(name, _)| name).ok_or_else(|| wrong(problem))
+}
+
 struct Settings(Value<'static>);
 
 impl Settings {
@@ -43,7 +50,11 @@ impl Settings {
             Some((key, _)) => {
                 Err(wrong(format!("unknown field {key}; the fields are {}", KEYS.join(", "))))
             }
-            None => Ok(Self(settings)),
+            None => {
+                let settings = Self(settings);
+                settings.list("providers")?.iter().try_for_each(|it| name_of(it).map(drop))?;
+                Ok(settings)
+            }
         }
     }
 
@@ -98,10 +109,7 @@ impl Settings {
         let mut unknown: BTreeSet<_> = asked.iter().flatten().map(String::as_str).collect();
         let mut reached = Vec::new();
         for entry in self.list("providers")? {
-            let (name, _) = providers::read(entry).ok_or_else(|| {
-                wrong("each of `providers` has a name, a url, and optionally a caBundle and timeoutSeconds")
-            })?;
-            if unknown.remove(name) || asked.contains(&None) {
+            if unknown.remove(name_of(entry)?) || asked.contains(&None) {
                 reached.push(entry.clone());
             }
         }
