@@ -65,7 +65,7 @@ peers:
 # The committed files that come from the code. Tests check that they are current.
 generated: peers debug
 	target/debug/tollgate crd >deploy/chart/crds/policies.yaml
-	target/debug/tollgate reference >docs/reference.md
+	target/debug/tollgate reference >docs/reference/reference.md
 	$(EMBED) TOLLGATE_GENERATE=1 cargo test --test model _is_current
 
 test: peers debug

@@ -37,7 +37,8 @@ teams:
   policiesInANamespace: 10
   policiesInAll: 200
 # Serve other engines' resources where they are, such as {kyverno: observe}. The engines are kyverno,
-# gatekeeper and kubewarden, and the stages observe, enforce and replace. See docs/switching.md.
+# gatekeeper and kubewarden, and the stages observe, enforce and replace. See
+# docs/switch/switching.md.
 follow: {}
 # The ConfigMap that holds Kyverno's resource filters and excluded users.
 kyvernoConfig: kyverno/kyverno

@@ -1,5 +1,5 @@
-//! The hidden `tollgate reference` writes docs/reference.md from the doc comments of the flags and
-//! of the Policy's fields.
+//! The hidden `tollgate reference` writes docs/reference/reference.md from the doc comments of the
+//! flags and of the Policy's fields.
 
 use std::io::{self, Write};
 

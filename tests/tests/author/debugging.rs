@@ -11,7 +11,7 @@ fn the_page_can_be_followed() {
         |text: &str| Vec::from_iter(varying.replace_all(text, "_").split_whitespace()).join(" ");
     let work = Folder::default();
     let mut directory = work.path().to_owned();
-    let blocks = markdown::blocks("docs/debugging.md");
+    let blocks = markdown::blocks("docs/write/testing.md");
     let (steps, unpaired) = blocks.as_chunks();
     assert!(steps.len() == 3 && unpaired.is_empty());
     for [script, expected] in steps {

@@ -6,7 +6,7 @@ use tollgate_tests::{cli::Tollgate, paths};
 
 #[test]
 fn the_reference_is_current() {
-    let written = fs::read_to_string(paths::root("docs/reference.md")).unwrap();
+    let written = fs::read_to_string(paths::root("docs/reference/reference.md")).unwrap();
     assert!(written == Tollgate::new("reference").run().exits(0).stdout, "run `make generated`");
 }
 
@@ -46,7 +46,7 @@ fn each_message_in_the_troubleshooting_page_is_in_the_code() {
     let mut grep = std::process::Command::new("grep");
     grep.args(["-rh", "--include=*.rs", ""]).arg(paths::root("host"));
     let code = tollgate_tests::process::run(grep).exits(0).stdout;
-    let page = std::fs::read_to_string(paths::root("docs/troubleshooting.md")).unwrap();
+    let page = std::fs::read_to_string(paths::root("docs/operate/troubleshooting.md")).unwrap();
     let cells = page.lines().flat_map(|line| line.split(" | "));
     let cells =
         cells.filter_map(|cell| cell.trim_start_matches("| ").strip_prefix('`')?.strip_suffix('`'));

@@ -26,7 +26,8 @@ fn every_standard_policy_passes_its_policy_test_and_is_small() {
             continue;
         }
         Tollgate::new("test").arg(folder.path()).run().exits(0);
-        let readme = fs::read_to_string(paths::root("docs/standard-policies.md")).unwrap();
+        let readme =
+            fs::read_to_string(paths::root("docs/reference/standard-policies.md")).unwrap();
         assert_contains!(readme, &format!("../policies/{name})"));
     }
 }

@@ -36,7 +36,7 @@ fn follow(heading: &str) {
     let state = work.join("state");
     let mut directory = work.path().to_owned();
     for section in [heading, "Try it on a manifest", "Sign and serve it"] {
-        let blocks = markdown::blocks_under("docs/tutorial.md", section);
+        let blocks = markdown::blocks_under("docs/start/tutorial.md", section);
         let (steps, unpaired) = blocks.as_chunks();
         assert!(!steps.is_empty() && unpaired.is_empty(), "each step of {section} has its output");
         for blocks in steps {

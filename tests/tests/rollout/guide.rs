@@ -1,4 +1,4 @@
-//! Runs the commands of docs/rollout.md.
+//! Runs the commands of docs/operate/rollout.md.
 
 use std::fs;
 
@@ -28,7 +28,7 @@ fn the_walk_through_does_what_it_says() {
         bash
     };
 
-    let mut blocks = markdown::blocks("docs/rollout.md");
+    let mut blocks = markdown::blocks("docs/operate/rollout.md");
     assert!(blocks.pop().unwrap().starts_with("- level:"), "the last is part of an audit policy");
     let mut server = Process::spawn(shell(&blocks[0]));
     assert_eq!(blocks.len(), 11, "one server, and five steps with their output");

@@ -18,7 +18,7 @@ const FREE_FORM: [&str; 10] = [
     "reportProperties",
 ];
 
-/// These cannot change a verdict. docs/kyverno.md lists them.
+/// These cannot change a verdict. docs/switch/kyverno.md lists them.
 const INERT: [&str; 11] = [
     "/skipBackgroundRequests",
     "/reportProperties",

@@ -62,7 +62,7 @@ struct Tally {
     refused: usize,
     /// How many of those OPA refuses for their types.
     mistyped: usize,
-    /// OPA takes `f(x.a)` as a head, and leaves `x` without a value. docs/rego.md lists that.
+    /// OPA takes `f(x.a)` as a head, and leaves `x` without a value. docs/write/rego.md lists that.
     excused: usize,
     refused_only_here: usize,
     refused_only_by_opa: usize,

@@ -1,4 +1,4 @@
-//! The plot in docs/performance.md.
+//! The plot in docs/operate/performance.md.
 
 use super::peers::Engine;
 

@@ -104,7 +104,7 @@ pub fn install_and_remove_kubewarden(cluster: &Cluster) {
 }
 
 fn guide(heading: &str) -> Vec<String> {
-    markdown::blocks_under("docs/switching.md", heading)
+    markdown::blocks_under("docs/switch/switching.md", heading)
 }
 
 fn install(charts: &Folder, cluster: &Cluster, name: &str, namespace: &str) {

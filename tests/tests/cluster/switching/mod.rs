@@ -1,4 +1,4 @@
-//! The switch from another engine, as docs/switching.md has it, and what `replace` writes.
+//! The switch from another engine, as docs/switch/switching.md has it, and what `replace` writes.
 
 mod definitions;
 mod documents;

@@ -30,7 +30,7 @@ const LEFT_OUT: [(&str, &str); 4] = [
     ("reads the clock or a random number", r"random\(|time_now|time_since|now\(\)"),
     ("reads /version, which Tollgate refuses", r#""urlPath":"/version""#),
 ];
-/// The differences that docs/conformance.md explains.
+/// The differences that docs/switch/conformance.md explains.
 const KNOWN: [&str; 4] = [
     "UPDATE clusterpolicy.allowed-image-repos",
     "clusterpolicy.unique-routes",

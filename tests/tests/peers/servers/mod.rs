@@ -1,7 +1,7 @@
 //! `tollgate compare` against Gatekeeper's and Kyverno's own servers, on their public libraries.
 //!
-//! The engine and Tollgate read the same resources from one API server. docs/conformance.md has the
-//! variables that name the servers and the libraries, and the results.
+//! The engine and Tollgate read the same resources from one API server. docs/switch/conformance.md
+//! has the variables that name the servers and the libraries, and the results.
 
 mod gatekeeper;
 mod kyverno;

@@ -1,7 +1,7 @@
 //! This module defines the Policy and PolicyTest documents as plain data, validated when parsed.
 //!
-//! The doc comments on types that derive `JsonSchema` go into the CRD, docs/reference.md and
-//! `tollgate schema`.
+//! The doc comments on types that derive `JsonSchema` go into the CRD, docs/reference/reference.md
+//! and `tollgate schema`.
 
 mod capabilities;
 mod choices;

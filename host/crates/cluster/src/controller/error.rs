@@ -39,14 +39,14 @@ pub enum ControllerError {
     Owners(String),
     #[error(
         "{engine} still has webhook configurations ({names}), so it mutates too and Tollgate \
-         writes no status for it; remove it as docs/switching.md says"
+         writes no status for it; remove it as docs/switch/switching.md says"
     )]
     EngineRegistered { engine: &'static str, names: String },
     #[error("cannot tell whether {engine} is gone, and so writes no status for it: {cause}")]
     EngineUnseen { engine: &'static str, cause: String },
     #[error(
         "{engine} left ValidatingAdmissionPolicyBindings ({names}), which enforce its policies as \
-         they were then; delete them as docs/switching.md says"
+         they were then; delete them as docs/switch/switching.md says"
     )]
     GeneratedBindings { engine: &'static str, names: String },
 }

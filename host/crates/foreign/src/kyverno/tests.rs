@@ -326,7 +326,7 @@ fn an_invented_key_is_refused_by_name_at_every_level_of_every_kind() {
 
 #[test]
 fn dropping_or_changing_a_field_changes_the_translation() {
-    // These cannot change a verdict. docs/kyverno.md lists them.
+    // These cannot change a verdict. docs/switch/kyverno.md lists them.
     let inert = [
         "imeoutSeconds",
         "/1/spec/webhookConfiguration",

@@ -1,5 +1,5 @@
 //! Drives whole clusters through random edits, restarts and outages, and checks the rules of
-//! `docs/changes.md` after every step.
+//! `docs/internals/changes.md` after every step.
 //!
 //! Only the planning is real. Loading, watches, Leases and API servers are models that share one
 //! queue of events and one random generator, so a seed always gives the same run.
