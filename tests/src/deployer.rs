@@ -93,18 +93,24 @@ impl Deployer {
         if let Some(kustomization) = self.kustomization.as_ref().filter(|_| verb != "uninstall") {
             add_post_renderer(&mut command, kustomization, &home);
         }
-        let mut helm = Process::spawn(command);
-        wait::within(HELM_PATIENCE, &format!("helm {verb} ends"), || {
-            helm.status().or_else(|| {
-                self.step();
-                None
-            })
-        });
-        let output = helm.finish();
+        let output = self.run(command);
         if output.code == Some(0) {
             self.release.values = values;
         }
         output
+    }
+
+    /// Keeps the pods going until the command ends.
+    pub fn run(&mut self, command: Command) -> Output {
+        let what = format!("{command:?} ends");
+        let mut process = Process::spawn(command);
+        wait::within(HELM_PATIENCE, &what, || {
+            process.status().or_else(|| {
+                self.step();
+                None
+            })
+        });
+        process.finish()
     }
 
     /// Keeps the pods going until the condition holds.

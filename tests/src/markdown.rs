@@ -21,6 +21,19 @@ fn fenced(text: &str) -> Vec<String> {
     fenced.map(|block| block.split_once('\n').unwrap().1.to_owned()).collect()
 }
 
+/// Asserts that the output has each line that a page shows, in which `…` stands for any text.
+#[track_caller]
+pub fn assert_shows(output: &str, shown: &str) {
+    for line in shown.lines() {
+        let fits = |printed: &str| {
+            let rest =
+                line.split('…').try_fold(printed, |rest, part| Some(rest.split_once(part)?.1));
+            rest.is_some()
+        };
+        assert!(output.lines().any(fits), "{line:?} is not in:\n{output}");
+    }
+}
+
 /// A shell with `tollgate` and the project's own tools on its PATH.
 pub fn shell(script: &str, directory: &Path) -> Command {
     let own = [

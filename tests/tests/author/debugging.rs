@@ -1,4 +1,4 @@
-//! The commands of the page on debugging print what it says.
+//! The commands of the manual's sections on debugging print what it says.
 
 use regex::Regex;
 use tollgate_tests::{assert_contains, folder::Folder, markdown, projects};
@@ -11,7 +11,10 @@ fn the_page_can_be_followed() {
         |text: &str| Vec::from_iter(varying.replace_all(text, "_").split_whitespace()).join(" ");
     let work = Folder::default();
     let mut directory = work.path().to_owned();
-    let blocks = markdown::blocks("docs/write/testing.md");
+    let blocks: Vec<_> = ["A failing test", "Time and memory", "A profile"]
+        .into_iter()
+        .flat_map(|heading| markdown::blocks_under("docs/write/testing.md", heading))
+        .collect();
     let (steps, unpaired) = blocks.as_chunks();
     assert!(steps.len() == 3 && unpaired.is_empty());
     for [script, expected] in steps {

@@ -2,9 +2,7 @@
 
 use std::path::Path;
 
-use tollgate_tests::{
-    assert_contains, folder::Folder, markdown, port::Port, projects, registry::Registry, tools,
-};
+use tollgate_tests::{folder::Folder, markdown, port::Port, projects, registry::Registry, tools};
 
 /// Runs one step, which is a block of commands and a block of what they print.
 fn step([script, expected]: &[String; 2], directory: &Path, state: &Path, registry: &Registry) {
@@ -21,10 +19,7 @@ fn step([script, expected]: &[String; 2], directory: &Path, state: &Path, regist
         .env("TOLLGATE_HEALTH_LISTEN", health.address().to_string())
         .env("DOCKER_CONFIG", registry.folder.path())
         .env("COSIGN_PASSWORD", "");
-    let output = projects::run(shell).stdout;
-    for line in expected.lines() {
-        assert_contains!(output, line);
-    }
+    markdown::assert_shows(&projects::run(shell).stdout, expected);
 }
 
 /// Follows one language's section, whose first step makes the project and enters it, and then the

@@ -7,6 +7,7 @@ mod cut_off;
 mod entries;
 mod events;
 mod fallback;
+mod first_cluster;
 mod following;
 mod helm;
 mod hooks;
