@@ -2,7 +2,7 @@
 
 use reqwest::Method;
 use serde_json::{Value, json};
-use tollgate_tests::chart::{LEASES, POLICIES, Release};
+use tollgate_tests::chart::{LEASES, POLICIES, Release, VALIDATING};
 use tollgate_tests::cli::Tollgate;
 use tollgate_tests::documents::{Policy, rule};
 use tollgate_tests::fleet::Fleet;
@@ -291,6 +291,7 @@ fn status_names_each_engine_the_rules_left_to_it_and_its_unused_exceptions() {
     });
     cluster.create("/apis/policies.kubewarden.io/v1/clusteradmissionpolicies", &other).is(201);
     let [server] = release.start(["a"]);
+    wait::until("it has an entry", || !release.paths(VALIDATING).is_empty());
     let reviews =
         ["used", "web"].map(|name| Review::privileged_pod().in_namespace("default").named(name));
     send(&release, &server, "validate/clusterpolicy.safe", reviews);

@@ -16,6 +16,7 @@ use tollgate_engine::activity::{Due, Incidents, Lane, Reference, Target, Unsent}
 
 use super::context::Context;
 use super::error::{ControllerError, Doing};
+use super::owners;
 use super::term::put;
 use crate::events;
 
@@ -192,6 +193,10 @@ impl EventWriter {
         owner: &Reference,
         namespace: &str,
     ) -> Option<String> {
+        // A refused call would alarm whoever reads the cluster's audit log.
+        if !owners::are_readable(&self.context.client).await.ok()? {
+            return None;
+        }
         let (group, version) = kinds::split(&owned.api_version);
         let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, &owned.kind));
         let api = Api::<DynamicObject>::namespaced_with(

@@ -45,7 +45,7 @@ fn are_needed_by(exception: &Exception) -> bool {
 }
 
 /// The chart grants the four kinds together, so one stands for all.
-async fn are_readable(client: &Client) -> Result<bool, ControllerError> {
+pub(super) async fn are_readable(client: &Client) -> Result<bool, ControllerError> {
     let wanted = ResourceAttributes {
         verb: Some("get".into()),
         group: Some("apps".into()),
