@@ -89,7 +89,8 @@ fn the_server_uses_each_default_right_and_is_refused_nothing() {
     );
     release.enforce(&Policy::inject("labels", json!({"labels": {"a": "b"}})));
     let exception = Policy::exception("default", "web", "labelled");
-    for resource in [Policy::no_privileged().of_team("default"), exception] {
+    let overlay = Policy::overlay("local", "labelled").with("enabled", true);
+    for resource in [Policy::no_privileged().of_team("default"), exception, overlay] {
         cluster.apply(&resource.0.to_string());
     }
     for (name, key) in [("ca", "tls.key"), ("tls", "tls.key"), ("token", "token")] {

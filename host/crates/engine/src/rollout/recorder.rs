@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use std::mem;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
-use std::sync::mpsc::{self, TryRecvError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
 use std::thread;
 use std::time::Duration;
 
@@ -46,12 +46,10 @@ pub struct Recorder {
     sample: f64,
     backlog: Backlog,
     queue: mpsc::Sender<Job>,
+    writer: Arc<Mutex<Writer>>,
 }
 
-enum Job {
-    Write(Box<Exchange>, Place),
-    Flush(oneshot::Sender<()>),
-}
+type Job = (Box<Exchange>, Place);
 
 impl Recorder {
     pub fn start(options: RecorderOptions) -> io::Result<Self> {
@@ -59,12 +57,17 @@ impl Recorder {
         let (queue, jobs) = mpsc::channel();
         let sample = options.sample;
         let writer =
-            Writer { options, batch: Vec::new(), batched: 0, current: None, failing: false };
-        thread::Builder::new()
-            .name("record".into())
-            .stack_size(TREE_STACK_BYTES)
-            .spawn(move || writer.run(&jobs))?;
-        Ok(Self { sample, backlog: Backlog::new(QUEUE_BYTES), queue })
+            Writer { jobs, options, batch: Vec::new(), batched: 0, current: None, failing: false };
+        let writer = Arc::new(Mutex::new(writer));
+        let own = Arc::downgrade(&writer);
+        spawn(move || {
+            background::take_lowest_priority();
+            while let Some(writer) = own.upgrade() {
+                let has_written = lock(&writer).write_next();
+                if has_written { background::yield_to_requests() } else { thread::sleep(IDLE) }
+            }
+        })?;
+        Ok(Self { sample, backlog: Backlog::new(QUEUE_BYTES), queue, writer })
     }
 
     /// Whether to record the next request.
@@ -75,24 +78,37 @@ impl Recorder {
     /// Queues the exchange without waiting, or counts it as dropped if the backlog is full.
     pub fn submit(&self, exchange: Exchange) {
         let place = self.backlog.place_for(&exchange.request);
-        if place
-            .and_then(|place| self.queue.send(Job::Write(exchange.into(), place)).ok())
-            .is_none()
-        {
+        if place.and_then(|place| self.queue.send((exchange.into(), place)).ok()).is_none() {
             METRICS.recorded(false, 1);
         }
     }
 
-    /// Waits for what is queued to be written.
+    /// Writes what is queued. That takes a thread of its own, since on a busy machine the usual one
+    /// may get no turn before the process ends.
     pub async fn flush(&self) {
         let (done, flushed) = oneshot::channel();
-        if self.queue.send(Job::Flush(done)).is_ok() {
+        let writer = self.writer.clone();
+        let flushing = spawn(move || {
+            let mut writer = lock(&writer);
+            while writer.write_next() {}
+            done.send(()).ok();
+        });
+        if flushing.is_ok() {
             flushed.await.ok();
         }
     }
 }
 
+fn spawn(work: impl FnOnce() + Send + 'static) -> io::Result<()> {
+    thread::Builder::new().name("record".into()).stack_size(TREE_STACK_BYTES).spawn(work).map(drop)
+}
+
+fn lock(writer: &Mutex<Writer>) -> MutexGuard<'_, Writer> {
+    writer.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
 struct Writer {
+    jobs: mpsc::Receiver<Job>,
     options: RecorderOptions,
     /// Whole lines that are yet to be written, and how many.
     batch: Vec<u8>,
@@ -103,22 +119,14 @@ struct Writer {
 }
 
 impl Writer {
-    fn run(mut self, jobs: &mpsc::Receiver<Job>) {
-        background::take_lowest_priority();
-        loop {
-            match jobs.try_recv() {
-                Ok(Job::Write(exchange, _place)) => self.record(&exchange.line()),
-                Ok(Job::Flush(done)) => {
-                    self.write_batch();
-                    done.send(()).ok();
-                }
-                Err(TryRecvError::Empty) => {
-                    self.write_batch();
-                    thread::sleep(IDLE);
-                }
-                Err(TryRecvError::Disconnected) => return self.write_batch(),
-            }
-        }
+    /// Records the next job. If there is none, it writes the batch and returns false.
+    fn write_next(&mut self) -> bool {
+        let Ok((exchange, _place)) = self.jobs.try_recv() else {
+            self.write_batch();
+            return false;
+        };
+        self.record(&exchange.line());
+        true
     }
 
     fn record(&mut self, line: &[u8]) {
@@ -132,7 +140,6 @@ impl Writer {
             self.batch.extend_from_slice(line);
             self.batched += 1;
         }
-        background::yield_to_requests();
     }
 
     fn write_batch(&mut self) {
