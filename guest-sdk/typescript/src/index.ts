@@ -1,4 +1,4 @@
-// Write a Tollgate policy in TypeScript. docs/typescript.md is the manual.
+// Write a Tollgate policy in TypeScript. docs/write/typescript.md is the manual.
 
 export * as authorizer from "./authorizer";
 export * as cluster from "./cluster";

@@ -35,8 +35,13 @@ fn documents_below(folder: &Path, found: &mut Vec<Value>) {
             }
             Some("yaml") => vec![text()],
             Some("md") => {
-                let block = |rest: &str| rest.split("```").next().unwrap().to_owned();
-                text().split("```yaml\n").skip(1).map(block).collect()
+                // A page has documents in blocks of YAML, and in a shell's here-documents.
+                let page = text();
+                let between = |start: &str, end: &str| -> Vec<String> {
+                    let until_end = |rest: &str| rest.split(end).next().unwrap().to_owned();
+                    page.split(start).skip(1).map(until_end).collect()
+                };
+                [between("```yaml\n", "```"), between("<<END\n", "\nEND")].concat()
             }
             _ => continue,
         };
