@@ -28,6 +28,8 @@ use tollgate_plan::Conflict;
 
 pub use self::ledger::Ledger;
 pub(crate) use self::pages::Pages;
+pub(crate) use self::report::{INCOMPLETE, MANAGED_BY, NAME, POLICIES};
+pub(crate) use self::reports::{FORMATS, Format};
 pub use self::reports::{ReportError, write_reports};
 pub use self::results::Headings;
 pub use self::rollouts::{Breakage, Broken, RolloutError, Rollouts};

@@ -14,8 +14,8 @@ pub const NAME: &str = "tollgate";
 pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 
 const OMITTED: &str = "tollgate.dev/omitted-results";
-const POLICIES: &str = "tollgate.dev/policies";
-const INCOMPLETE: &str = "tollgate.dev/incomplete";
+pub const POLICIES: &str = "tollgate.dev/policies";
+pub const INCOMPLETE: &str = "tollgate.dev/incomplete";
 
 const MAX_RESULT_BYTES: usize = 256 << 10;
 /// Half of what an object's annotations may hold.

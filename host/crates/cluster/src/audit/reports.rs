@@ -22,15 +22,17 @@ pub(super) const CALL_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// An API for reports.
 #[derive(PartialEq)]
-struct Format {
-    group: &'static str,
-    version: &'static str,
-    kind: &'static str,
+pub(crate) struct Format {
+    pub group: &'static str,
+    pub version: &'static str,
+    /// The namespaced kind. The cluster-scoped one has `Cluster` before it.
+    pub kind: &'static str,
     /// Whether a report has a `source` of its own, beside those of its results.
     has_source: bool,
 }
 
-static FORMATS: [Format; 2] = [
+/// Where both are written, their content is equal.
+pub(crate) static FORMATS: [Format; 2] = [
     Format {
         group: "wgpolicyk8s.io",
         version: "v1alpha2",

@@ -12,15 +12,9 @@ use tollgate_api::json;
 use tollgate_engine::activity::Workload;
 
 use super::for_each_page;
+use crate::audit::{FORMATS, Format, INCOMPLETE, MANAGED_BY, NAME, POLICIES};
 use crate::client::ClusterError;
 
-/// Each API, with its namespaced kind and its cluster-scoped one. Where both are written, their
-/// content is equal.
-const APIS: [(&str, &str, [&str; 2]); 2] = [
-    ("wgpolicyk8s.io", "v1alpha2", ["PolicyReport", "ClusterPolicyReport"]),
-    ("openreports.io", "v1alpha1", ["Report", "ClusterReport"]),
-];
-const SELECTOR: &str = "app.kubernetes.io/managed-by=tollgate";
 const REPORTS_IN_A_PAGE: u32 = 50;
 const MAX_WORKLOADS_OF_A_POLICY: usize = 200;
 
@@ -66,9 +60,9 @@ struct Totals {
 impl Reported {
     pub(super) async fn read(client: &Client, only: Option<&str>) -> Result<Self, ClusterError> {
         let mut refusal = None;
-        for (group, version, kinds) in APIS {
-            let [namespaced, cluster_scoped] = kinds
-                .map(|kind| ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, kind)));
+        for Format { group, version, kind, .. } in &FORMATS {
+            let [namespaced, cluster_scoped] = [kind.to_string(), format!("Cluster{kind}")]
+                .map(|kind| ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, &kind)));
             let apis = match only {
                 Some(namespace) => {
                     vec![Api::namespaced_with(client.clone(), namespace, &namespaced)]
@@ -92,7 +86,9 @@ impl Reported {
     async fn list(apis: &[Api<DynamicObject>]) -> Result<Self, ClusterError> {
         let mut reported = Self::default();
         for api in apis {
-            let params = ListParams::default().labels(SELECTOR).limit(REPORTS_IN_A_PAGE);
+            let params = ListParams::default()
+                .labels(&format!("{MANAGED_BY}={NAME}"))
+                .limit(REPORTS_IN_A_PAGE);
             for_each_page(api, params, |page| page.iter().for_each(|it| reported.add(it))).await?;
         }
         Ok(reported)
@@ -100,13 +96,12 @@ impl Reported {
 
     fn add(&mut self, report: &DynamicObject) {
         let annotations = report.annotations();
-        let totals = annotations.get("tollgate.dev/policies");
+        let totals = annotations.get(POLICIES);
         let totals: Option<BTreeMap<String, Totals>> =
             totals.and_then(|text| serde_json::from_str(text).ok());
         self.reports += 1;
         // The report of an earlier release has no totals.
-        self.is_incomplete |=
-            totals.is_none() || annotations.contains_key("tollgate.dev/incomplete");
+        self.is_incomplete |= totals.is_none() || annotations.contains_key(INCOMPLETE);
         for (policy, totals) in totals.unwrap_or_default() {
             let judged = self.policies.entry(policy).or_default();
             judged.revisions.insert(totals.revision);
