@@ -15,7 +15,7 @@ use tokio::time::{Instant, timeout};
 use tollgate_api::http::{HttpCall, HttpResponse, MAX_BODY_BYTES, Method, NoResponse, Reply};
 
 use crate::RegistryError;
-use crate::remote::{CLIENT_LIFE, ServiceResolver, USER_AGENT, read};
+use crate::remote::{CLIENT_LIFE, ServiceResolver, USER_AGENT, first_cause, read};
 
 const MAX_CLIENTS: usize = 64;
 
@@ -52,8 +52,7 @@ impl Services {
                 Ok(error) => error.without_url().into(),
                 Err(other) => other,
             };
-            let causes = std::iter::successors(Some(&*failure as &dyn Error), |&it| it.source());
-            let error = causes.last().map(ToString::to_string);
+            let error = first_cause(&*failure);
             tracing::warn!(service = call.url.origin(), error, "cannot call a service");
             Err(NoResponse::Unreachable)
         })

@@ -227,10 +227,13 @@ impl From<reqwest::Error> for RegistryError {
             return Self::of_status(status.as_u16());
         }
         // A URL that a registry redirects to often holds a secret.
-        let error: &dyn std::error::Error = &error.without_url();
-        let causes = std::iter::successors(Some(error), |error| error.source());
-        Self::Unreachable(causes.last().map(ToString::to_string).unwrap_or_default())
+        Self::Unreachable(first_cause(&error.without_url()))
     }
+}
+
+/// The innermost error, which says what went wrong where the outer ones say only what was tried.
+pub(crate) fn first_cause(error: &dyn std::error::Error) -> String {
+    error.source().map_or_else(|| error.to_string(), first_cause)
 }
 
 #[cfg(test)]

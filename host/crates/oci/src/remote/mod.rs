@@ -18,7 +18,7 @@ use std::sync::Arc;
 pub use access::Access;
 pub use addresses::PrivateRegistry;
 pub(crate) use addresses::ServiceResolver;
-pub(crate) use client::{CLIENT_LIFE, Client, Purpose, USER_AGENT, read};
+pub(crate) use client::{CLIENT_LIFE, Client, Purpose, USER_AGENT, first_cause, read};
 use client::{Request, Session, succeeded};
 use credentials::Logins;
 use http::Method;

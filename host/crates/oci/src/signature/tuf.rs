@@ -10,6 +10,7 @@ use tollgate_api::digest::Digest;
 use url::Url;
 
 use super::Root;
+use crate::remote::first_cause;
 use crate::{Access, RegistryError};
 
 const TARGET: &str = "trusted_root.json";
@@ -100,8 +101,8 @@ fn read_first_root(file: &Path) -> Result<Vec<u8>, RegistryError> {
 }
 
 fn with_first_cause(error: &dyn std::error::Error) -> String {
-    match std::iter::successors(error.source(), |cause| cause.source()).last() {
-        Some(cause) => format!("{error}: {cause}"),
+    match error.source() {
+        Some(cause) => format!("{error}: {}", first_cause(cause)),
         None => error.to_string(),
     }
 }
