@@ -1,5 +1,5 @@
-//! An HTTP server on loopback that stands before a real registry. It records every call, and lets a
-//! test answer some itself, in ways that the registries at hand never would.
+//! An HTTP server on loopback that stands before a real registry or API server. It records every
+//! call, and lets a test answer some itself, in ways that the real one seldom or never would.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};

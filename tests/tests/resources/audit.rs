@@ -17,7 +17,7 @@ fn audit(cluster: &Cluster, policies: &[Policy]) -> Tollgate {
     Tollgate::new("audit").env("KUBECONFIG", cluster.kubeconfig()).arg("-p").policies(policies)
 }
 
-fn report(cluster: &Cluster, namespace: &str) -> Value {
+pub fn report(cluster: &Cluster, namespace: &str) -> Value {
     cluster
         .get(&format!(
             "/apis/wgpolicyk8s.io/v1alpha2/namespaces/{namespace}/policyreports/tollgate"

@@ -1,11 +1,13 @@
 //! Policy resources, look-ups, exceptions and audits.
 
 mod audit;
+mod busy;
 mod descendants;
 mod exceptions;
 mod lookups;
 mod odd_bytes;
 mod overlays;
+mod plain;
 mod staleness;
 mod team_exceptions;
 mod team_policies;

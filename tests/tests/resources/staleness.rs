@@ -1,37 +1,20 @@
 //! An API server that turns a look-up's watch away, forgets it or goes silent.
 
-use std::net::TcpStream;
 use std::time::Instant;
 
 use serde_json::json;
 use tollgate_tests::answer::Answer;
 use tollgate_tests::cluster::Cluster;
 use tollgate_tests::port::Port;
-use tollgate_tests::process::Process;
 use tollgate_tests::proxy::{Fault, Proxy};
 use tollgate_tests::server::Server;
-use tollgate_tests::{assert_contains, cli, tools, wait};
+use tollgate_tests::{assert_contains, cli, wait};
 
+use crate::plain::{plain_front, through};
 use crate::{INGRESSES, creating_ingress, ingress, unique_hosts};
 
-/// The API server over plain HTTP, so that the test's proxy can answer in its place.
-fn plain_front(cluster: &Cluster, port: &Port) -> Process {
-    let mut kubectl = tools::command("kubectl");
-    kubectl.arg("--kubeconfig").arg(cluster.kubeconfig());
-    kubectl.args(["proxy", "--address=127.0.0.1", &format!("--port={}", port.address().port())]);
-    let front = Process::spawn(kubectl);
-    wait::until("kubectl listens", || TcpStream::connect(port.address()).is_ok());
-    front
-}
-
 fn serve_through(proxy: &Proxy) -> Server {
-    let config = json!({
-        "current-context": "a",
-        "contexts": [{"name": "a", "context": {"cluster": "a"}}],
-        "clusters": [{"name": "a", "cluster": {"server": format!("http://{}", proxy.address)}}],
-    });
-    let serve = cli::serve().env("KUBECONFIG", "kubeconfig").policies(&[unique_hosts()]);
-    serve.work.write("kubeconfig", config.to_string());
+    let serve = through(proxy.address, cli::serve().policies(&[unique_hosts()]));
     let server = Server::start(serve);
     server.wait_for_health(200);
     server

@@ -11,7 +11,12 @@ use kube::{Client, Config};
 use tokio::sync::OnceCell;
 use tollgate_api::config::LookupKind;
 use tollgate_api::kinds;
-use tower::util::MapResponseLayer;
+use tower::ServiceBuilder;
+
+use crate::busy::WhenBusy;
+
+/// How many requests may wait for their turn to be sent. kube's own queue is as long.
+const QUEUE: usize = 1024;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ClusterError {
@@ -63,9 +68,9 @@ pub async fn client() -> Result<Client, ClusterError> {
         if Config::incluster().is_ok_and(|own| own.cluster_url == config.cluster_url) {
             config.proxy_url = config.proxy_url.or_else(|| proxy_for(&config.cluster_url));
         }
-        Ok::<_, ClusterError>(
-            ClientBuilder::try_from(config)?.with_layer(&MapResponseLayer::new(as_text)).build(),
-        )
+        let layers =
+            ServiceBuilder::new().map_response(as_text).retry(WhenBusy::default()).buffer(QUEUE);
+        Ok::<_, ClusterError>(ClientBuilder::try_from(config)?.with_layer(&layers).build())
     };
     CLIENT.get_or_try_init(connect).await.cloned()
 }

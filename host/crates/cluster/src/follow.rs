@@ -76,20 +76,12 @@ impl Filter {
 }
 
 pub async fn follow(follower: impl Follower, filter: Filter) -> Infallible {
-    let mut watch =
-        Watch { follower, filter, current_at: Instant::now(), is_broken: false, has_listed: false };
+    let mut watch = Watch { follower, filter, current_at: Instant::now(), is_broken: false };
     loop {
         let Err(error) = watch.list_and_watch().await;
-        let has_code =
-            |code| matches!(&error, ClusterError::Api(kube::Error::Api(it)) if it.code == code);
-        let is_forgotten = has_code(410);
-        // The first list of a new CRD is answered with 429 until the API server has filled its own
-        // cache. A command that runs once would take that for a failure.
-        let is_early =
-            has_code(429) && !watch.has_listed && watch.current_at.elapsed() < CALL_TIMEOUT;
-        if !is_early {
-            watch.report(error);
-        }
+        let is_forgotten =
+            matches!(&error, ClusterError::Api(kube::Error::Api(status)) if status.code == 410);
+        watch.report(error);
         watch.follower.flush().await;
         if is_forgotten {
             sleep(RETRY / 20).await;
@@ -105,7 +97,6 @@ struct Watch<F> {
     /// The last moment at which the follower's copy was known to be current.
     current_at: Instant,
     is_broken: bool,
-    has_listed: bool,
 }
 
 /// Why a watch ended early.
@@ -123,7 +114,6 @@ impl<F: Follower> Watch<F> {
         let mut version = list(&api, &mut self.follower, &self.filter).await?;
         self.current_at = began;
         self.is_broken = false;
-        self.has_listed = true;
         loop {
             match self.watch(&api, &mut version).await {
                 // A proxy that ends each watch at once must not make this loop spin.

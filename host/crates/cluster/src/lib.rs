@@ -5,6 +5,7 @@
 //! by a moment.
 
 pub mod audit;
+mod busy;
 mod caches;
 mod client;
 pub mod controller;
