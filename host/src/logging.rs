@@ -7,13 +7,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use clap::ValueEnum;
 use tollgate_sandbox::Compiling;
+use tollgate_server::log::{self, Log};
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::fmt::FormatFields;
 use tracing_subscriber::fmt::format::debug_fn;
 use tracing_subscriber::prelude::*;
 
-use crate::log_queue::{self, Log};
 use crate::spinner::Spinner;
 use crate::style;
 
@@ -41,7 +41,7 @@ enum Format {
 
 impl LogOptions {
     pub fn install(&self) -> std::io::Result<()> {
-        log_queue::start()?;
+        log::start()?;
         // Libraries' debug logs can hold objects, which may be Secrets.
         let filter = Targets::new()
             .with_target("tollgate", self.log_level)

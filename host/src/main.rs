@@ -14,7 +14,6 @@ mod import;
 mod input;
 mod inspect;
 mod junit;
-mod log_queue;
 mod logging;
 mod manifests;
 mod new;
@@ -126,7 +125,7 @@ fn main() -> ExitCode {
             ExitCode::from(2)
         }
     };
-    log_queue::drain();
+    tollgate_server::log::drain();
     code
 }
 

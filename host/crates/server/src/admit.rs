@@ -1,5 +1,6 @@
 //! This module handles a POST to a policy's path: it finds the route, reads the body and answers.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -18,7 +19,7 @@ use tollgate_plan::split_token;
 
 use crate::reply::{self, Reply};
 use crate::state::{Peer, Server};
-use crate::{afterwards, body};
+use crate::{afterwards, body, log};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_TIMEOUT: Duration = Duration::from_secs(30);
@@ -143,7 +144,7 @@ async fn admit(
         journal: trace.as_ref().map(|trace| trace.journal.clone()),
         ..Terms::default()
     };
-    let decision = route.admit(&request, deadline, terms).await;
+    let decision = log::gathering(pin!(route.admit(&request, deadline, terms))).await;
     if let Some(trace) = trace {
         trace.end(&request, &decision);
     }

@@ -16,6 +16,7 @@ mod development;
 mod health_file;
 mod lifecycle;
 mod listen;
+pub mod log;
 mod pem_files;
 mod problems;
 mod read_ahead;
