@@ -82,3 +82,27 @@ fn status_and_check_tell_what_the_cluster_does() {
     status(1, &["no replica is serving"]);
     assert_eq!(run("status").flag("-o", "json").run().json()["well"], false);
 }
+
+#[test]
+fn status_is_unwell_while_a_policy_cannot_look_up_what_it_needs() {
+    let rule = json!({"apiGroups": ["networking.k8s.io"], "resources": ["ingresses"]});
+    let Some(mut fleet) = Fleet::install(json!({"rbac": {"lookups": [rule]}})) else { return };
+    let ingresses = json!([{"apiVersion": "networking.k8s.io/v1", "kind": "Ingress"}]);
+    fleet.configure(&[Policy::new("hosts", "std:unique-ingress-host").with("lookups", ingresses)]);
+    fleet.grow();
+    fleet.grow();
+    let cluster = &fleet.release.cluster;
+    let status = || Tollgate::new("status").env("KUBECONFIG", cluster.kubeconfig()).run();
+    wait::until("all is well", || status().code == Some(0));
+
+    let role = "/apis/rbac.authorization.k8s.io/v1/clusterroles/tollgate";
+    let granted = cluster.get(role).is(200).body["rules"].take();
+    let mut rules = granted.clone();
+    rules.as_array_mut().unwrap().retain(|it| it["resources"] != rule["resources"]);
+    cluster.merge_patch(role, &json!({"rules": rules})).is(200);
+    wait::until("both replicas tell of it", || status().stdout.contains("on pod-1, pod-2: "));
+    assert_contains!(status().exits(1).stdout, "Ingress", "forbidden");
+
+    cluster.merge_patch(role, &json!({"rules": granted})).is(200);
+    wait::until("all is well again", || status().code == Some(0));
+}

@@ -54,7 +54,7 @@ impl Replica {
         Self {
             pod: pod.into(),
             announcement: catalog.plan.announcement.clone().within(MAX_ANNOUNCED_BYTES),
-            report: Report::of(catalog, &Launch::default()),
+            report: Report::of(catalog, &Launch::default(), &[]),
         }
     }
 

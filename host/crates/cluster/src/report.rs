@@ -46,6 +46,8 @@ pub struct Report {
     pub problems: Vec<String>,
     /// The same for NamespacedPolicies.
     pub team_problems: Vec<String>,
+    /// The other errors of its `/health`, once they have lasted. None of them quotes a setting.
+    pub troubles: Vec<String>,
     /// How many of each followed engine's resources it has read.
     pub followed: BTreeMap<String, usize>,
     /// The rules of the cluster's followed resources that are left to their engine.
@@ -76,8 +78,9 @@ impl Report {
         matches!(progress, Progress::Paused | Progress::Unregistered)
     }
 
-    pub(crate) fn of(catalog: &Catalog, launch: &Launch) -> Self {
-        Self::in_full(catalog, launch).bounded()
+    pub(crate) fn of(catalog: &Catalog, launch: &Launch, troubles: &[String]) -> Self {
+        let troubles = first(troubles.iter().cloned());
+        Self { troubles, ..Self::in_full(catalog, launch) }.bounded()
     }
 
     /// Leaves only names, since a message may quote a setting.
@@ -143,6 +146,7 @@ impl Report {
             team_problems: first(
                 of_teams.map(|(origin, failure)| format!("{origin}: {}", failure.message)),
             ),
+            troubles: Vec::new(),
             followed,
             left: first(followed_of_cluster.flat_map(|resource| {
                 resource.left.iter().map(|rule| format!("{}: {rule}", resource.origin()))
@@ -168,9 +172,8 @@ impl Report {
             }
             self.notes = take(std::mem::take(&mut self.notes), room);
             self.modes = take(std::mem::take(&mut self.modes), room);
-            for messages in
-                [&mut self.findings, &mut self.awaited, &mut self.problems, &mut self.left]
-            {
+            let Self { findings, awaited, problems, troubles, left, .. } = &mut self;
+            for messages in [findings, awaited, problems, troubles, left] {
                 *messages = take(std::mem::take(messages), room);
             }
             self.launch.take_if(|launch| json::bytes(launch).len() > room);

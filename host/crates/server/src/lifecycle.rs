@@ -30,7 +30,7 @@ use crate::health_file::HealthFile;
 use crate::pem_files::{PemError, PemFiles};
 use crate::state::{Options, Server};
 use crate::traces::{TraceError, Traces};
-use crate::{accept, background, listen};
+use crate::{accept, background, listen, problems};
 
 #[derive(Debug, thiserror::Error)]
 pub enum ServeError {
@@ -139,6 +139,9 @@ pub async fn run(config: Config) -> Result<(), ServeError> {
     }
     server.connections.spawn(accept::policy_port(server.clone(), listener));
     tokio::spawn(drop_unused_shadows(server.clone()));
+    if let Some(controller) = &controller {
+        tokio::spawn(problems::keep_announcing(server.clone(), controller.troubles()));
+    }
     health.report("policies", Vec::new());
     health.pass_check("policies");
     tracing::info!(%address, %health_address, "listening");

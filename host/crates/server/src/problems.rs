@@ -1,12 +1,24 @@
-//! This module gathers what is wrong with the server, for `/health`, the metrics and the status page.
+//! This module gathers what is wrong with the server, for `/health`, the metrics, the status
+//! page and `tollgate status`.
 //!
 //! Anyone who can reach the pod can read those, so no message here may quote a setting.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
 
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep};
+use tollgate_cluster::controller::REPLICA_HEALTH_PART;
 use tollgate_engine::load::Watched;
 
 use crate::state::Server;
+
+/// An error is announced once it has lasted this long. Most that end sooner are part of a change.
+const LASTING: Duration = Duration::from_secs(3);
+const CHECK_INTERVAL: Duration = Duration::from_millis(500);
+/// A replica's Lease tells of these already, the last by not being renewed.
+const ANNOUNCED_PARTS: [&str; 3] = ["policies", "enforcement", REPLICA_HEALTH_PART];
 
 /// The errors of each part. A part with none is up.
 pub fn by_part(server: &Server) -> BTreeMap<&'static str, Vec<String>> {
@@ -29,6 +41,24 @@ pub fn by_part(server: &Server) -> BTreeMap<&'static str, Vec<String>> {
     ];
     parts.extend(listed_only_while_down.into_iter().filter(|(_, errors)| !errors.is_empty()));
     parts
+}
+
+/// Keeps `troubles` current with the errors that `tollgate status` could not otherwise know of.
+pub async fn keep_announcing(server: Arc<Server>, troubles: watch::Sender<Vec<String>>) {
+    let mut down_since = BTreeMap::new();
+    loop {
+        let mut down = by_part(&server);
+        down.retain(|part, errors| !errors.is_empty() && !ANNOUNCED_PARTS.contains(part));
+        down_since.retain(|part, _| down.contains_key(part));
+        down.retain(|part, _| {
+            down_since.entry(*part).or_insert_with(Instant::now).elapsed() >= LASTING
+        });
+        let lasting = Vec::from_iter(down.into_values().flatten());
+        if *troubles.borrow() != lasting {
+            troubles.send_replace(lasting);
+        }
+        sleep(CHECK_INTERVAL).await;
+    }
 }
 
 fn unfollowed_resources(server: &Server) -> Vec<String> {

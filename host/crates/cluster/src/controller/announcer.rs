@@ -40,8 +40,9 @@ pub struct Announcer {
 pub fn announcement(context: &Context) -> Announcement {
     let catalog = context.catalog.borrow().clone();
     let launch = &context.options.launch;
+    let troubles = context.troubles.borrow().clone();
     let mut announcement =
-        context.draft.lock().unwrap_or_else(PoisonError::into_inner).of(&catalog, launch);
+        context.draft.lock().unwrap_or_else(PoisonError::into_inner).of(&catalog, launch, troubles);
     announcement.health_address = context.health_address.map(|address| address.to_string());
     announcement.enforced_file = catalog.enforced_file().map(|digest| digest.to_string());
     let registration = context.options.registration.as_ref();
@@ -83,6 +84,7 @@ impl Announcer {
         let mut catalog = context.catalog.clone();
         let mut tls = context.tls.changes();
         let mut accepted = context.accepted.subscribe();
+        let mut troubles = context.troubles.subscribe();
         loop {
             let pause = if said.is_some() {
                 self.timing.lease_duration / 3
@@ -96,6 +98,7 @@ impl Announcer {
                         () = observe::changed(Some(&mut catalog)) => {}
                         () = observe::changed(Some(&mut tls)) => {}
                         () = observe::changed(Some(&mut accepted)) => {}
+                        () = observe::changed(Some(&mut troubles)) => {}
                         () = context.resigning.cancelled(), if !context.resigning.is_cancelled() => {}
                     }
                 }

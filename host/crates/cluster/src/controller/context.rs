@@ -71,6 +71,8 @@ pub struct Context {
     pub health_address: Option<SocketAddr>,
     /// The tokens that this replica accepts. It stays empty unless Tollgate registers the webhooks.
     pub accepted: watch::Sender<Accepted>,
+    /// What is wrong with this replica, beyond what its catalog shows.
+    pub troubles: watch::Sender<Vec<String>>,
     /// Cancelled when the shutdown begins.
     pub resigning: CancellationToken,
 }

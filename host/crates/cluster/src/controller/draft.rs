@@ -16,13 +16,19 @@ pub struct Draft {
     planned: Announcement,
     /// The policies whose progress the report names.
     unsent: Vec<(Arc<str>, Progress)>,
-    /// What follows from those three. None until it is first asked for.
+    troubles: Vec<String>,
+    /// What follows from those four. None until it is first asked for.
     announcement: Option<Announcement>,
 }
 
 impl Draft {
     /// The plan's announcement with the report, cut to fit a Lease.
-    pub fn of(&mut self, catalog: &Catalog, launch: &Launch) -> Announcement {
+    pub fn of(
+        &mut self,
+        catalog: &Catalog,
+        launch: &Launch,
+        troubles: Vec<String>,
+    ) -> Announcement {
         let Catalog { plan, loaded, .. } = catalog;
         let loaded = Arc::downgrade(loaded);
         let unsent = plan.progress.iter().filter(|(_, progress)| Report::names(progress));
@@ -30,11 +36,13 @@ impl Draft {
         if !self.loaded.ptr_eq(&loaded)
             || self.planned != plan.announcement
             || self.unsent != unsent
+            || self.troubles != troubles
         {
-            *self = Self { loaded, planned: plan.announcement.clone(), unsent, announcement: None };
+            let planned = plan.announcement.clone();
+            *self = Self { loaded, planned, unsent, troubles, announcement: None };
         }
         let make = || Announcement {
-            report: serde_json::json!(Report::of(catalog, launch)).into(),
+            report: serde_json::json!(Report::of(catalog, launch, &self.troubles)).into(),
             ..plan.announcement.clone().within(MAX_ANNOUNCED_BYTES)
         };
         self.announcement.get_or_insert_with(make).clone()

@@ -103,6 +103,7 @@ impl Controller {
             health_address: reachable(health_listener),
             draft: Default::default(),
             accepted: Default::default(),
+            troubles: Default::default(),
             resigning: Default::default(),
         });
         if context.options.service.is_some() {
@@ -146,6 +147,11 @@ impl Controller {
     /// The tokens that a caller may have, if Tollgate registers the webhooks.
     pub fn accepted(&self) -> Option<watch::Receiver<Accepted>> {
         self.configurations.as_ref().map(|_| self.context.accepted.subscribe())
+    }
+
+    /// Takes what this replica is to announce as wrong with it, for `tollgate status`.
+    pub fn troubles(&self) -> watch::Sender<Vec<String>> {
+        self.context.troubles.clone()
     }
 
     /// Who holds the lease, if there is an election.

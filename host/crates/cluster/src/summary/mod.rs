@@ -143,6 +143,7 @@ impl Summary {
         if replicas.iter().all(|replica| replica.announcement.stage != Stage::Serving) {
             problems.insert("no replica is serving".into());
         }
+        problems.extend(troubles(replicas));
         problems.extend(leader.is_none().then(|| "no replica leads".into()));
         let waiting = replicas.iter().filter(|replica| !replica.announcement.counts());
         problems.extend(
@@ -249,6 +250,15 @@ fn problem_of(PolicyRow { name, state, replicas, .. }: &PolicyRow) -> Option<Str
         State::Uncalled => format!("policy {name} can never be called"),
         State::Waiting | State::Live => return None,
     })
+}
+
+/// What several replicas have in common is told once.
+fn troubles(replicas: &[Replica]) -> impl Iterator<Item = String> {
+    let mut pods = BTreeMap::<&str, Vec<&str>>::new();
+    for Replica { pod, report, .. } in replicas {
+        report.troubles.iter().for_each(|trouble| pods.entry(trouble).or_default().push(pod));
+    }
+    pods.into_iter().map(|(trouble, pods)| format!("on {}: {trouble}", pods.join(", ")))
 }
 
 fn engines(report: &Report) -> impl Iterator<Item = (String, EngineRow)> {
