@@ -214,9 +214,7 @@ impl Gatherer<'_> {
         {
             return self.found.units.push(Unit::unloaded(origin, failure, true).into());
         }
-        // What is settled does not say under which overlays it was.
-        let is_overlaid = self.found.overlays.of(&resource.generation.name).next().is_some();
-        if !is_overlaid && let Some(unit) = self.settled_unit(resource).await {
+        if let Some(unit) = self.settled_unit(resource).await {
             return self.found.units.push(unit);
         }
         self.edition = self.loader.assessor.edition();
@@ -253,10 +251,12 @@ impl Gatherer<'_> {
         let is_invalid =
             unit.failure.as_ref().is_some_and(|failure| failure.cause == Cause::Invalid);
         let unit = Arc::new(unit);
-        if let Some(policy) = self.settled(&unit).filter(|_| !is_overlaid) {
+        let overlays = self.found.overlays.of(&resource.generation.name).cloned().collect();
+        if let Some(policy) = self.settled(&unit) {
             resource.settle(Settled {
                 unit: unit.clone(),
                 policies: vec![policy],
+                overlays,
                 until: None,
                 edition,
                 is_assessed: true,
@@ -266,6 +266,7 @@ impl Gatherer<'_> {
             resource.settle(Settled {
                 unit: unit.clone(),
                 policies,
+                overlays,
                 until: Some(started + TEAM_RETRY),
                 edition,
                 is_assessed: false,
@@ -300,6 +301,9 @@ impl Gatherer<'_> {
     async fn settled_unit(&mut self, resource: &Resource) -> Option<Arc<Unit>> {
         let edition = self.edition;
         let settled = resource.settled(edition)?;
+        if !self.found.overlays.of(&resource.generation.name).eq(&settled.overlays) {
+            return None;
+        }
         self.found.pool.extend(&settled.policies);
         if !settled.is_assessed || settled.edition != edition {
             let mut has_new_findings = false;

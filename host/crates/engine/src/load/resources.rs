@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Instant;
 
 use serde_json::Value;
-use tollgate_api::config::{ConfigError, Mode, PolicyDocument, ScopedMode, team_of};
+use tollgate_api::config::{ConfigError, Mode, PolicyDocument, PolicyOverlay, ScopedMode, team_of};
 use tollgate_api::digest::Digest;
 use tollgate_api::json;
 use tollgate_objects::Object;
@@ -76,6 +76,8 @@ struct Precedence {
 pub(super) struct Settled {
     pub unit: Arc<Unit>,
     pub policies: Vec<Arc<Policy>>,
+    /// The overlays under which it was loaded.
+    pub overlays: Vec<Arc<PolicyOverlay>>,
     /// None if loading again could never give anything else.
     pub until: Option<Instant>,
     /// The edition of the API model. A refused policy is tried again when that changes.

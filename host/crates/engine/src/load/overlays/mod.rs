@@ -59,9 +59,12 @@ impl fmt::Display for Holder {
 
 impl Overlays {
     /// Those in use that name the policy, in the order in which they apply.
-    pub(super) fn of<'a>(&'a self, policy: &'a str) -> impl Iterator<Item = &'a PolicyOverlay> {
+    pub(super) fn of<'a>(
+        &'a self,
+        policy: &'a str,
+    ) -> impl Iterator<Item = &'a Arc<PolicyOverlay>> {
         let all = self.by_holder.values().flat_map(|standing| &standing.in_use);
-        all.map(Arc::as_ref).filter(move |overlay| overlay.names(policy))
+        all.filter(move |overlay| overlay.names(policy))
     }
 
     /// Returns what the last overlay to say so says of `enabled`.
