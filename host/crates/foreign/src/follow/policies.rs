@@ -1,8 +1,11 @@
 //! `FollowedTranslator` turns one engine's resources into the policies that a replica serves.
 
+use std::collections::{HashMap, HashSet};
+
 use serde_json::{Value, json};
 use tollgate_api::config::{PolicyDocument, Selector};
 use tollgate_api::digest::Digest;
+use tollgate_api::json;
 
 use super::{Configuration, Follow, Followable, Stage};
 use crate::{Input, Options, Part, Reason, Translated, Translator, unsupported};
@@ -105,24 +108,36 @@ impl<'a> FollowedTranslator<'a> {
 }
 
 impl Translation {
-    /// None if it has none.
-    pub fn without_tenants_exceptions(&self) -> Option<Self> {
-        let lists = self.policies.iter().map(|it| &it.document.spec.settings["exceptions"]);
-        lists.filter_map(Value::as_array).flatten().find(|it| is_a_tenants(it))?;
+    /// Leaves out all the exceptions of each tenant that has more than `bytes` of them for one
+    /// policy. None if no tenant has.
+    pub fn without_tenants_exceptions_over(&self, bytes: usize) -> Option<Self> {
+        let mut sizes = HashMap::<_, usize>::new();
+        for (position, policy) in self.policies.iter().enumerate() {
+            let exceptions = policy.document.spec.settings["exceptions"].as_array();
+            for exception in exceptions.into_iter().flatten() {
+                let Some(tenant) = tenant_of(exception) else { continue };
+                *sizes.entry((tenant, position)).or_default() += json::bytes(exception).len();
+            }
+        }
+        sizes.retain(|_, size| *size > bytes);
+        let large: HashSet<_> = sizes.into_keys().map(|(tenant, _)| tenant).collect();
+        if large.is_empty() {
+            return None;
+        }
         let mut without = self.clone();
         for policy in &mut without.policies {
             let list = policy.document.spec.settings.get_mut("exceptions");
             if let Some(list) = list.and_then(Value::as_array_mut) {
-                list.retain(|exception| !is_a_tenants(exception));
+                list.retain(|exception| tenant_of(exception).is_none_or(|it| !large.contains(it)));
             }
         }
         Some(without)
     }
 }
 
-/// `std:kyverno` confines such an exception to its namespace, and takes it as optional.
-fn is_a_tenants(exception: &Value) -> bool {
-    exception["namespace"].is_string() && exception["optional"] == true
+/// The namespace to which `std:kyverno` confines an exception that it takes as optional.
+fn tenant_of(exception: &Value) -> Option<&str> {
+    exception["namespace"].as_str().filter(|_| exception["optional"] == true)
 }
 
 /// Holds a tenant's policy to all that a NamespacedPolicy is held to.

@@ -77,7 +77,7 @@ fn only_a_rule_that_is_not_admission_is_left_to_the_engine() {
 }
 
 #[test]
-fn a_policy_can_do_without_the_tenants_exceptions_and_keep_the_trusted_ones() {
+fn a_policy_can_do_without_the_largest_tenants_exceptions_or_all_and_keep_the_trusted_ones() {
     let exception = |namespace: &str| {
         json!({
             "apiVersion": "kyverno.io/v2", "kind": "PolicyException",
@@ -88,13 +88,22 @@ fn a_policy_can_do_without_the_tenants_exceptions_and_keep_the_trusted_ones() {
             },
         })
     };
-    let resources =
-        [exception("shop"), exception("platform"), cluster_policy(json!([validating()]))];
+    let large = |namespace| {
+        let mut large = exception(namespace);
+        large["spec"]["match"]["any"][0]["resources"]["names"] = json!(vec!["name"; 1000]);
+        large
+    };
+    let policy = cluster_policy(json!([validating()]));
+    let resources = [exception("shop"), large("lab"), large("platform"), policy];
     let whole = translation("kyverno", Stage::Enforce, &resources).unwrap();
-    let without = whole.without_tenants_exceptions().unwrap();
-    let kept = without.policies[0].document.spec.settings["exceptions"].as_array().unwrap();
-    assert_eq!(Vec::from_iter(kept.iter().map(|it| &it["name"])), ["platform/e"]);
-    assert!(without.without_tenants_exceptions().is_none());
+    for (bytes, expected) in [(1000, &["platform/e", "shop/e"][..]), (0, &["platform/e"])] {
+        let without = whole.without_tenants_exceptions_over(bytes).unwrap();
+        let kept = without.policies[0].document.spec.settings["exceptions"].as_array().unwrap();
+        let mut names = Vec::from_iter(kept.iter().map(|it| it["name"].as_str().unwrap()));
+        names.sort();
+        assert_eq!(names, expected);
+        assert!(without.without_tenants_exceptions_over(bytes).is_none());
+    }
 }
 
 #[test]

@@ -19,6 +19,8 @@ use super::{Followable, Role};
 /// Each exception is part of the policies that it names, so a tenant's must stay small.
 const MAX_EXCEPTIONS_IN_A_NAMESPACE: usize = 100;
 const MAX_EXCEPTION_BYTES_IN_A_NAMESPACE: usize = 256 << 10;
+/// If a policy cannot load with them all, the tenants that have more than this lose theirs first.
+const USUAL_EXCEPTION_BYTES: usize = 16 << 10;
 
 /// One resource, ready to be loaded.
 pub(super) struct Translated {
@@ -29,8 +31,8 @@ pub(super) struct Translated {
     pub newest: Attempt,
     /// In order of preference.
     pub earlier: Vec<Attempt>,
-    /// The same attempts without the tenants' exceptions, if they have any. Those may each be
-    /// sound, and yet together be more than a policy can load.
+    /// The same attempts without the largest tenants' exceptions, and then without any tenant's.
+    /// Those may each be sound, and yet together be more than a policy can load.
     pub last_resorts: Vec<Attempt>,
 }
 
@@ -187,7 +189,7 @@ impl Known {
         }
         let others = earlier.iter().filter(|it| it.documents != newest.documents);
         let last_resorts = [&newest].into_iter().chain(others);
-        let last_resorts = last_resorts.filter_map(Attempt::without_tenants_exceptions).collect();
+        let last_resorts = last_resorts.flat_map(Attempt::with_fewer_exceptions).collect();
         Translated {
             document: self.document.clone(),
             seen: self.seen,
@@ -281,13 +283,16 @@ impl Attempter<'_> {
 }
 
 impl Attempt {
-    /// None if it has none.
-    fn without_tenants_exceptions(&self) -> Option<Self> {
-        let translation = self.translation.as_ref().ok()?.without_tenants_exceptions()?;
-        Some(Self {
+    /// Empty if it has no tenant's exception.
+    fn with_fewer_exceptions(&self) -> Vec<Self> {
+        let Ok(whole) = &self.translation else { return Vec::new() };
+        let usual = whole.without_tenants_exceptions_over(USUAL_EXCEPTION_BYTES);
+        let none = usual.as_ref().unwrap_or(whole).without_tenants_exceptions_over(0);
+        let attempt = |translation| Self {
             documents: self.documents.clone(),
             is_configured_as_before: self.is_configured_as_before,
             translation: Ok(translation),
-        })
+        };
+        usual.into_iter().chain(none).map(attempt).collect()
     }
 }
