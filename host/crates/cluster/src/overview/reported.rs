@@ -21,6 +21,8 @@ const MAX_WORKLOADS_OF_A_POLICY: usize = 200;
 #[derive(Default)]
 pub struct Reported {
     pub reports: usize,
+    /// When a report was last written, and so when the audit is last known to have run.
+    pub written: Option<Timestamp>,
     /// Whether the audit could not list some kind, or could not load some policy.
     pub is_incomplete: bool,
     pub policies: BTreeMap<String, Judged>,
@@ -100,6 +102,9 @@ impl Reported {
         let totals: Option<BTreeMap<String, Totals>> =
             totals.and_then(|text| serde_json::from_str(text).ok());
         self.reports += 1;
+        let writes =
+            report.managed_fields().iter().filter(|it| it.manager.as_deref() == Some(NAME));
+        self.written = self.written.max(writes.filter_map(|it| Some(it.time.as_ref()?.0)).max());
         // The report of an earlier release has no totals.
         self.is_incomplete |= totals.is_none() || annotations.contains_key(INCOMPLETE);
         for (policy, totals) in totals.unwrap_or_default() {

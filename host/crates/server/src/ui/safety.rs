@@ -100,6 +100,10 @@ fn decide(
         return (Safety::WouldChange, format!("it would change {}", counted(changed, "request")));
     }
     let counts = activity.map(|it| it.counts).unwrap_or_default();
+    // Only the reports can show that a workload was mended, and those of a stopped audit would not
+    // show that it was ever made.
+    let written = view.reported.as_ref().and_then(|it| it.written);
+    let are_reports_older = is_quiet && written <= last_incident;
     let doubt = match judged {
         _ if matches!(view.scope, Scope::Replica(_)) => "this page knows only one replica",
         _ if !covers(&view.scope, line) => "this page knows only one namespace",
@@ -114,6 +118,7 @@ fn decide(
         _ if view.reported.as_ref().is_some_and(|it| it.is_incomplete) => {
             "the reports are incomplete"
         }
+        _ if are_reports_older => "no report has been written since its last would-be refusal",
         Some((judged, _)) => {
             let requests = match is_quiet {
                 true => "the last day's requests".to_owned(),
@@ -164,6 +169,9 @@ fn stored(line: &PolicyLine, judged: Option<&Judged>, view: &View) -> String {
     let mut text = format!("{fail} fail, {pass} pass, {error} fault and {skip} are excepted.");
     if !is_current(judged, line) {
         text += " The reports are not yet about this revision.";
+    }
+    if let Some(written) = reported.written {
+        text += &format!(" A report was last written on {}.", minute(written));
     }
     if reported.is_incomplete {
         text += " The reports are incomplete.";
@@ -225,6 +233,7 @@ mod tests {
                 Judged { revisions: [Some("2".into())].into(), pass: 3, ..Judged::default() };
             let reported = Reported {
                 reports: 1,
+                written: Some(hour(90)),
                 is_incomplete: false,
                 policies: [("p".into(), judged)].into(),
             };
@@ -256,7 +265,7 @@ mod tests {
     fn a_policy_is_safe_only_on_evidence_from_every_replica_and_from_the_reports() {
         use Safety::*;
         type Change = fn(&mut Case);
-        let cases: [(Change, Safety, &str); 17] = [
+        let cases: [(Change, Safety, &str); 18] = [
             (|_| {}, Safe, "5 requests and 3 stored objects"),
             (|it| it.would_deny_at(77), WouldRefuse, "1 request"),
             (|it| it.would_deny_at(76), Safe, "the last day's"),
@@ -267,6 +276,14 @@ mod tests {
                 },
                 WouldRefuse,
                 "1 request",
+            ),
+            (
+                |it| {
+                    it.would_deny_at(76);
+                    it.reported().written = Some(hour(75));
+                },
+                Unknown,
+                "no report has been written since",
             ),
             (|it| it.judged().fail = 2, WouldRefuse, "2 stored objects"),
             (|it| it.activity().counts.would_patch = 1, WouldChange, "1 request"),
