@@ -4,16 +4,16 @@ mod segments;
 mod toolchain;
 
 use std::path::Path;
-use std::time::Duration;
 
 use anyhow::{Context, Result};
-use indicatif::{ProgressBar, ProgressFinish};
 use serde::Deserialize;
 use serde_json::{Map, Value};
+use tollgate_sandbox::Metadata;
 use tollgate_sandbox::go::{Started, start};
 use wasm_encoder::{CustomSection, Section};
 
 use super::{Built, component};
+use crate::spinner::spin;
 
 /// What the SDK says of the policy that `main` gave it.
 #[derive(Deserialize)]
@@ -29,9 +29,7 @@ pub fn build(project: &Path) -> Result<Built> {
     let compiled = package.compile()?;
 
     // Starting a module means compiling it to machine code, which takes a large one many seconds.
-    let spinner = ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear);
-    spinner.set_message("Starting Go's runtime, once for all requests");
-    spinner.enable_steady_tick(Duration::from_millis(100));
+    let _spinner = spin("Starting Go's runtime, once for all requests");
     let component = componentize(&compiled, &name)?;
     Ok(Built { name, component })
 }
@@ -44,8 +42,7 @@ fn componentize(compiled: &[u8], name: &str) -> Result<Vec<u8>> {
     let mut module = segments::join(&module)?;
     metadata.entry("name").or_insert(name.into());
     let metadata = serde_json::to_vec(&metadata)?;
-    CustomSection { name: "tollgate.metadata".into(), data: metadata.into() }
-        .append_to(&mut module);
+    CustomSection { name: Metadata::SECTION.into(), data: metadata.into() }.append_to(&mut module);
 
     let mut world = format!("{} export tollgate:policy/settings@1.0.0;", component::IMPORTS);
     for interface in interfaces {

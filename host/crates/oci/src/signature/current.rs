@@ -58,9 +58,9 @@ impl CurrentRoot {
         }
     }
 
-    /// The error for a check that needs a root, when `read` gave none.
-    pub(super) fn lacking(&self) -> RegistryError {
-        if self.tuf.is_some() { RegistryError::NoRootYet } else { RegistryError::NoRoot }
+    /// Whether a root is still to come, if `read` gives none.
+    pub(super) fn is_followed(&self) -> bool {
+        self.tuf.is_some()
     }
 
     /// Runs `verify` on a root that is fit for it: after this process's first refresh, and once

@@ -53,10 +53,12 @@ impl Verifier {
             Some(json) => Some(Root::parse(json).map_err(unusable)?),
             None => current.map(CurrentRoot::read).transpose()?.flatten(),
         };
-        match current.map_or(RegistryError::NoRoot, CurrentRoot::lacking) {
-            RegistryError::NoRoot if !trust.keyless => {}
-            lacking if root.is_none() && (trust.keyless || trust.logged) => return Err(lacking),
-            _ => {}
+        let is_awaited = root.is_none() && current.is_some_and(CurrentRoot::is_followed);
+        if is_awaited && (trust.keyless || trust.logged) {
+            return Err(RegistryError::NoRootYet);
+        }
+        if trust.keyless && root.is_none() {
+            return Err(RegistryError::NoRoot);
         }
         if trust.logged && !root.as_ref().is_some_and(Root::has_log) {
             return Err(RegistryError::NoLog);

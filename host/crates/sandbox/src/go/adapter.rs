@@ -1,6 +1,5 @@
 //! Assembles the module that stands in for WASI 0.1 while a Go policy serves.
 
-use anyhow::{Context, Result};
 use wasmtime::{FuncType, Module};
 
 pub const WASI: &str = "wasi_snapshot_preview1";
@@ -21,7 +20,7 @@ pub fn imports(module: &Module) -> Vec<(String, FuncType)> {
 }
 
 /// `clock` is the monotonic clock's last reading before the snapshot.
-pub fn assemble(imports: &[(String, FuncType)], clock: u64) -> Result<Vec<u8>> {
+pub fn assemble(imports: &[(String, FuncType)], clock: u64) -> wat::Result<Vec<u8>> {
     let mut text = FUNCTIONS.replace("SNAPSHOT_NANOSECONDS", &clock.to_string());
     for (name, signature) in imports {
         let export = format!("(export {name:?})");
@@ -32,5 +31,5 @@ pub fn assemble(imports: &[(String, FuncType)], clock: u64) -> Result<Vec<u8>> {
             );
         }
     }
-    wat::parse_str(format!("(module {text})")).context("cannot assemble the adapter for WASI")
+    wat::parse_str(format!("(module {text})"))
 }

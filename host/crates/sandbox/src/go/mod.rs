@@ -3,4 +3,4 @@
 mod adapter;
 mod start;
 
-pub use start::{Started, start};
+pub use start::{StartError, Started, start};

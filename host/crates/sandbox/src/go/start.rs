@@ -5,7 +5,6 @@
 
 use std::io::Write;
 
-use anyhow::{Context, Result, anyhow, bail};
 use futures_util::FutureExt;
 use wasmtime::{
     Caller, Config, Engine, Instance, Linker, Memory, Module, OptLevel, Store, Val, WasmBacktrace,
@@ -25,6 +24,27 @@ const ENVIRONMENT: &[u8] = b"GODEBUG=gcshrinkstackoff=1\0";
 const CLOCK_STEP_NANOSECONDS: u64 = 1000;
 const FRAMES_SHOWN: usize = 12;
 
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    #[error("{0:#}")]
+    Engine(wasmtime::Error),
+    #[error("the policy cannot start: {cause}{stack}")]
+    Stopped { cause: String, stack: String },
+    /// In the SDK's words.
+    #[error("{0}")]
+    Refused(String),
+    #[error("the snapshot did not finish")]
+    Unfinished,
+    #[error("cannot assemble the adapter for WASI: {0}")]
+    Adapter(#[from] wat::Error),
+}
+
+impl From<wasmtime::Error> for StartError {
+    fn from(error: wasmtime::Error) -> Self {
+        Self::Engine(error)
+    }
+}
+
 pub struct Started {
     pub module: Vec<u8>,
     pub adapter: Vec<u8>,
@@ -38,42 +58,35 @@ struct World {
     is_seeded: bool,
 }
 
-pub fn start(wasm: &[u8]) -> Result<Started> {
+pub fn start(wasm: &[u8]) -> Result<Started, StartError> {
     let mut wizer = Wizer::new();
     wizer.init_func(START);
-    let (layout, instrumented) = wizer.instrument(wasm).map_err(plain)?;
+    let (layout, instrumented) = wizer.instrument(wasm)?;
     // This code runs once, so compiling it quickly matters most.
-    let engine = Engine::new(Config::new().cranelift_opt_level(OptLevel::None)).map_err(plain)?;
-    let module = Module::new(&engine, instrumented).map_err(plain)?;
+    let engine = Engine::new(Config::new().cranelift_opt_level(OptLevel::None))?;
+    let module = Module::new(&engine, instrumented)?;
     let mut store = Store::new(&engine, World::default());
-    let instance =
-        link(&module).and_then(|linker| linker.instantiate(&mut store, &module)).map_err(plain)?;
+    let instance = link(&module)?.instantiate(&mut store, &module)?;
     let mut running = Running { store, instance };
 
     let description = running.run_main().map_err(with_stack)?;
-    let description = match description {
-        Ok(description) => description,
-        Err(message) => bail!("{}", String::from_utf8_lossy(&message)),
-    };
+    let description = description
+        .map_err(|message| StartError::Refused(String::from_utf8_lossy(&message).into()))?;
     let snapshot = wizer.snapshot(&layout, &mut running).now_or_never();
     Ok(Started {
-        module: snapshot.context("the snapshot did not finish")?.map_err(plain)?,
+        module: snapshot.ok_or(StartError::Unfinished)??,
         adapter: adapter::assemble(&adapter::imports(&module), running.store.data().clock)?,
         description,
     })
 }
 
-fn plain(error: wasmtime::Error) -> anyhow::Error {
-    anyhow!("{error:#}")
-}
-
 /// Says why the program stopped, and in which functions.
-fn with_stack(error: wasmtime::Error) -> anyhow::Error {
+fn with_stack(error: wasmtime::Error) -> StartError {
     let frames = error.downcast_ref::<WasmBacktrace>().map_or(&[][..], WasmBacktrace::frames);
     let names = frames.iter().filter_map(|frame| frame.func_name());
     let own = names.filter(|name| !name.starts_with("runtime.") && name.contains('.'));
-    let stack: String = own.take(FRAMES_SHOWN).map(|name| format!("\n  in {name}")).collect();
-    anyhow!("the policy cannot start: {}{stack}", error.root_cause())
+    let stack = own.take(FRAMES_SHOWN).map(|name| format!("\n  in {name}")).collect();
+    StartError::Stopped { cause: error.root_cause().to_string(), stack }
 }
 
 fn link(module: &Module) -> wasmtime::Result<Linker<World>> {

@@ -6,7 +6,6 @@ use wasmparser::{Parser, Payload};
 
 use super::ModuleError;
 
-const SECTION: &str = "tollgate.metadata";
 const VERSION: u64 = 1;
 
 /// Unknown fields are passed over, so that a newer SDK can add some.
@@ -23,8 +22,13 @@ pub struct Metadata {
 }
 
 impl Metadata {
+    /// The custom section that holds it.
+    pub const SECTION: &str = "tollgate.metadata";
+
     pub fn read(wasm: &[u8]) -> Result<Self, ModuleError> {
-        let Some(section) = custom_section(wasm, SECTION)? else { return Ok(Self::default()) };
+        let Some(section) = custom_section(wasm, Self::SECTION)? else {
+            return Ok(Self::default());
+        };
         let invalid = |cause: &dyn ToString| ModuleError::Metadata(cause.to_string());
         let value: serde_json::Value = serde_json::from_slice(section).map_err(|e| invalid(&e))?;
         if value["metadataVersion"] != VERSION {
