@@ -1,6 +1,6 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
-use tollgate_tests::{assert_contains, chart::Release, fleet::Fleet, wait};
+use tollgate_tests::{assert_contains, chart::Release, fleet::Fleet, review::pod_manifest, wait};
 
 use super::{
     RECORDS, apply, install_crds, namespace, try_pod, until_privileged_gets, until_problem,
@@ -143,4 +143,41 @@ fn a_mutator_outlasts_its_provider_on_a_new_replica_too() {
     wait::until("the Provider's record goes with the last policy that needs it", || {
         fleet.release.cluster.get(RECORDS).body["items"] == json!([])
     });
+}
+
+#[test]
+fn an_expansion_template_brings_workloads_under_a_constraint_until_it_is_deleted() {
+    let Some(mut fleet) = Fleet::install(json!({"follow": {"gatekeeper": "enforce"}})) else {
+        return;
+    };
+    install_crds(&fleet.release, "gatekeeper");
+    for document in [template(REGO), definition(), constraint("pods")] {
+        apply(&fleet.release, &document);
+    }
+    fleet.grow();
+    fleet.wait_until_live(&[GUARD, "safe.pods"]);
+    let cluster = &fleet.release.cluster;
+    let try_job = |is_privileged| {
+        let mut spec = pod_manifest("web", is_privileged)["spec"].take();
+        spec["restartPolicy"] = "Never".into();
+        let job = json!({"metadata": {"name": "web"}, "spec": {"template": {"spec": spec}}});
+        cluster.create("/apis/batch/v1/namespaces/default/jobs?dryRun=All", &job)
+    };
+    try_job(true).is(201);
+
+    let expansion = json!({
+        "apiVersion": "expansion.gatekeeper.sh/v1alpha1", "kind": "ExpansionTemplate", "metadata": {"name": "jobs"},
+        "spec": {
+            "applyTo": [{"groups": ["batch"], "kinds": ["Job"], "versions": ["v1"]}],
+            "templateSource": "spec.template",
+            "generatedGVK": {"group": "", "kind": "Pod", "version": "v1"},
+        },
+    });
+    apply(&fleet.release, &expansion);
+    wait::until("the Job is refused", || try_job(true).message().contains("is privileged"));
+    try_job(false).is(201);
+
+    cluster.kubectl(&["delete", "expansiontemplate", "jobs"], "").exits(0);
+    wait::until("the Job is admitted", || try_job(true).status == 201);
+    try_pod(&fleet.release, "default", true).is(403);
 }

@@ -3,6 +3,7 @@
 mod gatekeeper;
 mod kubewarden;
 mod kyverno;
+mod kyverno_outside;
 
 use serde_json::{Value, json};
 use tollgate_tests::{
