@@ -121,6 +121,7 @@ fn one_page_finds_a_refusal_and_says_what_is_safe_to_enforce_for_both_replicas()
         browser.texts(&card("no-host-network"))[0],
         "3 requests since",
         "2 pass",
+        "A report was last written on",
         "Nothing."
     );
     assert_contains!(

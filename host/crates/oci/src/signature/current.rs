@@ -58,6 +58,11 @@ impl CurrentRoot {
         }
     }
 
+    /// The error for a check that needs a root, when `read` gave none.
+    pub(super) fn lacking(&self) -> RegistryError {
+        if self.is_followed() { RegistryError::NoRootYet } else { RegistryError::NoRoot }
+    }
+
     /// Whether a root is still to come, if `read` gives none.
     pub(super) fn is_followed(&self) -> bool {
         self.tuf.is_some()
