@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 use tollgate_tests::{
     assert_contains,
+    cli::Tollgate,
     fleet::Fleet,
     kyverno::cel_policy,
     registry::{Format, Registry},
@@ -10,7 +11,7 @@ use tollgate_tests::{
     wait,
 };
 
-use super::{apply, install_crds, namespace, try_pod, until_problem, until_recorded};
+use super::{apply, install_crds, namespace, try_pod};
 
 #[test]
 fn an_image_validating_policy_pins_signed_images_and_refuses_others() {
@@ -61,7 +62,7 @@ fn entry(namespace: &str) -> Value {
 }
 
 #[test]
-fn a_policy_follows_its_global_context_entry_and_outlasts_it() {
+fn a_policy_follows_its_global_context_entry_and_has_a_finding_once_that_is_gone() {
     let lookups = json!([{"apiGroups": [""], "resources": ["configmaps"]}]);
     let values = json!({"follow": {"kyverno": "enforce"}, "rbac": {"lookups": lookups}});
     let Some(mut fleet) = Fleet::install(values) else { return };
@@ -89,9 +90,10 @@ fn a_policy_follows_its_global_context_entry_and_outlasts_it() {
     apply(&fleet.release, &entry("new-teams"));
     admits_only(&fleet, "lab", "shop");
 
-    until_recorded(&fleet.release, "new-teams");
     fleet.release.cluster.kubectl(&["delete", "globalcontextentry", "teams"], "").exits(0);
-    until_problem(&fleet.replicas[0], "ValidatingPolicy listed");
-    fleet.restart();
-    admits_only(&fleet, "lab", "shop");
+    let status = || Tollgate::new("status").env("KUBECONFIG", fleet.release.cluster.kubeconfig());
+    wait::until("status names the entry", || {
+        status().run().stdout.contains("there is no GlobalContextEntry teams")
+    });
+    assert_ne!(try_pod(&fleet.release, "lab", false).status, 201);
 }
