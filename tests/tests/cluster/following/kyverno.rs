@@ -195,6 +195,27 @@ fn a_tenant_holds_up_only_itself_and_the_config_map_outlasts_its_deletion() {
 }
 
 #[test]
+fn exceptions_that_together_are_too_large_cost_only_their_own_tenants() {
+    let Some(mut fleet) = Fleet::install(json!({"follow": {"kyverno": "enforce"}})) else { return };
+    let release = &fleet.release;
+    install_crds(release, "kyverno");
+    apply(release, &safe());
+    namespace(release, "shop");
+    apply(release, &exception("shop", "small"));
+    for tenant in (0..20).map(|number| format!("large-{number}")) {
+        namespace(release, &tenant);
+        let mut large = exception(&tenant, "large");
+        large["spec"]["match"]["any"] = json!(vec![json!({"resources": {"kinds": ["Pod"]}}); 8000]);
+        let exceptions = format!("/apis/kyverno.io/v2/namespaces/{tenant}/policyexceptions");
+        release.cluster.create(&exceptions, &large).is(201);
+    }
+    fleet.grow();
+    until_problem(&fleet.replicas[0], "ClusterPolicy safe");
+    until_privileged_gets(&fleet.release, "large-0", 403);
+    try_pod(&fleet.release, "shop", true).is(201);
+}
+
+#[test]
 fn a_list_that_is_forbidden_is_reported_and_removes_no_policy() {
     let Some(mut fleet) = Fleet::install(json!({"follow": {"kyverno": "enforce"}})) else { return };
     install_crds(&fleet.release, "kyverno");
