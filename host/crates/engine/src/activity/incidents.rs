@@ -1,32 +1,21 @@
-//! `Incidents` is a replica's table of recent incidents. Its page shows them, and each waits here
+//! `Incidents` holds a replica's recent incidents. Its page shows them, and each waits here
 //! for its turn to be written as an Event.
-//!
-//! The table has a fixed size. A busy namespace pushes out only its own rows, and a row whose
-//! occurrences are all in an Event goes before one that would lose some.
 
 use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
-use jiff::Timestamp;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 use tollgate_api::redact::Secrets;
 use tollgate_api::review::{Decision, Outcome, PolicyOutcome, Request, clip};
 
-use super::{Effect, History, Incident, Lane, Tally, Target, Workload, lock, now, workload};
-use crate::metrics::METRICS;
+use super::subject::Subject;
+use super::table::{Due, Row, Table, Unsent};
+use super::{Effect, Incident, Lane, lock, now};
 use crate::policy::Policy;
 
-const ROWS_IN_A_LANE: usize = 1000;
-const ROWS_IN_A_NAMESPACE: usize = 250;
-const MAX_NAME_BYTES: usize = 400;
 const MAX_MESSAGE_BYTES: usize = 2000;
-/// The pauses between one row's writes. The last one repeats.
-const PAUSE_SECONDS: [u64; 4] = [2, 8, 30, 60];
-/// A row that has had nothing to write for this long starts again with the first pause.
-const QUIET: Duration = Duration::from_secs(60);
 
 pub struct Incidents {
     /// Whether the rows are written as Events, so that one that is pushed out may be a loss.
@@ -35,64 +24,6 @@ pub struct Incidents {
     tables: [Mutex<Table>; 2],
     /// Woken when a row of that lane gets something to send.
     news: [Notify; 2],
-}
-
-#[derive(Default)]
-struct Table {
-    namespaces: HashMap<String, Shelf>,
-    rows: usize,
-    pushed_out: u64,
-    /// How many rows have been taken to be written.
-    turns: u64,
-}
-
-/// The rows of one namespace, with the one that occurred last at the end.
-#[derive(Default)]
-struct Shelf {
-    rows: Vec<Row>,
-    last_turn: u64,
-}
-
-struct Row {
-    key: u64,
-    /// A hash of what `incident` has the words for, so that a repeat is not redacted again.
-    wording: u64,
-    incident: Incident,
-    target: Target,
-    tally: Arc<Tally>,
-    unsent: Option<Occurrences>,
-    writes: usize,
-    due: Instant,
-}
-
-/// What all the incidents of one request have in common.
-struct Subject {
-    workload: Workload,
-    target: Target,
-    request: String,
-    user: String,
-    is_an_event: bool,
-}
-
-struct Occurrences {
-    count: u64,
-    first: Timestamp,
-    history: History,
-}
-
-/// The occurrences of an incident that are in no Event yet. Unless it is written or put back, they
-/// are counted as dropped.
-pub struct Unsent {
-    pub incident: Incident,
-    pub target: Target,
-    key: u64,
-    tally: Arc<Tally>,
-}
-
-pub enum Due {
-    Now(Box<Unsent>),
-    At(Instant),
-    Nothing,
 }
 
 impl Incidents {
@@ -201,8 +132,7 @@ impl Incidents {
         let mut pushed_out = 0;
         for table in &self.tables {
             let table = lock(table);
-            let rows = table.namespaces.values().flat_map(|shelf| shelf.rows.iter().rev());
-            all.extend(rows.map(|row| row.incident.clone()));
+            all.extend(table.incidents().cloned());
             pushed_out += table.pushed_out;
         }
         (all, pushed_out)
@@ -211,39 +141,12 @@ impl Incidents {
     /// Takes the next row to write, of those that are due by `time`. Namespaces take turns, and in
     /// each a row that has no Event yet comes first.
     pub fn take(&self, lane: Lane, time: Instant) -> Due {
-        let table = &mut *lock(&self.tables[lane as usize]);
-        let waiting = table.namespaces.values_mut().filter_map(|shelf| {
-            let unsent = shelf.rows.iter_mut().filter(|row| row.unsent.is_some());
-            let row = unsent.min_by_key(|row| (row.due.max(time), row.writes > 0, row.due))?;
-            Some((row, &mut shelf.last_turn))
-        });
-        let next = waiting.min_by_key(|(row, last_turn)| (row.due.max(time), **last_turn));
-        let Some((row, last_turn)) = next else { return Due::Nothing };
-        let Some(Occurrences { count, first, history }) = row.unsent.take_if(|_| row.due <= time)
-        else {
-            return Due::At(row.due);
-        };
-        table.turns += 1;
-        *last_turn = table.turns;
-        let pause = PAUSE_SECONDS[row.writes.min(PAUSE_SECONDS.len() - 1)];
-        row.due = time + Duration::from_secs(pause);
-        row.writes += 1;
-        Due::Now(Box::new(Unsent {
-            incident: Incident { count, first, history, ..row.incident.clone() },
-            target: row.target.clone(),
-            key: row.key,
-            tally: row.tally.clone(),
-        }))
+        lock(&self.tables[lane as usize]).take(time)
     }
 
     /// Keeps what could not be written for the row's next turn.
-    pub fn put_back(&self, mut unsent: Unsent) {
-        let incident = &mut unsent.incident;
-        let mut table = lock(&self.tables[incident.effect.lane() as usize]);
-        if let Some(row) = table.row(&incident.workload.namespace, unsent.key) {
-            Occurrences::of(incident).add_to(&mut row.unsent);
-            incident.count = 0;
-        }
+    pub fn put_back(&self, unsent: Unsent) {
+        lock(&self.tables[unsent.incident.effect.lane() as usize]).put_back(unsent);
     }
 
     /// Returns once a row of the lane may have something new to send.
@@ -253,171 +156,7 @@ impl Incidents {
 
     /// Counts all that is unsent as dropped, since the replica is about to end.
     pub fn abandon(&self) {
-        for table in &self.tables {
-            let mut table = lock(table);
-            table.namespaces.values_mut().flat_map(|shelf| &mut shelf.rows).for_each(Row::abandon);
-        }
-    }
-}
-
-impl Table {
-    fn row(&mut self, namespace: &str, key: u64) -> Option<&mut Row> {
-        self.namespaces.get_mut(namespace)?.rows.iter_mut().rfind(|row| row.key == key)
-    }
-
-    /// Makes the row the latest of its namespace. It is made if there is none.
-    fn move_last(&mut self, namespace: &str, key: u64, new: impl FnOnce() -> Row) -> &mut Row {
-        let rows = &mut self.namespaces.entry(namespace.into()).or_default().rows;
-        match rows.iter().rposition(|row| row.key == key) {
-            Some(position) => rows[position..].rotate_left(1),
-            None => {
-                rows.push(new());
-                self.rows += 1;
-            }
-        }
-        let last = rows.len() - 1;
-        &mut rows[last]
-    }
-
-    /// Pushes a row out if the last one, which was of this namespace, was one too many.
-    fn make_room(&mut self, namespace: &str) {
-        if self.namespaces[namespace].rows.len() > ROWS_IN_A_NAMESPACE {
-            self.push_out(namespace);
-        } else if self.rows > ROWS_IN_A_LANE {
-            let age = |shelf: &Shelf| std::cmp::Reverse(shelf.rows.first().map(|row| row.due));
-            let fullest = self.namespaces.iter().max_by_key(|(_, it)| (it.rows.len(), age(it)));
-            let fullest = fullest.map(|(name, _)| name.clone()).unwrap_or_default();
-            self.push_out(&fullest);
-        }
-    }
-
-    fn push_out(&mut self, namespace: &str) {
-        let Some(Shelf { rows, .. }) = self.namespaces.get_mut(namespace) else { return };
-        let sent = rows.iter().position(|row| row.unsent.is_none());
-        let mut row = rows.remove(sent.unwrap_or_default());
-        row.abandon();
-        self.rows -= 1;
-        self.pushed_out += row.incident.count;
-        if rows.is_empty() {
-            self.namespaces.remove(namespace);
-        }
-    }
-}
-
-impl Row {
-    /// A row with no occurrence yet.
-    fn new(
-        key: u64,
-        policy: &Policy,
-        effect: Effect,
-        workload: &Workload,
-        tally: Arc<Tally>,
-        time: Timestamp,
-    ) -> Self {
-        let incident = Incident {
-            policy: policy.name.to_string(),
-            revision: policy.revision.clone(),
-            effect,
-            workload: workload.clone(),
-            request: String::new(),
-            user: String::new(),
-            message: String::new(),
-            count: 0,
-            first: time,
-            last: time,
-            history: History::default(),
-        };
-        Self {
-            key,
-            wording: 0,
-            incident,
-            target: Target::default(),
-            tally,
-            unsent: None,
-            writes: 0,
-            due: Instant::now(),
-        }
-    }
-
-    fn count(&mut self, subject: &Subject, time: Timestamp) {
-        let incident = &mut self.incident;
-        incident.request.clone_from(&subject.request);
-        incident.user.clone_from(&subject.user);
-        incident.count += 1;
-        incident.last = incident.last.max(time);
-        incident.history.count(time);
-        if self.target != subject.target {
-            self.target = subject.target.clone();
-        }
-    }
-
-    /// Returns whether the row had nothing to send before.
-    fn count_unsent(&mut self, time: Timestamp) -> bool {
-        let is_news = self.unsent.is_none();
-        // After a quiet spell, a user who tries again should not wait a minute for the Event.
-        if is_news && self.due.elapsed() > QUIET {
-            self.writes = 0;
-        }
-        let none = Occurrences { count: 0, first: time, history: History::default() };
-        let unsent = self.unsent.get_or_insert(none);
-        unsent.count += 1;
-        unsent.history.count(time);
-        is_news
-    }
-
-    fn abandon(&mut self) {
-        if let Some(unsent) = self.unsent.take() {
-            self.tally.count_dropped(unsent.count);
-        }
-    }
-}
-
-impl Occurrences {
-    fn of(incident: &Incident) -> Self {
-        Self { count: incident.count, first: incident.first, history: incident.history.clone() }
-    }
-
-    fn add_to(mut self, others: &mut Option<Self>) {
-        if let Some(others) = others {
-            self.count += others.count;
-            self.first = self.first.min(others.first);
-            self.history.add(&others.history);
-        }
-        *others = Some(self);
-    }
-}
-
-impl Unsent {
-    pub fn written(mut self) {
-        METRICS.told_in_events(true, std::mem::take(&mut self.incident.count));
-    }
-}
-
-impl Drop for Unsent {
-    fn drop(&mut self) {
-        if self.incident.count > 0 {
-            self.tally.count_dropped(self.incident.count);
-        }
-    }
-}
-
-impl Subject {
-    fn of(request: &Request, policy: &Policy) -> Self {
-        let attributes = &request.attributes;
-        let (workload, target) = workload::of(request, policy);
-        let mut described =
-            format!("{} {} {}", attributes.operation, attributes.kind.kind, request.name());
-        if !attributes.sub_resource.is_empty() {
-            described += &format!("/{}", attributes.sub_resource);
-        }
-        Self {
-            workload,
-            target,
-            request: clip(&described, MAX_NAME_BYTES),
-            user: clip(&attributes.user_info.username, MAX_NAME_BYTES),
-            is_an_event: attributes.resource.resource == "events"
-                && matches!(attributes.resource.group.as_str(), "" | "events.k8s.io"),
-        }
+        self.tables.iter().for_each(|table| lock(table).abandon());
     }
 }
 
@@ -442,9 +181,12 @@ fn storable(
 
 #[cfg(test)]
 mod tests {
+    use std::time::Duration;
+
     use serde_json::{Value, json};
 
     use super::*;
+    use crate::activity::table::ROWS_IN_A_LANE;
     use crate::fixtures::{patch, policy, request};
 
     fn deny(incidents: &Incidents, policy: &Arc<Policy>, request: &Request, message: &str) {

@@ -6,6 +6,8 @@
 mod history;
 mod incident;
 mod incidents;
+mod subject;
+mod table;
 mod tally;
 mod workload;
 
@@ -13,8 +15,9 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use history::History;
 pub use incident::{Effect, Incident, Lane};
-pub use incidents::{Due, Incidents, Unsent};
+pub use incidents::Incidents;
 use jiff::Timestamp;
+pub use table::{Due, Unsent};
 pub use tally::{Activity, ENGINE_EXCEPTION, ExceptionUses, Tally};
 pub use workload::{Reference, Target, Workload};
 
