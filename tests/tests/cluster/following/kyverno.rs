@@ -195,23 +195,28 @@ fn a_tenant_holds_up_only_itself_and_the_config_map_outlasts_its_deletion() {
 }
 
 #[test]
-fn exceptions_that_together_are_too_large_cost_only_their_own_tenants() {
+fn an_exception_that_is_too_large_for_its_policy_costs_no_other_tenant_theirs() {
     let Some(mut fleet) = Fleet::install(json!({"follow": {"kyverno": "enforce"}})) else { return };
     let release = &fleet.release;
     install_crds(release, "kyverno");
-    apply(release, &safe());
+    // Each rule gets a copy of an exception, so that these together pass the memory limit.
+    let mut many_rules = safe();
+    let rule = |number| {
+        let mut rule = safe()["spec"]["rules"][0].take();
+        rule["name"] = format!("rule-{number}").into();
+        rule
+    };
+    many_rules["spec"]["rules"] = (0..40).map(rule).collect();
+    let mut large = exception("lab", "large");
+    large["spec"]["match"]["any"] = json!(vec![json!({"resources": {"kinds": ["Pod"]}}); 7000]);
     namespace(release, "shop");
-    apply(release, &exception("shop", "small"));
-    for tenant in (0..20).map(|number| format!("large-{number}")) {
-        namespace(release, &tenant);
-        let mut large = exception(&tenant, "large");
-        large["spec"]["match"]["any"] = json!(vec![json!({"resources": {"kinds": ["Pod"]}}); 8000]);
-        let exceptions = format!("/apis/kyverno.io/v2/namespaces/{tenant}/policyexceptions");
-        release.cluster.create(&exceptions, &large).is(201);
+    namespace(release, "lab");
+    for document in [many_rules, exception("shop", "small"), large] {
+        apply(release, &document);
     }
     fleet.grow();
     until_problem(&fleet.replicas[0], "ClusterPolicy safe");
-    until_privileged_gets(&fleet.release, "large-0", 403);
+    until_privileged_gets(&fleet.release, "lab", 403);
     try_pod(&fleet.release, "shop", true).is(201);
 }
 
