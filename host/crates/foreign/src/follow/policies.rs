@@ -108,14 +108,16 @@ impl<'a> FollowedTranslator<'a> {
 }
 
 impl Translation {
+    pub fn has_tenants_exceptions(&self) -> bool {
+        self.policies.iter().flat_map(FollowedPolicy::tenants_exceptions).next().is_some()
+    }
+
     /// Leaves out all the exceptions of each tenant that has more than `bytes` of them for one
     /// policy. None if no tenant has.
     pub fn without_tenants_exceptions_over(&self, bytes: usize) -> Option<Self> {
         let mut sizes = HashMap::<_, usize>::new();
         for (position, policy) in self.policies.iter().enumerate() {
-            let exceptions = policy.document.spec.settings["exceptions"].as_array();
-            for exception in exceptions.into_iter().flatten() {
-                let Some(tenant) = tenant_of(exception) else { continue };
+            for (tenant, exception) in policy.tenants_exceptions() {
                 *sizes.entry((tenant, position)).or_default() += json::bytes(exception).len();
             }
         }
@@ -132,6 +134,14 @@ impl Translation {
             }
         }
         Some(without)
+    }
+}
+
+impl FollowedPolicy {
+    /// Each with its tenant.
+    fn tenants_exceptions(&self) -> impl Iterator<Item = (&str, &Value)> {
+        let all = self.document.spec.settings["exceptions"].as_array().into_iter().flatten();
+        all.filter_map(|exception| Some((tenant_of(exception)?, exception)))
     }
 }
 

@@ -31,9 +31,9 @@ pub(super) struct Translated {
     pub newest: Attempt,
     /// In order of preference.
     pub earlier: Vec<Attempt>,
-    /// The same attempts without the largest tenants' exceptions, and then without any tenant's.
-    /// Those may each be sound, and yet together be more than a policy can load.
-    pub last_resorts: Vec<Attempt>,
+    /// Those of the attempts that have tenants' exceptions. The exceptions may each be sound, and
+    /// yet together be more than a policy can load.
+    pub with_exceptions: Vec<Attempt>,
 }
 
 #[derive(Clone)]
@@ -188,15 +188,17 @@ impl Known {
             }
         }
         let others = earlier.iter().filter(|it| it.documents != newest.documents);
-        let last_resorts = [&newest].into_iter().chain(others);
-        let last_resorts = last_resorts.flat_map(Attempt::with_fewer_exceptions).collect();
+        let has_exceptions =
+            |it: &&Attempt| it.translation.as_ref().is_ok_and(Translation::has_tenants_exceptions);
+        let with_exceptions =
+            [&newest].into_iter().chain(others).filter(has_exceptions).cloned().collect();
         Translated {
             document: self.document.clone(),
             seen: self.seen,
             last_good: self.last_good.clone(),
             newest,
             earlier,
-            last_resorts,
+            with_exceptions,
         }
     }
 
@@ -283,8 +285,8 @@ impl Attempter<'_> {
 }
 
 impl Attempt {
-    /// Empty if it has no tenant's exception.
-    fn with_fewer_exceptions(&self) -> Vec<Self> {
+    /// The same without the largest tenants' exceptions, and then without any tenant's.
+    pub fn with_fewer_exceptions(&self) -> Vec<Self> {
         let Ok(whole) = &self.translation else { return Vec::new() };
         let usual = whole.without_tenants_exceptions_over(USUAL_EXCEPTION_BYTES);
         let none = usual.as_ref().unwrap_or(whole).without_tenants_exceptions_over(0);

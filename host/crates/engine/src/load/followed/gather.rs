@@ -86,7 +86,7 @@ impl Gatherer<'_> {
     }
 
     async fn followed_resource(&mut self, translated: Translated) {
-        let Translated { document, seen, last_good, newest, earlier, last_resorts } = translated;
+        let Translated { document, seen, last_good, newest, earlier, with_exceptions } = translated;
         let origin = document.resource.origin();
         let mut gathered =
             Gathered { document, seen, last_good, loaded: Vec::new(), is_within_bounds: true };
@@ -104,7 +104,7 @@ impl Gatherer<'_> {
                 let mode = strictest_mode(&newest);
                 let loaded = &mut gathered.loaded;
                 let mut unit = self.attempts(origin, newest, earlier, loaded).await;
-                self.last_resort(&mut unit, last_resorts, mode, loaded).await;
+                self.last_resort(&mut unit, &with_exceptions, mode, loaded).await;
                 team.iter().for_each(|team| self.turns.spend(team, started.elapsed()));
                 unit
             }
@@ -166,11 +166,12 @@ impl Gatherer<'_> {
         unit
     }
 
-    /// If no version of a refused unit has loaded, it falls back on the first of these that does.
+    /// If no version of a refused unit has loaded, it falls back on the first of these that does
+    /// with fewer exceptions.
     async fn last_resort(
         &mut self,
         unit: &mut Unit,
-        attempts: Vec<Attempt>,
+        attempts: &[Attempt],
         mode: Mode,
         loaded: &mut Vec<LoadedAttempt>,
     ) {
@@ -178,7 +179,7 @@ impl Gatherer<'_> {
         if !is_refused || !loaded.is_empty() {
             return;
         }
-        for attempt in attempts {
+        for attempt in attempts.iter().flat_map(Attempt::with_fewer_exceptions) {
             let other = self.attempt(&unit.origin, attempt, mode, loaded).await;
             if other.failure.is_none() {
                 unit.fallback = Fallback::Rebuilt(other.versions);
