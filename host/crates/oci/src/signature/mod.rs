@@ -53,12 +53,9 @@ impl Verifier {
             Some(json) => Some(Root::parse(json).map_err(unusable)?),
             None => current.map(CurrentRoot::read).transpose()?.flatten(),
         };
-        let is_awaited = root.is_none() && current.is_some_and(CurrentRoot::is_followed);
-        if is_awaited && (trust.keyless || trust.logged) {
-            return Err(RegistryError::NoRootYet);
-        }
-        if trust.keyless && root.is_none() {
-            return Err(RegistryError::NoRoot);
+        let awaits_logs = trust.logged && current.is_some_and(CurrentRoot::is_followed);
+        if root.is_none() && (trust.keyless || awaits_logs) {
+            return Err(current.map_or(RegistryError::NoRoot, CurrentRoot::lacking));
         }
         if trust.logged && !root.as_ref().is_some_and(Root::has_log) {
             return Err(RegistryError::NoLog);
