@@ -139,8 +139,8 @@ pub async fn run(config: Config) -> Result<(), ServeError> {
     }
     server.connections.spawn(accept::policy_port(server.clone(), listener));
     tokio::spawn(drop_unused_shadows(server.clone()));
-    if let Some(controller) = &controller {
-        tokio::spawn(problems::keep_announcing(server.clone(), controller.troubles()));
+    if let Some(troubles) = controller.as_ref().and_then(Controller::troubles) {
+        tokio::spawn(problems::keep_announcing(server.clone(), troubles));
     }
     health.report("policies", Vec::new());
     health.pass_check("policies");

@@ -149,9 +149,10 @@ impl Controller {
         self.configurations.as_ref().map(|_| self.context.accepted.subscribe())
     }
 
-    /// Takes what this replica is to announce as wrong with it, for `tollgate status`.
-    pub fn troubles(&self) -> watch::Sender<Vec<String>> {
-        self.context.troubles.clone()
+    /// Takes what this replica is to announce as wrong with it, for `tollgate status`. None if it
+    /// announces nothing.
+    pub fn troubles(&self) -> Option<watch::Sender<Vec<String>>> {
+        self.announcer.as_ref().map(|_| self.context.troubles.clone())
     }
 
     /// Who holds the lease, if there is an election.
