@@ -6,6 +6,7 @@ use super::{
     RECORDS, apply, install_crds, namespace, try_pod, until_privileged_gets, until_problem,
     until_recorded,
 };
+use crate::switching::documents::expansion_template;
 
 const GUARD: &str = "gatekeeper.ignore-label";
 const IGNORE: &str = "admission.gatekeeper.sh/ignore";
@@ -165,15 +166,7 @@ fn an_expansion_template_brings_workloads_under_a_constraint_until_it_is_deleted
     };
     try_job(true).is(201);
 
-    let expansion = json!({
-        "apiVersion": "expansion.gatekeeper.sh/v1alpha1", "kind": "ExpansionTemplate", "metadata": {"name": "jobs"},
-        "spec": {
-            "applyTo": [{"groups": ["batch"], "kinds": ["Job"], "versions": ["v1"]}],
-            "templateSource": "spec.template",
-            "generatedGVK": {"group": "", "kind": "Pod", "version": "v1"},
-        },
-    });
-    apply(&fleet.release, &expansion);
+    apply(&fleet.release, &expansion_template("jobs"));
     wait::until("the Job is refused", || try_job(true).message().contains("is privileged"));
     try_job(false).is(201);
 

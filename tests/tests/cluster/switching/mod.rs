@@ -1,7 +1,7 @@
 //! The switch from another engine, as docs/switch/switching.md has it, and what `replace` writes.
 
 mod definitions;
-mod documents;
+pub mod documents;
 mod engines;
 mod statuses;
 mod whole;
