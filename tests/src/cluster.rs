@@ -16,6 +16,7 @@ use crate::{
     tools, wait,
 };
 
+pub const CRDS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
 const PROGRAMS: [&str; 3] = ["etcd", "kube-apiserver", "kubectl"];
 
 pub struct Cluster {
@@ -161,12 +162,24 @@ impl Cluster {
         self.folder.join("audit.log")
     }
 
-    /// Waits until every CustomResourceDefinition is served.
+    /// Waits until every CustomResourceDefinition is served. One is `Established` a moment before
+    /// the API server's own cache knows it, so this asks discovery.
     pub fn wait_for_crds(&self) {
-        wait::until("the CRDs are established", || {
-            self.kubectl(&["wait", "--for=condition=Established", "crd", "--all"], "").code
-                == Some(0)
-        });
+        let definitions = self.get(CRDS).is(200).body;
+        for definition in definitions["items"].as_array().unwrap() {
+            let spec = &definition["spec"];
+            let group = spec["group"].as_str().unwrap();
+            let plural = &spec["names"]["plural"];
+            let versions = spec["versions"].as_array().unwrap();
+            for version in versions.iter().filter(|version| version["served"] == true) {
+                let path = format!("/apis/{group}/{}", version["name"].as_str().unwrap());
+                wait::until(&format!("{path} has {plural}"), || {
+                    let listed = self.get(&path).body;
+                    let mut resources = listed["resources"].as_array().into_iter().flatten();
+                    resources.any(|resource| resource["name"] == *plural)
+                });
+            }
+        }
     }
 
     /// The administrator's kubeconfig.
@@ -216,10 +229,15 @@ impl Cluster {
         Process::spawn_with_input(command, input.as_bytes()).finish()
     }
 
-    /// Applies YAML or JSON, in which an unknown field is an error.
+    /// Applies YAML or JSON, in which an unknown field is an error. Kinds that it defines are served
+    /// once it returns.
     #[track_caller]
     pub fn apply(&self, manifests: &str) {
-        self.kubectl(&["apply", "--validate=strict", "--filename=-"], manifests).exits(0);
+        let arguments = ["apply", "--validate=strict", "--filename=-"];
+        let applied = self.kubectl(&arguments, manifests).exits(0).stdout;
+        if applied.contains("customresourcedefinition.apiextensions.k8s.io/") {
+            self.wait_for_crds();
+        }
     }
 
     #[track_caller]
@@ -282,13 +300,16 @@ impl ApiResponse {
     pub fn to(request: RequestBuilder) -> Self {
         let response = request.send().unwrap();
         let warnings = response.headers().get_all("warning").iter();
-        Self {
-            warnings: warnings.map(|text| String::from_utf8_lossy(text.as_ref()).into()).collect(),
-            status: response.status().as_u16(),
-            // The API server passes on bytes that are not UTF-8.
-            body: serde_json::from_str(&String::from_utf8_lossy(&response.bytes().unwrap()))
-                .unwrap(),
-        }
+        let warnings = warnings.map(|text| String::from_utf8_lossy(text.as_ref()).into()).collect();
+        let status = response.status();
+        // The API server passes on bytes that are not UTF-8.
+        let text = String::from_utf8_lossy(&response.bytes().unwrap()).into_owned();
+        let body = serde_json::from_str(&text).unwrap_or_else(|error| {
+            // It refuses a path that nothing serves in plain text.
+            assert!(!status.is_success(), "{error}: {text}");
+            json!({"code": status.as_u16(), "message": text})
+        });
+        Self { status: status.as_u16(), body, warnings }
     }
 
     /// Asserts the HTTP status.

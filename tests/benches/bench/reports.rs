@@ -110,7 +110,6 @@ pub fn run() {
     let few = (many / 100).max(1).next_multiple_of(IN_A_NAMESPACE);
     let cluster = Cluster::start().expect("etcd and kube-apiserver are needed");
     cluster.apply(&fs::read_to_string(paths::root("deploy/policy-reports.yaml")).unwrap());
-    cluster.wait_for_crds();
     // This compiles the modules, so that the compiler's memory is in neither figure.
     drop(start(&cluster, 0));
 

@@ -25,7 +25,6 @@ fn the_api_server_converts_both_ways_and_loses_nothing() {
         },
     });
     cluster.apply(&definition.to_string());
-    cluster.wait_for_crds();
 
     let [old, new] =
         ["v1alpha1", "v1"].map(|version| format!("/apis/example.com/{version}/widgets"));

@@ -127,7 +127,6 @@ fn a_policy_for_any_version_is_never_sent_an_object_converted_for_another() {
         "metadata": {"name": "widgets.example.com"},
         "spec": {"group": "example.com", "scope": "Cluster", "names": {"kind": "Widget", "plural": "widgets"}, "versions": [version("v1"), version("v2")]},
     }).to_string());
-    cluster.wait_for_crds();
     let echoing = |name, version| {
         let mut rule = rule("CREATE", "example.com", "widgets");
         rule["apiVersions"] = json!([version]);

@@ -269,7 +269,6 @@ fn status_names_each_engine_the_rules_left_to_it_and_its_unused_exceptions() {
     for engine in ["kyverno", "kubewarden"] {
         cluster.apply(&Tollgate::new("crd").flag("--for", engine).run().exits(0).stdout);
     }
-    cluster.wait_for_crds();
     let pods = |name: &str| json!({"any": [{"resources": {"kinds": ["Pod"], "names": [name]}}]});
     let mut safe = kyverno::no_privileged("safe");
     let generate = json!({"apiVersion": "v1", "kind": "ConfigMap", "name": "a", "data": {}});

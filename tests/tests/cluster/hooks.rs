@@ -5,14 +5,13 @@ use tollgate_tests::{
     assert_contains,
     chart::{MUTATING, Release, VALIDATING, helm},
     cli::Tollgate,
-    cluster::Cluster,
+    cluster::{CRDS, Cluster},
     process::Output,
     tools, wait,
 };
 
 use crate::{values, values_with};
 
-const CRDS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
 const JOBS: &str = "/apis/batch/v1/namespaces/tollgate/jobs";
 
 fn crd(plural: &str) -> String {

@@ -112,7 +112,6 @@ fn one_page_finds_a_refusal_and_says_what_is_safe_to_enforce_for_both_replicas()
     browser.wait_for_text(&card("owners"), "would refuse 333 requests");
     browser.wait_for_text(&format!("{} summary", card("no-host-network")), "no report tells");
     cluster.apply(&fs::read_to_string(paths::root("deploy/policy-reports.yaml")).unwrap());
-    cluster.wait_for_crds();
     let audit = Tollgate::new("audit").arg("--write-reports");
     audit.env("KUBECONFIG", cluster.kubeconfig()).run().exits(1);
     browser.wait_for_text(&card("no-host-network"), "Safe to enforce");

@@ -119,7 +119,6 @@ fn the_audit_may_list_what_the_charts_policies_name() {
     let cluster = &release.cluster;
     let reports = paths::root("deploy/policy-reports.yaml");
     cluster.apply(&std::fs::read_to_string(reports).unwrap());
-    cluster.wait_for_crds();
     let deployment =
         cluster.get("/apis/apps/v1/namespaces/tollgate/deployments/tollgate-audit").is(200).body;
     let running = release.command("audit", &deployment["spec"]["template"]["spec"]).spawn();

@@ -168,7 +168,6 @@ fn the_charts_audit_writes_reports_with_its_own_account() {
         &std::fs::read_to_string(tollgate_tests::paths::root("deploy/policy-reports.yaml"))
             .unwrap(),
     );
-    release.cluster.wait_for_crds();
     release
         .cluster
         .create(

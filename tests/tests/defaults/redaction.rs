@@ -209,7 +209,6 @@ fn replay_shows_and_saves_no_secret_of_an_input_that_has_them() {
 fn an_audit_prints_and_reports_no_secret() {
     let Some(cluster) = Cluster::start() else { return };
     cluster.apply(&fs::read_to_string(paths::root("deploy/policy-reports.yaml")).unwrap());
-    cluster.wait_for_crds();
     let objects = Planter::new(seed()).objects("web");
     let collections = ["api/v1/*/secrets", "api/v1/*/pods", "apis/batch/v1/*/cronjobs"];
     for (collection, object) in collections.iter().zip(&objects) {

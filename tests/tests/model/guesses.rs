@@ -111,7 +111,6 @@ fn an_update_is_judged_as_a_change_from_the_object_in_the_context() {
 fn a_snapshot_stands_in_for_the_cluster() {
     let Some(cluster) = Cluster::start() else { return };
     cluster.apply(&definition("Mouse", "mice", "Cluster", &["size"]).to_string());
-    cluster.wait_for_crds();
     cluster.apply(&namespace(json!({"stage": "production"})).to_string());
     let snapshot =
         || Tollgate::new("snapshot").env("KUBECONFIG", cluster.kubeconfig()).run().exits(0).stdout;
@@ -135,7 +134,6 @@ fn a_snapshot_stands_in_for_the_cluster() {
 fn an_update_in_a_cluster_is_a_change_from_the_stored_object() {
     let Some(cluster) = Cluster::start() else { return };
     cluster.apply(&Tollgate::new("crd").run().exits(0).stdout);
-    cluster.wait_for_crds();
     let map = |value: &str| json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "m"}, "data": {"key": value}});
     cluster.apply(&map("stored").to_string());
     let fixed = Policy::cel("fixed", "object.data == oldObject.data");

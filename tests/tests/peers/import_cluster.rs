@@ -2,13 +2,18 @@
 
 use serde_json::{Value, json};
 use tollgate_tests::{
-    assert_contains, cli::Tollgate, cluster::Cluster, documents::rule, folder::Folder, kyverno,
-    process::Output, wait,
+    assert_contains,
+    cli::Tollgate,
+    cluster::{CRDS, Cluster},
+    documents::rule,
+    folder::Folder,
+    kyverno,
+    process::Output,
+    wait,
 };
 
 use crate::import::{file_of, names, resource, written};
 
-const CRDS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
 const ADMISSION: &str = "admissionregistration.k8s.io/v1";
 
 fn object(api_version: &str, kind: &str, name: &str, spec: Value) -> Value {

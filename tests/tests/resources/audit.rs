@@ -10,7 +10,6 @@ use tollgate_tests::{assert_contains, paths, wait};
 
 pub fn install_report_crds(cluster: &Cluster) {
     cluster.apply(&std::fs::read_to_string(paths::root("deploy/policy-reports.yaml")).unwrap());
-    cluster.wait_for_crds();
 }
 
 fn audit(cluster: &Cluster, policies: &[Policy]) -> Tollgate {

@@ -164,8 +164,6 @@ fn a_policy_on_everything_cannot_lock_the_cluster_out() {
     let Some(mut installation) = Installation::start(&[policy]) else { return };
     installation.cluster.create_namespace("spared", json!({}));
     installation.cluster.apply(&policy_crd().to_string());
-    let wait_for_crd = ["wait", "--for=condition=Established", "crd/policies.tollgate.dev"];
-    installation.cluster.kubectl(&wait_for_crd, "").exits(0);
     installation.register();
     wait::until("the webhook is called", || installation.try_config_map("default").status == 403);
 

@@ -20,7 +20,6 @@ const RECORDS: &str = "/apis/apps/v1/namespaces/tollgate/controllerrevisions";
 
 fn install_crds(release: &Release, engine: &str) {
     release.cluster.apply(&Tollgate::new("crd").flag("--for", engine).run().exits(0).stdout);
-    release.cluster.wait_for_crds();
 }
 
 fn apply(release: &Release, document: &Value) {

@@ -7,11 +7,15 @@ mod statuses;
 mod whole;
 
 use serde_json::Value;
-use tollgate_tests::{cli::Tollgate, cluster::Cluster, kyverno::stream, wait};
+use tollgate_tests::{
+    cli::Tollgate,
+    cluster::{CRDS, Cluster},
+    kyverno::stream,
+    wait,
+};
 
 const TEMPLATES: &str = "/apis/templates.gatekeeper.sh/v1/constrainttemplates";
 const CLUSTER_POLICIES: &str = "/apis/kyverno.io/v1/clusterpolicies";
-const CRDS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
 
 /// What `tollgate crd --for` prints.
 fn own_crds(engine: &str) -> String {

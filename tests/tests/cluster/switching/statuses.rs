@@ -15,7 +15,6 @@ fn replacing(engine: &str, mut values: Value) -> Option<Fleet> {
     values["follow"] = json!({engine: "replace"});
     let mut fleet = Fleet::install(values)?;
     fleet.release.cluster.apply(&own_crds(engine));
-    fleet.release.cluster.wait_for_crds();
     fleet.grow();
     Some(fleet)
 }

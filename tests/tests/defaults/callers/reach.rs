@@ -97,7 +97,6 @@ fn no_claimed_label_and_no_resize_gets_past_a_policy() {
         },
     });
     cluster.apply(&definition.to_string());
-    cluster.wait_for_crds();
     cluster.create_namespace("lab", json!({}));
     let [mut replica] = release.start(["a"]);
     wait::until("all are live", || replica.policies().iter().all(|it| it["state"] == "live"));

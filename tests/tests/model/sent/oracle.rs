@@ -29,7 +29,6 @@ impl Oracle {
     fn start(flags: &'static [&'static str]) -> Option<Self> {
         let cluster = Cluster::start_with(json!({"level": "None"}), flags)?;
         cluster.apply(DEFINITIONS);
-        cluster.wait_for_crds();
         let api = OpenApi::of(&cluster, &CUSTOM_VERSIONS);
         Some(Self { recorder: Recorder::register(&cluster), api, cluster })
     }

@@ -56,7 +56,6 @@ fn with_the_server_down_only_what_a_policy_would_judge_is_held_up() {
         &definition("cert-manager.io", "Certificate", "certificates", "Namespaced").to_string(),
     );
     cluster.apply(&definition("zoo.example", "Goose", "geese", "Namespaced").to_string());
-    cluster.wait_for_crds();
     let native = json!({
         "matchConstraints": {"resourceRules": [rule("CREATE", "", "serviceaccounts")]},
         "matchConditions": conditions("object.metadata.name.startsWith('robot-')"),
@@ -271,7 +270,6 @@ fn registered_entries_follow_edits_and_crds() {
     assert!(is_refused("shop"));
     cluster.apply(&definition("zoo.example", "Goose", "geese", "Namespaced").to_string());
     let goose = object("zoo.example/v1", "Goose", "a");
-    cluster.wait_for_crds();
     wait::until("the new kind is judged", || {
         create(cluster, "default", "geese", &goose).message().contains("geese refuses")
     });

@@ -45,7 +45,6 @@ fn rules_and_exclusions_match_every_equivalent_resource_and_no_other() {
     json_patch::merge(&mut alpha, &json!({"name": "v1alpha1", "storage": false}));
     widgets["spec"]["versions"].as_array_mut().unwrap().push(alpha);
     cluster.apply(&widgets.to_string());
-    cluster.wait_for_crds();
 
     // A few policies at a time, since the API server drops warnings beyond a budget.
     for (round, group) in

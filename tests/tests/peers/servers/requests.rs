@@ -4,12 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use reqwest::Method;
 use serde_json::{Value, json};
-use tollgate_tests::cluster::Cluster;
+use tollgate_tests::cluster::{CRDS, Cluster};
 use tollgate_tests::wait;
 
 use super::{items, text};
-
-const CRDS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
 
 /// It must be used before the engine is registered, which would judge its dry runs.
 pub struct Requests<'a> {

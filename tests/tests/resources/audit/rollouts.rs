@@ -147,7 +147,6 @@ fn what_a_mutator_or_the_api_server_would_mend_does_not_break() {
 
     // While Kyverno is only observed, its own webhook still mutates.
     cluster.apply(&Tollgate::new("crd").flag("--for", "kyverno").run().exits(0).stdout);
-    cluster.wait_for_crds();
     let mutate = json!({"patchStrategicMerge": {"metadata": {"labels": {"team": "a"}}}});
     let pods = json!({"any": [{"resources": {"kinds": ["Pod"]}}]});
     let of_kyverno = json!({
@@ -201,7 +200,6 @@ fn against_earlier_policies_or_under_a_shadow_it_lists_only_what_is_new() {
     assert_eq!(against(&shadowed, &shadowed), [""; 0]);
 
     cluster.apply(&Tollgate::new("crd").run().exits(0).stdout);
-    cluster.wait_for_crds();
     cluster.apply(&before.0.to_string());
     let served = audit(&cluster, &[after]).flag("--against", "cluster");
     assert_eq!(broken(served), ["Deployment/new ban enforce Pod"]);

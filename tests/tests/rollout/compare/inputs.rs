@@ -93,7 +93,6 @@ fn with_no_file_the_clusters_objects_are_compared() {
 fn an_engines_resources_are_compared_where_tollgate_is_not_installed() {
     let Some(cluster) = Cluster::start() else { return };
     cluster.apply(&Tollgate::new("crd").flag("--for", "kyverno").run().exits(0).stdout);
-    cluster.wait_for_crds();
     cluster.apply(&kyverno::no_privileged("pods").to_string());
     let peer = no_privileged();
     let comparing = || {
