@@ -6,6 +6,7 @@ use tollgate_tests::{
     chart::{MUTATING, Release, SERVICE, VALIDATING},
     deployer::Deployer,
     documents::rule,
+    wait,
 };
 
 use crate::hooks::{make_crds_stale, stale_crds};
@@ -79,8 +80,12 @@ fn a_release_that_cannot_be_enforced_fails_and_its_job_says_why() {
     };
     release.cluster.apply(&release.render_with("replicas", 1.into(), "templates/wait.yaml"));
     let job = release.cluster.get("/apis/batch/v1/namespaces/tollgate/jobs/tollgate-wait-see-logs");
-    let waited = release.command("wait", &job.body["spec"]["template"]["spec"]).run().exits(2);
-    assert_contains!(waited.stderr, "not enforced after 1s", "no replica is ready");
+    // On a busy machine, the second may pass before the API server has listed the replicas.
+    let said = wait::for_value("the Job sees the replicas", || {
+        let waited = release.command("wait", &job.body["spec"]["template"]["spec"]).run().exits(2);
+        Some(waited.stderr).filter(|said| !said.contains("cannot see the replicas"))
+    });
+    assert_contains!(said, "not enforced after 1s", "no replica is ready");
 }
 
 #[test]
