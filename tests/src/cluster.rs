@@ -182,6 +182,17 @@ impl Cluster {
         }
     }
 
+    /// Runs `kubectl wait` on `KIND/NAME`. That reads the API server's cache, and gives up at once if
+    /// a new object is not there yet.
+    #[track_caller]
+    pub fn wait_until_ready(&self, name: &str) {
+        let arguments = ["wait", "--for=condition=Ready", "--timeout=100s", name];
+        let waited = wait::for_value(&format!("kubectl finds {name}"), || {
+            Some(self.kubectl(&arguments, "")).filter(|it| !it.stderr.contains("(NotFound)"))
+        });
+        waited.exits(0);
+    }
+
     /// The administrator's kubeconfig.
     pub fn kubeconfig(&self) -> PathBuf {
         self.folder.join("admin.kubeconfig")

@@ -17,10 +17,7 @@ fn status(release: &Release, name: &str) -> Value {
 fn apply_and_wait(release: &Release, policy: &Policy) {
     release.apply(policy);
     let name = format!("policies.tollgate.dev/{}", policy.0["metadata"]["name"].as_str().unwrap());
-    release
-        .cluster
-        .kubectl(&["wait", "--for=condition=Ready", "--timeout=100s", &name], "")
-        .exits(0);
+    release.cluster.wait_until_ready(&name);
 }
 
 fn images(registry: &str) -> Policy {

@@ -41,9 +41,7 @@ fn an_exception_covers_a_deployments_pods_and_nothing_that_claims_it() {
         .with("objects", json!(["Deployment/web"]))
         .with("descendants", true);
     cluster.apply(&exception.0.to_string());
-    cluster
-        .kubectl(&["wait", "--for=condition=Ready", "--timeout=100s", "policyexception/web"], "")
-        .exits(0);
+    cluster.wait_until_ready("policyexception/web");
     cluster.delete(&format!("/apis/apps/v1/namespaces/{NAME}/deployments/{NAME}")).is(200);
     // With no Deployment controller yet, nothing disowns the forged ReplicaSet.
     let controllers = |names: &str| {
