@@ -18,8 +18,9 @@ fn wait_for(server: &Server, policy: &str, counter: &str) -> Value {
 #[test]
 fn a_shadow_that_spins_traps_or_denies_changes_no_answer() {
     let server = Server::with(&[
+        // A shadow gets only idle time, of which a busy machine has little.
         shadowed("spins", json!({}), json!({"act": "spin"}))
-            .with("limits", json!({"timeout": "300ms"})),
+            .with("limits", json!({"timeout": "80ms"})),
         shadowed("traps", json!({}), json!({"act": "panic"})),
         shadowed("denies", json!({}), json!({"deny": "everything"})),
         shadowed("allows", json!({"deny": "live"}), json!({})),
