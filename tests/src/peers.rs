@@ -194,8 +194,7 @@ impl Peer {
         let collection = format!("/apis/constraints.gatekeeper.sh/v1beta1/{plural}");
         wait::until(&format!("Gatekeeper makes the CRD for {plural}"), || {
             self.process.assert_running();
-            let list = cluster.request(reqwest::Method::GET, &collection).send();
-            list.is_ok_and(|answer| answer.status() == 200)
+            cluster.get(&collection).status == 200
         });
         cluster.create(&collection, constraint).is(201);
         wait::until(&format!("Gatekeeper enforces {name}"), || {

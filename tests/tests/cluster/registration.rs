@@ -2,6 +2,7 @@ use serde_json::{Value, json};
 use tollgate_tests::{
     assert_contains,
     chart::{LEASES, MUTATING, Release, VALIDATING, decode, helm},
+    cluster::CRDS,
     documents::{Policy, rule, yaml},
     fleet::Fleet,
     server::Server,
@@ -156,7 +157,7 @@ fn annotated_configurations_and_crds_get_the_bundle_and_the_service() {
     wait::until("both are injected", || {
         is_injected(config(&format!("{mutating}ours"), "/webhooks/0/clientConfig"))
             && is_injected(config(
-                "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/widgets.example.com",
+                &format!("{CRDS}/widgets.example.com"),
                 "/spec/conversion/webhook/clientConfig",
             ))
     });

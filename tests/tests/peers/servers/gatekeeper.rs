@@ -4,7 +4,6 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use reqwest::Method;
 use serde_json::{Value, json};
 use tollgate_tests::cluster::Cluster;
 use tollgate_tests::peers::{self, Engine, Options, Peer};
@@ -187,7 +186,7 @@ fn enforce(cluster: &Cluster, peer: &mut Peer, resources: &[Value]) {
         let collection = collection(resource);
         wait::until(&format!("{collection} is served"), || {
             peer.process.assert_running();
-            cluster.request(Method::GET, &collection).send().is_ok_and(|it| it.status() == 200)
+            cluster.get(&collection).status == 200
         });
         cluster.create(&collection, resource).is(201);
     }
